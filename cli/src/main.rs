@@ -1,0 +1,3 @@
+//! The nodelab command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! A Kubernetes cluster to test in: embedded, local processes, or a kubeconfig.

@@ -1,0 +1,1 @@
+//! Conformance suites for Kubernetes node autoscalers and their cloud providers.

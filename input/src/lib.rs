@@ -1,0 +1,1 @@
+//! Reads the files people write, with errors that name the place.

@@ -1,0 +1,1 @@
+//! The CloudProvider and NodeGroup contract for Kubernetes node autoscalers.

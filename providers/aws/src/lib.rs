@@ -1,0 +1,1 @@
+//! EC2 Auto Scaling groups as a nodelab CloudProvider.

@@ -1,0 +1,1 @@
+//! Azure Virtual Machine Scale Sets as a nodelab CloudProvider.

@@ -1,0 +1,1 @@
+//! Cluster API MachineDeployments, MachineSets and MachinePools as a nodelab CloudProvider.

@@ -1,0 +1,1 @@
+//! Cluster Autoscaler's externalgrpc protocol, as a server and as a client.

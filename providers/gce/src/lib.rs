@@ -1,0 +1,1 @@
+//! Compute Engine managed instance groups as a nodelab CloudProvider.

@@ -1,0 +1,1 @@
+//! Kubernetes resource quantities as exact integers.
