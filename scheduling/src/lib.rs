@@ -1,1 +1,56 @@
 //! Whether a pod fits a node, and if not, why.
+//!
+//! The predicates are kube-scheduler's filters, as pure functions: resources, pod count, cordons,
+//! node name, selectors, node affinity, taints, host ports, required pod affinity and
+//! anti-affinity, topology spread and volume topology. Scoring, preemption, attach limits and
+//! dynamic resource allocation are left out.
+//!
+//! ```
+//! use nodelab_scheduling::{NodeShape, PodShape, Snapshot};
+//! use serde_json::{from_value, json};
+//!
+//! let node = NodeShape::from_node(&from_value(json!({
+//!     "metadata": {"name": "a"},
+//!     "status": {"allocatable": {"cpu": "2", "memory": "8Gi", "pods": "110"}},
+//! }))?);
+//! let pod = PodShape::from_pod(&from_value(json!({
+//!     "metadata": {"name": "web-1"},
+//!     "spec": {"containers": [{"name": "web", "resources": {"requests": {"cpu": "1500m"}}}]},
+//! }))?);
+//!
+//! let mut cluster = Snapshot::new();
+//! cluster.add_node(node);
+//! assert_eq!(cluster.fits(&pod, "a"), Ok(()));
+//!
+//! cluster.add_pod(pod.clone(), "a");
+//! let misfit = cluster.fits(&pod.named("web-2"), "a").unwrap_err();
+//! assert_eq!(misfit.to_string(), "insufficient cpu: needs 1500m, 500m of 2 is free");
+//! # Ok::<(), serde_json::Error>(())
+//! ```
+
+mod affinity;
+mod daemon;
+mod misfit;
+mod node;
+mod placement;
+mod pod;
+mod prepared;
+mod requests;
+mod resources;
+mod selector;
+mod snapshot;
+mod spread;
+mod volumes;
+
+pub use daemon::{daemon_tolerations, runs_on};
+pub use misfit::Misfit;
+pub use node::{Effect, NodeShape, Taint};
+pub use pod::{PodClass, PodClasses, PodShape};
+pub use prepared::Prepared;
+pub use resources::Resources;
+pub use selector::{Labels, Selector};
+pub use snapshot::{NodeState, Snapshot};
+pub use volumes::Volumes;
+
+/// The label that names a node's own topology domain.
+pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";

@@ -1,0 +1,195 @@
+//! Required pod affinity and anti-affinity.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{PodAffinityTerm, PodSpec};
+
+use crate::misfit::Reason;
+use crate::pod::Needs;
+use crate::{Labels, Misfit, NodeShape, PodShape, Selector};
+
+/// Each namespace's labels.
+pub(crate) type Namespaces = BTreeMap<String, Labels>;
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct PodTerm {
+    selector: Selector,
+    namespaces: Vec<String>,
+    namespace_selector: Option<Selector>,
+    topology_key: String,
+}
+
+impl PodTerm {
+    /// A pod's affinity terms and its anti-affinity terms.
+    pub(crate) fn required_by(
+        spec: &PodSpec,
+        namespace: &str,
+        labels: &Labels,
+    ) -> (Vec<Self>, Vec<Self>) {
+        let parse = |terms: Option<&Vec<PodAffinityTerm>>| {
+            terms
+                .into_iter()
+                .flatten()
+                .map(|term| Self::new(term, namespace, labels))
+                .collect()
+        };
+        let all = spec.affinity.as_ref();
+        let near = all.and_then(|all| all.pod_affinity.as_ref());
+        let apart = all.and_then(|all| all.pod_anti_affinity.as_ref());
+        (
+            parse(near.and_then(|a| {
+                a.required_during_scheduling_ignored_during_execution
+                    .as_ref()
+            })),
+            parse(apart.and_then(|a| {
+                a.required_during_scheduling_ignored_during_execution
+                    .as_ref()
+            })),
+        )
+    }
+
+    fn new(term: &PodAffinityTerm, namespace: &str, labels: &Labels) -> Self {
+        let mut namespaces = term.namespaces.clone().unwrap_or_default();
+        if namespaces.is_empty() && term.namespace_selector.is_none() {
+            namespaces.push(namespace.to_owned());
+        }
+        Self {
+            selector: Selector::optional(term.label_selector.as_ref())
+                .narrowed(term.match_label_keys.as_deref(), "In", labels)
+                .narrowed(term.mismatch_label_keys.as_deref(), "NotIn", labels),
+            namespaces,
+            namespace_selector: term.namespace_selector.as_ref().map(Selector::new),
+            topology_key: term.topology_key.clone(),
+        }
+    }
+
+    fn matches(&self, pod: &Needs, namespaces: &Namespaces) -> bool {
+        let selected = |selector: &Selector| match namespaces.get(&pod.namespace) {
+            Some(labels) => selector.matches(labels),
+            None => selector.matches(&implied_labels(&pod.namespace)),
+        };
+        self.selector.matches(&pod.labels)
+            && (self.namespaces.contains(&pod.namespace)
+                || self.namespace_selector.as_ref().is_some_and(selected))
+    }
+}
+
+/// The one label that every namespace has.
+pub(crate) fn implied_labels(namespace: &str) -> Labels {
+    Labels::from([(
+        "kubernetes.io/metadata.name".to_owned(),
+        namespace.to_owned(),
+    )])
+}
+
+/// Topology domains by key and value, each with a pod that put it there.
+#[derive(Clone, Debug, Default)]
+struct Domains(BTreeMap<String, BTreeMap<String, PodShape>>);
+
+impl Domains {
+    fn mark(&mut self, key: &str, node: &NodeShape, pod: &PodShape) {
+        if let Some(value) = node.label(key)
+            && !self.contains(key, value)
+        {
+            self.0
+                .entry(key.to_owned())
+                .or_default()
+                .insert(value.to_owned(), pod.clone());
+        }
+    }
+
+    fn contains(&self, key: &str, value: &str) -> bool {
+        self.0
+            .get(key)
+            .is_some_and(|values| values.contains_key(value))
+    }
+
+    fn around(&self, node: &NodeShape) -> Option<(&str, &PodShape)> {
+        self.0
+            .iter()
+            .find_map(|(key, values)| Some((key.as_str(), values.get(node.label(key)?)?)))
+    }
+}
+
+/// Where one pod must go and must not go, given the pods observed so far.
+#[derive(Clone, Debug)]
+pub(crate) struct AffinityState {
+    namespaces: Arc<Namespaces>,
+    attracting: Domains,
+    avoided: Domains,
+    repelling: Domains,
+}
+
+impl AffinityState {
+    pub(crate) fn new(namespaces: Arc<Namespaces>) -> Self {
+        Self {
+            namespaces,
+            attracting: Domains::default(),
+            avoided: Domains::default(),
+            repelling: Domains::default(),
+        }
+    }
+
+    pub(crate) fn observe(&mut self, pod: &Needs, other: &PodShape, node: &NodeShape) {
+        let theirs = other.needs();
+        // One and the same pod has to satisfy every affinity term.
+        if pod
+            .affinity
+            .iter()
+            .all(|term| term.matches(theirs, &self.namespaces))
+        {
+            for term in &pod.affinity {
+                self.attracting.mark(&term.topology_key, node, other);
+            }
+        }
+        for term in &pod.anti_affinity {
+            if term.matches(theirs, &self.namespaces) {
+                self.avoided.mark(&term.topology_key, node, other);
+            }
+        }
+        for term in &theirs.anti_affinity {
+            if term.matches(pod, &self.namespaces) {
+                self.repelling.mark(&term.topology_key, node, other);
+            }
+        }
+    }
+
+    pub(crate) fn check<R: Reason>(&self, pod: &Needs, node: &NodeShape) -> Result<(), R> {
+        // The first of a set of pods that attract each other may go to any domain.
+        let is_first = || {
+            self.attracting.0.is_empty()
+                && pod
+                    .affinity
+                    .iter()
+                    .all(|term| term.matches(pod, &self.namespaces))
+        };
+        for term in &pod.affinity {
+            let key = &term.topology_key;
+            match node.label(key) {
+                None => return R::fail(|| Misfit::TopologyLabel { key: key.clone() }),
+                Some(value) if self.attracting.contains(key, value) || is_first() => {}
+                Some(_) => {
+                    return R::fail(|| Misfit::PodAffinity {
+                        selector: term.selector.to_string(),
+                        topology_key: key.clone(),
+                    });
+                }
+            }
+        }
+        let id = |other: &PodShape| format!("{}/{}", other.namespace(), other.name());
+        if let Some((key, other)) = self.avoided.around(node) {
+            return R::fail(|| Misfit::PodAntiAffinity {
+                pod: id(other),
+                topology_key: key.to_owned(),
+            });
+        }
+        if let Some((key, other)) = self.repelling.around(node) {
+            return R::fail(|| Misfit::Repelled {
+                pod: id(other),
+                topology_key: key.to_owned(),
+            });
+        }
+        Ok(())
+    }
+}

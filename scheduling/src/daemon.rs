@@ -1,0 +1,45 @@
+//! Where a DaemonSet runs.
+
+use k8s_openapi::api::core::v1::Toleration;
+
+use crate::{Effect, NodeShape, PodShape};
+
+fn implied(host_network: bool) -> &'static [(&'static str, Effect)] {
+    const ALL: &[(&str, Effect)] = &[
+        ("node.kubernetes.io/not-ready", Effect::NoExecute),
+        ("node.kubernetes.io/unreachable", Effect::NoExecute),
+        ("node.kubernetes.io/disk-pressure", Effect::NoSchedule),
+        ("node.kubernetes.io/memory-pressure", Effect::NoSchedule),
+        ("node.kubernetes.io/pid-pressure", Effect::NoSchedule),
+        ("node.kubernetes.io/unschedulable", Effect::NoSchedule),
+        ("node.kubernetes.io/network-unavailable", Effect::NoSchedule),
+    ];
+    if host_network {
+        ALL
+    } else {
+        &ALL[..ALL.len() - 1]
+    }
+}
+
+/// The tolerations that the DaemonSet controller adds to every pod it makes.
+pub fn daemon_tolerations(host_network: bool) -> Vec<Toleration> {
+    let toleration = |(key, effect): &(&str, Effect)| Toleration {
+        key: Some((*key).to_owned()),
+        operator: Some("Exists".to_owned()),
+        effect: Some(effect.as_str().to_owned()),
+        ..Toleration::default()
+    };
+    implied(host_network).iter().map(toleration).collect()
+}
+
+/// Whether the DaemonSet controller would make `daemon`, from [`PodShape::from_template`], for
+/// `node`. It looks at the name, labels and taints, with [`daemon_tolerations`], and not at room.
+pub fn runs_on(daemon: &PodShape, node: &NodeShape) -> bool {
+    let needs = daemon.needs();
+    let implied = implied(needs.host_network);
+    daemon.node_name().is_none_or(|name| name == &*node.name)
+        && needs.choice.check::<()>(node).is_ok()
+        && needs
+            .untolerated(node)
+            .all(|taint| implied.contains(&(taint.key.as_str(), taint.effect)))
+}

@@ -1,0 +1,199 @@
+//! Why a pod does not fit a node.
+
+use std::fmt;
+
+use crate::Taint;
+use crate::resources::Amount;
+
+/// The first reason found why a pod does not fit a node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Misfit {
+    /// The snapshot has no node of that name.
+    NoSuchNode,
+    /// The node is cordoned.
+    Unschedulable,
+    /// The pod is bound to another node.
+    NodeName {
+        /// That node.
+        wanted: String,
+    },
+    /// The pod does not tolerate a taint.
+    Taint(Taint),
+    /// The node lacks a label of the pod's `nodeSelector`.
+    NodeSelector {
+        /// The label.
+        key: String,
+        /// The value that the pod asks for.
+        wanted: String,
+        /// The value that the node has.
+        found: Option<String>,
+    },
+    /// The node meets no term of the pod's required node affinity.
+    NodeAffinity {
+        /// The first unmet requirement of each term.
+        unmet: String,
+    },
+    /// Another pod holds a host port.
+    HostPort {
+        /// The port.
+        port: i32,
+        /// Its protocol.
+        protocol: String,
+    },
+    /// Too little of a resource, or of `pods`, is free. CPU is in thousandths.
+    Insufficient {
+        /// The resource that binds.
+        resource: String,
+        /// What the pod requests.
+        wanted: i64,
+        /// What other pods leave.
+        free: i64,
+        /// What the empty node offers.
+        allocatable: i64,
+    },
+    /// A claim cannot be used on any node.
+    Claim {
+        /// The claim's name.
+        claim: String,
+        /// What is wrong with it.
+        problem: &'static str,
+    },
+    /// A claim's volume is, or would be, out of the node's reach.
+    VolumeTopology {
+        /// The claim's name.
+        claim: String,
+        /// What the volume requires of a node.
+        unmet: String,
+    },
+    /// The node lacks the label that a spread or affinity rule divides nodes by.
+    TopologyLabel {
+        /// The label.
+        key: String,
+    },
+    /// The pod would make its replicas too uneven.
+    TopologySpread {
+        /// The label that divides nodes into domains.
+        topology_key: String,
+        /// The node's domain.
+        domain: String,
+        /// The skew that would result.
+        skew: i64,
+        /// The most that the pod allows.
+        max_skew: i64,
+    },
+    /// The node's domain holds no pod that this one must be near.
+    PodAffinity {
+        /// The pods that it must be near.
+        selector: String,
+        /// The label that divides nodes into domains.
+        topology_key: String,
+    },
+    /// The node's domain holds a pod that this one must avoid.
+    PodAntiAffinity {
+        /// That pod, as `namespace/name`.
+        pod: String,
+        /// The label that divides nodes into domains.
+        topology_key: String,
+    },
+    /// The node's domain holds a pod whose anti-affinity forbids this one.
+    Repelled {
+        /// That pod, as `namespace/name`.
+        pod: String,
+        /// The label that divides nodes into domains.
+        topology_key: String,
+    },
+}
+
+impl fmt::Display for Misfit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoSuchNode => f.write_str("no such node"),
+            Self::Unschedulable => f.write_str("the node is cordoned"),
+            Self::NodeName { wanted } => write!(f, "the pod is bound to node {wanted}"),
+            Self::Taint(taint) => write!(f, "untolerated taint {taint}"),
+            Self::NodeSelector {
+                key,
+                wanted,
+                found: None,
+            } => write!(f, "missing label {key}={wanted}"),
+            Self::NodeSelector {
+                key,
+                wanted,
+                found: Some(found),
+            } => {
+                write!(f, "label {key} is {found:?}, not {wanted:?}")
+            }
+            Self::NodeAffinity { unmet } => write!(f, "node affinity needs {unmet}"),
+            Self::HostPort { port, protocol } => write!(f, "host port {port}/{protocol} is taken"),
+            Self::Insufficient {
+                resource,
+                wanted,
+                free,
+                allocatable,
+            } => write!(
+                f,
+                "insufficient {resource}: needs {}, {} of {} is free",
+                Amount(resource, *wanted),
+                Amount(resource, *free),
+                Amount(resource, *allocatable),
+            ),
+            Self::Claim { claim, problem } => write!(f, "claim {claim} {problem}"),
+            Self::VolumeTopology { claim, unmet } => {
+                write!(f, "the volume of claim {claim} needs {unmet}")
+            }
+            Self::TopologyLabel { key } => write!(f, "missing topology label {key}"),
+            Self::TopologySpread {
+                topology_key,
+                domain,
+                skew,
+                max_skew,
+            } => {
+                write!(
+                    f,
+                    "{topology_key}={domain} would have a skew of {skew}, above {max_skew}"
+                )
+            }
+            Self::PodAffinity {
+                selector,
+                topology_key,
+            } => {
+                write!(
+                    f,
+                    "pod affinity needs a pod matching {selector} in the same {topology_key}"
+                )
+            }
+            Self::PodAntiAffinity { pod, topology_key } => {
+                write!(
+                    f,
+                    "pod anti-affinity avoids {pod} in the same {topology_key}"
+                )
+            }
+            Self::Repelled { pod, topology_key } => {
+                write!(
+                    f,
+                    "the anti-affinity of {pod} forbids the same {topology_key}"
+                )
+            }
+        }
+    }
+}
+
+impl std::error::Error for Misfit {}
+
+/// Lets one predicate serve callers who want the reason and those who would not pay for it.
+pub(crate) trait Reason: Sized {
+    fn fail(misfit: impl FnOnce() -> Misfit) -> Result<(), Self>;
+}
+
+impl Reason for Misfit {
+    fn fail(misfit: impl FnOnce() -> Misfit) -> Result<(), Self> {
+        Err(misfit())
+    }
+}
+
+impl Reason for () {
+    fn fail(_: impl FnOnce() -> Misfit) -> Result<(), Self> {
+        Err(())
+    }
+}

@@ -1,0 +1,116 @@
+//! The predicates, in the scheduler's order.
+
+use crate::affinity::AffinityState;
+use crate::misfit::Reason;
+use crate::spread::SpreadState;
+use crate::volumes::Reach;
+use crate::{Effect, Misfit, NodeShape, NodeState, PodShape, Snapshot};
+
+/// A pod with all that it needs to know about the rest of the cluster, from
+/// [`Snapshot::prepare`]. It also serves for every unbound pod of the same class.
+///
+/// When the snapshot gains a node or a pod, report it here instead of preparing again.
+#[derive(Clone, Debug)]
+pub struct Prepared {
+    pod: PodShape,
+    affinity: AffinityState,
+    spread: SpreadState,
+    claims: Vec<Reach>,
+}
+
+impl Prepared {
+    pub(crate) fn new(pod: &PodShape, cluster: &Snapshot) -> Self {
+        let needs = pod.needs();
+        let reach = |claim: &String| cluster.volumes().reach(&needs.namespace, claim);
+        Self {
+            pod: pod.clone(),
+            affinity: AffinityState::new(cluster.namespaces.clone()),
+            spread: SpreadState::new(needs),
+            claims: needs.claims.iter().map(reach).collect(),
+        }
+    }
+
+    /// Whether the pod fits a node, which may be one that the cluster does not have yet.
+    pub fn fits(&self, node: &NodeState) -> Result<(), Misfit> {
+        self.check_identity(node.shape())?;
+        self.check_ports(node)?;
+        self.check_room(node)?;
+        self.check_surroundings(node.shape())
+    }
+
+    /// The same answer as [`fits`](Self::fits), faster and without the reason.
+    pub fn admits(&self, node: &NodeState) -> bool {
+        self.check_room::<()>(node).is_ok()
+            && self.check_identity::<()>(node.shape()).is_ok()
+            && self.check_ports::<()>(node).is_ok()
+            && self.check_surroundings::<()>(node.shape()).is_ok()
+    }
+
+    /// Takes account of a node, with its pods, that was added since.
+    pub fn observe_node(&mut self, node: &NodeState) {
+        self.observe(node.pods(), node.shape());
+    }
+
+    /// Takes account of a pod that was put on `node` since.
+    pub fn observe_pod(&mut self, pod: &PodShape, node: &NodeShape) {
+        self.observe(std::slice::from_ref(pod), node);
+    }
+
+    fn observe(&mut self, others: &[PodShape], node: &NodeShape) {
+        let needs = self.pod.needs();
+        self.spread.observe(needs, others, node);
+        for other in others {
+            self.affinity.observe(needs, other, node);
+        }
+    }
+
+    fn check_identity<R: Reason>(&self, node: &NodeShape) -> Result<(), R> {
+        let needs = self.pod.needs();
+        if node.unschedulable
+            && !needs.tolerates("node.kubernetes.io/unschedulable", "", Effect::NoSchedule)
+        {
+            return R::fail(|| Misfit::Unschedulable);
+        }
+        if let Some(wanted) = self.pod.node_name().filter(|wanted| **wanted != *node.name) {
+            return R::fail(|| Misfit::NodeName {
+                wanted: wanted.to_owned(),
+            });
+        }
+        if let Some(taint) = needs.untolerated(node).next() {
+            return R::fail(|| Misfit::Taint(taint.clone()));
+        }
+        needs.choice.check(node)
+    }
+
+    fn check_ports<R: Reason>(&self, node: &NodeState) -> Result<(), R> {
+        for wanted in &self.pod.needs().ports {
+            let mut taken = node.pods().iter().flat_map(|other| &other.needs().ports);
+            if taken.any(|taken| taken.clashes_with(wanted)) {
+                return R::fail(|| Misfit::HostPort {
+                    port: wanted.port,
+                    protocol: wanted.protocol.clone(),
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn check_room<R: Reason>(&self, node: &NodeState) -> Result<(), R> {
+        let (requests, allocatable) = (self.pod.requests(), &node.shape().allocatable);
+        match requests.shortage(allocatable, node.requested()) {
+            None => Ok(()),
+            Some(resource) => R::fail(|| Misfit::Insufficient {
+                resource: resource.to_owned(),
+                wanted: requests.get(resource),
+                free: node.free().get(resource).max(0),
+                allocatable: allocatable.get(resource),
+            }),
+        }
+    }
+
+    fn check_surroundings<R: Reason>(&self, node: &NodeShape) -> Result<(), R> {
+        self.claims.iter().try_for_each(|claim| claim.check(node))?;
+        self.spread.check(self.pod.needs(), node)?;
+        self.affinity.check(self.pod.needs(), node)
+    }
+}

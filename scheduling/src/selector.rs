@@ -1,0 +1,159 @@
+//! Label selectors.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
+/// An object's labels.
+pub type Labels = BTreeMap<String, String>;
+
+/// A parsed label selector. One with an unknown operator matches nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Selector(Option<Vec<Requirement>>);
+
+impl Selector {
+    /// Parses a selector. An empty one matches everything.
+    pub fn new(selector: &LabelSelector) -> Self {
+        let pairs = selector.match_labels.iter().flatten();
+        let expressions = selector.match_expressions.iter().flatten();
+        let requirements = pairs
+            .map(|(key, value)| Requirement::equals(key, value))
+            .chain(expressions.map(|e| Requirement::new(&e.key, &e.operator, e.values.as_deref())));
+        Self(Some(requirements.collect()))
+    }
+
+    /// Parses a selector that may be absent. An absent one matches nothing.
+    pub fn optional(selector: Option<&LabelSelector>) -> Self {
+        selector.map_or(Self(None), Self::new)
+    }
+
+    /// Whether an object with these labels is selected.
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.0
+            .as_ref()
+            .is_some_and(|all| all.iter().all(|one| one.matches(labels)))
+    }
+
+    pub(crate) fn selects_everything(&self) -> bool {
+        self.0.as_ref().is_some_and(Vec::is_empty)
+    }
+
+    /// Compares each of `keys` with the pod's own value, as `matchLabelKeys` does.
+    pub(crate) fn narrowed(
+        mut self,
+        keys: Option<&[String]>,
+        operator: &str,
+        own: &Labels,
+    ) -> Self {
+        if let Some(requirements) = &mut self.0 {
+            for (key, value) in keys
+                .into_iter()
+                .flatten()
+                .filter_map(|key| own.get_key_value(key))
+            {
+                let extra = Requirement::new(key, operator, Some(std::slice::from_ref(value)));
+                // A real API server has merged it in already.
+                if !requirements.contains(&extra) {
+                    requirements.push(extra);
+                }
+            }
+        }
+        self
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.as_deref() {
+            None => f.write_str("nothing"),
+            Some([]) => f.write_str("anything"),
+            Some(all) => {
+                let all: Vec<_> = all.iter().map(Requirement::to_string).collect();
+                f.write_str(&all.join(","))
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Requirement {
+    pub(crate) key: String,
+    test: Test,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Test {
+    In(Vec<String>),
+    NotIn(Vec<String>),
+    Exists,
+    DoesNotExist,
+    Above(i64),
+    Below(i64),
+    Invalid(String),
+}
+
+impl Requirement {
+    pub(crate) fn new(key: &str, operator: &str, values: Option<&[String]>) -> Self {
+        let values = values.unwrap_or_default();
+        let number = match values {
+            [only] => only.parse().ok(),
+            _ => None,
+        };
+        let test = match (operator, number) {
+            ("In", _) if !values.is_empty() => Test::In(values.to_vec()),
+            ("NotIn", _) if !values.is_empty() => Test::NotIn(values.to_vec()),
+            ("Exists", _) if values.is_empty() => Test::Exists,
+            ("DoesNotExist", _) if values.is_empty() => Test::DoesNotExist,
+            ("Gt", Some(bound)) => Test::Above(bound),
+            ("Lt", Some(bound)) => Test::Below(bound),
+            _ => Test::Invalid(format!("{operator} ({})", values.join(", "))),
+        };
+        Self {
+            key: key.to_owned(),
+            test,
+        }
+    }
+
+    pub(crate) fn equals(key: &str, value: &str) -> Self {
+        Self {
+            key: key.to_owned(),
+            test: Test::In(vec![value.to_owned()]),
+        }
+    }
+
+    pub(crate) fn matches(&self, labels: &Labels) -> bool {
+        self.accepts(labels.get(&self.key).map(String::as_str))
+    }
+
+    pub(crate) fn accepts(&self, value: Option<&str>) -> bool {
+        let among =
+            |values: &[String]| value.is_some_and(|value| values.iter().any(|v| v == value));
+        let number = || value.and_then(|value| value.parse::<i64>().ok());
+        match &self.test {
+            Test::In(values) => among(values),
+            Test::NotIn(values) => !among(values),
+            Test::Exists => value.is_some(),
+            Test::DoesNotExist => value.is_none(),
+            Test::Above(bound) => number().is_some_and(|n| n > *bound),
+            Test::Below(bound) => number().is_some_and(|n| n < *bound),
+            Test::Invalid(_) => false,
+        }
+    }
+}
+
+impl fmt::Display for Requirement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let key = &self.key;
+        match &self.test {
+            Test::In(values) if values.len() == 1 => write!(f, "{key}={}", values[0]),
+            Test::In(values) => write!(f, "{key} in ({})", values.join(", ")),
+            Test::NotIn(values) => write!(f, "{key} notin ({})", values.join(", ")),
+            Test::Exists => write!(f, "{key}"),
+            Test::DoesNotExist => write!(f, "!{key}"),
+            Test::Above(bound) => write!(f, "{key}>{bound}"),
+            Test::Below(bound) => write!(f, "{key}<{bound}"),
+            Test::Invalid(written) => write!(f, "{key} {written}, which is not valid"),
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! Nodes with the pods on them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+use std::sync::Arc;
+
+use crate::affinity::{Namespaces, implied_labels};
+use crate::{Labels, Misfit, NodeShape, PodShape, Prepared, Resources, Volumes};
+
+/// A node and its pods. It need not be part of a [`Snapshot`]: a template is one too.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeState {
+    shape: NodeShape,
+    pods: Vec<PodShape>,
+    requested: Resources,
+}
+
+impl NodeState {
+    /// A node with these pods on it, whether or not they fit.
+    pub fn new(shape: NodeShape, pods: impl IntoIterator<Item = PodShape>) -> Self {
+        let mut state = Self {
+            shape,
+            pods: pods.into_iter().collect(),
+            requested: Resources::default(),
+        };
+        state.recount();
+        state
+    }
+
+    /// The node's name.
+    pub fn name(&self) -> &str {
+        &self.shape.name
+    }
+
+    /// The node.
+    pub fn shape(&self) -> &NodeShape {
+        &self.shape
+    }
+
+    /// Its pods, in the order they were added.
+    pub fn pods(&self) -> &[PodShape] {
+        &self.pods
+    }
+
+    /// The sum of their requests.
+    pub fn requested(&self) -> &Resources {
+        &self.requested
+    }
+
+    /// What they leave of the allocatable resources.
+    pub fn free(&self) -> Resources {
+        self.shape.allocatable.minus(&self.requested)
+    }
+
+    // Sums saturate, so subtracting a pod could drift where counting again cannot.
+    fn recount(&mut self) {
+        self.requested = Resources::default();
+        for pod in &self.pods {
+            self.requested += pod.requests();
+        }
+    }
+
+    fn repels(&self) -> bool {
+        self.pods
+            .iter()
+            .any(|pod| !pod.needs().anti_affinity.is_empty())
+    }
+}
+
+/// A cluster as the scheduler sees it.
+///
+/// A clone is a fork: it costs a pointer for each node, and a node is copied only when it changes.
+/// Leave finished pods out, as they hold nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    nodes: BTreeMap<Arc<str>, Arc<NodeState>>,
+    /// The nodes with pods that have anti-affinity, which every pod has to be checked against.
+    repelling: BTreeSet<Arc<str>>,
+    pub(crate) namespaces: Arc<Namespaces>,
+    volumes: Arc<Volumes>,
+}
+
+impl Snapshot {
+    /// An empty cluster.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a node, or updates the one of that name and keeps its pods.
+    pub fn add_node(&mut self, shape: NodeShape) {
+        match self.nodes.get_mut(&shape.name) {
+            Some(state) if state.shape == shape => {}
+            Some(state) => Arc::make_mut(state).shape = shape,
+            None => self.insert(NodeState::new(shape, [])),
+        }
+    }
+
+    /// Adds a node together with its pods, in place of any of that name.
+    pub fn insert(&mut self, state: impl Into<Arc<NodeState>>) {
+        let state = state.into();
+        let name = state.shape.name.clone();
+        if state.repels() {
+            self.repelling.insert(name.clone());
+        } else {
+            self.repelling.remove(&name);
+        }
+        self.nodes.insert(name, state);
+    }
+
+    /// Removes a node and its pods, and returns them.
+    pub fn remove_node(&mut self, name: &str) -> Option<Arc<NodeState>> {
+        self.repelling.remove(name);
+        self.nodes.remove(name)
+    }
+
+    /// Puts a pod on a node, whether or not it fits. Returns false if there is no such node.
+    ///
+    /// To update a pod that is there already, remove it first.
+    pub fn add_pod(&mut self, pod: PodShape, node: &str) -> bool {
+        let Some(state) = self.nodes.get_mut(node).map(Arc::make_mut) else {
+            return false;
+        };
+        if !pod.needs().anti_affinity.is_empty() {
+            self.repelling.insert(state.shape.name.clone());
+        }
+        state.requested += pod.requests();
+        state.pods.push(pod);
+        true
+    }
+
+    /// Takes a pod off a node, and returns it.
+    pub fn remove_pod(&mut self, namespace: &str, name: &str, node: &str) -> Option<PodShape> {
+        let state = self.nodes.get_mut(node)?;
+        let index = state
+            .pods
+            .iter()
+            .position(|pod| pod.name() == name && pod.namespace() == namespace)?;
+        let state = Arc::make_mut(state);
+        let pod = state.pods.remove(index);
+        state.recount();
+        if !state.repels() {
+            self.repelling.remove(node);
+        }
+        Some(pod)
+    }
+
+    /// Records a namespace's labels, for affinity terms with a `namespaceSelector`.
+    pub fn set_namespace(&mut self, name: &str, mut labels: Labels) {
+        labels.append(&mut implied_labels(name));
+        Arc::make_mut(&mut self.namespaces).insert(name.to_owned(), labels);
+    }
+
+    /// Forgets a namespace's labels.
+    pub fn remove_namespace(&mut self, name: &str) {
+        Arc::make_mut(&mut self.namespaces).remove(name);
+    }
+
+    /// The cluster's claims, volumes and storage classes.
+    pub fn volumes(&self) -> &Volumes {
+        &self.volumes
+    }
+
+    /// The same, to change.
+    pub fn volumes_mut(&mut self) -> &mut Volumes {
+        Arc::make_mut(&mut self.volumes)
+    }
+
+    /// One node.
+    pub fn node(&self, name: &str) -> Option<&NodeState> {
+        self.nodes.get(name).map(Arc::as_ref)
+    }
+
+    /// Every node, in name order.
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = &NodeState> {
+        self.nodes.values().map(Arc::as_ref)
+    }
+
+    /// The nodes from `name` on, in name order, so that a search can resume where it stopped.
+    pub fn nodes_from(&self, name: &str) -> impl Iterator<Item = &NodeState> + use<'_> {
+        let range = self
+            .nodes
+            .range::<str, _>((Bound::Included(name), Bound::Unbounded));
+        range.map(|(_, state)| state.as_ref())
+    }
+
+    /// Whether a pod, which should not be in the snapshot itself, fits a node. To try many
+    /// nodes, [`prepare`](Self::prepare) it once.
+    pub fn fits(&self, pod: &PodShape, node: &str) -> Result<(), Misfit> {
+        let node = self.node(node).ok_or(Misfit::NoSuchNode)?;
+        self.prepare(pod).fits(node)
+    }
+
+    /// Works out a pod's affinity, spread and volume state, to try it on many nodes.
+    pub fn prepare(&self, pod: &PodShape) -> Prepared {
+        let mut prepared = Prepared::new(pod, self);
+        if pod.depends_on_other_pods() || !pod.needs().anti_affinity.is_empty() {
+            self.nodes().for_each(|node| prepared.observe_node(node));
+        } else {
+            let repelling = self.repelling.iter().filter_map(|name| self.node(name));
+            repelling.for_each(|node| prepared.observe_node(node));
+        }
+        prepared
+    }
+}

@@ -1,0 +1,141 @@
+//! Topology spread constraints that must be met.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::PodSpec;
+
+use crate::misfit::Reason;
+use crate::pod::Needs;
+use crate::{Labels, Misfit, NodeShape, PodShape, Selector};
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Spread {
+    topology_key: String,
+    selector: Selector,
+    max_skew: i64,
+    min_domains: usize,
+    honours_affinity: bool,
+    honours_taints: bool,
+}
+
+impl Spread {
+    pub(crate) fn required_by(spec: &PodSpec, labels: &Labels) -> Vec<Self> {
+        let constraints = spec.topology_spread_constraints.iter().flatten();
+        constraints
+            .filter(|constraint| constraint.when_unsatisfiable == "DoNotSchedule")
+            .map(|constraint| Self {
+                topology_key: constraint.topology_key.clone(),
+                selector: Selector::optional(constraint.label_selector.as_ref()).narrowed(
+                    constraint.match_label_keys.as_deref(),
+                    "In",
+                    labels,
+                ),
+                max_skew: constraint.max_skew.into(),
+                min_domains: constraint
+                    .min_domains
+                    .and_then(|n| n.try_into().ok())
+                    .unwrap_or(1),
+                honours_affinity: constraint.node_affinity_policy.as_deref() != Some("Ignore"),
+                honours_taints: constraint.node_taints_policy.as_deref() == Some("Honor"),
+            })
+            .collect()
+    }
+
+    /// The node's domain, if the node takes part in the count.
+    fn domain<'a>(&self, pod: &Needs, node: &'a NodeShape) -> Option<&'a str> {
+        let counted = pod
+            .spread
+            .iter()
+            .all(|any| node.labels.contains_key(&any.topology_key))
+            && (!self.honours_affinity || pod.choice.check::<()>(node).is_ok())
+            && (!self.honours_taints || pod.untolerated(node).next().is_none());
+        node.label(&self.topology_key).filter(|_| counted)
+    }
+
+    fn counts(&self, pod: &Needs, other: &PodShape) -> bool {
+        // The scheduler counts no pod at all for an empty selector.
+        !self.selector.selects_everything()
+            && !other.is_terminating()
+            && other.namespace() == pod.namespace
+            && self.selector.matches(other.labels())
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+struct Tally {
+    pods_by_domain: BTreeMap<String, i64>,
+    /// How many domains hold each number of pods, which keeps the minimum at hand.
+    domains_by_pods: BTreeMap<i64, usize>,
+}
+
+impl Tally {
+    fn add(&mut self, domain: &str, pods: i64) {
+        let total = match self.pods_by_domain.get_mut(domain) {
+            Some(total) => {
+                if let Some(domains) = self.domains_by_pods.remove(total).filter(|n| *n > 1) {
+                    self.domains_by_pods.insert(*total, domains - 1);
+                }
+                *total += pods;
+                *total
+            }
+            None => {
+                self.pods_by_domain.insert(domain.to_owned(), pods);
+                pods
+            }
+        };
+        *self.domains_by_pods.entry(total).or_default() += 1;
+    }
+
+    fn least(&self, min_domains: usize) -> i64 {
+        let least = self.domains_by_pods.keys().next();
+        least
+            .copied()
+            .filter(|_| self.pods_by_domain.len() >= min_domains)
+            .unwrap_or(0)
+    }
+}
+
+/// One tally for each of a pod's constraints.
+#[derive(Clone, Debug)]
+pub(crate) struct SpreadState(Vec<Tally>);
+
+impl SpreadState {
+    pub(crate) fn new(pod: &Needs) -> Self {
+        Self(vec![Tally::default(); pod.spread.len()])
+    }
+
+    pub(crate) fn observe(&mut self, pod: &Needs, others: &[PodShape], node: &NodeShape) {
+        for (spread, tally) in pod.spread.iter().zip(&mut self.0) {
+            if let Some(domain) = spread.domain(pod, node) {
+                tally.add(
+                    domain,
+                    others
+                        .iter()
+                        .map(|other| i64::from(spread.counts(pod, other)))
+                        .sum(),
+                );
+            }
+        }
+    }
+
+    pub(crate) fn check<R: Reason>(&self, pod: &Needs, node: &NodeShape) -> Result<(), R> {
+        for (spread, tally) in pod.spread.iter().zip(&self.0) {
+            let key = &spread.topology_key;
+            let Some(domain) = node.label(key) else {
+                return R::fail(|| Misfit::TopologyLabel { key: key.clone() });
+            };
+            let there = tally.pods_by_domain.get(domain).copied().unwrap_or(0);
+            let itself = i64::from(spread.selector.matches(&pod.labels));
+            let skew = there + itself - tally.least(spread.min_domains);
+            if skew > spread.max_skew {
+                return R::fail(|| Misfit::TopologySpread {
+                    topology_key: key.clone(),
+                    domain: domain.to_owned(),
+                    skew,
+                    max_skew: spread.max_skew,
+                });
+            }
+        }
+        Ok(())
+    }
+}
