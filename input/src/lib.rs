@@ -1,1 +1,19 @@
 //! Reads the files people write, with errors that name the place.
+//!
+//! ```
+//! use std::collections::BTreeMap;
+//! use nodelab_input::{Source, Time};
+//!
+//! let source = Source::new("waits.yaml", "short: 5 scan\nlong: 5 fortnights\n");
+//! let error = source.parse::<BTreeMap<String, Time>>().unwrap_err();
+//! assert!(error.to_string().starts_with("waits.yaml:2:"));
+//! ```
+
+mod error;
+mod locate;
+mod source;
+mod time;
+
+pub use error::{Error, Problem};
+pub use source::Source;
+pub use time::{Time, Timers, format_duration};

@@ -1,0 +1,82 @@
+//! What is wrong with a file, and where.
+
+use std::fmt;
+
+/// Bad input: the file, the line and column where they are known, and the cause.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    pub(crate) file: String,
+    pub(crate) place: Option<(u64, u64)>,
+    pub(crate) cause: String,
+}
+
+impl Error {
+    /// An error about a file as a whole.
+    pub fn in_file(file: impl fmt::Display, cause: impl fmt::Display) -> Self {
+        Self {
+            file: file.to_string(),
+            place: None,
+            cause: cause.to_string(),
+        }
+    }
+
+    /// An error about one line of a file, counted from 1.
+    pub fn at_line(file: impl fmt::Display, line: u64, cause: impl fmt::Display) -> Self {
+        Self {
+            place: Some((line, 1)),
+            ..Self::in_file(file, cause)
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.place {
+            Some((line, column)) => write!(f, "{}:{line}:{column}: {}", self.file, self.cause),
+            None => write!(f, "{}: {}", self.file, self.cause),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Something wrong with a value that parsed, at a path such as `groups/0/min`.
+/// [`Source::error`](crate::Source::error) turns the path into a line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub(crate) path: Vec<String>,
+    pub(crate) cause: String,
+}
+
+impl Problem {
+    /// A problem with the value at hand.
+    pub fn new(cause: impl fmt::Display) -> Self {
+        Self {
+            path: Vec::new(),
+            cause: cause.to_string(),
+        }
+    }
+
+    /// A problem with one key of the value at hand.
+    pub fn at(key: impl fmt::Display, cause: impl fmt::Display) -> Self {
+        Self::new(cause).within(key)
+    }
+
+    /// Puts the problem under the key or index that leads to it.
+    #[must_use]
+    pub fn within(mut self, key: impl fmt::Display) -> Self {
+        self.path.insert(0, key.to_string());
+        self
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.path.is_empty() {
+            write!(f, "{}: ", self.path.join("."))?;
+        }
+        f.write_str(&self.cause)
+    }
+}
+
+impl std::error::Error for Problem {}

@@ -1,0 +1,259 @@
+//! Times written in the timers of a run, such as `boot + 5 scan`.
+
+use std::{fmt, str::FromStr, time::Duration};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use crate::Problem;
+
+const TIMER_NAMES: [&str; 5] = ["scan", "boot", "provision", "backoff", "unneeded"];
+const UNITS: [(&str, f64); 5] = [
+    ("ms", 0.001),
+    ("s", 1.0),
+    ("m", 60.0),
+    ("h", 3600.0),
+    ("d", 86400.0),
+];
+const LONGEST_SECONDS: f64 = 366.0 * 86400.0;
+const MOST_MULTIPLES: f64 = 1e6;
+
+/// The timers of a run. The default is Cluster Autoscaler's, with a one-minute boot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Timers {
+    /// Between two loops of the core.
+    pub scan: Duration,
+    /// From the launch of an instance to its Ready Node.
+    pub boot: Duration,
+    /// How long the core waits for a node.
+    pub provision: Duration,
+    /// How long the core first avoids a group that failed.
+    pub backoff: Duration,
+    /// How long a node is unneeded before it goes, with any delay after adding.
+    pub unneeded: Duration,
+}
+
+impl Default for Timers {
+    fn default() -> Self {
+        Self {
+            scan: Duration::from_secs(10),
+            boot: Duration::from_secs(60),
+            provision: Duration::from_secs(900),
+            backoff: Duration::from_secs(300),
+            unneeded: Duration::from_secs(600),
+        }
+    }
+}
+
+/// A fixed time plus multiples of the [`Timers`].
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Time {
+    fixed: Duration,
+    multiples: [f64; 5],
+}
+
+impl Time {
+    /// The length of this time under the given timers.
+    pub fn resolve(&self, timers: &Timers) -> Duration {
+        let timers = [
+            timers.scan,
+            timers.boot,
+            timers.provision,
+            timers.backoff,
+            timers.unneeded,
+        ];
+        let seconds: f64 = timers
+            .iter()
+            .zip(self.multiples)
+            .map(|(timer, n)| timer.as_secs_f64() * n)
+            .sum();
+        self.fixed + whole_millis(seconds)
+    }
+
+    fn add_term(&mut self, term: &str) -> Option<()> {
+        let (number, rest) = split_number(term);
+        let timer = rest.trim_start_matches([' ', '*']);
+        if let Some(index) = TIMER_NAMES.iter().position(|name| *name == timer) {
+            self.multiples[index] += if number.is_empty() {
+                1.0
+            } else {
+                number.parse().ok()?
+            };
+            return (self.multiples[index] <= MOST_MULTIPLES).then_some(());
+        }
+        let seconds = self.fixed.as_secs_f64()
+            + if term == "0" {
+                0.0
+            } else {
+                fixed_seconds(term)?
+            };
+        self.fixed = whole_millis(seconds);
+        (seconds <= LONGEST_SECONDS).then_some(())
+    }
+}
+
+fn whole_millis(seconds: f64) -> Duration {
+    Duration::from_millis((seconds.min(LONGEST_SECONDS) * 1000.0).round() as u64)
+}
+
+fn split_number(text: &str) -> (&str, &str) {
+    text.split_at(
+        text.find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(text.len()),
+    )
+}
+
+/// Reads `90s` or `1h30m`.
+fn fixed_seconds(text: &str) -> Option<f64> {
+    let (mut rest, mut total) = (text, 0.0);
+    loop {
+        let (number, after) = split_number(rest);
+        let after = after.trim_start();
+        let (unit, seconds) = UNITS.iter().find(|(unit, _)| after.starts_with(unit))?;
+        total += number.parse::<f64>().ok()? * seconds;
+        rest = after[unit.len()..].trim_start();
+        if rest.is_empty() {
+            return Some(total);
+        }
+    }
+}
+
+/// Writes a duration as Go and this crate read it, to the millisecond: `1h30m`, `250ms`.
+pub fn format_duration(duration: Duration) -> String {
+    let millis = duration.as_millis();
+    if (1..1000).contains(&millis) {
+        return format!("{millis}ms");
+    }
+    let (hours, minutes, seconds) = (
+        millis / 3_600_000,
+        millis / 60_000 % 60,
+        (millis % 60_000) as f64 / 1000.0,
+    );
+    let parts = [
+        (hours > 0).then(|| format!("{hours}h")),
+        (minutes > 0).then(|| format!("{minutes}m")),
+        (seconds > 0.0 || millis == 0).then(|| format!("{seconds}s")),
+    ];
+    parts.into_iter().flatten().collect()
+}
+
+impl From<Duration> for Time {
+    fn from(fixed: Duration) -> Self {
+        Self {
+            fixed: whole_millis(fixed.as_secs_f64()),
+            ..Self::default()
+        }
+    }
+}
+
+impl FromStr for Time {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        let mut time = Self::default();
+        text.split('+').try_for_each(|term| time.add_term(term.trim())).map(|()| time).ok_or_else(|| {
+            Problem::new(format!(
+                "{text:?} is not a time of up to a year: write 90s, 1h30m or a sum such as \"boot + 5 scan\" over {}",
+                TIMER_NAMES.join(", ")
+            ))
+        })
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let used = TIMER_NAMES
+            .iter()
+            .zip(self.multiples)
+            .rev()
+            .filter(|(_, n)| *n > 0.0);
+        let mut terms: Vec<_> = used
+            .map(|(name, n)| {
+                if n == 1.0 {
+                    (*name).to_owned()
+                } else {
+                    format!("{n} {name}")
+                }
+            })
+            .collect();
+        if terms.is_empty() || !self.fixed.is_zero() {
+            terms.push(format_duration(self.fixed));
+        }
+        f.write_str(&terms.join(" + "))
+    }
+}
+
+impl Serialize for Time {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?
+            .parse()
+            .map_err(de::Error::custom)
+    }
+}
+
+impl schemars::JsonSchema for Time {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Time".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({
+            "type": "string",
+            "description": "90s, 1h30m, or a sum over scan, boot, provision, backoff and unneeded",
+            "examples": ["90s", "boot + 5 scan"],
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn sums_resolve_against_the_timers() {
+        for (text, millis) in [
+            ("90s", 90_000),
+            ("1h30m", 5_400_000),
+            ("250ms", 250),
+            ("0", 0),
+            ("boot + 5 scan", 110_000),
+            ("0.5 provision", 450_000),
+            ("2*backoff+unneeded + 1.5s", 1_201_500),
+        ] {
+            assert_eq!(
+                text.parse::<Time>()
+                    .unwrap()
+                    .resolve(&Timers::default())
+                    .as_millis(),
+                millis,
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn refuses_what_is_not_a_time() {
+        for text in [
+            "", "90", "-5s", "boot +", "5 scans", "1.2.3s", "9999d", "1e9 scan",
+        ] {
+            assert!(text.parse::<Time>().is_err(), "{text}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn whatever_parses_prints_to_the_same_time(text in "([0-9.]{0,9} ?(ms|s|m|h|d|scan|boot|é)?[+ ]{0,2}){1,4}") {
+            if let Ok(time) = text.parse::<Time>() {
+                prop_assert_eq!(time.to_string().parse::<Time>(), Ok(time));
+            }
+        }
+    }
+}
