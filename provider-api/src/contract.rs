@@ -1,0 +1,200 @@
+//! The two traits.
+
+use std::{fmt, sync::Arc};
+
+use async_trait::async_trait;
+use k8s_openapi::api::core::v1::Node;
+
+use crate::{
+    Bounds, Capabilities, Deletion, Error, ErrorKind, GroupOptions, Instance, InstanceId, NodeInfo,
+    Result,
+};
+
+/// The node groups of one cluster on one cloud.
+///
+/// Reads answer from the last [`refresh`](Self::refresh) plus this provider's own writes, so a
+/// caller may repeat them freely. Every call has a deadline.
+#[async_trait]
+pub trait CloudProvider: Send + Sync {
+    /// A short constant name, such as `aws`.
+    fn name(&self) -> &str;
+
+    /// Reads the cloud again. After an error, reads go on answering from the last good refresh.
+    async fn refresh(&self) -> Result<()>;
+
+    /// The groups that discovery matches. Before the first refresh it performs one, so an outage
+    /// is an error and never an empty list.
+    async fn node_groups(&self) -> Result<Discovery>;
+
+    /// The group that holds the instance with this id, however it is cased. A foreign or empty
+    /// id has no group, and that is no error.
+    async fn node_group_for_instance(&self, id: &InstanceId) -> Result<Option<Arc<dyn NodeGroup>>>;
+
+    /// The group of a Node, by its providerID. See [`Instance::may_be`] for a Node without one.
+    async fn node_group_for_node(&self, node: &Node) -> Result<Option<Arc<dyn NodeGroup>>> {
+        match InstanceId::of_node(node) {
+            Some(id) => self.node_group_for_instance(&id).await,
+            None => Ok(None),
+        }
+    }
+
+    /// The group with this id, or the only one with this name.
+    async fn node_group(&self, id_or_name: &str) -> Result<Arc<dyn NodeGroup>> {
+        self.node_groups().await?.find(id_or_name)
+    }
+
+    /// The label that marks a node as having GPUs, before its device plugin reports them.
+    fn gpu_label(&self) -> Option<&str> {
+        None
+    }
+}
+
+/// A set of like machines with a target size.
+///
+/// A write returns once the cloud has accepted it, and every later read shows it. Dropping the
+/// future of a write never makes it happen twice or by half; after an error,
+/// [`Error::applied`] says whether it happened.
+#[async_trait]
+pub trait NodeGroup: Send + Sync {
+    /// Unique and stable, in the form Cluster Autoscaler uses on that cloud.
+    fn id(&self) -> &str;
+
+    /// What people call the group.
+    fn name(&self) -> &str {
+        self.id()
+    }
+
+    /// The range that writes keep the target in. Someone else may have put it outside.
+    fn bounds(&self) -> Bounds;
+
+    /// Which of the optional methods work.
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::default()
+    }
+
+    /// Settings that override the autoscaler's own for this group.
+    fn options(&self) -> GroupOptions {
+        GroupOptions::default()
+    }
+
+    /// How many instances the cloud has been asked for.
+    async fn target_size(&self) -> Result<u32>;
+
+    /// Every instance, and one entry for each that was asked for and does not exist yet.
+    async fn instances(&self) -> Result<Vec<Instance>>;
+
+    /// The node that a new instance would become.
+    async fn template(&self) -> Result<NodeInfo>;
+
+    /// Raises the target by `count`. Launches that fail later show as
+    /// [`InstanceState::Failed`](crate::InstanceState::Failed).
+    async fn increase(&self, count: u32) -> Result<()>;
+
+    /// Cancels up to `count` instances that were never delivered, and returns how many. It never
+    /// ends a machine that started; with nothing to cancel it fails with [`ErrorKind::Refused`].
+    async fn decrease_target(&self, count: u32) -> Result<u32>;
+
+    /// Ends exactly these instances and lowers the target by as many, stopping at the minimum.
+    /// The outcomes are in the order of `ids`; an outer error means that none was attempted.
+    async fn delete(&self, ids: &[InstanceId]) -> Result<Vec<Deletion>>;
+
+    /// Ends an instance and keeps the target, so that the cloud launches another.
+    async fn replace(&self, id: &InstanceId) -> Result<()>;
+
+    /// Why the latest increase, accepted at first, was undone by the cloud and left no failed
+    /// instance to show for it. The next increase clears it.
+    async fn increase_failure(&self) -> Result<Option<Error>> {
+        Ok(None)
+    }
+
+    /// Like [`increase`](Self::increase), but the cloud delivers all of `count` or none.
+    /// Needs [`Capabilities::atomic_increase`].
+    async fn increase_atomically(&self, _count: u32) -> Result<()> {
+        Err(Error::unsupported("atomic increase"))
+    }
+
+    /// Like [`delete`](Self::delete), but may take the target below the minimum.
+    /// Needs [`Capabilities::force_delete`].
+    async fn force_delete(&self, _ids: &[InstanceId]) -> Result<Vec<Deletion>> {
+        Err(Error::unsupported("forced delete"))
+    }
+
+    /// What one instance costs an hour, in one currency for all groups.
+    /// Needs [`Capabilities::pricing`].
+    async fn hourly_price(&self) -> Result<f64> {
+        Err(Error::unsupported("pricing"))
+    }
+}
+
+impl fmt::Debug for dyn NodeGroup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("NodeGroup").field(&self.id()).finish()
+    }
+}
+
+/// What discovery found.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Discovery {
+    /// The usable groups, in order of id.
+    pub groups: Vec<Arc<dyn NodeGroup>>,
+    /// Groups that match but cannot be used now. They do not affect the others.
+    pub broken: Vec<BrokenGroup>,
+}
+
+impl Discovery {
+    /// The usable groups and the broken ones.
+    pub fn new(groups: Vec<Arc<dyn NodeGroup>>, broken: Vec<BrokenGroup>) -> Self {
+        Self { groups, broken }
+    }
+
+    fn find(&self, wanted: &str) -> Result<Arc<dyn NodeGroup>> {
+        if let Some(group) = self.groups.iter().find(|group| group.id() == wanted) {
+            return Ok(group.clone());
+        }
+        let named: Vec<_> = self
+            .groups
+            .iter()
+            .filter(|group| group.name() == wanted)
+            .collect();
+        let is_wanted = |id: &str| id == wanted || id.rsplit('/').next() == Some(wanted);
+        match (
+            &named[..],
+            self.broken.iter().find(|broken| is_wanted(&broken.id)),
+        ) {
+            ([only], _) => Ok(Arc::clone(only)),
+            ([], Some(broken)) => Err(broken.error.clone()),
+            ([], None) => Err(Error::new(
+                ErrorKind::NotFound,
+                format!("no group is called {wanted:?}"),
+            )),
+            (several, _) => Err(Error::new(
+                ErrorKind::Refused,
+                format!(
+                    "{} groups are called {wanted:?}; give the id",
+                    several.len()
+                ),
+            )),
+        }
+    }
+}
+
+/// A group that could not be read or makes no sense.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct BrokenGroup {
+    /// Its id, or the zone or other scope that could not be listed.
+    pub id: String,
+    /// What is wrong.
+    pub error: Error,
+}
+
+impl BrokenGroup {
+    /// A group and what is wrong with it.
+    pub fn new(id: impl Into<String>, error: Error) -> Self {
+        Self {
+            id: id.into(),
+            error,
+        }
+    }
+}

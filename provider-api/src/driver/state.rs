@@ -1,0 +1,95 @@
+//! What a driver reports about the cloud.
+
+use crate::{Bounds, BrokenGroup, Capabilities, Error, GroupOptions, Instance, InstanceId};
+
+/// One group as the cloud showed it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct GroupState<Detail> {
+    /// See [`NodeGroup::id`](crate::NodeGroup::id).
+    pub id: String,
+    /// See [`NodeGroup::name`](crate::NodeGroup::name).
+    pub name: String,
+    /// See [`NodeGroup::bounds`](crate::NodeGroup::bounds).
+    pub bounds: Bounds,
+    /// The target size, not counting instances that are being deleted.
+    pub target: u32,
+    /// The instances that the cloud has named. The rest of the target is filled in for you.
+    pub instances: Vec<Instance>,
+    /// Why the rest of the target has no instances, if the cloud has said.
+    pub launch_failure: Option<Error>,
+    /// Why the driver's latest write to this group failed after it was accepted. Keep reporting
+    /// it until the next write.
+    pub write_failure: Option<Error>,
+    /// Whether an unfinished operation makes `target` unsafe to build on. Writes wait for it.
+    pub busy: bool,
+    /// Changes when the template does, such as a launch template's id and version.
+    pub template_revision: String,
+    /// See [`NodeGroup::options`](crate::NodeGroup::options).
+    pub options: GroupOptions,
+    /// Which optional methods work. Pricing follows from `hourly_price`.
+    pub capabilities: Capabilities,
+    /// What one instance costs an hour.
+    pub hourly_price: Option<f64>,
+    /// The driver's own notes.
+    pub detail: Detail,
+}
+
+impl<Detail> GroupState<Detail> {
+    /// A group with no instances, whose name is its id. Set the other fields afterwards.
+    pub fn new(id: impl Into<String>, bounds: Bounds, target: u32, detail: Detail) -> Self {
+        let id = id.into();
+        Self {
+            name: id.clone(),
+            id,
+            bounds,
+            target,
+            instances: Vec::new(),
+            launch_failure: None,
+            write_failure: None,
+            busy: false,
+            template_revision: String::new(),
+            options: GroupOptions::default(),
+            capabilities: Capabilities::default(),
+            hourly_price: None,
+            detail,
+        }
+    }
+
+    pub(super) fn find(&self, id: &InstanceId) -> Option<&Instance> {
+        self.instances.iter().find(|instance| {
+            instance.id.as_ref() == Some(id) || instance.cloud_name.as_deref() == Some(id.as_str())
+        })
+    }
+
+    /// How many places in the target have no instance.
+    pub(super) fn unfilled(&self) -> u32 {
+        let filled = self
+            .instances
+            .iter()
+            .filter(|instance| instance.state.counts_toward_target())
+            .count();
+        self.target
+            .saturating_sub(u32::try_from(filled).unwrap_or(u32::MAX))
+    }
+}
+
+/// Everything that discovery matched.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Listing<Detail> {
+    /// The groups that could be read.
+    pub groups: Vec<GroupState<Detail>>,
+    /// The ones that could not. One that is listed under its id keeps its last known instances;
+    /// one that is in neither list is taken to be deleted.
+    pub broken: Vec<BrokenGroup>,
+}
+
+impl<Detail> Default for Listing<Detail> {
+    fn default() -> Self {
+        Self {
+            groups: Vec::new(),
+            broken: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! What the provider believes about one group: the last read, corrected by its own last write.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use tokio::time::Instant;
+
+use super::GroupState;
+use crate::{Error, Instance, InstanceId, InstanceState, Result};
+
+/// How many departed instances are remembered, so that deleting one again is no error.
+const REMEMBERED: usize = 1024;
+
+/// The effect that a write should have.
+#[derive(Clone, Debug)]
+pub(super) struct Write {
+    pub(super) target_before: u32,
+    pub(super) target_after: u32,
+    pub(super) removed: Vec<Instance>,
+    /// False when the reply was lost.
+    pub(super) accepted: bool,
+}
+
+impl Write {
+    /// Whether a read includes this write, or at least is newer than it.
+    pub(super) fn shows_in<D>(&self, state: &GroupState<D>) -> bool {
+        let moved = self.target_before == self.target_after || state.target != self.target_before;
+        moved
+            && self
+                .removed
+                .iter()
+                .all(|instance| has_left(instance, state))
+    }
+}
+
+/// A replacement may keep the name, so any change for the younger counts as having left.
+pub(super) fn has_left<D>(instance: &Instance, state: &GroupState<D>) -> bool {
+    state
+        .instances
+        .iter()
+        .find(|listed| is_same(listed, instance))
+        .is_none_or(|listed| match listed.state {
+            InstanceState::Deleting => true,
+            InstanceState::Requested | InstanceState::Creating => {
+                matches!(
+                    instance.state,
+                    InstanceState::Running | InstanceState::Stopped
+                )
+            }
+            _ => false,
+        })
+}
+
+fn is_same(a: &Instance, b: &Instance) -> bool {
+    a.id == b.id || (a.cloud_name.is_some() && a.cloud_name == b.cloud_name)
+}
+
+pub(super) struct View<D> {
+    read: Arc<GroupState<D>>,
+    /// The place in the provider's order of events at which that read began.
+    read_order: u64,
+    /// A write that no read has shown yet. There is never a second: the next write waits.
+    unseen: Option<(Write, Instant)>,
+    last_write_was_growth: bool,
+    departed: VecDeque<InstanceId>,
+    /// Set while the group is broken or gone.
+    pub(super) problem: Option<Error>,
+}
+
+impl<D> View<D> {
+    pub(super) fn new(state: GroupState<D>, order: u64) -> Self {
+        Self {
+            read: Arc::new(state),
+            read_order: order,
+            unseen: None,
+            last_write_was_growth: false,
+            departed: VecDeque::new(),
+            problem: None,
+        }
+    }
+
+    /// The last read, uncorrected.
+    pub(super) fn state(&self) -> &Arc<GroupState<D>> {
+        &self.read
+    }
+
+    /// Takes in a read, unless a later read or write has overtaken it.
+    pub(super) fn observe(&mut self, state: GroupState<D>, order: u64, read_lag: Duration) {
+        if order < self.read_order {
+            return;
+        }
+        self.unseen.take_if(|(write, at)| {
+            write.shows_in(&state) || state.write_failure.is_some() || at.elapsed() >= read_lag
+        });
+        let listed: std::collections::HashSet<_> = state
+            .instances
+            .iter()
+            .filter_map(|i| i.id.as_ref())
+            .collect();
+        let before = self
+            .read
+            .instances
+            .iter()
+            .filter_map(|instance| instance.id.as_ref());
+        self.departed
+            .extend(before.filter(|id| !listed.contains(id)).cloned());
+        self.departed
+            .drain(..self.departed.len().saturating_sub(REMEMBERED));
+        (self.read, self.read_order, self.problem) = (Arc::new(state), order, None);
+    }
+
+    pub(super) fn record(&mut self, write: Write, order: u64) {
+        self.last_write_was_growth = write.target_after > write.target_before;
+        self.unseen = Some((write, Instant::now()));
+        self.read_order = order;
+    }
+
+    /// Whether the last read is safe to build a write on.
+    pub(super) fn is_settled(&self) -> bool {
+        self.unseen.is_none() && !self.read.busy
+    }
+
+    pub(super) fn has_departed(&self, id: &InstanceId) -> bool {
+        self.departed.contains(id)
+    }
+
+    pub(super) fn target(&self) -> Result<u32> {
+        self.check()?;
+        Ok(self
+            .accepted_write()
+            .map_or(self.read.target, |write| write.target_after))
+    }
+
+    pub(super) fn instances(&self) -> Result<Vec<Instance>> {
+        let target = self.target()? as usize;
+        let write = self.accepted_write();
+        let mut instances = self.read.instances.clone();
+        for instance in &mut instances {
+            if write.is_some_and(|write| {
+                write
+                    .removed
+                    .iter()
+                    .any(|removed| is_same(removed, instance))
+            }) {
+                instance.state = InstanceState::Deleting;
+            }
+        }
+        let filled = instances
+            .iter()
+            .filter(|instance| instance.state.counts_toward_target())
+            .count();
+        let unfilled = target.saturating_sub(filled);
+        // A failure that the cloud reported before our increase says nothing about the new places.
+        let failed = if self.read.launch_failure.is_some() {
+            unfilled.min(self.read.unfilled() as usize)
+        } else {
+            0
+        };
+        instances.extend((0..unfilled).map(|place| {
+            let failure = self.read.launch_failure.clone().filter(|_| place < failed);
+            Instance::unnamed(failure.map_or(InstanceState::Requested, InstanceState::Failed))
+        }));
+        Ok(instances)
+    }
+
+    pub(super) fn increase_failure(&self) -> Option<Error> {
+        let shows_on_an_instance = (self.read.launch_failure.is_some() && self.read.unfilled() > 0)
+            || self
+                .read
+                .instances
+                .iter()
+                .any(|instance| matches!(instance.state, InstanceState::Failed(_)));
+        let is_current = self.last_write_was_growth && self.unseen.is_none();
+        self.read
+            .write_failure
+            .clone()
+            .filter(|_| is_current && !shows_on_an_instance)
+    }
+
+    fn accepted_write(&self) -> Option<&Write> {
+        self.unseen
+            .as_ref()
+            .map(|(write, _)| write)
+            .filter(|write| write.accepted)
+    }
+
+    fn check(&self) -> Result<()> {
+        self.problem.clone().map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,375 @@
+//! The writes of the contract: read, check, write, and find out what happened.
+
+use std::sync::Arc;
+
+use tokio::time::timeout;
+
+use super::{
+    Driver, GroupState,
+    group::Group,
+    view::{Write, has_left},
+};
+use crate::{
+    Applied, Deletion, Error, ErrorKind, Instance, InstanceId, InstanceState, Removed, Result,
+};
+
+/// How often a write that certainly changed nothing is tried in all.
+const ATTEMPTS: u32 = 4;
+/// How many reads look for a write whose reply was lost before the caller is told so.
+const LOOKS: u32 = 3;
+
+type State<D> = Arc<GroupState<<D as Driver>::Detail>>;
+
+fn is_worth_repeating(error: &Error) -> bool {
+    error.applied() == Applied::No
+        && matches!(
+            error.kind(),
+            ErrorKind::Conflict | ErrorKind::Throttled | ErrorKind::Unauthenticated
+        )
+}
+
+async fn repeating<T, F: Future<Output = Result<T>>>(mut attempt: impl FnMut() -> F) -> Result<T> {
+    let mut outcome = attempt().await;
+    for _ in 1..ATTEMPTS {
+        if !outcome.as_ref().is_err_and(is_worth_repeating) {
+            break;
+        }
+        outcome = attempt().await;
+    }
+    outcome
+}
+
+impl<D: Driver> Group<D> {
+    pub(super) async fn increase(&self, count: u32, atomically: bool) -> Result<()> {
+        if count == 0 {
+            return Err(self.error(ErrorKind::Refused, "an increase must be at least 1"));
+        }
+        repeating(|| async {
+            let state = self.settled_state().await?;
+            let Some(target) = state
+                .target
+                .checked_add(count)
+                .filter(|target| *target <= state.bounds.max)
+            else {
+                let why = format!(
+                    "{} + {count} is above the maximum of {}",
+                    state.target, state.bounds.max
+                );
+                return Err(self.error(ErrorKind::OutOfBounds, &why));
+            };
+            let driver = &self.backend.driver;
+            let sent = if atomically {
+                driver.increase_atomically(&state, count)
+            } else {
+                driver.increase(&state, count)
+            };
+            self.send(&state, target, Vec::new(), sent).await
+        })
+        .await
+    }
+
+    pub(super) async fn decrease_target(&self, count: u32) -> Result<u32> {
+        if count == 0 {
+            return Err(self.error(ErrorKind::Refused, "a decrease must be at least 1"));
+        }
+        let (mut cancelled, mut unnamed) = repeating(|| self.cancel_some(count)).await?;
+        // Places without an instance and failed instances take different requests.
+        while unnamed && cancelled < count {
+            match repeating(|| self.cancel_some(count - cancelled)).await {
+                Ok((more, again)) => (cancelled, unnamed) = (cancelled + more, again),
+                Err(error) if error.applied() == Applied::Unknown => return Err(error),
+                Err(_) => break,
+            }
+        }
+        Ok(cancelled)
+    }
+
+    /// Returns how many it cancelled, and whether they were places without an instance while
+    /// failed instances remain.
+    async fn cancel_some(&self, count: u32) -> Result<(u32, bool)> {
+        let state = self.settled_state().await?;
+        let failed: Vec<_> = state
+            .instances
+            .iter()
+            .filter(|i| i.state.is_undelivered())
+            .cloned()
+            .collect();
+        if state.unfilled() == 0 && failed.is_empty() {
+            let why = "every instance in the target was delivered; delete one by its id";
+            return Err(self.error(ErrorKind::Refused, why));
+        }
+        let count = count.min(state.target.saturating_sub(state.bounds.min));
+        if count == 0 {
+            return Err(self.at_minimum(&state));
+        }
+        if state.unfilled() > 0 {
+            let count = count.min(state.unfilled());
+            self.send(
+                &state,
+                state.target - count,
+                Vec::new(),
+                self.backend.driver.cancel(&state, count),
+            )
+            .await?;
+            return Ok((count, !failed.is_empty()));
+        }
+        let outcomes = self
+            .send_delete(&state, &failed[..failed.len().min(count as usize)])
+            .await;
+        let cancelled = outcomes
+            .iter()
+            .map(|outcome| u32::from(outcome.is_ok()))
+            .sum();
+        match outcomes.into_iter().find_map(Result::err) {
+            Some(error) if cancelled == 0 || error.applied() == Applied::Unknown => Err(error),
+            _ => Ok((cancelled, false)),
+        }
+    }
+
+    pub(super) async fn delete(&self, ids: Vec<InstanceId>, force: bool) -> Result<Vec<Deletion>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut outcomes = self.delete_once(&ids, force).await?;
+        for _ in 1..ATTEMPTS {
+            let again: Vec<_> = (0..ids.len())
+                .filter(|&i| outcomes[i].as_ref().is_err_and(is_worth_repeating))
+                .collect();
+            if again.is_empty() {
+                break;
+            }
+            let batch: Vec<_> = again.iter().map(|&i| ids[i].clone()).collect();
+            let Ok(retried) = self.delete_once(&batch, force).await else {
+                break;
+            };
+            for (i, outcome) in again.into_iter().zip(retried) {
+                outcomes[i] = outcome;
+            }
+        }
+        Ok(ids
+            .into_iter()
+            .zip(outcomes)
+            .map(|(id, outcome)| Deletion::new(id, outcome))
+            .collect())
+    }
+
+    async fn delete_once(&self, ids: &[InstanceId], force: bool) -> Result<Vec<Result<Removed>>> {
+        let state = self.settled_state().await?;
+        let room = state
+            .target
+            .saturating_sub(if force { 0 } else { state.bounds.min }) as usize;
+        let mut batch: Vec<Instance> = Vec::new();
+        // For each id, its place in the batch and whether it is the first to name that instance.
+        let mut place = |id| {
+            let Some(instance) = self.member(&state, id)? else {
+                return Ok(None);
+            };
+            if let Some(index) = batch.iter().position(|chosen| chosen == instance) {
+                return Ok(Some((index, Removed::Already)));
+            }
+            if batch.len() >= room {
+                return Err(self.at_minimum(&state));
+            }
+            batch.push(instance.clone());
+            Ok(Some((batch.len() - 1, Removed::Now)))
+        };
+        let places: Vec<Result<_>> = ids.iter().map(&mut place).collect();
+        let sent = if batch.is_empty() {
+            Vec::new()
+        } else {
+            self.send_delete(&state, &batch).await
+        };
+        let outcome = |place: Result<Option<(usize, Removed)>>| match place? {
+            Some((index, removed)) => sent[index].clone().map(|()| removed),
+            None => Ok(Removed::Already),
+        };
+        Ok(places.into_iter().map(outcome).collect())
+    }
+
+    pub(super) async fn replace(&self, id: &InstanceId) -> Result<()> {
+        repeating(|| async {
+            let state = self.settled_state().await?;
+            let Some(instance) = self.member(&state, id)? else {
+                return Ok(());
+            };
+            let sent = self.backend.driver.replace(&state, instance);
+            self.send(&state, state.target, vec![instance.clone()], sent)
+                .await
+        })
+        .await
+    }
+
+    /// The instance to end, or `None` if it is already going or gone.
+    fn member<'a>(&self, state: &'a State<D>, id: &InstanceId) -> Result<Option<&'a Instance>> {
+        match state.find(id) {
+            Some(instance) if instance.state == InstanceState::Deleting => Ok(None),
+            Some(instance) if instance.state == InstanceState::Standby => Err(self.error(
+                ErrorKind::Refused,
+                &format!("{id} is on standby, outside the target"),
+            )),
+            Some(instance) => Ok(Some(instance)),
+            None if self.view().has_departed(id) => Ok(None),
+            None => Err(self.error(
+                ErrorKind::NotFound,
+                &format!("{id} is not one of its instances"),
+            )),
+        }
+    }
+
+    /// Reads the group until it shows our last write, so that no write builds on a stale size.
+    async fn settled_state(&self) -> Result<State<D>> {
+        let calls = &self.backend.calls;
+        let settle = async {
+            let mut looks = 0;
+            loop {
+                calls.ready_to_write().await?;
+                let state = self.read().await?;
+                if self.view().is_settled() {
+                    return Ok(state);
+                }
+                calls.back_off(looks.min(3)).await;
+                looks += 1;
+            }
+        };
+        self.backend
+            .in_time(&format!("an earlier change to {}", self.id), settle)
+            .await
+    }
+
+    async fn read(&self) -> Result<State<D>> {
+        let order = self.backend.next_order();
+        let state = self
+            .backend
+            .driver
+            .read(&self.state())
+            .await
+            .map_err(|error| error.with_applied(Applied::No))?;
+        let mut view = self.view();
+        view.observe(state, order, self.backend.calls.tuning().read_lag);
+        Ok(view.state().clone())
+    }
+
+    async fn send(
+        &self,
+        state: &State<D>,
+        target_after: u32,
+        removed: Vec<Instance>,
+        request: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        let limit = self.backend.calls.tuning().call_timeout;
+        let outcome = timeout(limit, request)
+            .await
+            .unwrap_or_else(|_| Err(self.overdue()));
+        let applied = outcome
+            .as_ref()
+            .map_or_else(Error::applied, |()| Applied::Yes);
+        if applied == Applied::No {
+            return outcome;
+        }
+        let write = Write {
+            target_before: state.target,
+            target_after,
+            removed,
+            accepted: applied == Applied::Yes,
+        };
+        self.view().record(write.clone(), self.backend.next_order());
+        let is_done = |state: &State<D>| state.target == target_after && write.shows_in(state);
+        if applied == Applied::Unknown && self.look_for(is_done).await {
+            return Ok(());
+        }
+        outcome
+    }
+
+    async fn send_delete(&self, state: &State<D>, batch: &[Instance]) -> Vec<Result<()>> {
+        let limit = self.backend.calls.tuning().call_timeout;
+        let mut outcomes = timeout(limit, self.backend.driver.delete(state, batch))
+            .await
+            .unwrap_or_default();
+        outcomes.resize(batch.len(), Err(self.overdue()));
+        let applied = |outcome: &Result<()>| {
+            outcome
+                .as_ref()
+                .map_or_else(Error::applied, |()| Applied::Yes)
+        };
+        let with = |wanted| {
+            batch
+                .iter()
+                .zip(&outcomes)
+                .filter(move |(_, outcome)| applied(outcome) == wanted)
+        };
+        let accepted: Vec<_> = with(Applied::Yes)
+            .map(|(instance, _)| instance.clone())
+            .collect();
+        let unknown: Vec<_> = with(Applied::Unknown)
+            .map(|(instance, _)| instance.clone())
+            .collect();
+        let removed = if accepted.is_empty() {
+            &unknown
+        } else {
+            &accepted
+        };
+        if !removed.is_empty() {
+            let write = Write {
+                target_before: state.target,
+                target_after: state
+                    .target
+                    .saturating_sub(u32::try_from(removed.len()).unwrap_or(u32::MAX)),
+                removed: removed.clone(),
+                accepted: !accepted.is_empty(),
+            };
+            self.view().record(write, self.backend.next_order());
+        }
+        if !unknown.is_empty() {
+            self.look_for(|state| unknown.iter().all(|instance| has_left(instance, state)))
+                .await;
+            let now = self.state();
+            for (instance, outcome) in batch.iter().zip(&mut outcomes) {
+                if applied(outcome) == Applied::Unknown && has_left(instance, &now) {
+                    *outcome = Ok(());
+                }
+            }
+        }
+        outcomes
+    }
+
+    /// Whether a read soon shows a write whose reply was lost.
+    async fn look_for(&self, is_done: impl Fn(&State<D>) -> bool) -> bool {
+        let look = async {
+            for looks in 0..LOOKS {
+                if looks > 0 {
+                    self.backend.calls.back_off(looks - 1).await;
+                }
+                if is_done(&self.read().await?) {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        };
+        self.backend
+            .in_time("looking for a lost write", look)
+            .await
+            .unwrap_or(false)
+    }
+
+    fn overdue(&self) -> Error {
+        self.error(
+            ErrorKind::Timeout,
+            "the cloud did not answer the write in time",
+        )
+        .with_applied(Applied::Unknown)
+    }
+
+    fn at_minimum(&self, state: &State<D>) -> Error {
+        self.error(
+            ErrorKind::OutOfBounds,
+            &format!(
+                "the target would fall below the minimum of {}",
+                state.bounds.min
+            ),
+        )
+    }
+
+    fn error(&self, kind: ErrorKind, why: &str) -> Error {
+        Error::new(kind, format!("group {}: {why}", self.state().name))
+    }
+}

@@ -1,0 +1,281 @@
+//! Instances, their ids and their states.
+
+use std::{
+    cmp::Ordering,
+    fmt,
+    hash::{Hash, Hasher},
+    net::IpAddr,
+    sync::Arc,
+};
+
+use k8s_openapi::api::core::v1::Node;
+
+use crate::{Error, Result};
+
+/// Names an instance: the providerID that its Node has or will have. It keeps its spelling and
+/// compares without regard to case.
+#[derive(Clone, Debug)]
+pub struct InstanceId(Arc<str>);
+
+impl InstanceId {
+    /// The providerID of a Node, unless it is missing or empty.
+    pub fn of_node(node: &Node) -> Option<Self> {
+        let id = node.spec.as_ref()?.provider_id.as_deref()?;
+        (!id.is_empty()).then(|| id.into())
+    }
+
+    /// The id as it was spelled.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    fn folded(&self) -> impl Iterator<Item = u8> {
+        self.0.bytes().map(|byte| byte.to_ascii_lowercase())
+    }
+}
+
+impl From<&str> for InstanceId {
+    fn from(id: &str) -> Self {
+        Self(id.into())
+    }
+}
+
+impl From<String> for InstanceId {
+    fn from(id: String) -> Self {
+        Self(id.into())
+    }
+}
+
+impl PartialEq for InstanceId {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.eq_ignore_ascii_case(&other.0)
+    }
+}
+
+impl Eq for InstanceId {}
+
+impl Ord for InstanceId {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.folded().cmp(other.folded())
+    }
+}
+
+impl PartialOrd for InstanceId {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Hash for InstanceId {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.to_ascii_lowercase().hash(state);
+    }
+}
+
+impl fmt::Display for InstanceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// Where an instance is in its life.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum InstanceState {
+    /// Asked for; the cloud has not begun to create it.
+    Requested,
+    /// The cloud is creating it.
+    Creating,
+    /// The cloud could not create it. It stays in the target until cancelled or deleted.
+    Failed(Error),
+    /// Powered on, whether or not it has a Node.
+    Running,
+    /// Powered off. It takes a place in the target but is no capacity.
+    Stopped,
+    /// Held in a warm pool or on standby: outside the target, and no capacity.
+    Standby,
+    /// On its way out, and outside the target.
+    Deleting,
+}
+
+impl InstanceState {
+    /// Whether the instance takes a place in the group's target.
+    pub fn counts_toward_target(&self) -> bool {
+        !matches!(self, Self::Standby | Self::Deleting)
+    }
+
+    /// Whether [`decrease_target`](crate::NodeGroup::decrease_target) may cancel it.
+    pub fn is_undelivered(&self) -> bool {
+        matches!(self, Self::Requested | Self::Failed(_))
+    }
+
+    /// A stable lower-case name.
+    pub fn as_str(&self) -> &'static str {
+        match self {
+            Self::Requested => "requested",
+            Self::Creating => "creating",
+            Self::Failed(_) => "failed",
+            Self::Running => "running",
+            Self::Stopped => "stopped",
+            Self::Standby => "standby",
+            Self::Deleting => "deleting",
+        }
+    }
+}
+
+/// A machine, or a place in the target that has none yet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Instance {
+    /// `None` while the cloud has nothing to name; cancel such an entry by lowering the target.
+    /// A machine that has no providerID yet goes by its [`cloud_name`](Self::cloud_name).
+    pub id: Option<InstanceId>,
+    /// Where it is in its life.
+    pub state: InstanceState,
+    /// What the cloud's API calls it within its group, such as `i-0abc`. It never changes, and
+    /// the group's writes accept it in place of the id.
+    pub cloud_name: Option<String>,
+    /// The name that its Node is expected to have.
+    pub node_name: Option<String>,
+    /// Its addresses, where the cloud gives them.
+    pub addresses: Vec<IpAddr>,
+}
+
+impl Instance {
+    /// An instance that the cloud has named.
+    pub fn new(id: impl Into<InstanceId>, state: InstanceState) -> Self {
+        Self {
+            id: Some(id.into()),
+            ..Self::unnamed(state)
+        }
+    }
+
+    /// A place in the target for which the cloud has no machine.
+    pub fn unnamed(state: InstanceState) -> Self {
+        Self {
+            id: None,
+            state,
+            cloud_name: None,
+            node_name: None,
+            addresses: Vec::new(),
+        }
+    }
+
+    /// Sets what the cloud's API calls it.
+    #[must_use]
+    pub fn with_cloud_name(mut self, name: impl Into<String>) -> Self {
+        self.cloud_name = Some(name.into());
+        self
+    }
+
+    /// Sets the name that its Node is expected to have.
+    #[must_use]
+    pub fn with_node_name(mut self, name: impl Into<String>) -> Self {
+        self.node_name = Some(name.into());
+        self
+    }
+
+    /// Adds an address.
+    #[must_use]
+    pub fn with_address(mut self, address: IpAddr) -> Self {
+        self.addresses.push(address);
+        self
+    }
+
+    /// Whether a Node may be this instance, by providerID, name or address. Ask it before ending
+    /// an instance that seems never to have joined: its Node may only lack a providerID.
+    pub fn may_be(&self, node: &Node) -> bool {
+        let same_id = self.id.is_some() && self.id == InstanceId::of_node(node);
+        let same_name = (self.node_name.as_deref().zip(node.metadata.name.as_deref()))
+            .is_some_and(|(expected, actual)| host(expected).eq_ignore_ascii_case(host(actual)));
+        let mut addresses = node
+            .status
+            .iter()
+            .flat_map(|status| status.addresses.iter().flatten());
+        same_id
+            || same_name
+            || addresses.any(|entry| {
+                entry
+                    .address
+                    .parse()
+                    .is_ok_and(|ip| self.addresses.contains(&ip))
+            })
+    }
+}
+
+/// A kubelet registers under either the short or the full host name.
+fn host(name: &str) -> &str {
+    match name.split_once('.') {
+        Some((host, _)) if name.parse::<IpAddr>().is_err() => host,
+        _ => name,
+    }
+}
+
+/// What became of one instance in a delete.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Deletion {
+    /// The id, as the caller gave it.
+    pub id: InstanceId,
+    /// Whether it is going, or why not.
+    pub outcome: Result<Removed>,
+}
+
+impl Deletion {
+    /// An instance and what became of it.
+    pub fn new(id: InstanceId, outcome: Result<Removed>) -> Self {
+        Self { id, outcome }
+    }
+}
+
+/// When an instance was removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Removed {
+    /// By this call.
+    Now,
+    /// It was already going or gone, so nothing changed.
+    Already,
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use k8s_openapi::api::core::v1::{NodeAddress, NodeStatus};
+
+    use super::*;
+
+    fn node(name: &str, address: &str) -> Node {
+        let address = NodeAddress {
+            address: address.into(),
+            type_: "InternalIP".into(),
+        };
+        let mut node = Node::default();
+        node.metadata.name = Some(name.into());
+        node.status = Some(NodeStatus {
+            addresses: Some(vec![address]),
+            ..NodeStatus::default()
+        });
+        node
+    }
+
+    #[test]
+    fn ids_ignore_case_and_keep_their_spelling() {
+        let ids = HashSet::from([InstanceId::from("azure:///RG/vm")]);
+        assert_eq!(
+            ids.get(&"azure:///rg/VM".into()).unwrap().as_str(),
+            "azure:///RG/vm"
+        );
+    }
+
+    #[test]
+    fn a_node_without_a_provider_id_is_known_by_name_or_address() {
+        let instance = Instance::new("x://1", InstanceState::Running)
+            .with_node_name("web-1.internal")
+            .with_address([10, 0, 0, 1].into());
+        assert!(instance.may_be(&node("WEB-1", "10.0.0.9")));
+        assert!(instance.may_be(&node("other", "10.0.0.1")));
+        assert!(!instance.may_be(&node("web-10", "10.0.0.10")));
+        assert!(!Instance::unnamed(InstanceState::Requested).may_be(&Node::default()));
+    }
+}
