@@ -1,1 +1,42 @@
 //! A fault-injecting mock of AWS, Azure, GCE and Cluster API whose instances join a cluster.
+//!
+//! ```
+//! use nodelab_mock_cloud::{Cloud, Fault, FaultKind, GroupSpec, MockCloud};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let mock = MockCloud::builder(Cloud::Aws)
+//!     .group(GroupSpec::new("workers").bounds(0, 10).size(2))
+//!     .fault(Fault::new(FaultKind::Quota).instances(3))
+//!     .start()?;
+//! let server = mock.listen("127.0.0.1:0".parse()?).await?;
+//! println!("point any AWS SDK at {}", server.url());
+//! assert_eq!(mock.state().groups[0].target, 2);
+//! # Ok(())
+//! # }
+//! ```
+
+mod agent;
+mod cloud;
+pub mod clouds;
+mod control;
+mod error;
+mod fault;
+mod handle;
+pub mod ledger;
+mod machine;
+mod server;
+mod spec;
+mod status;
+mod world;
+
+pub use agent::{Heartbeats, NodeAgent};
+pub use cloud::Cloud;
+pub use error::Error;
+pub use fault::{CallClass, Fault, FaultKind};
+pub use handle::{Builder, MockCloud};
+pub use machine::{Machine, MachineType};
+pub use nodelab_input::{Time, Timers};
+pub use server::Server;
+pub use spec::{GroupSpec, Taint};
+pub use status::{FaultStatus, GroupStatus, InstanceStatus, Leftover, Phase, State};

@@ -1,0 +1,143 @@
+//! Stands in for the kubelets and the cloud controller: instances become Nodes, and pods run.
+
+mod nodes;
+mod objects;
+mod pods;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use futures::{FutureExt, StreamExt};
+use k8s_openapi::api::core::v1::Pod;
+use kube::{
+    Api, Client,
+    runtime::{WatchStreamExt, watcher},
+};
+pub(crate) use objects::node;
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep_until},
+};
+
+use crate::{
+    Error, MockCloud,
+    world::{NodeFacts, Serial},
+};
+
+/// How many requests the agent has in flight.
+const AT_ONCE: usize = 16;
+const RETRY_AFTER: Duration = Duration::from_millis(200);
+
+/// Whether Nodes renew their Leases.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Heartbeats {
+    /// Every ten seconds, which a real control plane needs.
+    On,
+    /// Never, which saves work where nothing watches them, as in the embedded cluster.
+    Off,
+}
+
+/// Keeps a cluster's Nodes and pods in step with a mock. Dropping it stops that and leaves the Nodes.
+#[derive(Debug)]
+pub struct NodeAgent {
+    _tasks: JoinSet<()>,
+}
+
+impl NodeAgent {
+    /// A pod with this annotation set to `false` runs and is not Ready.
+    pub const READY_ANNOTATION: &str = "nodelab.dev/ready";
+    /// A pod with this annotation set to `Succeeded` or `Failed` ends in that phase.
+    pub const PHASE_ANNOTATION: &str = "nodelab.dev/phase";
+    /// The reason of the `DisruptionTarget` condition on a pod whose instance ended under it.
+    pub const LOST_REASON: &str = "DeletionByPodGC";
+}
+
+impl MockCloud {
+    /// Makes the instances join a cluster. When this returns, those that are up have their Nodes.
+    /// A mock joins one cluster.
+    pub async fn join(&self, cluster: Client, heartbeats: Heartbeats) -> Result<NodeAgent, Error> {
+        self.with_world(|world| {
+            world.changed_nodes = Some(world.fleet.instances().map(|i| i.serial).collect())
+        });
+        let mut agent = Agent {
+            mock: self.clone(),
+            cluster: cluster.clone(),
+            nodes: BTreeMap::new(),
+            names: BTreeMap::new(),
+            foreign_nodes: 0,
+            pods: BTreeMap::new(),
+            changed_nodes: BTreeSet::new(),
+            changed_pods: BTreeSet::new(),
+        };
+        agent.sync_nodes().await?;
+        let mut tasks = JoinSet::new();
+        self.cloud()
+            .dialect()
+            .join(self, &cluster, &mut tasks)
+            .await?;
+        tasks.spawn(agent.run(heartbeats));
+        Ok(NodeAgent { _tasks: tasks })
+    }
+}
+
+/// Tells Nodes apart: instances by serial, then Nodes without an instance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum NodeKey {
+    Instance(Serial),
+    Foreign(u32),
+}
+
+struct Agent {
+    mock: MockCloud,
+    cluster: Client,
+    /// What each Node was last told.
+    nodes: BTreeMap<NodeKey, NodeFacts>,
+    names: BTreeMap<String, NodeKey>,
+    foreign_nodes: u32,
+    /// Bound pods that want something of their kubelet.
+    pods: BTreeMap<pods::PodKey, pods::Chore>,
+    changed_nodes: BTreeSet<NodeKey>,
+    changed_pods: BTreeSet<pods::PodKey>,
+}
+
+impl Agent {
+    async fn run(mut self, heartbeats: Heartbeats) {
+        let bound = watcher::Config::default().fields("spec.nodeName!=");
+        let mut events = watcher(Api::<Pod>::all(self.cluster.clone()), bound)
+            .default_backoff()
+            .boxed();
+        let mut changes = self.mock.changes();
+        let mut heartbeat = Instant::now() + nodes::HEARTBEAT;
+        loop {
+            let outcome = self.sync_nodes().await.and(self.sync_pods().await);
+            if let Err(error) = &outcome {
+                tracing::debug!(%error, "the node agent will try again");
+            }
+            tokio::select! {
+                biased;
+                () = sleep_until(heartbeat), if heartbeats == Heartbeats::On => {
+                    heartbeat = Instant::now() + nodes::HEARTBEAT;
+                    self.renew_leases().await;
+                }
+                _ = changes.changed() => {}
+                Some(event) = events.next() => {
+                    self.observe(event);
+                    while let Some(Some(event)) = events.next().now_or_never() {
+                        self.observe(event);
+                    }
+                }
+                () = tokio::time::sleep(RETRY_AFTER), if outcome.is_err() => {}
+            }
+        }
+    }
+}
+
+/// Treats an object that is already gone as dealt with.
+fn unless_gone<T>(outcome: kube::Result<T>) -> kube::Result<()> {
+    match outcome {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
+        outcome => outcome.map(drop),
+    }
+}

@@ -1,0 +1,201 @@
+//! Starts, ends and loses the pods of the mock's Nodes.
+
+use futures::{StreamExt, stream};
+use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::Time};
+use kube::{
+    Api, ResourceExt,
+    api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions},
+    runtime::watcher::{self, Event},
+};
+use serde_json::{Value, json};
+
+use super::{AT_ONCE, Agent, NodeAgent, unless_gone};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct PodKey {
+    node: String,
+    namespace: String,
+    name: String,
+    uid: Option<String>,
+}
+
+/// What a pod wants of its kubelet.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Chore {
+    Report { phase: &'static str, ready: bool },
+    Delete,
+}
+
+impl PodKey {
+    fn of(pod: &Pod) -> Self {
+        Self {
+            node: pod
+                .spec
+                .as_ref()
+                .and_then(|spec| spec.node_name.clone())
+                .unwrap_or_default(),
+            namespace: pod.namespace().unwrap_or_default(),
+            name: pod.name_any(),
+            uid: pod.uid(),
+        }
+    }
+}
+
+fn chore(pod: &Pod) -> Option<Chore> {
+    if pod.metadata.deletion_timestamp.is_some() {
+        return Some(Chore::Delete);
+    }
+    let status = pod.status.as_ref();
+    let phase_now = status
+        .and_then(|status| status.phase.as_deref())
+        .unwrap_or("Pending");
+    let mut conditions = status
+        .into_iter()
+        .flat_map(|status| status.conditions.iter().flatten());
+    let ready_now =
+        conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True");
+    let annotation = |key| pod.annotations().get(key).map(String::as_str);
+    let ended = ["Succeeded", "Failed"];
+    let phase = ended
+        .into_iter()
+        .find(|end| annotation(NodeAgent::PHASE_ANNOTATION) == Some(*end))
+        .unwrap_or("Running");
+    let ready = phase == "Running" && annotation(NodeAgent::READY_ANNOTATION) != Some("false");
+    (!ended.contains(&phase_now) && (phase_now, ready_now) != (phase, ready))
+        .then_some(Chore::Report { phase, ready })
+}
+
+impl Agent {
+    pub(super) fn observe(&mut self, event: Result<Event<Pod>, watcher::Error>) {
+        match event {
+            Ok(Event::Apply(pod) | Event::InitApply(pod)) => {
+                let key = PodKey::of(&pod);
+                self.pods.remove(&key);
+                if let Some(chore) = chore(&pod) {
+                    self.pods.insert(key.clone(), chore);
+                    self.changed_pods.insert(key);
+                }
+            }
+            Ok(Event::Delete(pod)) => drop(self.pods.remove(&PodKey::of(&pod))),
+            Ok(Event::Init) => self.pods.clear(),
+            Ok(Event::InitDone) => {}
+            Err(error) => tracing::debug!(%error, "the node agent's watch broke"),
+        }
+    }
+
+    pub(super) fn wake_pods_on(&mut self, node: &str) {
+        let first = PodKey {
+            node: node.into(),
+            namespace: String::new(),
+            name: String::new(),
+            uid: None,
+        };
+        let waiting = self
+            .pods
+            .range(first..)
+            .map(|(key, _)| key)
+            .take_while(|key| key.node == node);
+        self.changed_pods.extend(waiting.cloned());
+    }
+
+    pub(super) async fn sync_pods(&mut self) -> kube::Result<()> {
+        let changed = std::mem::take(&mut self.changed_pods);
+        let agent = &*self;
+        let due = changed.into_iter().filter_map(|key| {
+            let node = agent
+                .nodes
+                .get(agent.names.get(&key.node)?)
+                .filter(|node| node.alive)?;
+            let chore = *agent.pods.get(&key)?;
+            (node.ready || matches!(chore, Chore::Delete)).then_some((key, chore))
+        });
+        let carry_out = |(key, chore): (PodKey, Chore)| async move {
+            let outcome = match chore {
+                Chore::Delete => agent.delete_pod(&key).await,
+                Chore::Report { phase, ready } => agent.report(&key, phase, ready).await,
+            };
+            (key, outcome)
+        };
+        let done: Vec<_> = stream::iter(due.collect::<Vec<_>>())
+            .map(carry_out)
+            .buffered(AT_ONCE)
+            .collect()
+            .await;
+        let mut result = Ok(());
+        for (key, outcome) in done {
+            if outcome.is_ok() {
+                self.pods.remove(&key);
+            } else {
+                self.changed_pods.insert(key);
+                result = outcome;
+            }
+        }
+        result
+    }
+
+    /// Does at once what pod garbage collection would do a minute after the Node went.
+    pub(super) async fn lose_pods_on(&self, node: &str) -> kube::Result<()> {
+        let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
+        for pod in Api::<Pod>::all(self.cluster.clone()).list(&on_node).await? {
+            let key = PodKey::of(&pod);
+            if pod.metadata.deletion_timestamp.is_none() {
+                let mut lost = self.condition("DisruptionTarget", true);
+                lost["reason"] = NodeAgent::LOST_REASON.into();
+                self.patch_status(&key, json!({"conditions": [lost]}))
+                    .await?;
+            }
+            self.delete_pod(&key).await?;
+        }
+        Ok(())
+    }
+
+    async fn report(&self, key: &PodKey, phase: &str, ready: bool) -> kube::Result<()> {
+        let conditions = [
+            ("Initialized", true),
+            ("ContainersReady", ready),
+            ("Ready", ready),
+        ];
+        let conditions = conditions.map(|(type_, holds)| self.condition(type_, holds));
+        self.patch_status(
+            key,
+            json!({"phase": phase, "startTime": Time(self.now()), "conditions": conditions}),
+        )
+        .await
+    }
+
+    fn condition(&self, type_: &str, holds: bool) -> Value {
+        json!({"type": type_, "status": if holds { "True" } else { "False" }, "lastTransitionTime": Time(self.now())})
+    }
+
+    async fn patch_status(&self, key: &PodKey, status: Value) -> kube::Result<()> {
+        // The uid makes the patch fail if the pod has been replaced by one of the same name.
+        let patch = Patch::Strategic(json!({"metadata": {"uid": key.uid}, "status": status}));
+        unless_replaced(
+            self.pod_api(key)
+                .patch_status(&key.name, &PatchParams::default(), &patch)
+                .await,
+        )
+    }
+
+    async fn delete_pod(&self, key: &PodKey) -> kube::Result<()> {
+        let same_pod = Preconditions {
+            uid: key.uid.clone(),
+            resource_version: None,
+        };
+        let at_once = DeleteParams::default()
+            .grace_period(0)
+            .preconditions(same_pod);
+        unless_replaced(self.pod_api(key).delete(&key.name, &at_once).await)
+    }
+
+    fn pod_api(&self, key: &PodKey) -> Api<Pod> {
+        Api::namespaced(self.cluster.clone(), &key.namespace)
+    }
+}
+
+fn unless_replaced<T>(outcome: kube::Result<T>) -> kube::Result<()> {
+    match outcome {
+        Err(kube::Error::Api(status)) if status.code == 409 || status.code == 422 => Ok(()),
+        outcome => unless_gone(outcome),
+    }
+}

@@ -1,0 +1,336 @@
+//! The fault vocabulary: one set of rules for all clouds.
+
+use std::fmt;
+
+use nodelab_input::{Problem, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Cloud, spec::check_label};
+
+macro_rules! fault_kinds {
+    ($($family:ident { $($(#[$doc:meta])* $kind:ident = $name:literal [$($parameter:literal),*],)* })*) => {
+        /// What goes wrong.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+        #[non_exhaustive]
+        pub enum FaultKind {
+            $($($(#[$doc])* #[serde(rename = $name)] $kind,)*)*
+        }
+
+        impl FaultKind {
+            /// Every kind.
+            pub const ALL: &[Self] = &[$($(Self::$kind,)*)*];
+
+            /// Its name in files.
+            pub fn as_str(self) -> &'static str {
+                match self { $($(Self::$kind => $name,)*)* }
+            }
+
+            pub(crate) fn family(self) -> Family {
+                match self { $($(Self::$kind => Family::$family,)*)* }
+            }
+
+            fn parameters(self) -> &'static [&'static str] {
+                match self { $($(Self::$kind => &[$($parameter),*],)*)* }
+            }
+        }
+    };
+}
+
+fault_kinds! {
+    Launch {
+        /// The selected groups together may hold `instances` machines or `cpu` CPUs; with neither, no more.
+        Quota = "quota" ["instances", "cpu"],
+        /// The cloud has no such machines.
+        Stockout = "stockout" [],
+        /// The subnet is full.
+        IpExhaustion = "ip-exhaustion" [],
+        /// The group's image does not exist.
+        BadTemplate = "bad-template" [],
+        /// Instances register `delay` after launch. Default: 3 boot.
+        SlowBoot = "slow-boot" ["delay"],
+        /// Instances run and never register.
+        NeverRegisters = "never-registers" [],
+        /// Nodes lack a providerID, for ever or for `delay`.
+        MissingProviderId = "missing-provider-id" ["delay"],
+        /// Nodes spell their providerID in another case.
+        MangledProviderId = "mangled-provider-id" [],
+        /// Nodes register and are not Ready, for ever or for `delay`.
+        NotReady = "not-ready" ["delay"],
+        /// Nodes are Ready with their network unavailable for `delay`. Default: 2 boot.
+        LateNetwork = "late-network" ["delay"],
+        /// Nodes carry the NoSchedule taint `taint` for `delay`. Default: 3 boot.
+        StartupTaint = "startup-taint" ["delay", "taint"],
+        /// Nodes report their GPUs `delay` after they are Ready. Default: 4 boot.
+        LateGpu = "late-gpu" ["delay"],
+        /// Nodes have `percent` less memory than their type promises. Default: 5.
+        TemplateDrift = "template-drift" ["percent"],
+        /// Instances take `delay` to end. Default: 5 boot.
+        SlowTerminate = "slow-terminate" ["delay"],
+        /// Instances that end leave their disk and address behind.
+        LeakAttachments = "leak-attachments" [],
+    }
+    Call {
+        /// Calls draw on a bucket of `burst` tokens that gains `rate` a second; with neither, all are refused.
+        Throttle = "throttle" ["rate", "burst", "retryAfter"],
+        /// Calls fail with a server error and change nothing.
+        ApiError = "api-error" [],
+        /// Calls take effect at once and are answered after `delay`. Default: 1 scan.
+        ApiLatency = "api-latency" ["delay"],
+        /// Writes take effect and are answered with a gateway timeout.
+        LostReply = "lost-reply" [],
+        /// Reads show the cloud as it was `delay` ago. Default: 3 scan.
+        StaleRead = "stale-read" ["delay"],
+        /// Calls lack a permission.
+        AccessDenied = "access-denied" [],
+        /// Calls carry credentials that have expired.
+        ExpiredCredentials = "expired-credentials" [],
+        /// Writes are accepted and fail later.
+        OperationFails = "operation-fails" [],
+        /// Writes are accepted and make no progress until the rule ends.
+        OperationHangs = "operation-hangs" [],
+    }
+    Act {
+        /// The cloud takes back `count` running instances.
+        Preempt = "preempt" [],
+        /// `count` instances are powered off.
+        Stop = "stop" [],
+        /// An update of `count` instances fails, and they go on running (Azure).
+        FailedUpdate = "failed-update" [],
+        /// Once zones are uneven, the cloud moves an instance from the fullest to the emptiest.
+        Rebalance = "rebalance" [],
+        /// Someone else changes the target `by` this much. Default: 1.
+        ExternalResize = "external-resize" ["by"],
+        /// Someone else deletes the group.
+        GroupDeleted = "group-deleted" [],
+        /// Someone changes the group's template and a rollout begins (Cluster API).
+        Rollout = "rollout" [],
+    }
+    Harness {
+        /// The core is killed and started again.
+        RestartCore = "restart-core" [],
+        /// The leading replica of the core loses its Lease.
+        LoseLease = "lose-lease" [],
+        /// A Ready Node joins that no group owns.
+        ForeignNode = "foreign-node" [],
+    }
+}
+
+/// When a kind of rule is consulted.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Family {
+    /// When an instance is launched or ended.
+    Launch,
+    /// When a call arrives.
+    Call,
+    /// As soon as it has something to act on.
+    Act,
+    /// At once; the harness or the node agent carries it out.
+    Harness,
+}
+
+impl FaultKind {
+    /// Whether such a thing can happen on this cloud.
+    pub fn exists_on(self, cloud: Cloud) -> bool {
+        match self {
+            Self::FailedUpdate => cloud == Cloud::Azure,
+            Self::Rollout => cloud == Cloud::ClusterApi,
+            Self::Rebalance => cloud != Cloud::ClusterApi,
+            _ => true,
+        }
+    }
+}
+
+impl fmt::Display for FaultKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// What a call to the cloud does.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum CallClass {
+    /// Changes nothing.
+    Read,
+    /// Sets or raises a target.
+    Resize,
+    /// Ends named instances.
+    Delete,
+    /// Any other write, such as tagging or protecting an instance.
+    Other,
+}
+
+impl CallClass {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Resize => "resize",
+            Self::Delete => "delete",
+            Self::Other => "other",
+        }
+    }
+}
+
+macro_rules! fault_fields {
+    ($($(#[$doc:meta])* $field:ident as $key:literal: $type:ty = $argument:ty,)*) => {
+        /// A rule: a kind of fault, what it strikes, and for how long.
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        #[non_exhaustive]
+        pub struct Fault {
+            /// What goes wrong.
+            pub kind: FaultKind,
+            $(
+                $(#[$doc])*
+                #[serde(rename = $key, default, skip_serializing_if = "Option::is_none")]
+                pub $field: Option<$type>,
+            )*
+        }
+
+        impl Fault {
+            /// A rule that strikes everything it can, from now until it is lifted.
+            pub fn new(kind: FaultKind) -> Self {
+                Self { kind, $($field: None,)* }
+            }
+
+            $(
+                $(#[$doc])*
+                #[must_use]
+                pub fn $field(mut self, $field: $argument) -> Self {
+                    self.$field = Some($field.into());
+                    self
+                }
+            )*
+
+            fn keys(&self) -> impl Iterator<Item = &'static str> {
+                [$(self.$field.is_some().then_some($key),)*].into_iter().flatten()
+            }
+        }
+    };
+}
+
+fault_fields! {
+    /// A name to lift it by. Default: the kind and a number.
+    id as "id": String = &str,
+    /// Only this group, or `first-resized` for whichever is resized first.
+    group as "group": String = &str,
+    /// Only this zone.
+    zone as "zone": String = &str,
+    /// Only this machine type.
+    machine as "machine": String = &str,
+    /// Only this class of call.
+    call as "call": CallClass = CallClass,
+    /// Starts this long after it is added.
+    after as "after": Time = impl Into<Time>,
+    /// Ends this long after it starts.
+    lasting as "for": Time = impl Into<Time>,
+    /// Ends after striking this often. Default: 1 where the cloud or harness acts, else no limit.
+    count as "count": u32 = u32,
+    /// Strikes with this probability. Default: 1.
+    probability as "probability": f64 = f64,
+    /// Starts just after a call of this class or operation has taken effect.
+    after_call as "afterCall": String = &str,
+    /// Starts just before such a call; with `afterCall`, between the two.
+    before_call as "beforeCall": String = &str,
+    /// Ends just before such a call, once it has struck, and failed launches are retried at once.
+    until_call as "untilCall": String = &str,
+    /// The length of the trouble; see each kind.
+    delay as "delay": Time = impl Into<Time>,
+    /// A quota in instances.
+    instances as "instances": u32 = u32,
+    /// A quota in CPUs.
+    cpu as "cpu": u32 = u32,
+    /// Tokens that a throttle gains a second.
+    rate as "rate": f64 = f64,
+    /// Tokens that a throttle can hold. It starts empty. Default: 1.
+    burst as "burst": u32 = u32,
+    /// The wait that a throttle asks for, on clouds that send one.
+    retry_after as "retryAfter": Time = impl Into<Time>,
+    /// The key of a startup taint.
+    taint as "taint": String = &str,
+    /// How much memory is missing.
+    percent as "percent": f64 = f64,
+    /// The change that someone else makes to the target.
+    by as "by": i32 = i32,
+}
+
+const SPAN_KEYS: [&str; 8] = [
+    "id",
+    "after",
+    "for",
+    "count",
+    "probability",
+    "afterCall",
+    "beforeCall",
+    "untilCall",
+];
+const MOST_ACTS: u32 = 10_000;
+
+impl Fault {
+    /// The `group` that stands for whichever group is resized first.
+    pub const FIRST_RESIZED: &str = "first-resized";
+
+    /// Checks that every key means something for this kind, and that the values make sense.
+    pub fn check(&self) -> Result<(), Problem> {
+        let (kind, family) = (self.kind, self.kind.family());
+        let selectors: &[&str] = match family {
+            Family::Launch | Family::Act => &["group", "zone", "machine"],
+            Family::Call => &["group", "zone", "call"],
+            Family::Harness => &[],
+        };
+        let applies = |key: &&str| {
+            [&SPAN_KEYS[..], selectors, kind.parameters()]
+                .iter()
+                .any(|keys| keys.contains(key))
+        };
+        if let Some(key) = self.keys().find(|key| !applies(key)) {
+            return Err(Problem::at(
+                key,
+                format!("`{key}` means nothing to a {kind} rule"),
+            ));
+        }
+        let within =
+            |value: Option<f64>, most: f64| value.is_none_or(|value| value > 0.0 && value <= most);
+        let is_act = matches!(family, Family::Act | Family::Harness);
+        let checks = [
+            (
+                "probability",
+                within(self.probability, 1.0),
+                "above 0 and at most 1",
+            ),
+            (
+                "percent",
+                within(self.percent, 90.0),
+                "above 0 and at most 90",
+            ),
+            (
+                "rate",
+                self.rate.is_none_or(|rate| (1e-6..=1e6).contains(&rate)),
+                "between 0.000001 and 1000000",
+            ),
+            (
+                "rate",
+                self.rate.is_some() || self.burst.is_none(),
+                "given with burst",
+            ),
+            ("burst", self.burst != Some(0), "at least 1"),
+            ("count", self.count != Some(0), "at least 1"),
+            (
+                "count",
+                !is_act || self.count.is_none_or(|count| count <= MOST_ACTS),
+                "at most 10000",
+            ),
+            ("by", self.by != Some(0), "other than 0"),
+        ];
+        if let Some((key, _, wanted)) = checks.into_iter().find(|(_, holds, _)| !holds) {
+            return Err(Problem::at(key, format!("{key} must be {wanted}")));
+        }
+        self.taint.as_ref().map_or(Ok(()), |key| {
+            check_label(key, "").map_err(|problem| problem.within("taint"))
+        })
+    }
+}

@@ -1,0 +1,372 @@
+//! A running mock: the world behind a lock, moved along by tokio's clock.
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    sync::{Arc, Mutex, PoisonError, Weak},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use nodelab_input::{Problem, Timers};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout_at},
+};
+
+use crate::{
+    Cloud, Error, Fault, FaultStatus, GroupSpec, MachineType, State, agent, clouds, control,
+    ledger::{Cause, Entry},
+    world::{Call, Fleet, Refusal, World},
+};
+
+/// A mock cloud. Clones share it. It follows tokio's clock, so under a paused clock it runs on
+/// virtual time and repeats exactly from its seed.
+#[derive(Clone)]
+pub struct MockCloud {
+    shared: Arc<Shared>,
+    caller: Arc<str>,
+}
+
+struct Shared {
+    cloud: Cloud,
+    world: Mutex<World>,
+    began: Instant,
+    epoch: Timestamp,
+    /// When the world next has something to do.
+    due: watch::Sender<Option<Duration>>,
+    changes: watch::Sender<()>,
+    clusterapi: clouds::clusterapi::Link,
+}
+
+/// Describes a mock before it starts.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder {
+    cloud: Cloud,
+    seed: u64,
+    timers: Timers,
+    epoch: Option<Timestamp>,
+    ledger_limit: usize,
+    machine_types: Vec<MachineType>,
+    common_labels: BTreeMap<String, String>,
+    groups: Vec<GroupSpec>,
+    faults: Vec<Fault>,
+}
+
+impl Builder {
+    /// Adds a group.
+    pub fn group(mut self, group: GroupSpec) -> Self {
+        self.groups.push(group);
+        self
+    }
+
+    /// Adds a rule.
+    pub fn fault(mut self, fault: Fault) -> Self {
+        self.faults.push(fault);
+        self
+    }
+
+    /// Adds a machine type to the cloud's catalogue, in place of any with its name.
+    pub fn machine_type(mut self, machine: MachineType) -> Self {
+        self.machine_types.push(machine);
+        self
+    }
+
+    /// Puts a label on every Node that the mock registers.
+    pub fn node_label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.common_labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Seeds ids, victims and probabilities. Default: 0.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.seed = seed;
+        self
+    }
+
+    /// Sets how long a boot takes, and what the times in rules mean. Default: production's,
+    /// with a boot of one second.
+    pub fn timers(mut self, timers: Timers) -> Self {
+        self.timers = timers;
+        self
+    }
+
+    /// Sets the date at which the mock starts. Default: now.
+    pub fn epoch(mut self, epoch: Timestamp) -> Self {
+        self.epoch = Some(epoch);
+        self
+    }
+
+    /// Keeps only this many of the newest ledger entries. Default: 200,000.
+    pub fn ledger_limit(mut self, entries: usize) -> Self {
+        self.ledger_limit = entries;
+        self
+    }
+
+    /// Finds what [`start`](Self::start) would refuse, and checks rules that will be added later.
+    /// A problem with one of those comes with its index.
+    pub fn check<'a>(
+        &self,
+        later: impl IntoIterator<Item = &'a Fault>,
+    ) -> Result<(), (Option<usize>, Problem)> {
+        let world = self.world().map_err(|problem| (None, problem))?;
+        later
+            .into_iter()
+            .enumerate()
+            .try_for_each(|(i, fault)| world.check_fault(fault).map_err(|p| (Some(i), p)))
+    }
+
+    /// Starts the mock. It needs a tokio runtime, and stops when its last clone is dropped.
+    pub fn start(self) -> Result<MockCloud, Error> {
+        let world = self.world()?;
+        let (due, alarm) = watch::channel(world.next_due());
+        let shared = Arc::new(Shared {
+            cloud: self.cloud,
+            world: Mutex::new(world),
+            began: Instant::now(),
+            epoch: self.epoch.unwrap_or_else(Timestamp::now),
+            due,
+            changes: watch::Sender::new(()),
+            clusterapi: clouds::clusterapi::Link::default(),
+        });
+        tokio::spawn(keep_time(Arc::downgrade(&shared), shared.began, alarm));
+        Ok(MockCloud {
+            shared,
+            caller: "client".into(),
+        })
+    }
+
+    fn world(&self) -> Result<World, Problem> {
+        let mut world = World::new(self.cloud, self.seed, self.timers, self.ledger_limit);
+        world.common_labels = self.common_labels.clone();
+        for (index, machine) in self.machine_types.iter().enumerate() {
+            machine
+                .check()
+                .map_err(|problem| problem.within(index).within("machines"))?;
+            world
+                .machine_types
+                .retain(|known| known.name != machine.name);
+            world.machine_types.insert(0, machine.clone());
+        }
+        for (index, group) in self.groups.iter().enumerate() {
+            world
+                .create_group(group.clone(), &Cause::Setup)
+                .map_err(|problem| problem.within(index).within("groups"))?;
+        }
+        for (index, fault) in self.faults.iter().enumerate() {
+            world
+                .add_fault(fault.clone())
+                .map_err(|problem| problem.within(index).within("faults"))?;
+        }
+        Ok(world)
+    }
+}
+
+async fn keep_time(
+    shared: Weak<Shared>,
+    began: Instant,
+    mut alarm: watch::Receiver<Option<Duration>>,
+) {
+    loop {
+        let due = *alarm.borrow_and_update();
+        let changed = match due {
+            Some(due) => timeout_at(began + due, alarm.changed()).await.ok(),
+            None => Some(alarm.changed().await),
+        };
+        match (changed, shared.upgrade()) {
+            (Some(Ok(())), _) => {}
+            (None, Some(shared)) => shared.with_world(|_| ()),
+            _ => return,
+        }
+    }
+}
+
+impl Shared {
+    fn with_world<T>(&self, work: impl FnOnce(&mut World) -> T) -> T {
+        let mut world = self.world.lock().unwrap_or_else(PoisonError::into_inner);
+        let (seq, due) = (world.ledger.next_seq(), world.next_due());
+        world.advance(self.began.elapsed());
+        let result = work(&mut world);
+        if world.next_due() != due {
+            self.due.send_replace(world.next_due());
+        }
+        if world.next_due() != due || world.ledger.next_seq() != seq {
+            self.changes.send_replace(());
+        }
+        result
+    }
+}
+
+impl MockCloud {
+    /// The name of the cluster that groups belong to, in discovery tags and labels.
+    pub const CLUSTER: &str = "nodelab";
+    /// The cluster that foreign groups belong to. It begins with ours, to catch a prefix match.
+    pub const OTHER_CLUSTER: &str = "nodelab-other";
+
+    /// Begins to describe a mock of this cloud.
+    pub fn builder(cloud: Cloud) -> Builder {
+        let mut timers = Timers::default();
+        timers.boot = Duration::from_secs(1);
+        Builder {
+            cloud,
+            seed: 0,
+            timers,
+            epoch: None,
+            ledger_limit: 200_000,
+            machine_types: Vec::new(),
+            common_labels: BTreeMap::new(),
+            groups: Vec::new(),
+            faults: Vec::new(),
+        }
+    }
+
+    /// Which cloud it is.
+    pub fn cloud(&self) -> Cloud {
+        self.shared.cloud
+    }
+
+    /// The same mock, with the calls that arrive through this handle under another name in the ledger.
+    #[must_use]
+    pub fn as_caller(&self, name: &str) -> Self {
+        Self {
+            shared: self.shared.clone(),
+            caller: name.into(),
+        }
+    }
+
+    /// The cloud's API and the control API as a service, for calls without a socket.
+    pub fn router(&self) -> axum::Router {
+        control::router(self.clone()).fallback_service(self.cloud().dialect().front(self.clone()))
+    }
+
+    /// The time since it started.
+    pub fn elapsed(&self) -> Duration {
+        self.shared.began.elapsed()
+    }
+
+    /// The timers that it runs on.
+    pub fn timers(&self) -> Timers {
+        self.with_world(|world| world.timers)
+    }
+
+    /// What exists now.
+    pub fn state(&self) -> State {
+        self.with_world(|world| world.fleet.status())
+    }
+
+    /// The ledger from this `seq` on.
+    pub fn ledger_since(&self, seq: u64) -> Vec<Entry> {
+        self.with_world(|world| world.ledger.since(seq))
+    }
+
+    /// The whole ledger, up to its limit.
+    pub fn ledger(&self) -> Vec<Entry> {
+        self.ledger_since(0)
+    }
+
+    /// Wakes whenever the mock may have changed.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.shared.changes.subscribe()
+    }
+
+    /// Adds a rule, and returns the id to lift it by.
+    pub fn add_fault(&self, fault: Fault) -> Result<String, Error> {
+        Ok(self.with_world(|world| world.add_fault(fault))?)
+    }
+
+    /// Ends a rule. Instances that it already struck stay as they are.
+    pub fn lift_fault(&self, id: &str) -> Result<(), Error> {
+        Ok(self.with_world(|world| world.lift_fault(id))?)
+    }
+
+    /// Every rule, with how often it has struck.
+    pub fn faults(&self) -> Vec<FaultStatus> {
+        self.with_world(|world| world.faults())
+    }
+
+    /// Changes a group, as its owner might. Its target and its running instances stay.
+    pub fn update_group(
+        &self,
+        name: &str,
+        change: impl FnOnce(&mut GroupSpec),
+    ) -> Result<(), Error> {
+        self.with_world(|world| world.update_group(name, change))?;
+        self.shared.changes.send_replace(());
+        Ok(())
+    }
+
+    /// The Node that a launch in each of a group's zones would become if no fault struck it.
+    pub fn model_nodes(&self, group: &str) -> Vec<Node> {
+        self.with_world(|world| {
+            let Some(group) = world.fleet.group(group) else {
+                return Vec::new();
+            };
+            let facts = group
+                .zones
+                .iter()
+                .map(|zone| world.healthy_node(group, &group.machine, zone, "model"));
+            facts
+                .map(|facts| agent::node(&facts, self.shared.epoch))
+                .collect()
+        })
+    }
+
+    /// Brings the world up to the present and lends it.
+    pub(crate) fn with_world<T>(&self, work: impl FnOnce(&mut World) -> T) -> T {
+        self.shared.with_world(work)
+    }
+
+    /// The date of a time in the world.
+    pub(crate) fn timestamp(&self, at: Duration) -> Timestamp {
+        self.shared.epoch.checked_add(at).unwrap_or(Timestamp::MAX)
+    }
+
+    pub(crate) fn caller(&self) -> &str {
+        &self.caller
+    }
+
+    pub(crate) fn clusterapi(&self) -> &clouds::clusterapi::Link {
+        &self.shared.clusterapi
+    }
+
+    /// Serves a read under the API faults. `view` gets the fleet to show, which may be stale.
+    pub(crate) async fn read<T>(
+        &self,
+        call: Call,
+        view: impl FnOnce(&Fleet, &World) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let read = |world: &mut World, _: &Cause| {
+            let stale = world.fleet_for(&call, self.caller());
+            view(world.fleet_at(stale), world)
+        };
+        self.write(call.clone(), read).await
+    }
+
+    /// Serves a write under the API faults. `change` should refuse before it changes anything.
+    pub(crate) async fn write<T>(
+        &self,
+        call: Call,
+        change: impl FnOnce(&mut World, &Cause) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let (outcome, latency) = self.with_world(|world| {
+            let cause = world.admit(&call, self.caller())?;
+            let outcome = change(world, &cause);
+            Ok(world.finish(&call, &cause, outcome))
+        })?;
+        if !latency.is_zero() {
+            sleep(latency).await;
+        }
+        outcome
+    }
+}
+
+impl fmt::Debug for MockCloud {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MockCloud")
+            .field("cloud", &self.cloud())
+            .field("caller", &self.caller)
+            .finish()
+    }
+}

@@ -1,0 +1,239 @@
+//! A group as the user describes it.
+
+use std::collections::BTreeMap;
+
+use nodelab_input::Problem;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Machine, clouds};
+
+pub(crate) const MAX_GROUP_SIZE: u32 = 200_000;
+
+/// One node group of the mock.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct GroupSpec {
+    /// Its name on the cloud.
+    pub name: String,
+    /// Its machines.
+    pub machine: Machine,
+    /// The smallest target.
+    #[serde(default)]
+    pub min: u32,
+    /// The largest target.
+    pub max: u32,
+    /// How many instances exist and are Ready at the start. Default: `min`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<u32>,
+    /// Whether its instances are Spot.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spot: bool,
+    /// `a`, `b`, `c` or the cloud's own names. Default: `a`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub zones: Vec<String>,
+    /// Labels of its Nodes, which the group advertises in its cloud's way.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub labels: BTreeMap<String, String>,
+    /// Labels that its Nodes have and the group does not advertise.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hidden_labels: BTreeMap<String, String>,
+    /// Taints of its Nodes, which the group advertises in its cloud's way.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub taints: Vec<Taint>,
+    /// Raw tags: annotations on Cluster API, instance metadata on GCE.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tags: BTreeMap<String, String>,
+    /// Whether it belongs to another cluster: discovery must not find it and its instances do not join.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub foreign: bool,
+    /// How many stopped instances wait in a warm pool (AWS).
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub warm_pool: u32,
+    /// What matters only on AWS.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub aws: clouds::aws::Options,
+    /// What matters only on Azure.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub azure: clouds::azure::Options,
+    /// What matters only on GCE.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gce: clouds::gce::Options,
+    /// What matters only on Cluster API.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub clusterapi: clouds::clusterapi::Options,
+}
+
+/// A taint, written as on a Node.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Taint {
+    /// Its key.
+    pub key: String,
+    /// Its value, which may be empty.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub value: String,
+    /// `NoSchedule`, `PreferNoSchedule` or `NoExecute`.
+    pub effect: String,
+}
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl GroupSpec {
+    /// An empty group of 0..10 machines with 2 CPUs and 8 GiB.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            machine: Machine::shape(2, 8),
+            min: 0,
+            max: 10,
+            size: None,
+            spot: false,
+            zones: Vec::new(),
+            labels: BTreeMap::new(),
+            hidden_labels: BTreeMap::new(),
+            taints: Vec::new(),
+            tags: BTreeMap::new(),
+            foreign: false,
+            warm_pool: 0,
+            aws: clouds::aws::Options::default(),
+            azure: clouds::azure::Options::default(),
+            gce: clouds::gce::Options::default(),
+            clusterapi: clouds::clusterapi::Options::default(),
+        }
+    }
+
+    /// Sets the machines.
+    #[must_use]
+    pub fn machine(mut self, machine: Machine) -> Self {
+        self.machine = machine;
+        self
+    }
+
+    /// Sets the smallest and largest target.
+    #[must_use]
+    pub fn bounds(mut self, min: u32, max: u32) -> Self {
+        (self.min, self.max) = (min, max);
+        self
+    }
+
+    /// Sets how many instances exist at the start.
+    #[must_use]
+    pub fn size(mut self, size: u32) -> Self {
+        self.size = Some(size);
+        self
+    }
+
+    /// Adds a label.
+    #[must_use]
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Adds a taint.
+    #[must_use]
+    pub fn taint(mut self, key: &str, value: &str, effect: &str) -> Self {
+        self.taints.push(Taint {
+            key: key.into(),
+            value: value.into(),
+            effect: effect.into(),
+        });
+        self
+    }
+
+    /// Adds a raw tag.
+    #[must_use]
+    pub fn tag(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.tags.insert(key.into(), value.into());
+        self
+    }
+
+    /// How many instances exist at the start.
+    pub fn initial_size(&self) -> u32 {
+        self.size.unwrap_or(self.min)
+    }
+
+    /// Checks what is wrong on any cloud.
+    pub fn check(&self) -> Result<(), Problem> {
+        let (name, min, max, size) = (&self.name, self.min, self.max, self.initial_size());
+        if name.is_empty() || name.len() > 255 || name.contains(char::is_control) {
+            return Err(Problem::at(
+                "name",
+                "a group's name must be 1 to 255 printable characters",
+            ));
+        }
+        if min > max {
+            return Err(Problem::at(
+                "min",
+                format!("group {name}: min {min} is above max {max}"),
+            ));
+        }
+        if max.max(self.warm_pool) > MAX_GROUP_SIZE {
+            return Err(Problem::at(
+                "max",
+                format!("group {name} is above the limit of {MAX_GROUP_SIZE} instances"),
+            ));
+        }
+        if !(min..=max).contains(&size) {
+            return Err(Problem::at(
+                "size",
+                format!("group {name}: size {size} is outside {min}..{max}"),
+            ));
+        }
+        for (field, labels) in [
+            ("labels", &self.labels),
+            ("hiddenLabels", &self.hidden_labels),
+        ] {
+            for (key, value) in labels {
+                check_label(key, value).map_err(|problem| problem.within(key).within(field))?;
+            }
+        }
+        for (index, taint) in self.taints.iter().enumerate() {
+            taint
+                .check()
+                .map_err(|problem| problem.within(index).within("taints"))?;
+        }
+        Ok(())
+    }
+}
+
+impl Taint {
+    fn check(&self) -> Result<(), Problem> {
+        if !["NoSchedule", "PreferNoSchedule", "NoExecute"].contains(&self.effect.as_str()) {
+            let cause = format!(
+                "{:?} is not NoSchedule, PreferNoSchedule or NoExecute",
+                self.effect
+            );
+            return Err(Problem::at("effect", cause));
+        }
+        check_label(&self.key, &self.value)
+    }
+}
+
+pub(crate) fn check_label(key: &str, value: &str) -> Result<(), Problem> {
+    let is_word = |word: &str, longest: usize| {
+        let edge = |c: char| c.is_ascii_alphanumeric();
+        word.len() <= longest
+            && word.starts_with(edge)
+            && word.ends_with(edge)
+            && word.chars().all(|c| edge(c) || "-_.".contains(c))
+    };
+    let key_is_good = match key.split_once('/') {
+        Some((prefix, name)) => is_word(prefix, 253) && is_word(name, 63),
+        None => is_word(key, 63),
+    };
+    match (key_is_good, value.is_empty() || is_word(value, 63)) {
+        (true, true) => Ok(()),
+        (false, _) => Err(Problem::new(format!(
+            "Kubernetes does not accept {key:?} as a key"
+        ))),
+        (_, false) => Err(Problem::new(format!(
+            "Kubernetes does not accept {value:?} as the value of {key}"
+        ))),
+    }
+}

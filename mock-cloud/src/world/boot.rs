@@ -1,0 +1,229 @@
+//! How an instance becomes a Node, and what can go wrong on the way.
+
+use std::time::Duration;
+
+use nodelab_quantity::Quantity;
+
+use super::{Group, Instance, Serial, Task, World, rules::Subject};
+use crate::{
+    FaultKind, MachineType, Phase, Taint,
+    cloud::{GPU_RESOURCE, Kubelet},
+};
+
+const DEFAULT_STARTUP_TAINT: &str = "startup-taint.cluster-autoscaler.kubernetes.io/nodelab";
+
+/// When each step of a boot happens. `None` is never.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Boot {
+    registers: Option<Duration>,
+    provider_id: Option<Duration>,
+    ready: Option<Duration>,
+    network: Duration,
+    gpus: Duration,
+    startup_taint: Option<(String, Duration)>,
+    mangled: bool,
+    missing_memory_percent: f64,
+}
+
+impl Boot {
+    pub(super) fn long_done() -> Self {
+        let done = Some(Duration::ZERO);
+        Self {
+            registers: done,
+            provider_id: done,
+            ready: done,
+            ..Self::default()
+        }
+    }
+}
+
+/// What an instance's Node should say now.
+#[derive(Clone, Debug)]
+pub(crate) struct NodeFacts {
+    pub(crate) name: String,
+    pub(crate) provider_id: Option<String>,
+    pub(crate) address: std::net::Ipv4Addr,
+    pub(crate) kubelet: Kubelet,
+    pub(crate) taints: Vec<Taint>,
+    pub(crate) startup_taint: Option<String>,
+    /// Whether the kubelet is running.
+    pub(crate) alive: bool,
+    pub(crate) ready: bool,
+    pub(crate) network_ready: bool,
+    pub(crate) original: bool,
+    pub(crate) incarnation: u32,
+}
+
+impl World {
+    pub(super) fn plan_boot(&mut self, instance: &Instance) -> Boot {
+        let (subject, boot) = (Subject::instance(instance), self.timers.boot);
+        // For each kind: did it strike, and for how long, with `None` for ever.
+        let mut trouble = |kind, default: Option<Duration>| {
+            let rule = self.strike(kind, &subject)?;
+            Some((self.delay_of(&rule).or(default), rule))
+        };
+        let takes = trouble(FaultKind::SlowBoot, Some(boot * 3))
+            .and_then(|(delay, _)| delay)
+            .unwrap_or(boot);
+        if trouble(FaultKind::NeverRegisters, None).is_some() {
+            return Boot {
+                registers: instance.boot.registers,
+                ..Boot::default()
+            };
+        }
+        let registers = instance.changed_at + takes;
+        let mut over_at = |kind, default| match trouble(kind, default) {
+            Some((delay, _)) => delay.map(|delay| registers + delay),
+            None => Some(registers),
+        };
+        let mut plan = Boot {
+            registers: instance.boot.registers.or(Some(registers)),
+            provider_id: over_at(FaultKind::MissingProviderId, None),
+            ready: over_at(FaultKind::NotReady, None),
+            network: over_at(FaultKind::LateNetwork, Some(boot * 2)).unwrap_or_default(),
+            ..Boot::default()
+        };
+        if instance.machine.gpus > 0 {
+            plan.gpus = over_at(FaultKind::LateGpu, Some(boot * 4)).unwrap_or_default();
+        }
+        plan.startup_taint =
+            trouble(FaultKind::StartupTaint, Some(boot * 3)).map(|(delay, rule)| {
+                (
+                    rule.taint.unwrap_or_else(|| DEFAULT_STARTUP_TAINT.into()),
+                    registers + delay.unwrap_or_default(),
+                )
+            });
+        plan.mangled = trouble(FaultKind::MangledProviderId, None).is_some();
+        plan.missing_memory_percent = trouble(FaultKind::TemplateDrift, None)
+            .map_or(0.0, |(_, rule)| rule.percent.unwrap_or(5.0));
+
+        let untainted = plan.startup_taint.as_ref().map(|(_, until)| *until);
+        let later = [
+            plan.provider_id,
+            plan.ready,
+            Some(plan.network),
+            Some(plan.gpus),
+            untainted,
+        ];
+        for at in later
+            .into_iter()
+            .flatten()
+            .filter(|at| *at > registers)
+            .chain([registers])
+        {
+            self.schedule(
+                at.saturating_sub(self.now),
+                Task::NodeChanges(instance.serial),
+            );
+        }
+        plan
+    }
+
+    /// `None` if the instance has no Node.
+    pub(crate) fn node_facts(&self, serial: Serial) -> Option<NodeFacts> {
+        let instance = self.fleet.instance(serial)?;
+        let group = self
+            .fleet
+            .groups
+            .get(&instance.group)
+            .filter(|group| !group.spec.foreign)?;
+        let (boot, reached) = (&instance.boot, |at: Option<Duration>| {
+            at.is_some_and(|at| at <= self.now)
+        });
+        let alive = matches!(instance.phase, Phase::Running | Phase::Standby)
+            || (instance.phase == Phase::Terminating && instance.started);
+        // A machine that stopped before it could register never does.
+        if !boot.registers.is_some_and(|at| {
+            at <= if instance.phase == Phase::Running {
+                self.now
+            } else {
+                instance.changed_at
+            }
+        }) {
+            return None;
+        }
+        let mut facts = self.healthy_node(
+            group,
+            &instance.machine,
+            &instance.zone,
+            &instance.identity.node_name,
+        );
+        let id = &instance.identity.provider_id;
+        facts.provider_id =
+            reached(boot.provider_id).then(|| if boot.mangled { mangle(id) } else { id.clone() });
+        facts.startup_taint = boot
+            .startup_taint
+            .clone()
+            .filter(|(_, until)| *until > self.now)
+            .map(|(key, _)| key);
+        (facts.alive, facts.ready, facts.network_ready) =
+            (alive, reached(boot.ready), boot.network <= self.now);
+        (facts.address, facts.original, facts.incarnation) =
+            (instance.address, instance.original, instance.incarnation);
+        for resources in [&mut facts.kubelet.capacity, &mut facts.kubelet.allocatable] {
+            if boot.gpus > self.now {
+                resources.remove(GPU_RESOURCE);
+            }
+            if let Some(memory) = resources
+                .get_mut("memory")
+                .filter(|_| boot.missing_memory_percent > 0.0)
+            {
+                let kib =
+                    (memory.units() >> 10) as f64 * (1.0 - boot.missing_memory_percent / 100.0);
+                *memory = Quantity::from_units((kib as i64) << 10);
+            }
+        }
+        Some(facts)
+    }
+
+    /// The Node of an instance to which nothing happened.
+    pub(crate) fn healthy_node(
+        &self,
+        group: &Group,
+        machine: &MachineType,
+        zone: &str,
+        name: &str,
+    ) -> NodeFacts {
+        let mut kubelet = self.dialect.kubelet(group, machine, zone);
+        kubelet.labels.extend(group.spec.labels.clone());
+        kubelet.labels.extend(group.spec.hidden_labels.clone());
+        kubelet
+            .labels
+            .insert("kubernetes.io/hostname".into(), name.into());
+        NodeFacts {
+            taints: group.spec.taints.clone(),
+            ..NodeFacts::ready(name, kubelet)
+        }
+    }
+}
+
+impl NodeFacts {
+    pub(crate) fn ready(name: &str, kubelet: Kubelet) -> Self {
+        Self {
+            name: name.into(),
+            provider_id: None,
+            address: std::net::Ipv4Addr::UNSPECIFIED,
+            kubelet,
+            taints: Vec::new(),
+            startup_taint: None,
+            alive: true,
+            ready: true,
+            network_ready: true,
+            original: false,
+            incarnation: 0,
+        }
+    }
+}
+
+/// Upper-cases what lies between the scheme and the instance's own name.
+fn mangle(provider_id: &str) -> String {
+    match provider_id
+        .split_once("://")
+        .and_then(|(scheme, path)| Some((scheme, path.rsplit_once('/')?)))
+    {
+        Some((scheme, (scope, name))) if scope.contains(|c: char| c.is_ascii_lowercase()) => {
+            format!("{scheme}://{}/{name}", scope.to_ascii_uppercase())
+        }
+        _ => provider_id.to_ascii_uppercase(),
+    }
+}

@@ -1,0 +1,325 @@
+//! Calls to the cloud: the faults that strike them, and their place in the ledger.
+
+use std::time::Duration;
+
+use super::{Fleet, LaunchFailure, World, rules::Subject};
+use crate::{
+    CallClass, FaultKind,
+    ledger::{Cause, Event},
+};
+
+/// A call, as a front describes it.
+#[derive(Clone, Debug)]
+pub(crate) struct Call {
+    pub(crate) operation: String,
+    pub(crate) class: CallClass,
+    pub(crate) group: Option<String>,
+    zone: Option<String>,
+    shows_sizes: bool,
+}
+
+impl Call {
+    /// Name the operation as the cloud's permissions do, such as `autoscaling:SetDesiredCapacity`.
+    pub(crate) fn new(class: CallClass, operation: impl Into<String>) -> Self {
+        Self {
+            operation: operation.into(),
+            class,
+            group: None,
+            zone: None,
+            shows_sizes: false,
+        }
+    }
+
+    pub(crate) fn group(mut self, name: impl Into<String>) -> Self {
+        self.group = Some(name.into());
+        self
+    }
+
+    /// Without this, a call about a group in a single zone is in that zone.
+    pub(crate) fn zone(mut self, zone: impl Into<String>) -> Self {
+        self.zone = Some(zone.into());
+        self
+    }
+
+    /// Marks a read whose reply has the target of its group, or of all groups.
+    pub(crate) fn showing_sizes(mut self) -> Self {
+        self.shows_sizes = true;
+        self
+    }
+
+    /// Whether a rule's name for a call, a class or an operation, means this one.
+    pub(super) fn is(&self, name: &Option<String>) -> bool {
+        name.as_deref().is_some_and(|name| {
+            name == self.class.as_str()
+                || name == self.operation
+                || self.operation.rsplit(':').next() == Some(name)
+        })
+    }
+}
+
+/// Why a call is not answered with success. Each front renders these as its cloud would.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Refusal {
+    /// The wait is in whole seconds, and given only if this cloud sends one.
+    Throttled {
+        retry_after: Option<Duration>,
+    },
+    ServerError,
+    /// The call took effect; answer as a gateway that timed out.
+    LostReply,
+    AccessDenied,
+    ExpiredCredentials,
+    CannotGrow(LaunchFailure),
+    /// The front's own error.
+    Native {
+        status: u16,
+        code: &'static str,
+        message: String,
+    },
+}
+
+impl Refusal {
+    pub(crate) fn native(status: u16, code: &'static str, message: impl Into<String>) -> Self {
+        Self::Native {
+            status,
+            code,
+            message: message.into(),
+        }
+    }
+
+    fn outcome(&self) -> &'static str {
+        match self {
+            Self::Throttled { .. } => FaultKind::Throttle.as_str(),
+            Self::ServerError => FaultKind::ApiError.as_str(),
+            Self::LostReply => FaultKind::LostReply.as_str(),
+            Self::AccessDenied => FaultKind::AccessDenied.as_str(),
+            Self::ExpiredCredentials => FaultKind::ExpiredCredentials.as_str(),
+            Self::CannotGrow(failure) => failure.fault().as_str(),
+            Self::Native { code, .. } => code,
+        }
+    }
+}
+
+/// A caller's latest look at the sizes.
+#[derive(Debug)]
+pub(super) struct SizeRead {
+    at: Duration,
+    /// It showed everything before this `seq`.
+    as_of: u64,
+}
+
+impl World {
+    /// Records a call and lets the rules refuse it. If they do not, [`World::finish`] must follow.
+    pub(crate) fn admit(&mut self, call: &Call, caller: &str) -> Result<Cause, Refusal> {
+        self.before_call(call);
+        let seq = self.record(Event::Request {
+            caller: caller.to_owned(),
+            operation: call.operation.clone(),
+            class: call.class,
+            group: call.group.clone(),
+            outcome: "ok".into(),
+            retry_after_ms: None,
+        });
+        let zone = self.zone_of(call);
+        let subject = subject(call, zone.as_deref());
+        let refusal = (self
+            .strike(FaultKind::ExpiredCredentials, &subject)
+            .map(|_| Refusal::ExpiredCredentials))
+        .or_else(|| self.throttle(&subject))
+        .or_else(|| {
+            self.strike(FaultKind::AccessDenied, &subject)
+                .map(|_| Refusal::AccessDenied)
+        })
+        .or_else(|| {
+            self.strike(FaultKind::ApiError, &subject)
+                .map(|_| Refusal::ServerError)
+        });
+        if let Some(refusal) = refusal {
+            self.settle(seq, &refusal);
+            return Err(refusal);
+        }
+        if call.class != CallClass::Read {
+            self.remember();
+        }
+        Ok(Cause::Request {
+            seq,
+            caller: caller.to_owned(),
+        })
+    }
+
+    /// Records the outcome of a call that was admitted. Returns what to answer, and after how long.
+    pub(crate) fn finish<T>(
+        &mut self,
+        call: &Call,
+        cause: &Cause,
+        mut outcome: Result<T, Refusal>,
+    ) -> (Result<T, Refusal>, Duration) {
+        let zone = self.zone_of(call);
+        let subject = subject(call, zone.as_deref());
+        if outcome.is_ok()
+            && call.class != CallClass::Read
+            && self.strike(FaultKind::LostReply, &subject).is_some()
+        {
+            outcome = Err(Refusal::LostReply);
+        }
+        if let (Err(refusal), Cause::Request { seq, .. }) = (&outcome, cause) {
+            self.settle(*seq, refusal);
+        }
+        let latency = self.strike(FaultKind::ApiLatency, &subject);
+        let latency = latency
+            .map(|rule| self.delay_of(&rule).unwrap_or(self.timers.scan))
+            .unwrap_or_default();
+        self.after_call(call);
+        (outcome, latency)
+    }
+
+    /// The fleet that a read should show: the present one, or under `stale-read` an older one.
+    pub(crate) fn fleet_for(&mut self, call: &Call, caller: &str) -> Option<usize> {
+        let stale = self.read_lag(call).and_then(|lag| {
+            let index = self
+                .history
+                .iter()
+                .position(|(until, _, _)| *until + lag > self.now)?;
+            self.strike_stale_read(call).then_some(index)
+        });
+        if call.shows_sizes {
+            let as_of = stale.map_or(self.ledger.next_seq(), |index| self.history[index].1);
+            self.last_size_reads.insert(
+                caller.to_owned(),
+                SizeRead {
+                    at: self.now,
+                    as_of,
+                },
+            );
+        }
+        stale
+    }
+
+    pub(crate) fn fleet_at(&self, stale: Option<usize>) -> &Fleet {
+        stale
+            .and_then(|index| self.history.get(index))
+            .map_or(&self.fleet, |(_, _, fleet)| fleet)
+    }
+
+    /// How far `stale-read` would put this call behind.
+    pub(crate) fn read_lag(&self, call: &Call) -> Option<Duration> {
+        let zone = self.zone_of(call);
+        let subject = subject(call, zone.as_deref());
+        let rule = self
+            .rules
+            .iter()
+            .find(|rule| rule.is(FaultKind::StaleRead) && rule.selects(&subject))?;
+        Some(self.delay_of(&rule.fault).unwrap_or(self.timers.scan * 3))
+    }
+
+    /// Counts a read that is served stale. False if the rule's probability spares it.
+    pub(crate) fn strike_stale_read(&mut self, call: &Call) -> bool {
+        let zone = self.zone_of(call);
+        self.strike(FaultKind::StaleRead, &subject(call, zone.as_deref()))
+            .is_some()
+    }
+
+    /// Keeps a copy of the fleet before it changes, while reads may lag.
+    pub(crate) fn remember(&mut self) {
+        let lags = self
+            .rules
+            .iter()
+            .filter(|rule| rule.is(FaultKind::StaleRead));
+        let Some(lag) = lags
+            .map(|rule| self.delay_of(&rule.fault).unwrap_or(self.timers.scan * 3))
+            .max()
+        else {
+            return self.history.clear();
+        };
+        self.history.retain(|(until, _, _)| *until + lag > self.now);
+        if self
+            .history
+            .back()
+            .is_none_or(|(until, _, _)| *until < self.now)
+        {
+            self.history
+                .push_back((self.now, self.ledger.next_seq(), self.fleet.clone()));
+        }
+    }
+
+    /// Call this before a resize that has no precondition. If the group changed after what the
+    /// caller's read, just before, could show, the ledger says so: no care would have helped.
+    pub(crate) fn note_window(&mut self, name: &str, target: u32, cause: &Cause) {
+        let Cause::Request { seq, caller } = cause else {
+            return;
+        };
+        let (Some(group), Some(read)) = (self.fleet.group(name), self.last_size_reads.get(caller))
+        else {
+            return;
+        };
+        let by_another =
+            !matches!(&group.target_cause, Cause::Request { caller: last, .. } if last == caller);
+        let window = if by_another && group.resized_seq >= read.as_of {
+            "resized-since-read"
+        } else if target < group.target && group.launched_seq >= read.as_of {
+            "launched-since-read"
+        } else {
+            return;
+        };
+        if self.now - read.at <= self.timers.scan / 2 {
+            self.record(Event::Window {
+                group: name.to_owned(),
+                request: *seq,
+                name: window.into(),
+            });
+        }
+    }
+
+    fn throttle(&mut self, subject: &Subject<'_>) -> Option<Refusal> {
+        for key in self.keys(|rule| rule.is(FaultKind::Throttle) && rule.selects(subject)) {
+            let rule = self.rules.iter_mut().find(|rule| rule.key == key)?;
+            let mut wait = self.timers.scan * 2;
+            if let Some(rate) = rule.fault.rate {
+                let gained = (self.now - rule.bucket.1).as_secs_f64() * rate;
+                let tokens = (rule.bucket.0 + gained).min(rule.fault.burst.unwrap_or(1).into());
+                rule.bucket = (if tokens >= 1.0 { tokens - 1.0 } else { tokens }, self.now);
+                if tokens >= 1.0 {
+                    continue;
+                }
+                wait = Duration::from_secs_f64((1.0 - tokens) / rate);
+            }
+            if let Some(fault) = self.fire(key, subject.group) {
+                let wait = fault
+                    .retry_after
+                    .map_or(wait, |wait| wait.resolve(&self.timers));
+                let wait = Duration::from_secs(wait.as_secs_f64().ceil().max(1.0) as u64);
+                return Some(Refusal::Throttled {
+                    retry_after: self.habits.sends_retry_after.then_some(wait),
+                });
+            }
+        }
+        None
+    }
+
+    fn settle(&mut self, seq: u64, refusal: &Refusal) {
+        let wait = if let Refusal::Throttled { retry_after } = refusal {
+            *retry_after
+        } else {
+            None
+        };
+        self.ledger.settle(seq, refusal.outcome(), wait);
+    }
+
+    fn zone_of(&self, call: &Call) -> Option<String> {
+        call.zone.clone().or_else(
+            || match &self.fleet.group(call.group.as_ref()?)?.zones[..] {
+                [only] => Some(only.clone()),
+                _ => None,
+            },
+        )
+    }
+}
+
+fn subject<'a>(call: &'a Call, zone: Option<&'a str>) -> Subject<'a> {
+    Subject {
+        group: call.group.as_deref(),
+        zone,
+        machine: None,
+        call: Some(call.class),
+    }
+}

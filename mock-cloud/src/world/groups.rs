@@ -1,0 +1,227 @@
+//! Creating, changing, resizing and deleting groups.
+
+use std::{
+    collections::{BTreeSet, VecDeque},
+    sync::Arc,
+};
+
+use nodelab_input::Problem;
+
+use super::{Group, LaunchFailure, Serial, World};
+use crate::{
+    Cloud, GroupSpec, MachineType, Phase,
+    ledger::{Cause, Event},
+    spec::MAX_GROUP_SIZE,
+};
+
+const MAX_GROUPS: usize = 5000;
+
+impl World {
+    /// With [`Cause::Setup`] its first instances are already Ready; otherwise they are launched.
+    pub(crate) fn create_group(
+        &mut self,
+        mut spec: GroupSpec,
+        cause: &Cause,
+    ) -> Result<(), Problem> {
+        let (machine, zones) = self.resolve(&mut spec)?;
+        let name = spec.name.clone();
+        if self
+            .fleet
+            .groups()
+            .any(|group| group.name().eq_ignore_ascii_case(&name))
+        {
+            return Err(Problem::at(
+                "name",
+                format!("there is already a group called {name}"),
+            ));
+        }
+        let wanted: u64 = self
+            .fleet
+            .groups()
+            .map(|group| u64::from(group.target))
+            .sum();
+        if self.fleet.groups.len() >= MAX_GROUPS
+            || wanted + u64::from(spec.initial_size()) > MAX_GROUP_SIZE.into()
+        {
+            return Err(Problem::new(format!(
+                "a mock holds up to {MAX_GROUPS} groups and {MAX_GROUP_SIZE} instances"
+            )));
+        }
+        let (size, warm_pool) = (spec.initial_size(), spec.warm_pool);
+        let earlier = self.fleet.groups.remove(&name);
+        let mut group = Group {
+            spec,
+            id: String::new(),
+            machine,
+            zones,
+            target: 0,
+            deleted: false,
+            revision: 1,
+            version: 1,
+            rollouts: 0,
+            activities: VecDeque::new(),
+            target_cause: cause.clone(),
+            next_ordinal: earlier.map_or(0, |earlier| earlier.next_ordinal),
+            members: BTreeSet::new(),
+            launched: 0,
+            terminated: 0,
+            resized_seq: 0,
+            launched_seq: 0,
+            reconcile_at: None,
+        };
+        group.id = self.dialect.group_id(&group);
+        let zones = group.zones.clone();
+        self.fleet.groups.insert(name.clone(), group);
+        self.set_target(&name, size, cause);
+        let running = if *cause == Cause::Setup { size } else { 0 };
+        let phases = (0..running)
+            .map(|_| Phase::Running)
+            .chain((0..warm_pool).map(|_| Phase::Warm));
+        for (phase, zone) in phases.zip(zones.iter().cycle()) {
+            self.place_instance(&name, zone, phase);
+        }
+        Ok(())
+    }
+
+    /// Changes a group's spec. Its name, target and running instances stay as they are.
+    pub(crate) fn update_group(
+        &mut self,
+        name: &str,
+        change: impl FnOnce(&mut GroupSpec),
+    ) -> Result<(), Problem> {
+        let group = self
+            .fleet
+            .group(name)
+            .ok_or_else(|| Problem::new(format!("no group is called {name:?}")))?;
+        let mut spec = group.spec.clone();
+        change(&mut spec);
+        (spec.name, spec.size) = (name.to_owned(), None);
+        let (machine, zones) = self.resolve(&mut spec)?;
+        self.remember();
+        if let Some(group) = self.fleet.groups.get_mut(name) {
+            (group.spec, group.machine, group.zones) = (spec, machine, zones);
+            group.revision += 1;
+            group.version += 1;
+        }
+        self.reconcile_soon(name);
+        Ok(())
+    }
+
+    pub(crate) fn delete_group(&mut self, name: &str, cause: &Cause) {
+        self.set_target(name, 0, cause);
+        let Some(group) = self.fleet.groups.get_mut(name) else {
+            return;
+        };
+        group.deleted = true;
+        for serial in group.members.clone() {
+            self.end_instance(serial, cause);
+        }
+    }
+
+    fn resolve(&self, spec: &mut GroupSpec) -> Result<(Arc<MachineType>, Vec<String>), Problem> {
+        spec.labels.extend(self.common_labels.clone());
+        spec.check()?;
+        if spec.warm_pool > 0 && self.cloud != Cloud::Aws {
+            return Err(Problem::at("warmPool", "only AWS has warm pools"));
+        }
+        let machine = spec
+            .machine
+            .pick(&self.machine_types)
+            .map_err(|problem| problem.within("machine"))?;
+        self.dialect.check_group(spec, &self.machine_types)?;
+        let mut zones = Vec::new();
+        for (index, zone) in spec.zones.iter().enumerate() {
+            let zone = self
+                .zone(zone)
+                .map_err(|problem| problem.within(index).within("zones"))?;
+            if !zones.contains(&zone) {
+                zones.push(zone);
+            }
+        }
+        if zones.is_empty() {
+            zones.push(self.dialect.zones()[0].to_owned());
+        }
+        Ok((Arc::new(machine.clone()), zones))
+    }
+
+    /// The cloud's own name for a zone.
+    pub(super) fn zone(&self, name: &str) -> Result<String, Problem> {
+        let zones = self.dialect.zones();
+        match ["a", "b", "c"].iter().position(|letter| *letter == name) {
+            Some(index) => Ok(zones[index].to_owned()),
+            None if self.dialect.is_zone(name) => Ok(name.to_owned()),
+            None => Err(Problem::new(format!(
+                "{name:?} is not a, b, c or a zone such as {}",
+                zones[0]
+            ))),
+        }
+    }
+
+    /// Sets the target, bounds or no bounds. The cloud launches or picks victims a beat later.
+    pub(crate) fn set_target(&mut self, name: &str, target: u32, cause: &Cause) {
+        let (seq, target) = (self.ledger.next_seq(), target.min(MAX_GROUP_SIZE));
+        let Some(group) = self
+            .fleet
+            .groups
+            .get_mut(name)
+            .filter(|group| group.target != target)
+        else {
+            return;
+        };
+        let from = std::mem::replace(&mut group.target, target);
+        (group.target_cause, group.resized_seq) = (cause.clone(), seq);
+        group.version += 1;
+        self.record(Event::Target {
+            group: name.to_owned(),
+            from,
+            to: target,
+            cause: cause.clone(),
+        });
+        self.reconcile_soon(name);
+    }
+
+    /// Ends named instances. Those already ending are passed over and lower nothing.
+    pub(crate) fn delete_instances(
+        &mut self,
+        serials: &[Serial],
+        lower_target: bool,
+        cause: &Cause,
+    ) {
+        for &serial in serials {
+            let Some(instance) = self.fleet.instance(serial) else {
+                continue;
+            };
+            let (name, counted) = (
+                instance.group.clone(),
+                instance.phase.counts_toward_target(),
+            );
+            self.end_instance(serial, cause);
+            if let Some(group) = self.fleet.group(&name).filter(|_| lower_target && counted) {
+                self.set_target(&name, group.target.saturating_sub(1), cause);
+            }
+        }
+    }
+
+    /// The failure for which this cloud would refuse the whole of a resize at once.
+    pub(crate) fn refusal_to_grow(&mut self, name: &str, count: u32) -> Option<LaunchFailure> {
+        self.growth_failure(name, count, self.habits.refuses_up_front)
+    }
+
+    /// The first of `failures` that launching `count` more at once would meet.
+    pub(crate) fn growth_failure(
+        &mut self,
+        name: &str,
+        count: u32,
+        failures: &[LaunchFailure],
+    ) -> Option<LaunchFailure> {
+        let group = self.fleet.group(name).filter(|_| count > 0)?;
+        let filled = self
+            .fleet
+            .members(group)
+            .map(|i| u32::from(i.phase.counts_toward_target()))
+            .sum();
+        let count = count.saturating_add(group.target.saturating_sub(filled));
+        let (zone, machine) = (group.zones[0].clone(), group.machine.clone());
+        self.launch_failure(name, &zone, &machine, count, failures)
+    }
+}

@@ -1,0 +1,387 @@
+//! The life of one instance.
+
+use std::{net::Ipv4Addr, sync::Arc};
+
+use super::{
+    Activity, Doing, Instance, LaunchFailure, Serial, Task, World, boot::Boot, rules::Subject,
+};
+use crate::{
+    CallClass, FaultKind, Leftover, MachineType, Phase,
+    cloud::{FailedLaunch, Launch},
+    ledger::{Cause, Event},
+};
+
+const ACTIVITIES_KEPT: usize = 1000;
+const LEFTOVERS_KEPT: usize = 10_000;
+const EVERY_FAILURE: [LaunchFailure; 4] = [
+    LaunchFailure::BadTemplate,
+    LaunchFailure::Quota,
+    LaunchFailure::Addresses,
+    LaunchFailure::Stockout,
+];
+
+impl World {
+    /// Tries to create an instance. On a cloud where a failed launch leaves an instance behind,
+    /// that one is returned, in [`Phase::Failed`].
+    pub(crate) fn launch(
+        &mut self,
+        group: &str,
+        zone: &str,
+        name: Option<&str>,
+        cause: &Cause,
+    ) -> Option<Serial> {
+        let machine = self.next_machine(group)?;
+        let failure = self.attempt(group, zone, &machine);
+        if failure.is_some() && self.habits.failed_launch == FailedLaunch::Nothing {
+            return None;
+        }
+        let serial = self.add_instance(group, zone, name, machine, cause)?;
+        self.begin_creating(serial, None, failure, cause);
+        Some(serial)
+    }
+
+    /// Tries again to create an instance that failed, or creates one anew under its old name.
+    pub(crate) fn recreate(&mut self, serial: Serial, cause: &Cause) {
+        let Some(instance) = self
+            .fleet
+            .instance(serial)
+            .filter(|i| i.phase != Phase::Terminating)
+            .cloned()
+        else {
+            return;
+        };
+        if instance.started {
+            self.set_phase(serial, Phase::Terminating, cause);
+            self.count_as_gone(serial, cause);
+        }
+        let failure = self.attempt(&instance.group, &instance.zone, &instance.machine);
+        let Some(reborn) = self.fleet.instance_mut(serial) else {
+            return;
+        };
+        (reborn.original, reborn.started, reborn.failed_update) = (false, false, false);
+        reborn.boot = Boot::default();
+        reborn.incarnation += 1;
+        let from = reborn.phase;
+        self.begin_creating(serial, Some(from), failure, cause);
+    }
+
+    /// Powers on an instance that is stopped or waits in the warm pool.
+    pub(crate) fn restart(&mut self, serial: Serial, cause: &Cause) {
+        let Some(instance) = self.fleet.instance(serial) else {
+            return;
+        };
+        if matches!(instance.phase, Phase::Stopped | Phase::Warm) {
+            self.begin_creating(serial, Some(instance.phase), None, cause);
+        }
+    }
+
+    /// An instance that was there before the world began.
+    pub(super) fn place_instance(&mut self, group: &str, zone: &str, phase: Phase) {
+        let Some(machine) = self.next_machine(group) else {
+            return;
+        };
+        let Some(serial) = self.add_instance(group, zone, None, machine, &Cause::Setup) else {
+            return;
+        };
+        if let Some(instance) = self.fleet.instance_mut(serial) {
+            (instance.original, instance.started) =
+                (phase == Phase::Running, phase == Phase::Running);
+            instance.boot = Boot::long_done();
+        }
+        self.change_phase(serial, None, phase, &Cause::Setup);
+    }
+
+    /// Begins to end an instance. The target stays, so the cloud may launch another.
+    pub(crate) fn end_instance(&mut self, serial: Serial, cause: &Cause) {
+        let Some(instance) = self
+            .fleet
+            .instance(serial)
+            .filter(|i| i.phase != Phase::Terminating)
+            .cloned()
+        else {
+            return;
+        };
+        let mut takes = self.beat() * 2;
+        if instance.started {
+            takes += self
+                .fleet
+                .groups
+                .get(&instance.group)
+                .map_or_else(Default::default, |group| {
+                    self.dialect.holds(group, &self.timers).1
+                });
+            if let Some(rule) = self.strike(FaultKind::SlowTerminate, &Subject::instance(&instance))
+            {
+                takes = self.delay_of(&rule).unwrap_or(self.timers.boot * 5);
+            }
+        }
+        self.set_phase(serial, Phase::Terminating, cause);
+        self.note(
+            &instance.group,
+            &instance.zone,
+            Doing::End {
+                serial,
+                name: instance.identity.name,
+            },
+        );
+        self.schedule(takes, Task::Gone(serial));
+        self.reconcile_soon(&instance.group);
+    }
+
+    /// For moves that take no time, such as to standby.
+    pub(crate) fn set_phase(&mut self, serial: Serial, phase: Phase, cause: &Cause) {
+        if let Some(instance) = self.fleet.instance(serial) {
+            self.change_phase(serial, Some(instance.phase), phase, cause);
+        }
+    }
+
+    pub(super) fn power_on(&mut self, serial: Serial, incarnation: u32) {
+        let is_due = |i: &&Instance| i.phase == Phase::Creating && i.incarnation == incarnation;
+        let Some(instance) = self.fleet.instance(serial).filter(is_due).cloned() else {
+            return;
+        };
+        let subject = Subject {
+            call: Some(CallClass::Resize),
+            ..Subject::instance(&instance)
+        };
+        if !self.habits.has_operations && self.is_hung(&subject, instance.changed_at) {
+            return self.schedule(
+                self.retry_interval() / 6,
+                Task::PowerOn(serial, incarnation),
+            );
+        }
+        let boot = self.plan_boot(&instance);
+        if let Some(group) = self
+            .fleet
+            .groups
+            .get_mut(&instance.group)
+            .filter(|_| !instance.started)
+        {
+            group.launched += 1;
+        }
+        if let Some(instance) = self.fleet.instance_mut(serial) {
+            (instance.started, instance.boot) = (true, boot);
+        }
+        self.set_phase(serial, Phase::Running, &instance.cause);
+    }
+
+    pub(super) fn remove_instance(&mut self, serial: Serial) {
+        let Some(instance) = self.fleet.instance(serial).cloned() else {
+            return;
+        };
+        let subject = Subject {
+            call: Some(CallClass::Delete),
+            ..Subject::instance(&instance)
+        };
+        if !self.habits.has_operations
+            && instance.started
+            && self.is_hung(&subject, instance.changed_at)
+        {
+            return self.schedule(self.retry_interval() / 6, Task::Gone(serial));
+        }
+        self.count_as_gone(serial, &instance.cause);
+        self.fleet.instances.remove(&serial);
+        if let Some(group) = self.fleet.groups.get_mut(&instance.group) {
+            group.members.remove(&serial);
+        }
+        let leaks = instance.started
+            && self
+                .strike(FaultKind::LeakAttachments, &Subject::instance(&instance))
+                .is_some();
+        if leaks && self.fleet.leftovers.len() < LEFTOVERS_KEPT {
+            let Instance {
+                group,
+                identity,
+                zone,
+                address,
+                ..
+            } = instance;
+            self.fleet.leftovers.push(Leftover {
+                group,
+                instance: identity.name,
+                zone,
+                address,
+            });
+        }
+    }
+
+    fn count_as_gone(&mut self, serial: Serial, cause: &Cause) {
+        let Some(instance) = self.fleet.instances.get(&serial) else {
+            return;
+        };
+        if let Some(group) = self.fleet.groups.get_mut(&instance.group) {
+            group.terminated += u32::from(instance.started);
+        }
+        self.set_phase(serial, Phase::Terminated, cause);
+    }
+
+    fn next_machine(&self, group: &str) -> Option<Arc<MachineType>> {
+        let group = self.fleet.group(group)?;
+        let mixed_in = (self.dialect.machine_for(group)).and_then(|name| {
+            self.machine_types
+                .iter()
+                .find(|machine| machine.name == name)
+        });
+        Some(mixed_in.map_or_else(
+            || group.machine.clone(),
+            |machine| Arc::new(machine.clone()),
+        ))
+    }
+
+    /// Asks the rules whether one launch fails, and records it if so.
+    fn attempt(&mut self, group: &str, zone: &str, machine: &MachineType) -> Option<LaunchFailure> {
+        let subject = Subject {
+            call: Some(CallClass::Resize),
+            ..Subject::launch(group, zone, machine)
+        };
+        let failure = self
+            .launch_failure(group, zone, machine, 1, &EVERY_FAILURE)
+            .or_else(|| {
+                let fails = !self.habits.has_operations
+                    && self.strike(FaultKind::OperationFails, &subject).is_some();
+                fails.then_some(LaunchFailure::Internal)
+            })?;
+        self.record(Event::LaunchFailed {
+            group: group.to_owned(),
+            fault: failure.fault(),
+        });
+        self.note(group, zone, Doing::FailedLaunch(failure));
+        self.reconcile_in(group, self.retry_interval());
+        Some(failure)
+    }
+
+    pub(super) fn launch_failure(
+        &mut self,
+        group: &str,
+        zone: &str,
+        machine: &MachineType,
+        count: u32,
+        failures: &[LaunchFailure],
+    ) -> Option<LaunchFailure> {
+        let subject = Subject::launch(group, zone, machine);
+        failures.iter().copied().find(|failure| match failure {
+            LaunchFailure::Quota => self.exceeds_quota(&subject, count, machine.cpu),
+            other => self.strike(other.fault(), &subject).is_some(),
+        })
+    }
+
+    fn add_instance(
+        &mut self,
+        group_name: &str,
+        zone: &str,
+        name: Option<&str>,
+        machine: Arc<MachineType>,
+        cause: &Cause,
+    ) -> Option<Serial> {
+        let (serial, random) = (self.next_serial, self.random.u128(..));
+        let group = self.fleet.groups.get_mut(group_name)?;
+        let address =
+            Ipv4Addr::from_bits(0x0A00_0000 | (serial as u32).wrapping_add(4) & 0x00FF_FFFF);
+        let identity = self.dialect.identify(&Launch {
+            group,
+            ordinal: group.next_ordinal,
+            zone,
+            address,
+            random,
+            name,
+        });
+        self.next_serial += 1;
+        group.next_ordinal += 1;
+        group.members.insert(serial);
+        let instance = Instance {
+            serial,
+            group: group_name.to_owned(),
+            identity,
+            machine,
+            zone: zone.to_owned(),
+            address,
+            phase: Phase::Creating,
+            created_at: self.now,
+            changed_at: self.now,
+            cause: cause.clone(),
+            failure: None,
+            revision: group.revision,
+            protected: false,
+            failed_update: false,
+            original: false,
+            started: false,
+            outgoing: false,
+            incarnation: 0,
+            boot: Boot::default(),
+        };
+        self.fleet.instances.insert(serial, instance);
+        Some(serial)
+    }
+
+    fn begin_creating(
+        &mut self,
+        serial: Serial,
+        from: Option<Phase>,
+        failure: Option<LaunchFailure>,
+        cause: &Cause,
+    ) {
+        let Some(instance) = self.fleet.instances.get_mut(&serial) else {
+            return;
+        };
+        instance.failure = failure;
+        let instance = instance.clone();
+        if failure.is_some() {
+            if from != Some(Phase::Failed) {
+                self.change_phase(serial, from, Phase::Failed, cause);
+            }
+            return;
+        }
+        let seq = self.ledger.next_seq();
+        let Some(group) = self.fleet.groups.get_mut(&instance.group) else {
+            return;
+        };
+        group.launched_seq = seq;
+        let hold = self.dialect.holds(group, &self.timers).0;
+        self.change_phase(serial, from, Phase::Creating, cause);
+        self.note(
+            &instance.group,
+            &instance.zone,
+            Doing::Launch {
+                serial,
+                name: instance.identity.name,
+            },
+        );
+        self.schedule(
+            self.beat() * 2 + hold,
+            Task::PowerOn(serial, instance.incarnation),
+        );
+    }
+
+    fn change_phase(&mut self, serial: Serial, from: Option<Phase>, to: Phase, cause: &Cause) {
+        let Some(instance) = self.fleet.instances.get_mut(&serial) else {
+            return;
+        };
+        (instance.phase, instance.changed_at, instance.cause) = (to, self.now, cause.clone());
+        let event = Event::Instance {
+            group: instance.group.clone(),
+            provider_id: instance.identity.provider_id.clone(),
+            node_name: instance.identity.node_name.clone(),
+            from,
+            to,
+            cause: cause.clone(),
+        };
+        self.record(event);
+        self.touch_node(serial);
+    }
+
+    /// Adds to a group's history.
+    pub(super) fn note(&mut self, group: &str, zone: &str, what: Doing) {
+        let activity = Activity {
+            seq: self.ledger.next_seq(),
+            at: self.now,
+            zone: zone.to_owned(),
+            what,
+        };
+        if let Some(group) = self.fleet.groups.get_mut(group) {
+            if group.activities.len() == ACTIVITIES_KEPT {
+                group.activities.pop_front();
+            }
+            group.activities.push_back(activity);
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! The cloud as a pure state machine. Time comes in through [`World::advance`] and randomness
+//! from the seed; nothing here waits, reads a clock or does I/O.
+
+mod acts;
+mod boot;
+mod calls;
+mod fleet;
+mod groups;
+mod lifecycle;
+mod operations;
+mod reconcile;
+mod rules;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    time::Duration,
+};
+
+pub(crate) use boot::NodeFacts;
+pub(crate) use calls::{Call, Refusal};
+pub(crate) use fleet::{Activity, Doing, Fleet, Group, Instance, LaunchFailure, Serial};
+use nodelab_input::Timers;
+pub(crate) use operations::{Change, Operation, Progress};
+
+use crate::{
+    Cloud, MachineType,
+    cloud::{Dialect, Habits},
+    ledger::{Event, Ledger},
+};
+
+pub(crate) struct World {
+    pub(crate) fleet: Fleet,
+    pub(crate) timers: Timers,
+    /// The user's types, then the cloud's.
+    pub(crate) machine_types: Vec<MachineType>,
+    pub(crate) ledger: Ledger,
+    pub(crate) random: fastrand::Rng,
+    /// Put on every Node, and advertised by every group.
+    pub(crate) common_labels: BTreeMap<String, String>,
+    /// How many Nodes without a group have been asked for.
+    pub(crate) foreign_nodes: u32,
+    /// Instances whose Node may need a change; `None` until an agent wants them.
+    pub(crate) changed_nodes: Option<BTreeSet<Serial>>,
+    cloud: Cloud,
+    dialect: &'static dyn Dialect,
+    habits: Habits,
+    now: Duration,
+    agenda: BTreeMap<(Duration, u64), Task>,
+    next_task: u64,
+    next_serial: Serial,
+    rules: Vec<rules::Rule>,
+    next_rule: u64,
+    /// Copies of the fleet for stale reads, each with the time and `seq` at which it went out of date.
+    history: VecDeque<(Duration, u64, Fleet)>,
+    last_size_reads: BTreeMap<String, calls::SizeRead>,
+}
+
+/// Something that the world will do at a set time.
+#[derive(Debug)]
+enum Task {
+    Reconcile(String),
+    /// The number is the instance's incarnation.
+    PowerOn(Serial, u32),
+    Recover(Serial),
+    EndOutgoing(Serial),
+    Gone(Serial),
+    NodeChanges(Serial),
+    StartRule(u64),
+    EndRule(u64),
+    CheckOperation(u64),
+}
+
+impl World {
+    pub(crate) fn new(cloud: Cloud, seed: u64, timers: Timers, ledger_limit: usize) -> Self {
+        let dialect = cloud.dialect();
+        Self {
+            fleet: Fleet::default(),
+            timers,
+            machine_types: dialect.machine_types().to_vec(),
+            ledger: Ledger::new(ledger_limit),
+            random: fastrand::Rng::with_seed(seed),
+            common_labels: BTreeMap::new(),
+            foreign_nodes: 0,
+            changed_nodes: None,
+            cloud,
+            dialect,
+            habits: dialect.habits(),
+            now: Duration::ZERO,
+            agenda: BTreeMap::new(),
+            next_task: 0,
+            next_serial: 0,
+            rules: Vec::new(),
+            next_rule: 0,
+            history: VecDeque::new(),
+            last_size_reads: BTreeMap::new(),
+        }
+    }
+
+    /// The time since the world began.
+    pub(crate) fn now(&self) -> Duration {
+        self.now
+    }
+
+    /// When the world next has something to do.
+    pub(crate) fn next_due(&self) -> Option<Duration> {
+        self.agenda.first_key_value().map(|((at, _), _)| *at)
+    }
+
+    /// Does everything that is due by `now`, each at its own time, so the outcome does not
+    /// depend on how often this is called.
+    pub(crate) fn advance(&mut self, now: Duration) {
+        while let Some(due) = self.agenda.first_entry().filter(|due| due.key().0 <= now) {
+            let ((at, _), task) = due.remove_entry();
+            self.now = self.now.max(at);
+            self.remember();
+            match task {
+                Task::Reconcile(group) => self.reconcile(&group),
+                Task::PowerOn(serial, incarnation) => self.power_on(serial, incarnation),
+                Task::Recover(serial) => self.recover_stopped(serial),
+                Task::EndOutgoing(serial) => {
+                    self.end_instance(serial, &crate::ledger::Cause::Cloud)
+                }
+                Task::Gone(serial) => self.remove_instance(serial),
+                Task::NodeChanges(serial) => self.touch_node(serial),
+                Task::StartRule(key) => self.start_rule_when_called_for(key),
+                Task::EndRule(key) => self.end_rule(key),
+                Task::CheckOperation(id) => self.check_operation(id),
+            }
+            self.act();
+        }
+        self.now = self.now.max(now);
+    }
+
+    fn schedule(&mut self, after: Duration, task: Task) {
+        self.agenda.insert((self.now + after, self.next_task), task);
+        self.next_task += 1;
+    }
+
+    pub(crate) fn record(&mut self, event: Event) -> u64 {
+        self.ledger.record(self.now, event)
+    }
+
+    /// How long the cloud takes over one small step, such as noticing a new target.
+    pub(crate) fn beat(&self) -> Duration {
+        (self.timers.boot / 30).clamp(Duration::from_millis(1), Duration::from_secs(2))
+    }
+
+    /// How long the cloud waits before it tries a failed launch again.
+    fn retry_interval(&self) -> Duration {
+        self.beat() * 30
+    }
+
+    fn touch_node(&mut self, serial: Serial) {
+        if let Some(changed) = &mut self.changed_nodes {
+            changed.insert(serial);
+        }
+    }
+}

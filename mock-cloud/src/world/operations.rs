@@ -1,0 +1,226 @@
+//! Writes that are accepted now and succeed, fail or hang later.
+
+use std::time::Duration;
+
+use super::{LaunchFailure, Serial, Task, World, rules::Subject};
+use crate::{CallClass, FaultKind, Phase, ledger::Cause};
+
+const OPERATIONS_KEPT: usize = 2000;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Change {
+    /// Sets the target.
+    Resize(u32),
+    /// Raises the target by instances whose names the caller chose.
+    Create(Vec<String>),
+    /// Ends instances and lowers the target.
+    Delete(Vec<Serial>),
+    /// Creates instances anew under their old names.
+    Recreate(Vec<Serial>),
+    /// Powers on stopped instances.
+    Start(Vec<Serial>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Operation {
+    pub(crate) id: u64,
+    pub(crate) group: String,
+    pub(crate) change: Change,
+    pub(crate) started_at: Duration,
+    pub(crate) ended_at: Option<Duration>,
+    pub(crate) progress: Progress,
+    /// The instances that it launched or is ending.
+    pub(crate) instances: Vec<Serial>,
+    cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Progress {
+    /// Accepted, with no effect yet.
+    Queued,
+    /// As `Queued`, and bound to fail.
+    Doomed,
+    /// It has taken effect, and instances are coming or going.
+    Applied,
+    Succeeded,
+    /// It took effect, and some instance could not be created.
+    LaunchFailed(LaunchFailure),
+    /// It never took effect.
+    Failed,
+    /// A newer resize took its place before it took effect.
+    Superseded,
+}
+
+impl Change {
+    fn class(&self) -> CallClass {
+        match self {
+            Self::Resize(_) | Self::Create(_) | Self::Start(_) => CallClass::Resize,
+            Self::Delete(_) | Self::Recreate(_) => CallClass::Delete,
+        }
+    }
+}
+
+impl World {
+    /// Accepts a write, and unless a rule strikes applies it at once. Returns the operation's id.
+    pub(crate) fn start_operation(&mut self, group: &str, change: Change, cause: &Cause) -> u64 {
+        let id = self
+            .fleet
+            .operations
+            .last_key_value()
+            .map_or(1, |(id, _)| id + 1);
+        if matches!(change, Change::Resize(_)) {
+            let is_overtaken = |older: &&mut Operation| {
+                older.group == group
+                    && older.progress == Progress::Queued
+                    && matches!(older.change, Change::Resize(_))
+            };
+            for older in self.fleet.operations.values_mut().filter(is_overtaken) {
+                (older.progress, older.ended_at) = (Progress::Superseded, Some(self.now));
+            }
+        }
+        let operation = Operation {
+            id,
+            group: group.to_owned(),
+            change,
+            started_at: self.now,
+            ended_at: None,
+            progress: Progress::Queued,
+            instances: Vec::new(),
+            cause: cause.clone(),
+        };
+        let zone = self.fleet.group(group).map(|group| group.zones[0].clone());
+        let doomed = self
+            .strike(
+                FaultKind::OperationFails,
+                &subject(&operation, zone.as_deref()),
+            )
+            .is_some();
+        let progress = if doomed {
+            Progress::Doomed
+        } else {
+            Progress::Queued
+        };
+        self.fleet.operations.insert(
+            id,
+            Operation {
+                progress,
+                ..operation
+            },
+        );
+        if self.fleet.operations.len() > OPERATIONS_KEPT {
+            self.fleet.operations.pop_first();
+        }
+        if doomed {
+            self.schedule(self.beat() * 3, Task::CheckOperation(id))
+        } else {
+            self.check_operation(id)
+        }
+        id
+    }
+
+    pub(super) fn check_operation(&mut self, id: u64) {
+        let Some(mut operation) = self
+            .fleet
+            .operations
+            .get(&id)
+            .filter(|op| op.ended_at.is_none())
+            .cloned()
+        else {
+            return;
+        };
+        let zone = self
+            .fleet
+            .group(&operation.group)
+            .map(|group| group.zones[0].clone());
+        operation.progress = match operation.progress {
+            Progress::Doomed => Progress::Failed,
+            Progress::Queued
+                if self.is_hung(&subject(&operation, zone.as_deref()), operation.started_at) =>
+            {
+                return self.schedule(self.retry_interval() / 6, Task::CheckOperation(id));
+            }
+            Progress::Queued => {
+                operation.instances = self.apply(&operation);
+                Progress::Applied
+            }
+            _ => {
+                let instances = || {
+                    operation
+                        .instances
+                        .iter()
+                        .filter_map(|serial| self.fleet.instance(*serial))
+                };
+                let waits_for = if matches!(operation.change, Change::Delete(_)) {
+                    Phase::Terminating
+                } else {
+                    Phase::Creating
+                };
+                match instances().find_map(|instance| {
+                    instance.failure.filter(|_| instance.phase == Phase::Failed)
+                }) {
+                    _ if instances().any(|instance| instance.phase == waits_for) => {
+                        Progress::Applied
+                    }
+                    Some(failure) => Progress::LaunchFailed(failure),
+                    None => Progress::Succeeded,
+                }
+            }
+        };
+        if operation.progress == Progress::Applied {
+            self.schedule(self.beat(), Task::CheckOperation(id));
+        } else {
+            operation.ended_at = Some(self.now);
+        }
+        self.fleet.operations.insert(id, operation);
+    }
+
+    /// Returns the instances that the operation now waits for.
+    fn apply(&mut self, operation: &Operation) -> Vec<Serial> {
+        let (name, cause, first_new) = (&operation.group, &operation.cause, self.next_serial);
+        match &operation.change {
+            Change::Resize(target) => {
+                self.set_target(name, *target, cause);
+                self.reconcile_now(name);
+            }
+            Change::Create(names) => {
+                let Some(group) = self.fleet.group(name) else {
+                    return Vec::new();
+                };
+                let mut zones: Vec<_> = self
+                    .by_zone(group)
+                    .iter()
+                    .map(|(zone, i)| (i.len(), (*zone).to_owned()))
+                    .collect();
+                let added = u32::try_from(names.len()).unwrap_or(u32::MAX);
+                self.set_target(name, group.target.saturating_add(added), cause);
+                for instance_name in names {
+                    zones.sort();
+                    self.launch(name, &zones[0].1, Some(instance_name), cause);
+                    zones[0].0 += 1;
+                }
+            }
+            Change::Delete(serials) => self.delete_instances(serials, true, cause),
+            Change::Recreate(serials) => serials
+                .iter()
+                .for_each(|serial| self.recreate(*serial, cause)),
+            Change::Start(serials) => serials
+                .iter()
+                .for_each(|serial| self.restart(*serial, cause)),
+        }
+        match &operation.change {
+            Change::Resize(_) | Change::Create(_) => (first_new..self.next_serial).collect(),
+            Change::Delete(serials) | Change::Recreate(serials) | Change::Start(serials) => {
+                serials.clone()
+            }
+        }
+    }
+}
+
+fn subject<'a>(operation: &'a Operation, zone: Option<&'a str>) -> Subject<'a> {
+    Subject {
+        group: Some(&operation.group),
+        zone,
+        machine: None,
+        call: Some(operation.change.class()),
+    }
+}

@@ -1,0 +1,174 @@
+//! The cloud meets a group's target: it launches, retries, and picks victims of its own.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use super::{Doing, Group, Instance, Serial, Task, World};
+use crate::{
+    Phase,
+    cloud::{FailedLaunch, ScaleIn},
+    ledger::Cause,
+};
+
+impl World {
+    pub(crate) fn reconcile_soon(&mut self, name: &str) {
+        self.reconcile_in(name, self.beat());
+    }
+
+    pub(super) fn reconcile_in(&mut self, name: &str, wait: Duration) {
+        let due = self.now + wait;
+        let Some(group) = self.fleet.groups.get_mut(name) else {
+            return;
+        };
+        if group.reconcile_at.is_none_or(|planned| planned > due) {
+            group.reconcile_at = Some(due);
+            self.schedule(wait, Task::Reconcile(name.to_owned()));
+        }
+    }
+
+    /// Meets the target at once, for APIs that list new instances as soon as they answer.
+    pub(crate) fn reconcile_now(&mut self, name: &str) {
+        if let Some(group) = self.fleet.groups.get_mut(name) {
+            group.reconcile_at = Some(self.now);
+        }
+        self.reconcile(name);
+    }
+
+    pub(super) fn reconcile(&mut self, name: &str) {
+        let now = self.now;
+        let Some(group) = self
+            .fleet
+            .groups
+            .get_mut(name)
+            .filter(|group| !group.deleted)
+        else {
+            return;
+        };
+        if group
+            .reconcile_at
+            .take_if(|planned| *planned <= now)
+            .is_none()
+        {
+            return;
+        }
+        if self.habits.meets_target {
+            self.scale_in(name);
+        }
+        if self.habits.failed_launch == FailedLaunch::Retried {
+            for serial in self.members_in(name, Phase::Failed) {
+                self.recreate(serial, &Cause::Cloud);
+            }
+        }
+        if self.habits.meets_target {
+            self.scale_out(name);
+        }
+    }
+
+    fn members_in(&self, name: &str, phase: Phase) -> Vec<Serial> {
+        let members = self
+            .fleet
+            .group(name)
+            .into_iter()
+            .flat_map(|group| self.fleet.members(group));
+        members
+            .filter(|instance| instance.phase == phase)
+            .map(|instance| instance.serial)
+            .collect()
+    }
+
+    /// The instances that fill the target, by zone, oldest first.
+    pub(super) fn by_zone<'a>(&'a self, group: &'a Group) -> BTreeMap<&'a str, Vec<&'a Instance>> {
+        let mut zones: BTreeMap<_, Vec<_>> = group
+            .zones
+            .iter()
+            .map(|zone| (zone.as_str(), Vec::new()))
+            .collect();
+        for instance in self
+            .fleet
+            .members(group)
+            .filter(|i| i.phase.counts_toward_target() && !i.outgoing)
+        {
+            zones.entry(&instance.zone).or_default().push(instance);
+        }
+        zones
+    }
+
+    fn scale_out(&mut self, name: &str) {
+        let Some(group) = self
+            .fleet
+            .group(name)
+            .filter(|group| self.dialect.may_launch(group))
+        else {
+            return;
+        };
+        let filled = self.by_zone(group);
+        let mut missing =
+            (group.target as usize).saturating_sub(filled.values().map(Vec::len).sum());
+        let mut zones: Vec<_> = group
+            .zones
+            .iter()
+            .map(|zone| (filled[zone.as_str()].len(), zone.clone()))
+            .collect();
+        let cause = group.target_cause.clone();
+        let warm = self.members_in(name, Phase::Warm);
+        for &serial in warm.iter().take(missing) {
+            self.restart(serial, &cause);
+        }
+        missing = missing.saturating_sub(warm.len());
+        while missing > 0 && !zones.is_empty() {
+            zones.sort();
+            if self.launch(name, &zones[0].1, None, &cause).is_some() {
+                zones[0].0 += 1;
+                missing -= 1;
+            } else {
+                zones.remove(0);
+            }
+        }
+    }
+
+    fn scale_in(&mut self, name: &str) {
+        let mut random = self.random.fork();
+        let Some(group) = self.fleet.group(name) else {
+            return;
+        };
+        let filled = self.by_zone(group);
+        let excess = filled
+            .values()
+            .map(Vec::len)
+            .sum::<usize>()
+            .saturating_sub(group.target as usize);
+        if excess == 0 {
+            return;
+        }
+        // For each zone its size, and its candidates with the first to go at the end.
+        let mut zones: Vec<(usize, Vec<&Instance>)> = Vec::new();
+        for mut instances in filled.into_values() {
+            let size = instances.len();
+            instances.retain(|instance| !instance.protected);
+            match self.habits.scale_in {
+                ScaleIn::Oldest => instances.reverse(),
+                ScaleIn::Newest => {}
+                ScaleIn::IdleThenRandom => {
+                    random.shuffle(&mut instances);
+                    instances.sort_by_key(|instance| instance.phase != Phase::Running);
+                }
+            }
+            zones.push((size, instances));
+        }
+        let mut next_victim = || {
+            let (size, candidates) = zones
+                .iter_mut()
+                .filter(|zone| !zone.1.is_empty())
+                .max_by_key(|zone| zone.0)?;
+            *size -= 1;
+            candidates.pop().map(|instance| instance.serial)
+        };
+        let victims: Vec<_> = std::iter::from_fn(&mut next_victim).take(excess).collect();
+        let (cause, zone) = (group.target_cause.clone(), group.zones[0].clone());
+        if victims.len() < excess {
+            self.note(name, &zone, Doing::BlockedScaleIn);
+        }
+        for serial in victims {
+            self.end_instance(serial, &cause);
+        }
+    }
+}
