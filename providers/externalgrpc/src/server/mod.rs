@@ -1,0 +1,238 @@
+//! A provider, offered to Cluster Autoscaler.
+
+mod catalog;
+mod deletion;
+mod placeholders;
+mod pricing;
+mod service;
+
+use std::{fmt, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+
+use nodelab_provider_api::{Applied, CloudProvider, Error, ErrorKind, Result};
+use tokio::{net::TcpListener, time::timeout};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tonic::transport::{ServerTlsConfig, server::TcpIncoming};
+use tonic_health::ServingStatus;
+
+use self::{catalog::Catalog, service::Service};
+use crate::{
+    root_cause,
+    tls::{self, Credentials},
+    wire::pb::cloud_provider_server::{CloudProviderServer, SERVICE_NAME},
+};
+
+/// Within the 30 s that Kubernetes gives a pod by default.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(25);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How soon a silent client is pinged, so that the connection of one that vanished is closed.
+const KEEPALIVE: Duration = Duration::from_secs(60);
+
+/// Serves one provider to Cluster Autoscaler 1.30 to 1.36, and to a [`Client`](crate::Client).
+#[must_use]
+pub struct Server {
+    provider: Arc<dyn CloudProvider>,
+    tls: Option<Credentials>,
+    plaintext_anywhere: bool,
+    min_refresh_interval: Duration,
+}
+
+impl Server {
+    /// A server in plaintext, for a loopback address.
+    pub fn new(provider: Arc<dyn CloudProvider>) -> Self {
+        Self {
+            provider,
+            tls: None,
+            plaintext_anywhere: false,
+            min_refresh_interval: Duration::ZERO,
+        }
+    }
+
+    /// Requires mutual TLS. Each argument is PEM text: the server's certificate chain, its key,
+    /// and the authority that clients' certificates must come from.
+    pub fn tls(
+        mut self,
+        cert: impl AsRef<[u8]>,
+        key: impl AsRef<[u8]>,
+        client_ca: impl AsRef<[u8]>,
+    ) -> Self {
+        self.tls = Some(Credentials::new(
+            cert.as_ref(),
+            key.as_ref(),
+            client_ca.as_ref(),
+        ));
+        self
+    }
+
+    /// Serves plaintext on any address. Whoever can reach it can then delete machines.
+    pub fn allow_plaintext_off_loopback(mut self) -> Self {
+        self.plaintext_anywhere = true;
+        self
+    }
+
+    /// For this long after a refresh ends, a request for another gets the same outcome without
+    /// a call to the cloud. Default 0.
+    pub fn min_refresh_interval(mut self, interval: Duration) -> Self {
+        self.min_refresh_interval = interval;
+        self
+    }
+
+    /// Serves until `shutdown` completes, then gives the calls under way 25 s to finish.
+    ///
+    /// Fails at once with [`ErrorKind::Configuration`] if the TLS files are unusable, or if it
+    /// would serve plaintext off loopback.
+    pub async fn serve(
+        self,
+        listener: TcpListener,
+        shutdown: impl Future<Output = ()>,
+    ) -> Result<()> {
+        let address = listener.local_addr().map_err(|error| stopped(&error))?;
+        let mut transport = self.transport(address)?;
+        let tasks = Tasks::default();
+        let catalog = Catalog::new(self.provider, self.min_refresh_interval, tasks.clone());
+        let (mut health, health_service) = tonic_health::server::health_reporter();
+        health
+            .set_service_status(SERVICE_NAME, ServingStatus::Serving)
+            .await;
+
+        let stop = CancellationToken::new();
+        let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+        let mut serving = pin!(
+            transport
+                .add_service(health_service)
+                .add_service(CloudProviderServer::new(Service::new(
+                    catalog,
+                    tasks.clone()
+                )))
+                .serve_with_incoming_shutdown(incoming, stop.cancelled())
+        );
+        tokio::select! {
+            biased;
+            outcome = &mut serving => return outcome.map_err(|error| stopped(&error)),
+            () = shutdown => {}
+        }
+
+        for name in ["", SERVICE_NAME] {
+            health
+                .set_service_status(name, ServingStatus::NotServing)
+                .await;
+            // This ends the health watches, which would hold their connections open.
+            health.clear_service_status(name).await;
+        }
+        stop.cancel();
+        let drain = async {
+            let outcome = serving.await;
+            tasks.0.close();
+            tasks.0.wait().await;
+            outcome.map_err(|error| stopped(&error))
+        };
+        timeout(SHUTDOWN_GRACE, drain).await.unwrap_or_else(|_| {
+            tracing::warn!(
+                unfinished = tasks.0.len(),
+                "stopping with connections or calls open"
+            );
+            Ok(())
+        })
+    }
+
+    fn transport(&self, address: SocketAddr) -> Result<tonic::transport::Server> {
+        let transport =
+            tonic::transport::Server::builder().http2_keepalive_interval(Some(KEEPALIVE));
+        if let Some(credentials) = &self.tls {
+            let (identity, client_ca) = credentials.load()?;
+            let config = ServerTlsConfig::new()
+                .identity(identity)
+                .client_ca_root(client_ca)
+                .timeout(HANDSHAKE_TIMEOUT);
+            return transport.tls_config(config).map_err(tls::unusable);
+        }
+        if self.plaintext_anywhere || address.ip().to_canonical().is_loopback() {
+            return Ok(transport);
+        }
+        let why = format!(
+            "{address} is not a loopback address, and whoever reaches it could delete machines; \
+             set up mutual TLS, or allow plaintext outright"
+        );
+        Err(Error::new(ErrorKind::Configuration, why))
+    }
+}
+
+fn stopped(error: &(dyn std::error::Error + 'static)) -> Error {
+    Error::new(
+        ErrorKind::Other,
+        format!("the gRPC server stopped: {}", root_cause(error)),
+    )
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server")
+            .field("provider", &self.provider.name())
+            .field("tls", &self.tls.is_some())
+            .finish_non_exhaustive()
+    }
+}
+
+/// Work that runs to its end although the caller's deadline passes, and that shutdown waits for.
+#[derive(Clone, Default)]
+struct Tasks(TaskTracker);
+
+impl Tasks {
+    async fn finish<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        self.0.spawn(work).await.unwrap_or_else(|_| {
+            let error = Error::new(ErrorKind::Other, "the provider stopped during the call");
+            Err(error.with_applied(Applied::Unknown))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use nodelab_provider_api::{Discovery, InstanceId, NodeGroup, async_trait};
+
+    use super::*;
+
+    struct Empty;
+
+    #[async_trait]
+    impl CloudProvider for Empty {
+        fn name(&self) -> &str {
+            "empty"
+        }
+
+        async fn refresh(&self) -> Result<()> {
+            Ok(())
+        }
+
+        async fn node_groups(&self) -> Result<Discovery> {
+            Ok(Discovery::default())
+        }
+
+        async fn node_group_for_instance(
+            &self,
+            _: &InstanceId,
+        ) -> Result<Option<Arc<dyn NodeGroup>>> {
+            Ok(None)
+        }
+    }
+
+    #[test]
+    fn plaintext_needs_loopback_or_consent() {
+        let careful = Server::new(Arc::new(Empty));
+        let told = Server::new(Arc::new(Empty)).allow_plaintext_off_loopback();
+        for (address, is_loopback) in [
+            ("127.0.0.2:1", true),
+            ("[::1]:1", true),
+            ("[::ffff:127.0.0.1]:1", true),
+            ("0.0.0.0:1", false),
+            ("[::]:1", false),
+            ("192.0.2.1:1", false),
+        ] {
+            let address = address.parse().unwrap();
+            assert_eq!(careful.transport(address).is_ok(), is_loopback, "{address}");
+            assert!(told.transport(address).is_ok(), "{address}");
+        }
+    }
+}
