@@ -1,1 +1,6 @@
 //! Conformance suites for Kubernetes node autoscalers and their cloud providers.
+
+pub mod provider;
+mod report;
+
+pub use report::{Finding, Outcome, Report, Verdict};

@@ -1,0 +1,23 @@
+//! The azure provider.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use nodelab_mock_cloud::MockCloud;
+use nodelab_provider_api::{CloudProvider, driver::Tuning};
+
+use super::CloudArgs;
+
+#[derive(Clone, Debug, clap::Args)]
+pub(super) struct AzureArgs {}
+
+pub(super) async fn in_process(
+    _mock: &MockCloud,
+    _tuning: Tuning,
+) -> Result<Arc<dyn CloudProvider>> {
+    bail!("there is no azure provider yet")
+}
+
+pub(super) async fn connect(_args: &CloudArgs, _tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
+    bail!("there is no azure provider yet")
+}

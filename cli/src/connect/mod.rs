@@ -1,0 +1,98 @@
+//! Makes the provider of a cloud, for a real account or a mock.
+
+mod aws;
+mod azure;
+mod clusterapi;
+mod gce;
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use nodelab_mock_cloud::{Cloud, MockCloud};
+use nodelab_provider_api::{
+    CloudProvider,
+    driver::{StaticGroup, Tuning},
+};
+
+/// The real provider of a mock's cloud, finding the groups of the mock's cluster. It repeats
+/// exactly on virtual time. A Cluster API mock must have joined a cluster.
+pub async fn to_mock(mock: &MockCloud, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
+    match mock.cloud() {
+        Cloud::Aws => aws::in_process(mock, tuning).await,
+        Cloud::Azure => azure::in_process(mock, tuning).await,
+        Cloud::Gce => gce::in_process(mock, tuning).await,
+        Cloud::ClusterApi => clusterapi::in_process(mock, tuning).await,
+        other => bail!("there is no provider for {other}"),
+    }
+}
+
+/// The flags that say which cloud to talk to and which groups are ours.
+#[derive(Clone, Debug, clap::Args)]
+pub struct CloudArgs {
+    /// The cloud: aws, azure, gce or clusterapi
+    #[arg(long, alias = "cloud-provider")]
+    cloud: Cloud,
+    /// Talk to the `nodelab mock` at this URL, with no real credentials
+    #[arg(long, value_name = "URL")]
+    mock: Option<String>,
+    /// The token of a mock that requires one
+    #[arg(
+        long,
+        env = "NODELAB_TOKEN",
+        hide_env_values = true,
+        value_name = "TOKEN"
+    )]
+    mock_token: Option<Secret>,
+    /// Find groups as Cluster Autoscaler does, such as asg:tag=k8s.io/cluster-autoscaler/enabled. Default with --mock: the mock's cluster
+    #[arg(long = "node-group-auto-discovery", value_name = "SPEC")]
+    discovery: Vec<String>,
+    /// Name a group outright
+    #[arg(long, value_name = "MIN:MAX:NAME")]
+    nodes: Vec<StaticGroup>,
+    #[command(flatten)]
+    aws: aws::AwsArgs,
+    #[command(flatten)]
+    azure: azure::AzureArgs,
+    #[command(flatten)]
+    gce: gce::GceArgs,
+    #[command(flatten)]
+    clusterapi: clusterapi::ClusterApiArgs,
+}
+
+impl CloudArgs {
+    /// The cloud that the flags name.
+    pub fn cloud(&self) -> Cloud {
+        self.cloud
+    }
+
+    /// Makes the provider. Without `--mock` it uses the cloud's standard credential chain.
+    pub async fn connect(&self, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
+        match self.cloud {
+            Cloud::Aws => aws::connect(self, tuning).await,
+            Cloud::Azure => azure::connect(self, tuning).await,
+            Cloud::Gce => gce::connect(self, tuning).await,
+            Cloud::ClusterApi => clusterapi::connect(self, tuning).await,
+            other => bail!("there is no provider for {other}"),
+        }
+    }
+
+    /// What to present to a mock as the access key, bearer token or the like.
+    fn mock_credential(&self) -> &str {
+        self.mock_token.as_ref().map_or("nodelab", |token| &token.0)
+    }
+}
+
+#[derive(Clone)]
+struct Secret(String);
+
+impl From<String> for Secret {
+    fn from(text: String) -> Self {
+        Self(text)
+    }
+}
+
+impl std::fmt::Debug for Secret {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("[hidden]")
+    }
+}
