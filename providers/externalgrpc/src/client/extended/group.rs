@@ -145,6 +145,9 @@ impl Group {
         );
         let task = tokio::spawn(async move {
             let outcome = sent.await;
+            if outcome.as_ref().is_err_and(was_not_delivered) {
+                return outcome;
+            }
             lock(&group.view).write_order = group.remote.next_order();
             // After a timeout the server may be hanging, and the caller has waited long enough.
             let timed_out = outcome
@@ -186,6 +189,11 @@ impl Group {
             .map(|id| Deletion::new(id.clone(), Err(failure.clone())))
             .collect())
     }
+}
+
+/// The copy then still holds, so reads go on answering while the server is away.
+fn was_not_delivered(error: &Error) -> bool {
+    error.kind() == ErrorKind::Unavailable && error.applied() == Applied::No
 }
 
 #[async_trait]
