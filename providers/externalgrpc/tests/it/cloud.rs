@@ -82,7 +82,10 @@ impl Cloud {
     }
 
     pub(crate) fn provider(&self) -> Arc<dyn CloudProvider> {
-        let calls = Calls::new("memory", Tuning::default().faster(1000));
+        let mut tuning = Tuning::default().faster(1000);
+        // Counted calls must not depend on how long a test takes.
+        tuning.template_ttl = Tuning::default().template_ttl;
+        let calls = Calls::new("memory", tuning);
         Arc::new(Provider::new(self.clone(), calls))
     }
 
