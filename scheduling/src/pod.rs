@@ -156,6 +156,11 @@ impl PodShape {
         !self.needs().affinity.is_empty() || !self.needs().spread.is_empty()
     }
 
+    /// Whether it has required anti-affinity, so that its removal can open other nodes than its own.
+    pub fn has_anti_affinity(&self) -> bool {
+        !self.needs().anti_affinity.is_empty()
+    }
+
     /// Whether it tolerates a taint.
     pub fn tolerates(&self, taint: &Taint) -> bool {
         self.needs()
