@@ -1,1 +1,163 @@
 //! A Kubernetes cluster to test in: embedded, local processes, or a kubeconfig.
+//!
+//! The embedded cluster is an API server, a scheduler and the controllers that scenarios need, all
+//! inside the calling process and on tokio's clock. It has no kubelet: whoever creates a Node also
+//! reports its pods running and finishes their deletion.
+//!
+//! ```
+//! use k8s_openapi::api::core::v1::Namespace;
+//! use nodelab_cluster::Cluster;
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), kube::Error> {
+//! let cluster = Cluster::embedded();
+//! let namespaces = kube::Api::<Namespace>::all(cluster.client());
+//! assert!(namespaces.get_opt("kube-system").await?.is_some());
+//! # Ok(())
+//! # }
+//! ```
+
+mod embedded;
+mod error;
+mod kubeconfig;
+mod local;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempPath;
+use tokio::sync::OnceCell;
+
+use crate::embedded::Embedded;
+pub use crate::error::Error;
+use crate::local::Local;
+
+/// A running cluster. Dropping it stops whatever it started and removes its files.
+pub struct Cluster {
+    client: kube::Client,
+    kubeconfig: OnceCell<TempPath>,
+    backend: Backend,
+}
+
+enum Backend {
+    Embedded(Embedded),
+    Local(Local),
+    Existing(Box<kube::config::Kubeconfig>),
+}
+
+impl Cluster {
+    /// Starts an embedded cluster whose timestamps begin at the wall clock.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn embedded() -> Self {
+        Self::embedded_at(jiff::Timestamp::now())
+    }
+
+    /// Starts an embedded cluster whose timestamps are `epoch` plus the tokio time since this call.
+    ///
+    /// On a paused current-thread runtime, the same requests give the same objects, down to their
+    /// uids and generated names.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn embedded_at(epoch: jiff::Timestamp) -> Self {
+        let embedded = Embedded::start(epoch);
+        Self::new(
+            kube::Client::new(embedded.router(), "default"),
+            Backend::Embedded(embedded),
+        )
+    }
+
+    /// Starts a real etcd, API server, scheduler and controller manager on loopback, and waits
+    /// until they work. This needs tokio's clock to be running.
+    ///
+    /// The programs come from the directory `$NODELAB_CONTROL_PLANE`, else from
+    /// `.tools/control-plane/bin`, else from `PATH`.
+    pub async fn local() -> Result<Self, Error> {
+        let (local, client) = Local::start().await?;
+        Ok(Self::new(client, Backend::Local(local)))
+    }
+
+    /// Uses an existing cluster, from the given kubeconfig or the usual one.
+    ///
+    /// A server that is not on loopback is refused unless `context` names it.
+    pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Self, Error> {
+        let config = kubeconfig::select(kubeconfig, context)?;
+        let client = kubeconfig::client(config.clone()).await?;
+        client
+            .apiserver_version()
+            .await
+            .map_err(|error| Error::Unreachable(error.into()))?;
+        Ok(Self::new(client, Backend::Existing(Box::new(config))))
+    }
+
+    fn new(client: kube::Client, backend: Backend) -> Self {
+        Self {
+            client,
+            kubeconfig: OnceCell::new(),
+            backend,
+        }
+    }
+
+    /// A client that never retries, with `default` as its namespace. For an embedded cluster it
+    /// uses no socket.
+    pub fn client(&self) -> kube::Client {
+        self.client.clone()
+    }
+
+    /// An embedded cluster's whole API, as a router that has only a fallback, so that it can share
+    /// a port with other routes.
+    pub fn router(&self) -> Option<axum::Router> {
+        match &self.backend {
+            Backend::Embedded(embedded) => Some(embedded.router()),
+            _ => None,
+        }
+    }
+
+    /// A kubeconfig for other processes, in a temporary file that only this user can read.
+    ///
+    /// On the first call an embedded cluster starts to listen on loopback, with plain HTTP and no
+    /// authentication.
+    pub async fn kubeconfig(&self) -> Result<PathBuf, Error> {
+        let file = self.kubeconfig.get_or_try_init(|| async {
+            match &self.backend {
+                Backend::Embedded(embedded) => {
+                    let url = embedded
+                        .listen()
+                        .await
+                        .map_err(Error::io("listen on loopback"))?;
+                    kubeconfig::write(&kubeconfig::document(&url, None))
+                }
+                Backend::Local(local) => kubeconfig::write(local.kubeconfig()),
+                Backend::Existing(config) => kubeconfig::write(config),
+            }
+        });
+        Ok(file.await?.to_path_buf())
+    }
+
+    /// Whether this cluster runs inside the process.
+    pub fn is_embedded(&self) -> bool {
+        matches!(self.backend, Backend::Embedded(_))
+    }
+
+    /// Fails, with the end of its log, if a process of a local cluster has exited.
+    pub fn check(&self) -> Result<(), Error> {
+        match &self.backend {
+            Backend::Local(local) => local.check(),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl fmt::Debug for Cluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self.backend {
+            Backend::Embedded(_) => "Cluster(embedded)",
+            Backend::Local(_) => "Cluster(local)",
+            Backend::Existing(_) => "Cluster(kubeconfig)",
+        })
+    }
+}

@@ -1,0 +1,361 @@
+//! Binds pending pods: highest priority first, then oldest, each to the emptiest node that fits.
+//!
+//! Pods that are alike wait in one queue, which remembers the nodes that may still take them. A
+//! queue with none left sleeps until some node has changed for the better, and then looks at only
+//! those nodes.
+
+mod explain;
+mod preempt;
+mod queue;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Pod;
+use nodelab_scheduling::{
+    NodeShape, NodeState, PodClass, PodClasses, PodShape, Prepared, Snapshot,
+};
+use serde_json::Value;
+
+use self::queue::{Improvements, Queue};
+use super::{Agenda, Task};
+use crate::embedded::failure::Result;
+use crate::embedded::json::Json;
+use crate::embedded::store::{Change, Key, Kind, Object, Store};
+
+pub(super) const NODE_TERMS: &str =
+    "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms";
+
+/// How many empty queues keep their ranking, for pods that arrive one at a time.
+const IDLE_QUEUES: usize = 32;
+
+/// The one node that a pod's affinity names, as a DaemonSet's pods do.
+pub(super) fn pinned_node(pod: &Value) -> Option<Arc<str>> {
+    let [term] = pod.items(NODE_TERMS) else {
+        return None;
+    };
+    let field = term
+        .items("matchFields")
+        .first()
+        .filter(|field| field["operator"] == "In")?;
+    match field.items("values") {
+        [name] => name.as_str().map(Arc::from),
+        _ => None,
+    }
+}
+
+type QueueId = u64;
+
+#[derive(Default)]
+pub(super) struct Scheduler {
+    cluster: Snapshot,
+    classes: PodClasses,
+    improvements: Improvements,
+    queues: BTreeMap<QueueId, Queue>,
+    by_class: HashMap<PodClass, QueueId>,
+    waiting: HashMap<Key, QueueId>,
+    /// Queues to try, by priority and the age of their first pod.
+    awake: BTreeSet<(Reverse<i32>, u64, QueueId)>,
+    asleep: BTreeSet<QueueId>,
+    /// The sleepers that any placement could help.
+    sociable: BTreeSet<QueueId>,
+    idle: VecDeque<QueueId>,
+    /// The predicates for the queue that was served last.
+    prepared: Option<(QueueId, Prepared)>,
+    /// Nodes being cleared for a queue, which pods of lower priority must leave alone.
+    reserved: BTreeMap<Arc<str>, (QueueId, i32)>,
+    /// No placed pod has had a lower priority.
+    lowest_priority: Option<i32>,
+}
+
+impl Scheduler {
+    pub(super) fn snapshot(&self) -> &Snapshot {
+        &self.cluster
+    }
+
+    pub(super) fn observe(&mut self, store: &Store, change: &Change, agenda: &mut Agenda) {
+        match change.kind {
+            Kind::POD
+                if change.alters(|pod| {
+                    (
+                        &pod.node,
+                        pod.generation,
+                        &pod.labels,
+                        pod.phase.is_finished(),
+                    )
+                }) =>
+            {
+                self.observe_pod(change)
+            }
+            Kind::NODE => self.observe_node(store, change),
+            Kind::NAMESPACE | Kind::CLAIM | Kind::VOLUME | Kind::STORAGE_CLASS => {
+                self.observe_surroundings(change)
+            }
+            _ => return,
+        }
+        if !self.awake.is_empty() {
+            agenda.add(Task::Schedule);
+        }
+    }
+
+    fn observe_pod(&mut self, change: &Change) {
+        let pod = &change.object;
+        let known = change
+            .before
+            .as_ref()
+            .and_then(|before| self.dequeue(before));
+        let known = known.filter(|_| !change.alters(|pod| (pod.generation, &pod.labels)));
+        if let Some(node) = &pod.node
+            && let Some(gone) = self
+                .cluster
+                .remove_pod(&pod.key.namespace, &pod.key.name, node)
+        {
+            self.prepared = None;
+            self.improve(node);
+            self.improvements.record_departure();
+            // Its anti-affinity may have kept others out of a whole zone.
+            if gone.has_anti_affinity() {
+                self.reconsider_everything();
+            }
+        }
+        if change.deleted || pod.phase.is_finished() {
+            return;
+        }
+        match &pod.node {
+            Some(node) => self.place(pod, known, node),
+            None if !pod.deleting => self.enqueue(pod),
+            None => {}
+        }
+    }
+
+    fn observe_node(&mut self, store: &Store, change: &Change) {
+        let name = &change.object.key.name;
+        let Some(node) = change.after().and_then(|node| node.decode()) else {
+            let gone = self.cluster.remove_node(name);
+            self.improvements.forget(name);
+            self.improvements.record_departure();
+            self.prepared = None;
+            self.wake_all();
+            if gone.is_some_and(|node| node.pods().iter().any(PodShape::has_anti_affinity)) {
+                self.reconsider_everything();
+            }
+            return;
+        };
+        let shape = NodeShape::from_node(&node);
+        let is_new = match self.cluster.node(name) {
+            Some(known) if *known.shape() == shape => return,
+            known => known.is_none(),
+        };
+        self.prepared = None;
+        self.cluster.add_node(shape);
+        for pod in store
+            .pods_on(name)
+            .filter(|pod| is_new && !pod.phase.is_finished())
+        {
+            self.place(pod, None, name);
+        }
+        self.improve(name);
+    }
+
+    fn observe_surroundings(&mut self, change: &Change) {
+        let (object, Key { namespace, name }) = (&change.object, &change.object.key);
+        let volumes = self.cluster.volumes_mut();
+        match (change.kind, change.deleted) {
+            (Kind::CLAIM, true) => volumes.remove_claim(namespace, name),
+            (Kind::CLAIM, false) => volumes.add_claim(&object.decode().unwrap_or_default()),
+            (Kind::VOLUME, true) => volumes.remove_volume(name),
+            (Kind::VOLUME, false) => volumes.add_volume(&object.decode().unwrap_or_default()),
+            (Kind::STORAGE_CLASS, true) => volumes.remove_class(name),
+            (Kind::STORAGE_CLASS, false) => volumes.add_class(&object.decode().unwrap_or_default()),
+            (_, true) => self.cluster.remove_namespace(name),
+            (_, false) => {
+                let labels = object
+                    .labels
+                    .iter()
+                    .map(|(key, value)| (key.to_string(), value.to_string()));
+                self.cluster.set_namespace(name, labels.collect());
+            }
+        }
+        self.reconsider_everything();
+    }
+
+    fn place(&mut self, pod: &Object, known: Option<PodShape>, node: &str) {
+        let shape = known.unwrap_or_else(|| {
+            self.classes
+                .share(PodShape::from_pod(&pod.decode().unwrap_or_default()))
+        });
+        self.lowest_priority = Some(
+            self.lowest_priority
+                .unwrap_or(i32::MAX)
+                .min(shape.priority()),
+        );
+        if let (Some((_, prepared)), Some(node)) = (&mut self.prepared, self.cluster.node(node)) {
+            prepared.observe_pod(&shape, node.shape());
+        }
+        self.cluster.add_pod(shape, node);
+        self.wake_sociable();
+    }
+
+    fn enqueue(&mut self, object: &Object) {
+        let pod: Pod = object.decode().unwrap_or_default();
+        let ours = |spec: &&k8s_openapi::api::core::v1::PodSpec| {
+            spec.scheduler_name.as_deref() == Some("default-scheduler")
+                && spec.scheduling_gates.is_none()
+        };
+        let Some(spec) = pod.spec.as_ref().filter(ours) else {
+            return;
+        };
+        let shape = self.classes.share(PodShape::from_pod(&pod));
+        let id = *self
+            .by_class
+            .entry(shape.class().clone())
+            .or_insert(object.revision);
+        let queue = self.queues.entry(id).or_insert_with(|| {
+            let pinned = spec
+                .affinity
+                .as_ref()
+                .and_then(|_| pinned_node(&object.value()));
+            Queue::new(
+                shape,
+                pinned,
+                spec.preemption_policy.as_deref() != Some("Never"),
+            )
+        });
+        queue.pods.insert(object.born, object.key.clone());
+        queue.unexplained.insert(object.born);
+        self.waiting.insert(object.key.clone(), id);
+        self.wake(id);
+    }
+
+    /// Takes a pod out of its queue, and gives its shape.
+    fn dequeue(&mut self, pod: &Object) -> Option<PodShape> {
+        let id = self.waiting.remove(&pod.key)?;
+        let queue = self.queues.get_mut(&id)?;
+        queue.pods.remove(&pod.born);
+        queue.unexplained.remove(&pod.born);
+        let shape = queue.shape.named(&pod.key.name);
+        if queue.pods.is_empty() {
+            self.retire(id);
+        }
+        Some(shape)
+    }
+
+    fn retire(&mut self, id: QueueId) {
+        self.asleep.remove(&id);
+        self.sociable.remove(&id);
+        self.reserve(id, 0, BTreeSet::new());
+        self.idle.retain(|other| *other != id);
+        self.idle.push_back(id);
+        if self.idle.len() > IDLE_QUEUES
+            && let Some(oldest) = self.idle.pop_front()
+            && self
+                .queues
+                .get(&oldest)
+                .is_some_and(|queue| queue.pods.is_empty())
+            && let Some(queue) = self.queues.remove(&oldest)
+        {
+            self.by_class.remove(queue.shape.class());
+        }
+    }
+
+    fn wake(&mut self, id: QueueId) {
+        self.asleep.remove(&id);
+        if let Some(queue) = self.queues.get(&id)
+            && let Some((born, _)) = queue.pods.first_key_value()
+        {
+            self.awake
+                .insert((Reverse(queue.shape.priority()), *born, id));
+        }
+    }
+
+    fn wake_sociable(&mut self) {
+        std::mem::take(&mut self.sociable)
+            .into_iter()
+            .for_each(|id| self.wake(id));
+    }
+
+    fn wake_all(&mut self) {
+        std::mem::take(&mut self.asleep)
+            .into_iter()
+            .for_each(|id| self.wake(id));
+    }
+
+    fn improve(&mut self, node: &Arc<str>) {
+        self.improvements.record(node);
+        self.wake_all();
+    }
+
+    fn reconsider_everything(&mut self) {
+        self.prepared = None;
+        self.improvements.record_all();
+        self.wake_all();
+    }
+
+    /// Makes `nodes` the ones that are kept for a queue.
+    fn reserve(&mut self, id: QueueId, priority: i32, nodes: BTreeSet<Arc<str>>) {
+        let released = self.reserved.extract_if(.., |node, (holder, _)| {
+            *holder == id && !nodes.contains(node)
+        });
+        for (node, _) in released.collect::<Vec<_>>() {
+            self.improve(&node);
+        }
+        self.reserved
+            .extend(nodes.into_iter().map(|node| (node, (id, priority))));
+    }
+
+    /// Binds one pod, or finds that one queue is stuck.
+    pub(super) fn step(&mut self, store: &mut Store, agenda: &mut Agenda) -> Result<()> {
+        let Some((Reverse(priority), _, id)) = self.awake.pop_first() else {
+            return Ok(());
+        };
+        agenda.add(Task::Schedule);
+        let Some(queue) = self.queues.get_mut(&id) else {
+            return Ok(());
+        };
+        let Some(first) = queue.pods.values().next().cloned() else {
+            return Ok(());
+        };
+        self.prepared.take_if(|(served, _)| *served != id);
+        let (_, prepared) = self
+            .prepared
+            .get_or_insert_with(|| (id, self.cluster.prepare(&queue.shape)));
+        let open = |node: &NodeState| {
+            self.reserved
+                .get(node.name())
+                .is_none_or(|(_, holder)| *holder <= priority)
+        };
+        if let Some(node) = queue.best_node(&self.cluster, &self.improvements, |node| {
+            prepared.admits(node) && open(node)
+        }) {
+            self.awake.extend(
+                queue
+                    .pods
+                    .keys()
+                    .nth(1)
+                    .map(|born| (Reverse(priority), *born, id)),
+            );
+            return store.bind(&first, &node);
+        }
+
+        self.asleep.insert(id);
+        self.sociable
+            .extend(queue.shape.depends_on_other_pods().then_some(id));
+        explain::mark_unschedulable(store, queue, &self.cluster, prepared)?;
+        if queue.preempts && self.lowest_priority.is_some_and(|lowest| lowest < priority) {
+            let unclaimed = |node: &&NodeState| {
+                self.reserved
+                    .get(node.name())
+                    .is_none_or(|(holder, held)| *holder == id || *held < priority)
+            };
+            let nodes = preempt::make_room(
+                store,
+                queue,
+                queue.nodes(&self.cluster).filter(unclaimed),
+                prepared,
+            )?;
+            self.reserve(id, priority, nodes);
+        }
+        Ok(())
+    }
+}

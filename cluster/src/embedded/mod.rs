@@ -1,0 +1,99 @@
+//! A Kubernetes API server, scheduler and controllers inside this process.
+//!
+//! All state sits behind one lock that is never held across an await. `api` turns HTTP into calls
+//! on `rules`, which write to `store`; `controllers` react to those writes through the same rules.
+
+mod api;
+mod clock;
+mod controllers;
+mod failure;
+mod json;
+mod names;
+mod patch;
+mod rules;
+mod store;
+
+use std::net::Ipv4Addr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use self::clock::Clock;
+use self::store::{Kind, Store};
+
+struct Shared {
+    store: Mutex<Store>,
+    /// Wakes the controllers.
+    written: Notify,
+    stopped: CancellationToken,
+}
+
+impl Shared {
+    fn store(&self) -> MutexGuard<'_, Store> {
+        self.store.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(crate) struct Embedded(Arc<Shared>);
+
+impl Embedded {
+    pub(crate) fn start(epoch: jiff::Timestamp) -> Self {
+        let mut store = Store::new(Clock::starting_at(epoch));
+        let namespaces = ["default", "kube-system", "kube-public", "kube-node-lease"]
+            .map(|name| (Kind::NAMESPACE, json!({"metadata": {"name": name}})));
+        let classes = [
+            ("system-cluster-critical", 2_000_000_000),
+            ("system-node-critical", 2_000_001_000),
+        ]
+        .map(|(name, value)| {
+            (
+                Kind::PRIORITY_CLASS,
+                json!({"metadata": {"name": name}, "value": value}),
+            )
+        });
+        for (kind, object) in namespaces.into_iter().chain(classes) {
+            let created = store.create_own(kind, object);
+            debug_assert!(created.is_ok());
+        }
+        let shared = Arc::new(Shared {
+            store: Mutex::new(store),
+            written: Notify::new(),
+            stopped: CancellationToken::new(),
+        });
+        tokio::spawn(controllers::run(shared.clone()));
+        Self(shared)
+    }
+
+    pub(crate) fn router(&self) -> axum::Router {
+        axum::Router::new()
+            .fallback(api::handle)
+            .with_state(self.0.clone())
+    }
+
+    /// Serves the API on a free loopback port, and gives its URL.
+    pub(crate) async fn listen(&self) -> std::io::Result<String> {
+        use axum::serve::ListenerExt;
+
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let url = format!("http://{}", listener.local_addr()?);
+        // Watch events are small; without this each can wait for the last one's acknowledgement.
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let stopped = self.0.stopped.clone().cancelled_owned();
+        tokio::spawn(
+            axum::serve(listener, self.router())
+                .with_graceful_shutdown(stopped)
+                .into_future(),
+        );
+        Ok(url)
+    }
+}
+
+impl Drop for Embedded {
+    fn drop(&mut self) {
+        self.0.stopped.cancel();
+        self.0.store().end_watches();
+    }
+}

@@ -1,0 +1,239 @@
+//! What the server fills in.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use crate::embedded::failure::{Failure, Result};
+use crate::embedded::json::Json;
+use crate::embedded::store::{Key, Kind, Store};
+
+pub(crate) const NOT_READY: &str = "node.kubernetes.io/not-ready";
+pub(crate) const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+
+/// Defaults that apply on every write.
+pub(super) fn fill(kind: Kind, value: &mut Value, now: impl Fn() -> String) {
+    match kind {
+        Kind::POD => pod(value),
+        Kind::NODE => {
+            value.set_default("spec", json!({}));
+            value.set_default("status.allocatable", value.at("status.capacity").clone());
+        }
+        Kind::NAMESPACE => {
+            let name = value.at("metadata.name").clone();
+            value.set_key("metadata.labels", "kubernetes.io/metadata.name", name);
+            value.set_default("spec.finalizers", json!(["kubernetes"]));
+            value.set_default("status.phase", "Active");
+        }
+        Kind::DEPLOYMENT
+        | Kind::REPLICA_SET
+        | Kind::DAEMON_SET
+        | Kind::STATEFUL_SET
+        | Kind::JOB => workload(kind, value),
+        Kind::PRIORITY_CLASS => value.set_default("preemptionPolicy", "PreemptLowerPriority"),
+        Kind::STORAGE_CLASS => value.set_default("volumeBindingMode", "Immediate"),
+        Kind::CLAIM | Kind::VOLUME => value.set_default("status.phase", "Pending"),
+        Kind::SECRET => secret(value),
+        Kind::DEFINITION => definition(value, &now()),
+        _ => {}
+    }
+}
+
+fn pod_spec(spec: &mut Value) {
+    spec.set_default("restartPolicy", "Always");
+    spec.set_default("schedulerName", "default-scheduler");
+    spec.set_default("terminationGracePeriodSeconds", 30);
+}
+
+fn pod(pod: &mut Value) {
+    let spec = pod.slot("spec");
+    pod_spec(spec);
+    let host_network = spec["hostNetwork"] == true;
+    for list in ["containers", "initContainers"] {
+        for container in spec.items_mut(list) {
+            let limits = container.entries("resources.limits");
+            let unrequested =
+                limits.filter(|(name, _)| container.at("resources.requests").get(name).is_none());
+            for (name, limit) in unrequested
+                .map(|(k, v)| (k.clone(), v.clone()))
+                .collect::<Vec<_>>()
+            {
+                container.set_key("resources.requests", &name, limit);
+            }
+            for port in container.items_mut("ports") {
+                port.set_default("protocol", "TCP");
+                if host_network {
+                    port.set_default("hostPort", port["containerPort"].clone());
+                }
+            }
+        }
+    }
+}
+
+fn workload(kind: Kind, value: &mut Value) {
+    let spec = value.slot("spec");
+    pod_spec(spec.slot("template.spec"));
+    if !matches!(kind, Kind::DAEMON_SET | Kind::JOB) {
+        spec.set_default("replicas", 1);
+    }
+    match kind {
+        Kind::DEPLOYMENT => {
+            spec.set_default("revisionHistoryLimit", 10);
+            spec.set_default("strategy.type", "RollingUpdate");
+            if spec.text("strategy.type") == "RollingUpdate" {
+                spec.set_default("strategy.rollingUpdate.maxSurge", "25%");
+                spec.set_default("strategy.rollingUpdate.maxUnavailable", "25%");
+            }
+        }
+        Kind::DAEMON_SET => spec.set_default("updateStrategy.type", "RollingUpdate"),
+        Kind::STATEFUL_SET => {
+            spec.set_default("podManagementPolicy", "OrderedReady");
+            spec.set_default("updateStrategy.type", "RollingUpdate");
+        }
+        Kind::JOB => {
+            if !spec.has("parallelism") {
+                spec.set_default("completions", 1);
+            }
+            spec.set_default("parallelism", 1);
+            spec.set_default("backoffLimit", 6);
+        }
+        _ => {}
+    }
+}
+
+fn secret(secret: &mut Value) {
+    let plain = secret.slot("stringData").take();
+    secret.set("stringData", Value::Null);
+    for (key, text) in plain.as_object().into_iter().flatten() {
+        secret.set_key(
+            "data",
+            key,
+            BASE64_STANDARD.encode(text.as_str().unwrap_or_default()),
+        );
+    }
+    secret.set_default("type", "Opaque");
+}
+
+/// A definition is served from the moment it is stored.
+fn definition(value: &mut Value, now: &str) {
+    let kind = value.text("spec.names.kind").to_owned();
+    value.set_default("spec.names.singular", kind.to_lowercase());
+    value.set_default("spec.names.listKind", format!("{kind}List"));
+    value.set_default("spec.conversion.strategy", "None");
+    value.set("status.acceptedNames", value.at("spec.names").clone());
+    let stored = value
+        .items("spec.versions")
+        .iter()
+        .filter(|version| version["storage"] == true);
+    value.set_list(
+        "status.storedVersions",
+        stored.map(|version| version["name"].clone()).collect(),
+    );
+    value.set_condition(
+        "NamesAccepted",
+        true,
+        "NoConflicts",
+        "no conflicts found",
+        now,
+    );
+    value.set_condition(
+        "Established",
+        true,
+        "InitialNamesAccepted",
+        "the initial names have been accepted",
+        now,
+    );
+}
+
+/// What is added once, at creation.
+pub(super) fn admit(store: &Store, kind: Kind, value: &mut Value) -> Result<()> {
+    match kind {
+        Kind::POD => return admit_pod(store, value),
+        Kind::JOB if value.at("spec.manualSelector") != true => {
+            let (uid, name) = (
+                value.at("metadata.uid").clone(),
+                value.at("metadata.name").clone(),
+            );
+            value.set_key(
+                "spec.selector.matchLabels",
+                "batch.kubernetes.io/controller-uid",
+                uid.clone(),
+            );
+            for prefix in ["", "batch.kubernetes.io/"] {
+                let labels = "spec.template.metadata.labels";
+                value.set_key(labels, &format!("{prefix}controller-uid"), uid.clone());
+                value.set_key(labels, &format!("{prefix}job-name"), name.clone());
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn admit_pod(store: &Store, pod: &mut Value) -> Result<()> {
+    let forbid = |why: String| {
+        Failure::forbidden(&store.resource(Kind::POD), pod.text("metadata.name"), why)
+    };
+    let class = match pod.text("spec.priorityClassName") {
+        "" => {
+            let marked = |json: &[u8]| {
+                str::from_utf8(json).is_ok_and(|text| text.contains(r#""globalDefault":true"#))
+            };
+            let classes = store
+                .all(Kind::PRIORITY_CLASS, None)
+                .filter(|class| marked(&class.json));
+            classes
+                .map(|class| class.value())
+                .min_by_key(|class| class.int("value"))
+                .unwrap_or_default()
+        }
+        name => match store.get(Kind::PRIORITY_CLASS, &Key::global(name)) {
+            Some(class) => class.value(),
+            None => {
+                return Err(forbid(format!(
+                    "no PriorityClass with name {name} was found"
+                )));
+            }
+        },
+    };
+    let priority = class.int("value");
+    if let Some(given) = pod
+        .at("spec.priority")
+        .as_i64()
+        .filter(|given| *given != priority)
+    {
+        return Err(forbid(format!(
+            "the integer value of priority ({given}) must not be provided in pod spec; \
+             priority admission controller computed {priority} from the given PriorityClass name"
+        )));
+    }
+    pod.set("spec.priority", priority);
+    pod.set("spec.priorityClassName", class.at("metadata.name").clone());
+    pod.set(
+        "spec.preemptionPolicy",
+        class["preemptionPolicy"]
+            .as_str()
+            .unwrap_or("PreemptLowerPriority"),
+    );
+    pod.set_default("spec.serviceAccountName", "default");
+    for key in [NOT_READY, UNREACHABLE] {
+        let covers = |t: &Value| {
+            [key, ""].contains(&t.text("key")) && ["NoExecute", ""].contains(&t.text("effect"))
+        };
+        if !pod.items("spec.tolerations").iter().any(covers) {
+            let toleration = json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300});
+            pod.push("spec.tolerations", toleration);
+        }
+    }
+    pod.set("status.phase", "Pending");
+    if pod.has("spec.schedulingGates") {
+        let message = "Scheduling is blocked due to non-empty scheduling gates";
+        pod.set_condition(
+            "PodScheduled",
+            false,
+            "SchedulingGated",
+            message,
+            &store.clock.stamp(),
+        );
+    }
+    Ok(())
+}

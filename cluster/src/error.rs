@@ -1,0 +1,58 @@
+//! Why a cluster could not be had.
+
+use std::io;
+
+/// Why a cluster could not be started or reached.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A program of the local control plane is not installed.
+    #[error(
+        "{program} was not found in {searched}; run scripts/install-control-plane, \
+         or set NODELAB_CONTROL_PLANE to a directory that holds it"
+    )]
+    NotInstalled {
+        /// The program's name.
+        program: &'static str,
+        /// Where it was looked for.
+        searched: String,
+    },
+    /// A program of the local control plane exited, or did not become ready in time.
+    #[error("{program} {problem}; its log ends:\n{log}")]
+    ControlPlane {
+        /// The program's name.
+        program: &'static str,
+        /// What happened to it.
+        problem: String,
+        /// The last lines that it wrote.
+        log: String,
+    },
+    /// The kubeconfig cannot be used.
+    #[error("kubeconfig: {0}")]
+    Kubeconfig(String),
+    /// The kubeconfig's current context is not on this machine, and was not asked for by name.
+    #[error(
+        "the current context {context:?} is not a cluster on loopback; to use it anyway, name the context"
+    )]
+    NotLocal {
+        /// The context's name.
+        context: String,
+    },
+    /// The API server did not answer.
+    #[error("the cluster does not answer: {0}")]
+    Unreachable(Box<dyn std::error::Error + Send + Sync>),
+    /// The operating system refused something.
+    #[error("cannot {action}: {cause}")]
+    Io {
+        /// What was being done.
+        action: &'static str,
+        /// What went wrong.
+        cause: io::Error,
+    },
+}
+
+impl Error {
+    pub(crate) fn io(action: &'static str) -> impl Fn(io::Error) -> Self {
+        move |cause| Self::Io { action, cause }
+    }
+}
