@@ -204,3 +204,91 @@ pub(crate) fn retract(target: &mut Value, before: &Value, now: &Value) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::{btree_map, vec};
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    fn document(keys: &'static str) -> impl Strategy<Value = Value> {
+        let leaf = prop_oneof![
+            Just(Value::Null),
+            (0..3).prop_map(Value::from),
+            "a|delete|replace".prop_map(Value::from)
+        ];
+        let tree = leaf.prop_recursive(4, 24, 3, move |inner| {
+            prop_oneof![
+                vec(inner.clone(), 0..3).prop_map(Value::from),
+                btree_map(keys, inner, 0..4).prop_map(|map| json!(map))
+            ]
+        });
+        btree_map(keys, tree, 0..4).prop_map(|map| json!(map))
+    }
+
+    /// An object with a list that merges by name.
+    fn env() -> impl Strategy<Value = Value> {
+        btree_map("[a-e]", 0..3, 1..4).prop_map(|entries| {
+            let list: Vec<_> = entries
+                .iter()
+                .map(|(name, value)| json!({"name": name, "value": value}))
+                .collect();
+            json!({"env": list})
+        })
+    }
+
+    fn by_name(object: &Value) -> Map<String, Value> {
+        object
+            .items("env")
+            .iter()
+            .map(|item| (item.text("name").into(), item["value"].clone()))
+            .collect()
+    }
+
+    const LOADED_KEYS: &str = r"name|env|finalizers|ports|\$patch|\$retainKeys|\$setElementOrder/env|\$deleteFromPrimitiveList/finalizers";
+
+    proptest! {
+        #[test]
+        fn without_merge_keys_it_is_a_merge_patch(target in document("[abc]"), patch in document("[abc]")) {
+            let (mut ours, mut theirs) = (target.clone(), target);
+            strategic(&mut ours, &patch).unwrap();
+            json_patch::merge(&mut theirs, &patch);
+            prop_assert_eq!(ours, theirs);
+        }
+
+        #[test]
+        fn keyed_lists_merge_like_maps(mut target in env(), patch in env()) {
+            let mut wanted = by_name(&target);
+            wanted.extend(by_name(&patch));
+            strategic(&mut target, &patch).unwrap();
+            prop_assert_eq!(target.items("env").len(), wanted.len());
+            prop_assert_eq!(by_name(&target), wanted);
+        }
+
+        #[test]
+        fn a_sole_manager_gets_exactly_what_it_applies(before in env(), now in env()) {
+            let mut target = before.clone();
+            retract(&mut target, &before, &now);
+            strategic(&mut target, &now).unwrap();
+            prop_assert_eq!(target, now);
+        }
+
+        #[test]
+        fn directives_never_stay_in_the_object(mut target in document("name|env|finalizers|ports"), patch in document(LOADED_KEYS)) {
+            retract(&mut target, &patch, &Value::Null);
+            if strategic(&mut target, &patch).is_ok() {
+                prop_assert!(target.as_object().into_iter().flatten().all(|(key, _)| !key.starts_with('$')));
+            }
+        }
+
+        #[test]
+        fn json_patches_agree_with_the_library(target in document("[ab]"), steps in vec(("add|remove|copy|move|test", "(/[ab0-]){0,2}", "(/[ab0]){0,2}"), 0..4)) {
+            let patch: Value = steps.iter().map(|(op, path, from)| json!({"op": op, "path": path, "from": from, "value": 1})).collect();
+            let (mut ours, mut theirs) = (target.clone(), target);
+            let applied = json_patch::patch(&mut theirs, &Vec::<PatchOperation>::deserialize(&patch).unwrap()).is_ok();
+            prop_assert_eq!(json_patch(&mut ours, &patch).is_ok().then_some(ours), applied.then_some(theirs));
+        }
+    }
+}

@@ -45,6 +45,8 @@ pub(crate) struct Local {
 
 impl Local {
     pub(crate) async fn start() -> Result<(Self, kube::Client), Error> {
+        let dir = env::var_os("NODELAB_CONTROL_PLANE").filter(|dir| !dir.is_empty());
+        let find = |program| find(program, dir.as_deref().map(Path::new));
         let programs = [
             find(ETCD)?,
             find(API_SERVER)?,
@@ -125,12 +127,11 @@ impl Local {
     }
 }
 
-fn find(program: &'static str) -> Result<PathBuf, Error> {
+fn find(program: &'static str, named_dir: Option<&Path>) -> Result<PathBuf, Error> {
     const INSTALLED: &str = ".tools/control-plane/bin";
-    let (dirs, searched) = match env::var_os("NODELAB_CONTROL_PLANE").filter(|dir| !dir.is_empty())
-    {
+    let (dirs, searched) = match named_dir {
         Some(dir) => (
-            vec![PathBuf::from(&dir)],
+            vec![dir.to_owned()],
             format!("$NODELAB_CONTROL_PLANE ({})", dir.display()),
         ),
         None => {
@@ -219,4 +220,30 @@ async fn wait_for(
         program,
         format!("was not ready after {} s", PATIENCE.as_secs()),
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_program_says_how_to_get_it() {
+        let empty = tempfile::tempdir().unwrap();
+        let message = find(ETCD, Some(empty.path())).unwrap_err().to_string();
+        assert!(message.starts_with("etcd was not found in $NODELAB_CONTROL_PLANE"));
+        assert!(message.contains("scripts/install-control-plane"));
+    }
+
+    #[tokio::test]
+    async fn a_program_that_dies_is_reported_with_its_log() {
+        // A shell refuses the flags, and says so.
+        let programs = [(); 4].map(|()| PathBuf::from("/bin/sh"));
+        let Err(Error::ControlPlane { problem, log, .. }) = Local::boot(&programs).await else {
+            panic!("the start did not fail as it should");
+        };
+        assert!(
+            problem.starts_with("ended") && log.contains("option"),
+            "{problem}: {log}"
+        );
+    }
 }

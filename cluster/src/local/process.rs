@@ -127,3 +127,29 @@ impl Drop for Processes {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+
+    use super::*;
+
+    #[test]
+    fn the_warden_cleans_up_when_its_parent_is_gone() {
+        let mut processes = Processes::new().unwrap();
+        for name in ["leader", "member"] {
+            processes
+                .spawn(name, Path::new("/bin/sleep"), &["100".into()])
+                .unwrap();
+        }
+        processes.check().unwrap();
+        // All that the warden sees of its parent's death.
+        drop(processes.warden.stdin.take());
+        for (_, child) in &mut processes.children {
+            assert_eq!(child.wait().unwrap().signal(), Some(9));
+        }
+        processes.warden.wait().unwrap();
+        assert!(!processes.dir().exists());
+        assert!(processes.check().is_err());
+    }
+}

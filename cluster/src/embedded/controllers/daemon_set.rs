@@ -50,7 +50,7 @@ impl DaemonSets {
                 .0
                 .keys()
                 .for_each(|set| agenda.add(Task::Daemon(set.clone(), key.name.clone()))),
-            Kind::POD if change.alters(|pod| pod.phase.is_finished()) => {
+            Kind::POD if change.alters(|pod| (pod.phase.is_finished(), pod.ready)) => {
                 let pod = &change.object;
                 if let Some(owner) = pod.controller().filter(|owner| &*owner.kind == "DaemonSet")
                     && let Some(node) = pod.node.clone().or_else(|| pinned_node(&pod.value()))
@@ -104,29 +104,30 @@ impl DaemonSets {
             };
         };
         let stays = node.is_some_and(|node| eligible || daemon.may_stay_on(node));
-        if pod.phase.is_finished() || !stays {
+        let useless =
+            pod.phase.is_finished() || (outdated && daemon.replaces_outdated && !pod.ready);
+        if useless || !stays {
             template::remove(store, &pod)
         } else {
             Ok(())
         }
     }
 
-    /// Reports progress, and replaces an outdated pod when that costs no more than one ready pod.
+    /// Reports progress, and replaces one outdated pod whenever all are ready.
     pub(super) fn sync_status(&self, store: &mut Store, object: &Object) -> Result<()> {
         let Some(daemon) = self.0.get(&object.key) else {
             return Ok(());
         };
         let (desired, pods) = (daemon.eligible.len() as i64, store.tally(object));
-        if daemon.replaces_outdated {
-            let outdated = daemon
-                .outdated
-                .iter()
-                .filter_map(|node| store.get(Kind::POD, daemon.pods.get(node)?));
-            if let Some(pod) =
-                { outdated }.find(|pod| !pod.deleting && (!pod.ready || pods.ready >= desired))
-            {
-                template::remove(store, &pod)?;
-            }
+        if daemon.replaces_outdated
+            && pods.ready >= desired
+            && let Some(node) = daemon.outdated.first()
+            && let Some(pod) = daemon
+                .pods
+                .get(node)
+                .and_then(|pod| store.get(Kind::POD, pod))
+        {
+            template::remove(store, &pod)?;
         }
         store.edit(Kind::DAEMON_SET, &object.key, |set, _| {
             set.set("status.observedGeneration", object.generation);

@@ -15,6 +15,8 @@ pub(super) fn sync(store: &mut Store, object: &Object) -> Result<()> {
         set.set_count("status.fullyLabeledReplicas", pods.active);
         set.set_count("status.readyReplicas", pods.ready);
         set.set_count("status.availableReplicas", pods.ready);
+        // This is also what wakes a Deployment that waits for its old pods to be gone.
+        set.set_count("status.terminatingReplicas", pods.terminating);
         match &resized {
             Ok(()) => set.set("status.conditions", ()),
             Err(failure) => set.set_condition(

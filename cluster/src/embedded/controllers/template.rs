@@ -1,6 +1,7 @@
 //! What the workload controllers share: making pods from a template, and choosing pods to remove.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
@@ -105,25 +106,17 @@ pub(super) fn resize(
     };
     let mut pods = store.controlled_by(owner, Kind::POD);
     pods.retain(|pod| pod.is_active());
-    // The real controller's order: the least progress first, then the cheapest, the most crowded, the newest.
+    let mut crowds = HashMap::<_, usize>::new();
+    for pod in &pods {
+        *crowds.entry(pod.node.clone()).or_default() += 1;
+    }
+    // The real controller's order: least progress, lowest cost, most crowded node, newest.
     pods.sort_by_cached_key(|pod| {
-        let cost =
-            pod.value().at("metadata.annotations")["controller.kubernetes.io/pod-deletion-cost"]
-                .clone();
-        let cost: i32 = cost
-            .as_str()
-            .and_then(|cost| cost.parse().ok())
-            .unwrap_or(0);
-        let neighbours = pod.node.iter().flat_map(|node| store.pods_on(node));
-        let siblings = neighbours
-            .filter(|other| other.is_active() && other.owners == pod.owners)
-            .count();
+        let progress = (pod.node.is_some(), pod.phase, pod.ready);
         (
-            pod.node.is_some(),
-            pod.phase,
-            pod.ready,
-            cost,
-            Reverse(siblings),
+            progress,
+            pod.deletion_cost,
+            Reverse(crowds.get(&pod.node)),
             Reverse(pod.born),
         )
     });

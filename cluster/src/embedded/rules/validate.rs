@@ -101,7 +101,8 @@ fn fixed_part(pod: &Value) -> Value {
 }
 
 fn required(value: &Value, path: &str) -> Checked {
-    if !value.has(path) || value.at(path) == "" {
+    let found = value.at(path);
+    if found.is_null() || found == "" || found.as_array().is_some_and(Vec::is_empty) {
         Err(Flaw::required(path))
     } else {
         Ok(())

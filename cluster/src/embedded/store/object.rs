@@ -101,6 +101,8 @@ pub(crate) struct Object {
     pub node: Option<Arc<str>>,
     /// For pods only.
     pub phase: Phase,
+    /// For pods only.
+    pub deletion_cost: i32,
 }
 
 impl Object {
@@ -120,6 +122,7 @@ impl Object {
         } else {
             &Value::Null
         };
+        let cost = meta["annotations"]["controller.kubernetes.io/pod-deletion-cost"].as_str();
         let (node, phase) = (pod.text("spec.nodeName"), pod.text("status.phase"));
         Self {
             json: encode(&value),
@@ -132,6 +135,7 @@ impl Object {
             owners: meta.items("ownerReferences").iter().map(owner).collect(),
             deleting: meta.has("deletionTimestamp"),
             ready: value.condition("Ready")["status"] == "True",
+            deletion_cost: cost.and_then(|cost| cost.parse().ok()).unwrap_or(0),
             node: (!node.is_empty()).then(|| node.into()),
             phase: Phase::ALL
                 .into_iter()

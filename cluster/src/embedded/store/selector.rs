@@ -261,3 +261,65 @@ fn parse_field(kind: Kind, term: &str) -> Result<FieldTest, String> {
         value: value.into(),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::collection::{btree_map, vec};
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    /// A requirement as query text, and as `matchExpressions` writes it.
+    fn requirement() -> impl Strategy<Value = (String, Value)> {
+        ("(x[.]io/)?[ab]|in", vec("[pq]?|in", 1..3), 0..7, " ?").prop_map(
+            |(key, values, form, gap)| {
+                let (first, all) = (&values[0], values.join(&format!(",{gap}")));
+                let (text, operator, values) = match form {
+                    0 => (format!("{key}{gap}={gap}{first}"), "In", &values[..1]),
+                    1 => (format!("{key}=={first}"), "In", &values[..1]),
+                    2 => (format!("{key}{gap}!={first}"), "NotIn", &values[..1]),
+                    3 => (format!("{key} in{gap}({all})"), "In", &values[..]),
+                    4 => (format!("{key} notin{gap}({all})"), "NotIn", &values[..]),
+                    5 => (format!("{gap}{key}"), "Exists", &[][..]),
+                    _ => (format!("!{gap}{key}"), "DoesNotExist", &[][..]),
+                };
+                (
+                    text,
+                    json!({"key": key, "operator": operator, "values": values}),
+                )
+            },
+        )
+    }
+
+    fn holds(expression: &Value, labels: &BTreeMap<String, String>) -> bool {
+        let value = labels.get(expression.text("key"));
+        let listed = value.is_some_and(|value| expression.items("values").contains(&json!(value)));
+        match expression.text("operator") {
+            "In" => listed,
+            "NotIn" => !listed,
+            operator => value.is_some() == (operator == "Exists"),
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn text_and_object_forms_mean_the_same(terms in vec(requirement(), 0..4), labels in btree_map("(x[.]io/)?[ab]", "[pq]?", 0..4)) {
+            let (texts, expressions): (Vec<_>, Vec<_>) = terms.into_iter().unzip();
+            let parsed = Selector::parse(&texts.join(",")).unwrap();
+            let wanted = expressions.iter().all(|expression| holds(expression, &labels));
+            prop_assert_eq!(parsed.matches(|key| labels.get(key).map(String::as_str)), wanted);
+            prop_assert_eq!(Selector::from_value(&json!({"matchExpressions": expressions})), Ok(parsed));
+        }
+
+        #[test]
+        fn any_text_is_refused_or_survives_printing(text in "([ab1 ,()=!<>/é]| in | notin ){0,10}") {
+            if let Ok(selector) = Selector::parse(&text) {
+                prop_assert_eq!(Selector::parse(&selector.to_string()), Ok(selector));
+            }
+            prop_assert_eq!(Filter::parse(Kind::POD, None, "", &text).is_ok(), text.chars().all(|c| c == ','));
+        }
+    }
+}

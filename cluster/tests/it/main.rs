@@ -1,0 +1,13 @@
+//! The cluster, from the outside.
+
+// Helpers are test code too, but clippy's exemption covers only the tests themselves.
+#![allow(clippy::unwrap_used)]
+
+mod api;
+mod connect;
+mod controllers;
+mod embedded;
+mod kubectl;
+mod lab;
+mod parity;
+mod scheduling;
