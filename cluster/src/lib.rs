@@ -122,20 +122,25 @@ impl Cluster {
     /// On the first call an embedded cluster starts to listen on loopback, with plain HTTP and no
     /// authentication.
     pub async fn kubeconfig(&self) -> Result<PathBuf, Error> {
-        let file = self.kubeconfig.get_or_try_init(|| async {
-            match &self.backend {
-                Backend::Embedded(embedded) => {
+        let file = match &self.backend {
+            Backend::Embedded(embedded) => {
+                let serve = || async {
                     let url = embedded
                         .listen()
                         .await
                         .map_err(Error::io("listen on loopback"))?;
                     kubeconfig::write(&kubeconfig::document(&url, None))
-                }
-                Backend::Local(local) => kubeconfig::write(local.kubeconfig()),
-                Backend::Existing(config) => kubeconfig::write(config),
+                };
+                self.kubeconfig.get_or_try_init(serve).await?
             }
-        });
-        Ok(file.await?.to_path_buf())
+            Backend::Local(local) => return Ok(local.kubeconfig()),
+            Backend::Existing(config) => {
+                self.kubeconfig
+                    .get_or_try_init(|| async { kubeconfig::write(config) })
+                    .await?
+            }
+        };
+        Ok(file.to_path_buf())
     }
 
     /// Whether this cluster runs inside the process.

@@ -2,11 +2,14 @@
 
 mod process;
 
+use std::env;
+use std::fs::File;
+use std::io::{self, Write};
 use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
-use std::{env, fs, io};
 
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
@@ -40,7 +43,6 @@ const CONTROLLER_FLAGS: &str =
 
 pub(crate) struct Local {
     processes: Mutex<Processes>,
-    kubeconfig: Value,
 }
 
 impl Local {
@@ -76,8 +78,8 @@ impl Local {
         );
         let config = write_credentials(processes.dir(), &url)
             .map_err(Error::io("write the control plane's credentials"))?;
-        let parsed = serde_json::from_value(config.clone())
-            .map_err(|error| Error::Kubeconfig(error.to_string()))?;
+        let parsed =
+            serde_json::from_value(config).map_err(|error| Error::Kubeconfig(error.to_string()))?;
         let client = kubeconfig::client(parsed).await?;
 
         let flags = format!(
@@ -109,21 +111,24 @@ impl Local {
         Ok((
             Self {
                 processes: Mutex::new(processes),
-                kubeconfig: config,
             },
             client,
         ))
     }
 
-    pub(crate) fn kubeconfig(&self) -> &Value {
-        &self.kubeconfig
+    /// It is in the processes' directory, so that its token goes when they do.
+    pub(crate) fn kubeconfig(&self) -> PathBuf {
+        self.processes().dir().join("kubeconfig")
     }
 
-    pub(crate) fn check(&self) -> Result<(), Error> {
+    fn processes(&self) -> MutexGuard<'_, Processes> {
         self.processes
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
-            .check()
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        self.processes().check()
     }
 }
 
@@ -178,7 +183,12 @@ fn write_credentials(dir: &Path, url: &str) -> io::Result<Value> {
         ),
         ("kubeconfig", config.to_string()),
     ] {
-        fs::write(dir.join(name), content)?;
+        let mut file = File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(dir.join(name))?;
+        file.write_all(content.as_bytes())?;
     }
     Ok(config)
 }
