@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod api;
+mod churn;
 mod connect;
 mod controllers;
 mod embedded;

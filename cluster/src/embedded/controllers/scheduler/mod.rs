@@ -111,13 +111,8 @@ impl Scheduler {
                 .cluster
                 .remove_pod(&pod.key.namespace, &pod.key.name, node)
         {
-            self.prepared = None;
             self.improve(node);
-            self.improvements.record_departure();
-            // Its anti-affinity may have kept others out of a whole zone.
-            if gone.has_anti_affinity() {
-                self.reconsider_everything();
-            }
+            self.note_departure(gone.has_anti_affinity());
         }
         if change.deleted || pod.phase.is_finished() {
             return;
@@ -131,15 +126,15 @@ impl Scheduler {
 
     fn observe_node(&mut self, store: &Store, change: &Change) {
         let name = &change.object.key.name;
+        // With other labels, a node's pods count in other zones.
+        if change.alters(|node| &node.labels)
+            && let Some(node) = self.cluster.node(name)
+        {
+            self.note_departure(node.pods().iter().any(PodShape::has_anti_affinity));
+        }
         let Some(node) = change.after().and_then(|node| node.decode()) else {
-            let gone = self.cluster.remove_node(name);
+            self.cluster.remove_node(name);
             self.improvements.forget(name);
-            self.improvements.record_departure();
-            self.prepared = None;
-            self.wake_all();
-            if gone.is_some_and(|node| node.pods().iter().any(PodShape::has_anti_affinity)) {
-                self.reconsider_everything();
-            }
             return;
         };
         let shape = NodeShape::from_node(&node);
@@ -283,6 +278,16 @@ impl Scheduler {
 
     fn improve(&mut self, node: &Arc<str>) {
         self.improvements.record(node);
+        self.wake_all();
+    }
+
+    /// Pods have left a zone. If they had anti-affinity, any pod may now fit any node there.
+    fn note_departure(&mut self, repelling: bool) {
+        self.prepared = None;
+        self.improvements.record_departure();
+        if repelling {
+            self.improvements.record_all();
+        }
         self.wake_all();
     }
 
