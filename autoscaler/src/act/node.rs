@@ -1,0 +1,114 @@
+//! Taints and cordons.
+
+use k8s_openapi::{
+    api::core::v1::{Node, Taint},
+    jiff::Timestamp,
+};
+use kube::{
+    Api, ResourceExt,
+    api::{Patch, PatchParams},
+};
+use serde_json::{Value, json};
+
+use super::Context;
+use crate::{
+    cluster::{NodeRecord, has_code, in_time},
+    decide::Edit,
+    names::{CANDIDATE_TAINT, DELETION_TAINT, KEEP_CORDON},
+};
+
+/// A Node has other writers, so a conflict is routine.
+const ATTEMPTS: u32 = 8;
+
+/// The Node as it is now, unless it is gone or another has its name.
+pub(super) async fn read(context: &Context, known: &NodeRecord) -> kube::Result<Option<Node>> {
+    let node = in_time(Api::<Node>::all(context.client.clone()).get_opt(known.name())).await?;
+    Ok(node.filter(|node| node.uid().unwrap_or_default() == known.uid))
+}
+
+pub(crate) async fn edit(context: &Context, known: &NodeRecord, edit: Edit) -> kube::Result<()> {
+    let cordons = context.settings.cordon_node_before_terminating;
+    change(context, known, |node| match edit {
+        Edit::Mark => with_taint(node, CANDIDATE_TAINT, "PreferNoSchedule"),
+        Edit::Unmark => without_taints(node, &[CANDIDATE_TAINT]),
+        Edit::Release => {
+            taints(node).find(|taint| taint.key == DELETION_TAINT)?;
+            let mut patch = without_taints(node, &[DELETION_TAINT, CANDIDATE_TAINT])?;
+            if node.annotations().contains_key(KEEP_CORDON) {
+                patch["metadata"] = json!({"annotations": {KEEP_CORDON: null}});
+            } else if cordons {
+                patch["spec"]["unschedulable"] = Value::Null;
+            }
+            Some(patch)
+        }
+    })
+    .await
+}
+
+/// Closes a node to new pods. The taint, the cordon and the note of whose cordon it is go in one
+/// write, so that a crash cannot part them.
+pub(super) async fn close(context: &Context, known: &NodeRecord) -> kube::Result<()> {
+    change(context, known, |node| {
+        let mut patch = with_taint(node, DELETION_TAINT, "NoSchedule")?;
+        if node.spec.as_ref().and_then(|spec| spec.unschedulable) == Some(true) {
+            patch["metadata"] = json!({"annotations": {KEEP_CORDON: "true"}});
+        } else if context.settings.cordon_node_before_terminating {
+            patch["spec"]["unschedulable"] = true.into();
+        }
+        Some(patch)
+    })
+    .await
+}
+
+async fn change(
+    context: &Context,
+    known: &NodeRecord,
+    patch: impl Fn(&Node) -> Option<Value>,
+) -> kube::Result<()> {
+    let (nodes, params) = (
+        Api::<Node>::all(context.client.clone()),
+        PatchParams::default(),
+    );
+    let mut attempt = 1;
+    loop {
+        let Some(node) = read(context, known).await? else {
+            return Ok(());
+        };
+        let Some(mut patch) = patch(&node) else {
+            return Ok(());
+        };
+        patch["metadata"]["resourceVersion"] = node.resource_version().into();
+        match in_time(nodes.patch(known.name(), &params, &Patch::Merge(patch))).await {
+            Err(error) if has_code(&error, 409) && attempt < ATTEMPTS => attempt += 1,
+            Err(error) if !has_code(&error, 404) => return Err(error),
+            _ => return Ok(()),
+        }
+    }
+}
+
+fn taints(node: &Node) -> impl Iterator<Item = &Taint> {
+    node.spec
+        .iter()
+        .flat_map(|spec| spec.taints.iter().flatten())
+}
+
+fn with_taint(node: &Node, key: &str, effect: &str) -> Option<Value> {
+    let value = Some(Timestamp::now().as_second().to_string());
+    let taint = Taint {
+        key: key.to_owned(),
+        value,
+        effect: effect.to_owned(),
+        time_added: None,
+    };
+    let all: Vec<_> = taints(node).chain([&taint]).collect();
+    taints(node)
+        .all(|taint| taint.key != key)
+        .then(|| json!({"spec": {"taints": all}}))
+}
+
+fn without_taints(node: &Node, keys: &[&str]) -> Option<Value> {
+    let kept: Vec<_> = taints(node)
+        .filter(|taint| !keys.contains(&taint.key.as_str()))
+        .collect();
+    (kept.len() < taints(node).count()).then(|| json!({"spec": {"taints": kept}}))
+}

@@ -1,0 +1,225 @@
+//! What keeps a node.
+
+use std::fmt;
+
+use nodelab_scheduling::Resources;
+
+use super::Situation;
+use crate::{
+    census::{Group, Member, Status},
+    cluster::{Consent, NodeRecord, Owner, PodRecord},
+    names,
+};
+
+/// Something that keeps a node from being removed. Pods are named `namespace/name`.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Blocker {
+    /// It is in no group.
+    NotManaged,
+    /// A flag turns the removal of such nodes off.
+    Disabled(&'static str),
+    /// Too many of the cluster's nodes are unready.
+    ClusterUnhealthy,
+    /// Its providerID is missing or wrong, so its instance is not known for certain.
+    Unidentified,
+    /// It has the `scale-down-disabled` annotation.
+    Annotated,
+    /// It is still starting, is in a warm pool, or is on its way out already.
+    Passing(&'static str),
+    /// Its group has no more ready nodes than this minimum.
+    AtMinimum(u32),
+    /// The cluster would fall below the minimum that this flag sets.
+    Limit(&'static str),
+    /// Its pods request too much of it.
+    Utilized {
+        /// The fullest resource.
+        resource: &'static str,
+        /// The share of it that is requested.
+        share: f64,
+        /// The share up to which a node may go.
+        threshold: f64,
+    },
+    /// This pod is annotated as not safe to evict.
+    NotSafeToEvict(String),
+    /// No controller would bring this pod back.
+    Ownerless(String),
+    /// This pod's controller is not one of Kubernetes's own.
+    CustomController(String),
+    /// This pod is in kube-system and has no disruption budget.
+    SystemPod(String),
+    /// A pod keeps data on the node.
+    LocalStorage {
+        /// The pod.
+        pod: String,
+        /// Its volume.
+        volume: String,
+    },
+    /// A disruption budget would refuse an eviction.
+    Budget {
+        /// The pod.
+        pod: String,
+        /// The budget's name.
+        budget: String,
+    },
+    /// This pod fits on no other node.
+    NoRoom(String),
+}
+
+impl fmt::Display for Blocker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotManaged => f.write_str("it is in no node group"),
+            Self::Disabled(flag) => write!(f, "{flag} is false"),
+            Self::ClusterUnhealthy => f.write_str("too many of the cluster's nodes are unready"),
+            Self::Unidentified => f.write_str("its providerID does not identify its instance"),
+            Self::Annotated => write!(f, "it is annotated {}=true", names::SCALE_DOWN_DISABLED),
+            Self::Passing(state) => write!(f, "it is {state}"),
+            Self::AtMinimum(min) => write!(f, "its group is at its minimum size of {min}"),
+            Self::Limit(flag) => write!(f, "the cluster would fall below {flag}"),
+            Self::Utilized {
+                resource,
+                share,
+                threshold,
+            } => {
+                write!(
+                    f,
+                    "{:.0}% of its {resource} is requested, above {:.0}%",
+                    share * 100.0,
+                    threshold * 100.0
+                )
+            }
+            Self::NotSafeToEvict(pod) => write!(f, "pod {pod} is annotated as not safe to evict"),
+            Self::Ownerless(pod) => write!(f, "pod {pod} has no controller"),
+            Self::CustomController(pod) => write!(f, "pod {pod} has a custom controller"),
+            Self::SystemPod(pod) => write!(f, "system pod {pod} has no disruption budget"),
+            Self::LocalStorage { pod, volume } => {
+                write!(f, "pod {pod} keeps data in local volume {volume}")
+            }
+            Self::Budget { pod, budget } => write!(
+                f,
+                "disruption budget {budget} does not allow evicting pod {pod}"
+            ),
+            Self::NoRoom(pod) => write!(f, "pod {pod} fits on no other node"),
+        }
+    }
+}
+
+/// What keeps a node whatever happens to the others, cheapest test first.
+pub(super) fn of_node<'a>(
+    situation: Situation<'a>,
+    group: &'a Group,
+    member: &'a Member,
+    node: &'a NodeRecord,
+) -> impl Iterator<Item = Blocker> {
+    let Situation {
+        cluster, settings, ..
+    } = situation;
+    let state = match member.status {
+        Status::Ready => None,
+        Status::Unready | Status::NeverReady | Status::Stopped => (!settings
+            .scale_down_unready_enabled)
+            .then_some(Blocker::Disabled("--scale-down-unready-enabled")),
+        Status::Leaving => Some(Blocker::Passing("being removed")),
+        Status::Standby => Some(Blocker::Passing("on standby")),
+        _ => Some(Blocker::Passing("still starting")),
+    };
+    let is_certain = member
+        .matched
+        .as_ref()
+        .is_some_and(|matched| matched.is_certain);
+    let marks = [
+        (!is_certain).then_some(Blocker::Unidentified),
+        node.is_protected.then_some(Blocker::Annotated),
+    ];
+    let load = std::iter::once_with(move || {
+        let (resource, share, threshold) = utilization(situation, group, node);
+        let is_working = !matches!(member.status, Status::Stopped | Status::Unready);
+        (is_working && share > threshold).then_some(Blocker::Utilized {
+            resource,
+            share,
+            threshold,
+        })
+    });
+    let pods = cluster
+        .workload_on(node.name(), settings)
+        .map(move |pod| of_pod(situation, pod));
+    [state]
+        .into_iter()
+        .chain(marks)
+        .chain(load)
+        .chain(pods)
+        .flatten()
+}
+
+/// The resource that decides, its requested share, and the group's threshold for it.
+pub(super) fn utilization(
+    situation: Situation<'_>,
+    group: &Group,
+    node: &NodeRecord,
+) -> (&'static str, f64, f64) {
+    let Situation {
+        cluster, settings, ..
+    } = situation;
+    let mut requested = Resources::default();
+    let mut allocatable = node.shape.allocatable.clone();
+    for pod in cluster.pods_on(node.name()) {
+        let is_overhead = match pod.owner {
+            Owner::DaemonSet => group.policy.ignores_daemons,
+            Owner::Kubelet => settings.ignore_mirror_pods_utilization,
+            _ => false,
+        };
+        if is_overhead {
+            allocatable = allocatable.minus(pod.shape.requests());
+        } else if !pod.is_expendable(settings) && !pod.shape.is_terminating() {
+            requested += pod.shape.requests();
+        }
+    }
+    let share = |used: i64, all: i64| used as f64 / all.max(1) as f64;
+    if names::gpus(&allocatable) > 0 {
+        let gpus = share(names::gpus(&requested), names::gpus(&allocatable));
+        return ("GPUs", gpus, group.policy.gpu_utilization_threshold);
+    }
+    let cpu = share(requested.cpu_millis(), allocatable.cpu_millis());
+    let memory = share(requested.memory(), allocatable.memory());
+    let (resource, share) = if cpu >= memory {
+        ("cpu", cpu)
+    } else {
+        ("memory", memory)
+    };
+    (resource, share, group.policy.utilization_threshold)
+}
+
+fn of_pod(situation: Situation<'_>, pod: &PodRecord) -> Option<Blocker> {
+    let (settings, name) = (situation.settings, || pod.key.to_string());
+    let budgets = || situation.cluster.budgets_over(&pod.shape);
+    let is_unguarded_system_pod = || {
+        settings.skip_nodes_with_system_pods
+            && pod.shape.namespace() == "kube-system"
+            && budgets().next().is_none()
+    };
+    match (pod.consent, pod.owner, &pod.local_volume) {
+        (Consent::Given, ..) => {}
+        (Consent::Withheld, ..) => return Some(Blocker::NotSafeToEvict(name())),
+        (_, Owner::Nobody, _) => return Some(Blocker::Ownerless(name())),
+        (_, Owner::Custom, _) if settings.skip_nodes_with_custom_controller_pods => {
+            return Some(Blocker::CustomController(name()));
+        }
+        _ if is_unguarded_system_pod() => return Some(Blocker::SystemPod(name())),
+        (_, _, Some(volume)) if settings.skip_nodes_with_local_storage => {
+            return Some(Blocker::LocalStorage {
+                pod: name(),
+                volume: volume.to_string(),
+            });
+        }
+        _ => {}
+    }
+    // The Eviction API refuses any pod that two budgets cover.
+    let (_, refusing) = budgets()
+        .enumerate()
+        .find(|(index, budget)| *index > 0 || !budget.allows_disruption)?;
+    Some(Blocker::Budget {
+        pod: name(),
+        budget: refusing.name.clone(),
+    })
+}

@@ -1,0 +1,97 @@
+//! Choosing among the groups that would help.
+
+use std::collections::BTreeMap;
+
+use nodelab_scheduling::{NodeState, Resources};
+use regex::Regex;
+
+use super::pack;
+use crate::{Expander, census::Group, names};
+
+/// What growing one group would achieve.
+pub(super) struct Bid<'a> {
+    /// The group's place in the census.
+    pub(super) index: usize,
+    pub(super) group: &'a Group,
+    pub(super) template: &'a NodeState,
+    pub(super) nodes: u32,
+    pub(super) pods: usize,
+    pub(super) requests: Resources,
+    /// Whether the group has already failed to deliver while these pods waited.
+    pub(super) has_let_down: bool,
+}
+
+/// The priority expander's ConfigMap: patterns by rank, highest first.
+#[derive(Debug, Default)]
+pub(crate) struct Priorities(Vec<(i64, Regex)>);
+
+impl Priorities {
+    /// A map with any error in it ranks nothing.
+    pub(crate) fn parse(yaml: &str) -> Self {
+        let parse = || -> Result<_, Box<dyn std::error::Error>> {
+            let ranks: BTreeMap<i64, Vec<String>> = serde_saphyr::from_str(yaml)?;
+            let mut patterns = Vec::new();
+            for (rank, texts) in ranks.into_iter().rev() {
+                for text in texts {
+                    patterns.push((rank, Regex::new(&text)?));
+                }
+            }
+            Ok(Self(patterns))
+        };
+        parse().unwrap_or_else(|error| {
+            tracing::warn!(%error, "ignoring the ConfigMap {}", names::PRIORITY_CONFIG_MAP);
+            Self::default()
+        })
+    }
+
+    fn rank(&self, group: &Group) -> Option<i64> {
+        let mut patterns = self.0.iter();
+        patterns
+            .find(|(_, pattern)| pattern.is_match(&group.id) || pattern.is_match(&group.name))
+            .map(|(rank, _)| *rank)
+    }
+}
+
+impl Bid<'_> {
+    /// Lower is better, and any score beats none.
+    fn score(&self, expander: Expander, priorities: &Priorities) -> Option<f64> {
+        let nodes = f64::from(self.nodes);
+        match expander {
+            Expander::LeastWaste => {
+                let capacity = &self.template.shape().capacity;
+                let idle = |name| {
+                    1.0 - self.requests.get(name) as f64
+                        / (nodes * capacity.get(name).max(1) as f64)
+                };
+                Some(idle("cpu") + idle("memory"))
+            }
+            Expander::MostPods => Some(-(self.pods as f64)),
+            Expander::LeastNodes => Some(nodes),
+            // The constant keeps pods without requests from dividing by zero.
+            Expander::Price => {
+                Some(self.group.price? * nodes / (pack::size(&self.requests) + 0.01))
+            }
+            Expander::Priority => priorities.rank(self.group).map(|rank| -(rank as f64)),
+            Expander::Random => None,
+        }
+    }
+}
+
+pub(super) fn choose<'a>(
+    mut bids: Vec<Bid<'a>>,
+    chain: &[Expander],
+    priorities: &Priorities,
+    random: &mut fastrand::Rng,
+) -> Option<Bid<'a>> {
+    // Two preferred groups that fail slowly must not take turns while a third is never asked.
+    if bids.iter().any(|bid| !bid.has_let_down) {
+        bids.retain(|bid| !bid.has_let_down);
+    }
+    for expander in chain {
+        let score = |bid: &Bid<'_>| bid.score(*expander, priorities);
+        if let Some(best) = bids.iter().filter_map(score).min_by(f64::total_cmp) {
+            bids.retain(|bid| score(bid).is_some_and(|score| score <= best + 1e-9));
+        }
+    }
+    (!bids.is_empty()).then(|| bids.swap_remove(random.usize(..bids.len())))
+}

@@ -1,0 +1,205 @@
+//! From a census to a plan. Nothing here waits, reads a clock or changes anything.
+
+mod balance;
+mod blockers;
+mod expander;
+mod grow;
+mod limits;
+mod obstacle;
+mod pack;
+mod repair;
+mod shrink;
+
+use std::{collections::HashMap, sync::Arc};
+
+use nodelab_scheduling::{Resources, Snapshot};
+
+pub use blockers::Blocker;
+pub(crate) use expander::Priorities;
+pub(crate) use grow::{Increase, Prospects};
+pub use obstacle::Obstacle;
+pub(crate) use repair::Repair;
+pub(crate) use shrink::{Doomed, Removal, obstacles_to_removal};
+
+use crate::{
+    Settings,
+    census::{Census, Group, Status},
+    cloud::GroupId,
+    cluster::{Key, NodeRecord, Readiness, Stage, Store},
+    memory::{GroupMemory, Memory, NodeMemory},
+    names,
+};
+
+/// All that a decision may depend on.
+#[derive(Clone, Copy)]
+pub(crate) struct Situation<'a> {
+    pub(crate) cluster: &'a Store,
+    pub(crate) census: &'a Census,
+    pub(crate) memory: &'a Memory,
+    pub(crate) settings: &'a Settings,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Plan {
+    pub(crate) repairs: Vec<Repair>,
+    pub(crate) increases: Vec<Increase>,
+    pub(crate) removals: Vec<Removal>,
+    pub(crate) edits: Vec<(Arc<NodeRecord>, Edit)>,
+    /// Nodes that could all go together.
+    pub(crate) unneeded: Vec<(GroupId, Key)>,
+    /// Nodes whose pods were found to fit nowhere else.
+    pub(crate) cramped: Vec<Key>,
+    /// Whether some nodes were left for a later loop to simulate.
+    pub(crate) is_partial: bool,
+    pub(crate) intended: HashMap<Key, GroupId>,
+    /// Pods that no group helps, by what keeps each group from helping.
+    pub(crate) unhelped: Vec<(Vec<Key>, String)>,
+    pub(crate) starved: Vec<GroupId>,
+}
+
+/// A change to a Node that stays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Edit {
+    /// Undoes a removal that nobody is carrying out.
+    Release,
+    Mark,
+    Unmark,
+}
+
+impl Plan {
+    pub(crate) fn is_idle(&self) -> bool {
+        self.repairs.is_empty()
+            && self.increases.is_empty()
+            && self.removals.is_empty()
+            && self.edits.is_empty()
+    }
+
+    fn removes(&self, node: &str) -> bool {
+        self.removals
+            .iter()
+            .flat_map(|removal| &removal.nodes)
+            .any(|doomed| &**doomed.node.name() == node)
+    }
+}
+
+pub(crate) fn decide(situation: Situation<'_>, random: &mut fastrand::Rng) -> Plan {
+    let mut plan = Plan::default();
+    repair::plan(situation, &mut plan);
+    if situation.census.is_healthy(situation.settings) {
+        grow::plan(situation, &mut plan, random);
+        if situation.settings.scale_down_enabled {
+            shrink::plan(situation, &mut plan);
+        }
+    }
+    plan.edits = edits(situation, &plan);
+    plan
+}
+
+fn edits(situation: Situation<'_>, plan: &Plan) -> Vec<(Arc<NodeRecord>, Edit)> {
+    let unneeded: std::collections::HashSet<_> =
+        plan.unneeded.iter().map(|(_, name)| name).collect();
+    let limit = situation.settings.max_bulk_soft_taint_count;
+    let mut soft = 0;
+    let mut edits = Vec::new();
+    for (member, node) in situation.census.groups.iter().flat_map(Group::nodes) {
+        let edit = match (
+            node.has_taint(names::CANDIDATE_TAINT),
+            limit > 0 && unneeded.contains(node.name()),
+        ) {
+            _ if node.has_taint(names::DELETION_TAINT) => Edit::Release,
+            (false, true) => Edit::Mark,
+            (true, false) => Edit::Unmark,
+            _ => continue,
+        };
+        let is_busy = situation.is_being_removed(node)
+            || plan.removes(node.name())
+            || situation
+                .of_node(node)
+                .is_some_and(|known| known.is_being_edited);
+        if member.status == Status::Leaving || is_busy {
+            continue;
+        }
+        soft += u32::from(edit != Edit::Release);
+        if edit == Edit::Release || limit == 0 || soft <= limit {
+            edits.push((node.clone(), edit));
+        }
+    }
+    edits
+}
+
+impl<'a> Situation<'a> {
+    fn of_group(&self, group: &Group) -> &'a GroupMemory {
+        // The census made an entry for each of its groups.
+        &self.memory.groups[&group.id]
+    }
+
+    fn of_node(&self, node: &NodeRecord) -> Option<&'a NodeMemory> {
+        self.memory.nodes.get(node.name())
+    }
+
+    fn is_being_removed(&self, node: &NodeRecord) -> bool {
+        self.memory.removals.contains_key(node.name())
+    }
+
+    /// How far the target can fall, after the removals that are under way or planned.
+    fn room_to_shrink(&self, group: &Group, plan: &Plan) -> usize {
+        let under_way = group.nodes().filter(|(member, node)| {
+            let removal = self.memory.removals.get(node.name());
+            member.status != Status::Leaving && removal.is_some_and(|removal| removal.lowers_target)
+        });
+        let removals = plan
+            .removals
+            .iter()
+            .filter(|removal| removal.group == group.id && removal.lowers_target);
+        let repairs = plan
+            .repairs
+            .iter()
+            .filter(|repair| repair.group == group.id);
+        let taken = under_way.count()
+            + removals.map(|removal| removal.nodes.len()).sum::<usize>()
+            + repairs
+                .map(|repair| repair.delete.len() + repair.cancel as usize)
+                .sum::<usize>();
+        (group.target.saturating_sub(group.bounds.min) as usize).saturating_sub(taken)
+    }
+
+    /// The cluster with no room on any node that pods cannot count on. Such a node stays in, as
+    /// its pods and its zone still matter to affinity and spread.
+    fn dependable_cluster(&self) -> Snapshot {
+        let mut cluster = self.cluster.snapshot.clone();
+        let ours = self.census.groups.iter().flat_map(Group::nodes);
+        let ours = ours.map(|(member, node)| {
+            (
+                node,
+                member.status == Status::Ready && !self.is_being_removed(node),
+                true,
+            )
+        });
+        let others = self
+            .census
+            .strangers
+            .iter()
+            .map(|node| (node, node.readiness == Readiness::Ready, false));
+        for (node, is_dependable, is_ours) in ours.chain(others) {
+            if !is_dependable {
+                let mut closed = node.shape.clone();
+                closed.allocatable = Resources::default();
+                cluster.add_node(closed);
+            } else if is_ours && node.has_taint(names::DELETION_TAINT) {
+                let mut released = node.shape.clone();
+                released.taints.retain(|taint| {
+                    taint.key != names::DELETION_TAINT && !taint.key.ends_with("/unschedulable")
+                });
+                released.unschedulable &=
+                    node.keeps_cordon || !self.settings.cordon_node_before_terminating;
+                cluster.add_node(released);
+            }
+        }
+        for pod in self.cluster.waiting.values() {
+            if let Stage::Nominated(node) = &pod.stage {
+                cluster.add_pod(pod.shape.clone(), node);
+            }
+        }
+        cluster
+    }
+}

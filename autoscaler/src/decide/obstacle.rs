@@ -1,0 +1,42 @@
+//! Why a group does not grow.
+
+use std::fmt;
+
+use nodelab_scheduling::Misfit;
+
+/// Why a group does not grow for a pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Obstacle {
+    /// The pod would not fit a new node of the group.
+    Misfit(Misfit),
+    /// The group cannot be read, for this reason.
+    Unreadable(String),
+    /// Nothing says what a new node would look like, for this reason.
+    NoTemplate(String),
+    /// The group failed to grow a short while ago, for this reason.
+    BackedOff(String),
+    /// Too many of the group's nodes are unready.
+    Unhealthy,
+    /// Too many of the cluster's nodes are unready.
+    ClusterUnhealthy,
+    /// The group is at this maximum.
+    AtMaximum(u32),
+    /// Another node would exceed the limit that this flag sets.
+    Limit(&'static str),
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Misfit(misfit) => misfit.fmt(f),
+            Self::Unreadable(why) => write!(f, "the group cannot be read: {why}"),
+            Self::NoTemplate(why) => write!(f, "the group has no template: {why}"),
+            Self::BackedOff(why) => write!(f, "backed off after a failure: {why}"),
+            Self::Unhealthy => f.write_str("too many of the group's nodes are unready"),
+            Self::ClusterUnhealthy => f.write_str("too many of the cluster's nodes are unready"),
+            Self::AtMaximum(max) => write!(f, "at its maximum size of {max}"),
+            Self::Limit(flag) => write!(f, "another node would exceed {flag}"),
+        }
+    }
+}

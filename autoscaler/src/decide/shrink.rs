@@ -1,0 +1,431 @@
+//! Which nodes are unneeded, and which of those go now.
+
+use std::{cmp::Reverse, sync::Arc, time::Duration};
+
+use nodelab_provider_api::InstanceId;
+use nodelab_scheduling::Snapshot;
+
+use super::{
+    Blocker, Plan, Situation, blockers,
+    limits::Totals,
+    pack::{self, Packer},
+};
+use crate::{
+    census::{Group, Member, Status},
+    cloud::GroupId,
+    cluster::{NodeRecord, PodRecord, Stage},
+    memory::{GroupMemory, Progress, is_within},
+};
+
+/// Nodes of one group that go in one call: several empty ones, or one with pods.
+#[derive(Debug)]
+pub(crate) struct Removal {
+    pub(crate) group: GroupId,
+    pub(crate) nodes: Vec<Doomed>,
+    /// False for a dead node of a group at its minimum, which is replaced.
+    pub(crate) lowers_target: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Doomed {
+    pub(crate) node: Arc<NodeRecord>,
+    pub(crate) instance: InstanceId,
+    /// Whether its kubelet can be expected to end pods.
+    pub(crate) is_alive: bool,
+    /// The pods that were cleared for eviction, each with whether a budget covers it.
+    pub(crate) pods: Vec<(Arc<PodRecord>, bool)>,
+}
+
+impl Removal {
+    pub(crate) fn drains(&self) -> bool {
+        self.nodes.iter().any(|doomed| !doomed.pods.is_empty())
+    }
+}
+
+struct Candidate<'a> {
+    /// The group's place in the census.
+    index: usize,
+    group: &'a Group,
+    member: &'a Member,
+    node: &'a Arc<NodeRecord>,
+    is_empty: bool,
+}
+
+/// How many ready nodes a group has beyond its minimum. Dead and starting ones do not stand in
+/// for them, whatever the target says.
+fn spare_nodes(situation: Situation<'_>, group: &Group) -> usize {
+    let ready = group.nodes().filter(|(member, node)| {
+        member.status == Status::Ready && !situation.is_being_removed(node)
+    });
+    ready
+        .count()
+        .min(group.target as usize)
+        .saturating_sub(group.bounds.min as usize)
+}
+
+pub(super) fn plan(situation: Situation<'_>, plan: &mut Plan) {
+    let Situation {
+        cluster,
+        census,
+        settings,
+        ..
+    } = situation;
+    let mut spare: Vec<_> = census
+        .groups
+        .iter()
+        .map(|group| spare_nodes(situation, group))
+        .collect();
+    let candidates = candidates(situation, &spare, plan);
+    if candidates.is_empty() {
+        return;
+    }
+    let mut future = future_cluster(situation);
+    let mut totals = Totals::new(situation);
+    let failures_allowed = match settings.scale_down_non_empty_candidates_count {
+        0 => usize::MAX,
+        count => count as usize,
+    };
+    let mut drains_left = failures_allowed.max(cluster.nodes.len() / 10);
+
+    for candidate in candidates {
+        let Candidate {
+            index,
+            group,
+            member,
+            node,
+            is_empty,
+        } = candidate;
+        let is_ready = member.status == Status::Ready;
+        if is_ready && (spare[index] == 0 || totals.needs(&node.shape).is_some()) {
+            continue;
+        }
+        let cramped = situation.of_node(node).and_then(|known| known.cramped);
+        let (checked, version) = cramped.unzip();
+        if version == Some(cluster.version)
+            && is_within(
+                checked,
+                settings.unremovable_node_recheck_timeout,
+                census.now,
+            )
+        {
+            continue;
+        }
+        if !is_empty && (drains_left == 0 || plan.cramped.len() >= failures_allowed) {
+            plan.is_partial = true;
+            continue;
+        }
+        // The pods of a machine that is off have nothing to lose.
+        if member.status != Status::Stopped && vacate(situation, &mut future, node).is_err() {
+            plan.cramped.push(node.name().clone());
+            continue;
+        }
+        drains_left -= usize::from(!is_empty);
+        if is_ready {
+            spare[index] -= 1;
+            totals.remove(&node.shape);
+        }
+        plan.unneeded.push((group.id.clone(), node.name().clone()));
+        if is_due(situation, &candidate, plan) {
+            start(situation, group, member, node, plan);
+        }
+    }
+}
+
+/// The nodes that nothing blocks, in an order that changes little from loop to loop, since a node
+/// that drops out starts its wait again.
+fn candidates<'a>(situation: Situation<'a>, spare: &[usize], plan: &Plan) -> Vec<Candidate<'a>> {
+    let Situation {
+        cluster,
+        census,
+        settings,
+        ..
+    } = situation;
+    let mut candidates = Vec::new();
+    for (index, group) in census.groups.iter().enumerate() {
+        for (member, node) in group.nodes() {
+            if (member.status != Status::Ready || spare[index] > 0)
+                && blockers::of_node(situation, group, member, node)
+                    .next()
+                    .is_none()
+                && !situation.is_being_removed(node)
+                && !plan.removes(node.name())
+            {
+                let is_empty = cluster.workload_on(node.name(), settings).next().is_none();
+                candidates.push(Candidate {
+                    index,
+                    group,
+                    member,
+                    node,
+                    is_empty,
+                });
+            }
+        }
+    }
+    candidates.sort_by_cached_key(
+        |Candidate {
+             group,
+             member,
+             node,
+             is_empty,
+             ..
+         }| {
+            let known = situation.of_node(node);
+            let (_, load, _) = blockers::utilization(situation, group, node);
+            (
+                (member.status == Status::Ready, !is_empty),
+                !known.is_some_and(|known| known.is_half_removed),
+                Reverse(known.and_then(|known| known.unneeded_since).map(Reverse)),
+                known
+                    .and_then(|known| known.cramped)
+                    .map(|(checked, _)| checked),
+                (load * 1000.0) as u64,
+                Reverse(node.created),
+            )
+        },
+    );
+    candidates
+}
+
+/// The cluster once the removals under way have ended, and their pods and all other waiting ones
+/// have found what room there is.
+fn future_cluster(situation: Situation<'_>) -> Snapshot {
+    let Situation {
+        cluster,
+        memory,
+        settings,
+        ..
+    } = situation;
+    let mut future = situation.dependable_cluster();
+    let waiting = cluster
+        .waiting
+        .values()
+        .filter(|pod| pod.is_workload(settings) && !matches!(pod.stage, Stage::Nominated(_)));
+    let displaced = memory
+        .removals
+        .keys()
+        .flat_map(|node| cluster.workload_on(node, settings));
+    let mut batches = pack::batches(waiting.chain(displaced).map(|pod| &pod.shape));
+    for node in memory.removals.keys() {
+        future.remove_node(node);
+    }
+    // The scheduler too prefers nodes without the candidate taint.
+    let is_staying = |name: &str| {
+        memory
+            .nodes
+            .get(name)
+            .is_none_or(|known| known.unneeded_since.is_none())
+    };
+    Packer::anywhere()
+        .only(&is_staying)
+        .pack(&mut future, &mut batches);
+    Packer::anywhere().pack(&mut future, &mut batches);
+    future
+}
+
+/// Takes a node out of `future` and moves its pods, or leaves all as it was.
+fn vacate(
+    situation: Situation<'_>,
+    future: &mut Snapshot,
+    node: &NodeRecord,
+) -> Result<(), Blocker> {
+    let Some(state) = future.remove_node(node.name()) else {
+        return Ok(());
+    };
+    let own = situation
+        .cluster
+        .workload_on(node.name(), situation.settings)
+        .map(|pod| &pod.shape);
+    let simulated = state.pods().iter().filter(|pod| pod.node_name().is_none());
+    let mut batches = pack::batches(own.chain(simulated));
+    let moved = Packer::anywhere().pack(future, &mut batches).placed;
+    let Some(stranded) = batches.iter().flatten().next() else {
+        return Ok(());
+    };
+    for (pod, to) in moved {
+        future.remove_pod(pod.namespace(), pod.name(), &to);
+    }
+    future.insert(state);
+    Err(Blocker::NoRoom(pack::key(stranded).to_string()))
+}
+
+fn is_due(situation: Situation<'_>, candidate: &Candidate<'_>, plan: &Plan) -> bool {
+    let Situation {
+        cluster,
+        census,
+        memory,
+        settings,
+    } = situation;
+    let Candidate {
+        group,
+        member,
+        node,
+        is_empty,
+        ..
+    } = candidate;
+    let Some(known) = situation.of_node(node) else {
+        return false;
+    };
+    let waited = known
+        .unneeded_since
+        .map_or(Duration::ZERO, |since| census.now - since);
+    if member.status != Status::Ready {
+        let is_in_the_way =
+            member.status == Status::Stopped && situation.of_group(group).is_starved;
+        return is_in_the_way || waited >= group.policy.unready_time;
+    }
+    // The last leader's delete may still land, so the node must not be opened to pods again.
+    if known.is_half_removed && *is_empty && cluster.waiting.is_empty() {
+        return true;
+    }
+    let is_relevant = |id: &GroupId| !settings.scale_down_delay_type_local || *id == group.id;
+    let is_cooling = |(id, other): (&GroupId, &GroupMemory)| {
+        is_relevant(id)
+            && (is_within(
+                other.grown_at,
+                settings.scale_down_delay_after_add,
+                census.now,
+            ) || is_within(
+                other.shrunk_at,
+                settings.scale_down_delay_after_delete,
+                census.now,
+            ))
+    };
+    let is_finishing = |pod: &Arc<PodRecord>| {
+        let grace =
+            Duration::from_secs(pod.grace_seconds.into()).saturating_add(settings.scan_interval);
+        pod.is_workload(settings) && pod.shape.is_terminating() && census.now - pod.since < grace
+    };
+    waited >= group.policy.unneeded_time
+        && !memory.groups.iter().any(is_cooling)
+        && !plan
+            .increases
+            .iter()
+            .any(|increase| is_relevant(&increase.group))
+        && !cluster.pods_on(node.name()).iter().any(is_finishing)
+}
+
+/// Adds a node to the plan's removals, if there is room for one more.
+pub(super) fn start(
+    situation: Situation<'_>,
+    group: &Group,
+    member: &Member,
+    node: &Arc<NodeRecord>,
+    plan: &mut Plan,
+) {
+    let Situation {
+        cluster,
+        census,
+        memory,
+        settings,
+    } = situation;
+    let failed_at = situation.of_group(group).shrink_failed_at;
+    let is_free = group.is_settled
+        && !is_within(
+            failed_at,
+            settings.scale_down_delay_after_failure,
+            census.now,
+        )
+        && situation
+            .of_node(node)
+            .is_some_and(|known| !known.is_being_edited);
+    let Some(instance) = member.id.clone().filter(|_| is_free) else {
+        return;
+    };
+
+    let guarded = |pod: &Arc<PodRecord>| {
+        (
+            pod.clone(),
+            cluster.budgets_over(&pod.shape).next().is_some(),
+        )
+    };
+    let pods: Vec<_> = cluster
+        .workload_on(node.name(), settings)
+        .map(guarded)
+        .collect();
+    let running = || {
+        memory
+            .removals
+            .values()
+            .filter(|removal| removal.progress == Progress::Running)
+    };
+    let nodes = running().count()
+        + plan
+            .removals
+            .iter()
+            .map(|removal| removal.nodes.len())
+            .sum::<usize>();
+    let drains = running().filter(|removal| removal.drains).count()
+        + plan
+            .removals
+            .iter()
+            .filter(|removal| removal.drains())
+            .count();
+    let lowers_target = situation.room_to_shrink(group, plan) > 0;
+    if nodes >= settings.max_scale_down_parallelism as usize
+        || (!pods.is_empty() && drains >= settings.max_drain_parallelism as usize)
+        || (!lowers_target && member.status == Status::Ready)
+    {
+        return;
+    }
+
+    let is_batchable = lowers_target && pods.is_empty();
+    let doomed = Doomed {
+        node: node.clone(),
+        instance,
+        is_alive: member.status == Status::Ready,
+        pods,
+    };
+    let batch = plan.removals.iter_mut().find(|removal| {
+        is_batchable && removal.group == group.id && removal.lowers_target && !removal.drains()
+    });
+    match batch {
+        Some(batch) => batch.nodes.push(doomed),
+        None => plan.removals.push(Removal {
+            group: group.id.clone(),
+            nodes: vec![doomed],
+            lowers_target,
+        }),
+    }
+}
+
+/// Everything that keeps one node, if no other went. `None` if there is no such node.
+pub(crate) fn obstacles_to_removal(situation: Situation<'_>, name: &str) -> Option<Vec<Blocker>> {
+    let Situation {
+        cluster,
+        census,
+        settings,
+        ..
+    } = situation;
+    let wanted = cluster.nodes.get(name)?;
+    let found = census.groups.iter().find_map(|group| {
+        group
+            .nodes()
+            .find(|(_, node)| node.name() == wanted.name())
+            .map(|(member, _)| (group, member))
+    });
+    let Some((group, member)) = found else {
+        return Some(vec![Blocker::NotManaged]);
+    };
+    let is_ready = member.status == Status::Ready;
+    let shared = [
+        (!settings.scale_down_enabled).then_some(Blocker::Disabled("--scale-down-enabled")),
+        (!census.is_healthy(settings)).then_some(Blocker::ClusterUnhealthy),
+        (is_ready && spare_nodes(situation, group) == 0)
+            .then_some(Blocker::AtMinimum(group.bounds.min)),
+        Totals::new(situation)
+            .needs(&wanted.shape)
+            .filter(|_| is_ready)
+            .map(Blocker::Limit),
+    ];
+    let room = vacate(situation, &mut future_cluster(situation), wanted)
+        .err()
+        .filter(|_| member.status != Status::Stopped);
+    Some(
+        shared
+            .into_iter()
+            .flatten()
+            .chain(blockers::of_node(situation, group, member, wanted))
+            .chain(room)
+            .collect(),
+    )
+}

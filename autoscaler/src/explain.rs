@@ -1,0 +1,211 @@
+//! The autoscaler's reasons, without its actions.
+//!
+//! ```
+//! use nodelab_autoscaler::{Error, Settings, explain::Observation};
+//! use nodelab_provider_api::CloudProvider;
+//!
+//! async fn why_pending(client: &kube::Client, cloud: &dyn CloudProvider) -> Result<(), Error> {
+//!     let seen = Observation::take(client, cloud, Settings::default()).await?;
+//!     for pod in seen.pending_pods() {
+//!         for group in pod.groups {
+//!             match group.obstacle {
+//!                 Some(obstacle) => println!("{}: {}: {obstacle}", pod.pod, group.name),
+//!                 None => println!("{}: {} would help", pod.pod, group.name),
+//!             }
+//!         }
+//!     }
+//!     Ok(())
+//! }
+//! ```
+
+use futures::future::join_all;
+use k8s_openapi::api::core::v1::Pod;
+use nodelab_provider_api::CloudProvider;
+use tokio::time::Instant;
+
+pub use crate::decide::{Blocker, Obstacle};
+use crate::{
+    Error, Settings,
+    census::Census,
+    cloud::{Cloud, Offer, Reading},
+    cluster::{PodRecord, Store, watch::Mirror},
+    decide::{Plan, Prospects, Situation, obstacles_to_removal},
+    memory::Memory,
+    report::StatusMap,
+};
+
+/// The cluster and the cloud at one moment, as an autoscaler that has just started would see
+/// them. It knows nothing of a running one's timers, or of backoffs whose cause is gone.
+#[derive(Debug)]
+pub struct Observation {
+    cluster: Store,
+    census: Census,
+    memory: Memory,
+    settings: Settings,
+}
+
+/// What the autoscaler makes of a pod that has no node.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct PodReport {
+    /// The pod, as `namespace/name`.
+    pub pod: String,
+    /// Why no group grows for it, whatever `groups` says.
+    pub needs_no_growth: Option<NoGrowth>,
+    /// Every group, in order of id.
+    pub groups: Vec<GroupReport>,
+}
+
+/// Why a pod is no reason to add a node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum NoGrowth {
+    /// It fits this Node, or will once the Node has started.
+    FitsNode(String),
+    /// It fits a node that this group is already adding.
+    AwaitsGroup(String),
+    /// Its priority is below `--expendable-pods-priority-cutoff`.
+    Expendable,
+    /// It is a DaemonSet or mirror pod, and belongs to one node.
+    TiedToNode,
+}
+
+impl std::fmt::Display for NoGrowth {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::FitsNode(node) => write!(f, "it fits node {node}"),
+            Self::AwaitsGroup(group) => write!(f, "it fits a node that {group} is adding"),
+            Self::Expendable => {
+                f.write_str("its priority is below --expendable-pods-priority-cutoff")
+            }
+            Self::TiedToNode => f.write_str("it is a DaemonSet or mirror pod"),
+        }
+    }
+}
+
+/// Whether one group would grow for a pod.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct GroupReport {
+    /// The group's id.
+    pub id: String,
+    /// Its name.
+    pub name: String,
+    /// `None` if it would help.
+    pub obstacle: Option<Obstacle>,
+}
+
+impl Observation {
+    /// Reads the cluster and the cloud once, and writes to neither.
+    pub async fn take(
+        client: &kube::Client,
+        provider: &dyn CloudProvider,
+        settings: Settings,
+    ) -> Result<Self, Error> {
+        provider.refresh().await?;
+        let discovery = provider.node_groups().await?;
+        let mut cloud = Cloud {
+            gpu_label: provider.gpu_label().map(str::to_owned),
+            ..Cloud::default()
+        };
+        cloud.discover(&discovery);
+        let answers = discovery.groups.iter().map(|group| async move {
+            (
+                group.id(),
+                Reading::of(&**group).await,
+                Offer::of(&**group, false).await,
+            )
+        });
+        for (id, reading, offer) in join_all(answers).await {
+            cloud.take_reading(id, reading, true);
+            cloud.take_offer(id, offer, &settings);
+        }
+        let cluster = Mirror::new(client, &settings).read_once().await?;
+        let mut memory = Memory {
+            inherited: StatusMap::new(client, &settings).read_journal().await,
+            ..Memory::default()
+        };
+        let census = Census::take(&cluster, &cloud, &mut memory, &settings, Instant::now());
+        Ok(Self {
+            cluster,
+            census,
+            memory,
+            settings,
+        })
+    }
+
+    /// A report on each pod that has no node, in order of name.
+    pub fn pending_pods(&self) -> impl Iterator<Item = PodReport> {
+        self.cluster.waiting.values().map(|pod| self.report(pod))
+    }
+
+    /// A report on any pod, such as one from a manifest, as if it were pending.
+    pub fn pod(&self, pod: &Pod) -> PodReport {
+        let mut pod = Pod {
+            status: None,
+            ..pod.clone()
+        };
+        pod.metadata
+            .namespace
+            .get_or_insert_with(|| "default".to_owned());
+        pod.metadata.deletion_timestamp = None;
+        let spec = pod.spec.get_or_insert_default();
+        (spec.node_name, spec.scheduling_gates) = (None, None);
+        let record = PodRecord::parse(&pod, self.census.now);
+        self.report(
+            &record.expect("a pod with a spec, and no status, gate or deletion, has a record"),
+        )
+    }
+
+    /// The names of all Nodes, in order.
+    pub fn node_names(&self) -> impl Iterator<Item = &str> {
+        self.cluster.nodes.keys().map(AsRef::as_ref)
+    }
+
+    /// All that keeps a node from being removed; nothing means that it is unneeded. `None` if
+    /// there is no such Node.
+    pub fn node(&self, name: &str) -> Option<Vec<Blocker>> {
+        obstacles_to_removal(self.situation(), name)
+    }
+
+    fn situation(&self) -> Situation<'_> {
+        Situation {
+            cluster: &self.cluster,
+            census: &self.census,
+            memory: &self.memory,
+            settings: &self.settings,
+        }
+    }
+
+    fn report(&self, pod: &PodRecord) -> PodReport {
+        let mut prospects = Prospects::new(self.situation(), &Plan::default());
+        let needs_no_growth = match prospects.home_for(pod) {
+            _ if pod.is_expendable(&self.settings) => Some(NoGrowth::Expendable),
+            _ if !pod.is_workload(&self.settings) => Some(NoGrowth::TiedToNode),
+            Some(Ok(node)) => Some(NoGrowth::FitsNode(node.to_string())),
+            Some(Err(group)) => Some(NoGrowth::AwaitsGroup(group.name.clone())),
+            None => None,
+        };
+        let halted =
+            (!self.census.is_healthy(&self.settings)).then_some(Obstacle::ClusterUnhealthy);
+        let read = prospects
+            .verdicts(&pod.shape)
+            .map(|(group, verdict)| GroupReport {
+                id: group.id.to_string(),
+                name: group.name.clone(),
+                obstacle: verdict.err().or_else(|| halted.clone()),
+            });
+        let unread = self.census.unread.iter().map(|(id, error)| GroupReport {
+            id: id.to_string(),
+            name: id.to_string(),
+            obstacle: Some(Obstacle::Unreadable(error.to_string())),
+        });
+        let mut groups: Vec<_> = read.chain(unread).collect();
+        groups.sort_by(|a, b| a.id.cmp(&b.id));
+        PodReport {
+            pod: pod.key.to_string(),
+            needs_no_growth,
+            groups,
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Liveness.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use tokio::time::Instant;
+
+use crate::Settings;
+
+/// Whether an [`Autoscaler`](crate::Autoscaler) is doing its job. Clones share their state.
+#[derive(Clone, Debug)]
+pub struct Health {
+    max_inactivity: Duration,
+    max_failing_time: Duration,
+    /// `None` while another replica leads.
+    activity: Arc<Mutex<Option<Activity>>>,
+}
+
+#[derive(Debug)]
+struct Activity {
+    attempt: Instant,
+    success: Instant,
+}
+
+impl Health {
+    pub(crate) fn new(settings: &Settings) -> Self {
+        Self {
+            max_inactivity: settings.max_inactivity,
+            max_failing_time: settings.max_failing_time,
+            activity: Arc::default(),
+        }
+    }
+
+    /// False once the leader has run no loop for `--max-inactivity`, or none with success for
+    /// `--max-failing-time`. A replica that waits for the lease is healthy.
+    pub fn is_healthy(&self) -> bool {
+        self.activity().as_ref().is_none_or(|last| {
+            last.attempt.elapsed() <= self.max_inactivity
+                && last.success.elapsed() <= self.max_failing_time
+        })
+    }
+
+    pub(crate) fn stand_by(&self) {
+        *self.activity() = None;
+    }
+
+    pub(crate) fn record(&self, succeeded: bool) {
+        let now = Instant::now();
+        let mut activity = self.activity();
+        let earlier = activity
+            .as_ref()
+            .filter(|_| !succeeded)
+            .map(|last| last.success);
+        *activity = Some(Activity {
+            attempt: now,
+            success: earlier.unwrap_or(now),
+        });
+    }
+
+    fn activity(&self) -> MutexGuard<'_, Option<Activity>> {
+        self.activity.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

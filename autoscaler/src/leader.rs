@@ -1,0 +1,158 @@
+//! Leader election on a Lease. Expiry is judged by how long the Lease has stayed unchanged, so
+//! replicas need not agree on the time.
+
+use std::time::Duration;
+
+use k8s_openapi::{
+    api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp,
+};
+use kube::{Api, Client, api::PostParams};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::Settings;
+
+pub(crate) struct Election {
+    leases: Api<Lease>,
+    name: String,
+    identity: String,
+    duration: Duration,
+    renew_deadline: Duration,
+    retry_period: Duration,
+}
+
+/// The Lease as we last wrote it, and when we began that write.
+pub(crate) struct Held(Lease, Instant);
+
+/// Someone else's Lease, and when we first saw it in that state.
+type Sighting = Option<(Lease, Instant)>;
+
+impl Election {
+    pub(crate) fn new(client: &Client, settings: &Settings, identity: String) -> Self {
+        Self {
+            leases: Api::namespaced(client.clone(), &settings.namespace),
+            name: settings.leader_elect_resource_name.clone(),
+            identity,
+            duration: settings.leader_elect_lease_duration,
+            renew_deadline: settings.leader_elect_renew_deadline,
+            retry_period: settings.leader_elect_retry_period,
+        }
+    }
+
+    pub(crate) async fn acquire(&self) -> Held {
+        let mut sighting = None;
+        loop {
+            let began = Instant::now();
+            match timeout(self.renew_deadline, self.try_acquire(&mut sighting)).await {
+                Ok(Ok(Some(lease))) => {
+                    tracing::info!(identity = self.identity, "leading");
+                    return Held(lease, began);
+                }
+                Ok(Ok(None)) => {}
+                Ok(Err(error)) => tracing::warn!(%error, "cannot take the lease"),
+                Err(_) => tracing::warn!("the request for the lease timed out"),
+            }
+            sleep(self.retry_period).await;
+        }
+    }
+
+    async fn try_acquire(&self, sighting: &mut Sighting) -> kube::Result<Option<Lease>> {
+        let Some(lease) = self.leases.get_opt(&self.name).await? else {
+            let mut lease = Lease::default();
+            lease.metadata.name = Some(self.name.clone());
+            // A holder whose Lease was deleted has yet to notice.
+            if sighting
+                .as_ref()
+                .is_some_and(|(_, since)| since.elapsed() < self.duration)
+            {
+                return Ok(None);
+            }
+            return self
+                .leases
+                .create(&PostParams::default(), &self.claimed(lease))
+                .await
+                .map(Some);
+        };
+        if holder(&lease).is_some_and(|holder| holder != self.identity) {
+            sighting.take_if(|(seen, _)| *seen != lease);
+            let (_, since) = sighting.get_or_insert_with(|| (lease.clone(), Instant::now()));
+            let promised = lease
+                .spec
+                .as_ref()
+                .and_then(|spec| spec.lease_duration_seconds?.try_into().ok());
+            if since.elapsed() < promised.map_or(self.duration, Duration::from_secs) {
+                return Ok(None);
+            }
+        }
+        self.write(lease).await.map(Some)
+    }
+
+    /// Renews the lease, and returns when it is lost.
+    pub(crate) async fn keep(&self, mut held: Held) {
+        loop {
+            let left = self.renew_deadline.saturating_sub(held.1.elapsed());
+            match timeout(left, self.renew(held.0)).await {
+                Ok(Some(renewed)) => held = renewed,
+                Ok(None) | Err(_) => return,
+            }
+        }
+    }
+
+    /// Tries until it succeeds, or finds that the lease is someone else's.
+    async fn renew(&self, mut lease: Lease) -> Option<Held> {
+        loop {
+            sleep(self.retry_period).await;
+            let began = Instant::now();
+            match self.write(lease.clone()).await {
+                Ok(renewed) => return Some(Held(renewed, began)),
+                Err(error) => tracing::warn!(%error, "cannot renew the lease"),
+            }
+            if let Ok(current) = self.leases.get_opt(&self.name).await {
+                lease = current.filter(|current| holder(current) == Some(&self.identity))?;
+            }
+        }
+    }
+
+    /// Whether the lease is ours at this moment. Renewals would notice a takeover only later.
+    pub(crate) async fn confirm(&self) -> bool {
+        let current = timeout(self.renew_deadline, self.leases.get(&self.name)).await;
+        matches!(current, Ok(Ok(lease)) if holder(&lease) == Some(&self.identity))
+    }
+
+    async fn write(&self, lease: Lease) -> kube::Result<Lease> {
+        self.leases
+            .replace(&self.name, &PostParams::default(), &self.claimed(lease))
+            .await
+    }
+
+    fn claimed(&self, mut lease: Lease) -> Lease {
+        let is_renewal = holder(&lease) == Some(&self.identity);
+        let spec = lease.spec.get_or_insert_default();
+        // Others know that we are alive only because this changes, whatever our clock does.
+        let tick = Duration::from_micros(1);
+        let after_last = spec
+            .renew_time
+            .as_ref()
+            .and_then(|last| last.0.checked_add(tick).ok());
+        let now = MicroTime(
+            Timestamp::now().max(after_last.filter(|_| is_renewal).unwrap_or(Timestamp::MIN)),
+        );
+        if !is_renewal {
+            spec.holder_identity = Some(self.identity.clone());
+            spec.acquire_time = Some(now.clone());
+            spec.lease_transitions =
+                Some(spec.lease_transitions.map_or(0, |n| n.saturating_add(1)));
+        }
+        spec.lease_duration_seconds = Some(self.duration.as_secs_f64().ceil() as i32);
+        spec.renew_time = Some(now);
+        lease
+    }
+}
+
+fn holder(lease: &Lease) -> Option<&str> {
+    lease
+        .spec
+        .as_ref()?
+        .holder_identity
+        .as_deref()
+        .filter(|holder| !holder.is_empty())
+}

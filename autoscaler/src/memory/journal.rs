@@ -1,0 +1,150 @@
+//! The part of memory that outlives a leader, kept in an annotation.
+//!
+//! It holds what the cloud and the cluster cannot tell a successor: increases that reads may not
+//! show yet, and templates that proved wrong. Without it the autoscaler works, but may launch a
+//! node too many just after a restart.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use nodelab_provider_api::InstanceId;
+use nodelab_scheduling::{Effect, Labels, Taint};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use super::{GroupMemory, Memory, Outcome, Request, learning::Lesson};
+use crate::{
+    cloud::{Cloud, GroupId},
+    template::Blueprint,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Journal {
+    groups: BTreeMap<GroupId, Entry>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Entry {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    requested_target: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    template: Option<u64>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    nodes_predate_template: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shortfall: Option<Shortfall>,
+}
+
+/// How real nodes offered less than the template.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Shortfall {
+    labels: Labels,
+    /// The key, value and effect of each.
+    taints: Vec<(String, String, String)>,
+    allocatable: BTreeMap<String, i64>,
+}
+
+impl Shortfall {
+    fn of(learnt: &Blueprint) -> Self {
+        let shape = &learnt.shape;
+        let taint = |taint: &Taint| {
+            (
+                taint.key.clone(),
+                taint.value.clone(),
+                taint.effect.as_str().to_owned(),
+            )
+        };
+        Self {
+            labels: (*shape.labels).clone(),
+            taints: shape.taints.iter().map(taint).collect(),
+            allocatable: shape
+                .allocatable
+                .iter()
+                .map(|(name, amount)| (name.to_owned(), amount))
+                .collect(),
+        }
+    }
+
+    fn applied_to(self, advertised: &Blueprint) -> Blueprint {
+        let mut learnt = advertised.clone();
+        let taint = |(key, value, effect): (String, String, String)| {
+            let effects = [
+                Effect::NoSchedule,
+                Effect::PreferNoSchedule,
+                Effect::NoExecute,
+            ];
+            Some(Taint {
+                key,
+                value,
+                effect: effects.into_iter().find(|known| known.as_str() == effect)?,
+            })
+        };
+        learnt.shape.labels = Arc::new(self.labels);
+        learnt.shape.taints = self.taints.into_iter().filter_map(taint).collect();
+        learnt.shape.allocatable = Default::default();
+        for (name, amount) in self.allocatable {
+            learnt.shape.allocatable.set(&name, amount);
+        }
+        learnt
+    }
+}
+
+impl Journal {
+    pub(crate) fn of(memory: &Memory, cloud: &Cloud) -> Self {
+        let mut journal = memory.inherited.clone();
+        journal.groups.retain(|id, _| cloud.groups.contains_key(id));
+        for (id, group) in &memory.groups {
+            let entry = journal.groups.entry(id.clone()).or_default();
+            entry.requested_target = group.request.map(|request| request.target);
+            let Some(advertised) = cloud
+                .groups
+                .get(id)
+                .and_then(|group| group.advertised.as_ref())
+            else {
+                continue;
+            };
+            let learning = &group.learning;
+            let learnt = learning.lesson.as_ref().map(|lesson| &lesson.blueprint);
+            entry.template = learning.basis;
+            entry.nodes_predate_template = learnt.is_none() && !learning.outdated.is_empty();
+            entry.shortfall = learnt
+                .filter(|learnt| learnt.falls_short_of(advertised))
+                .map(Shortfall::of);
+        }
+        journal
+    }
+
+    /// Moves a group's entry into its memory. The lesson waits until there is a template.
+    pub(crate) fn hand_over(
+        &mut self,
+        id: &str,
+        memory: &mut GroupMemory,
+        advertised: Option<&Blueprint>,
+        instances: impl Iterator<Item = InstanceId>,
+        now: Instant,
+    ) {
+        let Some(entry) = self.groups.get_mut(id) else {
+            return;
+        };
+        if let Some(target) = entry.requested_target.take() {
+            memory.request = Some(Request {
+                target,
+                outcome: Outcome::Unknown,
+                since: now,
+            });
+        }
+        let Some((advertised, entry)) =
+            advertised.and_then(|known| Some((known, self.groups.remove(id)?)))
+        else {
+            return;
+        };
+        let learning = &mut memory.learning;
+        learning.basis = entry.template;
+        learning.lesson = entry
+            .shortfall
+            .map(|shortfall| Lesson::found(shortfall.applied_to(advertised), now));
+        if entry.nodes_predate_template {
+            learning.outdated = instances.collect();
+        }
+    }
+}

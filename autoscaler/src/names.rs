@@ -1,0 +1,40 @@
+//! The taints, annotations, labels and objects that the autoscaler knows by name.
+
+pub(crate) const DELETION_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
+pub(crate) const CANDIDATE_TAINT: &str = "DeletionCandidateOfClusterAutoscaler";
+
+pub(crate) const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+pub(crate) const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub(crate) const SAFE_LOCAL_VOLUMES: &str =
+    "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+pub(crate) const DAEMON_EVICTION: &str = "cluster-autoscaler.kubernetes.io/enable-ds-eviction";
+pub(crate) const DAEMON_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
+pub(crate) const SCALE_UP_DELAY: &str = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay";
+pub(crate) const LAST_UPDATED: &str = "cluster-autoscaler.kubernetes.io/last-updated";
+pub(crate) const DELAY_DELETION_PREFIX: &str = "delay-deletion.cluster-autoscaler.kubernetes.io/";
+pub(crate) const MIRROR_POD: &str = "kubernetes.io/config.mirror";
+
+/// On a Node that was cordoned already when its removal began, so that a rollback leaves it so.
+pub(crate) const KEEP_CORDON: &str = "autoscaler.nodelab/keep-cordon";
+/// On the status ConfigMap: what the next leader needs to know.
+pub(crate) const JOURNAL: &str = "autoscaler.nodelab/journal";
+
+pub(crate) const PRIORITY_CONFIG_MAP: &str = "cluster-autoscaler-priority-expander";
+pub(crate) const COMPONENT: &str = "cluster-autoscaler";
+pub(crate) const INSTANCE_TYPE_LABEL: &str = "node.kubernetes.io/instance-type";
+
+const GPU_RESOURCES: [&str; 5] = [
+    "nvidia.com/gpu",
+    "amd.com/gpu",
+    "habana.ai/gaudi",
+    "gpu.intel.com/xe",
+    "microsoft.com/directx",
+];
+
+/// How many GPUs of any make are among `resources`.
+pub(crate) fn gpus(resources: &nodelab_scheduling::Resources) -> i64 {
+    GPU_RESOURCES
+        .iter()
+        .map(|name| resources.get(name))
+        .fold(0, i64::saturating_add)
+}

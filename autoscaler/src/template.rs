@@ -1,0 +1,149 @@
+//! The node that a group would add.
+
+use std::sync::Arc;
+
+use nodelab_provider_api::NodeInfo;
+use nodelab_scheduling::{HOSTNAME_LABEL, NodeShape, NodeState, PodShape, Resources, runs_on};
+
+use crate::{
+    Settings,
+    cluster::{NodeRecord, Owner, Store},
+    names,
+};
+
+/// A nameless node once it has started, with its static pods.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Blueprint {
+    pub(crate) shape: NodeShape,
+    pub(crate) static_pods: Vec<PodShape>,
+}
+
+impl Blueprint {
+    pub(crate) fn advertised(template: &NodeInfo, settings: &Settings) -> Self {
+        let static_pods = template
+            .static_pods
+            .iter()
+            .map(|pod| PodShape::from_pod(pod).unbound());
+        Self {
+            shape: nameless(&NodeShape::from_node(&template.node), settings),
+            static_pods: static_pods.collect(),
+        }
+    }
+
+    pub(crate) fn observed(node: &NodeRecord, cluster: &Store, settings: &Settings) -> Self {
+        let mirrors = cluster
+            .pods_on(node.name())
+            .iter()
+            .filter(|pod| pod.owner == Owner::Kubelet);
+        Self {
+            shape: nameless(&node.shape, settings),
+            static_pods: mirrors.map(|pod| pod.shape.unbound()).collect(),
+        }
+    }
+
+    /// The node with every pod that it would run before any workload.
+    pub(crate) fn build(&self, cluster: &Store) -> NodeState {
+        with_daemons(
+            self.shape.named("~template"),
+            self.static_pods.clone(),
+            cluster,
+        )
+    }
+
+    /// Whether some pod could fit `other` and not this.
+    pub(crate) fn falls_short_of(&self, other: &Self) -> bool {
+        let (mine, theirs) = (&self.shape, &other.shape);
+        theirs
+            .labels
+            .iter()
+            .any(|(key, value)| mine.label(key) != Some(value))
+            || mine
+                .taints
+                .iter()
+                .any(|taint| !theirs.taints.contains(taint))
+            || theirs
+                .allocatable
+                .iter()
+                .any(|(name, amount)| mine.allocatable.get(name) < amount)
+    }
+}
+
+/// Another node like `template`.
+pub(crate) fn copy(template: &NodeState, name: &str) -> NodeState {
+    NodeState::new(
+        template.shape().named(name),
+        template.pods().iter().cloned(),
+    )
+}
+
+/// A Node that is still starting, as it should turn out.
+pub(crate) fn once_started(
+    node: &NodeRecord,
+    expected: Option<&Blueprint>,
+    cluster: &Store,
+    settings: &Settings,
+) -> NodeState {
+    let mut shape = node.shape.clone();
+    shape
+        .taints
+        .retain(|taint| !is_passing(&taint.key, settings));
+    for (name, amount) in expected
+        .iter()
+        .flat_map(|expected| expected.shape.allocatable.iter())
+    {
+        if shape.allocatable.get(name) == 0 {
+            shape.allocatable.set(name, amount);
+        }
+    }
+    // Its DaemonSet pods are added afresh, since only some of them may have arrived.
+    let others = cluster
+        .pods_on(node.name())
+        .iter()
+        .filter(|pod| pod.owner != Owner::DaemonSet);
+    with_daemons(
+        shape,
+        others.map(|pod| pod.shape.clone()).collect(),
+        cluster,
+    )
+}
+
+fn with_daemons(shape: NodeShape, mut pods: Vec<PodShape>, cluster: &Store) -> NodeState {
+    let mut requested = Resources::default();
+    pods.iter().for_each(|pod| requested += pod.requests());
+    for daemon in cluster
+        .daemons
+        .values()
+        .filter(|daemon| runs_on(daemon, &shape))
+    {
+        let free = shape.allocatable.minus(&requested);
+        if daemon
+            .requests()
+            .iter()
+            .all(|(name, amount)| amount <= free.get(name))
+        {
+            requested += daemon.requests();
+            pods.push(daemon.clone());
+        }
+    }
+    NodeState::new(shape, pods)
+}
+
+fn nameless(shape: &NodeShape, settings: &Settings) -> NodeShape {
+    let mut shape = shape.clone();
+    shape.name = Arc::default();
+    shape.unschedulable = false;
+    shape
+        .taints
+        .retain(|taint| !is_passing(&taint.key, settings) && !settings.is_status_taint(&taint.key));
+    Arc::make_mut(&mut shape.labels).remove(HOSTNAME_LABEL);
+    shape
+}
+
+/// Whether a taint tells of a moment in a node's life, and not of its kind.
+fn is_passing(key: &str, settings: &Settings) -> bool {
+    key.starts_with("node.kubernetes.io/")
+        || key.starts_with("node.cloudprovider.kubernetes.io/")
+        || key == names::DELETION_TAINT
+        || key == names::CANDIDATE_TAINT
+        || settings.is_startup_taint(key)
+}

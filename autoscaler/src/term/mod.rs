@@ -1,0 +1,282 @@
+//! One term as leader: the loop, and the jobs that it has running.
+//!
+//! Everything is polled from one future, so dropping it stops every read and write at once.
+
+mod outcomes;
+mod publish;
+mod start;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    convert::Infallible,
+    pin::pin,
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use nodelab_provider_api::{NodeGroup, Result};
+use tokio::time::{Instant, sleep};
+
+use self::{outcomes::Done, publish::Published};
+use crate::{
+    Expander, Health,
+    act::Context,
+    census::{Census, Status},
+    cloud::{Cloud, GroupId, Offer, Reading},
+    cluster::{Key, Store, watch::Mirror},
+    decide::{Plan, Situation, decide},
+    memory::Memory,
+    report::{Events, StatusMap},
+};
+
+/// Keeps an absurd Retry-After from stopping the loop for good.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
+
+pub(crate) async fn lead(
+    context: Arc<Context>,
+    health: &Health,
+    random: fastrand::Rng,
+) -> Infallible {
+    health.record(true);
+    let mirror = Mirror::new(&context.client, &context.settings);
+    let (events, event_writer) = Events::new(context.client.clone(), &context.settings);
+    let term = Term {
+        status_map: StatusMap::writable(&context),
+        cloud: Cloud {
+            gpu_label: context.provider.gpu_label().map(str::to_owned),
+            ..Cloud::default()
+        },
+        context,
+        events,
+        random,
+        memory: Memory::default(),
+        links: BTreeMap::new(),
+        jobs: FuturesUnordered::new(),
+        awaited: BTreeSet::new(),
+        published: Published::default(),
+        explained: HashMap::new(),
+        calm_at: None,
+    };
+    tokio::select! {
+        biased;
+        never = mirror.follow() => never,
+        never = term.run(&mirror, health) => never,
+        never = event_writer => never,
+    }
+}
+
+/// Our dealings with one group's handle.
+struct Link {
+    group: Arc<dyn NodeGroup>,
+    /// How many of our writes to it have ended; a read is current if none ended while it ran.
+    writes: u64,
+    is_reading: bool,
+    is_quoting: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Question {
+    Reading,
+    Offer,
+}
+
+struct Term {
+    context: Arc<Context>,
+    events: Events,
+    status_map: Option<StatusMap>,
+    random: fastrand::Rng,
+    cloud: Cloud,
+    memory: Memory,
+    links: BTreeMap<GroupId, Link>,
+    jobs: FuturesUnordered<BoxFuture<'static, Done>>,
+    /// The reads that this loop started and has not had answered.
+    awaited: BTreeSet<(GroupId, Question)>,
+    published: Published,
+    /// What each unhelped pod was last told.
+    explained: HashMap<Key, Arc<str>>,
+    /// The versions of the cluster and the cloud at which there was nothing to do or to wait for.
+    calm_at: Option<(u64, u64)>,
+}
+
+impl Term {
+    async fn run(mut self, mirror: &Mirror, health: &Health) -> Infallible {
+        let context = self.context.clone();
+        if context.settings.write_status_configmap {
+            self.memory.inherited = StatusMap::new(&context.client, &context.settings)
+                .read_journal()
+                .await;
+        }
+        loop {
+            self.alongside(mirror.until_current()).await;
+            let has_demand = !mirror.store().waiting.is_empty();
+            let surveyed = self.survey(has_demand).await;
+            let mut pause = context.settings.scan_interval;
+            match &surveyed {
+                Ok(()) if mirror.is_current() => self.step(&mirror.store()),
+                Ok(()) => {}
+                Err(error) => {
+                    tracing::warn!(%error, "cannot read the cloud");
+                    metrics::counter!("cluster_autoscaler_errors_total", "type" => "cloudProviderError").increment(1);
+                    pause = pause.max(
+                        error
+                            .retry_after()
+                            .unwrap_or_default()
+                            .min(LONGEST_RETRY_AFTER),
+                    );
+                }
+            }
+            health.record(surveyed.is_ok());
+            self.alongside(sleep(pause)).await;
+        }
+    }
+
+    /// Awaits `main` while the jobs go on.
+    async fn alongside<T>(&mut self, main: impl Future<Output = T>) -> T {
+        let mut main = pin!(main);
+        loop {
+            tokio::select! {
+                biased;
+                Some(done) = self.jobs.next() => self.absorb(done),
+                output = &mut main => return output,
+            }
+        }
+    }
+
+    /// Reads the cloud. A group that is slow to answer is left for a later loop.
+    async fn survey(&mut self, has_demand: bool) -> Result<()> {
+        let provider = self.context.provider.clone();
+        self.alongside(provider.refresh()).await?;
+        let discovery = self.alongside(provider.node_groups()).await?;
+        self.cloud.discover(&discovery);
+        self.links
+            .retain(|id, _| self.cloud.groups.contains_key(id));
+        for group in discovery.groups {
+            self.ask(group, has_demand);
+        }
+        let mut patience = pin!(sleep(self.context.settings.scan_interval));
+        while !self.awaited.is_empty() {
+            tokio::select! {
+                biased;
+                Some(done) = self.jobs.next() => self.absorb(done),
+                () = &mut patience => self.awaited.clear(),
+            }
+        }
+        Ok(())
+    }
+
+    fn ask(&mut self, group: Arc<dyn NodeGroup>, has_demand: bool) {
+        let Some((id, known)) = self.cloud.groups.get_key_value(group.id()) else {
+            return;
+        };
+        let fresh = || Link {
+            group: group.clone(),
+            writes: 0,
+            is_reading: false,
+            is_quoting: false,
+        };
+        let link = self.links.entry(id.clone()).or_insert_with(fresh);
+        link.group = group.clone();
+        if !std::mem::replace(&mut link.is_reading, true) {
+            self.awaited.insert((id.clone(), Question::Reading));
+            let (id, group, writes) = (id.clone(), group.clone(), link.writes);
+            self.jobs.push(Box::pin(async move {
+                Done::Read {
+                    id,
+                    writes,
+                    reading: Reading::of(&*group).await,
+                }
+            }));
+        }
+        let is_unasked = known.advertised.is_none() && known.template_problem.is_none();
+        let is_short = known
+            .reading
+            .as_ref()
+            .is_some_and(|reading| reading.target < reading.bounds.min);
+        if (has_demand || is_unasked || is_short) && !std::mem::replace(&mut link.is_quoting, true)
+        {
+            self.awaited.insert((id.clone(), Question::Offer));
+            let (id, with_price) = (
+                id.clone(),
+                self.context.settings.expander.contains(&Expander::Price),
+            );
+            self.jobs.push(Box::pin(async move {
+                Done::Offered(id, Box::new(Offer::of(&*group, with_price).await))
+            }));
+        }
+    }
+
+    /// Takes a census, decides, and starts what was decided.
+    fn step(&mut self, cluster: &Store) {
+        let (context, now) = (self.context.clone(), Instant::now());
+        let settings = &context.settings;
+        let versions = Some((cluster.version, self.cloud.version));
+        if self.calm_at != versions {
+            let census = Census::take(cluster, &self.cloud, &mut self.memory, settings, now);
+            let mut plan = decide(
+                Situation {
+                    cluster,
+                    census: &census,
+                    memory: &self.memory,
+                    settings,
+                },
+                &mut self.random,
+            );
+            self.remember(&mut plan, &census, cluster);
+            self.calm_at = versions.filter(|_| self.is_calm(&plan, &census, cluster));
+            self.announce(&plan, &census, cluster);
+            self.start(plan, cluster, now);
+        }
+        self.publish(now);
+        self.cloud
+            .groups
+            .values_mut()
+            .for_each(|group| group.is_current = false);
+        metrics::histogram!("cluster_autoscaler_function_duration_seconds", "function" => "main")
+            .record(now.elapsed());
+    }
+
+    fn remember(&mut self, plan: &mut Plan, census: &Census, cluster: &Store) {
+        let memory = &mut self.memory;
+        memory.intended = std::mem::take(&mut plan.intended);
+        for (id, group) in &mut memory.groups {
+            group.is_starved = plan.starved.contains(id);
+        }
+        let unneeded: BTreeSet<_> = plan.unneeded.iter().map(|(_, name)| name).collect();
+        for (name, known) in &mut memory.nodes {
+            if unneeded.contains(name) {
+                known.unneeded_since.get_or_insert(census.now);
+                known.cramped = None;
+            } else if known.unneeded_since.is_some() && !memory.removals.contains_key(name) {
+                known.unneeded_since = None;
+            }
+        }
+        for name in &plan.cramped {
+            if let Some(known) = memory.nodes.get_mut(name) {
+                known.cramped = Some((census.now, cluster.version));
+            }
+        }
+    }
+
+    /// Whether the same cluster and cloud would lead to the same empty plan at any later time.
+    fn is_calm(&self, plan: &Plan, census: &Census, cluster: &Store) -> bool {
+        plan.is_idle()
+            && plan.unneeded.is_empty()
+            && !plan.is_partial
+            && cluster.waiting.is_empty()
+            && self.memory.removals.is_empty()
+            && self
+                .memory
+                .groups
+                .values()
+                .all(|group| group.request.is_none())
+            && census.groups.iter().all(|group| {
+                group.is_settled
+                    && group.backoff.is_none()
+                    && group
+                        .members
+                        .iter()
+                        .all(|member| member.status == Status::Ready)
+            })
+    }
+}

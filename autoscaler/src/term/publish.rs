@@ -1,0 +1,127 @@
+//! Saying what the loop found.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use tokio::time::Instant;
+
+use super::{Done, Term};
+use crate::{
+    census::Census,
+    cluster::{Stage, Store},
+    decide::Plan,
+    memory::{Failure, Journal, is_within},
+    report::{Subject, Summary, Transitions, set_gauges},
+};
+
+/// An unchanged status is written this often, to show that its writer lives.
+const HEARTBEAT: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub(super) struct Published {
+    summary: Option<Summary>,
+    /// `None` when the summary has changed since it was written.
+    written_at: Option<Instant>,
+    transitions: Transitions,
+    /// What the ConfigMap is known to hold.
+    pub(super) journal: Option<Journal>,
+    is_writing: bool,
+    /// What a dry run last said that it would do.
+    pub(super) rehearsed: Vec<String>,
+}
+
+impl Published {
+    pub(super) fn ended(&mut self, succeeded: bool) {
+        self.is_writing = false;
+        if !succeeded {
+            (self.written_at, self.journal) = (None, None);
+        }
+    }
+}
+
+impl Term {
+    pub(super) fn announce(&mut self, plan: &Plan, census: &Census, cluster: &Store) {
+        let settings = &self.context.settings;
+        for (id, failure) in &census.news {
+            let reason = if failure.kind == Failure::TIMEOUT {
+                "ScaleUpTimedOut"
+            } else {
+                "ScaleUpFailed"
+            };
+            self.events.warning(
+                Subject::status(settings),
+                reason,
+                format!("Group {id} is backed off: {}", failure.message),
+            );
+            metrics::counter!("cluster_autoscaler_failed_scale_ups_total", "reason" => failure.kind).increment(1);
+        }
+
+        let mut explained = HashMap::new();
+        for (pods, reasons) in &plan.unhelped {
+            let reasons: Arc<str> = reasons.as_str().into();
+            for pod in pods.iter().filter_map(|key| cluster.pod(key)) {
+                if self.explained.get(&pod.key) != Some(&reasons) {
+                    let message = format!("pod didn't trigger scale-up: {reasons}");
+                    self.events
+                        .normal(Subject::pod(pod), "NotTriggerScaleUp", message);
+                }
+                explained.insert(pod.key.clone(), reasons.clone());
+            }
+        }
+        self.explained = explained;
+
+        let summary = Summary::new(census, plan, settings);
+        let unschedulable = cluster
+            .waiting
+            .values()
+            .filter(|pod| pod.stage == Stage::Unschedulable)
+            .count();
+        set_gauges(&summary, unschedulable, settings);
+        let earlier = self.published.summary.as_ref();
+        if !summary.is_healthy() && earlier.is_none_or(Summary::is_healthy) {
+            self.events.warning(
+                Subject::status(settings),
+                "ClusterUnhealthy",
+                "Too many nodes are unready to scale".to_owned(),
+            );
+        }
+        if earlier != Some(&summary) {
+            (self.published.summary, self.published.written_at) = (Some(summary), None);
+        }
+    }
+
+    /// Writes the status and the journal, if either has changed or the heartbeat is due.
+    pub(super) fn publish(&mut self, now: Instant) {
+        let published = &mut self.published;
+        let Some(map) = self.status_map.as_ref().filter(|_| !published.is_writing) else {
+            return;
+        };
+        let summary = published
+            .summary
+            .as_ref()
+            .filter(|_| !is_within(published.written_at, HEARTBEAT, now));
+        let status = summary.map(|summary| summary.render(&mut published.transitions));
+        let journal = Some(Journal::of(&self.memory, &self.cloud))
+            .filter(|journal| published.journal.as_ref() != Some(journal));
+        if status.is_none() && journal.is_none() {
+            return;
+        }
+        published.is_writing = true;
+        published.written_at = if status.is_some() {
+            Some(now)
+        } else {
+            published.written_at
+        };
+        published.journal = journal.clone().or(published.journal.take());
+        let map = map.clone();
+        self.jobs.push(Box::pin(async move {
+            let mut succeeded = true;
+            if let Some(journal) = journal {
+                succeeded &= map.write_journal(&journal).await;
+            }
+            if let Some(status) = status {
+                succeeded &= map.write_status(status).await;
+            }
+            Done::Published { succeeded }
+        }));
+    }
+}

@@ -1,0 +1,177 @@
+//! Turning a plan into running jobs.
+
+use futures::FutureExt;
+use tokio::time::{Instant, timeout};
+
+use super::{Done, Term};
+use crate::{
+    act,
+    cluster::Store,
+    decide::{Edit, Increase, Plan, Removal, Repair},
+    memory::{Journal, Outcome, Progress, Removing, Request},
+    report::Subject,
+};
+
+impl Term {
+    pub(super) fn start(&mut self, plan: Plan, cluster: &Store, now: Instant) {
+        if self.context.settings.dry_run {
+            return self.rehearse(&plan);
+        }
+        plan.repairs
+            .into_iter()
+            .for_each(|repair| self.start_repair(repair));
+        self.start_increases(plan.increases, cluster, now);
+        plan.removals
+            .into_iter()
+            .for_each(|removal| self.start_removal(removal));
+        for (node, edit) in plan.edits {
+            if let Some(known) = self.memory.nodes.get_mut(node.name()) {
+                known.is_being_edited = true;
+                known.is_half_removed &= edit != Edit::Release;
+            }
+            let context = self.context.clone();
+            self.jobs.push(Box::pin(async move {
+                let outcome = act::node::edit(&context, &node, edit).await;
+                Done::Edited(node, edit, outcome)
+            }));
+        }
+    }
+
+    fn rehearse(&mut self, plan: &Plan) {
+        let increases = plan.increases.iter().map(
+            |Increase {
+                 group, from, count, ..
+             }| { format!("would grow {group} from {from} to {}", from + count) },
+        );
+        let repairs = plan.repairs.iter().map(
+            |Repair {
+                 group,
+                 cancel,
+                 delete,
+                 replace,
+             }| {
+                format!(
+                    "would cancel {cancel}, delete {} and replace {} dead instances of {group}",
+                    delete.len(),
+                    replace.len()
+                )
+            },
+        );
+        let doomed = plan.removals.iter().flat_map(|removal| &removal.nodes);
+        let removals = doomed.map(|doomed| format!("would remove node {}", doomed.node.name()));
+        let lines: Vec<_> = increases.chain(repairs).chain(removals).collect();
+        for line in lines
+            .iter()
+            .filter(|line| !self.published.rehearsed.contains(line))
+        {
+            tracing::info!("dry run: {line}");
+        }
+        self.published.rehearsed = lines;
+    }
+
+    fn start_repair(&mut self, repair: Repair) {
+        let id = repair.group.clone();
+        let (Some(link), Some(memory)) = (self.links.get(&id), self.memory.groups.get_mut(&id))
+        else {
+            return;
+        };
+        memory.repair = Some(Progress::Running);
+        let (context, group) = (self.context.clone(), link.group.clone());
+        self.jobs.push(Box::pin(async move {
+            Done::Repaired(id, act::cloud::repair(&context, &*group, repair).await)
+        }));
+    }
+
+    fn start_increases(&mut self, mut increases: Vec<Increase>, cluster: &Store, now: Instant) {
+        increases.retain(|increase| self.links.contains_key(&increase.group));
+        if increases.is_empty() {
+            return;
+        }
+        for increase in &increases {
+            let memory = self
+                .memory
+                .groups
+                .entry(increase.group.clone())
+                .or_default();
+            memory.request = Some(Request {
+                target: increase.from + increase.count,
+                outcome: Outcome::Awaited,
+                since: now,
+            });
+        }
+        // The journal is written first, so that a successor knows of a write that it cannot see
+        // yet. Growth does not wait long for it, and goes on without it.
+        let (journal, map) = (
+            Journal::of(&self.memory, &self.cloud),
+            self.status_map.clone(),
+        );
+        self.published.journal = None;
+        let patience = self.context.settings.scan_interval;
+        let journaled = async move {
+            if let Some(map) = map {
+                let _ = timeout(patience, map.write_journal(&journal)).await;
+            }
+        };
+        let journaled = journaled.boxed().shared();
+        for increase in increases {
+            let (context, journaled) = (self.context.clone(), journaled.clone());
+            let group = self.links[&increase.group].group.clone();
+            let pods = increase
+                .pods
+                .iter()
+                .filter_map(|key| cluster.pod(key).cloned())
+                .collect();
+            self.jobs.push(Box::pin(async move {
+                journaled.await;
+                let outcome = act::cloud::increase(&context, &*group, increase.count).await;
+                Done::Increased(increase, pods, outcome)
+            }));
+        }
+    }
+
+    fn start_removal(&mut self, removal: Removal) {
+        let Some(link) = self.links.get(&removal.group) else {
+            return;
+        };
+        for doomed in &removal.nodes {
+            let name = doomed.node.name();
+            let removing = Removing {
+                group: removal.group.clone(),
+                drains: removal.drains(),
+                lowers_target: removal.lowers_target,
+                progress: Progress::Running,
+            };
+            self.memory.removals.insert(name.clone(), removing);
+            if let Some(known) = self.memory.nodes.get_mut(name) {
+                known.is_half_removed = false;
+            }
+            let (reason, message) = match doomed.pods.len() {
+                0 => (
+                    "ScaleDownEmpty",
+                    format!(
+                        "Scale-down: removing empty node {name} of {}",
+                        removal.group
+                    ),
+                ),
+                pods => (
+                    "ScaleDown",
+                    format!(
+                        "Scale-down: removing node {name} of {}, pods to reschedule: {pods}",
+                        removal.group
+                    ),
+                ),
+            };
+            self.events
+                .normal(Subject::status(&self.context.settings), reason, message);
+        }
+        let (context, events, group) = (
+            self.context.clone(),
+            self.events.clone(),
+            link.group.clone(),
+        );
+        self.jobs.push(Box::pin(async move {
+            let outcomes = act::removal::remove(&context, &events, &*group, &removal).await;
+            Done::Removed(removal, outcomes)
+        }));
+    }
+}
