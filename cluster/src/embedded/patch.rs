@@ -30,7 +30,8 @@ pub(crate) fn json_patch(target: &mut Value, patch: &Value) -> Result<()> {
         if copied > MAX_BYTES || nesting > MAX_DEPTH {
             return Err(Failure::too_large("the patch copies or nests too much"));
         }
-        json_patch::patch(target, &[operation]).map_err(|error| {
+        // The target is a scratch copy, and the variant that undoes a failed patch can panic.
+        json_patch::patch_unsafe(target, &[operation]).map_err(|error| {
             Failure::new(
                 422,
                 "Invalid",
@@ -287,7 +288,7 @@ mod tests {
         fn json_patches_agree_with_the_library(target in document("[ab]"), steps in vec(("add|remove|copy|move|test", "(/[ab0-]){0,2}", "(/[ab0]){0,2}"), 0..4)) {
             let patch: Value = steps.iter().map(|(op, path, from)| json!({"op": op, "path": path, "from": from, "value": 1})).collect();
             let (mut ours, mut theirs) = (target.clone(), target);
-            let applied = json_patch::patch(&mut theirs, &Vec::<PatchOperation>::deserialize(&patch).unwrap()).is_ok();
+            let applied = json_patch::patch_unsafe(&mut theirs, &Vec::<PatchOperation>::deserialize(&patch).unwrap()).is_ok();
             prop_assert_eq!(json_patch(&mut ours, &patch).is_ok().then_some(ours), applied.then_some(theirs));
         }
     }

@@ -11,4 +11,5 @@ mod embedded;
 mod kubectl;
 mod lab;
 mod parity;
+mod patches;
 mod scheduling;

@@ -30,9 +30,11 @@ cases! {
         pods_wait_for_room, emptier_nodes_win, priority_goes_first, priority_preempts, pods_spread_and_repel,
         gates_hold_pods_back;
     api:
-        versions_guard_updates, lists_select_and_page, watches_resume_and_follow_selectors, patches_merge,
-        apply_removes_what_it_set, pods_get_defaults, bad_objects_are_refused, deletion_waits,
+        versions_guard_updates, lists_select_and_page, watches_resume_and_follow_selectors,
+        pods_get_defaults, bad_objects_are_refused, deletion_waits,
         status_and_spec_are_apart, custom_resources_are_served, dry_runs_change_nothing, protobuf_bodies_are_read;
+    patches:
+        patches_merge, apply_removes_what_it_set;
 }
 
 async fn run(client: kube::Client, (name, case): Case) {
