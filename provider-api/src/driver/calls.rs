@@ -14,12 +14,16 @@ use super::Tuning;
 use crate::{Applied, Error, ErrorKind, Result};
 
 const ATTEMPTS: u32 = 3;
+/// A refresh waits out this many throttles in a row, each for up to `BRIEF_WAIT` backoffs. One that
+/// gave up at once would never finish on a budget smaller than its own cost.
+const BRIEF_STRIKES: u32 = 3;
+const BRIEF_WAIT: u32 = 8;
 /// Keeps an absurd Retry-After from silencing the provider for good.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 tokio::task_local! {
-    /// Set while a write is under way, so that the reads it needs go before a refresh.
-    static FOR_A_WRITE: ();
+    /// The deadline of the write under way. The reads that it needs go before a refresh.
+    static FOR_A_WRITE: Instant;
 }
 
 /// Paces the requests of one provider. Clones share their state.
@@ -107,10 +111,11 @@ impl Calls {
     where
         F: Future<Output = Result<T>>,
     {
-        let retry = |error: &Error| match error.kind() {
-            ErrorKind::Unavailable | ErrorKind::Unauthenticated => true,
-            ErrorKind::Throttled => is_for_a_write(),
-            _ => false,
+        let retry = |error: &Error| {
+            matches!(
+                error.kind(),
+                ErrorKind::Unavailable | ErrorKind::Unauthenticated | ErrorKind::Throttled
+            )
         };
         self.send(Class::Read, operation, request, retry)
             .await
@@ -162,7 +167,7 @@ impl Calls {
     }
 
     /// Runs `work` as a write: its reads wait out a throttle, and refreshes give way to it.
-    pub(super) async fn as_write<T>(&self, work: impl Future<Output = T>) -> T {
+    pub(super) async fn as_write<T>(&self, deadline: Instant, work: impl Future<Output = T>) -> T {
         struct Leave<'a>(&'a AtomicUsize);
         impl Drop for Leave<'_> {
             fn drop(&mut self) {
@@ -171,7 +176,14 @@ impl Calls {
         }
         self.0.writes_under_way.fetch_add(1, Ordering::Relaxed);
         let _leave = Leave(&self.0.writes_under_way);
-        FOR_A_WRITE.scope((), work).await
+        FOR_A_WRITE.scope(deadline, work).await
+    }
+
+    /// When the write under way must have been sent.
+    pub(super) fn write_deadline(&self) -> Instant {
+        FOR_A_WRITE
+            .try_get()
+            .unwrap_or_else(|_| Instant::now() + self.tuning().call_timeout)
     }
 
     /// Waits until the cloud will take a write again.
@@ -206,6 +218,16 @@ impl Calls {
                 ))
             });
             self.observe(class, operation, started, outcome.as_ref().err());
+            // For a background read the gate decides when to stop.
+            let is_paced = class == Class::Read
+                && !is_for_a_write()
+                && !self.tuning().backoff.is_zero()
+                && outcome
+                    .as_ref()
+                    .is_err_and(|error| error.kind() == ErrorKind::Throttled);
+            if is_paced {
+                continue;
+            }
             attempt += 1;
             match outcome {
                 Err(error) if retry(&error) && attempt < ATTEMPTS => {
@@ -225,20 +247,37 @@ impl Calls {
         if let Some(turn) = self.take_background_turn() {
             sleep_until(turn).await;
         }
-        // A background read fails at once rather than stall the caller's loop.
-        let pace = self.pace();
-        let giving_way = self.0.writes_under_way.load(Ordering::Relaxed) > 0;
-        for (gate, is_own) in [(&pace.reads, true), (&pace.writes, false)] {
-            if let Some((opens, error)) = &gate.closed {
-                let wait = opens.saturating_duration_since(Instant::now());
-                if (is_own && !wait.is_zero()) || giving_way {
-                    return Err(error
-                        .clone()
-                        .with_retry_after(wait.max(self.tuning().backoff)));
-                }
-            }
+        self.wait_in_background().await
+    }
+
+    /// Waits out a brief throttle, and otherwise fails at once rather than stall the caller's loop.
+    async fn wait_in_background(&self) -> Result<()> {
+        while let Some(opens) = self.background_gate()? {
+            sleep_until(opens).await;
         }
         Ok(())
+    }
+
+    fn background_gate(&self) -> Result<Option<Instant>> {
+        let (pace, now, backoff) = (self.pace(), Instant::now(), self.tuning().backoff);
+        let refuse = |(opens, error): &(Instant, Error)| {
+            let wait = opens.saturating_duration_since(now).max(backoff);
+            Err(error.clone().with_retry_after(wait))
+        };
+        let giving_way = self.0.writes_under_way.load(Ordering::Relaxed) > 0;
+        match (&pace.reads.closed, &pace.writes.closed) {
+            (Some(closed), _) | (_, Some(closed)) if giving_way => refuse(closed),
+            (Some(closed @ (opens, _)), _) if *opens > now => {
+                let is_brief = pace.reads.strikes <= BRIEF_STRIKES
+                    && *opens - now <= backoff.saturating_mul(BRIEF_WAIT);
+                if is_brief {
+                    Ok(Some(*opens))
+                } else {
+                    refuse(closed)
+                }
+            }
+            _ => Ok(None),
+        }
     }
 
     fn take_background_turn(&self) -> Option<Instant> {
@@ -283,7 +322,10 @@ impl Calls {
         let now = Instant::now();
         match error {
             Some(error) if error.kind() == ErrorKind::Throttled => {
-                let strikes = pace.gate(class).strikes;
+                // Requests that were in flight together count as one strike.
+                let gate = pace.gate(class);
+                let is_closed = gate.closed.as_ref().is_some_and(|(opens, _)| *opens > now);
+                let strikes = gate.strikes.saturating_sub(u32::from(is_closed));
                 let asked = error
                     .retry_after()
                     .unwrap_or_default()
@@ -315,7 +357,7 @@ impl Calls {
 }
 
 fn is_for_a_write() -> bool {
-    FOR_A_WRITE.try_with(|()| ()).is_ok()
+    FOR_A_WRITE.try_get().is_ok()
 }
 
 fn is_lost(error: &Error) -> bool {

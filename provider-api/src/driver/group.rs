@@ -98,6 +98,7 @@ impl<D: Driver> Handle<D> {
         F: Future<Output = Result<T>> + Send + 'static,
     {
         let group = &self.0;
+        let deadline = Instant::now() + group.backend.calls.tuning().call_timeout;
         let turn = async { Ok(group.writing.clone().lock_owned().await) };
         let turn = group
             .backend
@@ -106,7 +107,7 @@ impl<D: Driver> Handle<D> {
         let (calls, work) = (group.backend.calls.clone(), work(group.clone()));
         let task = tokio::spawn(async move {
             let _turn = turn;
-            calls.as_write(work).await
+            calls.as_write(deadline, work).await
         });
         task.await.unwrap_or_else(|stopped| {
             Err(

@@ -79,6 +79,8 @@ impl<D: Driver> Provider<D> {
             group.view().problem = Some(broken.map_or_else(gone, |broken| broken.error.clone()));
             if broken.is_some() {
                 groups.insert(id, group);
+            } else {
+                group.view().disowned = true;
             }
         }
         let mut owners = HashMap::new();

@@ -8,7 +8,8 @@ use std::time::Duration;
 pub struct Tuning {
     /// The deadline of one request to the cloud. Default 30 s.
     pub request_timeout: Duration,
-    /// The deadline of one call of the contract, with all its waits. Default 3 min.
+    /// The deadline of one call of the contract, with all its waits. A write that was sent in
+    /// that time gets as long again for its reply. Default 3 min.
     pub call_timeout: Duration,
     /// How far the cloud's reads may lag a write. A write that has not shown by then is taken to
     /// have been lost or overwritten. Default 90 s.

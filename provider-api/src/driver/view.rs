@@ -1,6 +1,10 @@
 //! What the provider believes about one group: the last read, corrected by its own last write.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
 
 use tokio::time::Instant;
 
@@ -16,6 +20,8 @@ pub(super) struct Write {
     pub(super) target_before: u32,
     pub(super) target_after: u32,
     pub(super) removed: Vec<Instance>,
+    /// Instances of the same batch whose reply was lost.
+    pub(super) maybe_removed: Vec<Instance>,
     /// False when the reply was lost.
     pub(super) accepted: bool,
 }
@@ -24,11 +30,8 @@ impl Write {
     /// Whether a read includes this write, or at least is newer than it.
     pub(super) fn shows_in<D>(&self, state: &GroupState<D>) -> bool {
         let moved = self.target_before == self.target_after || state.target != self.target_before;
-        moved
-            && self
-                .removed
-                .iter()
-                .all(|instance| has_left(instance, state))
+        let mut named = self.removed.iter().chain(&self.maybe_removed);
+        moved && named.all(|instance| has_left(instance, state))
     }
 }
 
@@ -51,7 +54,7 @@ pub(super) fn has_left<D>(instance: &Instance, state: &GroupState<D>) -> bool {
 }
 
 fn is_same(a: &Instance, b: &Instance) -> bool {
-    a.id == b.id || (a.cloud_name.is_some() && a.cloud_name == b.cloud_name)
+    (a.id.is_some() && a.id == b.id) || (a.cloud_name.is_some() && a.cloud_name == b.cloud_name)
 }
 
 pub(super) struct View<D> {
@@ -61,9 +64,17 @@ pub(super) struct View<D> {
     /// A write that no read has shown yet. There is never a second: the next write waits.
     unseen: Option<(Write, Instant)>,
     last_write_was_growth: bool,
+    wrote_at: Option<Instant>,
+    /// Targets that the group has left and machines that we deleted, while a read may still show them.
+    past_targets: Vec<(u32, Instant)>,
+    deleted: Vec<(Instance, Instant)>,
+    /// Whether the latest read was set aside as older than the one before it.
+    behind: bool,
     departed: VecDeque<InstanceId>,
     /// Set while the group is broken or gone.
     pub(super) problem: Option<Error>,
+    /// Set once discovery has stopped matching the group. It may be someone else's now.
+    pub(super) disowned: bool,
 }
 
 impl<D> View<D> {
@@ -73,8 +84,13 @@ impl<D> View<D> {
             read_order: order,
             unseen: None,
             last_write_was_growth: false,
+            wrote_at: None,
+            past_targets: Vec::new(),
+            deleted: Vec::new(),
+            behind: false,
             departed: VecDeque::new(),
             problem: None,
+            disowned: false,
         }
     }
 
@@ -88,10 +104,35 @@ impl<D> View<D> {
         if order < self.read_order {
             return;
         }
-        self.unseen.take_if(|(write, at)| {
-            write.shows_in(&state) || state.write_failure.is_some() || at.elapsed() >= read_lag
-        });
-        let listed: std::collections::HashSet<_> = state
+        self.past_targets.retain(|(_, at)| at.elapsed() < read_lag);
+        self.deleted.retain(|(_, at)| at.elapsed() < read_lag);
+        self.behind = self.wrote_at.is_some_and(|at| at.elapsed() < read_lag)
+            && state.write_failure.is_none()
+            && self.shows_the_past(&state)
+            && !self.brings_news(&state);
+        if self.behind {
+            self.problem = None;
+            return;
+        }
+        if state.target != self.read.target {
+            self.past_targets.push((self.read.target, Instant::now()));
+        }
+        if let Some((write, at)) = self.unseen.take_if(|(write, _)| write.shows_in(&state))
+            && write.target_after < write.target_before
+        {
+            // Some providers reuse the ids of places that were never filled.
+            let machines = write
+                .removed
+                .into_iter()
+                .filter(|i| !i.state.is_undelivered());
+            self.deleted.extend(machines.map(|machine| (machine, at)));
+        }
+        self.unseen
+            .take_if(|(_, at)| state.write_failure.is_some() || at.elapsed() >= read_lag);
+        if state.write_failure.is_some() {
+            self.deleted.clear();
+        }
+        let listed: HashSet<_> = state
             .instances
             .iter()
             .filter_map(|i| i.id.as_ref())
@@ -108,7 +149,47 @@ impl<D> View<D> {
         (self.read, self.read_order, self.problem) = (Arc::new(state), order, None);
     }
 
+    /// Reads go to replicas that lag by different amounts, so one that shows a write can be
+    /// followed by one that does not.
+    fn shows_the_past(&self, state: &GroupState<D>) -> bool {
+        let is_expected = state.target == self.read.target
+            || (self.unseen.as_ref()).is_some_and(|(write, _)| write.target_after == state.target);
+        let had_target = self
+            .past_targets
+            .iter()
+            .any(|(target, _)| *target == state.target);
+        (had_target && !is_expected)
+            || self.deleted.iter().any(|(machine, _)| {
+                let mut listed = state.instances.iter();
+                listed.any(|i| i.state.counts_toward_target() && is_same(i, machine))
+            })
+    }
+
+    /// A new instance or a new deletion tells someone else's resize from an old read.
+    fn brings_news(&self, state: &GroupState<D>) -> bool {
+        let known: HashMap<_, _> = self
+            .read
+            .instances
+            .iter()
+            .map(|i| (&i.id, &i.state))
+            .collect();
+        state
+            .instances
+            .iter()
+            .any(|listed| match known.get(&listed.id) {
+                Some(before) => listed.state == InstanceState::Deleting && **before != listed.state,
+                None => listed.id.as_ref().is_some_and(|id| !self.has_departed(id)),
+            })
+    }
+
+    /// The target that an increase whose reply was lost would give, until a read settles it.
+    pub(super) fn doubted_growth(&self) -> Option<u32> {
+        let (write, _) = self.unseen.as_ref()?;
+        (!write.accepted && self.last_write_was_growth).then_some(write.target_after)
+    }
+
     pub(super) fn record(&mut self, write: Write, order: u64) {
+        self.wrote_at = Some(Instant::now());
         self.last_write_was_growth = write.target_after > write.target_before;
         self.unseen = Some((write, Instant::now()));
         self.read_order = order;
@@ -116,7 +197,7 @@ impl<D> View<D> {
 
     /// Whether the last read is safe to build a write on.
     pub(super) fn is_settled(&self) -> bool {
-        self.unseen.is_none() && !self.read.busy
+        self.unseen.is_none() && !self.behind && !self.read.busy
     }
 
     pub(super) fn has_departed(&self, id: &InstanceId) -> bool {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{
     Driver, GroupState,
@@ -43,6 +43,13 @@ impl<D: Driver> Group<D> {
     pub(super) async fn increase(&self, count: u32, atomically: bool) -> Result<()> {
         if count == 0 {
             return Err(self.error(ErrorKind::Refused, "an increase must be at least 1"));
+        }
+        let doubted = self.view().doubted_growth();
+        // The caller could not see that increase, so this call may well be its retry.
+        if doubted.is_some() && doubted == Some(repeating(|| self.settled_state()).await?.target) {
+            let why =
+                "an earlier increase whose reply was lost did take effect; read the target again";
+            return Err(self.error(ErrorKind::Conflict, why));
         }
         repeating(|| async {
             let state = self.settled_state().await?;
@@ -218,6 +225,9 @@ impl<D: Driver> Group<D> {
 
     /// Reads the group until it shows our last write, so that no write builds on a stale size.
     async fn settled_state(&self) -> Result<State<D>> {
+        if self.view().disowned {
+            return Err(self.error(ErrorKind::NotFound, "discovery no longer finds it"));
+        }
         let calls = &self.backend.calls;
         let settle = async {
             let mut looks = 0;
@@ -231,9 +241,13 @@ impl<D: Driver> Group<D> {
                 looks += 1;
             }
         };
-        self.backend
-            .in_time(&format!("an earlier change to {}", self.id), settle)
+        timeout_at(calls.write_deadline(), settle)
             .await
+            .unwrap_or_else(|_| {
+                let why =
+                    "no read showed it at rest in time; an earlier change may still be under way";
+                Err(self.error(ErrorKind::Timeout, why))
+            })
     }
 
     async fn read(&self) -> Result<State<D>> {
@@ -270,6 +284,7 @@ impl<D: Driver> Group<D> {
             target_before: state.target,
             target_after,
             removed,
+            maybe_removed: Vec::new(),
             accepted: applied == Applied::Yes,
         };
         self.view().record(write.clone(), self.backend.next_order());
@@ -315,6 +330,7 @@ impl<D: Driver> Group<D> {
                     .target
                     .saturating_sub(u32::try_from(removed.len()).unwrap_or(u32::MAX)),
                 removed: removed.clone(),
+                maybe_removed: unknown.clone(),
                 accepted: !accepted.is_empty(),
             };
             self.view().record(write, self.backend.next_order());
@@ -343,12 +359,13 @@ impl<D: Driver> Group<D> {
                     return Ok(true);
                 }
             }
-            Ok(false)
+            Ok::<_, Error>(false)
         };
-        self.backend
-            .in_time("looking for a lost write", look)
-            .await
-            .unwrap_or(false)
+        let calls = &self.backend.calls;
+        let deadline = calls
+            .write_deadline()
+            .max(Instant::now() + calls.tuning().request_timeout);
+        timeout_at(deadline, look).await == Ok(Ok(true))
     }
 
     fn overdue(&self) -> Error {
