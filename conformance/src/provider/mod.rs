@@ -1,1 +1,34 @@
-//! The provider suite.
+//! The provider suite: checks for every law of the contract, and for incidents that others met.
+//!
+//! A script makes the calls that an autoscaler would, and the verdict comes from what the cloud
+//! says happened. For a provider that speaks to one of the mock's clouds, use [`MockBackend`]:
+//!
+//! ```no_run
+//! # use std::sync::Arc;
+//! use nodelab_conformance::provider::{MockBackend, Suite};
+//! use nodelab_mock_cloud::{Cloud, MockCloud};
+//! use nodelab_provider_api::{CloudProvider, Result, driver::Tuning};
+//!
+//! async fn connect(mock: MockCloud, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
+//!     // Point your provider at `mock.router()`.
+//! #   unimplemented!()
+//! }
+//!
+//! Suite::new().run(&MockBackend::new(Cloud::Aws, connect)).assert_passed();
+//! ```
+//!
+//! For any other cloud, implement [`Backend`] and [`Testbed`], as `examples/provider.rs` does.
+
+mod backend;
+mod group;
+mod incidents;
+mod lab;
+mod laws;
+mod mock;
+mod suite;
+mod template;
+
+pub use backend::{Backend, BoxError, Event, Record, Testbed, TrueGroup, TrueInstance};
+pub use mock::MockBackend;
+pub use nodelab_mock_cloud::{CallClass, Cloud, Fault, FaultKind, GroupSpec, Phase};
+pub use suite::{BadPattern, Suite};

@@ -1,0 +1,3 @@
+//! Tests that wire the crates together.
+
+mod provider_suite;

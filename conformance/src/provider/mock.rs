@@ -1,0 +1,219 @@
+//! The mock cloud and an embedded cluster as a back end.
+
+use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use futures::{FutureExt, future::LocalBoxFuture};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use kube::{Api, api::ListParams};
+use nodelab_cluster::Cluster;
+use nodelab_input::Timers;
+use nodelab_mock_cloud::{
+    Cloud, Fault, GroupSpec, Heartbeats, MockCloud, NodeAgent, Phase, State,
+    ledger::{self, Cause, Entry},
+};
+use nodelab_provider_api::{CloudProvider, driver::Tuning};
+use tokio::time::Instant;
+
+use super::{Backend, BoxError, Event, Record, Testbed, TrueGroup, TrueInstance};
+
+/// Fixed, so that a seed repeats a run. 2026-01-01.
+const EPOCH: Timestamp = Timestamp::constant(1_767_225_600, 0);
+
+type Connected = Result<Arc<dyn CloudProvider>, BoxError>;
+type Connect = dyn Fn(MockCloud, Tuning) -> LocalBoxFuture<'static, Connected> + Send + Sync;
+
+/// The back end for a provider that speaks to a [`MockCloud`].
+#[derive(Clone)]
+pub struct MockBackend {
+    cloud: Cloud,
+    connect: Arc<Connect>,
+    secrets: Vec<String>,
+}
+
+impl MockBackend {
+    /// `connect` makes a provider that discovers the groups of [`MockCloud::CLUSTER`]. The mock
+    /// has joined a cluster by then.
+    pub fn new<F, E>(
+        cloud: Cloud,
+        connect: impl Fn(MockCloud, Tuning) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Arc<dyn CloudProvider>, E>> + 'static,
+        E: Into<BoxError> + 'static,
+    {
+        let connect = move |mock, tuning| {
+            connect(mock, tuning)
+                .map(|made| made.map_err(Into::into))
+                .boxed_local()
+        };
+        Self {
+            cloud,
+            connect: Arc::new(connect),
+            secrets: Vec::new(),
+        }
+    }
+
+    /// Names a credential that `connect` gives the provider, which no error or log may show.
+    #[must_use]
+    pub fn secret(mut self, secret: impl Into<String>) -> Self {
+        self.secrets.push(secret.into());
+        self
+    }
+}
+
+impl fmt::Debug for MockBackend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MockBackend")
+            .field("cloud", &self.cloud)
+            .finish_non_exhaustive()
+    }
+}
+
+#[async_trait(?Send)]
+impl Backend for MockBackend {
+    fn name(&self) -> &str {
+        self.cloud.as_str()
+    }
+
+    fn cloud(&self) -> Option<Cloud> {
+        Some(self.cloud)
+    }
+
+    async fn start(&self, groups: &[GroupSpec], seed: u64) -> Result<Box<dyn Testbed>, BoxError> {
+        let builder = MockCloud::builder(self.cloud)
+            .seed(seed)
+            .epoch(EPOCH)
+            .timers(Timers::default());
+        let began = Instant::now();
+        let mock = groups
+            .iter()
+            .cloned()
+            .fold(builder, |builder, group| builder.group(group))
+            .start()?;
+        let cluster = Cluster::embedded_at(EPOCH);
+        let agent = mock.join(cluster.client(), Heartbeats::Off).await?;
+        Ok(Box::new(Running {
+            backend: self.clone(),
+            mock,
+            began,
+            _agent: agent,
+            cluster,
+        }))
+    }
+}
+
+struct Running {
+    backend: MockBackend,
+    mock: MockCloud,
+    began: Instant,
+    _agent: NodeAgent,
+    cluster: Cluster,
+}
+
+#[async_trait(?Send)]
+impl Testbed for Running {
+    async fn connect(&self, tuning: Tuning) -> Connected {
+        (self.backend.connect)(self.mock.as_caller("provider"), tuning).await
+    }
+
+    fn groups(&self) -> Vec<TrueGroup> {
+        true_groups(&self.mock.state())
+    }
+
+    async fn nodes(&self) -> Result<Vec<Node>, BoxError> {
+        let nodes = Api::<Node>::all(self.cluster.client());
+        Ok(nodes.list(&ListParams::default()).await?.items)
+    }
+
+    fn history(&self) -> Vec<Record> {
+        history(&self.mock.ledger(), self.began)
+    }
+
+    fn inject(&self, fault: &Fault) -> Result<bool, BoxError> {
+        let exists = fault.kind.exists_on(self.mock.cloud());
+        if exists {
+            self.mock.add_fault(fault.clone())?;
+        }
+        Ok(exists)
+    }
+
+    fn lift(&self, id: &str) -> Result<(), BoxError> {
+        Ok(self.mock.lift_fault(id)?)
+    }
+
+    fn strikes(&self, id: &str) -> u64 {
+        let rules = self.mock.faults().into_iter().filter(|rule| rule.id == id);
+        rules.map(|rule| u64::from(rule.fired)).sum()
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        self.backend.secrets.clone()
+    }
+}
+
+pub(super) fn true_groups(state: &State) -> Vec<TrueGroup> {
+    let groups = state.groups.iter().filter(|group| !group.deleted);
+    groups
+        .map(|group| {
+            let instances = group
+                .instances
+                .iter()
+                .map(|i| TrueInstance::new(&i.provider_id, &i.node_name, i.state));
+            TrueGroup::new(&group.name, &group.id, group.target, instances.collect())
+        })
+        .collect()
+}
+
+/// The requests in a ledger and their effects.
+pub(super) fn history(entries: &[Entry], began: Instant) -> Vec<Record> {
+    let in_a_window: BTreeSet<_> = entries
+        .iter()
+        .filter_map(|entry| match entry.event {
+            ledger::Event::Window { request, .. } => Some(request),
+            _ => None,
+        })
+        .collect();
+    let is_to_blame =
+        |cause: &Cause| matches!(cause, Cause::Request { seq, .. } if !in_a_window.contains(seq));
+    let translate = |entry: &Entry| {
+        let event = match entry.event.clone() {
+            ledger::Event::Request {
+                operation,
+                class,
+                retry_after_ms,
+                ..
+            } => Event::Request {
+                operation,
+                class,
+                retry_after: retry_after_ms.map(Duration::from_millis),
+            },
+            ledger::Event::Target {
+                group,
+                from,
+                to,
+                cause,
+                ..
+            } if is_to_blame(&cause) => Event::Resized { group, from, to },
+            ledger::Event::Instance {
+                group,
+                provider_id,
+                from: Some(Phase::Running | Phase::Stopped | Phase::Standby | Phase::Warm),
+                to: Phase::Terminating,
+                cause,
+                ..
+            } if is_to_blame(&cause) => Event::Ended {
+                group,
+                id: provider_id.into(),
+            },
+            ledger::Event::Window { group, name, .. } => Event::Window { group, name },
+            _ => return None,
+        };
+        Some(Record {
+            at: began + entry.at(),
+            event,
+        })
+    };
+    entries.iter().filter_map(translate).collect()
+}

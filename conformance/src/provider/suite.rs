@@ -1,0 +1,215 @@
+//! Picks checks and runs each on a runtime of its own.
+
+use std::{
+    fmt,
+    num::NonZero,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::atomic::{AtomicUsize, Ordering},
+    thread,
+    time::Duration,
+};
+
+use futures::future::LocalBoxFuture;
+use globset::{Glob, GlobMatcher};
+
+use super::{
+    Backend, incidents,
+    lab::{Lab, Step, panic_message},
+    laws,
+};
+use crate::{Finding, Outcome, Report, Verdict, report::millis};
+
+/// The futures of the vendors' SDKs are large in a debug build.
+const STACK: usize = 32 << 20;
+
+/// A named script.
+pub(super) struct Check {
+    pub(super) id: &'static str,
+    /// The law that a broken expectation is counted against.
+    pub(super) law: &'static str,
+    pub(super) description: &'static str,
+    pub(super) script: for<'a> fn(&'a Lab<'a>) -> LocalBoxFuture<'a, Step>,
+}
+
+/// A table of checks: `"law" { "name" => script, "description"; }`. A check is called `law.name`,
+/// and with `incidents` first, just `name`.
+macro_rules! checks {
+    (incidents $($law:literal { $($name:literal => $script:expr, $description:literal;)* })*) => {
+        checks!(@table $($($name, $law, $script, $description;)*)*);
+    };
+    ($($law:literal { $($name:literal => $script:expr, $description:literal;)* })*) => {
+        checks!(@table $($(concat!($law, ".", $name), $law, $script, $description;)*)*);
+    };
+    (@table $($id:expr, $law:literal, $script:expr, $description:literal;)*) => {
+        pub(super) const CHECKS: &[$crate::provider::suite::Check] = &[$($crate::provider::suite::Check {
+            id: $id,
+            law: $law,
+            description: $description,
+            script: |lab| Box::pin($script(lab)),
+        },)*];
+    };
+}
+pub(super) use checks;
+
+/// A pattern that is no glob, or that matches no check.
+#[derive(Debug, thiserror::Error)]
+#[error("{pattern:?} {why}")]
+pub struct BadPattern {
+    pattern: String,
+    why: String,
+}
+
+impl BadPattern {
+    /// Compiles a pattern that must match one of `ids`.
+    pub(super) fn check<'a>(
+        pattern: &str,
+        mut ids: impl Iterator<Item = &'a str>,
+    ) -> Result<GlobMatcher, Self> {
+        let refuse = |why| Self {
+            pattern: pattern.into(),
+            why,
+        };
+        let glob =
+            Glob::new(pattern).map_err(|error| refuse(format!("is no glob: {}", error.kind())))?;
+        let matcher = glob.compile_matcher();
+        if ids.any(|id| matcher.is_match(id)) {
+            Ok(matcher)
+        } else {
+            Err(refuse("matches no check".into()))
+        }
+    }
+}
+
+/// The provider suite, on virtual time.
+#[derive(Default)]
+#[must_use]
+pub struct Suite<'a> {
+    only: Vec<GlobMatcher>,
+    seed: u64,
+    progress: Option<Box<Progress<'a>>>,
+}
+
+pub(super) type Progress<'a> = dyn Fn(&Outcome) + Sync + 'a;
+
+fn every_check() -> impl Iterator<Item = &'static Check> {
+    laws::TABLES
+        .iter()
+        .chain(incidents::TABLES)
+        .copied()
+        .flatten()
+}
+
+impl<'a> Suite<'a> {
+    /// Every check, with the seed 0.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Keeps to the checks whose names match a glob, such as `bounds.*`. Each call adds to the choice.
+    pub fn only(mut self, pattern: &str) -> Result<Self, BadPattern> {
+        self.only.push(BadPattern::check(
+            pattern,
+            every_check().map(|check| check.id),
+        )?);
+        Ok(self)
+    }
+
+    /// Seeds the cloud and the provider's jitter.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.seed = seed;
+        self
+    }
+
+    /// Calls `progress` as each check ends, from that check's thread.
+    pub fn on_outcome(mut self, progress: impl Fn(&Outcome) + Sync + 'a) -> Self {
+        self.progress = Some(Box::new(progress));
+        self
+    }
+
+    /// The name and description of each check that [`run`](Self::run) would run.
+    pub fn checks(&self) -> Vec<(&'static str, &'static str)> {
+        self.chosen()
+            .map(|check| (check.id, check.description))
+            .collect()
+    }
+
+    /// Runs the checks side by side, and blocks until all have ended. The report has them in a fixed order.
+    pub fn run(&self, backend: &dyn Backend) -> Report {
+        let checks: Vec<_> = self.chosen().collect();
+        let next = AtomicUsize::new(0);
+        let work = || {
+            let mut done = Vec::new();
+            loop {
+                let index = next.fetch_add(1, Ordering::Relaxed);
+                let Some(check) = checks.get(index) else {
+                    return done;
+                };
+                let outcome = run_check(check, backend, self.seed);
+                if let Some(progress) = &self.progress {
+                    progress(&outcome);
+                }
+                done.push((index, outcome));
+            }
+        };
+        let threads = thread::available_parallelism()
+            .map_or(1, NonZero::get)
+            .min(checks.len());
+        let mut done: Vec<_> = thread::scope(|scope| {
+            let spawn = |_| {
+                thread::Builder::new()
+                    .stack_size(STACK)
+                    .spawn_scoped(scope, work)
+            };
+            let workers: Vec<_> = (0..threads).flat_map(spawn).collect();
+            let joined = workers.into_iter().map(|worker| worker.join());
+            joined
+                .flat_map(|done| done.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
+        });
+        // Nothing is left unless no thread could be started.
+        done.extend(work());
+        done.sort_by_key(|(index, _)| *index);
+        let subject = format!("the {} provider", backend.name());
+        Report::new(
+            subject,
+            done.into_iter().map(|(_, outcome)| outcome).collect(),
+        )
+    }
+
+    fn chosen(&self) -> impl Iterator<Item = &'static Check> {
+        every_check().filter(|check| {
+            self.only.is_empty() || self.only.iter().any(|glob| glob.is_match(check.id))
+        })
+    }
+}
+
+impl fmt::Debug for Suite<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Suite")
+            .field("seed", &self.seed)
+            .finish_non_exhaustive()
+    }
+}
+
+fn run_check(check: &Check, backend: &dyn Backend, seed: u64) -> Outcome {
+    let began = std::time::Instant::now();
+    let run = || {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .start_paused(true)
+            .build();
+        Ok(runtime.map_err(|error| error.to_string())?.block_on(async {
+            let lab = Lab::new(backend, check, seed);
+            let ending = (check.script)(&lab).await;
+            lab.conclude(ending).await
+        }))
+    };
+    let outcome =
+        catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| Err(panic_message(&*panic)));
+    let mut outcome = outcome.unwrap_or_else(|why| {
+        let finding = Finding::new(Verdict::Error, "harness", Duration::ZERO, why);
+        Outcome::new(check.id, backend.name(), check.description, vec![finding])
+    });
+    (outcome.seed, outcome.wall_ms) = (seed, millis(began.elapsed()));
+    outcome
+}
