@@ -236,6 +236,12 @@ impl MockCloud {
         }
     }
 
+    /// From now on this handle's caller cannot reach the cloud, as if its process had died. Its
+    /// calls fail and leave no trace.
+    pub fn disconnect(&self) {
+        self.with_world(|world| world.disconnected.insert(self.caller().to_owned()));
+    }
+
     /// The cloud's API and the control API as a service, for calls without a socket.
     pub fn router(&self) -> axum::Router {
         control::router(self.clone()).fallback_service(self.cloud().dialect().front(self.clone()))

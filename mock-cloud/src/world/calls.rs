@@ -111,6 +111,9 @@ pub(super) struct SizeRead {
 impl World {
     /// Records a call and lets the rules refuse it. If they do not, [`World::finish`] must follow.
     pub(crate) fn admit(&mut self, call: &Call, caller: &str) -> Result<Cause, Refusal> {
+        if self.disconnected.contains(caller) {
+            return Err(Refusal::ServerError);
+        }
         self.before_call(call);
         let seq = self.record(Event::Request {
             caller: caller.to_owned(),

@@ -48,6 +48,8 @@ pub(crate) struct Group {
     pub(crate) activities: VecDeque<Activity>,
     /// Why the target is what it is, which is also why instances come and go to meet it.
     pub(crate) target_cause: Cause,
+    /// Why the target last fell with no instance named, which is why the cloud picks victims.
+    pub(super) shrink_cause: Cause,
     pub(crate) next_ordinal: u64,
     pub(super) members: BTreeSet<Serial>,
     pub(super) launched: u32,

@@ -61,6 +61,7 @@ impl World {
             rollouts: 0,
             activities: VecDeque::new(),
             target_cause: cause.clone(),
+            shrink_cause: Cause::Cloud,
             next_ordinal: earlier.map_or(0, |earlier| earlier.next_ordinal),
             members: BTreeSet::new(),
             launched: 0,
@@ -159,6 +160,13 @@ impl World {
 
     /// Sets the target, bounds or no bounds. The cloud launches or picks victims a beat later.
     pub(crate) fn set_target(&mut self, name: &str, target: u32, cause: &Cause) {
+        if let Some(group) = self.fleet.groups.get_mut(name).filter(|group| target < group.target) {
+            group.shrink_cause = cause.clone();
+        }
+        self.move_target(name, target, cause);
+    }
+
+    fn move_target(&mut self, name: &str, target: u32, cause: &Cause) {
         let (seq, target) = (self.ledger.next_seq(), target.min(MAX_GROUP_SIZE));
         let Some(group) = self
             .fleet
@@ -197,7 +205,7 @@ impl World {
             );
             self.end_instance(serial, cause);
             if let Some(group) = self.fleet.group(&name).filter(|_| lower_target && counted) {
-                self.set_target(&name, group.target.saturating_sub(1), cause);
+                self.move_target(&name, group.target.saturating_sub(1), cause);
             }
         }
     }

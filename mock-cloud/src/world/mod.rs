@@ -43,6 +43,8 @@ pub(crate) struct World {
     pub(crate) foreign_nodes: u32,
     /// Instances whose Node may need a change; `None` until an agent wants them.
     pub(crate) changed_nodes: Option<BTreeSet<Serial>>,
+    /// Callers whose calls no longer arrive.
+    pub(crate) disconnected: BTreeSet<String>,
     cloud: Cloud,
     dialect: &'static dyn Dialect,
     habits: Habits,
@@ -84,6 +86,7 @@ impl World {
             common_labels: BTreeMap::new(),
             foreign_nodes: 0,
             changed_nodes: None,
+            disconnected: BTreeSet::new(),
             cloud,
             dialect,
             habits: dialect.habits(),

@@ -163,7 +163,7 @@ impl World {
             candidates.pop().map(|instance| instance.serial)
         };
         let victims: Vec<_> = std::iter::from_fn(&mut next_victim).take(excess).collect();
-        let (cause, zone) = (group.target_cause.clone(), group.zones[0].clone());
+        let (cause, zone) = (group.shrink_cause.clone(), group.zones[0].clone());
         if victims.len() < excess {
             self.note(name, &zone, Doing::BlockedScaleIn);
         }
