@@ -1,6 +1,47 @@
 //! Conformance suites for Kubernetes node autoscalers and their cloud providers.
+//!
+//! Implement [`Core`] for an autoscaler and hand it to a [`Suite`]; for a provider, see
+//! [`provider`]. This core does nothing, so the suite finds it wanting:
+//!
+//! ```no_run
+//! use nodelab_conformance::{Core, CoreContext, CoreError, Suite, Verdict, async_trait};
+//!
+//! struct Idle;
+//!
+//! #[async_trait]
+//! impl Core for Idle {
+//!     fn name(&self) -> &str {
+//!         "idle"
+//!     }
+//!
+//!     async fn run(&self, _context: CoreContext) -> Result<(), CoreError> {
+//!         std::future::pending().await
+//!     }
+//! }
+//!
+//! let report = Suite::new(Idle).only("grow-and-shrink")?.run();
+//! assert_eq!(report.verdict(), Verdict::Fail);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod core;
+mod monitor;
 pub mod provider;
 mod report;
+mod run;
+mod scenario;
+mod suite;
+pub mod timeline;
 
+pub use async_trait::async_trait;
+pub use nodelab_input::Timers;
+pub use nodelab_mock_cloud::Cloud;
 pub use report::{Finding, Outcome, Report, Verdict};
+pub use run::{ClusterChoice, clean_up};
+pub use scenario::{CoreSettings, Expander, Feature, Scenario};
+pub use suite::Suite;
+
+/// The label on everything that a run creates in a cluster, which [`clean_up`] goes by.
+pub const OWNED_LABEL: &str = run::OWNED;
+
+pub use crate::core::{Clock, Core, CoreContext, CoreError};

@@ -103,6 +103,12 @@ pub struct Outcome {
     /// Why the subject's profile expects this to fail.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub known_deviation: Option<String>,
+    /// The end of the core's log, if it did not pass.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_tail: Option<String>,
+    /// What happened, for a scenario.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeline: Option<crate::timeline::Timeline>,
 }
 
 impl Outcome {
@@ -130,6 +136,8 @@ impl Outcome {
             wall_ms: 0,
             repeat: None,
             known_deviation: None,
+            log_tail: None,
+            timeline: None,
         }
     }
 }
@@ -199,6 +207,21 @@ impl Report {
             .unwrap_or(Verdict::Skip)
     }
 
+    /// The totals, in one line.
+    pub fn summary(&self) -> String {
+        let [pass, fail, error, skip] =
+            [Verdict::Pass, Verdict::Fail, Verdict::Error, Verdict::Skip].map(|v| self.count(v));
+        format!(
+            "{}: {pass} passed, {fail} failed, {error} errors, {skip} skipped",
+            self.subject
+        )
+    }
+
+    /// Writes `report.json` into a folder that exists.
+    pub fn write(&self, folder: &Path) -> std::io::Result<()> {
+        std::fs::write(folder.join("report.json"), serde_json::to_vec_pretty(self)?)
+    }
+
     /// For tests: panics with every finding unless something passed and nothing went wrong.
     #[track_caller]
     pub fn assert_passed(&self) {
@@ -234,6 +257,15 @@ impl fmt::Display for Outcome {
             };
             write!(f, "\n      {state}: {reason}")?;
         }
+        if let Some(tail) = self
+            .log_tail
+            .as_ref()
+            .filter(|_| self.known_deviation.is_none())
+        {
+            write!(f, "\n      the end of the core's log:")?;
+            tail.lines()
+                .try_for_each(|line| write!(f, "\n        | {line}"))?;
+        }
         match &self.repeat {
             Some(command) if self.verdict > Verdict::Pass => {
                 write!(f, "\n      repeat with: {command}")
@@ -253,12 +285,6 @@ impl fmt::Display for Report {
         {
             writeln!(f, "{result}")?;
         }
-        let [pass, fail, error, skip] =
-            [Verdict::Pass, Verdict::Fail, Verdict::Error, Verdict::Skip].map(|v| self.count(v));
-        write!(
-            f,
-            "{}: {pass} passed, {fail} failed, {error} errors, {skip} skipped",
-            self.subject
-        )
+        f.write_str(&self.summary())
     }
 }

@@ -1,0 +1,103 @@
+//! The command line.
+
+mod conform;
+mod fault;
+mod groups;
+mod mock;
+mod output;
+mod reporting;
+mod suite_args;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+pub(crate) use output::Output;
+
+/// The exit code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Success = 0,
+    /// A failed verdict or a refused operation.
+    Failure = 1,
+    /// Bad input or a harness error.
+    BadInput = 2,
+}
+
+/// Find out what a Kubernetes node autoscaler does when the cloud misbehaves
+#[derive(Parser)]
+#[command(
+    name = "nodelab",
+    version,
+    after_help = "Examples:
+  nodelab conform core --cloud all           the core suite against the reference autoscaler
+  nodelab run my-scenario.yaml --report out  one scenario, with a report
+  nodelab mock world.yaml --cloud aws        a mock cloud and its cluster on one port
+
+Exit codes: 0 all is well, 1 a failed verdict or a refused operation, 2 bad input or a harness error."
+)]
+pub(crate) struct Cli {
+    /// Print the result as JSON
+    #[arg(long, global = true, display_order = 1000)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a conformance suite
+    #[command(subcommand)]
+    Conform(conform::Command),
+    /// Run one scenario
+    Run(conform::RunArgs),
+    /// Serve a mock cloud, and a cluster that its instances join, on one port
+    Mock(mock::Args),
+    /// Add, lift and list the faults of a running mock
+    Fault(fault::Args),
+    /// Work a provider by hand
+    Groups(groups::Args),
+}
+
+impl Cli {
+    pub(crate) fn output(&self) -> Output {
+        Output::new(self.json)
+    }
+
+    /// Servers log what they do. Elsewhere a log would only bury the result.
+    pub(crate) fn log_level(&self) -> &'static str {
+        if matches!(self.command, Command::Mock(_)) {
+            "info"
+        } else {
+            "off"
+        }
+    }
+
+    pub(crate) fn run(self) -> Result<Exit> {
+        let output = &self.output();
+        match self.command {
+            Command::Conform(command) => conform::run(command, output),
+            Command::Run(args) => conform::run_file(args, output),
+            Command::Mock(args) => block_on(mock::run(args, output)),
+            Command::Fault(args) => block_on(fault::run(args, output)),
+            Command::Groups(args) => block_on(groups::run(args, output)),
+        }
+    }
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Runtime::new()?.block_on(work)
+}
+
+/// Ends at Ctrl-C or SIGTERM. The signals are caught from the moment that this is called.
+fn shutdown_signal() -> Result<impl Future<Output = ()> + use<>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}

@@ -1,0 +1,159 @@
+//! The flags that say which core to test, where, and what to keep.
+
+use std::{num::NonZeroUsize, path::PathBuf, sync::Arc};
+
+use anyhow::{Result, bail};
+use nodelab::cores::Reference;
+use nodelab_conformance::{ClusterChoice, Core, Suite};
+
+use super::{
+    Output,
+    reporting::{self, Clouds},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub(super) enum ClusterKind {
+    /// A small API server inside nodelab
+    Embedded,
+    /// A real control plane, started on loopback
+    Local,
+    /// An existing cluster, such as kind
+    Kubeconfig,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub(super) struct ClusterArgs {
+    /// The cluster to run in
+    #[arg(long, value_enum, default_value = "embedded")]
+    cluster: ClusterKind,
+    /// The kubeconfig of --cluster kubeconfig. Default: as for kubectl
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Its context, which must be named unless the cluster is on loopback
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl ClusterArgs {
+    pub(super) fn choice(&self) -> Result<ClusterChoice> {
+        Ok(match self.cluster {
+            ClusterKind::Kubeconfig => ClusterChoice::Kubeconfig {
+                path: self.kubeconfig.clone(),
+                context: self.context.clone(),
+            },
+            _ if self.kubeconfig.is_some() || self.context.is_some() => {
+                bail!("--kubeconfig and --context need --cluster kubeconfig")
+            }
+            ClusterKind::Embedded => ClusterChoice::Embedded,
+            ClusterKind::Local => ClusterChoice::Local,
+        })
+    }
+
+    fn words(&self) -> Vec<String> {
+        let kind = (self.cluster != ClusterKind::Embedded)
+            .then(|| format!("--cluster={:?}", self.cluster).to_lowercase());
+        let file = self
+            .kubeconfig
+            .as_ref()
+            .map(|file| format!("--kubeconfig={}", file.display()));
+        [
+            kind,
+            file,
+            self.context
+                .as_ref()
+                .map(|name| format!("--context={name}")),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
+    }
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub(super) struct CoreArgs {
+    /// The autoscaler: reference
+    #[arg(long, default_value = "reference", value_name = "CORE")]
+    core: String,
+    /// A flag for the core, such as --core-flag=--expander=most-pods
+    #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
+    core_flag: Vec<String>,
+}
+
+impl CoreArgs {
+    pub(super) fn core(&self) -> Result<Arc<dyn Core>> {
+        if self.core != "reference" {
+            bail!("no core is called {:?}", self.core);
+        }
+        nodelab_autoscaler::Settings::from_flags(self.core_flag.iter().cloned())?;
+        Ok(Arc::new(
+            self.core_flag
+                .iter()
+                .fold(Reference::default(), Reference::flag),
+        ))
+    }
+
+    fn words(&self) -> Vec<String> {
+        self.core_flag
+            .iter()
+            .map(|flag| format!("--core-flag={flag}"))
+            .collect()
+    }
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub(super) struct SuiteArgs {
+    #[command(flatten)]
+    pub(super) core: CoreArgs,
+    /// aws, azure, gce, clusterapi or all
+    #[arg(long, default_value = "aws")]
+    cloud: Clouds,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+    /// Seeds the mock and the core
+    #[arg(long, default_value_t = 0)]
+    pub(super) seed: u64,
+    /// How many runs go at once. Default: what suits the machine
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Write report.json, junit.xml, index.html, ledgers and logs to this folder
+    #[arg(long, value_name = "DIR")]
+    pub(super) report: Option<PathBuf>,
+}
+
+impl SuiteArgs {
+    /// A suite of the built-in scenarios that stops cleanly at Ctrl-C. It writes nothing yet.
+    pub(super) fn suite(&self, output: &Output) -> Result<Suite> {
+        let mut suite = Suite::for_shared(self.core.core()?)
+            .clouds(self.cloud.0.iter().copied())
+            .cluster(self.cluster.choice()?)
+            .seed(self.seed)
+            .interrupt_on(reporting::interrupt_token(output)?);
+        if let Some(jobs) = self.jobs {
+            suite = suite.jobs(jobs);
+        }
+        Ok(self.report.iter().fold(suite, Suite::keep_evidence_in))
+    }
+
+    /// A shell command that does `what` again, with this core and cluster, on one cloud and seed.
+    pub(super) fn command(&self, what: &[String], cloud: &str, seed: u64) -> String {
+        let words = ["nodelab".to_owned()]
+            .into_iter()
+            .chain(what.iter().cloned())
+            .chain([
+                "--cloud".into(),
+                cloud.into(),
+                "--seed".into(),
+                seed.to_string(),
+            ])
+            .chain(self.core.words())
+            .chain(self.cluster.words());
+        let quote =
+            |text: &str| shlex::try_quote(text).map_or_else(|_| format!("{text:?}"), Into::into);
+        let quote_value =
+            |word: String| match word.split_once('=').filter(|_| word.starts_with("--")) {
+                Some((flag, value)) => format!("{flag}={}", quote(value)),
+                None => quote(&word),
+            };
+        words.map(quote_value).collect::<Vec<_>>().join(" ")
+    }
+}

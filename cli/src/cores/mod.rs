@@ -1,0 +1,5 @@
+//! The autoscalers that the suite can run.
+
+mod reference;
+
+pub use reference::Reference;

@@ -1,0 +1,214 @@
+//! How an autoscaler plugs into the suite.
+
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use nodelab_cluster::Cluster;
+use nodelab_input::Timers;
+use nodelab_mock_cloud::{Cloud, MockCloud};
+use nodelab_provider_api::driver::Tuning;
+
+use crate::{CoreSettings, Feature};
+
+/// The time that a run is on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Clock {
+    /// Tokio's paused clock, which jumps whenever every task waits. A seed repeats the run exactly.
+    Virtual,
+    /// Real time, as soon as another process takes part.
+    Wall,
+}
+
+impl Clock {
+    /// Production's timers on virtual time; on the wall clock, about a sixtieth of them.
+    pub fn default_timers(self) -> Timers {
+        let mut timers = Timers::default();
+        if self == Self::Wall {
+            timers.scan = Duration::from_millis(250);
+            timers.boot = Duration::from_secs(1);
+            timers.provision = Duration::from_secs(15);
+            timers.backoff = Duration::from_secs(5);
+            timers.unneeded = Duration::from_secs(5);
+        }
+        timers
+    }
+}
+
+/// An autoscaler under test. The suite learns what it does from the cloud and the cluster alone.
+#[async_trait]
+pub trait Core: Send + Sync + 'static {
+    /// What to call it in reports.
+    fn name(&self) -> &str;
+
+    /// Runs one replica until the future is dropped, which stands for a kill: leave nothing running.
+    async fn run(&self, context: CoreContext) -> Result<(), CoreError>;
+
+    /// Whether it has a feature beyond the base. Scenarios that need one that it lacks are skipped.
+    fn supports(&self, _feature: Feature) -> bool {
+        false
+    }
+
+    /// Whether it can be run against this cloud.
+    fn runs_on(&self, _cloud: Cloud) -> bool {
+        true
+    }
+
+    /// `Virtual` promises that it runs in this process and waits only on tokio's clock.
+    fn clock(&self) -> Clock {
+        Clock::Virtual
+    }
+
+    /// The timers to run with. A scenario may override some; obey [`CoreContext::timers`].
+    fn timers(&self, clock: Clock, _cloud: Cloud) -> Timers {
+        clock.default_timers()
+    }
+
+    /// Added to every deadline, for start-up and for waits that the timers do not cover.
+    fn slack(&self, clock: Clock, _cloud: Cloud) -> Duration {
+        Duration::from_secs(if clock == Clock::Wall { 8 } else { 0 })
+    }
+
+    /// How many nodes it may launch beyond what pods need, such as to replace one.
+    fn surge(&self) -> u32 {
+        0
+    }
+
+    /// The namespace and name of the Lease that its replicas compete for.
+    fn lease(&self) -> (String, String) {
+        ("kube-system".into(), "cluster-autoscaler".into())
+    }
+
+    /// Why it is expected to fail a scenario. It still fails.
+    fn known_deviation(&self, _scenario: &str, _cloud: Cloud) -> Option<String> {
+        None
+    }
+}
+
+/// What one replica of a core is given.
+#[derive(Clone)]
+pub struct CoreContext {
+    pub(crate) cluster: Arc<Cluster>,
+    pub(crate) mock: MockCloud,
+    pub(crate) clock: Clock,
+    pub(crate) settings: CoreSettings,
+    pub(crate) identity: String,
+    pub(crate) seed: u64,
+    pub(crate) log: PathBuf,
+}
+
+impl CoreContext {
+    /// A client of the cluster.
+    pub fn client(&self) -> kube::Client {
+        self.cluster.client()
+    }
+
+    /// A kubeconfig for another process.
+    pub async fn kubeconfig(&self) -> Result<PathBuf, CoreError> {
+        self.cluster
+            .kubeconfig()
+            .await
+            .map_err(CoreError::cannot_start)
+    }
+
+    /// The cloud. Point a provider at this very handle: it marks the calls as this replica's.
+    pub fn mock(&self) -> &MockCloud {
+        &self.mock
+    }
+
+    /// Provider timers that suit the run, seeded for this replica.
+    pub fn tuning(&self) -> Tuning {
+        let factor = Timers::default()
+            .scan
+            .div_duration_f64(self.timers().scan.max(Duration::from_millis(1)));
+        Tuning::default().with_seed(self.seed).faster(factor as u32)
+    }
+
+    /// The timers that the core must run with.
+    pub fn timers(&self) -> Timers {
+        self.mock.timers()
+    }
+
+    /// The clock of the run.
+    pub fn clock(&self) -> Clock {
+        self.clock
+    }
+
+    /// The settings that the scenario asks for.
+    pub fn settings(&self) -> &CoreSettings {
+        &self.settings
+    }
+
+    /// Differs between replicas and after a restart, as a pod's name does.
+    pub fn identity(&self) -> &str {
+        &self.identity
+    }
+
+    /// For any randomness that the core needs.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    /// A file to append a log to. Its end is shown with a failure and has no part in the verdict.
+    pub fn log(&self) -> &Path {
+        &self.log
+    }
+
+    /// Creates or updates an object that configures the core. It is removed with the scenario's.
+    pub async fn apply(&self, object: serde_json::Value) -> Result<(), CoreError> {
+        crate::run::Objects::new(self.client(), false)
+            .apply(&object)
+            .await
+            .map_err(CoreError::cannot_start)
+    }
+}
+
+impl fmt::Debug for CoreContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CoreContext")
+            .field("identity", &self.identity)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Why a core stopped. Any error converts to one with `?`, as a crash.
+#[derive(Debug)]
+pub struct CoreError {
+    pub(crate) message: String,
+    pub(crate) started: bool,
+}
+
+impl CoreError {
+    /// The core stopped by itself. Once a fault has struck it is started again, as a Deployment
+    /// would do; otherwise, or if it goes on stopping, the scenario fails.
+    pub fn crashed(why: impl fmt::Display) -> Self {
+        Self {
+            message: format!("{why:#}"),
+            started: true,
+        }
+    }
+
+    /// The core could not be started, which makes the verdict an error.
+    pub fn cannot_start(why: impl fmt::Display) -> Self {
+        Self {
+            message: format!("{why:#}"),
+            started: false,
+        }
+    }
+}
+
+impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for CoreError {
+    fn from(error: E) -> Self {
+        Self::crashed(error.into())
+    }
+}
+
+impl fmt::Display for CoreError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}

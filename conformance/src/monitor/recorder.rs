@@ -1,0 +1,146 @@
+//! Writes the timeline.
+
+use std::time::Duration;
+
+use nodelab_mock_cloud::{FaultKind, Phase};
+
+use super::{Monitor, cloud::InstanceFacts};
+use crate::{
+    report::millis,
+    timeline::{FaultSpan, Lane, Moment, Size, Stages, Timeline},
+};
+
+/// Past this many moments, like ones are merged however far apart they are.
+const MOMENTS_KEPT_APART: usize = 2000;
+/// How far back to look for a like moment. A few kinds interleave during a scale-up.
+const MERGE_REACH: usize = 16;
+
+#[derive(Default)]
+pub(super) struct Recorder {
+    timeline: Timeline,
+    spent: f64,
+    has_unpriced: bool,
+}
+
+impl Recorder {
+    pub(super) fn moment(&mut self, at: Duration, lane: Lane, subject: &str, what: &str) {
+        let (moments, at_ms) = (&mut self.timeline.moments, millis(at));
+        let is_crowded = moments.len() >= MOMENTS_KEPT_APART;
+        let is_like = |m: &&mut Moment| {
+            m.lane == lane && m.what == what && (is_crowded || at_ms <= m.at_ms + 100)
+        };
+        match moments.iter_mut().rev().take(MERGE_REACH).find(is_like) {
+            Some(like) => like.count += 1,
+            None => moments.push(Moment {
+                at_ms,
+                lane,
+                what: what.into(),
+                subject: subject.into(),
+                count: 1,
+            }),
+        }
+    }
+
+    pub(super) fn size(&mut self, at: Duration, group: &str, target: u32, ready: u32) {
+        let sizes = self.timeline.sizes.entry(group.into()).or_default();
+        let at_ms = millis(at).max(sizes.last().map_or(0, |last| last.at_ms));
+        sizes.pop_if(|last| last.at_ms == at_ms);
+        sizes.push(Size {
+            at_ms,
+            target,
+            ready,
+        });
+    }
+
+    pub(super) fn fault_started(&mut self, at: Duration, id: &str, kind: FaultKind) {
+        self.timeline.faults.push(FaultSpan {
+            id: id.into(),
+            kind: kind.to_string(),
+            from_ms: millis(at),
+            to_ms: None,
+        });
+    }
+
+    pub(super) fn fault_ended(&mut self, at: Duration, id: &str) {
+        if let Some(span) = self.timeline.faults.iter_mut().rfind(|span| span.id == id) {
+            span.to_ms.get_or_insert(millis(at));
+        }
+    }
+
+    /// A pod that began to wait at `since` now runs on this instance.
+    pub(super) fn served(&mut self, since: Duration, instance: &InstanceFacts, now: Duration) {
+        let (Some(running), false) = (instance.running_at, instance.original) else {
+            return;
+        };
+        let mut reached = since;
+        let mut stage = |end: Duration| {
+            let from = std::mem::replace(&mut reached, end.clamp(since, now));
+            reached = reached.max(from);
+            millis(reached - from)
+        };
+        let stages = Stages {
+            decision_ms: stage(instance.requested_at),
+            launch_ms: stage(running),
+            boot_ms: stage(instance.usable_at.unwrap_or(now)),
+            start_ms: stage(now),
+        };
+        if self
+            .timeline
+            .time_to_capacity
+            .is_none_or(|longest| longest.total_ms() < stages.total_ms())
+        {
+            self.timeline.time_to_capacity = Some(stages);
+        }
+    }
+
+    pub(super) fn bill(&mut self, hourly_price: Option<f64>, ran_for: Option<Duration>) {
+        let Some(ran_for) = ran_for else { return };
+        self.has_unpriced |= hourly_price.is_none();
+        self.spent += hourly_price.unwrap_or(0.0) * ran_for.as_secs_f64() / 3600.0;
+    }
+
+    /// Counts an instance that will not be heard of again.
+    pub(super) fn retire(&mut self, instance: &InstanceFacts) {
+        let is_wasted =
+            !instance.original && instance.running_at.is_some() && !instance.ran_workload;
+        self.timeline.instances_wasted += u32::from(is_wasted);
+    }
+}
+
+impl Monitor {
+    /// Closes the books. Call it once.
+    pub(super) fn timeline(&mut self) -> Timeline {
+        let (now, mut recorder) = (self.now(), std::mem::take(&mut self.recorder));
+        for instance in self.cloud.instances.values() {
+            let Some(group) = self
+                .cloud
+                .groups
+                .get(&instance.group)
+                .filter(|group| !group.described.foreign)
+            else {
+                continue;
+            };
+            recorder.retire(instance);
+            if instance.phase != Phase::Terminated {
+                recorder.bill(
+                    group.described.price,
+                    instance.running_at.map(|since| now.saturating_sub(since)),
+                );
+            }
+        }
+        let mut timeline = recorder.timeline;
+        timeline.moments.sort_by_key(|moment| moment.at_ms);
+        timeline.time_scale = self.terms.time_scale;
+        timeline.cost = (!recorder.has_unpriced).then_some(recorder.spent * timeline.time_scale);
+        let is_pending = |pod: &super::cluster::PodFacts| {
+            pod.workload.is_some() && pod.is_workload && pod.is_pending
+        };
+        timeline.pods_pending = self
+            .cluster
+            .pods
+            .values()
+            .map(|pod| u32::from(is_pending(pod)))
+            .sum();
+        timeline
+    }
+}

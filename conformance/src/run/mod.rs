@@ -1,0 +1,299 @@
+//! One scenario, one cloud, one core: set up, play, settle, judge.
+
+mod objects;
+mod replicas;
+mod steps;
+
+use std::{
+    io::{Read, Seek, SeekFrom},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use nodelab_cluster::Cluster;
+use nodelab_mock_cloud::{Cloud, Heartbeats, MockCloud, ledger::Entry};
+pub use objects::clean_up;
+pub(crate) use objects::{OWNED, Objects, WORKLOAD};
+use replicas::Replicas;
+use steps::Player;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Clock, Core, CoreContext, Finding, Outcome, Scenario, Verdict,
+    monitor::{Shared, Terms},
+    report::millis,
+};
+
+/// Where virtual time starts: 2026-01-01.
+const VIRTUAL_EPOCH: jiff::Timestamp = jiff::Timestamp::constant(1_767_225_600, 0);
+const LOG_LINES_SHOWN: usize = 20;
+
+/// The cluster that scenarios run in.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ClusterChoice {
+    /// A small API server in this process, new for each scenario.
+    #[default]
+    Embedded,
+    /// A real control plane on loopback, new for each scenario.
+    Local,
+    /// A cluster that is already there, such as kind. Scenarios take turns in it.
+    Kubeconfig {
+        /// The file. Default: as for kubectl.
+        path: Option<PathBuf>,
+        /// The context, which must be named unless the cluster is on loopback.
+        context: Option<String>,
+    },
+}
+
+impl ClusterChoice {
+    /// Starts the cluster, or connects to it.
+    pub async fn open(&self) -> Result<Cluster, nodelab_cluster::Error> {
+        match self {
+            Self::Embedded => Ok(Cluster::embedded()),
+            Self::Local => Cluster::local().await,
+            Self::Kubeconfig { path, context } => {
+                Cluster::connect(path.as_deref(), context.as_deref()).await
+            }
+        }
+    }
+}
+
+pub(crate) struct Run {
+    pub(crate) core: Arc<dyn Core>,
+    pub(crate) scenario: Scenario,
+    pub(crate) cloud: Cloud,
+    pub(crate) cluster: ClusterChoice,
+    pub(crate) seed: u64,
+    /// Where the core may write its log.
+    pub(crate) log: PathBuf,
+    /// Whether a rule that never fires is an error. In chaos it is only counted.
+    pub(crate) faults_must_fire: bool,
+    pub(crate) interrupt: CancellationToken,
+}
+
+type Trouble = Box<dyn std::error::Error + Send + Sync>;
+
+impl Run {
+    /// Blocks the thread, on a runtime of its own. Returns the mock's ledger too.
+    pub(crate) fn execute(&self) -> (Outcome, Vec<Entry>) {
+        let began = std::time::Instant::now();
+        let ended = |verdict, rule, message: String| {
+            (
+                self.outcome(vec![Finding::new(verdict, rule, Duration::ZERO, message)]),
+                Vec::new(),
+            )
+        };
+        let (mut outcome, ledger) = match self.reason_to_skip() {
+            Some(reason) => ended(Verdict::Skip, "feature", reason),
+            None => {
+                let mut runtime = tokio::runtime::Builder::new_current_thread();
+                let runtime = runtime
+                    .enable_all()
+                    .start_paused(self.clock() == Clock::Virtual)
+                    .build();
+                (runtime
+                    .map_err(Trouble::from)
+                    .and_then(|runtime| runtime.block_on(self.in_a_cluster())))
+                .unwrap_or_else(|trouble| ended(Verdict::Error, "harness", trouble.to_string()))
+            }
+        };
+        outcome.wall_ms = millis(began.elapsed());
+        (outcome, ledger)
+    }
+
+    pub(crate) fn clock(&self) -> Clock {
+        if self.cluster == ClusterChoice::Embedded {
+            self.core.clock()
+        } else {
+            Clock::Wall
+        }
+    }
+
+    fn is_shared(&self) -> bool {
+        matches!(self.cluster, ClusterChoice::Kubeconfig { .. })
+    }
+
+    fn reason_to_skip(&self) -> Option<String> {
+        let mut features = self.scenario.features().into_iter();
+        if !self.scenario.runs_on(self.cloud) {
+            Some(format!("this cannot happen on {}", self.cloud))
+        } else if !self.core.runs_on(self.cloud) {
+            Some(format!("the core does not run on {}", self.cloud))
+        } else {
+            features
+                .find(|feature| !self.core.supports(*feature))
+                .map(|feature| format!("the core does not declare {feature}"))
+        }
+    }
+
+    fn outcome(&self, findings: Vec<Finding>) -> Outcome {
+        let scenario = &self.scenario;
+        let mut outcome = Outcome::new(
+            scenario.name(),
+            self.cloud.as_str(),
+            scenario.description(),
+            findings,
+        );
+        outcome.seed = self.seed;
+        if outcome.verdict != Verdict::Skip {
+            outcome.known_deviation = self.core.known_deviation(scenario.name(), self.cloud);
+        }
+        outcome
+    }
+
+    async fn in_a_cluster(&self) -> Result<(Outcome, Vec<Entry>), Trouble> {
+        let cluster = Arc::new(match self.clock() {
+            Clock::Virtual => Cluster::embedded_at(VIRTUAL_EPOCH),
+            Clock::Wall => self.cluster.open().await?,
+        });
+        if !self.is_shared() {
+            return self.play(&cluster).await;
+        }
+        clean_up(&cluster.client()).await?;
+        let played = self.play(&cluster).await;
+        clean_up(&cluster.client()).await?;
+        played
+    }
+
+    fn start_mock(&self) -> Result<MockCloud, Trouble> {
+        let mut file = (*self.scenario.file).clone();
+        let scenario = if self.is_shared() {
+            file.groups = file
+                .groups
+                .into_iter()
+                .map(|group| group.taint(OWNED, "true", "NoSchedule"))
+                .collect();
+            &Scenario::from_file(&file)?
+        } else {
+            &self.scenario
+        };
+        let world = scenario.world(self.cloud, self.core.timers(self.clock(), self.cloud))?;
+        let world = world
+            .seed(self.seed)
+            .node_label(OWNED, "true")
+            .ledger_limit(usize::MAX);
+        Ok(if self.clock() == Clock::Virtual {
+            world.epoch(VIRTUAL_EPOCH)
+        } else {
+            world
+        }
+        .start()?)
+    }
+
+    async fn play(&self, cluster: &Arc<Cluster>) -> Result<(Outcome, Vec<Entry>), Trouble> {
+        let (file, clock) = (&self.scenario.file, self.clock());
+        let slack = self.core.slack(clock, self.cloud);
+        let mock = self.start_mock()?;
+        let _agent = mock
+            .join(
+                cluster.client(),
+                if cluster.is_embedded() {
+                    Heartbeats::Off
+                } else {
+                    Heartbeats::On
+                },
+            )
+            .await?;
+        let terms = Terms::new(&*self.core, clock, slack, &mock, file);
+        let (monitor, _watching) = Shared::start(cluster.client(), mock.clone(), terms).await?;
+        let objects = Objects::new(cluster.client(), self.is_shared());
+        let player = Player {
+            mock: mock.clone(),
+            objects,
+            monitor: monitor.clone(),
+            slack,
+        };
+
+        let context = CoreContext {
+            cluster: cluster.clone(),
+            mock: mock.clone(),
+            clock,
+            settings: monitor.lock().settings_beside_real_nodes(),
+            identity: String::new(),
+            seed: self.seed,
+            log: self.log.clone(),
+        };
+        let mut replicas = None;
+        let story = async {
+            player.play("setup step", &file.setup).await?;
+            let replicas =
+                replicas.insert(Replicas::start(self.core.clone(), context, monitor.clone()));
+            tokio::select! {
+                biased;
+                stopped = replicas.supervise() => Err(stopped),
+                played = async {
+                    player.play("step", &file.steps).await?;
+                    self.settle(&mock, &monitor).await;
+                    Ok(())
+                } => played,
+            }
+        };
+        let ending = tokio::select! {
+            biased;
+            () = self.interrupt.cancelled() => Err(Finding::new(Verdict::Error, "harness", mock.elapsed(), "interrupted")),
+            () = monitor.wait_for(|monitor| monitor.has_findings().then_some(())) => Ok(false),
+            ending = story => ending.map(|()| true),
+        };
+        if let Some(replicas) = &mut replicas {
+            replicas.stop().await;
+        }
+        Ok((self.judge(&mock, &monitor, ending).await, mock.ledger()))
+    }
+
+    /// Lifts every rule and gives the core time to put things right.
+    async fn settle(&self, mock: &MockCloud, monitor: &Shared) {
+        for rule in mock.faults() {
+            drop(mock.lift_fault(&rule.id));
+        }
+        monitor.settle().await;
+    }
+
+    /// `ending` is whether the steps were played to their end, or what cut them short.
+    async fn judge(
+        &self,
+        mock: &MockCloud,
+        monitor: &Shared,
+        ending: Result<bool, Finding>,
+    ) -> Outcome {
+        let elapsed = mock.elapsed();
+        let (mut findings, windows, timeline) = monitor.finish().await;
+        let rules = mock.faults();
+        if self.faults_must_fire && ending == Ok(true) {
+            findings.extend(rules.iter().filter(|rule| rule.fired == 0).map(|rule| {
+                Finding::new(
+                    Verdict::Error,
+                    "fault",
+                    elapsed,
+                    format!("the rule {} never fired, so it tested nothing", rule.id),
+                )
+            }));
+        }
+        findings.extend(ending.err());
+        let mut outcome = self.outcome(findings);
+        for rule in rules {
+            *outcome
+                .faults_fired
+                .entry(rule.rule.kind.to_string())
+                .or_default() += u64::from(rule.fired);
+        }
+        (outcome.windows, outcome.timeline, outcome.elapsed_ms) =
+            (windows, Some(timeline), millis(elapsed));
+        outcome.log_tail = tail(&self.log).filter(|_| outcome.verdict > Verdict::Pass);
+        outcome
+    }
+}
+
+fn tail(log: &Path) -> Option<String> {
+    let (mut file, mut bytes) = (std::fs::File::open(log).ok()?, Vec::new());
+    file.seek(SeekFrom::Start(
+        file.metadata().ok()?.len().saturating_sub(16_384),
+    ))
+    .ok()?;
+    file.read_to_end(&mut bytes).ok()?;
+    let text = String::from_utf8_lossy(&bytes);
+    let lines: Vec<_> = text.lines().collect();
+    Some(lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n"))
+        .filter(|tail| !tail.is_empty())
+}

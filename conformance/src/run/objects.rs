@@ -1,0 +1,273 @@
+//! Puts a scenario's objects into a cluster, labelled, and takes them out again.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{
+    Api, Client, ResourceExt,
+    api::{
+        ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams,
+        PostParams,
+    },
+    discovery::{self, Scope, verbs},
+};
+use serde_json::{Value, json};
+
+use crate::scenario::manifests::pod_spec_path;
+
+/// On everything that a run creates, the mock's Nodes included. It is also the key of the taint
+/// that keeps other pods off those Nodes in a shared cluster.
+pub(crate) const OWNED: &str = "nodelab.dev/owned";
+/// On a scenario's pods: the name of the workload that they belong to.
+pub(crate) const WORKLOAD: &str = "nodelab.dev/workload";
+const CLUSTER_SCOPED: [&str; 6] = [
+    "Namespace",
+    "Node",
+    "PersistentVolume",
+    "PriorityClass",
+    "StorageClass",
+    "NodePool",
+];
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ObjectError {
+    #[error("the cluster refused {0}: {1}")]
+    Refused(String, Box<kube::Error>),
+    #[error("the cluster already has {0}, and nodelab did not create it")]
+    NotOurs(String),
+    #[error("{0} is malformed: {1}")]
+    Malformed(String, serde_json::Error),
+}
+
+pub(crate) struct Objects {
+    client: Client,
+    /// Whether the cluster has nodes and pods of its own.
+    shared: bool,
+}
+
+impl Objects {
+    pub(crate) fn new(client: Client, shared: bool) -> Self {
+        Self { client, shared }
+    }
+
+    pub(crate) async fn apply(&self, object: &Value) -> Result<(), ObjectError> {
+        let mut object = object.clone();
+        self.mark(&mut object);
+        let (api, name, title) = self.locate(&object);
+        let refused = |error| ObjectError::Refused(title.clone(), Box::new(error));
+        if let Some(namespace) = object["metadata"]["namespace"].as_str() {
+            self.ensure_namespace(namespace).await.map_err(refused)?;
+        }
+        match api.get_opt(&name).await.map_err(refused)? {
+            Some(existing) if existing.labels().contains_key(OWNED) => api
+                .patch(&name, &PatchParams::default(), &Patch::Merge(&object))
+                .await
+                .map(drop)
+                .map_err(refused),
+            Some(_) if object["kind"] == "Namespace" => Ok(()),
+            Some(_) => Err(ObjectError::NotOurs(title)),
+            None => {
+                let object = serde_json::from_value(object)
+                    .map_err(|error| ObjectError::Malformed(title.clone(), error))?;
+                create(&api, &object).await.map_err(refused)
+            }
+        }
+    }
+
+    pub(crate) async fn delete(&self, object: &Value) -> Result<(), ObjectError> {
+        let (api, name, title) = self.locate(object);
+        let refused = |error| ObjectError::Refused(title.clone(), Box::new(error));
+        if !api
+            .get(&name)
+            .await
+            .map_err(refused)?
+            .labels()
+            .contains_key(OWNED)
+        {
+            return Err(ObjectError::NotOurs(title));
+        }
+        api.delete(&name, &DeleteParams::background())
+            .await
+            .map(drop)
+            .map_err(refused)
+    }
+
+    /// `reference` needs only apiVersion, kind, name and namespace.
+    pub(crate) async fn patch(&self, reference: &Value, merge: &Value) -> Result<(), ObjectError> {
+        let (api, name, title) = self.locate(reference);
+        let refused = |error| ObjectError::Refused(title.clone(), Box::new(error));
+        if !api
+            .get(&name)
+            .await
+            .map_err(refused)?
+            .labels()
+            .contains_key(OWNED)
+        {
+            return Err(ObjectError::NotOurs(title));
+        }
+        api.patch(&name, &PatchParams::default(), &Patch::Merge(merge))
+            .await
+            .map(drop)
+            .map_err(refused)
+    }
+
+    fn mark(&self, object: &mut Value) {
+        object["metadata"]["labels"][OWNED] = "true".into();
+        let Some(spec_path) = pod_spec_path(object) else {
+            return;
+        };
+        let name: String = object["metadata"]["name"]
+            .as_str()
+            .unwrap_or_default()
+            .chars()
+            .take(63)
+            .collect();
+        let Some(pod) = object.pointer_mut(spec_path.trim_end_matches("/spec")) else {
+            return;
+        };
+        pod["metadata"]["labels"][OWNED] = "true".into();
+        pod["metadata"]["labels"][WORKLOAD] = name.trim_end_matches(['-', '.']).into();
+        if self.shared {
+            let mut tolerations = pod["spec"]["tolerations"]
+                .as_array()
+                .cloned()
+                .unwrap_or_default();
+            tolerations.push(json!({"key": OWNED, "operator": "Exists"}));
+            pod["spec"]["tolerations"] = tolerations.into();
+            pod["spec"]["nodeSelector"][OWNED] = "true".into();
+        }
+    }
+
+    fn locate(&self, object: &Value) -> (Api<DynamicObject>, String, String) {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let (version, kind, name) = (
+            text(&object["apiVersion"]),
+            text(&object["kind"]),
+            text(&object["metadata"]["name"]),
+        );
+        let (group, version) = version.split_once('/').unwrap_or(("", &version));
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &kind));
+        let api = if CLUSTER_SCOPED.contains(&kind.as_str()) {
+            Api::all_with(self.client.clone(), &resource)
+        } else {
+            let namespace = object["metadata"]["namespace"]
+                .as_str()
+                .unwrap_or("default");
+            Api::namespaced_with(self.client.clone(), namespace, &resource)
+        };
+        let title = format!("{kind} {name}");
+        (api, name, title)
+    }
+
+    async fn ensure_namespace(&self, name: &str) -> kube::Result<()> {
+        let namespaces = Api::<Namespace>::all(self.client.clone());
+        if namespaces.get_opt(name).await?.is_none() {
+            let mut namespace = Namespace::default();
+            namespace.metadata.name = Some(name.into());
+            namespace.metadata.labels = Some(BTreeMap::from([(OWNED.into(), "true".into())]));
+            namespaces
+                .create(&PostParams::default(), &namespace)
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+/// A real server refuses pods for a moment after their namespace or priority class is made.
+async fn create(api: &Api<DynamicObject>, object: &DynamicObject) -> kube::Result<()> {
+    for _ in 0..20 {
+        match api.create(&PostParams::default(), object).await {
+            Err(kube::Error::Api(status)) if status.code == 403 => {
+                tokio::time::sleep(Duration::from_millis(250)).await
+            }
+            created => return created.map(drop),
+        }
+    }
+    api.create(&PostParams::default(), object).await.map(drop)
+}
+
+/// Removes everything that nodelab has created in a cluster, and nothing else. Returns how many
+/// objects that was.
+pub async fn clean_up(client: &Client) -> Result<usize, kube::Error> {
+    let mut kinds = Vec::new();
+    let groups = client
+        .list_api_groups()
+        .await?
+        .groups
+        .into_iter()
+        .map(|group| group.name);
+    for name in groups.chain([String::new()]) {
+        // An aggregated API that is down holds nothing of ours.
+        let Ok(group) = discovery::group(client, &name).await else {
+            continue;
+        };
+        let can_delete = |(_, capabilities): &(_, discovery::ApiCapabilities)| {
+            capabilities.supports_operation(verbs::LIST)
+                && capabilities.supports_operation(verbs::DELETE)
+        };
+        kinds.extend(group.recommended_resources().into_iter().filter(can_delete));
+    }
+    // Owners go before what they would make again, and definitions last.
+    kinds.sort_by_key(|(resource, _)| {
+        [
+            "ReplicaSet",
+            "Pod",
+            "Node",
+            "Namespace",
+            "CustomResourceDefinition",
+        ]
+        .iter()
+        .position(|kind| *kind == resource.kind)
+    });
+    let mut removed = std::collections::BTreeSet::new();
+    for _ in 0..60 {
+        let mut found = false;
+        for (resource, capabilities) in &kinds {
+            let ours = Api::<DynamicObject>::all_with(client.clone(), resource)
+                .list(&ListParams::default().labels(OWNED))
+                .await;
+            for object in unless_gone(ours)?.into_iter().flatten() {
+                let api = match object
+                    .namespace()
+                    .filter(|_| capabilities.scope == Scope::Namespaced)
+                {
+                    Some(namespace) => {
+                        Api::<DynamicObject>::namespaced_with(client.clone(), &namespace, resource)
+                    }
+                    None => Api::all_with(client.clone(), resource),
+                };
+                remove(&api, &object, &resource.kind).await?;
+                removed.insert(object.uid());
+                found = true;
+            }
+        }
+        if !found {
+            return Ok(removed.len());
+        }
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+    Err(kube::Error::Service(
+        "objects labelled nodelab.dev/owned keep coming back; is a run still going?".into(),
+    ))
+}
+
+async fn remove(api: &Api<DynamicObject>, object: &DynamicObject, kind: &str) -> kube::Result<()> {
+    let name = object.name_any();
+    if !object.finalizers().is_empty() && kind != "CustomResourceDefinition" {
+        let release = Patch::Merge(json!({"metadata": {"finalizers": null}}));
+        unless_gone(api.patch(&name, &PatchParams::default(), &release).await)?;
+    }
+    unless_gone(
+        api.delete(&name, &DeleteParams::background().grace_period(0))
+            .await,
+    )
+    .map(drop)
+}
+
+/// A namespace that is already being deleted answers 409.
+fn unless_gone<T>(outcome: kube::Result<T>) -> kube::Result<Option<T>> {
+    match outcome {
+        Err(kube::Error::Api(status)) if [404, 409].contains(&status.code) => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}

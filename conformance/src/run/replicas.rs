@@ -1,0 +1,176 @@
+//! Starts, kills and restarts the replicas of a core, and takes their Lease away.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::select_all;
+use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
+use kube::{
+    Api,
+    api::{Patch, PatchParams},
+};
+use nodelab_mock_cloud::{FaultKind, MockCloud, ledger::Event};
+use serde_json::json;
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    Core, CoreContext, CoreError, Finding, Verdict,
+    monitor::{CORE_PREFIX, Shared, USURPER},
+};
+
+/// A core that stops more often than this under faults is in a crash loop.
+const MOST_CRASHES: u32 = 10;
+
+pub(super) struct Replicas {
+    core: Arc<dyn Core>,
+    template: CoreContext,
+    monitor: Shared,
+    running: Vec<Replica>,
+    started: u64,
+    crashes: u32,
+}
+
+struct Replica {
+    mock: MockCloud,
+    task: AbortOnDropHandle<Result<(), CoreError>>,
+}
+
+impl Replicas {
+    pub(super) fn start(core: Arc<dyn Core>, template: CoreContext, monitor: Shared) -> Self {
+        let mut replicas = Self {
+            core,
+            template,
+            monitor,
+            running: Vec::new(),
+            started: 0,
+            crashes: 0,
+        };
+        for _ in 0..replicas.template.settings.replica_count() {
+            replicas.add(Duration::ZERO);
+        }
+        replicas
+    }
+
+    fn add(&mut self, after: Duration) {
+        self.started += 1;
+        let identity = format!("{CORE_PREFIX}{}", self.started);
+        let mock = self.template.mock.as_caller(&identity);
+        let seed = self
+            .template
+            .seed
+            .wrapping_mul(1000)
+            .wrapping_add(self.started);
+        let context = CoreContext {
+            mock: mock.clone(),
+            identity,
+            seed,
+            ..self.template.clone()
+        };
+        let core = self.core.clone();
+        let task = tokio::spawn(async move {
+            sleep(after).await;
+            core.run(context).await
+        });
+        self.running.push(Replica {
+            mock,
+            task: AbortOnDropHandle::new(task),
+        });
+    }
+
+    /// Kills every replica and waits until it is gone.
+    pub(super) async fn stop(&mut self) {
+        for replica in &self.running {
+            replica.mock.disconnect();
+            replica.task.abort();
+        }
+        for replica in std::mem::take(&mut self.running) {
+            drop(replica.task.await);
+        }
+    }
+
+    /// Carries out the harness's faults. Returns only if the core stops for good.
+    pub(super) async fn supervise(&mut self) -> Finding {
+        let mock = self.template.mock.clone();
+        let (mut changes, mut next_seq) = (mock.changes(), 0);
+        let mut usurpers = JoinSet::new();
+        loop {
+            for entry in mock.ledger_since(next_seq) {
+                next_seq = entry.seq + 1;
+                match entry.event {
+                    Event::FaultFired {
+                        kind: FaultKind::RestartCore,
+                        ..
+                    } => {
+                        self.stop().await;
+                        self.monitor.lock().note_restart("is killed");
+                        (0..self.template.settings.replica_count())
+                            .for_each(|_| self.add(mock.timers().scan / 2));
+                    }
+                    Event::FaultFired {
+                        kind: FaultKind::LoseLease,
+                        ..
+                    } => {
+                        let (namespace, name) = self.core.lease();
+                        let leases = Api::namespaced(self.template.client(), &namespace);
+                        usurpers.spawn(usurp(leases, name, mock.timers().scan));
+                    }
+                    _ => {}
+                }
+            }
+            let stopped = tokio::select! {
+                biased;
+                (outcome, index, _) = select_all(self.running.iter_mut().map(|replica| &mut replica.task)) => {
+                    Some((outcome, index))
+                }
+                _ = changes.changed() => None,
+            };
+            let Some((outcome, index)) = stopped else {
+                continue;
+            };
+            self.running.remove(index).mock.disconnect();
+            self.crashes += 1;
+            let excused =
+                self.crashes <= MOST_CRASHES && mock.faults().iter().any(|fault| fault.fired > 0);
+            let (verdict, message) = match outcome {
+                Ok(Err(error)) if !error.started => {
+                    (Verdict::Error, format!("the core could not start: {error}"))
+                }
+                Ok(_) if excused => {
+                    self.monitor
+                        .lock()
+                        .note_restart("stops and is started again");
+                    self.add(mock.timers().scan * (1 << self.crashes.min(5)));
+                    continue;
+                }
+                Ok(Ok(())) => (Verdict::Fail, "the core stopped by itself".to_owned()),
+                Ok(Err(error)) => (Verdict::Fail, format!("the core crashed: {error}")),
+                Err(panic) => (Verdict::Fail, format!("the core crashed: {panic}")),
+            };
+            return Finding::new(verdict, "core", mock.elapsed(), message);
+        }
+    }
+}
+
+/// Holds the Lease as a third party for a while, so that the leader's renewals fail, then lets it run out.
+async fn usurp(leases: Api<Lease>, name: String, scan: Duration) {
+    let mut until = None;
+    while until.is_none_or(|until| Instant::now() < until) {
+        let take = json!({"spec": {"holderIdentity": USURPER, "renewTime": MicroTime(jiff::Timestamp::now())}});
+        if let Ok(lease) = leases
+            .patch(&name, &PatchParams::default(), &Patch::Merge(take))
+            .await
+        {
+            let seconds = lease
+                .spec
+                .and_then(|spec| spec.lease_duration_seconds)
+                .unwrap_or(15);
+            until.get_or_insert(
+                Instant::now() + Duration::from_secs(seconds.unsigned_abs().into()) * 2 + scan * 8,
+            );
+        }
+        sleep(scan / 4).await;
+    }
+}

@@ -1,0 +1,297 @@
+//! What a scenario can expect.
+
+use std::{collections::BTreeMap, fmt, str::FromStr};
+
+use nodelab_input::{Problem, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use super::is_default;
+
+/// A number, or a range with both ends included: `2`, `1..3`, `1..`, `..3`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Range {
+    pub(crate) least: u32,
+    pub(crate) most: u32,
+}
+
+impl Range {
+    pub(crate) fn contains(self, value: u32) -> bool {
+        (self.least..=self.most).contains(&value)
+    }
+}
+
+impl FromStr for Range {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let end = |part: &str, open: u32| {
+            if part.trim().is_empty() {
+                Some(open)
+            } else {
+                part.trim().parse().ok()
+            }
+        };
+        let ends = match text.split_once("..") {
+            Some((least, most)) => end(least, 0).zip(end(most, u32::MAX)),
+            None => text.trim().parse().ok().map(|exact| (exact, exact)),
+        };
+        match ends {
+            Some((0, u32::MAX)) => Err(format!("{text:?} allows every value")),
+            Some((least, most)) if least <= most => Ok(Self { least, most }),
+            _ => Err(format!(
+                "{text:?} is not a whole number or a rising range such as 1..3"
+            )),
+        }
+    }
+}
+
+impl fmt::Display for Range {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.least, self.most) {
+            (least, most) if least == most => write!(f, "{least}"),
+            (least, u32::MAX) => write!(f, "{least}.."),
+            (least, most) => write!(f, "{least}..{most}"),
+        }
+    }
+}
+
+impl Serialize for Range {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.least == self.most {
+            serializer.serialize_u32(self.least)
+        } else {
+            serializer.collect_str(self)
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Range {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // As text, because YAML would otherwise take `1.` or `.3` apart as a float.
+        String::deserialize(deserializer)?
+            .parse()
+            .map_err(de::Error::custom)
+    }
+}
+
+impl JsonSchema for Range {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Range".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"type": ["integer", "string"], "minimum": 0, "pattern": r"^\d*(\.\.)?\d*$"})
+    }
+}
+
+/// What can be counted in a group, or in all groups together.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum GroupCount {
+    /// The target size.
+    Target,
+    /// Ready Nodes.
+    Ready,
+    /// Instances that started since the run began.
+    Launched,
+    /// Instances that had started and are gone.
+    Terminated,
+    /// How many of the first instances still run.
+    Originals,
+    /// Instances that exist, in any state.
+    Instances,
+    /// The highest target so far.
+    Peak,
+    /// How many times the core has raised the target.
+    Raised,
+    /// Nodes that the core has cordoned or given a NoSchedule taint.
+    Tainted,
+}
+
+/// What can be counted among the scenario's pods.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum PodCount {
+    /// Running and Ready.
+    Running,
+    /// Not started yet.
+    Pending,
+    /// Evicted so far.
+    Evicted,
+}
+
+pub(crate) type Counts<C> = BTreeMap<C, Range>;
+
+/// Conditions that must all be true at once, with the time of an `expect` or a `hold`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub(crate) struct Conditions {
+    /// Counts in each named group.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) groups: BTreeMap<String, Counts<GroupCount>>,
+    /// Counts summed over the cluster's groups.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) total: Counts<GroupCount>,
+    /// Counts of the scenario's pods, without those of DaemonSets.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) pods: Counts<PodCount>,
+    /// Counts of the pods of each named workload: a Deployment or other owner, or a bare Pod.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) workloads: BTreeMap<String, Counts<PodCount>>,
+    /// Sets of conditions of which one must be true.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) any_of: Vec<Conditions>,
+    /// The deadline of an `expect`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) within: Option<Time>,
+    /// The length of a `hold`.
+    #[serde(rename = "for", skip_serializing_if = "is_default")]
+    pub(crate) lasting: Option<Time>,
+}
+
+/// Where the counts come from.
+pub(crate) trait Census {
+    /// In one group, or with `None` in all.
+    fn in_group(&self, group: Option<&str>, count: GroupCount) -> u32;
+    /// In one workload, or with `None` in all.
+    fn of_pods(&self, workload: Option<&str>, count: PodCount) -> u32;
+}
+
+impl Conditions {
+    /// What is not so, as "lab target is 1, expected 2". Empty if all hold.
+    pub(crate) fn unmet(&self, census: &impl Census) -> Vec<String> {
+        let mut unmet = Vec::new();
+        let mut compare = |subject: &str, count: &dyn fmt::Debug, actual: u32, wanted: Range| {
+            if !wanted.contains(actual) {
+                unmet.push(format!(
+                    "{subject} {} is {actual}, expected {wanted}",
+                    format!("{count:?}").to_lowercase()
+                ));
+            }
+        };
+        for (name, counts) in named(&self.groups).chain([(None, &self.total)]) {
+            for (count, wanted) in counts {
+                compare(
+                    name.unwrap_or("total"),
+                    count,
+                    census.in_group(name, *count),
+                    *wanted,
+                );
+            }
+        }
+        for (name, counts) in named(&self.workloads).chain([(None, &self.pods)]) {
+            for (count, wanted) in counts {
+                compare(
+                    name.unwrap_or("pods"),
+                    count,
+                    census.of_pods(name, *count),
+                    *wanted,
+                );
+            }
+        }
+        let choices: Vec<_> = self
+            .any_of
+            .iter()
+            .map(|choice| choice.unmet(census).join(" and "))
+            .collect();
+        if !choices.is_empty() && choices.iter().all(|choice| !choice.is_empty()) {
+            unmet.push(format!("no alternative holds ({})", choices.join(" | ")));
+        }
+        unmet
+    }
+
+    /// `time` is the one of `within` and `for` that belongs here, if any.
+    pub(super) fn check(
+        &self,
+        time: Option<&str>,
+        groups: &[&str],
+        workloads: &[String],
+    ) -> Result<(), Problem> {
+        for (key, given) in [
+            ("within", self.within.is_some()),
+            ("for", self.lasting.is_some()),
+        ] {
+            match (time == Some(key), given) {
+                (true, false) => return Err(Problem::new(format!("this step needs `{key}`"))),
+                (false, true) => {
+                    return Err(Problem::at(key, format!("`{key}` does not belong here")));
+                }
+                _ => {}
+            }
+        }
+        if let Some(name) = self
+            .groups
+            .keys()
+            .find(|name| !groups.contains(&name.as_str()))
+        {
+            return Err(Problem::at(name, format!("no group is called {name:?}")).within("groups"));
+        }
+        if let Some(name) = self.workloads.keys().find(|name| !workloads.contains(name)) {
+            return Err(Problem::at(
+                name,
+                format!("no earlier step makes a workload called {name:?}"),
+            )
+            .within("workloads"));
+        }
+        let counts_nothing = self
+            .groups
+            .values()
+            .chain([&self.total])
+            .all(Counts::is_empty)
+            && self
+                .workloads
+                .values()
+                .chain([&self.pods])
+                .all(Counts::is_empty);
+        if counts_nothing && self.any_of.is_empty() {
+            return Err(Problem::new(
+                "there is no condition here, so it could never fail",
+            ));
+        }
+        self.any_of
+            .iter()
+            .enumerate()
+            .try_for_each(|(index, choice)| {
+                choice
+                    .check(None, groups, workloads)
+                    .map_err(|problem| problem.within(index).within("anyOf"))
+            })
+    }
+}
+
+fn named<C>(counts: &BTreeMap<String, C>) -> impl Iterator<Item = (Option<&str>, &C)> {
+    counts
+        .iter()
+        .map(|(name, counts)| (Some(name.as_str()), counts))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranges_include_both_ends_and_must_be_able_to_fail() {
+        let allowed = |text: &str| {
+            (0..5)
+                .filter(|n| text.parse::<Range>().unwrap().contains(*n))
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(
+            [
+                allowed("2"),
+                allowed("1..3"),
+                allowed("3.."),
+                allowed("..1")
+            ],
+            [vec![2], vec![1, 2, 3], vec![3, 4], vec![0, 1]]
+        );
+        for text in ["3..1", "..", "0..", "-1", "two", "1.5"] {
+            assert!(text.parse::<Range>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! The scenario format, version 1, and the checks that need no cloud.
+
+use nodelab_input::Problem;
+use nodelab_mock_cloud::{Cloud, Fault, GroupSpec, MachineType};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{
+    CoreSettings, Feature, is_default,
+    manifests::{pod_spec_path, prepare_made},
+    settings::TimerOverrides,
+    steps::{MAX_REPLICAS, Step},
+};
+
+pub(super) const VERSION: u32 = 1;
+
+/// A world and what happens in it. Without `steps` it is just a world.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(title = "nodelab scenario")]
+pub(crate) struct File {
+    /// The version of this format: 1.
+    pub(crate) version: u32,
+    /// Default: the file's name.
+    #[serde(default)]
+    pub(crate) name: String,
+    /// What it checks, and why.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) description: String,
+    /// The public report that it is modelled on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) source: Option<String>,
+    /// The only clouds on which it can happen. Default: all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) clouds: Vec<Cloud>,
+    /// Features that a core must declare, besides those that `core` and the faults imply.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) features: Vec<Feature>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) timers: TimerOverrides,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) core: CoreSettings,
+    /// Machine types to add to the cloud's catalogue.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) machines: Vec<MachineType>,
+    pub(crate) groups: Vec<GroupSpec>,
+    /// Rules that are there from the start.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) faults: Vec<Fault>,
+    /// Steps that run before the core starts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) setup: Vec<Step>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) steps: Vec<Step>,
+}
+
+/// What earlier steps have made, for later ones to name.
+#[derive(Default)]
+struct Made {
+    /// Kind, namespace and name.
+    workloads: Vec<(String, String, String)>,
+    rules: Vec<String>,
+}
+
+impl File {
+    /// Every step, with the section and index that lead to it.
+    pub(crate) fn all_steps(&self) -> impl Iterator<Item = (&'static str, usize, &Step)> {
+        let sections = [("setup", &self.setup), ("steps", &self.steps)].into_iter();
+        sections.flat_map(|(section, steps)| {
+            steps
+                .iter()
+                .enumerate()
+                .map(move |(index, step)| (section, index, step))
+        })
+    }
+
+    pub(crate) fn all_faults(&self) -> impl Iterator<Item = &Fault> {
+        let added = self.all_steps().filter_map(|(_, _, step)| match step {
+            Step::Fault(fault) => Some(&**fault),
+            _ => None,
+        });
+        self.faults.iter().chain(added)
+    }
+
+    /// Manifests must have been read in. Fills in the namespaces that `scale` steps leave out.
+    pub(super) fn check(&mut self) -> Result<(), Problem> {
+        let names: Vec<_> = self
+            .groups
+            .iter()
+            .map(|group| group.name.as_str())
+            .collect();
+        for (index, group) in self.groups.iter().enumerate() {
+            let repeated = || {
+                Problem::at(
+                    "name",
+                    format!("there is already a group called {}", group.name),
+                )
+            };
+            let checked = if names[..index].contains(&names[index]) {
+                Err(repeated())
+            } else {
+                group.check()
+            };
+            checked.map_err(|problem| problem.within(index).within("groups"))?;
+        }
+        self.timers
+            .check()
+            .map_err(|problem| problem.within("timers"))?;
+        if let Some(index) = self
+            .core
+            .priorities
+            .iter()
+            .position(|name| !names.contains(&name.as_str()))
+        {
+            return Err(unknown_group(index, &self.core.priorities[index])
+                .within("priorities")
+                .within("core"));
+        }
+        if !(1..=5).contains(&self.core.replica_count()) {
+            return Err(Problem::at("replicas", "a core runs as 1 to 5 replicas").within("core"));
+        }
+        let mut made = Made::default();
+        for (index, fault) in self.faults.iter().enumerate() {
+            made.add_rule(fault, &names)
+                .map_err(|problem| problem.within(index).within("faults"))?;
+        }
+        for (section, steps) in [("setup", &mut self.setup), ("steps", &mut self.steps)] {
+            for (index, step) in steps.iter_mut().enumerate() {
+                made.add_step(step, &names)
+                    .map_err(|problem| problem.within(step.key()).within(index).within(section))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Step {
+    pub(crate) fn key(&self) -> &'static str {
+        match self {
+            Self::Apply(_) => "apply",
+            Self::Delete(_) => "delete",
+            Self::Deploy(_) => "deploy",
+            Self::Scale(_) => "scale",
+            Self::Patch(_) => "patch",
+            Self::Squat(_) => "squat",
+            Self::Group(_) => "group",
+            Self::Fault(_) => "fault",
+            Self::Lift(_) => "lift",
+            Self::Wait(_) => "wait",
+            Self::Expect(_) => "expect",
+            Self::Hold(_) => "hold",
+        }
+    }
+}
+
+fn unknown_group(key: impl std::fmt::Display, name: &str) -> Problem {
+    Problem::at(key, format!("no group is called {name:?}"))
+}
+
+impl Made {
+    fn add_rule(&mut self, fault: &Fault, groups: &[&str]) -> Result<(), Problem> {
+        fault.check()?;
+        if let Some(name) = fault
+            .group
+            .as_deref()
+            .filter(|name| *name != Fault::FIRST_RESIZED && !groups.contains(name))
+        {
+            return Err(unknown_group("group", name));
+        }
+        self.rules.extend(fault.id.clone());
+        Ok(())
+    }
+
+    fn add_object(&mut self, object: &Value) {
+        let text = |value: &Value, default: &str| value.as_str().unwrap_or(default).to_owned();
+        let metadata = &object["metadata"];
+        let workload = (
+            text(&object["kind"], ""),
+            text(&metadata["namespace"], "default"),
+            text(&metadata["name"], ""),
+        );
+        if pod_spec_path(object).is_some() && !self.workloads.contains(&workload) {
+            self.workloads.push(workload);
+        }
+    }
+
+    fn add_made(&mut self, mut object: Value) -> Result<(), Problem> {
+        prepare_made(&mut object)?;
+        self.add_object(&object);
+        Ok(())
+    }
+
+    fn add_step(&mut self, step: &mut Step, groups: &[&str]) -> Result<(), Problem> {
+        let workloads = || {
+            self.workloads
+                .iter()
+                .map(|(_, _, name)| name.clone())
+                .collect::<Vec<_>>()
+        };
+        match step {
+            Step::Apply(objects) => objects
+                .as_array()
+                .into_iter()
+                .flatten()
+                .for_each(|object| self.add_object(object)),
+            Step::Deploy(deploy) => self.add_made(deploy.deployment())?,
+            Step::Squat(pod) => self.add_made(pod.pod_on("node"))?,
+            Step::Scale(scale) => {
+                let (kind, name) = scale
+                    .subject()
+                    .ok_or_else(|| Problem::new("give one of deployment and statefulSet"))?;
+                let is_meant = |made: &&(String, String, String)| {
+                    made.0 == kind
+                        && made.2 == name
+                        && scale
+                            .namespace
+                            .as_ref()
+                            .is_none_or(|wanted| *wanted == made.1)
+                };
+                scale.namespace = match self.workloads.iter().filter(is_meant).collect::<Vec<_>>()[..]
+                {
+                    [(_, namespace, _)] => Some(namespace.clone()),
+                    [] => {
+                        return Err(Problem::new(format!(
+                            "no earlier step makes a {kind} called {name:?}"
+                        )));
+                    }
+                    _ => {
+                        return Err(Problem::new(format!(
+                            "several are called {name:?}; give the namespace"
+                        )));
+                    }
+                };
+                if scale.replicas > MAX_REPLICAS {
+                    return Err(Problem::at(
+                        "replicas",
+                        format!("replicas must be 0 to {MAX_REPLICAS}"),
+                    ));
+                }
+            }
+            Step::Patch(patch) => match (&patch.node, &patch.group, &patch.workload) {
+                (None, Some(name), None) if !groups.contains(&name.as_str()) => {
+                    return Err(unknown_group("group", name));
+                }
+                (None, None, Some(name)) if !workloads().contains(name) => {
+                    return Err(Problem::at(
+                        "workload",
+                        format!("no earlier step makes a workload called {name:?}"),
+                    ));
+                }
+                (Some(_), None, None) | (None, Some(_), None) | (None, None, Some(_)) => {}
+                _ => return Err(Problem::new("give one of node, group and workload")),
+            },
+            Step::Group(change) if !groups.contains(&change.name.as_str()) => {
+                return Err(unknown_group("name", &change.name));
+            }
+            Step::Fault(fault) => self.add_rule(fault, groups)?,
+            Step::Lift(id) if !self.rules.contains(id) => {
+                return Err(Problem::new(format!("no earlier rule has the id {id:?}")));
+            }
+            Step::Expect(conditions) => conditions.check(Some("within"), groups, &workloads())?,
+            Step::Hold(conditions) => conditions.check(Some("for"), groups, &workloads())?,
+            Step::Delete(_) | Step::Group(_) | Step::Lift(_) | Step::Wait(_) => {}
+        }
+        Ok(())
+    }
+}

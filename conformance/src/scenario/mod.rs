@@ -1,0 +1,225 @@
+//! Scenarios: reading them, checking them, and the ones that are built in.
+
+pub(crate) mod conditions;
+mod file;
+pub(crate) mod manifests;
+mod settings;
+pub(crate) mod steps;
+
+use std::{collections::BTreeSet, path::Path, sync::Arc};
+
+pub(crate) use file::File;
+use include_dir::{Dir, include_dir};
+use manifests::{Bad, Folder, Loaded};
+use nodelab_input::{Error, Problem, Source, Timers};
+use nodelab_mock_cloud::{Builder, Cloud, FaultKind, MockCloud};
+pub use settings::{CoreSettings, Expander, Feature};
+use steps::Step;
+
+static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// A scenario or a world, read and checked, with its manifests inside it.
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    pub(crate) file: Arc<File>,
+    source: Arc<Source>,
+    notes: Vec<String>,
+}
+
+impl Scenario {
+    /// Reads a file. Paths in it are relative to its folder.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        Self::load(
+            Source::read(path)?,
+            Folder::Disk(path.parent().unwrap_or(Path::new(""))),
+        )
+    }
+
+    /// Reads text. `name` is blamed in errors, and paths are relative to the working directory.
+    pub fn parse(name: &str, text: &str) -> Result<Self, Error> {
+        Self::load(Source::new(name, text), Folder::Disk(Path::new("")))
+    }
+
+    /// The core suite, in order of name.
+    pub fn built_in() -> Vec<Self> {
+        let sources = BUILT_IN
+            .files()
+            .filter_map(|file| Some((file.path().to_str()?, file.contents_utf8()?)));
+        let scenarios =
+            sources.filter(|(_, text)| text.lines().any(|line| line.starts_with("version:")));
+        let load = |(name, text)| Self::load(Source::new(name, text), Folder::BuiltIn(&BUILT_IN));
+        let mut suite: Vec<_> = scenarios
+            .map(|file| load(file).expect("a test reads every built-in scenario"))
+            .collect();
+        suite.sort_by(|a, b| a.name().cmp(b.name()));
+        suite
+    }
+
+    /// The JSON Schema of scenario files.
+    pub fn schema() -> serde_json::Value {
+        schemars::schema_for!(File).to_value()
+    }
+
+    fn load(source: Source, folder: Folder<'_>) -> Result<Self, Error> {
+        #[derive(serde::Deserialize)]
+        struct Versioned {
+            version: Option<u32>,
+        }
+        // First, since a later version may have keys that this one would call unknown.
+        if source.parse::<Versioned>()?.version != Some(file::VERSION) {
+            let cause = format!(
+                "a scenario needs `version: {}`, the only one that this nodelab reads",
+                file::VERSION
+            );
+            return Err(source.error(&Problem::at("version", cause)));
+        }
+        let mut file: File = source.parse()?;
+        if file.name.is_empty() {
+            file.name = Path::new(source.name())
+                .file_stem()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned();
+        }
+        let mut loaded = Loaded::default();
+        for (section, steps) in [("setup", &mut file.setup), ("steps", &mut file.steps)] {
+            for (index, step) in steps.iter_mut().enumerate() {
+                let key = step.key();
+                let (Step::Apply(objects) | Step::Delete(objects)) = step else {
+                    continue;
+                };
+                loaded.add(objects, folder).map_err(|bad| match bad {
+                    Bad::Step(problem) => {
+                        source.error(&problem.within(key).within(index).within(section))
+                    }
+                    Bad::File(error) => error,
+                })?;
+                *objects = loaded.finish().into();
+            }
+        }
+        file.check().map_err(|problem| source.error(&problem))?;
+        Ok(Self {
+            file: Arc::new(file),
+            source: Arc::new(source),
+            notes: loaded.notes,
+        })
+    }
+
+    /// Its name, which is its id in reports.
+    pub fn name(&self) -> &str {
+        &self.file.name
+    }
+
+    /// What it checks, and why.
+    pub fn description(&self) -> &str {
+        &self.file.description
+    }
+
+    /// The public report that it is modelled on.
+    pub fn source(&self) -> Option<&str> {
+        self.file.source.as_deref()
+    }
+
+    /// What was passed over in its manifests.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// Whether it has steps, or is just a world.
+    pub fn has_steps(&self) -> bool {
+        !self.file.steps.is_empty()
+    }
+
+    /// The features that a core needs for it. With none, it belongs to the base.
+    pub fn features(&self) -> BTreeSet<Feature> {
+        let of_faults = self.file.all_faults().filter_map(|fault| match fault.kind {
+            FaultKind::RestartCore => Some(Feature::Restart),
+            FaultKind::LoseLease => Some(Feature::LeaderElection),
+            _ => None,
+        });
+        self.file
+            .features
+            .iter()
+            .copied()
+            .chain(self.file.core.features())
+            .chain(of_faults)
+            .collect()
+    }
+
+    /// Whether it can happen on this cloud.
+    pub fn runs_on(&self, cloud: Cloud) -> bool {
+        (self.file.clouds.is_empty() || self.file.clouds.contains(&cloud))
+            && self
+                .file
+                .all_faults()
+                .all(|fault| fault.kind.exists_on(cloud))
+    }
+
+    /// Its world on this cloud, with its own timers applied to `timers`. Fails if the cloud
+    /// lacks a machine type or zone that it names.
+    pub fn world(&self, cloud: Cloud, timers: Timers) -> Result<Builder, Error> {
+        let file = &self.file;
+        let mut world = MockCloud::builder(cloud).timers(file.timers.apply(timers));
+        world = file
+            .machines
+            .iter()
+            .cloned()
+            .fold(world, Builder::machine_type);
+        world = file.groups.iter().cloned().fold(world, Builder::group);
+        world = file.faults.iter().cloned().fold(world, Builder::fault);
+        let later: Vec<_> = (file.all_steps())
+            .filter_map(|(section, index, step)| match step {
+                Step::Fault(fault) => Some((section, index, &**fault)),
+                _ => None,
+            })
+            .collect();
+        match world.check(later.iter().map(|(_, _, fault)| *fault)) {
+            Ok(()) => Ok(world),
+            Err((None, problem)) => Err(self.source.error(&problem)),
+            Err((Some(i), problem)) => Err(self.source.error(
+                &problem
+                    .within("fault")
+                    .within(later[i].1)
+                    .within(later[i].0),
+            )),
+        }
+    }
+
+    /// A file that reads back as this scenario, with its manifests inline.
+    pub fn to_yaml(&self) -> String {
+        to_yaml(&self.file)
+    }
+
+    /// Checks a scenario that was put together in code.
+    pub(crate) fn from_file(file: &File) -> Result<Self, Error> {
+        Self::parse(&format!("{}.yaml", file.name), &to_yaml(file))
+    }
+}
+
+fn to_yaml(file: &File) -> String {
+    serde_saphyr::to_string(file).expect("a scenario holds only what YAML can")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_built_in_scenario_says_what_it_checks_and_survives_a_round_trip() {
+        let suite = Scenario::built_in();
+        assert!(suite.len() >= 9);
+        for scenario in suite {
+            assert!(!scenario.description().is_empty(), "{}", scenario.name());
+            assert_eq!(scenario.source.name(), format!("{}.yaml", scenario.name()));
+            assert_eq!(
+                Scenario::from_file(&scenario.file).unwrap().file,
+                scenario.file
+            );
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! What a scenario asks of a core, in words that belong to no core.
+
+use std::fmt;
+
+use nodelab_input::{Problem, Time, Timers};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+
+macro_rules! features {
+    ($($(#[doc = $doc:literal])* $feature:ident = $name:literal,)*) => {
+        /// Something beyond the base that a core may declare.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+        #[non_exhaustive]
+        pub enum Feature {
+            $($(#[doc = $doc])* #[serde(rename = $name)] $feature,)*
+        }
+
+        impl Feature {
+            /// Every feature.
+            pub const ALL: &[Self] = &[$(Self::$feature,)*];
+
+            /// Its name in files.
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$feature => $name,)* }
+            }
+
+            /// What declaring it promises.
+            pub fn description(self) -> &'static str {
+                match self { $(Self::$feature => concat!($($doc),*).trim_ascii(),)* }
+            }
+        }
+    };
+}
+
+features! {
+    /// Prefers groups in the order of `core.priorities`.
+    Priorities = "priorities",
+    /// Chooses among groups by `core.expanders`.
+    Expanders = "expanders",
+    /// Knows what a group's machines cost.
+    Pricing = "pricing",
+    /// Spreads growth over similar groups.
+    Balancing = "balancing",
+    /// Keeps to cluster-wide limits on nodes, CPUs and memory.
+    Limits = "limits",
+    /// Raises a group that is below its minimum.
+    EnforceMinimum = "enforce-minimum",
+    /// Waits for the taints in `core.startupTaints` to go.
+    StartupTaints = "startup-taints",
+    /// Grows for GPU pods and waits for a node's GPUs.
+    Gpus = "gpus",
+    /// Simulates host ports, pod affinity, topology spread and volume topology.
+    Placement = "placement",
+    /// Leaves room for DaemonSet pods on a new node.
+    DaemonSets = "daemon-sets",
+    /// Ignores pods below `core.expendableBelow`.
+    ExpendablePods = "expendable-pods",
+    /// Evicts the pods of an underused node to remove it.
+    Drain = "drain",
+    /// Follows Cluster Autoscaler's annotations, and spares local storage and system pods.
+    UpstreamBlockers = "upstream-blockers",
+    /// Stops while too many Nodes are unready, and removes Nodes that stay unready.
+    Health = "health",
+    /// Can be killed and started again by the harness.
+    Restart = "restart",
+    /// Runs as several replicas under one Lease.
+    LeaderElection = "leader-election",
+    /// Can be told to decide and not act.
+    DryRun = "dry-run",
+}
+
+impl fmt::Display for Feature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// A way to choose among the groups that could help.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Expander {
+    /// The least CPU and memory left idle.
+    LeastWaste,
+    /// The most pods helped.
+    MostPods,
+    /// The fewest new nodes.
+    LeastNodes,
+    /// The lowest price.
+    Price,
+    /// Any.
+    Random,
+}
+
+impl Expander {
+    /// Its name in files.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::LeastWaste => "least-waste",
+            Self::MostPods => "most-pods",
+            Self::LeastNodes => "least-nodes",
+            Self::Price => "price",
+            Self::Random => "random",
+        }
+    }
+}
+
+/// The `core` section of a scenario. What is not set is up to the core.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+#[non_exhaustive]
+pub struct CoreSettings {
+    /// Group names, the most preferred first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub priorities: Vec<String>,
+    /// Applied in order, after the priorities.
+    #[serde(skip_serializing_if = "is_default")]
+    pub expanders: Vec<Expander>,
+    /// Whether to spread growth over similar groups.
+    #[serde(skip_serializing_if = "is_default")]
+    pub balance: bool,
+    /// The most nodes in the cluster.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_nodes: Option<u32>,
+    /// The most CPUs in the cluster.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_cpus: Option<u32>,
+    /// The most memory in the cluster, in GiB.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_memory_gib: Option<u32>,
+    /// Whether to raise a group that is below its minimum.
+    #[serde(skip_serializing_if = "is_default")]
+    pub enforce_minimum: bool,
+    /// Keys of taints that a new node loses by itself.
+    #[serde(skip_serializing_if = "is_default")]
+    pub startup_taints: Vec<String>,
+    /// Pods with a priority below this neither cause growth nor block removal. Default: -10.
+    #[serde(skip_serializing_if = "is_default")]
+    pub expendable_below: Option<i32>,
+    /// How many replicas run. Default: 1.
+    #[serde(skip_serializing_if = "is_default")]
+    pub replicas: Option<u32>,
+    /// How long the core waits for its provider to answer, where it has such a setting.
+    #[serde(skip_serializing_if = "is_default")]
+    pub call_deadline: Option<Time>,
+    /// Whether to decide and not act.
+    #[serde(skip_serializing_if = "is_default")]
+    pub dry_run: bool,
+}
+
+impl CoreSettings {
+    /// How many replicas run.
+    pub fn replica_count(&self) -> u32 {
+        self.replicas.unwrap_or(1)
+    }
+
+    pub(super) fn features(&self) -> impl Iterator<Item = Feature> {
+        let needs = [
+            (!self.priorities.is_empty(), Feature::Priorities),
+            (!self.expanders.is_empty(), Feature::Expanders),
+            (self.expanders.contains(&Expander::Price), Feature::Pricing),
+            (self.balance, Feature::Balancing),
+            (
+                self.max_nodes
+                    .or(self.max_cpus)
+                    .or(self.max_memory_gib)
+                    .is_some(),
+                Feature::Limits,
+            ),
+            (self.enforce_minimum, Feature::EnforceMinimum),
+            (!self.startup_taints.is_empty(), Feature::StartupTaints),
+            (self.expendable_below.is_some(), Feature::ExpendablePods),
+            (self.replica_count() > 1, Feature::LeaderElection),
+            (self.dry_run, Feature::DryRun),
+        ];
+        needs
+            .into_iter()
+            .filter_map(|(needed, feature)| needed.then_some(feature))
+    }
+}
+
+/// The `timers` section. Each is a time in the timers as they would otherwise be.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct TimerOverrides {
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) scan: Option<Time>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) boot: Option<Time>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) provision: Option<Time>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) backoff: Option<Time>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) unneeded: Option<Time>,
+}
+
+impl TimerOverrides {
+    pub(crate) fn apply(&self, base: Timers) -> Timers {
+        let mut timers = base;
+        for (timer, time) in [
+            (&mut timers.scan, self.scan),
+            (&mut timers.boot, self.boot),
+            (&mut timers.provision, self.provision),
+            (&mut timers.backoff, self.backoff),
+            (&mut timers.unneeded, self.unneeded),
+        ] {
+            *timer = time.map_or(*timer, |time| time.resolve(&base));
+        }
+        timers
+    }
+
+    pub(super) fn check(&self) -> Result<(), Problem> {
+        let timers = self.apply(Timers::default());
+        let needed = [
+            ("scan", timers.scan),
+            ("provision", timers.provision),
+            ("backoff", timers.backoff),
+        ];
+        match needed.iter().find(|(_, timer)| timer.is_zero()) {
+            Some((name, _)) => Err(Problem::at(name, format!("{name} must be longer than 0"))),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,267 @@
+//! Runs scenarios side by side and gathers a report.
+
+use std::{
+    io::Write,
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
+
+use globset::Glob;
+use nodelab_input::{Error, Problem};
+use nodelab_mock_cloud::{Cloud, ledger::Entry};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Clock, ClusterChoice, Core, Finding, Outcome, Report, Scenario, Verdict, run::Run};
+
+/// Runs on the wall clock mostly wait, so more of them than cores can share a machine.
+const WAITING_RUNS_PER_CPU: usize = 3;
+
+/// Scenarios to run against a core. By default: the built-in ones, on AWS, in embedded clusters.
+#[derive(Clone)]
+#[must_use]
+pub struct Suite {
+    pub(crate) core: Arc<dyn Core>,
+    scenarios: Option<Vec<Scenario>>,
+    pub(crate) clouds: Vec<Cloud>,
+    cluster: ClusterChoice,
+    pub(crate) seed: u64,
+    jobs: Option<NonZeroUsize>,
+    evidence: Option<PathBuf>,
+    pub(crate) interrupt: CancellationToken,
+}
+
+impl Suite {
+    /// The core suite for this core.
+    pub fn new(core: impl Core) -> Self {
+        Self::for_shared(Arc::new(core))
+    }
+
+    /// The same, for a core that is already behind an `Arc`.
+    pub fn for_shared(core: Arc<dyn Core>) -> Self {
+        Self {
+            core,
+            scenarios: None,
+            clouds: vec![Cloud::Aws],
+            cluster: ClusterChoice::Embedded,
+            seed: 0,
+            jobs: None,
+            evidence: None,
+            interrupt: CancellationToken::new(),
+        }
+    }
+
+    /// Runs these in place of the built-in ones.
+    pub fn scenarios(mut self, scenarios: impl IntoIterator<Item = Scenario>) -> Self {
+        self.scenarios = Some(scenarios.into_iter().collect());
+        self
+    }
+
+    /// Keeps the scenarios whose names match a pattern, such as `spot-*` or `{a,b}`.
+    pub fn only(self, pattern: &str) -> Result<Self, Problem> {
+        let matcher = Glob::new(pattern).map_err(Problem::new)?.compile_matcher();
+        let kept: Vec<_> = self
+            .chosen()
+            .into_iter()
+            .filter(|scenario| matcher.is_match(scenario.name()))
+            .collect();
+        if kept.is_empty() {
+            return Err(Problem::new(format!("no scenario matches {pattern:?}")));
+        }
+        Ok(self.scenarios(kept))
+    }
+
+    /// Runs each scenario on each of these.
+    pub fn clouds(mut self, clouds: impl IntoIterator<Item = Cloud>) -> Self {
+        self.clouds = clouds.into_iter().collect();
+        self
+    }
+
+    /// Chooses the cluster.
+    pub fn cluster(mut self, cluster: ClusterChoice) -> Self {
+        self.cluster = cluster;
+        self
+    }
+
+    /// Seeds the mock and the core. Default: 0.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.seed = seed;
+        self
+    }
+
+    /// How many runs go at once. Default: what suits the machine and the cluster.
+    pub fn jobs(mut self, jobs: NonZeroUsize) -> Self {
+        self.jobs = Some(jobs);
+        self
+    }
+
+    /// Keeps each run's ledger and core log in this folder, as `CLOUD/SCENARIO.ledger.jsonl` and `.log`.
+    pub fn keep_evidence_in(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.evidence = Some(folder.into());
+        self
+    }
+
+    /// Once this is cancelled, runs end as errors and clean up, and no more begin.
+    pub fn interrupt_on(mut self, token: CancellationToken) -> Self {
+        self.interrupt = token;
+        self
+    }
+
+    /// Checks each scenario against each cloud, and returns how many results a run will give.
+    pub fn check(&self) -> Result<usize, Error> {
+        let scenarios = self.chosen();
+        for (scenario, cloud) in scenarios
+            .iter()
+            .flat_map(|s| self.clouds.iter().map(move |cloud| (s, *cloud)))
+        {
+            if scenario.runs_on(cloud) {
+                drop(scenario.world(cloud, Default::default())?);
+            }
+        }
+        Ok(scenarios.len() * self.clouds.len())
+    }
+
+    /// Runs everything. It blocks, and uses threads and runtimes of its own.
+    pub fn run(&self) -> Report {
+        self.run_with_progress(|_| {})
+    }
+
+    /// Like [`run`](Self::run), telling of each result as it comes.
+    pub fn run_with_progress(&self, progress: impl Fn(&mut Outcome) + Sync) -> Report {
+        let scenarios = self.chosen();
+        let runs: Vec<_> = self
+            .clouds
+            .iter()
+            .flat_map(|cloud| scenarios.iter().map(move |s| (s, *cloud)))
+            .collect();
+        let results = self.side_by_side(runs.len(), |index| {
+            let mut outcome = self.run_one(runs[index].0, runs[index].1, self.seed, true);
+            progress(&mut outcome);
+            outcome
+        });
+        Report::new(self.core.name(), results)
+    }
+
+    fn chosen(&self) -> Vec<Scenario> {
+        self.scenarios.clone().unwrap_or_else(Scenario::built_in)
+    }
+
+    /// Does jobs `0..count` on as many threads as suit, and returns their results in order.
+    pub(crate) fn side_by_side<T: Send>(
+        &self,
+        count: usize,
+        job: impl Fn(usize) -> T + Sync,
+    ) -> Vec<T> {
+        let cpus = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let threads = match (&self.cluster, self.jobs) {
+            (ClusterChoice::Kubeconfig { .. }, _) => 1,
+            (_, Some(jobs)) => jobs.get(),
+            (ClusterChoice::Embedded, None) if self.core.clock() == Clock::Wall => {
+                cpus * WAITING_RUNS_PER_CPU
+            }
+            _ => cpus,
+        };
+        let next = AtomicUsize::new(0);
+        let work = || {
+            let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            let turns = turns.take_while(|index| *index < count && !self.interrupt.is_cancelled());
+            turns.map(|index| (index, job(index))).collect::<Vec<_>>()
+        };
+        let mut results: Vec<_> = std::thread::scope(|scope| {
+            let workers: Vec<_> = (0..threads.min(count)).map(|_| scope.spawn(work)).collect();
+            let done = workers.into_iter().map(|worker| worker.join());
+            done.flat_map(|done| done.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
+        });
+        results.sort_by_key(|(index, _)| *index);
+        results.into_iter().map(|(_, result)| result).collect()
+    }
+
+    pub(crate) fn run_one(
+        &self,
+        scenario: &Scenario,
+        cloud: Cloud,
+        seed: u64,
+        faults_must_fire: bool,
+    ) -> Outcome {
+        self.try_run_one(scenario, cloud, seed, faults_must_fire)
+            .unwrap_or_else(|error| {
+                let finding = Finding::new(
+                    Verdict::Error,
+                    "harness",
+                    Default::default(),
+                    format!("cannot keep the evidence: {error}"),
+                );
+                Outcome::new(
+                    scenario.name(),
+                    cloud.as_str(),
+                    scenario.description(),
+                    vec![finding],
+                )
+            })
+    }
+
+    fn try_run_one(
+        &self,
+        scenario: &Scenario,
+        cloud: Cloud,
+        seed: u64,
+        faults_must_fire: bool,
+    ) -> std::io::Result<Outcome> {
+        let scratch = self
+            .evidence
+            .is_none()
+            .then(tempfile::tempdir)
+            .transpose()?;
+        let root = self
+            .evidence
+            .as_deref()
+            .or(scratch.as_ref().map(tempfile::TempDir::path));
+        let folder = root.unwrap_or(Path::new("")).join(cloud.as_str());
+        std::fs::create_dir_all(&folder)?;
+        let stem = scenario
+            .name()
+            .replace(|c: char| !c.is_alphanumeric() && c != '-', "_");
+        let stem: String = stem.chars().take(60).collect();
+        let log = folder.join(format!("{stem}.log"));
+        if log.exists() {
+            std::fs::remove_file(&log)?;
+        }
+        let run = Run {
+            core: self.core.clone(),
+            scenario: scenario.clone(),
+            cloud,
+            cluster: self.cluster.clone(),
+            seed,
+            log,
+            faults_must_fire,
+            interrupt: self.interrupt.clone(),
+        };
+        let (outcome, ledger) = run.execute();
+        if self.evidence.is_some() && !ledger.is_empty() {
+            write_ledger(&folder.join(format!("{stem}.ledger.jsonl")), &ledger)?;
+        }
+        Ok(outcome)
+    }
+}
+
+fn write_ledger(path: &Path, ledger: &[Entry]) -> std::io::Result<()> {
+    let mut file = std::io::BufWriter::new(std::fs::File::create(path)?);
+    for entry in ledger {
+        serde_json::to_writer(&mut file, entry)?;
+        file.write_all(b"\n")?;
+    }
+    file.flush()
+}
+
+impl std::fmt::Debug for Suite {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Suite")
+            .field("core", &self.core.name())
+            .field("clouds", &self.clouds)
+            .finish_non_exhaustive()
+    }
+}

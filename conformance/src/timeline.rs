@@ -1,0 +1,112 @@
+//! What happened in a run, for people to read. No verdict depends on it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// The story of one run. Times are milliseconds from its start.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Timeline {
+    /// What happened, in order.
+    pub moments: Vec<Moment>,
+    /// When each rule was in force.
+    pub faults: Vec<FaultSpan>,
+    /// Each group's size, at every change.
+    pub sizes: BTreeMap<String, Vec<Size>>,
+    /// Where the time went for the pod that waited longest for a new node.
+    pub time_to_capacity: Option<Stages>,
+    /// Pods of the scenario that were still pending at the end.
+    pub pods_pending: u32,
+    /// Instances that were launched and never ran a workload pod.
+    pub instances_wasted: u32,
+    /// What the instances cost over the run in production time, if all their prices are known.
+    pub cost: Option<f64>,
+    /// How many times longer the run would take with production's timers.
+    pub time_scale: f64,
+}
+
+/// The five layers that an operator watches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Lane {
+    /// Pods wait, are evicted or are lost.
+    Pods,
+    /// The core resizes, deletes, taints or restarts.
+    Decisions,
+    /// Instances start, fail and end.
+    Cloud,
+    /// Nodes register, turn Ready and go.
+    Nodes,
+    /// Pods are bound.
+    Scheduling,
+}
+
+/// One thing that happened, or several of a kind in quick succession.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Moment {
+    /// When.
+    pub at_ms: u64,
+    /// Where.
+    pub lane: Lane,
+    /// What, such as `is Ready`.
+    pub what: String,
+    /// To which pod, node or group, the first if there were several.
+    pub subject: String,
+    /// To how many.
+    pub count: u32,
+}
+
+/// When a rule was in force.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct FaultSpan {
+    /// The rule.
+    pub id: String,
+    /// Its kind.
+    pub kind: String,
+    /// When it came into force.
+    pub from_ms: u64,
+    /// When it ended, if it did.
+    pub to_ms: Option<u64>,
+}
+
+/// A group's size from some time on.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Size {
+    /// From when.
+    pub at_ms: u64,
+    /// Its target.
+    pub target: u32,
+    /// Its Ready Nodes.
+    pub ready: u32,
+}
+
+/// The time from a pending pod to a running one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Stages {
+    /// Until the request that in the end gave it a node, failed attempts included.
+    pub decision_ms: u64,
+    /// Until that instance ran.
+    pub launch_ms: u64,
+    /// Until its Node could take pods.
+    pub boot_ms: u64,
+    /// Until the pod ran.
+    pub start_ms: u64,
+}
+
+impl Stages {
+    /// All stages together.
+    pub fn total_ms(&self) -> u64 {
+        self.decision_ms + self.launch_ms + self.boot_ms + self.start_ms
+    }
+}
