@@ -9,6 +9,8 @@ mod obstacle;
 mod pack;
 mod repair;
 mod shrink;
+#[cfg(test)]
+mod tests;
 
 use std::{collections::HashMap, sync::Arc};
 

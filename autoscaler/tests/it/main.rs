@@ -1,0 +1,9 @@
+//! The loop on virtual time with production timers, and the predicates against a real scheduler.
+#![allow(clippy::unwrap_used)]
+
+mod failures;
+mod fake;
+mod growth;
+mod lab;
+mod operation;
+mod removal;
