@@ -7,3 +7,4 @@ mod growth;
 mod lab;
 mod operation;
 mod removal;
+mod scheduler;
