@@ -1,23 +1,79 @@
-//! The azure provider.
+//! The Azure provider.
 
-use std::sync::Arc;
+use std::{env, sync::Arc};
 
-use anyhow::{Result, bail};
-use nodelab_mock_cloud::MockCloud;
+use anyhow::{Context, Result};
+use nodelab_azure::{Azure, Credentials};
+use nodelab_mock_cloud::{
+    MockCloud,
+    clouds::azure::{DISCOVERY, RESOURCE_GROUP, SUBSCRIPTION},
+};
 use nodelab_provider_api::{CloudProvider, driver::Tuning};
 
 use super::CloudArgs;
 
 #[derive(Clone, Debug, clap::Args)]
-pub(super) struct AzureArgs {}
-
-pub(super) async fn in_process(
-    _mock: &MockCloud,
-    _tuning: Tuning,
-) -> Result<Arc<dyn CloudProvider>> {
-    bail!("there is no azure provider yet")
+pub(super) struct AzureArgs {
+    /// The subscription. Default: $ARM_SUBSCRIPTION_ID or $AZURE_SUBSCRIPTION_ID
+    #[arg(long, value_name = "ID", help_heading = "Azure")]
+    azure_subscription: Option<String>,
+    /// The resource group of the scale sets, on AKS the one named MC_*. Default: $ARM_RESOURCE_GROUP
+    #[arg(long, value_name = "NAME", help_heading = "Azure")]
+    azure_resource_group: Option<String>,
+    /// The Resource Manager of a sovereign cloud
+    #[arg(
+        long,
+        value_name = "URL",
+        conflicts_with = "mock",
+        help_heading = "Azure"
+    )]
+    azure_endpoint: Option<String>,
+    /// Act as whoever is logged in to `az`, in place of workload or managed identity
+    #[arg(long, conflicts_with = "mock", help_heading = "Azure")]
+    azure_cli: bool,
 }
 
-pub(super) async fn connect(_args: &CloudArgs, _tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
-    bail!("there is no azure provider yet")
+pub(super) async fn in_process(mock: &MockCloud, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
+    let builder = Azure::builder(SUBSCRIPTION, RESOURCE_GROUP)
+        .discovery(DISCOVERY)
+        .credentials(Credentials::token("nodelab"))
+        .transport(mock.router());
+    Ok(Arc::new(builder.tuning(tuning).build()?))
+}
+
+pub(super) async fn connect(args: &CloudArgs, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
+    let flags = &args.azure;
+    let (subscription, group) = (&flags.azure_subscription, &flags.azure_resource_group);
+    let mut builder = if let Some(url) = &args.mock {
+        let subscription = subscription.as_deref().unwrap_or(SUBSCRIPTION);
+        Azure::builder(subscription, group.as_deref().unwrap_or(RESOURCE_GROUP))
+            .endpoint(url)
+            .credentials(Credentials::token(args.mock_credential()))
+    } else {
+        let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
+        let subscription = (subscription.clone())
+            .or_else(|| variable("ARM_SUBSCRIPTION_ID"))
+            .or_else(|| variable("AZURE_SUBSCRIPTION_ID"))
+            .context("give --azure-subscription, or --mock for a mock cloud")?;
+        let group = (group.clone())
+            .or_else(|| variable("ARM_RESOURCE_GROUP"))
+            .context("give --azure-resource-group")?;
+        Azure::builder(subscription, group)
+    };
+    if let Some(url) = &flags.azure_endpoint {
+        builder = builder.endpoint(url);
+    }
+    if flags.azure_cli {
+        builder = builder.credentials(Credentials::azure_cli());
+    }
+    if args.mock.is_some() && args.discovery.is_empty() && args.nodes.is_empty() {
+        builder = builder.discovery(DISCOVERY);
+    }
+    for spec in &args.discovery {
+        builder = builder.discovery(spec);
+    }
+    for group in &args.nodes {
+        builder = builder.group(group.clone());
+    }
+    Ok(Arc::new(builder.tuning(tuning).build()?))
 }

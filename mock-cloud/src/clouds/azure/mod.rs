@@ -1,23 +1,114 @@
 //! Azure Virtual Machine Scale Sets.
 
-use std::sync::LazyLock;
+mod catalogue;
+mod front;
+mod kubelet;
+mod names;
+mod tags;
 
-use nodelab_quantity::Quantity;
+use std::collections::{BTreeMap, BTreeSet};
+
+use nodelab_input::Problem;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{MachineType, MockCloud, cloud::*, world::*};
+use crate::{
+    GroupSpec, MachineType, MockCloud,
+    cloud::{Dialect, FailedLaunch, Habits, Identity, Kubelet, Launch, Recovery, ScaleIn},
+    spec::is_default,
+    world::{Group, LaunchFailure},
+};
+
+/// The subscription that the mock serves.
+pub const SUBSCRIPTION: &str = "00000000-0000-0000-0000-000000000000";
+/// The resource group that holds every scale set. Replies spell it like this or in upper case,
+/// and providerIDs in lower case.
+pub const RESOURCE_GROUP: &str = "MC_Nodelab_eastus";
+/// The region.
+pub const LOCATION: &str = "eastus";
+/// The discovery spec that finds the groups of [`MockCloud::CLUSTER`].
+pub const DISCOVERY: &str = "label:cluster-autoscaler-enabled=true,cluster-autoscaler-name=nodelab";
 
 /// What matters about a group only on this cloud.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 #[schemars(rename = "AzureOptions")]
 #[non_exhaustive]
-pub struct Options {}
+pub struct Options {
+    /// How the scale set holds its VMs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub orchestration: Orchestration,
+    /// What becomes of an evicted Spot VM.
+    #[serde(skip_serializing_if = "is_default")]
+    pub eviction_policy: EvictionPolicy,
+    /// Whether a scale-out that fails leaves no VM and no capacity behind, so that only its
+    /// operation tells of it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub roll_back_failures: bool,
+    /// Pods per node, each with an address on the VM's network interface. Default: 110, on an overlay.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_pods: Option<u32>,
+    /// The size of the OS disk in GiB. Default: 128.
+    #[serde(skip_serializing_if = "is_default")]
+    pub os_disk_gb: Option<u32>,
+}
+
+/// How a scale set holds its VMs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Orchestration {
+    /// As numbered children of the scale set.
+    #[default]
+    Uniform,
+    /// As ordinary VMs that refer to the scale set.
+    Flexible,
+}
+
+/// What becomes of an evicted Spot VM.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum EvictionPolicy {
+    /// It goes, and the capacity falls.
+    #[default]
+    Delete,
+    /// It stays in the scale set, powered off.
+    Deallocate,
+}
+
+impl Options {
+    fn is_flexible(&self) -> bool {
+        self.orchestration == Orchestration::Flexible
+    }
+
+    fn os_disk_gb(&self) -> u32 {
+        self.os_disk_gb.unwrap_or(128)
+    }
+
+    fn check(&self) -> Result<(), Problem> {
+        let limits = [
+            ("maxPods", self.max_pods, 10, 250),
+            ("osDiskGb", self.os_disk_gb, 30, 4095),
+        ];
+        for (key, value, least, most) in limits {
+            if value.is_some_and(|value| !(least..=most).contains(&value)) {
+                let cause = format!("{key} must be between {least} and {most}");
+                return Err(Problem::at(key, cause));
+            }
+        }
+        Ok(())
+    }
+}
 
 /// What exists on this cloud besides groups and instances.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Resources {}
+pub(crate) struct Resources {
+    /// Scale sets whose tags were written through the API, and so get none added.
+    self_tagged: BTreeSet<String>,
+    /// Operations whose scale-out failed and left nothing behind.
+    rolled_back: BTreeMap<u64, LaunchFailure>,
+}
 
 pub(crate) struct Azure;
 
@@ -36,20 +127,21 @@ impl Dialect for Azure {
     }
 
     fn zones(&self) -> [&'static str; 3] {
-        ["zone-a", "zone-b", "zone-c"]
+        ["eastus-1", "eastus-2", "eastus-3"]
     }
 
     fn machine_types(&self) -> &'static [MachineType] {
-        static TYPES: LazyLock<Vec<MachineType>> = LazyLock::new(|| {
-            [2, 4, 8]
-                .map(|cpu| MachineType::new(format!("general-{cpu}"), cpu, cpu * 4096))
-                .into()
-        });
-        &TYPES
+        &catalogue::TYPES
     }
 
     fn gpu_label(&self) -> &'static str {
-        "accelerator"
+        kubelet::GPU_LABEL
+    }
+
+    fn check_group(&self, spec: &GroupSpec, _machines: &[MachineType]) -> Result<(), Problem> {
+        names::check(&spec.name)?;
+        spec.azure.check().map_err(|p| p.within("azure"))?;
+        tags::check(spec)
     }
 
     fn group_id(&self, group: &Group) -> String {
@@ -57,35 +149,32 @@ impl Dialect for Azure {
     }
 
     fn identify(&self, launch: &Launch<'_>) -> Identity {
-        let name = format!("{}-{}", launch.group.name(), launch.ordinal);
-        Identity {
-            provider_id: format!("azure://{}/{name}", launch.zone),
-            node_name: name.clone(),
-            name,
-        }
+        names::identify(launch)
     }
 
-    fn kubelet(&self, _group: &Group, machine: &MachineType, zone: &str) -> Kubelet {
-        let mut kubelet = Kubelet::standard(machine, "region", zone);
-        for (resource, units) in [
-            ("cpu", machine.cpu.into()),
-            ("memory", machine.memory.units()),
-            ("pods", 110),
-        ] {
-            kubelet.set(
-                resource,
-                Quantity::from_units(units),
-                Quantity::from_units(units),
-            );
-        }
-        kubelet
+    fn kubelet(&self, group: &Group, machine: &MachineType, zone: &str) -> Kubelet {
+        kubelet::report(&group.spec, machine, zone)
     }
 
-    fn front(&self, _mock: MockCloud) -> axum::Router {
-        axum::Router::new()
+    fn preempted(&self, group: &Group) -> Option<Recovery> {
+        (group.spec.azure.eviction_policy == EvictionPolicy::Deallocate).then_some(Recovery::Leave)
     }
 
-    fn instructions(&self, _url: &str) -> Vec<String> {
-        Vec::new()
+    fn front(&self, mock: MockCloud) -> axum::Router {
+        front::router(mock)
+    }
+
+    fn instructions(&self, url: &str) -> Vec<String> {
+        vec![
+            format!(
+                "export ARM_SUBSCRIPTION_ID={SUBSCRIPTION} ARM_RESOURCE_GROUP={RESOURCE_GROUP}"
+            ),
+            format!("export HOSTED_RESOURCE_PROXY_URL={url}"),
+            format!("export IDENTITY_ENDPOINT={url}/msi/token IDENTITY_HEADER=nodelab"),
+            format!(
+                "curl '{url}{}/virtualMachineScaleSets?api-version=2024-11-01'",
+                names::compute(RESOURCE_GROUP)
+            ),
+        ]
     }
 }

@@ -1,0 +1,134 @@
+//! What is remembered about a scale set between reads, and how that corrects a read.
+//!
+//! Azure accepts a write before it carries it out, and its reads may lag. Until a read shows the
+//! write or its operation fails, the group is reported as the write will leave it, and as busy.
+
+use std::time::Duration;
+
+use nodelab_provider_api::{Error, InstanceState};
+use tokio::time::Instant;
+
+use super::State;
+use crate::arm::{Operation, Pages, model::Vm};
+
+#[derive(Default)]
+pub(super) struct Memory {
+    pub(super) vms: Pages<Vm>,
+    pub(super) last_write: Option<Write>,
+    /// An ETag that a write found out of date, and when.
+    pub(super) refused_etag: Option<(String, Instant)>,
+    /// Since when the scale set has been updating with places that have no VM.
+    filling_since: Option<Instant>,
+}
+
+/// A write that Azure accepted.
+#[derive(Clone)]
+pub(super) struct Write {
+    effect: Effect,
+    etag_before: Option<String>,
+    capacity_before: u32,
+    accepted_at: Instant,
+    /// When there was last reason to expect the effect.
+    pub(super) expected_at: Instant,
+    /// `None` once it has ended, or if it cannot be followed.
+    pub(super) operation: Option<Operation>,
+    pub(super) failure: Option<Error>,
+}
+
+#[derive(Clone)]
+pub(super) enum Effect {
+    Resize(u32),
+    Delete(Vec<String>),
+    Revive(String),
+}
+
+impl Memory {
+    /// Marks a read as unsafe to build on, for no longer than reads may lag.
+    pub(super) fn doubt(&mut self, state: &mut State, read_lag: Duration) {
+        let set = &state.detail.set;
+        // VMs may be about to appear, or the capacity may still count some that are going.
+        let is_filling = set.is_updating && unfilled(state) > 0;
+        self.filling_since = is_filling.then(|| self.filling_since.unwrap_or_else(Instant::now));
+        let refused_at = (self.refused_etag.as_ref())
+            .filter(|(etag, _)| set.etag.as_ref() == Some(etag))
+            .map(|(_, at)| *at);
+        let mut doubts = self.filling_since.into_iter().chain(refused_at);
+        state.busy = doubts.any(|since| since.elapsed() < read_lag);
+    }
+}
+
+impl Write {
+    pub(super) fn new(before: &State, effect: Effect, operation: Option<Operation>) -> Self {
+        Self {
+            effect,
+            etag_before: before.detail.set.etag.clone(),
+            capacity_before: before.detail.capacity,
+            accepted_at: Instant::now(),
+            expected_at: Instant::now(),
+            operation,
+            failure: None,
+        }
+    }
+
+    /// Corrects a read that began after this was last brought up to date.
+    pub(super) fn correct(&self, state: &mut State, read_lag: Duration) {
+        if let Some(failure) = &self.failure {
+            // Any later change cancels an operation, even one that has had its effect.
+            let was_only_overtaken = failure.code() == Some("OperationPreempted")
+                && matches!(self.effect, Effect::Resize(capacity) if state.target >= capacity);
+            state.write_failure = (!was_only_overtaken).then(|| failure.clone());
+            return;
+        }
+        if self.expected_at.elapsed() >= read_lag {
+            return;
+        }
+        let is_running = self.operation.is_some();
+        let is_untouched =
+            state.target == self.capacity_before && state.detail.set.etag == self.etag_before;
+        match &self.effect {
+            Effect::Resize(capacity)
+                if is_untouched && (is_running || *capacity != state.target) =>
+            {
+                let is_stuck = is_running && self.accepted_at.elapsed() >= read_lag;
+                (state.target, state.busy) = (*capacity, !is_stuck);
+                state.detail.has_stuck_resize = is_stuck;
+            }
+            Effect::Resize(_) => {}
+            Effect::Delete(names) => {
+                let lingering = set_state(state, names, InstanceState::Deleting);
+                if lingering || is_untouched {
+                    let still_counted = unfilled(state).min(names.len() as u32);
+                    state.target -= still_counted;
+                    state.busy |= lingering || still_counted > 0;
+                }
+            }
+            Effect::Revive(name) if is_running => {
+                set_state(state, std::slice::from_ref(name), InstanceState::Creating);
+            }
+            Effect::Revive(_) => {}
+        }
+    }
+}
+
+/// Returns whether that changed any of them. A VM that is going stays so.
+fn set_state(group: &mut State, names: &[String], state: InstanceState) -> bool {
+    let mut changed = false;
+    for instance in &mut group.instances {
+        let is_named = instance
+            .cloud_name
+            .as_ref()
+            .is_some_and(|name| names.contains(name));
+        if is_named && instance.state != InstanceState::Deleting {
+            (instance.state, changed) = (state.clone(), true);
+        }
+    }
+    changed
+}
+
+fn unfilled(state: &State) -> u32 {
+    let filled = state
+        .instances
+        .iter()
+        .filter(|i| i.state.counts_toward_target());
+    state.target.saturating_sub(filled.count() as u32)
+}

@@ -1,0 +1,180 @@
+//! The Node that a new VM would become.
+
+use nodelab_provider_api::{NodeInfo, Result};
+use nodelab_quantity::Quantity;
+
+use crate::{
+    arm::model::{ScaleSet, Sku},
+    builder::misconfigured,
+    tags,
+};
+
+pub(crate) const GPU_LABEL: &str = "kubernetes.azure.com/accelerator";
+const PRIORITY: &str = "kubernetes.azure.com/scalesetpriority";
+const AKS_POOL_TAG: &str = "aks-managed-poolName";
+const DEFAULT_PODS: i64 = 110;
+const MIB: i64 = 1 << 20;
+
+/// What a VM size has.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Size {
+    cpu: i64,
+    memory: i64,
+    accelerators: i64,
+    is_arm: bool,
+}
+
+impl Size {
+    pub(crate) fn of(sku: &Sku) -> Option<Self> {
+        let number = |name| {
+            let number = sku.capability(name)?.parse::<f64>().ok();
+            number.filter(|number| *number > 0.0 && *number < 1e6)
+        };
+        Some(Self {
+            // A constrained size lists its parent's count as `vCPUs`.
+            cpu: number("vCPUsAvailable").or_else(|| number("vCPUs"))? as i64,
+            memory: (number("MemoryGB")? * 1024.0) as i64 * MIB,
+            accelerators: number("GPUs").map_or(0, |gpus| gpus.ceil() as i64),
+            is_arm: (sku.capability("CpuArchitectureType"))
+                .is_some_and(|arch| arch.eq_ignore_ascii_case("arm64")),
+        })
+    }
+}
+
+pub(crate) fn build(set: &ScaleSet, size: Option<Size>) -> Result<NodeInfo> {
+    let size = size.ok_or_else(|| {
+        let ScaleSet {
+            name,
+            size,
+            location,
+            ..
+        } = set;
+        misconfigured(format!(
+            "scale set {name}: Azure lists no VM size {size:?} in {location:?}"
+        ))
+    })?;
+    let mut node = NodeInfo::for_group(&set.name.to_ascii_lowercase().replace('_', "-"));
+    add_labels(&mut node, set, size);
+    add_resources(&mut node, set, size);
+    if set.is_spot && set.tag(AKS_POOL_TAG).is_some() {
+        node.set_taint(PRIORITY, "spot", "NoSchedule");
+    }
+    for (key, value, effect) in tags::taints(set) {
+        node.set_taint(&key, value, effect);
+    }
+    Ok(node)
+}
+
+fn add_labels(node: &mut NodeInfo, set: &ScaleSet, size: Size) {
+    let arch = if size.is_arm { "arm64" } else { "amd64" };
+    let os = if set.is_windows { "windows" } else { "linux" };
+    // Outside zones a Node reports its fault domain, which begins at 0.
+    let zone = (set.zones.iter().min()).map(|number| format!("{}-{number}", set.location));
+    for (stable, beta, value) in [
+        ("kubernetes.io/arch", "beta.kubernetes.io/arch", arch),
+        ("kubernetes.io/os", "beta.kubernetes.io/os", os),
+        (
+            "node.kubernetes.io/instance-type",
+            "beta.kubernetes.io/instance-type",
+            &set.size,
+        ),
+        (
+            "topology.kubernetes.io/region",
+            "failure-domain.beta.kubernetes.io/region",
+            &set.location,
+        ),
+        (
+            "topology.kubernetes.io/zone",
+            "failure-domain.beta.kubernetes.io/zone",
+            zone.as_deref().unwrap_or("0"),
+        ),
+    ] {
+        node.set_label(stable, value);
+        node.set_label(beta, value);
+    }
+    node.set_label("topology.disk.csi.azure.com/zone", zone.unwrap_or_default());
+    if set.is_spot {
+        node.set_label(PRIORITY, "spot");
+    }
+    let mut aks_label = |name, value: &str| {
+        node.set_label(name, value);
+        node.set_label(format!("kubernetes.azure.com/{name}"), value);
+    };
+    if size.accelerators > 0 && accelerator(&set.size) == NVIDIA {
+        aks_label("accelerator", "nvidia");
+    }
+    if let Some(pool) = set.tag(AKS_POOL_TAG).or_else(|| set.tag("poolName")) {
+        aks_label("agentpool", pool);
+        aks_label(
+            "storageprofile",
+            if set.has_ephemeral_disk {
+                "ephemeral"
+            } else {
+                "managed"
+            },
+        );
+        if let Some(tier) = &set.disk_tier {
+            aks_label("storagetier", tier);
+        }
+    }
+    for (key, value) in tags::labels(set) {
+        node.set_label(key, value);
+    }
+}
+
+const NVIDIA: &str = "nvidia.com/gpu";
+
+/// The resource behind the `GPUs` capability, which does not name a maker.
+fn accelerator(size: &str) -> &'static str {
+    let size = size.to_ascii_lowercase();
+    let is_amd = ["_mi300x", "_v620", "_v710"]
+        .iter()
+        .any(|model| size.contains(model))
+        || (size.starts_with("standard_nv") && size.ends_with("as_v4"));
+    if size.starts_with("standard_np") {
+        "xilinx.com/fpga-xilinx_u250_gen3x16_xdma_shell_2_1-0"
+    } else if is_amd {
+        "amd.com/gpu"
+    } else {
+        NVIDIA
+    }
+}
+
+/// Takes off what AKS 1.29 and later reserves; a self-managed kubelet seldom reserves more.
+fn add_resources(node: &mut NodeInfo, set: &ScaleSet, size: Size) {
+    let mut set_units = |name, capacity, allocatable| {
+        node.set_resource(
+            name,
+            Quantity::from_units(capacity),
+            Quantity::from_units(allocatable),
+        );
+    };
+    let pods = match tags::resources(set).find(|(name, _)| name == "pods") {
+        Some((_, pods)) => pods.units().clamp(0, 10_000),
+        // Azure CNI without an overlay gives the interface an address for the node and each pod.
+        None if set.addresses > 2 => set.addresses as i64 - 1,
+        None => DEFAULT_PODS,
+    };
+    set_units("pods", pods, pods);
+    // No API tells what the kernel keeps, so this errs on the low side.
+    let memory = (size.memory - size.memory / 45) / MIB * MIB - 112 * MIB;
+    let for_kubernetes = (size.memory / 4).min((50 + 20 * pods) * MIB);
+    set_units("memory", memory, memory - for_kubernetes - 100 * MIB);
+    if let Some(gib) = set.disk_gib {
+        let formatted = i64::from(gib) * 983 * MIB;
+        set_units("ephemeral-storage", formatted, formatted - formatted / 10);
+    }
+    if size.accelerators > 0 {
+        set_units(accelerator(&set.size), size.accelerators, size.accelerators);
+    }
+    let reserved = match size.cpu {
+        ..=1 => 60,
+        2..=4 => 60 + 20 * size.cpu,
+        _ => 100 + 10 * size.cpu,
+    };
+    let usable = Quantity::from_millis(size.cpu * 1000 - reserved);
+    node.set_resource("cpu", Quantity::from_units(size.cpu), usable);
+    for (name, amount) in tags::resources(set) {
+        node.set_resource(&name, amount, amount);
+    }
+}
