@@ -21,6 +21,9 @@ pub struct GroupState<Detail> {
     /// Why the driver's latest write to this group failed after it was accepted. Keep reporting
     /// it until the next write.
     pub write_failure: Option<Error>,
+    /// Whether the driver knows that its latest write is complete and in this read. Needed only
+    /// for one that may leave no trace, such as a replacement under the same name.
+    pub write_finished: bool,
     /// Whether an unfinished operation makes `target` unsafe to build on. Writes wait for it.
     pub busy: bool,
     /// Changes when the template does, such as a launch template's id and version.
@@ -47,6 +50,7 @@ impl<Detail> GroupState<Detail> {
             instances: Vec::new(),
             launch_failure: None,
             write_failure: None,
+            write_finished: false,
             busy: false,
             template_revision: String::new(),
             options: GroupOptions::default(),

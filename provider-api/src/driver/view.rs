@@ -127,8 +127,9 @@ impl<D> View<D> {
                 .filter(|i| !i.state.is_undelivered());
             self.deleted.extend(machines.map(|machine| (machine, at)));
         }
-        self.unseen
-            .take_if(|(_, at)| state.write_failure.is_some() || at.elapsed() >= read_lag);
+        self.unseen.take_if(|(_, at)| {
+            state.write_failure.is_some() || state.write_finished || at.elapsed() >= read_lag
+        });
         if state.write_failure.is_some() {
             self.deleted.clear();
         }
