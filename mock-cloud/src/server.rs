@@ -132,6 +132,8 @@ async fn sniff(stream: TcpStream, tls: TlsAcceptor, router: Router) -> std::io::
     let mut first = [0];
     stream.peek(&mut first).await?;
     if first == [TLS_HANDSHAKE] {
+        // For fronts whose replies hold absolute links.
+        let router = router.layer(axum::Extension(http::uri::Scheme::HTTPS));
         serve(tls.accept(stream).await?, router).await
     } else {
         serve(stream, router).await
