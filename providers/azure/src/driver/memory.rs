@@ -105,7 +105,7 @@ impl Write {
             Effect::Revive(name) if is_running => {
                 set_state(state, std::slice::from_ref(name), InstanceState::Creating);
             }
-            Effect::Revive(_) => {}
+            Effect::Revive(_) => state.write_finished = true,
         }
     }
 }

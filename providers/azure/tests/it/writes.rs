@@ -90,13 +90,9 @@ async fn replace_stays_within_the_bounds() {
 #[tokio::test(start_paused = true)]
 async fn with_no_room_either_way_replace_reimages() {
     for mode in MODES {
-        for (max, quota) in [(2, 9), (5, 2)] {
+        for (max, cpus) in [(2, 100), (5, 4)] {
             let lab = Lab::new(workers(mode, 2, 2, max)).await;
-            lab.fault(
-                Fault::new(FaultKind::Quota)
-                    .instances(quota + 1)
-                    .cpu(quota * 2 + 1),
-            );
+            lab.fault(Fault::new(FaultKind::Quota).cpu(cpus));
             lab.group.replace(&lab.ids()[0]).await.unwrap();
             lab.refresh_after(30).await;
             assert_eq!(lab.states().await, ["running"; 2]);
