@@ -160,7 +160,12 @@ impl World {
 
     /// Sets the target, bounds or no bounds. The cloud launches or picks victims a beat later.
     pub(crate) fn set_target(&mut self, name: &str, target: u32, cause: &Cause) {
-        if let Some(group) = self.fleet.groups.get_mut(name).filter(|group| target < group.target) {
+        if let Some(group) = self
+            .fleet
+            .groups
+            .get_mut(name)
+            .filter(|group| target < group.target)
+        {
             group.shrink_cause = cause.clone();
         }
         self.move_target(name, target, cause);

@@ -321,7 +321,8 @@ impl World {
     pub(super) fn exceeds_quota(&mut self, subject: &Subject<'_>, count: u32, cpu: u32) -> bool {
         let is_full = |rule: &Rule| {
             let holds_quota = |i: &&Instance| {
-                i.phase != Phase::Failed && (i.started || i.phase == Phase::Creating)
+                !matches!(i.phase, Phase::Failed | Phase::Terminated)
+                    && (i.started || i.phase == Phase::Creating)
             };
             let held = self
                 .fleet
