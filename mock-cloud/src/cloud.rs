@@ -120,6 +120,29 @@ pub(crate) trait Dialect: Sync {
         true
     }
 
+    /// False while the cloud will not end instances to meet a lower target.
+    fn may_scale_in(&self, _group: &Group) -> bool {
+        true
+    }
+
+    /// False while the cloud will not even out this group's zones.
+    fn may_rebalance(&self, _group: &Group) -> bool {
+        true
+    }
+
+    /// False while the cloud leaves this group's stopped instances alone.
+    fn may_repair(&self, _group: &Group) -> bool {
+        true
+    }
+
+    /// Whether new instances are protected from scale-in.
+    fn protects_new_instances(&self, _group: &Group) -> bool {
+        false
+    }
+
+    /// Called when a group has been created or changed, to keep what goes with it in step.
+    fn group_changed(&self, _world: &mut crate::world::World, _name: &str) {}
+
     /// What becomes of a preempted instance, where the group overrides the cloud's habit.
     fn preempted(&self, _group: &Group) -> Option<Recovery> {
         None
@@ -220,6 +243,7 @@ pub(crate) struct Identity {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Kubelet {
     pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) taints: Vec<crate::Taint>,
     pub(crate) capacity: BTreeMap<String, Quantity>,
     pub(crate) allocatable: BTreeMap<String, Quantity>,
 }

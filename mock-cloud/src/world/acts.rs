@@ -61,14 +61,14 @@ impl World {
                 Aim::Instance(victim.serial, victim.group.clone())
             }
             FaultKind::Rebalance => groups.find_map(|group| {
-                let zones = self.by_zone(group);
+                let (zones, allowed) = (self.by_zone(group), self.dialect.may_rebalance(group));
                 let (emptiest, few) = zones.iter().min_by_key(|(_, instances)| instances.len())?;
                 let many = zones.values().max_by_key(|instances| instances.len())?;
                 let victim = many
                     .iter()
                     .find(|instance| !instance.protected && instance.phase == Phase::Running)?;
                 let (group, to_zone) = (group.name().to_owned(), (*emptiest).to_owned());
-                (many.len() > few.len() + 1).then_some(Aim::Move {
+                (allowed && many.len() > few.len() + 1).then_some(Aim::Move {
                     victim: victim.serial,
                     group,
                     to_zone,
@@ -150,12 +150,13 @@ impl World {
         }
     }
 
-    pub(super) fn recover_stopped(&mut self, serial: Serial) {
-        if self
+    pub(crate) fn recover_stopped(&mut self, serial: Serial) {
+        let stopped = self
             .fleet
             .instance(serial)
-            .is_some_and(|instance| instance.phase == Phase::Stopped)
-        {
+            .filter(|instance| instance.phase == Phase::Stopped);
+        let group = stopped.and_then(|instance| self.fleet.group(&instance.group));
+        if group.is_some_and(|group| self.dialect.may_repair(group)) {
             self.recover(serial, self.habits.stopped, &Cause::Cloud);
         }
     }

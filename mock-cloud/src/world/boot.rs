@@ -191,7 +191,7 @@ impl World {
             .labels
             .insert("kubernetes.io/hostname".into(), name.into());
         NodeFacts {
-            taints: group.spec.taints.clone(),
+            taints: [&group.spec.taints[..], &kubelet.taints].concat(),
             ..NodeFacts::ready(name, kubelet)
         }
     }

@@ -81,6 +81,7 @@ impl World {
         for (phase, zone) in phases.zip(zones.iter().cycle()) {
             self.place_instance(&name, zone, phase);
         }
+        self.dialect.group_changed(self, &name);
         Ok(())
     }
 
@@ -104,6 +105,7 @@ impl World {
             group.revision += 1;
             group.version += 1;
         }
+        self.dialect.group_changed(self, name);
         self.reconcile_soon(name);
         Ok(())
     }

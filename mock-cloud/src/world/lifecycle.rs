@@ -76,7 +76,7 @@ impl World {
     }
 
     /// An instance that was there before the world began.
-    pub(super) fn place_instance(&mut self, group: &str, zone: &str, phase: Phase) {
+    pub(crate) fn place_instance(&mut self, group: &str, zone: &str, phase: Phase) {
         let Some(machine) = self.next_machine(group) else {
             return;
         };
@@ -84,8 +84,7 @@ impl World {
             return;
         };
         if let Some(instance) = self.fleet.instance_mut(serial) {
-            (instance.original, instance.started) =
-                (phase == Phase::Running, phase == Phase::Running);
+            (instance.original, instance.started) = (phase == Phase::Running, phase != Phase::Warm);
             instance.boot = Boot::long_done();
         }
         self.change_phase(serial, None, phase, &Cause::Setup);
@@ -126,6 +125,16 @@ impl World {
         );
         self.schedule(takes, Task::Gone(serial));
         self.reconcile_soon(&instance.group);
+    }
+
+    /// Lets an instance that a hook holds start or end without waiting any longer.
+    pub(crate) fn release_hold(&mut self, serial: Serial) {
+        let task = match self.fleet.instance(serial) {
+            Some(i) if i.phase == Phase::Creating => Task::PowerOn(serial, i.incarnation),
+            Some(i) if i.phase == Phase::Terminating => Task::Gone(serial),
+            _ => return,
+        };
+        self.schedule(self.beat(), task);
     }
 
     /// For moves that take no time, such as to standby.
@@ -301,7 +310,7 @@ impl World {
             cause: cause.clone(),
             failure: None,
             revision: group.revision,
-            protected: false,
+            protected: self.dialect.protects_new_instances(group),
             failed_update: false,
             original: false,
             started: false,

@@ -127,7 +127,11 @@ impl World {
 
     fn scale_in(&mut self, name: &str) {
         let mut random = self.random.fork();
-        let Some(group) = self.fleet.group(name) else {
+        let Some(group) = self
+            .fleet
+            .group(name)
+            .filter(|group| self.dialect.may_scale_in(group))
+        else {
             return;
         };
         let filled = self.by_zone(group);
