@@ -1,23 +1,36 @@
-//! EC2 Auto Scaling, and the parts of EC2 and EKS that go with it.
+//! EC2 Auto Scaling, and the parts of EC2 and EKS that go with it. The mock is in `us-east-1`.
 
-use std::sync::LazyLock;
+mod catalogue;
+mod front;
+mod node;
+mod options;
+mod requirements;
+mod resources;
+mod tags;
 
-use nodelab_quantity::Quantity;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use std::time::Duration;
 
-use crate::{MachineType, MockCloud, cloud::*, world::*};
+use nodelab_input::{Problem, Time, Timers};
+pub use options::{LaunchFrom, Options, Process};
+pub(crate) use resources::Resources;
 
-/// What matters about a group only on this cloud.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-#[schemars(rename = "AwsOptions")]
-#[non_exhaustive]
-pub struct Options {}
+use crate::{
+    GroupSpec, MachineType, MockCloud, Phase,
+    cloud::{Dialect, FailedLaunch, Habits, Identity, Kubelet, Launch, Recovery, ScaleIn},
+    world::{Doing, Group, World},
+};
 
-/// What exists on this cloud besides groups and instances.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Resources {}
+const REGION: &str = "us-east-1";
+const ACCOUNT: &str = "123456789012";
+const GPU_LABEL: &str = "k8s.amazonaws.com/accelerator";
+const ZONES: [&str; 6] = [
+    "us-east-1a",
+    "us-east-1b",
+    "us-east-1c",
+    "us-east-1d",
+    "us-east-1e",
+    "us-east-1f",
+];
 
 pub(crate) struct Aws;
 
@@ -36,20 +49,32 @@ impl Dialect for Aws {
     }
 
     fn zones(&self) -> [&'static str; 3] {
-        ["zone-a", "zone-b", "zone-c"]
+        [ZONES[0], ZONES[1], ZONES[2]]
+    }
+
+    fn is_zone(&self, name: &str) -> bool {
+        ZONES.contains(&name)
     }
 
     fn machine_types(&self) -> &'static [MachineType] {
-        static TYPES: LazyLock<Vec<MachineType>> = LazyLock::new(|| {
-            [2, 4, 8]
-                .map(|cpu| MachineType::new(format!("general-{cpu}"), cpu, cpu * 4096))
-                .into()
-        });
-        &TYPES
+        catalogue::machine_types()
     }
 
     fn gpu_label(&self) -> &'static str {
-        "accelerator"
+        GPU_LABEL
+    }
+
+    fn check_group(&self, spec: &GroupSpec, machines: &[MachineType]) -> Result<(), Problem> {
+        if spec.name.contains(':') {
+            return Err(Problem::at(
+                "name",
+                "the name of an Auto Scaling group cannot hold a colon",
+            ));
+        }
+        tags::check(spec)?;
+        spec.aws
+            .check(spec, machines)
+            .map_err(|problem| problem.within("aws"))
     }
 
     fn group_id(&self, group: &Group) -> String {
@@ -57,35 +82,120 @@ impl Dialect for Aws {
     }
 
     fn identify(&self, launch: &Launch<'_>) -> Identity {
-        let name = format!("{}-{}", launch.group.name(), launch.ordinal);
+        let name = format!("i-{:017x}", launch.random >> 64);
+        let [a, b, c, d] = launch.address.octets();
         Identity {
-            provider_id: format!("aws://{}/{name}", launch.zone),
-            node_name: name.clone(),
+            provider_id: format!("aws:///{}/{name}", launch.zone),
+            node_name: format!("ip-{a}-{b}-{c}-{d}.ec2.internal"),
             name,
         }
     }
 
-    fn kubelet(&self, _group: &Group, machine: &MachineType, zone: &str) -> Kubelet {
-        let mut kubelet = Kubelet::standard(machine, "region", zone);
-        for (resource, units) in [
-            ("cpu", machine.cpu.into()),
-            ("memory", machine.memory.units()),
-            ("pods", 110),
-        ] {
-            kubelet.set(
-                resource,
-                Quantity::from_units(units),
-                Quantity::from_units(units),
-            );
+    fn kubelet(&self, group: &Group, machine: &MachineType, zone: &str) -> Kubelet {
+        node::kubelet(group, machine, zone)
+    }
+
+    /// The types take turns, and a type that failed to launch loses its turn.
+    fn machine_for(&self, group: &Group) -> Option<String> {
+        let others = &group.spec.aws.instance_types;
+        let latest = group.activities.iter().rev();
+        let failures =
+            latest.take_while(|activity| matches!(activity.what, Doing::FailedLaunch(_)));
+        let turn = (group.next_ordinal as usize + failures.count()) % (others.len() + 1);
+        others.get(turn.checked_sub(1)?).cloned()
+    }
+
+    fn may_launch(&self, group: &Group) -> bool {
+        runs(group, &[Process::Launch])
+    }
+
+    fn may_scale_in(&self, group: &Group) -> bool {
+        runs(group, &[Process::Terminate])
+    }
+
+    fn may_rebalance(&self, group: &Group) -> bool {
+        runs(
+            group,
+            &[Process::AzRebalance, Process::Launch, Process::Terminate],
+        )
+    }
+
+    fn may_repair(&self, group: &Group) -> bool {
+        runs(
+            group,
+            &[
+                Process::HealthCheck,
+                Process::ReplaceUnhealthy,
+                Process::Terminate,
+            ],
+        )
+    }
+
+    fn protects_new_instances(&self, group: &Group) -> bool {
+        group.spec.aws.protected
+    }
+
+    fn group_changed(&self, world: &mut World, name: &str) {
+        let Some(group) = world.fleet.group(name).cloned() else {
+            return;
+        };
+        let now = world.now();
+        world.fleet.aws.provide_for(&group, now);
+        let standby = if group.revision == 1 {
+            group.spec.aws.standby
+        } else {
+            0
+        };
+        for zone in group.zones.iter().cycle().take(standby as usize) {
+            world.place_instance(name, zone, Phase::Standby);
         }
-        kubelet
     }
 
-    fn front(&self, _mock: MockCloud) -> axum::Router {
-        axum::Router::new()
+    fn holds(&self, group: &Group, timers: &Timers) -> (Duration, Duration) {
+        let hold = |hook: Option<Time>| hook.map(|time| time.resolve(timers)).unwrap_or_default();
+        (
+            hold(group.spec.aws.launch_hook),
+            hold(group.spec.aws.terminate_hook),
+        )
     }
 
-    fn instructions(&self, _url: &str) -> Vec<String> {
-        Vec::new()
+    fn front(&self, mock: MockCloud) -> axum::Router {
+        front::router(mock)
     }
+
+    fn instructions(&self, url: &str) -> Vec<String> {
+        vec![
+            format!(
+                "export AWS_ENDPOINT_URL={url} AWS_REGION={REGION} AWS_DEFAULT_REGION={REGION}"
+            ),
+            "export AWS_ACCESS_KEY_ID=nodelab AWS_SECRET_ACCESS_KEY=nodelab".into(),
+            "aws autoscaling describe-auto-scaling-groups".into(),
+        ]
+    }
+}
+
+fn runs(group: &Group, processes: &[Process]) -> bool {
+    !processes
+        .iter()
+        .any(|process| group.spec.aws.suspended.contains(process))
+}
+
+/// Bits that follow from a name alone, for ids that must not draw on the seed.
+fn digest(name: &str) -> u128 {
+    let fold = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
+    fastrand::Rng::with_seed(name.bytes().fold(0xcbf2_9ce4_8422_2325, fold)).u128(..)
+}
+
+/// An id such as `lt-0123456789abcdef0`.
+fn resource_id(prefix: &str, name: &str) -> String {
+    format!("{prefix}-{:017x}", digest(name) >> 64)
+}
+
+fn uuid(name: &str) -> uuid::Uuid {
+    uuid::Builder::from_random_bytes(digest(name).to_be_bytes()).into_uuid()
+}
+
+/// Each zone has one subnet.
+fn subnet(zone: &str) -> String {
+    resource_id("subnet", zone)
 }

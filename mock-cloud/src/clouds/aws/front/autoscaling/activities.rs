@@ -1,0 +1,160 @@
+//! Scaling activities: the only place where a failed launch shows.
+
+use serde_json::json;
+
+use super::find_group;
+use crate::{
+    Phase,
+    clouds::aws::{
+        front::{Outcome, Params, View, Xml, paging::page},
+        resources::{Source, image_for},
+        subnet, uuid,
+    },
+    world::{Activity, Doing, Group, LaunchFailure},
+};
+
+pub(super) fn describe(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Outcome {
+    let groups = match params.text("AutoScalingGroupName") {
+        Some(name) => vec![find_group(view.fleet, name)?],
+        None => view.fleet.groups().collect(),
+    };
+    let ids = params.at_most(50, "ActivityIds")?;
+    let mut activities: Vec<_> = (groups.into_iter())
+        .flat_map(|group| {
+            group
+                .activities
+                .iter()
+                .rev()
+                .map(move |activity| (group, activity))
+        })
+        .filter(|(group, activity)| ids.is_empty() || ids.contains(&id(group, activity).as_str()))
+        .collect();
+    activities.sort_by_cached_key(|(_, activity)| {
+        (
+            !is_under_way(view, activity),
+            std::cmp::Reverse(activity.seq),
+        )
+    });
+    let page = page(params, 100, 1..=100, activities.into_iter().enumerate())?;
+    xml.list("Activities", page.items, |xml, (group, activity)| {
+        write(xml, view, group, activity)
+    });
+    xml.optional("NextToken", page.next);
+    Ok(())
+}
+
+fn id(group: &Group, activity: &Activity) -> String {
+    uuid(&format!(
+        "{} {} {:?}",
+        group.name(),
+        activity.seq,
+        activity.at
+    ))
+    .to_string()
+}
+
+fn is_under_way(view: &View<'_>, activity: &Activity) -> bool {
+    let phase = |serial| view.fleet.instance(serial).map(|instance| instance.phase);
+    match activity.what {
+        Doing::Launch { serial, .. } => phase(serial) == Some(Phase::Creating),
+        Doing::End { serial, .. } => phase(serial).is_some(),
+        _ => false,
+    }
+}
+
+pub(super) fn write(xml: &mut Xml, view: &View<'_>, group: &Group, activity: &Activity) {
+    let options = &group.spec.aws;
+    let is_under_way = is_under_way(view, activity);
+    let progress = |hook: bool, unheld| match (is_under_way, hook) {
+        (false, _) => "Successful",
+        (true, true) => "MidLifecycleAction",
+        (true, false) => unheld,
+    };
+    let started =
+        "an instance was started in response to a difference between desired and actual capacity";
+    let (status, description, message, cause) = match &activity.what {
+        Doing::Launch { name, .. } => (
+            progress(options.launch_hook.is_some(), "PreInService"),
+            format!("Launching a new EC2 instance: {name}"),
+            None,
+            started,
+        ),
+        Doing::FailedLaunch(failure) => {
+            let message = failure_message(view, group, &activity.zone, *failure);
+            (
+                "Failed",
+                format!("Launching a new EC2 instance.  Status Reason: {message}"),
+                Some(message),
+                started,
+            )
+        }
+        Doing::End { name, .. } => (
+            progress(options.terminate_hook.is_some(), "InProgress"),
+            format!("Terminating EC2 instance: {name}"),
+            None,
+            "an instance was taken out of service",
+        ),
+        Doing::BlockedScaleIn => {
+            let message = "Could not scale to desired capacity because all remaining instances are protected from scale-in.";
+            (
+                "Cancelled",
+                message.into(),
+                Some(message.into()),
+                "the desired capacity was below the actual capacity",
+            )
+        }
+    };
+    let at = view.clock.iso(activity.at);
+    xml.text("ActivityId", id(group, activity))
+        .text("AutoScalingGroupName", group.name())
+        .text("Description", description)
+        .text(
+            "Cause",
+            format_args!("At {:.0} {cause}.", view.clock.at(activity.at)),
+        )
+        .text("StartTime", &at)
+        .optional("EndTime", (!is_under_way).then_some(&at))
+        .text("StatusCode", status)
+        .optional("StatusMessage", message)
+        .text("Progress", if is_under_way { 30 } else { 100 })
+        .text(
+            "Details",
+            json!({ "Subnet ID": subnet(&activity.zone), "Availability Zone": activity.zone }),
+        );
+}
+
+/// A group with a mixed instances policy gives the error's code; any other gives only its text.
+fn failure_message(view: &View<'_>, group: &Group, zone: &str, failure: LaunchFailure) -> String {
+    let (code, text) = match (failure, group.spec.spot) {
+        (LaunchFailure::Stockout, false) => (
+            "InsufficientInstanceCapacity",
+            format!("We currently do not have sufficient {} capacity in the Availability Zone you requested ({zone}).", group.machine.name),
+        ),
+        (LaunchFailure::Stockout, true) => {
+            ("InsufficientInstanceCapacity", "There is no Spot capacity available that matches your request.".into())
+        }
+        (LaunchFailure::Quota, false) => (
+            "VcpuLimitExceeded",
+            "You have requested more vCPU capacity than your current vCPU limit allows for the instance bucket that the specified instance type belongs to.".into(),
+        ),
+        (LaunchFailure::Quota, true) => ("MaxSpotInstanceCountExceeded", "Max spot instance count exceeded.".into()),
+        (LaunchFailure::Addresses, _) => (
+            "InsufficientFreeAddressesInSubnet",
+            format!("There are not enough free addresses in subnet '{}' to satisfy the requested number of instances.", subnet(zone)),
+        ),
+        (LaunchFailure::BadTemplate, _) => {
+            ("InvalidAMIID.NotFound", format!("The image id '[{}]' does not exist.", image_for(&group.machine)))
+        }
+        (LaunchFailure::Internal, _) => ("InternalError", "An internal error has occurred.".into()),
+    };
+    let prefix = match view.fleet.aws.source(group) {
+        Some(Source::Mixed(..)) => {
+            format!(
+                "Could not launch {} Instances. {code} - ",
+                if group.spec.spot { "Spot" } else { "On-Demand" }
+            )
+        }
+        _ => String::new(),
+    };
+    format!("{prefix}{text} Launching EC2 instance failed.")
+}

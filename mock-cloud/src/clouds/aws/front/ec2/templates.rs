@@ -1,0 +1,206 @@
+//! Launch templates and their versions.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use super::filters::{Field, Filters};
+use crate::{
+    clouds::aws::{
+        front::{Clock, Edit, Outcome, Params, View, Xml, launch, paging::page},
+        resources::{LaunchData, LaunchTemplate, Resources},
+    },
+    world::{Refusal, World},
+};
+
+const FIELDS: &[Field<LaunchTemplate>] =
+    &[("launch-template-name", |template| template.name.clone())];
+
+pub(super) fn describe(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Outcome {
+    let (ids, names) = (
+        params.texts("LaunchTemplateId"),
+        params.texts("LaunchTemplateName"),
+    );
+    let (templates, filters) = (&view.fleet.aws.templates, Filters::read(params, FIELDS)?);
+    if let Some(name) = names.iter().find(|name| !templates.contains_key(**name)) {
+        return Err(no_such_name(name));
+    }
+    let matching = templates.values().filter(|template| {
+        (ids.is_empty() || ids.contains(&template.id.as_str()))
+            && (names.is_empty() || names.contains(&template.name.as_str()))
+            && filters.admit(template)
+    });
+    let page = page(
+        params,
+        200,
+        1..=200,
+        matching.map(|template| (template.name.clone(), template)),
+    )?;
+    xml.list("launchTemplates", page.items, write_template)
+        .optional("nextToken", page.next);
+    Ok(())
+}
+
+pub(super) fn describe_versions(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Outcome {
+    let template = named_template(params, &view.fleet.aws)?;
+    let named = params
+        .texts("LaunchTemplateVersion")
+        .into_iter()
+        .map(|version| number(template, version));
+    let mut numbers = named.collect::<Outcome<BTreeSet<_>>>()?;
+    if numbers.is_empty() {
+        numbers.extend(1..=template.versions.len());
+    }
+    let page = page(
+        params,
+        200,
+        1..=200,
+        numbers.into_iter().map(|number| (number, number)),
+    )?;
+    xml.list("launchTemplateVersionSet", page.items, |xml, number| {
+        write_version(xml, view.clock, template, number)
+    });
+    xml.optional("nextToken", page.next);
+    Ok(())
+}
+
+pub(super) fn create(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> Outcome {
+    let name = params.required("LaunchTemplateName")?;
+    if !(3..=128).contains(&name.len())
+        || !name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "().-/_".contains(c))
+    {
+        let message = "A launch template name must be between 3 and 128 characters, and may contain letters, numbers, and the following characters: - ( ) . / _.";
+        return Err(Refusal::native(
+            400,
+            "InvalidLaunchTemplateName.MalformedException",
+            message,
+        ));
+    }
+    if edit.world.fleet.aws.templates.contains_key(name) {
+        return Err(Refusal::native(
+            400,
+            "InvalidLaunchTemplateName.AlreadyExistsException",
+            "Launch template name already in use.",
+        ));
+    }
+    let mut template = LaunchTemplate::new(name);
+    add_version(params, &mut template, LaunchData::default(), edit.world)?;
+    xml.element("launchTemplate", |xml| write_template(xml, &template));
+    store(edit.world, template);
+    Ok(())
+}
+
+pub(super) fn create_version(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> Outcome {
+    let mut template = named_template(params, &edit.world.fleet.aws)?.clone();
+    let base = match params.text("SourceVersion") {
+        Some(version) => template.versions[number(&template, version)? - 1].0.clone(),
+        None => LaunchData::default(),
+    };
+    add_version(params, &mut template, base, edit.world)?;
+    xml.element("launchTemplateVersion", |xml| {
+        write_version(xml, edit.clock, &template, template.versions.len())
+    });
+    store(edit.world, template);
+    Ok(())
+}
+
+pub(super) fn modify(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> Outcome {
+    let mut template = named_template(params, &edit.world.fleet.aws)?.clone();
+    template.default_version = number(&template, params.required("SetDefaultVersion")?)?;
+    xml.element("launchTemplate", |xml| write_template(xml, &template));
+    store(edit.world, template);
+    Ok(())
+}
+
+fn add_version(
+    params: Params<'_>,
+    template: &mut LaunchTemplate,
+    base: LaunchData,
+    world: &World,
+) -> Outcome {
+    let data = params
+        .at("LaunchTemplateData")
+        .ok_or_else(|| params.missing("LaunchTemplateData"))?;
+    template
+        .versions
+        .push((launch::read_data(data, base, world)?, world.now()));
+    Ok(())
+}
+
+/// Stores a template, and lets the groups that use it follow `$Latest` and `$Default`.
+fn store(world: &mut World, template: LaunchTemplate) {
+    let name = template.name.clone();
+    Arc::make_mut(&mut world.fleet.aws.templates).insert(name.clone(), template);
+    let mut followers = Vec::new();
+    for group in world.fleet.groups() {
+        let source = world.fleet.aws.source(group);
+        let follows = source.filter(|source| {
+            source
+                .template()
+                .is_some_and(|used| used.name == name && used.version.starts_with('$'))
+        });
+        let mut spec = group.spec.clone();
+        if follows
+            .is_some_and(|source| launch::apply_source(&mut spec, source.clone(), world).is_ok())
+        {
+            followers.push(spec);
+        }
+    }
+    for spec in followers {
+        let group = spec.name.clone();
+        if let Err(problem) = world.update_group(&group, |own| *own = spec) {
+            tracing::warn!(group, %problem, "a group cannot follow its launch template");
+        }
+    }
+}
+
+fn named_template<'a>(params: Params<'_>, resources: &'a Resources) -> Outcome<&'a LaunchTemplate> {
+    launch::find_template(params, resources)?.ok_or_else(|| match params.text("LaunchTemplateId") {
+        Some(id) => Refusal::native(
+            400,
+            "InvalidLaunchTemplateId.NotFound",
+            format!("The specified launch template, with template ID {id}, does not exist."),
+        ),
+        None => no_such_name(params.text("LaunchTemplateName").unwrap_or_default()),
+    })
+}
+
+fn no_such_name(name: &str) -> Refusal {
+    let message =
+        format!("The specified launch template, with template name {name}, does not exist.");
+    Refusal::native(400, "InvalidLaunchTemplateName.NotFoundException", message)
+}
+
+fn number(template: &LaunchTemplate, version: &str) -> Outcome<usize> {
+    template.number(version).ok_or_else(|| {
+        let message = format!(
+            "Could not find the specified version {version} for the launch template with ID {}.",
+            template.id
+        );
+        Refusal::native(400, "InvalidLaunchTemplateId.VersionNotFound", message)
+    })
+}
+
+fn write_template(xml: &mut Xml, template: &LaunchTemplate) {
+    xml.text("launchTemplateId", &template.id)
+        .text("launchTemplateName", &template.name)
+        .text("defaultVersionNumber", template.default_version)
+        .text("latestVersionNumber", template.versions.len());
+}
+
+fn write_version(xml: &mut Xml, clock: Clock, template: &LaunchTemplate, number: usize) {
+    let (data, made_at) = &template.versions[number - 1];
+    xml.text("launchTemplateId", &template.id)
+        .text("launchTemplateName", &template.name)
+        .text("versionNumber", number)
+        .text("defaultVersion", number == template.default_version)
+        .text("createTime", clock.iso(*made_at));
+    xml.element("launchTemplateData", |xml| {
+        launch::write_data(xml, data);
+        if data.spot {
+            xml.element("instanceMarketOptions", |xml| {
+                xml.text("marketType", "spot");
+            });
+        }
+    });
+}

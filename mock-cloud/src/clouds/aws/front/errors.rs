@@ -1,0 +1,198 @@
+//! Each service's envelopes, and its way of saying each refusal.
+
+use axum::{
+    Json,
+    http::{StatusCode, header::CONTENT_TYPE},
+    response::{IntoResponse, Response},
+};
+use serde_json::json;
+
+use super::{Outcome, Xml};
+use crate::{clouds::aws::ACCOUNT, world::Refusal};
+
+const REQUEST_ID: &str = "6e0d31ab-0000-4000-8000-000000000000";
+const GATEWAY_TIMEOUT: &str = "<html><body><h1>504 Gateway Time-out</h1></body></html>";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Service {
+    AutoScaling,
+    Ec2,
+    Eks,
+    Sts,
+}
+
+/// Cuts a client's word short, since the ledger keeps it.
+pub(super) fn brief(word: &str) -> &str {
+    &word[..word.floor_char_boundary(255)]
+}
+
+pub(super) fn unserved(action: &str) -> Refusal {
+    match brief(action) {
+        "" => Refusal::native(
+            400,
+            "MissingAction",
+            "The request must contain the parameter Action",
+        ),
+        action => Refusal::native(
+            400,
+            "InvalidAction",
+            format!("The action {action} is not served by the nodelab mock"),
+        ),
+    }
+}
+
+impl Service {
+    /// What its actions begin with in a policy.
+    pub(super) fn prefix(self) -> &'static str {
+        match self {
+            Self::AutoScaling => "autoscaling",
+            Self::Ec2 => "ec2",
+            Self::Eks => "eks",
+            Self::Sts => "sts",
+        }
+    }
+
+    /// Its error for a parameter that is wrong.
+    pub(super) fn invalid(self, message: impl Into<String>) -> Refusal {
+        let code = match self {
+            Self::AutoScaling | Self::Sts => "ValidationError",
+            Self::Ec2 => "InvalidParameterValue",
+            Self::Eks => "InvalidParameterException",
+        };
+        Refusal::native(400, code, message)
+    }
+
+    fn namespace(self) -> &'static str {
+        match self {
+            Self::Ec2 => "http://ec2.amazonaws.com/doc/2016-11-15/",
+            Self::Sts => "https://sts.amazonaws.com/doc/2011-06-15/",
+            _ => "http://autoscaling.amazonaws.com/doc/2011-01-01/",
+        }
+    }
+
+    /// Wraps the result of a query action.
+    pub(super) fn reply(self, action: &str, outcome: Outcome<Xml>) -> Response {
+        let result = match outcome {
+            Ok(xml) => xml.finish(),
+            Err(refusal) => return self.refuse(action, refusal),
+        };
+        let inner = match self {
+            Self::Ec2 => format!("<requestId>{REQUEST_ID}</requestId>{result}"),
+            _ => format!(
+                "<{action}Result>{result}</{action}Result>\
+                 <ResponseMetadata><RequestId>{REQUEST_ID}</RequestId></ResponseMetadata>"
+            ),
+        };
+        let namespace = self.namespace();
+        xml_response(
+            StatusCode::OK,
+            format!("<{action}Response xmlns=\"{namespace}\">{inner}</{action}Response>"),
+        )
+    }
+
+    pub(super) fn refuse(self, action: &str, refusal: Refusal) -> Response {
+        let Some((status, code, message)) = self.words(action, refusal) else {
+            return (
+                StatusCode::GATEWAY_TIMEOUT,
+                [(CONTENT_TYPE, "text/html")],
+                GATEWAY_TIMEOUT,
+            )
+                .into_response();
+        };
+        let status = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_REQUEST);
+        let mut error = Xml::new(self);
+        error.text("Code", code).text("Message", &message);
+        let error = error.finish();
+        let blame = if status.is_server_error() {
+            "Receiver"
+        } else {
+            "Sender"
+        };
+        let body = match self {
+            Self::Eks => {
+                return (
+                    status,
+                    [("x-amzn-errortype", code)],
+                    Json(json!({ "message": message })),
+                )
+                    .into_response();
+            }
+            Self::Ec2 => format!(
+                "<Response><Errors><Error>{error}</Error></Errors><RequestID>{REQUEST_ID}</RequestID></Response>"
+            ),
+            _ => format!(
+                "<ErrorResponse xmlns=\"{}\"><Error><Type>{blame}</Type>{error}</Error>\
+                 <RequestId>{REQUEST_ID}</RequestId></ErrorResponse>",
+                self.namespace()
+            ),
+        };
+        xml_response(status, body)
+    }
+
+    /// The status, code and message; `None` where a gateway answers in the service's place.
+    fn words(self, action: &str, refusal: Refusal) -> Option<(u16, &'static str, String)> {
+        let choose = |[query, ec2, eks]: [(u16, &'static str, &str); 3]| {
+            let (status, code, message) = match self {
+                Self::AutoScaling | Self::Sts => query,
+                Self::Ec2 => ec2,
+                Self::Eks => eks,
+            };
+            Some((status, code, message.to_owned()))
+        };
+        match refusal {
+            Refusal::LostReply => None,
+            Refusal::Native {
+                status,
+                code,
+                message,
+            } => Some((status, code, message)),
+            Refusal::Throttled { .. } => choose([
+                (400, "Throttling", "Rate exceeded"),
+                (503, "RequestLimitExceeded", "Request limit exceeded."),
+                (429, "ThrottlingException", "Too Many Requests"),
+            ]),
+            // No habit of this cloud refuses growth up front.
+            Refusal::ServerError | Refusal::CannotGrow(_) => choose([
+                (500, "InternalFailure", "An internal error has occurred."),
+                (500, "InternalError", "An internal error has occurred."),
+                (500, "ServerException", "An internal error has occurred."),
+            ]),
+            Refusal::AccessDenied => {
+                let action = format!("{}:{}", self.prefix(), brief(action));
+                let denied = format!(
+                    "User: arn:aws:iam::{ACCOUNT}:user/nodelab is not authorized to perform: {action} \
+                     because no identity-based policy allows the {action} action"
+                );
+                choose([
+                    (403, "AccessDenied", &denied),
+                    (
+                        403,
+                        "UnauthorizedOperation",
+                        &format!("You are not authorized to perform this operation. {denied}"),
+                    ),
+                    (403, "AccessDeniedException", &denied),
+                ])
+            }
+            Refusal::ExpiredCredentials => {
+                let expired = "The security token included in the request is expired";
+                choose([
+                    (403, "ExpiredToken", expired),
+                    (400, "RequestExpired", "Request has expired."),
+                    (403, "ExpiredTokenException", expired),
+                ])
+            }
+        }
+    }
+}
+
+fn xml_response(status: StatusCode, body: String) -> Response {
+    (
+        status,
+        [
+            ("content-type", "text/xml"),
+            ("x-amzn-requestid", REQUEST_ID),
+        ],
+        body,
+    )
+        .into_response()
+}

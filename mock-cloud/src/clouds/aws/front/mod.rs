@@ -1,0 +1,167 @@
+//! The wire protocols of Auto Scaling, EC2, EKS and STS on one port.
+//!
+//! To serve another Auto Scaling or EC2 action, write a function and add it to that service's
+//! `action` table.
+
+mod autoscaling;
+mod ec2;
+mod eks;
+mod errors;
+mod launch;
+mod paging;
+mod params;
+mod sts;
+mod xml;
+
+use std::time::Duration;
+
+use axum::{
+    Router,
+    body::Bytes,
+    extract::{RawQuery, State},
+    response::Response,
+    routing::any,
+};
+use errors::Service;
+use jiff::Timestamp;
+use params::{Form, Params};
+use xml::Xml;
+
+use crate::{
+    CallClass, MockCloud,
+    ledger::Cause,
+    world::{Call, Fleet, Refusal, World},
+};
+
+type Outcome<T = ()> = Result<T, Refusal>;
+
+/// What a read may look at. The fleet may be stale.
+struct View<'a> {
+    fleet: &'a Fleet,
+    world: &'a World,
+    clock: Clock,
+}
+
+/// What a write may change.
+struct Edit<'a> {
+    world: &'a mut World,
+    cause: &'a Cause,
+    clock: Clock,
+}
+
+impl Edit<'_> {
+    fn view(&self) -> View<'_> {
+        View {
+            fleet: &self.world.fleet,
+            world: self.world,
+            clock: self.clock,
+        }
+    }
+}
+
+/// Turns the world's times into dates.
+#[derive(Clone, Copy)]
+struct Clock(Timestamp);
+
+impl Clock {
+    fn of(mock: &MockCloud) -> Self {
+        Self(mock.timestamp(Duration::ZERO))
+    }
+
+    fn at(self, time: Duration) -> Timestamp {
+        self.0.checked_add(time).unwrap_or(Timestamp::MAX)
+    }
+
+    fn iso(self, time: Duration) -> String {
+        format!("{:.3}", self.at(time))
+    }
+}
+
+type Reader = fn(Params<'_>, &View<'_>, &mut Xml) -> Outcome;
+type Writer = fn(Params<'_>, &mut Edit<'_>, &mut Xml) -> Outcome;
+
+/// An action of a query API. It writes what goes inside the reply's envelope.
+#[derive(Clone, Copy)]
+enum Action {
+    Read(Reader),
+    Write(CallClass, Writer),
+}
+
+pub(super) fn router(mock: MockCloud) -> Router {
+    Router::new()
+        .route("/", any(query))
+        .merge(eks::routes())
+        .with_state(mock)
+}
+
+async fn query(State(mock): State<MockCloud>, RawQuery(query): RawQuery, body: Bytes) -> Response {
+    let form = Form::parse(query.as_deref().unwrap_or_default().as_bytes(), &body);
+    let service = match form.value("Version") {
+        Some("2016-11-15") => Service::Ec2,
+        Some("2011-06-15") => Service::Sts,
+        _ => Service::AutoScaling,
+    };
+    let name = form.value("Action").unwrap_or_default();
+    let params = form.params(service);
+    let action = match service {
+        Service::Ec2 => ec2::action(name),
+        Service::Sts => return service.reply(name, sts::serve(name, params, &mock)),
+        _ => autoscaling::action(name),
+    };
+    service.reply(name, perform(&mock, service, name, action, params).await)
+}
+
+async fn perform(
+    mock: &MockCloud,
+    service: Service,
+    name: &str,
+    action: Option<Action>,
+    params: Params<'_>,
+) -> Outcome<Xml> {
+    let class = match action {
+        Some(Action::Read(_)) => CallClass::Read,
+        Some(Action::Write(class, _)) => class,
+        None if name.starts_with("Describe") || name.starts_with("Get") => CallClass::Read,
+        None => CallClass::Other,
+    };
+    let mut call = Call::new(
+        class,
+        format!("{}:{}", service.prefix(), errors::brief(name)),
+    );
+    if service == Service::AutoScaling {
+        call = autoscaling::aim(call, name, params, mock);
+    }
+    let (clock, mut xml) = (Clock::of(mock), Xml::new(service));
+    match action {
+        Some(Action::Read(read)) => {
+            mock.read(call, |fleet, world| {
+                read(
+                    params,
+                    &View {
+                        fleet,
+                        world,
+                        clock,
+                    },
+                    &mut xml,
+                )
+            })
+            .await
+        }
+        Some(Action::Write(_, write)) => {
+            mock.write(call, |world, cause| {
+                write(
+                    params,
+                    &mut Edit {
+                        world,
+                        cause,
+                        clock,
+                    },
+                    &mut xml,
+                )
+            })
+            .await
+        }
+        None => mock.write(call, |_, _| Err(errors::unserved(name))).await,
+    }?;
+    Ok(xml)
+}

@@ -1,0 +1,170 @@
+//! The form-encoded parameters of the query APIs.
+
+use std::{collections::BTreeMap, str::FromStr};
+
+use super::{Outcome, Service, errors::brief};
+use crate::world::Refusal;
+
+/// The parameters of a request as a tree: `Tags.member.1.Key` is four levels deep.
+#[derive(Default)]
+pub(super) struct Form {
+    value: Option<String>,
+    /// The whole dotted name, for errors.
+    path: String,
+    children: BTreeMap<String, Form>,
+}
+
+const DEEPEST: usize = 16;
+
+impl Form {
+    pub(super) fn parse(query: &[u8], body: &[u8]) -> Self {
+        let mut form = Self::default();
+        for (key, value) in form_urlencoded::parse(query).chain(form_urlencoded::parse(body)) {
+            let (mut node, mut length) = (&mut form, 0);
+            for step in key.splitn(DEEPEST, '.') {
+                length += step.len() + 1;
+                node = node
+                    .children
+                    .entry(step.to_owned())
+                    .or_insert_with(|| Self {
+                        path: brief(&key[..length - 1]).to_owned(),
+                        ..Self::default()
+                    });
+            }
+            node.value = Some(value.into_owned());
+        }
+        form
+    }
+
+    pub(super) fn value(&self, name: &str) -> Option<&str> {
+        self.children.get(name)?.value.as_deref()
+    }
+
+    pub(super) fn params(&self, service: Service) -> Params<'_> {
+        Params {
+            form: self,
+            service,
+        }
+    }
+}
+
+/// The parameters of a request, or of one structure within it.
+#[derive(Clone, Copy)]
+pub(super) struct Params<'a> {
+    form: &'a Form,
+    pub(super) service: Service,
+}
+
+impl<'a> Params<'a> {
+    /// The structure under a name, which may have dots.
+    pub(super) fn at(self, name: &str) -> Option<Self> {
+        let form = name
+            .split('.')
+            .try_fold(self.form, |form, step| form.children.get(step))?;
+        Some(Self { form, ..self })
+    }
+
+    pub(super) fn text(self, name: &str) -> Option<&'a str> {
+        self.at(name)?.form.value.as_deref()
+    }
+
+    pub(super) fn required(self, name: &str) -> Outcome<&'a str> {
+        self.text(name)
+            .filter(|text| !text.is_empty())
+            .ok_or_else(|| self.missing(name))
+    }
+
+    /// A number or a boolean.
+    pub(super) fn parsed<T: FromStr>(self, name: &str) -> Outcome<Option<T>> {
+        let parse = |text: &str| {
+            let invalid = |_| {
+                self.service.invalid(format!(
+                    "Value '{}' at '{}' is not valid",
+                    brief(text),
+                    self.path(name)
+                ))
+            };
+            text.to_ascii_lowercase().parse().map_err(invalid)
+        };
+        self.text(name).map(parse).transpose()
+    }
+
+    pub(super) fn needed<T: FromStr>(self, name: &str) -> Outcome<T> {
+        self.parsed(name)?.ok_or_else(|| self.missing(name))
+    }
+
+    /// The entries of a list: `Name.member.N` in Auto Scaling, `Name.N` in EC2.
+    pub(super) fn list(self, name: &str) -> Vec<Self> {
+        let entries = self.at(name).and_then(|list| {
+            if self.service == Service::Ec2 {
+                Some(list)
+            } else {
+                list.at("member")
+            }
+        });
+        let mut entries: Vec<_> = (entries.iter().flat_map(|list| &list.form.children))
+            .filter_map(|(index, form)| Some((index.parse::<u32>().ok()?, Self { form, ..self })))
+            .collect();
+        entries.sort_by_key(|(index, _)| *index);
+        entries.into_iter().map(|(_, entry)| entry).collect()
+    }
+
+    pub(super) fn texts(self, name: &str) -> Vec<&'a str> {
+        self.list(name)
+            .iter()
+            .filter_map(|entry| entry.form.value.as_deref())
+            .collect()
+    }
+
+    /// A list of texts with a documented limit.
+    pub(super) fn at_most(self, most: usize, name: &str) -> Outcome<Vec<&'a str>> {
+        let texts = self.texts(name);
+        if texts.len() > most {
+            return Err(self.service.invalid(format!(
+                "The number of values at '{}' must be at most {most}",
+                self.path(name)
+            )));
+        }
+        Ok(texts)
+    }
+
+    pub(super) fn missing(self, name: &str) -> Refusal {
+        let message = format!("The request must contain the parameter {}", self.path(name));
+        match self.service {
+            Service::Ec2 => Refusal::native(400, "MissingParameter", message),
+            service => service.invalid(message),
+        }
+    }
+
+    fn path(self, name: &str) -> String {
+        match self.form.path.as_str() {
+            "" => name.to_owned(),
+            path => format!("{path}.{name}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn a_list_keeps_its_order_and_its_text(values in prop::collection::vec(".*", 0..25)) {
+            let mut body = form_urlencoded::Serializer::new(String::new());
+            for (index, value) in values.iter().enumerate().rev() {
+                body.append_pair(&format!("A.Names.member.{}", index + 1), value);
+            }
+            let form = Form::parse(b"", body.finish().as_bytes());
+            prop_assert_eq!(form.params(Service::AutoScaling).texts("A.Names"), values);
+        }
+
+        #[test]
+        fn any_body_leaves_the_query_readable(body in prop::collection::vec(any::<u8>(), 0..200)) {
+            let form = Form::parse(b"Action=Go", &body);
+            prop_assert_eq!(form.value("Action"), Some("Go"));
+        }
+    }
+}
