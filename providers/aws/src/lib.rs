@@ -1,1 +1,70 @@
-//! EC2 Auto Scaling groups as a nodelab CloudProvider.
+//! EC2 Auto Scaling groups, including those of EKS managed node groups, as a
+//! [`CloudProvider`].
+//!
+//! ```no_run
+//! use nodelab_aws::AwsProvider;
+//! use nodelab_provider_api::CloudProvider;
+//!
+//! # async fn grow() -> nodelab_provider_api::Result<()> {
+//! let provider = AwsProvider::builder()
+//!     .region("eu-west-1")
+//!     .discover("asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/prod")
+//!     .build()
+//!     .await?;
+//! provider.node_group("workers").await?.increase(2).await?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod api;
+mod builder;
+mod discovery;
+mod driver;
+mod template;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use async_trait::async_trait;
+pub use aws_credential_types::{Credentials, provider::ProvideCredentials};
+pub use builder::Builder;
+use nodelab_provider_api::{
+    CloudProvider, Discovery, InstanceId, NodeGroup, Result, driver::Provider,
+};
+
+/// The Auto Scaling groups of one cluster in one region.
+#[derive(Debug)]
+pub struct AwsProvider(Provider<driver::AwsDriver>);
+
+impl AwsProvider {
+    /// Begins to describe a provider.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+}
+
+#[async_trait]
+impl CloudProvider for AwsProvider {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    async fn refresh(&self) -> Result<()> {
+        self.0.refresh().await
+    }
+
+    async fn node_groups(&self) -> Result<Discovery> {
+        self.0.node_groups().await
+    }
+
+    async fn node_group_for_instance(&self, id: &InstanceId) -> Result<Option<Arc<dyn NodeGroup>>> {
+        self.0.node_group_for_instance(id).await
+    }
+
+    fn gpu_label(&self) -> Option<&str> {
+        self.0.gpu_label()
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -139,7 +139,10 @@ fn read_source(params: Params<'_>, resources: &Resources) -> Outcome<Option<Sour
         (None, None, Some(policy)) => {
             let path = "LaunchTemplate.LaunchTemplateSpecification";
             let template = policy.at(path).ok_or_else(|| policy.missing(path))?;
-            Some(Source::Mixed(read_template(template)?, read_mix(policy)?.into()))
+            Some(Source::Mixed(
+                read_template(template)?,
+                read_mix(policy)?.into(),
+            ))
         }
         _ => {
             return Err(invalid(

@@ -1,0 +1,200 @@
+//! An Auto Scaling group as it was described.
+
+use std::collections::BTreeMap;
+
+use aws_sdk_autoscaling::types::{self as sdk, AutoScalingGroup};
+use nodelab_provider_api::{Bounds, Error, ErrorKind, InstanceState, Result};
+
+use super::Requirements;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Asg {
+    pub(crate) name: String,
+    pub(crate) bounds: Bounds,
+    pub(crate) desired: u32,
+    pub(crate) zones: Vec<String>,
+    pub(crate) tags: BTreeMap<String, String>,
+    pub(crate) members: Vec<Member>,
+    pub(crate) launch: Launch,
+    pub(crate) launch_suspended: bool,
+    pub(crate) has_warm_pool: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Member {
+    pub(crate) id: String,
+    pub(crate) zone: String,
+    pub(crate) state: InstanceState,
+    /// Whether AWS would accept a change to its scale-in protection.
+    pub(crate) is_protectable: bool,
+    pub(crate) is_protected: bool,
+    pub(crate) is_healthy: bool,
+}
+
+/// What a group launches: its source, and a mixed instances policy's overrides of that.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Launch {
+    pub(crate) source: Option<Source>,
+    pub(crate) types: Vec<String>,
+    pub(crate) requirements: Vec<Requirements>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Source {
+    Configuration(String),
+    Template(TemplateVersion),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct TemplateVersion {
+    pub(crate) id: Option<String>,
+    pub(crate) name: Option<String>,
+    /// A number, `$Latest` or `$Default`.
+    pub(crate) version: String,
+}
+
+impl Asg {
+    /// Refuses a group whose size cannot be trusted or is not a count of instances.
+    pub(super) fn read(group: &AutoScalingGroup, tags: BTreeMap<String, String>) -> Result<Self> {
+        let name = group.auto_scaling_group_name().unwrap_or_default();
+        let refuse = |kind, why: &str| Error::new(kind, format!("group {name}: {why}"));
+        if group
+            .status()
+            .is_some_and(|status| status.starts_with("Delete"))
+        {
+            return Err(refuse(ErrorKind::NotFound, "it is being deleted"));
+        }
+        let mixed = group
+            .mixed_instances_policy()
+            .and_then(|policy| policy.launch_template());
+        let overrides = mixed.map(|mixed| mixed.overrides()).unwrap_or_default();
+        if group
+            .desired_capacity_type()
+            .is_some_and(|unit| unit != "units")
+            || overrides.iter().any(|entry| {
+                entry
+                    .weighted_capacity()
+                    .is_some_and(|weight| weight != "1")
+            })
+        {
+            return Err(refuse(
+                ErrorKind::Configuration,
+                "its capacity is weighted, so its size is not a number of instances",
+            ));
+        }
+        let size = |size: Option<i32>| size.and_then(|size| u32::try_from(size).ok());
+        let sizes = (
+            size(group.min_size),
+            size(group.max_size),
+            size(group.desired_capacity),
+        );
+        let (bounds, desired) = match sizes {
+            (Some(min), Some(max), Some(desired)) if min <= max => (Bounds { min, max }, desired),
+            _ => {
+                return Err(refuse(
+                    ErrorKind::Unavailable,
+                    "AWS gave no usable size or bounds",
+                ));
+            }
+        };
+        let members = group
+            .instances()
+            .iter()
+            .map(Member::read)
+            .collect::<Option<_>>();
+        let template = group
+            .launch_template()
+            .or(mixed.and_then(|mixed| mixed.launch_template_specification()));
+        let source = match group
+            .launch_configuration_name()
+            .filter(|name| !name.is_empty())
+        {
+            Some(name) => Some(Source::Configuration(name.into())),
+            None => template.map(|template| {
+                Source::Template(TemplateVersion {
+                    id: template
+                        .launch_template_id
+                        .clone()
+                        .filter(|id| !id.is_empty()),
+                    name: template.launch_template_name.clone(),
+                    version: template
+                        .version()
+                        .filter(|version| !version.is_empty())
+                        .unwrap_or("$Default")
+                        .into(),
+                })
+            }),
+        };
+        Ok(Self {
+            name: name.into(),
+            bounds,
+            desired,
+            zones: group.availability_zones().to_vec(),
+            tags,
+            members: members.ok_or_else(|| {
+                refuse(
+                    ErrorKind::Unavailable,
+                    "AWS listed an instance with no id or zone",
+                )
+            })?,
+            launch: Launch {
+                source,
+                types: overrides
+                    .iter()
+                    .filter_map(|entry| entry.instance_type.clone())
+                    .collect(),
+                requirements: overrides
+                    .iter()
+                    .filter_map(|entry| {
+                        entry.instance_requirements().map(Requirements::from_policy)
+                    })
+                    .collect(),
+            },
+            launch_suspended: group
+                .suspended_processes()
+                .iter()
+                .any(|process| process.process_name() == Some("Launch")),
+            has_warm_pool: group.warm_pool_configuration.is_some(),
+        })
+    }
+
+    /// How many instances take a place in the desired capacity.
+    pub(crate) fn filled(&self) -> u32 {
+        self.members
+            .iter()
+            .map(|member| u32::from(member.state.counts_toward_target()))
+            .sum()
+    }
+
+    pub(crate) fn is_short(&self) -> bool {
+        self.filled() < self.desired
+    }
+}
+
+impl Member {
+    pub(super) fn read(instance: &sdk::Instance) -> Option<Self> {
+        let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
+        let lifecycle = instance
+            .lifecycle_state()
+            .map_or("", |state| state.as_str());
+        let state = match lifecycle.split(':').next().unwrap_or_default() {
+            "Pending" => InstanceState::Creating,
+            "Terminating" | "Terminated" => InstanceState::Deleting,
+            "Warmed" | "Standby" | "EnteringStandby" | "Detaching" | "Detached" => {
+                InstanceState::Standby
+            }
+            // AWS adds states. Taking one for a live machine means that its place is never cancelled.
+            _ => InstanceState::Running,
+        };
+        Some(Self {
+            id: given(&instance.instance_id)?,
+            zone: given(&instance.availability_zone)?,
+            state,
+            is_protectable: matches!(lifecycle, "InService" | "EnteringStandby" | "Standby"),
+            is_protected: instance.protected_from_scale_in == Some(true),
+            is_healthy: !instance
+                .health_status()
+                .is_some_and(|health| health.eq_ignore_ascii_case("unhealthy")),
+        })
+    }
+}

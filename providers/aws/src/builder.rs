@@ -1,0 +1,160 @@
+//! Setting up a provider.
+
+use std::fmt;
+
+use aws_config::Region;
+use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use nodelab_provider_api::{
+    Error, ErrorKind, Result,
+    driver::{Calls, Provider, StaticGroup, Tuning},
+};
+use tower::{BoxError, Service};
+
+use crate::{
+    AwsProvider,
+    api::{self, Api, Credentials, Session, Transport},
+    discovery::Selection,
+    driver::AwsDriver,
+};
+
+/// Describes an [`AwsProvider`]. It needs [`discover`](Self::discover) or [`group`](Self::group).
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Builder {
+    region: Option<String>,
+    discovery: Vec<String>,
+    groups: Vec<StaticGroup>,
+    endpoint: Option<String>,
+    credentials: Option<SharedCredentialsProvider>,
+    transport: Option<Transport>,
+    tuning: Tuning,
+}
+
+impl Builder {
+    /// Sets the region. Default, with the standard credential chain only: the SDK's own choice.
+    pub fn region(mut self, region: impl Into<String>) -> Self {
+        self.region = Some(region.into());
+        self
+    }
+
+    /// Finds groups by their tags, written `asg:tag=KEY,KEY=VALUE`. As in Cluster Autoscaler, a
+    /// group must have the tags of every such spec.
+    pub fn discover(mut self, spec: impl Into<String>) -> Self {
+        self.discovery.push(spec.into());
+        self
+    }
+
+    /// Names a group outright, with bounds that take the place of its own.
+    pub fn group(mut self, group: StaticGroup) -> Self {
+        self.groups.push(group);
+        self
+    }
+
+    /// Sends the requests for Auto Scaling, EC2 and EKS straight to this URL, past any proxy.
+    pub fn endpoint(mut self, url: impl Into<String>) -> Self {
+        self.endpoint = Some(url.into());
+        self
+    }
+
+    /// Uses these credentials, and reads no AWS variable, profile or instance metadata.
+    /// Default: the standard chain, which includes IAM roles for service accounts and Pod Identity.
+    pub fn credentials(mut self, credentials: impl ProvideCredentials + 'static) -> Self {
+        self.credentials = Some(SharedCredentialsProvider::new(credentials));
+        self
+    }
+
+    /// Hands requests to a service, such as a mock's router, in place of the network.
+    pub fn transport<S, B>(mut self, service: S) -> Self
+    where
+        S: Service<http::Request<Full<Bytes>>, Response = http::Response<B>>
+            + Clone
+            + Send
+            + Sync
+            + 'static,
+        S::Future: Send,
+        S::Error: Into<BoxError>,
+        B: BodyExt<Data: Send, Error: Into<BoxError>> + Send + 'static,
+    {
+        self.transport = Some(Transport::in_process(service));
+        self
+    }
+
+    /// Sets deadlines, backoff and rate limits.
+    pub fn tuning(mut self, tuning: Tuning) -> Self {
+        self.tuning = tuning;
+        self
+    }
+
+    /// Checks the settings and makes the provider. Groups are first read at the first refresh.
+    pub async fn build(self) -> Result<AwsProvider> {
+        let selection = Selection::new(&self.discovery, self.groups)?;
+        let (mut region, mut endpoint) = (self.region, self.endpoint);
+        if self.credentials.is_none() {
+            let mut loader = aws_config::defaults(api::behavior_version());
+            if let Some(region) = &region {
+                loader = loader.region(Region::new(region.clone()));
+            }
+            let ambient = loader.load().await;
+            region = ambient.region().map(ToString::to_string);
+            endpoint = endpoint.or(ambient.endpoint_url().map(str::to_owned));
+        }
+        let region = checked_region(region)?;
+        let endpoint = endpoint.map(checked_endpoint).transpose()?;
+        let transport = match self.transport {
+            Some(transport) => transport,
+            None => Transport::network(endpoint.is_none())?,
+        };
+        let calls = Calls::new("aws", self.tuning);
+        let credentials = Credentials::new(self.credentials, &region);
+        let session = Session {
+            calls: calls.clone(),
+            credentials,
+            transport,
+            region,
+            endpoint,
+        };
+        Ok(AwsProvider(Provider::new(
+            AwsDriver::new(Api::new(session), selection),
+            calls,
+        )))
+    }
+}
+
+/// The region becomes part of a host name.
+fn checked_region(region: Option<String>) -> Result<String> {
+    let refuse = |why: String| Error::new(ErrorKind::Configuration, why);
+    let region = region.ok_or_else(|| refuse("no AWS region is set".into()))?;
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    if region.is_empty() || !region.chars().all(is_plain) {
+        return Err(refuse(format!(
+            "{region:?} is not an AWS region such as us-east-1"
+        )));
+    }
+    Ok(region)
+}
+
+/// The error leaves the URL out, as it may hold a password.
+fn checked_endpoint(url: String) -> Result<String> {
+    let is_usable = url.parse::<http::Uri>().is_ok_and(|uri| {
+        matches!(uri.scheme_str(), Some("http" | "https"))
+            && uri.query().is_none()
+            && !url.contains('@')
+    });
+    if !is_usable {
+        let why = "the AWS endpoint must be an http or https URL with no user and no query";
+        return Err(Error::new(ErrorKind::Configuration, why));
+    }
+    Ok(url.trim_end_matches('/').to_owned())
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder")
+            .field("region", &self.region)
+            .field("discovery", &self.discovery)
+            .field("groups", &self.groups)
+            .finish_non_exhaustive()
+    }
+}
