@@ -15,6 +15,9 @@ pub struct Timeline {
     pub faults: Vec<FaultSpan>,
     /// Each group's size, at every change.
     pub sizes: BTreeMap<String, Vec<Size>>,
+    /// Each workload that was given a load, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub loads: BTreeMap<String, LoadHistory>,
     /// Where the time went for the pod that waited longest for a new node.
     pub time_to_capacity: Option<Stages>,
     /// Pods of the scenario that were still pending at the end.
@@ -108,5 +111,57 @@ impl Stages {
     /// All stages together.
     pub fn total_ms(&self) -> u64 {
         self.decision_ms + self.launch_ms + self.boot_ms + self.start_ms
+    }
+}
+
+/// How a workload fared under its load. Load is in the scenario's own unit.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct LoadHistory {
+    /// In order of time; each holds until the next. The last is at the end of the run.
+    pub samples: Vec<LoadSample>,
+    /// The rise in load that took longest to serve, of those that were served in the end.
+    pub spike: Option<Spike>,
+    /// The load over the whole run, in units times seconds.
+    pub offered: f64,
+    /// The part of that for which the ready pods had no room.
+    pub unserved: f64,
+}
+
+/// A workload's load and pods from some time on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct LoadSample {
+    /// From when.
+    pub at_ms: u64,
+    /// The load.
+    pub load: f64,
+    /// The part of it that the ready pods had room for.
+    pub served: f64,
+    /// The replicas that it was set to.
+    pub replicas: u32,
+    /// Its ready pods.
+    pub ready: u32,
+}
+
+/// The time from more load than the ready pods can serve until they can.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Spike {
+    /// When it began.
+    pub at_ms: u64,
+    /// Until the workload's replicas were first raised.
+    pub reaction_ms: u64,
+    /// From then on, for the pod that closed the gap.
+    pub stages: Stages,
+}
+
+impl Spike {
+    /// The reaction and all stages together.
+    pub fn total_ms(&self) -> u64 {
+        self.reaction_ms + self.stages.total_ms()
     }
 }
