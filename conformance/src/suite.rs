@@ -28,9 +28,9 @@ pub struct Suite {
     scenarios: Option<Vec<Scenario>>,
     pub(crate) clouds: Vec<Cloud>,
     cluster: ClusterChoice,
-    pub(crate) seed: u64,
+    pub(crate) seed: Option<u64>,
     jobs: Option<NonZeroUsize>,
-    evidence: Option<PathBuf>,
+    pub(crate) evidence: Option<PathBuf>,
     pub(crate) interrupt: CancellationToken,
 }
 
@@ -47,7 +47,7 @@ impl Suite {
             scenarios: None,
             clouds: vec![Cloud::Aws],
             cluster: ClusterChoice::Embedded,
-            seed: 0,
+            seed: None,
             jobs: None,
             evidence: None,
             interrupt: CancellationToken::new(),
@@ -86,9 +86,9 @@ impl Suite {
         self
     }
 
-    /// Seeds the mock and the core. Default: 0.
+    /// Seeds the mock and the core, in place of each scenario's own seed.
     pub fn seed(mut self, seed: u64) -> Self {
-        self.seed = seed;
+        self.seed = Some(seed);
         self
     }
 
@@ -138,7 +138,13 @@ impl Suite {
             .flat_map(|cloud| scenarios.iter().map(move |s| (s, *cloud)))
             .collect();
         let results = self.side_by_side(runs.len(), |index| {
-            let mut outcome = self.run_one(runs[index].0, runs[index].1, self.seed, true);
+            let (scenario, cloud) = runs[index];
+            let mut outcome = self.run_one(
+                scenario,
+                cloud,
+                self.seed.unwrap_or(scenario.file.seed),
+                true,
+            );
             progress(&mut outcome);
             outcome
         });

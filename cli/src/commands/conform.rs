@@ -18,7 +18,7 @@ pub(super) enum Command {
     #[command(after_help = "Examples:
   nodelab conform core --cloud all --report out
   nodelab conform core --core cluster-autoscaler --core-bin ./cluster-autoscaler --only 'spot-*'")]
-    Core(CoreArgs),
+    Core(Box<CoreArgs>),
     /// Say what each scenario of the core suite checks
     List,
 }
@@ -54,7 +54,8 @@ struct Options {
 
 pub(super) fn run(command: Command, output: &Output) -> Result<Exit> {
     match command {
-        Command::Core(CoreArgs { only, options }) => {
+        Command::Core(args) => {
+            let CoreArgs { only, options } = *args;
             let suite = options.suite.suite(output)?;
             let suite = only
                 .iter()
@@ -77,10 +78,16 @@ pub(super) fn run_file(RunArgs { file, options }: RunArgs, output: &Output) -> R
             file.display()
         );
     }
-    let (suite, file) = (
-        options.suite.suite(output)?.scenarios([scenario]),
-        file.to_string_lossy(),
-    );
+    let mut suite = options.suite.suite(output)?;
+    if options.suite.cloud.is_none() {
+        suite = suite.clouds(
+            Cloud::ALL
+                .iter()
+                .copied()
+                .find(|cloud| scenario.runs_on(*cloud)),
+        );
+    }
+    let (suite, file) = (suite.scenarios([scenario]), file.to_string_lossy());
     options.run(&suite, |_| vec!["run".into(), file.to_string()], output)
 }
 

@@ -104,14 +104,14 @@ impl CoreArgs {
 pub(super) struct SuiteArgs {
     #[command(flatten)]
     pub(super) core: CoreArgs,
-    /// aws, azure, gce, clusterapi or all
-    #[arg(long, default_value = "aws")]
-    cloud: Clouds,
+    /// aws, azure, gce, clusterapi or all. Default: aws, or the first that a scenario file allows
+    #[arg(long)]
+    pub(super) cloud: Option<Clouds>,
     #[command(flatten)]
     cluster: ClusterArgs,
-    /// Seeds the mock and the core
-    #[arg(long, default_value_t = 0)]
-    pub(super) seed: u64,
+    /// Seeds the mock and the core. Default: 0, or a scenario file's own
+    #[arg(long)]
+    pub(super) seed: Option<u64>,
     /// How many runs go at once. Default: what suits the machine
     #[arg(long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
@@ -124,10 +124,14 @@ impl SuiteArgs {
     /// A suite of the built-in scenarios that stops cleanly at Ctrl-C. It writes nothing yet.
     pub(super) fn suite(&self, output: &Output) -> Result<Suite> {
         let mut suite = Suite::for_shared(self.core.core()?)
-            .clouds(self.cloud.0.iter().copied())
             .cluster(self.cluster.choice()?)
-            .seed(self.seed)
             .interrupt_on(reporting::interrupt_token(output)?);
+        if let Some(clouds) = &self.cloud {
+            suite = suite.clouds(clouds.0.iter().copied());
+        }
+        if let Some(seed) = self.seed {
+            suite = suite.seed(seed);
+        }
         if let Some(jobs) = self.jobs {
             suite = suite.jobs(jobs);
         }

@@ -34,6 +34,9 @@ pub(crate) struct File {
     /// The only clouds on which it can happen. Default: all.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) clouds: Vec<Cloud>,
+    /// The seed to run with unless another is given. Default: 0.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) seed: u64,
     /// Features that a core must declare, besides those that `core` and the faults imply.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) features: Vec<Feature>,

@@ -1,0 +1,90 @@
+//! A toy autoscaler, and the test that runs the core suite against it.
+
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::api::{Api, ListParams, Patch, PatchParams};
+use nodelab_conformance::{Core, CoreContext, CoreError, Report, Suite, async_trait};
+use nodelab_provider_api::{InstanceId, NodeGroup};
+use nodelab_scheduling::{NodeShape, PodShape, Snapshot};
+
+/// Adds one node at a time for pods that would fit, and removes nodes as soon as they are empty.
+struct Toy;
+
+#[async_trait]
+impl Core for Toy {
+    fn name(&self) -> &str {
+        "toy"
+    }
+
+    async fn run(&self, context: CoreContext) -> Result<(), CoreError> {
+        let provider = nodelab::connect::to_mock(context.mock(), context.tuning()).await?;
+        loop {
+            tokio::time::sleep(context.timers().scan).await;
+            provider.refresh().await?;
+            for group in provider.node_groups().await?.groups {
+                scale(&*group, &context).await?;
+            }
+        }
+    }
+}
+
+async fn scale(group: &dyn NodeGroup, context: &CoreContext) -> Result<(), CoreError> {
+    let (everything, node_api) = (ListParams::default(), Api::<Node>::all(context.client()));
+    let pods = Api::<Pod>::all(context.client()).list(&everything).await?;
+    let pods: Vec<_> = pods.iter().map(PodShape::from_pod).collect();
+    let (instances, target) = (group.instances().await?, group.target_size().await?);
+    let mut nodes = node_api.list(&everything).await?.items;
+    nodes.retain(|node| instances.iter().any(|instance| instance.may_be(node)));
+    if nodes.len() != target as usize {
+        return Ok(()); // A node is on its way in or out.
+    }
+
+    let mut new_node = Snapshot::new();
+    new_node.add_node(NodeShape::from_node(&group.template().await?.node).named("new"));
+    if pods
+        .iter()
+        .any(|pod| pod.node_name().is_none() && new_node.fits(pod, "new").is_ok())
+    {
+        if target < group.bounds().max {
+            group.increase(1).await?;
+        }
+        return Ok(());
+    }
+
+    let is_empty = |node: &&Node| {
+        pods.iter()
+            .all(|pod| pod.node_name() != node.metadata.name.as_deref())
+    };
+    if let Some(node) = nodes
+        .iter()
+        .find(is_empty)
+        .filter(|_| target > group.bounds().min)
+    {
+        let cordon = Patch::Merge(serde_json::json!({"spec": {"unschedulable": true}}));
+        let name = kube::ResourceExt::name_any(node);
+        node_api
+            .patch(&name, &PatchParams::default(), &cordon)
+            .await?;
+        group.delete(InstanceId::of_node(node).as_slice()).await?;
+    }
+    Ok(())
+}
+
+fn check(scenarios: &str) -> Report {
+    Suite::new(Toy)
+        .only(scenarios)
+        .expect("such scenarios exist")
+        .run()
+}
+
+fn main() {
+    println!("{}", check("*"));
+}
+
+#[test]
+fn it_copes_with_a_healthy_cloud_and_not_with_an_instance_that_never_joins() {
+    check("{grow-and-shrink,slow-boot}").assert_passed();
+    assert_eq!(
+        check("registration-timeout").verdict(),
+        nodelab_conformance::Verdict::Fail
+    );
+}

@@ -1,0 +1,201 @@
+//! The core suite against the reference core, and whether its verdicts can be trusted.
+
+use nodelab::cores::Reference;
+use nodelab_conformance::{Cloud, ClusterChoice, Scenario, Suite, Verdict};
+use serde_json::Value;
+
+use crate::common::{Folder, nodelab, outside_program};
+
+/// One scenario for each of the things that go wrong most often.
+const ESSENTIALS: &str = "{grow-and-shrink,registration-timeout,spot-fallback,quota-exhaustion,throttling,slow-boot,\
+    missing-provider-id,budget-blocks-scale-down,ownerless-pod-blocks-scale-down}";
+
+fn passes_everything_that_can_happen_on(cloud: Cloud) {
+    let report = Suite::new(Reference::default()).clouds([cloud]).run();
+    report.assert_passed();
+    let possible = Scenario::built_in()
+        .iter()
+        .filter(|scenario| scenario.runs_on(cloud))
+        .count();
+    assert_eq!(report.count(Verdict::Pass), possible);
+}
+
+#[test]
+fn the_reference_core_passes_on_aws() {
+    passes_everything_that_can_happen_on(Cloud::Aws);
+}
+
+#[test]
+fn the_reference_core_passes_on_azure() {
+    passes_everything_that_can_happen_on(Cloud::Azure);
+}
+
+#[test]
+fn the_reference_core_passes_on_gce() {
+    passes_everything_that_can_happen_on(Cloud::Gce);
+}
+
+#[test]
+fn the_reference_core_passes_on_cluster_api() {
+    passes_everything_that_can_happen_on(Cloud::ClusterApi);
+}
+
+#[test]
+fn the_essentials_pass_on_a_real_control_plane() {
+    if outside_program("NODELAB_CONTROL_PLANE").is_some() {
+        let report = Suite::new(Reference::default())
+            .cluster(ClusterChoice::Local)
+            .only(ESSENTIALS)
+            .unwrap()
+            .run();
+        report.assert_passed();
+        assert_eq!(report.count(Verdict::Pass), 9);
+    }
+}
+
+#[test]
+fn every_expectation_of_the_essentials_fails_when_it_is_made_false() {
+    let mut falsified = Vec::new();
+    for scenario in Scenario::built_in()
+        .iter()
+        .filter(|scenario| ESSENTIALS.contains(scenario.name()))
+    {
+        let file: Value = serde_saphyr::from_str(&scenario.to_yaml()).unwrap();
+        for (index, step) in file["steps"].as_array().unwrap().iter().enumerate() {
+            let Some(kind) = ["expect", "hold"]
+                .into_iter()
+                .find(|kind| step[kind].is_object())
+            else {
+                continue;
+            };
+            let mut file = file.clone();
+            file["name"] = format!("{kind} step {}: {}", index + 1, scenario.name()).into();
+            file["steps"][index][kind]["total"]["launched"] = 9.into();
+            falsified.push(Scenario::parse("falsified", &file.to_string()).unwrap());
+        }
+    }
+    assert!(falsified.len() > 18);
+    for result in Suite::new(Reference::default())
+        .scenarios(falsified)
+        .run()
+        .results
+    {
+        let [finding] = &result.findings[..] else {
+            panic!("{result}")
+        };
+        let (place, _) = finding.message.split_once(':').unwrap();
+        assert_eq!(result.verdict, Verdict::Fail, "{result}");
+        assert!(
+            result.id.starts_with(&format!("{} {place}:", finding.rule)),
+            "{result}"
+        );
+        assert!(finding.message.ends_with("expected 9"), "{result}");
+    }
+}
+
+const SMALL_WORLD: &str =
+    "version: 1\ngroups: [{name: lab, machine: {cpu: 2, memory: 8Gi}, min: 1, max: 3}]\n";
+
+#[test]
+fn a_failure_says_what_and_when_and_how_to_repeat_it() {
+    let folder = Folder::new();
+    let steps = "steps:\n  - expect: {groups: {lab: {target: 2..3}}, within: boot + 3 scan}\n";
+    let file = folder.write("my test.yaml", format!("{SMALL_WORLD}{steps}"));
+    let ended = nodelab(&["run", &file, "--seed", "7", "--report", &folder.path("out")]).exits(1);
+    let said =
+        "at 1m30s, expect: step 1: after boot + 3 scan (1m30s), lab target is 1, expected 2..3";
+    assert!(ended.stdout.contains(said), "{}", ended.stdout);
+
+    let (_, repeat) = ended.stdout.split_once("repeat with: ").unwrap();
+    let words = shlex::split(repeat.lines().next().unwrap()).unwrap();
+    let again = nodelab(&words[1..].iter().map(String::as_str).collect::<Vec<_>>()).exits(1);
+    assert_eq!(again.stdout, ended.stdout);
+
+    let report: Value = serde_json::from_str(&folder.read("out/report.json")).unwrap();
+    let result = &report["results"][0];
+    assert_eq!(report["version"], 1);
+    assert_eq!(
+        [&result["id"], &result["cloud"], &result["verdict"]],
+        ["my test", "aws", "fail"]
+    );
+}
+
+#[test]
+fn a_fault_that_never_fires_is_an_error_unless_something_failed() {
+    let folder = Folder::new();
+    for (target, code, verdict) in [(1, 2, "error"), (2, 1, "fail")] {
+        let rest = format!(
+            "faults: [{{kind: stockout}}]\nsteps: [expect: {{groups: {{lab: {{target: {target}}}}}, within: 1 scan}}]\n"
+        );
+        let file = folder.write("idle.yaml", format!("{SMALL_WORLD}{rest}"));
+        assert_eq!(
+            nodelab(&["run", &file, "--json"]).exits(code).json()["results"][0]["verdict"],
+            verdict
+        );
+    }
+}
+
+#[test]
+fn a_run_that_checks_nothing_exits_2() {
+    let folder = Folder::new();
+    nodelab(&["run", &folder.write("world.yaml", SMALL_WORLD)]).exits(2);
+    nodelab(&["conform", "core", "--only", "no-such-*"]).exits(2);
+    let elsewhere = folder.write(
+        "gce.yaml",
+        format!("{SMALL_WORLD}clouds: [gce]\nsteps: [wait: 1 scan]\n"),
+    );
+    assert!(
+        nodelab(&["run", &elsewhere, "--cloud", "aws"])
+            .exits(2)
+            .stderr
+            .contains("nothing was checked")
+    );
+}
+
+#[test]
+fn a_seed_gives_the_same_ledger_byte_for_byte_on_every_cloud() {
+    let folder = Folder::new();
+    // Side by side, so that the runs are one another's CPU load.
+    std::thread::scope(|scope| {
+        for (name, seed) in [("first", "5"), ("again", "5"), ("other", "6")] {
+            let report = folder.path(name);
+            let only = "{registration-timeout,spot-fallback,throttling}";
+            scope.spawn(move || {
+                nodelab(&[
+                    "conform", "core", "--cloud", "all", "--only", only, "--seed", seed,
+                    "--report", &report,
+                ])
+                .exits(0)
+            });
+        }
+    });
+    for cloud in Cloud::ALL {
+        for scenario in ["registration-timeout", "spot-fallback", "throttling"] {
+            let ledger = |run: &str| folder.read(&format!("{run}/{cloud}/{scenario}.ledger.jsonl"));
+            assert!(ledger("first") == ledger("again"), "{scenario} on {cloud}");
+        }
+    }
+    assert!(
+        folder.read("first/aws/throttling.ledger.jsonl")
+            != folder.read("other/aws/throttling.ledger.jsonl")
+    );
+}
+
+#[test]
+fn without_a_control_plane_the_local_cluster_says_how_to_get_one() {
+    let folder = Folder::new();
+    let mut run = crate::common::command();
+    run.args([
+        "conform",
+        "core",
+        "--cluster",
+        "local",
+        "--only",
+        "slow-boot",
+    ]);
+    let ended = crate::common::finish(run.env_clear().current_dir(folder.root())).exits(2);
+    assert!(
+        format!("{}{}", ended.stdout, ended.stderr).contains("scripts/install-control-plane"),
+        "{ended:?}"
+    );
+}
