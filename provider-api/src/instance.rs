@@ -139,6 +139,8 @@ pub struct Instance {
     pub node_name: Option<String>,
     /// Its addresses, where the cloud gives them.
     pub addresses: Vec<IpAddr>,
+    /// Differs each time the machine is created anew under the same id, on clouds that do so.
+    pub incarnation: Option<u64>,
 }
 
 impl Instance {
@@ -158,6 +160,7 @@ impl Instance {
             cloud_name: None,
             node_name: None,
             addresses: Vec::new(),
+            incarnation: None,
         }
     }
 

@@ -29,9 +29,15 @@ pub(super) struct Write {
 impl Write {
     /// Whether a read includes this write, or at least is newer than it.
     pub(super) fn shows_in<D>(&self, state: &GroupState<D>) -> bool {
-        let moved = self.target_before == self.target_after || state.target != self.target_before;
+        let keeps_target = self.target_before == self.target_after;
+        // A replacement under the old name may be running again before any read sees it start.
+        let is_reborn = |instance: &Instance| {
+            let mut listed = state.instances.iter();
+            listed.any(|now| is_same(now, instance) && now.incarnation != instance.incarnation)
+        };
         let mut named = self.removed.iter().chain(&self.maybe_removed);
-        moved && named.all(|instance| has_left(instance, state))
+        (keeps_target || state.target != self.target_before)
+            && named.all(|i| has_left(i, state) || (keeps_target && is_reborn(i)))
     }
 }
 
