@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 
 use crate::{
     Error, GroupSpec, MachineType, MockCloud, clouds,
-    world::{Group, LaunchFailure},
+    world::{Fleet, Group, LaunchFailure},
 };
 
 /// A cloud that the mock can be.
@@ -94,6 +94,11 @@ pub(crate) trait Dialect: Sync {
     /// The catalogue. Of the types with a wanted shape, the first is picked.
     fn machine_types(&self) -> &'static [MachineType];
 
+    /// The machine of a group that asks for one built to order, which no catalogue can hold.
+    fn custom_machine(&self, _spec: &GroupSpec, _machines: &[MachineType]) -> Option<MachineType> {
+        None
+    }
+
     fn gpu_label(&self) -> &'static str;
 
     /// Checks what only this cloud refuses, such as a name that is too long.
@@ -142,6 +147,11 @@ pub(crate) trait Dialect: Sync {
 
     /// Called when a group has been created or changed, to keep what goes with it in step.
     fn group_changed(&self, _world: &mut crate::world::World, _name: &str) {}
+
+    /// Whether the launch of a named instance stands or falls with others.
+    fn company(&self, _fleet: &Fleet, _group: &str, _name: &str) -> Company {
+        Company::Leads(1)
+    }
 
     /// What becomes of a preempted instance, where the group overrides the cloud's habit.
     fn preempted(&self, _group: &Group) -> Option<Recovery> {
@@ -217,6 +227,15 @@ pub(crate) enum Recovery {
     Shrink,
     /// Leaves it stopped.
     Leave,
+}
+
+/// The place of a launch in a batch that the cloud creates whole or not at all.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Company {
+    /// It goes first, and needs room for this many.
+    Leads(u32),
+    /// It fares as the first did.
+    Follows(Option<LaunchFailure>),
 }
 
 /// An instance about to be named.

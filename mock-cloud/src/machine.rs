@@ -131,6 +131,13 @@ impl Machine {
         Self(Choice::Named(name.into()))
     }
 
+    pub(crate) fn name(&self) -> Option<&str> {
+        match &self.0 {
+            Choice::Named(name) => Some(name),
+            Choice::Shape(_) => None,
+        }
+    }
+
     pub(crate) fn pick<'a>(&self, types: &'a [MachineType]) -> Result<&'a MachineType, Problem> {
         match &self.0 {
             Choice::Named(name) => (types

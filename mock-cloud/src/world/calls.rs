@@ -204,6 +204,15 @@ impl World {
             .map_or(&self.fleet, |(_, _, fleet)| fleet)
     }
 
+    /// Whether an `api-error` rule for this zone strikes its share of a read that spans zones.
+    pub(crate) fn strike_zone(&mut self, call: &Call, zone: &str) -> bool {
+        let subject = subject(call, Some(zone));
+        let keys = self.keys(|rule| {
+            rule.is(FaultKind::ApiError) && rule.fault.zone.is_some() && rule.selects(&subject)
+        });
+        keys.into_iter().any(|key| self.fire(key, None).is_some())
+    }
+
     /// How far `stale-read` would put this call behind.
     pub(crate) fn read_lag(&self, call: &Call) -> Option<Duration> {
         let zone = self.zone_of(call);

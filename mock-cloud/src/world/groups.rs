@@ -127,9 +127,9 @@ impl World {
         if spec.warm_pool > 0 && self.cloud != Cloud::Aws {
             return Err(Problem::at("warmPool", "only AWS has warm pools"));
         }
-        let machine = spec
-            .machine
-            .pick(&self.machine_types)
+        let custom = self.dialect.custom_machine(spec, &self.machine_types);
+        let machine = (custom.as_ref())
+            .map_or_else(|| spec.machine.pick(&self.machine_types), Ok)
             .map_err(|problem| problem.within("machine"))?;
         self.dialect.check_group(spec, &self.machine_types)?;
         let mut zones = Vec::new();

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     CallClass, FaultKind, Leftover, MachineType, Phase,
-    cloud::{FailedLaunch, Launch},
+    cloud::{Company, FailedLaunch, Launch},
     ledger::{Cause, Event},
 };
 
@@ -31,7 +31,7 @@ impl World {
         cause: &Cause,
     ) -> Option<Serial> {
         let machine = self.next_machine(group)?;
-        let failure = self.attempt(group, zone, &machine);
+        let failure = self.attempt(group, zone, name, &machine);
         if failure.is_some() && self.habits.failed_launch == FailedLaunch::Nothing {
             return None;
         }
@@ -54,7 +54,8 @@ impl World {
             self.set_phase(serial, Phase::Terminating, cause);
             self.count_as_gone(serial, cause);
         }
-        let failure = self.attempt(&instance.group, &instance.zone, &instance.machine);
+        let name = Some(instance.name());
+        let failure = self.attempt(&instance.group, &instance.zone, name, &instance.machine);
         let Some(reborn) = self.fleet.instance_mut(serial) else {
             return;
         };
@@ -238,13 +239,24 @@ impl World {
     }
 
     /// Asks the rules whether one launch fails, and records it if so.
-    fn attempt(&mut self, group: &str, zone: &str, machine: &MachineType) -> Option<LaunchFailure> {
+    fn attempt(
+        &mut self,
+        group: &str,
+        zone: &str,
+        name: Option<&str>,
+        machine: &MachineType,
+    ) -> Option<LaunchFailure> {
+        let count = match name.map(|name| self.dialect.company(&self.fleet, group, name)) {
+            Some(Company::Follows(failure)) => return failure,
+            Some(Company::Leads(count)) => count,
+            None => 1,
+        };
         let subject = Subject {
             call: Some(CallClass::Resize),
             ..Subject::launch(group, zone, machine)
         };
         let failure = self
-            .launch_failure(group, zone, machine, 1, &EVERY_FAILURE)
+            .launch_failure(group, zone, machine, count, &EVERY_FAILURE)
             .or_else(|| {
                 let fails = !self.habits.has_operations
                     && self.strike(FaultKind::OperationFails, &subject).is_some();
