@@ -1,23 +1,70 @@
-//! The gce provider.
+//! The Compute Engine provider.
 
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use nodelab_mock_cloud::MockCloud;
+use nodelab_gce::{Builder, DiscoverySpec};
+use nodelab_mock_cloud::{MockCloud, clouds::gce::PROJECT};
 use nodelab_provider_api::{CloudProvider, driver::Tuning};
 
 use super::CloudArgs;
 
 #[derive(Clone, Debug, clap::Args)]
-pub(super) struct GceArgs {}
-
-pub(super) async fn in_process(
-    _mock: &MockCloud,
-    _tuning: Tuning,
-) -> Result<Arc<dyn CloudProvider>> {
-    bail!("there is no gce provider yet")
+#[command(next_help_heading = "GCE")]
+pub(super) struct GceArgs {
+    /// The project to search for groups. Default: $GOOGLE_CLOUD_PROJECT, or with --mock the mock's
+    #[arg(long, value_name = "ID")]
+    gce_project: Option<String>,
+    /// Search only this zone, or this region and its zones
+    #[arg(long, value_name = "ZONE|REGION")]
+    gce_location: Vec<String>,
+    /// Send requests here, with real credentials
+    #[arg(long, value_name = "URL", conflicts_with = "mock")]
+    gce_endpoint: Option<String>,
 }
 
-pub(super) async fn connect(_args: &CloudArgs, _tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
-    bail!("there is no gce provider yet")
+fn mock_cluster() -> Result<DiscoverySpec> {
+    Ok(format!("mig:cluster={}", MockCloud::CLUSTER).parse()?)
+}
+
+pub(super) async fn in_process(mock: &MockCloud, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
+    let builder = Builder::new().project(PROJECT).discovery(mock_cluster()?);
+    Ok(builder
+        .transport(mock.router())
+        .tuning(tuning)
+        .build()
+        .await?)
+}
+
+pub(super) async fn connect(args: &CloudArgs, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
+    let mut builder = Builder::new().tuning(tuning);
+    let mut project = args.gce.gce_project.clone();
+    let has_groups = !(args.discovery.is_empty() && args.nodes.is_empty());
+    if let Some(url) = &args.mock {
+        builder = builder.endpoint(url).access_token(args.mock_credential());
+        project.get_or_insert_with(|| PROJECT.into());
+        if !has_groups {
+            builder = builder.discovery(mock_cluster()?);
+        }
+    } else if !has_groups {
+        bail!("say which groups to manage, with --node-group-auto-discovery mig:... or --nodes");
+    }
+    match project.or_else(|| std::env::var("GOOGLE_CLOUD_PROJECT").ok()) {
+        Some(project) => builder = builder.project(project),
+        None if args.discovery.is_empty() => {}
+        None => bail!("discovery needs --gce-project"),
+    }
+    if let Some(url) = &args.gce.gce_endpoint {
+        builder = builder.endpoint(url);
+    }
+    for location in &args.gce.gce_location {
+        builder = builder.location(location);
+    }
+    for spec in &args.discovery {
+        builder = builder.discovery(spec.parse()?);
+    }
+    for group in &args.nodes {
+        builder = builder.static_group(group.clone());
+    }
+    Ok(builder.build().await?)
 }

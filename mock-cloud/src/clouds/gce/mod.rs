@@ -1,23 +1,49 @@
 //! Compute Engine managed instance groups.
 
-use std::sync::LazyLock;
+mod catalogue;
+mod front;
+mod groups;
+mod inventory;
+mod kube_env;
+mod kubelet;
+mod members;
+mod names;
+mod operations;
+mod options;
+mod resize_requests;
+mod setup;
+mod templates;
+mod tokens;
+mod wire;
 
-use nodelab_quantity::Quantity;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use std::{collections::BTreeMap, sync::Arc};
 
-use crate::{MachineType, MockCloud, cloud::*, world::*};
+use nodelab_input::Problem;
+pub use options::{Accelerator, Options};
 
-/// What matters about a group only on this cloud.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-#[schemars(rename = "GceOptions")]
-#[non_exhaustive]
-pub struct Options {}
+use self::names::Scope;
+use crate::{
+    GroupSpec, MachineType, MockCloud,
+    cloud::{Company, Dialect, FailedLaunch, Habits, Identity, Kubelet, Launch, Recovery, ScaleIn},
+    world::{Fleet, Group},
+};
+
+/// The one project that the mock serves.
+pub const PROJECT: &str = "nodelab";
+
+const GPU_LABEL: &str = "cloud.google.com/gke-accelerator";
 
 /// What exists on this cloud besides groups and instances.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Resources {}
+pub(crate) struct Resources {
+    /// The templates that callers made, by URL. A scenario's groups derive theirs.
+    templates: BTreeMap<String, Arc<templates::Stored>>,
+    /// The URL of such a template, by the name of a group that uses it.
+    template_of: BTreeMap<String, String>,
+    operations: BTreeMap<u64, Arc<operations::Record>>,
+    /// By group, then by name.
+    resize_requests: BTreeMap<String, BTreeMap<String, Arc<resize_requests::ResizeRequest>>>,
+}
 
 pub(crate) struct Gce;
 
@@ -36,56 +62,76 @@ impl Dialect for Gce {
     }
 
     fn zones(&self) -> [&'static str; 3] {
-        ["zone-a", "zone-b", "zone-c"]
+        names::ZONES
+    }
+
+    fn is_zone(&self, name: &str) -> bool {
+        names::is_zone(name)
     }
 
     fn machine_types(&self) -> &'static [MachineType] {
-        static TYPES: LazyLock<Vec<MachineType>> = LazyLock::new(|| {
-            [2, 4, 8]
-                .map(|cpu| MachineType::new(format!("general-{cpu}"), cpu, cpu * 4096))
-                .into()
-        });
-        &TYPES
+        &catalogue::TYPES
+    }
+
+    fn custom_machine(&self, spec: &GroupSpec, machines: &[MachineType]) -> Option<MachineType> {
+        let listed = spec.machine.pick(machines).ok().cloned();
+        let mut machine = listed.or_else(|| catalogue::custom(spec.machine.name()?))?;
+        if let Some(attached) = &spec.gce.accelerator {
+            (machine.gpus, machine.gpu_type) = (attached.count, Some(attached.kind.clone()));
+        }
+        Some(machine)
     }
 
     fn gpu_label(&self) -> &'static str {
-        "accelerator"
+        GPU_LABEL
+    }
+
+    fn check_group(&self, spec: &GroupSpec, _machines: &[MachineType]) -> Result<(), Problem> {
+        options::check(spec)
     }
 
     fn group_id(&self, group: &Group) -> String {
-        group.name().to_owned()
+        let zone = &group.zones[0];
+        let scope = if group.spec.gce.regional || group.zones.len() > 1 {
+            Scope::Region(names::region_of(zone))
+        } else {
+            Scope::Zone(zone)
+        };
+        scope.link("instanceGroups", group.name())
     }
 
     fn identify(&self, launch: &Launch<'_>) -> Identity {
-        let name = format!("{}-{}", launch.group.name(), launch.ordinal);
+        let name = launch.name.map_or_else(
+            || names::generated(launch.group, launch.ordinal),
+            str::to_owned,
+        );
         Identity {
-            provider_id: format!("gce://{}/{name}", launch.zone),
+            provider_id: format!("gce://{PROJECT}/{}/{name}", launch.zone),
             node_name: name.clone(),
             name,
         }
     }
 
-    fn kubelet(&self, _group: &Group, machine: &MachineType, zone: &str) -> Kubelet {
-        let mut kubelet = Kubelet::standard(machine, "region", zone);
-        for (resource, units) in [
-            ("cpu", machine.cpu.into()),
-            ("memory", machine.memory.units()),
-            ("pods", 110),
-        ] {
-            kubelet.set(
-                resource,
-                Quantity::from_units(units),
-                Quantity::from_units(units),
-            );
-        }
-        kubelet
+    fn kubelet(&self, group: &Group, machine: &MachineType, zone: &str) -> Kubelet {
+        kubelet::report(&group.spec, machine, zone)
     }
 
-    fn front(&self, _mock: MockCloud) -> axum::Router {
-        axum::Router::new()
+    fn company(&self, fleet: &Fleet, group: &str, name: &str) -> Company {
+        resize_requests::company(fleet, group, name).unwrap_or(Company::Leads(1))
     }
 
-    fn instructions(&self, _url: &str) -> Vec<String> {
-        Vec::new()
+    fn front(&self, mock: MockCloud) -> axum::Router {
+        front::router(mock)
+    }
+
+    fn instructions(&self, url: &str) -> Vec<String> {
+        let host = url.split_once("://").map_or(url, |(_, host)| host);
+        vec![
+            format!("export CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE={url}/compute/v1/"),
+            format!("export CLOUDSDK_CORE_PROJECT={PROJECT} GOOGLE_CLOUD_PROJECT={PROJECT}"),
+            format!("export CLOUDSDK_COMPUTE_ZONE={}", names::ZONES[0]),
+            format!("export GCE_METADATA_HOST={host} GCE_METADATA_IP={host}"),
+            format!("# Python: client_options={{\"api_endpoint\": \"{url}\"}}"),
+        ]
     }
 }

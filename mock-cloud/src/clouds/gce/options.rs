@@ -1,0 +1,156 @@
+//! The `gce:` section of a group, and what GCE refuses in a group.
+
+use nodelab_input::Problem;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    kube_env::{self, KubeEnv},
+    names,
+};
+use crate::{GroupSpec, spec::is_default};
+
+/// What matters about a group only on GCE.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+#[schemars(rename = "GceOptions")]
+#[non_exhaustive]
+pub struct Options {
+    /// Makes a group in one zone regional. A group in several always is.
+    #[serde(skip_serializing_if = "is_default")]
+    pub regional: bool,
+    /// Leaves `kube-env` out of the template: nothing is advertised, and nothing reserved.
+    #[serde(skip_serializing_if = "is_default")]
+    pub omit_kube_env: bool,
+    /// GPUs attached to the machine type.
+    #[serde(skip_serializing_if = "is_default")]
+    pub accelerator: Option<Accelerator>,
+    /// Uses the flex-start provisioning model, which a zonal group needs for resize requests.
+    #[serde(skip_serializing_if = "is_default")]
+    pub flex_start: bool,
+    /// Has a proactive update policy, under which callers cannot name new instances.
+    #[serde(skip_serializing_if = "is_default")]
+    pub proactive: bool,
+    /// Lists its instances in pages.
+    #[serde(skip_serializing_if = "is_default")]
+    pub paginated: bool,
+    /// The size of the boot disk. Default: 100.
+    #[serde(skip_serializing_if = "is_default")]
+    pub disk_size_gb: Option<u32>,
+    /// How many pods a Node takes. Default: 110.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_pods: Option<u32>,
+    /// What the names of its instances begin with. Default: the group's name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub base_instance_name: Option<String>,
+}
+
+/// GPUs of one model.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "GceAccelerator")]
+#[non_exhaustive]
+pub struct Accelerator {
+    /// The model, such as `nvidia-tesla-t4`.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// How many each instance has.
+    pub count: u32,
+}
+
+impl Accelerator {
+    /// `count` GPUs of a model.
+    pub fn new(kind: impl Into<String>, count: u32) -> Self {
+        let kind = kind.into();
+        Self { kind, count }
+    }
+}
+
+impl Options {
+    pub(super) fn disk_gib(&self) -> i64 {
+        self.disk_size_gb.unwrap_or(100).into()
+    }
+}
+
+pub(super) fn check(spec: &GroupSpec) -> Result<(), Problem> {
+    if !names::is_name(&spec.name) || spec.name.len() > names::LONGEST_BASE {
+        let cause = format!(
+            "GCE does not accept {:?}: use up to 58 lower-case letters, digits and hyphens, starting with a letter",
+            spec.name
+        );
+        return Err(Problem::at("name", cause));
+    }
+    let mut regions = spec.zones.iter().map(|zone| match zone.as_str() {
+        "a" | "b" | "c" => names::region_of(names::ZONES[0]),
+        zone => names::region_of(zone),
+    });
+    let first = regions.next();
+    if regions.any(|region| Some(region) != first) {
+        return Err(Problem::at("zones", "a group's zones must share a region"));
+    }
+    check_options(spec).map_err(|problem| problem.within("gce"))?;
+    check_kube_env(spec).map_err(|cause| Problem::at(kube_env::KEY, cause).within("tags"))
+}
+
+fn check_options(spec: &GroupSpec) -> Result<(), Problem> {
+    let options = &spec.gce;
+    let is_base = |name: &String| names::is_name(name) && name.len() <= names::LONGEST_BASE;
+    let is_gpu = |gpu: &Accelerator| {
+        gpu.kind.starts_with("nvidia-")
+            && names::is_name(&gpu.kind)
+            && (1..=16).contains(&gpu.count)
+    };
+    let checks = [
+        (
+            "diskSizeGb",
+            (10..=65_536).contains(&options.disk_gib()),
+            "must be between 10 and 65536",
+        ),
+        (
+            "maxPods",
+            options
+                .max_pods
+                .is_none_or(|pods| (8..=256).contains(&pods)),
+            "must be between 8 and 256",
+        ),
+        (
+            "maxPods",
+            options.max_pods.is_none()
+                || !(options.omit_kube_env || spec.tags.contains_key(kube_env::KEY)),
+            "needs the kube-env that the mock writes",
+        ),
+        (
+            "accelerator",
+            options.accelerator.as_ref().is_none_or(is_gpu),
+            "needs a type such as nvidia-tesla-t4 and a count between 1 and 16",
+        ),
+        (
+            "baseInstanceName",
+            options.base_instance_name.as_ref().is_none_or(is_base),
+            "must be up to 58 lower-case letters, digits and hyphens",
+        ),
+        (
+            "flexStart",
+            !(options.flex_start && spec.spot),
+            "cannot be used with spot",
+        ),
+    ];
+    match checks.into_iter().find(|(_, holds, _)| !holds) {
+        Some((key, _, wanted)) => Err(Problem::at(key, format!("{key} {wanted}"))),
+        None => Ok(()),
+    }
+}
+
+fn check_kube_env(spec: &GroupSpec) -> Result<(), String> {
+    let Some(text) = spec.tags.get(kube_env::KEY) else {
+        return Ok(());
+    };
+    let taints = KubeEnv::parse(text)?.taints;
+    match taints.iter().find(|taint| !spec.taints.contains(taint)) {
+        Some(taint) => Err(format!(
+            "kube-env has the taint {}; list it under `taints` too",
+            taint.key
+        )),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,227 @@
+//! Instance templates: those that callers make, and one derived from each other group.
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use serde_json::{Value, json};
+
+use super::{
+    kube_env::{self, KubeEnv},
+    names::{self, Scope},
+    operations::Effect,
+    setup,
+    wire::{self, Reply, Request},
+};
+use crate::{
+    GroupSpec, MockCloud,
+    ledger::Cause,
+    world::{Fleet, Group, Refusal, World},
+};
+
+pub(super) const CLUSTER_KEY: &str = "cluster-name";
+pub(super) const MIN_KEY: &str = "autoscaler-min-size";
+pub(super) const MAX_KEY: &str = "autoscaler-max-size";
+const COLLECTION: &str = "instanceTemplates";
+const MOST_STORED: usize = 5000;
+
+/// A caller's template. It may hold user-data, so `Debug` shows none of it.
+pub(super) struct Stored(Value);
+
+impl fmt::Debug for Stored {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stored").finish_non_exhaustive()
+    }
+}
+
+pub(super) fn link_of(fleet: &Fleet, group: &Group) -> String {
+    link_at(fleet, group, group.revision)
+}
+
+/// Templates never change, so each revision of a group has one under a new name.
+pub(super) fn link_at(fleet: &Fleet, group: &Group, revision: u64) -> String {
+    let derived = || Scope::Global.link(COLLECTION, &format!("{}-v{revision}", group.name()));
+    fleet
+        .gce
+        .template_of
+        .get(group.name())
+        .cloned()
+        .unwrap_or_else(derived)
+}
+
+/// The full URL of a template that a caller may have named by part of it.
+pub(super) fn full_link(reference: &str) -> String {
+    match reference.rsplit('/').collect::<Vec<_>>()[..] {
+        [name, COLLECTION, region, "regions", ..] => Scope::Region(region).link(COLLECTION, name),
+        _ => Scope::Global.link(COLLECTION, names::last_segment(reference)),
+    }
+}
+
+pub(super) fn find(fleet: &Fleet, link: &str) -> Option<Value> {
+    if let Some(stored) = fleet.gce.templates.get(link) {
+        return Some(stored.0.clone());
+    }
+    let (group, _) = names::last_segment(link).rsplit_once("-v")?;
+    let group = fleet
+        .group(group)
+        .filter(|group| link_of(fleet, group) == link)?;
+    Some(derive(group, link))
+}
+
+fn derive(group: &Group, link: &str) -> Value {
+    let (spec, machine) = (&group.spec, &group.machine);
+    let env = KubeEnv::of(spec, machine);
+    let cluster = if spec.foreign {
+        MockCloud::OTHER_CLUSTER
+    } else {
+        MockCloud::CLUSTER
+    };
+    let mut metadata = BTreeMap::from([
+        (CLUSTER_KEY, cluster.to_owned()),
+        (MIN_KEY, spec.min.to_string()),
+        (MAX_KEY, spec.max.to_string()),
+    ]);
+    metadata.extend(
+        env.as_ref()
+            .map(|env| (kube_env::KEY, env.text(&machine.arch))),
+    );
+    metadata.extend(
+        spec.tags
+            .iter()
+            .map(|(key, value)| (key.as_str(), value.clone())),
+    );
+    let items = metadata
+        .iter()
+        .map(|(key, value)| json!({ "key": key, "value": value }));
+    let mut disks = vec![json!({
+        "boot": true,
+        "autoDelete": true,
+        "type": "PERSISTENT",
+        "initializeParams": {
+            "sourceImage": Scope::Global.path("images", "node"),
+            "diskSizeGb": spec.gce.disk_gib().to_string(),
+            "diskType": "pd-balanced",
+        },
+    })];
+    let local_ssd = json!({ "type": "SCRATCH", "initializeParams": { "diskType": "local-ssd" } });
+    disks.extend(std::iter::repeat_n(
+        local_ssd,
+        env.map_or(0, |env| env.local_ssds.into()),
+    ));
+    let model = match (spec.spot, spec.gce.flex_start) {
+        (true, _) => "SPOT",
+        (_, true) => "FLEX_START",
+        _ => "STANDARD",
+    };
+    let mut properties = json!({
+        "machineType": machine.name,
+        "disks": disks,
+        "metadata": { "kind": "compute#metadata", "items": items.collect::<Value>() },
+        "networkInterfaces": [{ "network": Scope::Global.link("networks", "default") }],
+        "scheduling": { "provisioningModel": model, "preemptible": spec.spot },
+    });
+    if machine.gpus > 0 {
+        let kind = machine.gpu_type.as_deref().unwrap_or("nvidia-tesla-t4");
+        properties["guestAccelerators"] =
+            json!([{ "acceleratorType": kind, "acceleratorCount": machine.gpus }]);
+    }
+    resource(link, properties)
+}
+
+fn resource(link: &str, properties: Value) -> Value {
+    json!({
+        "kind": "compute#instanceTemplate",
+        "id": names::numeric_id(link, 0).to_string(),
+        "name": names::last_segment(link),
+        "selfLink": link,
+        "properties": properties,
+    })
+}
+
+pub(super) async fn get(request: &Request<'_>, name: &str) -> Reply {
+    let link = request.scope.link(COLLECTION, name);
+    let view = |fleet: &Fleet, world: &World| {
+        let template = find(fleet, &link).or_else(|| find(&world.fleet, &link));
+        template.ok_or_else(|| wire::not_found(&request.scope.path(COLLECTION, name)))
+    };
+    request.read(view).await
+}
+
+pub(super) async fn list(request: &Request<'_>) -> Reply {
+    let view = |fleet: &Fleet, _: &World| {
+        let in_use = fleet.groups().map(|group| link_of(fleet, group));
+        let prefix = request.scope.link(COLLECTION, "");
+        let links: BTreeMap<_, _> = (in_use.chain(fleet.gce.templates.keys().cloned()))
+            .filter_map(|link| Some((link.strip_prefix(&prefix)?.to_owned(), link)))
+            .collect();
+        request.list("instanceTemplateList", links, |link| {
+            find(fleet, &link).unwrap_or_default()
+        })
+    };
+    request.read(view).await
+}
+
+pub(super) async fn insert(request: &Request<'_>) -> Reply {
+    let body = request.json::<Value>();
+    let name = (body.as_ref().ok().and_then(|body| body["name"].as_str())).unwrap_or_default();
+    let link = request.scope.link(COLLECTION, name);
+    let change = |world: &mut World, _: &Cause| {
+        let properties = &body.as_ref().map_err(Refusal::clone)?["properties"];
+        wire::check_name("resource.name", name)?;
+        if find(&world.fleet, &link).is_some() {
+            return Err(wire::already_exists(&request.scope.path(COLLECTION, name)));
+        }
+        if world.fleet.gce.templates.len() >= MOST_STORED {
+            return Err(Refusal::native(
+                403,
+                "quotaExceeded",
+                "Quota 'INSTANCE_TEMPLATES' exceeded.",
+            ));
+        }
+        setup::apply_template(&mut GroupSpec::new(name), properties)?;
+        let mut template = resource(&link, properties.clone());
+        request.scope.stamp(&mut template);
+        // The API always has this object, and Cluster Autoscaler counts on it.
+        template["properties"]["metadata"]["kind"] = "compute#metadata".into();
+        world
+            .fleet
+            .gce
+            .templates
+            .insert(link.clone(), Arc::new(Stored(template)));
+        Ok(Effect::Done)
+    };
+    request.write(link.clone(), change).await
+}
+
+/// Keeps a template for a second group, whatever becomes of the one that it was derived from.
+pub(super) fn keep(fleet: &mut Fleet, link: &str, template: Value) {
+    fleet
+        .gce
+        .templates
+        .entry(link.into())
+        .or_insert_with(|| Arc::new(Stored(template)));
+}
+
+pub(super) async fn delete(request: &Request<'_>, name: &str) -> Reply {
+    let (link, path) = (
+        request.scope.link(COLLECTION, name),
+        request.scope.path(COLLECTION, name),
+    );
+    let change = |world: &mut World, _: &Cause| {
+        let fleet = &mut world.fleet;
+        if let Some(user) = fleet.groups().find(|group| link_of(fleet, group) == link) {
+            let message = format!(
+                "The resource '{path}' is already being used by '{}'",
+                user.name()
+            );
+            return Err(Refusal::native(
+                400,
+                "resourceInUseByAnotherResource",
+                message,
+            ));
+        }
+        let removed = fleet.gce.templates.remove(&link);
+        removed
+            .map(|_| Effect::Done)
+            .ok_or_else(|| wire::not_found(&path))
+    };
+    request.write(link.clone(), change).await
+}

@@ -1,0 +1,390 @@
+//! The requests that the provider makes, zonal and regional alike.
+
+use std::collections::BTreeSet;
+
+use google_cloud_compute_v1::model::{
+    self, InstanceGroupManager, InstanceGroupManagerResizeRequest as ResizeRequest,
+    ManagedInstance, Operation, PerInstanceConfig,
+};
+use google_cloud_gax::Result as SdkResult;
+use nodelab_provider_api::{Applied, Error, ErrorKind, Result, driver::Calls};
+
+use crate::{
+    clients::Clients,
+    errors::{self, misconfigured},
+    links::{self, GroupRef, Location},
+};
+
+pub(crate) struct Api {
+    clients: Clients,
+    pub(crate) calls: Calls,
+}
+
+/// A write to a group.
+#[derive(Clone, Copy)]
+pub(crate) enum Change<'a> {
+    Resize(u32),
+    /// Instances by name.
+    Create(&'a [String]),
+    /// Instances by URL.
+    Delete(&'a [String]),
+    Recreate(&'a str),
+    /// A resize request, and the names of its instances.
+    Request(&'a str, &'a [String]),
+    CancelRequest(&'a str),
+    DeleteRequest(&'a str),
+}
+
+/// The groups of a project, and the locations that did not answer.
+#[derive(Default)]
+pub(crate) struct Survey {
+    pub(crate) groups: Vec<(GroupRef, InstanceGroupManager)>,
+    pub(crate) unreachable: BTreeSet<Location>,
+}
+
+/// Calls a method that the zonal and the regional client both have. Their types differ in name
+/// only, so `$send` is compiled for each.
+macro_rules! on_group {
+    ($api:expr, $group:expr, $method:ident, |$request:ident| $send:expr) => {
+        match &$group.location {
+            Location::Zone(zone) => {
+                let $request = ($api.clients.zonal.$method().set_zone(zone))
+                    .set_project(&$group.project)
+                    .set_instance_group_manager(&$group.name);
+                $send
+            }
+            Location::Region(region) => {
+                let $request = ($api.clients.regional.$method().set_region(region))
+                    .set_project(&$group.project)
+                    .set_instance_group_manager(&$group.name);
+                $send
+            }
+        }
+    };
+}
+
+impl Api {
+    pub(crate) fn new(clients: Clients, calls: Calls) -> Self {
+        Self { clients, calls }
+    }
+
+    /// The SDK's types are large, so its futures go on the heap.
+    async fn read<T, F: Future<Output = SdkResult<T>>>(
+        &self,
+        operation: &'static str,
+        send: impl Fn() -> F,
+    ) -> Result<T> {
+        let attempt = || async {
+            Box::pin(send())
+                .await
+                .map_err(|error| errors::from_sdk(operation, &error))
+        };
+        self.calls.read(operation, attempt).await
+    }
+
+    /// `send` takes a page token, and gives a page and the next token.
+    async fn pages<T, F>(
+        &self,
+        operation: &'static str,
+        send: impl Fn(Option<String>) -> F,
+    ) -> Result<Vec<T>>
+    where
+        F: Future<Output = SdkResult<(T, Option<String>)>>,
+    {
+        let (mut pages, mut token, mut seen) = (Vec::new(), None, BTreeSet::new());
+        loop {
+            let (page, next) = self.read(operation, || send(token.clone())).await?;
+            pages.push(page);
+            match next.filter(|next| !next.is_empty()) {
+                None => return Ok(pages),
+                Some(next) if seen.insert(next.clone()) => token = Some(next),
+                Some(_) => {
+                    return Err(Error::new(
+                        ErrorKind::Unavailable,
+                        format!("{operation}: a page token came twice"),
+                    ));
+                }
+            }
+        }
+    }
+
+    pub(crate) async fn survey(&self, project: &str) -> Result<Survey> {
+        let send = |token| async move {
+            let request = self.clients.zonal.aggregated_list().set_project(project);
+            let page = request.set_or_clear_page_token(token).send().await?;
+            Ok(((page.items, page.unreachables), page.next_page_token))
+        };
+        let mut survey = Survey::default();
+        for (scopes, unreachables) in self
+            .pages("instanceGroupManagers.aggregatedList", send)
+            .await?
+        {
+            survey.unreachable.extend(
+                unreachables
+                    .iter()
+                    .filter_map(|scope| Location::parse(scope)),
+            );
+            for (scope, list) in scopes {
+                let Some(location) = Location::parse(&scope) else {
+                    continue;
+                };
+                let warning = list
+                    .warning
+                    .as_ref()
+                    .and_then(|warning| warning.code.as_ref()?.name());
+                if warning == Some("UNREACHABLE") {
+                    survey.unreachable.insert(location.clone());
+                }
+                survey
+                    .groups
+                    .extend(
+                        list.instance_group_managers
+                            .into_iter()
+                            .filter_map(|manager| {
+                                let name = manager
+                                    .name
+                                    .clone()
+                                    .filter(|name| links::is_segment(name))?;
+                                Some((
+                                    GroupRef {
+                                        project: project.into(),
+                                        location: location.clone(),
+                                        name,
+                                    },
+                                    manager,
+                                ))
+                            }),
+                    );
+            }
+        }
+        // The scopes come in a hash map.
+        survey.groups.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(survey)
+    }
+
+    pub(crate) async fn manager(&self, group: &GroupRef) -> Result<InstanceGroupManager> {
+        let send = || async { on_group!(self, group, get, |request| request.send().await) };
+        self.read("instanceGroupManagers.get", send).await
+    }
+
+    pub(crate) async fn members(&self, group: &GroupRef) -> Result<Vec<ManagedInstance>> {
+        let send = |token| async move {
+            on_group!(self, group, list_managed_instances, |request| {
+                let page = request.set_or_clear_page_token(token).send().await?;
+                Ok((page.managed_instances, page.next_page_token))
+            })
+        };
+        let pages = self
+            .pages("instanceGroupManagers.listManagedInstances", send)
+            .await?;
+        Ok(pages.into_iter().flatten().collect())
+    }
+
+    pub(crate) async fn resize_requests(&self, group: &GroupRef) -> Result<Vec<ResizeRequest>> {
+        let send = |token| async move {
+            let request = (self
+                .clients
+                .resize_requests
+                .list()
+                .set_project(&group.project))
+            .set_zone(group.location.name())
+            .set_instance_group_manager(&group.name);
+            let page = request.set_or_clear_page_token(token).send().await?;
+            Ok((page.items, page.next_page_token))
+        };
+        let pages = self
+            .pages("instanceGroupManagerResizeRequests.list", send)
+            .await?;
+        Ok(pages.into_iter().flatten().collect())
+    }
+
+    pub(crate) async fn template(&self, url: &str) -> Result<model::InstanceTemplate> {
+        let (project, location, name) =
+            links::split(url, &["instanceTemplates"]).ok_or_else(|| {
+                misconfigured(format!("{url:?} is not the URL of an instance template"))
+            })?;
+        let send = || async {
+            match &location {
+                Some(region) => {
+                    let request = self
+                        .clients
+                        .regional_templates
+                        .get()
+                        .set_region(region.name());
+                    request
+                        .set_project(project)
+                        .set_instance_template(name)
+                        .send()
+                        .await
+                }
+                None => {
+                    let request = self.clients.global_templates.get();
+                    request
+                        .set_project(project)
+                        .set_instance_template(name)
+                        .send()
+                        .await
+                }
+            }
+        };
+        self.read("instanceTemplates.get", send)
+            .await
+            .map_err(missing_part)
+    }
+
+    pub(crate) async fn machine_type(
+        &self,
+        project: &str,
+        zone: &str,
+        name: &str,
+    ) -> Result<model::MachineType> {
+        let send = || {
+            let request = self.clients.machine_types.get().set_project(project);
+            request.set_zone(zone).set_machine_type(name).send()
+        };
+        self.read("machineTypes.get", send)
+            .await
+            .map_err(missing_part)
+    }
+
+    pub(crate) async fn operation(&self, group: &GroupRef, name: &str) -> Result<Operation> {
+        let send = || async {
+            match &group.location {
+                Location::Zone(zone) => {
+                    let request = self.clients.zone_operations.get().set_zone(zone);
+                    request
+                        .set_project(&group.project)
+                        .set_operation(name)
+                        .send()
+                        .await
+                }
+                Location::Region(region) => {
+                    let request = self.clients.region_operations.get().set_region(region);
+                    request
+                        .set_project(&group.project)
+                        .set_operation(name)
+                        .send()
+                        .await
+                }
+            }
+        };
+        self.read("operations.get", send).await
+    }
+
+    /// Sends a write, and again under the same request id if its reply is lost. After any other
+    /// error the group must be read again first.
+    pub(crate) async fn write(&self, group: &GroupRef, change: Change<'_>) -> Result<Operation> {
+        let id = uuid::Builder::from_random_bytes(self.calls.random_id().to_be_bytes())
+            .into_uuid()
+            .to_string();
+        let operation = change.operation();
+        let attempt = || async {
+            let sent = Box::pin(self.send(group, change, &id)).await;
+            sent.map_err(|error| errors::from_sdk(operation, &error))
+        };
+        match self.calls.write(operation, attempt).await {
+            // An absolute size that did not land the first time is too old to send again.
+            Err(error)
+                if error.applied() == Applied::Unknown && !matches!(change, Change::Resize(_)) =>
+            {
+                let again = self.calls.idempotent_write(operation, attempt).await;
+                again.map_err(|error| error.with_applied(Applied::Unknown))
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn send(&self, group: &GroupRef, change: Change<'_>, id: &str) -> SdkResult<Operation> {
+        let configs = |names: &[String]| -> Vec<_> {
+            names
+                .iter()
+                .map(|name| PerInstanceConfig::new().set_name(name))
+                .collect()
+        };
+        macro_rules! on_requests {
+            ($method:ident) => {
+                (self
+                    .clients
+                    .resize_requests
+                    .$method()
+                    .set_project(&group.project))
+                .set_zone(group.location.name())
+                .set_instance_group_manager(&group.name)
+                .set_request_id(id)
+            };
+        }
+        macro_rules! with_body {
+            ($method:ident, $zonal:ident | $regional:ident, $($fill:tt)*) => {
+                match &group.location {
+                    Location::Zone(zone) => with_body!(@send self.clients.zonal.$method().set_zone(zone), model::$zonal::new()$($fill)*),
+                    Location::Region(region) => with_body!(@send self.clients.regional.$method().set_region(region), model::$regional::new()$($fill)*),
+                }
+            };
+            (@send $request:expr, $body:expr) => {
+                ($request.set_project(&group.project).set_instance_group_manager(&group.name))
+                    .set_request_id(id)
+                    .set_body($body)
+                    .send()
+                    .await
+            };
+        }
+        match change {
+            Change::Resize(size) => on_group!(self, group, resize, |request| {
+                let size = i32::try_from(size).unwrap_or(i32::MAX);
+                request.set_size(size).set_request_id(id).send().await
+            }),
+            Change::Create(names) => with_body!(
+                create_instances,
+                InstanceGroupManagersCreateInstancesRequest | RegionInstanceGroupManagersCreateInstancesRequest,
+                .set_instances(configs(names))
+            ),
+            // An instance that has just gone must not keep the others from going.
+            Change::Delete(urls) => with_body!(
+                delete_instances,
+                InstanceGroupManagersDeleteInstancesRequest | RegionInstanceGroupManagersDeleteInstancesRequest,
+                .set_instances(urls).set_skip_instances_on_validation_error(true)
+            ),
+            Change::Recreate(url) => with_body!(
+                recreate_instances,
+                InstanceGroupManagersRecreateInstancesRequest | RegionInstanceGroupManagersRecreateRequest,
+                .set_instances([url])
+            ),
+            Change::Request(name, names) => {
+                let body = ResizeRequest::new()
+                    .set_name(name)
+                    .set_instances(configs(names));
+                on_requests!(insert).set_body(body).send().await
+            }
+            Change::CancelRequest(name) => {
+                on_requests!(cancel).set_resize_request(name).send().await
+            }
+            Change::DeleteRequest(name) => {
+                on_requests!(delete).set_resize_request(name).send().await
+            }
+        }
+    }
+}
+
+impl Change<'_> {
+    fn operation(self) -> &'static str {
+        match self {
+            Self::Resize(_) => "instanceGroupManagers.resize",
+            Self::Create(_) => "instanceGroupManagers.createInstances",
+            Self::Delete(_) => "instanceGroupManagers.deleteInstances",
+            Self::Recreate(_) => "instanceGroupManagers.recreateInstances",
+            Self::Request(..) => "instanceGroupManagerResizeRequests.insert",
+            Self::CancelRequest(_) => "instanceGroupManagerResizeRequests.cancel",
+            Self::DeleteRequest(_) => "instanceGroupManagerResizeRequests.delete",
+        }
+    }
+}
+
+/// To callers, `NotFound` would mean that the group is gone.
+fn missing_part(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::NotFound => {
+            misconfigured(error.message()).with_code(error.code().unwrap_or("notFound"))
+        }
+        _ => error,
+    }
+}

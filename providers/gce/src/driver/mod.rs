@@ -1,0 +1,139 @@
+//! Managed instance groups as a `Driver`.
+
+mod listing;
+mod members;
+mod operations;
+mod writes;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use async_trait::async_trait;
+use nodelab_provider_api::{
+    Instance, NodeInfo, Result,
+    driver::{Driver, GroupState, Listing},
+};
+
+use crate::{
+    api::Api, discovery::Selection, errors::misconfigured, links::GroupRef, machine::Machine, node,
+    template::Template,
+};
+
+type State = GroupState<Detail>;
+
+pub(crate) struct Gce {
+    api: Api,
+    selection: Selection,
+    memory: Mutex<Memory>,
+}
+
+#[derive(Default)]
+struct Memory {
+    /// Templates never change. One in use cannot be deleted, so its name is reused only along with
+    /// a new group; the key is the URL and the group's numeric id.
+    templates: BTreeMap<listing::TemplateKey, Arc<Template>>,
+    /// By name: a type has one size in every zone.
+    machines: BTreeMap<String, Machine>,
+    /// The groups that the last refresh reported.
+    known: BTreeSet<GroupRef>,
+    last_writes: BTreeMap<GroupRef, operations::LastWrite>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Detail {
+    group: GroupRef,
+    template: Arc<Template>,
+    /// The zone that the template Node is in.
+    zone: Option<String>,
+    /// What new instances' names begin with, if the group's policies let callers name them.
+    base_name: Option<String>,
+    /// How many places the group itself says have no instance that could be deleted by URL.
+    unnamed: u32,
+    requests: Vec<members::ResizeRequest>,
+}
+
+impl Gce {
+    pub(crate) fn new(api: Api, selection: Selection) -> Self {
+        Self {
+            api,
+            selection,
+            memory: Mutex::default(),
+        }
+    }
+
+    fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn machine(&self, project: &str, zone: &str, name: &str) -> Result<Machine> {
+        let known = self.memory().machines.get(name).copied();
+        if let Some(machine) = known.or_else(|| Machine::custom(name)) {
+            return Ok(machine);
+        }
+        let machine = Machine::listed(name, &self.api.machine_type(project, zone, name).await?)?;
+        self.memory().machines.insert(name.into(), machine);
+        Ok(machine)
+    }
+}
+
+#[async_trait]
+impl Driver for Gce {
+    type Detail = Detail;
+
+    fn name(&self) -> &str {
+        "gce"
+    }
+
+    fn gpu_label(&self) -> Option<&str> {
+        Some("cloud.google.com/gke-accelerator")
+    }
+
+    async fn list(&self) -> Result<Listing<Detail>> {
+        self.list_groups().await
+    }
+
+    async fn read(&self, state: &State) -> Result<State> {
+        self.read_group(&state.detail.group).await
+    }
+
+    async fn template(&self, state: &State) -> Result<NodeInfo> {
+        let Detail {
+            group,
+            template,
+            zone,
+            ..
+        } = &state.detail;
+        let refuse = |why: &str| misconfigured(format!("group {}: {why}", group.name));
+        let env = template
+            .kube_env
+            .as_ref()
+            .map_err(|error| refuse(error.message()))?;
+        let zone = zone.as_deref().ok_or_else(|| refuse("it has no zone"))?;
+        let name = (template.machine_type.as_deref())
+            .ok_or_else(|| refuse("its template has no machine type"))?;
+        let machine = self.machine(&group.project, zone, name).await?;
+        Ok(node::predict(&group.name, zone, template, env, machine))
+    }
+
+    async fn increase(&self, state: &State, count: u32) -> Result<()> {
+        self.grow(state, count).await
+    }
+
+    async fn cancel(&self, state: &State, count: u32) -> Result<()> {
+        self.give_back(state, count).await
+    }
+
+    async fn delete(&self, state: &State, instances: &[Instance]) -> Vec<Result<()>> {
+        self.remove(state, instances).await
+    }
+
+    async fn replace(&self, state: &State, instance: &Instance) -> Result<()> {
+        self.recreate(state, instance).await
+    }
+
+    async fn increase_atomically(&self, state: &State, count: u32) -> Result<()> {
+        self.request_resize(state, count).await
+    }
+}

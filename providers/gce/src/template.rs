@@ -1,0 +1,121 @@
+//! What the provider keeps of an instance template.
+
+use google_cloud_compute_v1::model::{AttachedDisk, InstanceGroupManager, InstanceTemplate};
+use nodelab_provider_api::{Bounds, Result};
+
+use crate::{errors::misconfigured, kube_env::KubeEnv, links};
+
+const CLUSTER_KEY: &str = "cluster-name";
+const MIN_KEY: &str = "autoscaler-min-size";
+const MAX_KEY: &str = "autoscaler-max-size";
+
+pub(crate) struct Template {
+    pub(crate) settings: Settings,
+    /// A group whose kube-env is broken can still be resized.
+    pub(crate) kube_env: Result<KubeEnv>,
+    pub(crate) machine_type: Option<String>,
+    /// `None` if the template attaches no accelerator.
+    pub(crate) gpus: Option<i64>,
+    pub(crate) boot_disk_gib: Option<i64>,
+    pub(crate) has_one_thread_per_core: bool,
+    pub(crate) visible_cores: Option<i64>,
+    pub(crate) takes_resize_requests: bool,
+}
+
+/// The metadata items that say whose a group is and how far it may go.
+#[derive(Clone, Default)]
+pub(crate) struct Settings {
+    pub(crate) cluster: Option<String>,
+    min: Option<String>,
+    max: Option<String>,
+}
+
+impl From<InstanceTemplate> for Template {
+    fn from(template: InstanceTemplate) -> Self {
+        let properties = template.properties.unwrap_or_default();
+        let metadata = |key: &str| {
+            let mut items = properties
+                .metadata
+                .iter()
+                .flat_map(|metadata| &metadata.items);
+            items
+                .find(|item| item.key.as_deref() == Some(key))?
+                .value
+                .as_deref()
+        };
+        let gpus = properties.guest_accelerators.iter().map(|attached| {
+            nvidia_count(
+                attached.accelerator_type.as_deref(),
+                attached.accelerator_count,
+            )
+        });
+        let size = |disk: &AttachedDisk| disk.initialize_params.as_ref()?.disk_size_gb;
+        let boot_disk = properties.disks.iter().find(|disk| disk.boot == Some(true));
+        let features = properties.advanced_machine_features.as_ref();
+        let model = (properties.scheduling.as_ref())
+            .and_then(|scheduling| scheduling.provisioning_model.as_ref()?.name());
+        Self {
+            settings: Settings::default().overlaid(metadata),
+            kube_env: metadata("kube-env").map_or_else(|| Ok(KubeEnv::default()), KubeEnv::parse),
+            machine_type: (properties.machine_type.as_deref().map(links::last_segment))
+                .filter(|name| links::is_segment(name))
+                .map(str::to_owned),
+            gpus: gpus.reduce(|sum, count| sum + count),
+            boot_disk_gib: boot_disk.and_then(|disk| size(disk).or(disk.disk_size_gb)),
+            has_one_thread_per_core: features
+                .is_some_and(|features| features.threads_per_core == Some(1)),
+            visible_cores: features
+                .and_then(|features| features.visible_core_count)
+                .map(i64::from),
+            takes_resize_requests: matches!(model, Some("FLEX_START" | "RESERVATION_BOUND")),
+        }
+    }
+}
+
+pub(crate) fn nvidia_count(kind: Option<&str>, count: Option<i32>) -> i64 {
+    let is_nvidia = kind.is_some_and(|kind| links::last_segment(kind).starts_with("nvidia-"));
+    count.filter(|_| is_nvidia).unwrap_or(0).into()
+}
+
+impl Settings {
+    /// A group's all-instances configuration overrides its template, and unlike it can be edited.
+    pub(crate) fn for_group(&self, manager: &InstanceGroupManager) -> Self {
+        self.overlaid(|key| {
+            let properties = manager.all_instances_config.as_ref()?.properties.as_ref()?;
+            properties.metadata.get(key).map(String::as_str)
+        })
+    }
+
+    fn overlaid<'a>(&self, metadata: impl Fn(&str) -> Option<&'a str>) -> Self {
+        let item = |key, below: &Option<String>| {
+            metadata(key).map(str::to_owned).or_else(|| below.clone())
+        };
+        Self {
+            cluster: item(CLUSTER_KEY, &self.cluster),
+            min: item(MIN_KEY, &self.min),
+            max: item(MAX_KEY, &self.max),
+        }
+    }
+
+    pub(crate) fn bounds(&self, group: &str) -> Result<Bounds> {
+        let refuse = |why: String| misconfigured(format!("group {group}: {why}"));
+        let number = |key, text: &str| {
+            text.trim()
+                .parse()
+                .map_err(|_| refuse(format!("the metadata item {key} is not a whole number")))
+        };
+        let max = self.max.as_deref().ok_or_else(|| {
+            refuse(format!(
+                "it has no metadata item {MAX_KEY}, and the discovery spec has no max"
+            ))
+        })?;
+        let (min, max) = (
+            number(MIN_KEY, self.min.as_deref().unwrap_or("0"))?,
+            number(MAX_KEY, max)?,
+        );
+        if min > max {
+            return Err(refuse(format!("{MIN_KEY} {min} is above {MAX_KEY} {max}")));
+        }
+        Ok(Bounds { min, max })
+    }
+}
