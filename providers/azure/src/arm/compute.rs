@@ -1,7 +1,7 @@
 //! The calls to Microsoft.Compute. Each goes by the name of the permission that it needs.
 
 use azure_core::http::{Method, Request};
-use nodelab_provider_api::{Error, Result};
+use nodelab_provider_api::{Error, ErrorKind, Result};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -134,14 +134,11 @@ impl Client {
     pub(crate) async fn progress(&self, operation: &Operation) -> Result<Progress> {
         let request = Request::new(operation.url.clone(), Method::Get);
         let fetch = || async {
-            let reply = self.send(&request).await?;
+            let reply = self.send(&request).await;
             if !operation.has_document {
-                return Ok(if reply.status == 202 {
-                    Progress::Running
-                } else {
-                    Progress::Succeeded
-                });
+                return progress_at_location(reply);
             }
+            let reply = reply?;
             let document: Value = reply.json()?;
             let status = document["status"].as_str().unwrap_or_default();
             Ok(match status.to_ascii_lowercase().as_str() {
@@ -184,6 +181,21 @@ impl Client {
         }
         url.query_pairs_mut().append_pair("api-version", version);
         url
+    }
+}
+
+/// A `Location` answers with the error of the operation itself.
+fn progress_at_location(reply: Result<Reply>) -> Result<Progress> {
+    use ErrorKind::{NotFound, PermissionDenied, Throttled, Unauthenticated};
+    match reply {
+        Ok(reply) if reply.status == 202 => Ok(Progress::Running),
+        Ok(_) => Ok(Progress::Succeeded),
+        Err(error) => match (error.code(), error.kind()) {
+            (None, _) | (_, NotFound | PermissionDenied | Throttled | Unauthenticated) => {
+                Err(error)
+            }
+            _ => Ok(Progress::Failed(error)),
+        },
     }
 }
 

@@ -103,6 +103,11 @@ impl Client {
             body: body.collect().await.map_err(unreachable)?,
         };
         if (200..300).contains(&reply.status) {
+            // A proxy's own page says nothing of what became of a write.
+            if reply.body.trim_ascii_start().starts_with(b"<") {
+                let message = "something other than Azure answered, with a web page";
+                return Err(Error::new(ErrorKind::Unavailable, message));
+            }
             return Ok(reply);
         }
         if reply.status == 401 {

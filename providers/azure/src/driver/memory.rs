@@ -27,7 +27,7 @@ pub(super) struct Write {
     effect: Effect,
     etag_before: Option<String>,
     capacity_before: u32,
-    accepted_at: Instant,
+    pub(super) accepted_at: Instant,
     /// When there was last reason to expect the effect.
     pub(super) expected_at: Instant,
     /// `None` once it has ended, or if it cannot be followed.

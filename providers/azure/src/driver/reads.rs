@@ -1,6 +1,6 @@
 //! Reading scale sets, their VMs, the operations under way, and VM sizes.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use nodelab_provider_api::{
     Bounds, BrokenGroup, Error, ErrorKind, Result,
@@ -15,6 +15,9 @@ use crate::{
     instances, tags,
     template::Size,
 };
+
+/// How long an operation that cannot be read is still asked about.
+const PATIENCE: Duration = Duration::from_secs(1800);
 
 impl ScaleSets {
     pub(super) async fn read_all(&self) -> Result<Listing<Detail>> {
@@ -125,17 +128,14 @@ impl ScaleSets {
                 (write.operation, write.expected_at) = (None, Instant::now())
             }
             Ok(Progress::Failed(error)) => (write.operation, write.failure) = (None, Some(error)),
-            Err(error) => match error.kind() {
-                kind if kind.is_transient() && kind != ErrorKind::Conflict => {
+            Err(error) => {
+                tracing::warn!(scale_set = name, %error, "cannot follow an operation");
+                if error.kind() == ErrorKind::NotFound || write.accepted_at.elapsed() > PATIENCE {
+                    write.operation = None;
+                } else if error.kind().is_transient() {
                     write.expected_at = Instant::now();
                 }
-                ErrorKind::Unauthenticated | ErrorKind::PermissionDenied => {
-                    tracing::warn!(scale_set = name, %error, "cannot follow an operation");
-                }
-                ErrorKind::NotFound => write.operation = None,
-                // A `Location` answers with the error of the operation itself.
-                _ => (write.operation, write.failure) = (None, Some(error)),
-            },
+            }
         }
         self.remember(name, |memory| {
             let is_same = |last: &&mut Write| last.operation.as_ref() == Some(&operation);

@@ -2,6 +2,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod capacity;
+mod credentials;
+mod front;
 mod groups;
+mod python;
+mod replies;
+mod rust_sdk;
 mod support;
 mod writes;
