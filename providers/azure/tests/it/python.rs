@@ -25,6 +25,9 @@ async fn the_python_sdk_drives_the_mock_and_the_provider_finds_what_it_made() {
         .args([server.https_url(), server.url()])
         .env_clear()
         .env("REQUESTS_CA_BUNDLE", authority.path())
+        // Whatever the SDK might send elsewhere goes to the mock, which refuses it.
+        .envs([("http_proxy", server.url()), ("https_proxy", server.url())])
+        .env("no_proxy", "127.0.0.1")
         .kill_on_drop(true)
         .output()
         .await
