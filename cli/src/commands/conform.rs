@@ -18,13 +18,13 @@ pub(super) enum Command {
     #[command(after_help = "Examples:
   nodelab conform core --cloud all --report out
   nodelab conform core --core cluster-autoscaler --core-bin ./cluster-autoscaler --only 'spot-*'")]
-    Core(Box<CoreArgs>),
+    Core(Box<SuiteChoice>),
     /// Say what each scenario of the core suite checks
     List,
 }
 
 #[derive(clap::Args)]
-pub(super) struct CoreArgs {
+pub(super) struct SuiteChoice {
     /// Only the scenarios whose names match, such as 'spot-*' or '{a,b}'
     #[arg(long, value_name = "GLOB")]
     only: Option<String>,
@@ -55,7 +55,7 @@ struct Options {
 pub(super) fn run(command: Command, output: &Output) -> Result<Exit> {
     match command {
         Command::Core(args) => {
-            let CoreArgs { only, options } = *args;
+            let SuiteChoice { only, options } = *args;
             let suite = options.suite.suite(output)?;
             let suite = only
                 .iter()

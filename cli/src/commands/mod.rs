@@ -101,3 +101,8 @@ fn shutdown_signal() -> Result<impl Future<Output = ()> + use<>> {
         }
     })
 }
+
+#[test]
+fn the_flags_do_not_clash() {
+    <Cli as clap::CommandFactory>::command().debug_assert();
+}
