@@ -26,7 +26,6 @@ pub(crate) struct Fleet {
     pub(crate) aws: clouds::aws::Resources,
     pub(crate) azure: clouds::azure::Resources,
     pub(crate) gce: clouds::gce::Resources,
-    pub(crate) clusterapi: clouds::clusterapi::Resources,
 }
 
 #[derive(Clone, Debug)]

@@ -1,30 +1,67 @@
 //! Cluster API: its resources, its controllers and a gate in front of them.
+//!
+//! The objects live in a management cluster, which is the cluster that the mock
+//! [joins](MockCloud::join) unless [`MockCloud::set_management_cluster`] names another. The
+//! machines behind them are EC2's, as under Cluster API's AWS provider.
 
-use std::sync::LazyLock;
+mod annotations;
+mod api;
+mod controller;
+mod definitions;
+mod gate;
+mod objects;
+mod options;
+mod status;
 
+use std::sync::OnceLock;
+
+use async_trait::async_trait;
+use nodelab_input::Problem;
 use nodelab_quantity::Quantity;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+pub use options::{Capacity, DeleteOrder, GroupKind, Options, Version};
+use tokio::{
+    sync::{Mutex, OnceCell},
+    task::JoinSet,
+};
 
-use crate::{MachineType, MockCloud, cloud::*, world::*};
+use self::{api::Kind, controller::Controller};
+use crate::{
+    Cloud, Error, GroupSpec, MachineType, MockCloud,
+    cloud::{Dialect, FailedLaunch, Habits, Identity, Kubelet, Launch, Recovery, ScaleIn},
+    world::Group,
+};
 
-/// What matters about a group only on this cloud.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-#[schemars(rename = "ClusterApiOptions")]
-#[non_exhaustive]
-pub struct Options {}
+/// The kind of the infrastructure behind the mock's MachinePools. It honours deletion marks.
+pub const POOL_INFRASTRUCTURE: &str = "NodelabMachinePool";
 
-/// What exists on this cloud besides groups and instances.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Resources {}
+const REGION: &str = "us-east-1";
+const GPU_LABEL: &str = "cluster-api/accelerator";
+/// Leaves room for a MachineSet's suffix in a label value.
+const LONGEST_NAME: usize = 57;
 
 /// The mock's tie to its management cluster.
 #[derive(Default)]
-pub(crate) struct Link {}
+pub(crate) struct Link {
+    management: OnceLock<kube::Client>,
+    /// The gate takes turns with the controllers, so a write and its effect on the world are one step.
+    controller: OnceCell<Mutex<Controller>>,
+}
+
+impl MockCloud {
+    /// Keeps Cluster API's objects in this cluster, apart from the one that the instances
+    /// [join](Self::join). Call it once, before joining.
+    pub fn set_management_cluster(&self, cluster: kube::Client) -> Result<(), Error> {
+        if self.cloud() != Cloud::ClusterApi {
+            return Err(Problem::new("only Cluster API has a management cluster").into());
+        }
+        let chosen = self.clusterapi().management.set(cluster);
+        chosen.map_err(|_| Problem::new("the mock already has a management cluster").into())
+    }
+}
 
 pub(crate) struct ClusterApi;
 
+#[async_trait]
 impl Dialect for ClusterApi {
     fn habits(&self) -> Habits {
         Habits {
@@ -40,56 +77,108 @@ impl Dialect for ClusterApi {
     }
 
     fn zones(&self) -> [&'static str; 3] {
-        ["zone-a", "zone-b", "zone-c"]
+        ["us-east-1a", "us-east-1b", "us-east-1c"]
     }
 
     fn machine_types(&self) -> &'static [MachineType] {
-        static TYPES: LazyLock<Vec<MachineType>> = LazyLock::new(|| {
-            [2, 4, 8]
-                .map(|cpu| MachineType::new(format!("general-{cpu}"), cpu, cpu * 4096))
-                .into()
-        });
-        &TYPES
+        Cloud::Aws.dialect().machine_types()
     }
 
     fn gpu_label(&self) -> &'static str {
-        "accelerator"
+        GPU_LABEL
+    }
+
+    fn check_group(&self, spec: &GroupSpec, _machines: &[MachineType]) -> Result<(), Problem> {
+        check_name(&spec.name, LONGEST_NAME).map_err(|problem| problem.within("name"))?;
+        check_name(spec.clusterapi.namespace(), 63)
+            .map_err(|problem| problem.within("namespace").within("clusterapi"))?;
+        annotations::check(spec).map_err(|problem| problem.within("tags"))
     }
 
     fn group_id(&self, group: &Group) -> String {
-        group.name().to_owned()
+        let options = &group.spec.clusterapi;
+        let kind = Kind::from(options.kind).name();
+        format!("{kind}/{}/{}", options.namespace(), group.name())
     }
 
     fn identify(&self, launch: &Launch<'_>) -> Identity {
-        let name = format!("{}-{}", launch.group.name(), launch.ordinal);
+        let group = launch.group;
+        let first_owner = || match group.spec.clusterapi.kind {
+            GroupKind::MachineDeployment => objects::child_name(group.name(), 1),
+            _ => group.name().to_owned(),
+        };
+        let host = launch.address.to_string().replace('.', "-");
         Identity {
-            provider_id: format!("clusterapi://{}/{name}", launch.zone),
-            node_name: name.clone(),
-            name,
+            name: launch.name.map_or_else(
+                || objects::child_name(&first_owner(), launch.ordinal),
+                str::to_owned,
+            ),
+            provider_id: format!("aws:///{}/i-0{:016x}", launch.zone, launch.random as u64),
+            node_name: format!("ip-{host}.ec2.internal"),
         }
     }
 
-    fn kubelet(&self, _group: &Group, machine: &MachineType, zone: &str) -> Kubelet {
-        let mut kubelet = Kubelet::standard(machine, "region", zone);
-        for (resource, units) in [
-            ("cpu", machine.cpu.into()),
-            ("memory", machine.memory.units()),
-            ("pods", 110),
-        ] {
-            kubelet.set(
-                resource,
-                Quantity::from_units(units),
-                Quantity::from_units(units),
-            );
+    /// A kubeadm node: nothing is reserved, and only the eviction thresholds are held back.
+    fn kubelet(&self, group: &Group, machine: &MachineType, zone: &str) -> Kubelet {
+        let mut kubelet = Kubelet::standard(machine, REGION, zone);
+        let mib = |mib: i64| Quantity::from_units(mib << 20);
+        let cpu = Quantity::from_units(machine.cpu.into());
+        let pods = Quantity::from_units(110);
+        let after_kernel = machine.memory_mib() * 965 / 1000 - 100;
+        kubelet.set("cpu", cpu, cpu);
+        kubelet.set("pods", pods, pods);
+        kubelet.set("memory", mib(after_kernel), mib(after_kernel - 100));
+        kubelet.set("ephemeral-storage", mib(80 << 10), mib(72 << 10));
+        if machine.gpus > 0 {
+            let model = machine.gpu_type.as_deref().unwrap_or("nvidia");
+            let model = model.replace(' ', "-");
+            kubelet.labels.insert(GPU_LABEL.into(), model);
         }
+        if group.spec.spot {
+            let key = "cluster.x-k8s.io/interruptible";
+            kubelet.labels.insert(key.into(), String::new());
+        }
+        annotations::make_true(&group.spec.tags, &mut kubelet);
         kubelet
     }
 
-    fn front(&self, _mock: MockCloud) -> axum::Router {
-        axum::Router::new()
+    fn front(&self, mock: MockCloud) -> axum::Router {
+        gate::router(mock)
     }
 
-    fn instructions(&self, _url: &str) -> Vec<String> {
-        Vec::new()
+    fn instructions(&self, url: &str) -> Vec<String> {
+        vec![format!(
+            "kubectl --kubeconfig /dev/null --server {url} get machinedeployments,machines"
+        )]
     }
+
+    async fn join(
+        &self,
+        mock: &MockCloud,
+        cluster: &kube::Client,
+        tasks: &mut JoinSet<()>,
+    ) -> Result<(), Error> {
+        let link = mock.clusterapi();
+        let management = link.management.get_or_init(|| cluster.clone());
+        let start = || async {
+            let controller = Controller::start(mock, management.clone(), cluster.clone()).await?;
+            Ok::<_, Error>(Mutex::new(controller))
+        };
+        link.controller.get_or_try_init(start).await?;
+        tasks.spawn(controller::run(mock.clone()));
+        Ok(())
+    }
+}
+
+fn check_name(name: &str, longest: usize) -> Result<(), Problem> {
+    let is_edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let is_good = name.len() <= longest
+        && name.starts_with(is_edge)
+        && name.ends_with(is_edge)
+        && name.chars().all(|c| is_edge(c) || c == '-');
+    is_good.then_some(()).ok_or_else(|| {
+        Problem::new(format!(
+            "on Cluster API, {name:?} must be up to {longest} lower-case letters, digits and inner hyphens"
+        ))
+    })
 }

@@ -1,0 +1,83 @@
+//! Who answers for each instance that the controllers launch or end.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::{
+    CallClass,
+    ledger::{Cause, Event},
+    world::World,
+};
+
+/// The caller in the ledger of writes that reached the management cluster without passing the gate.
+const DIRECT: &str = "direct";
+
+/// A resize answers for as many launches or ends as it asked for. The rest are a rollout's, or
+/// the cloud's own replacements.
+#[derive(Default)]
+pub(super) struct Causes {
+    launches: VecDeque<Cause>,
+    ends: VecDeque<Cause>,
+    /// By Machine, from its deletion until its instance ends, which a hook can put off.
+    deletions: BTreeMap<String, Cause>,
+    pub(super) rollout: Option<Cause>,
+}
+
+impl Causes {
+    pub(super) fn resized(&mut self, from: u32, to: u32, cause: &Cause) {
+        let (asked, undone) = match to > from {
+            true => (&mut self.launches, &mut self.ends),
+            false => (&mut self.ends, &mut self.launches),
+        };
+        for _ in 0..to.abs_diff(from) {
+            if undone.pop_back().is_none() {
+                asked.push_back(cause.clone());
+            }
+        }
+    }
+
+    /// Forgets what needs no doing, such as a decrease that a Machine already on its way out absorbed.
+    pub(super) fn forget_met(&mut self, live: usize, target: usize) {
+        for (asked, open) in [
+            (&mut self.launches, target.saturating_sub(live)),
+            (&mut self.ends, live.saturating_sub(target)),
+        ] {
+            asked.drain(..asked.len().saturating_sub(open));
+        }
+    }
+
+    pub(super) fn next_launch(&mut self) -> Cause {
+        let cause = self.launches.pop_front().or_else(|| self.rollout.clone());
+        cause.unwrap_or(Cause::Cloud)
+    }
+
+    pub(super) fn scaled_away(&mut self, machine: &str) {
+        if !self.deletions.contains_key(machine) {
+            let cause = self.ends.pop_front().or_else(|| self.rollout.clone());
+            self.deleted(machine, cause.unwrap_or(Cause::Cloud));
+        }
+    }
+
+    pub(super) fn deleted(&mut self, machine: &str, cause: Cause) {
+        self.deletions.entry(machine.into()).or_insert(cause);
+    }
+
+    pub(super) fn take_deletion(&mut self, machine: &str) -> Option<Cause> {
+        self.deletions.remove(machine)
+    }
+}
+
+/// Records a write that the gate did not see. It has happened, so no fault can strike it.
+pub(super) fn direct(world: &mut World, group: &str, class: CallClass, operation: String) -> Cause {
+    let seq = world.record(Event::Request {
+        caller: DIRECT.into(),
+        operation,
+        class,
+        group: Some(group.into()),
+        outcome: "ok".into(),
+        retry_after_ms: None,
+    });
+    Cause::Request {
+        seq,
+        caller: DIRECT.into(),
+    }
+}
