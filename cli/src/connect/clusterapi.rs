@@ -1,23 +1,84 @@
-//! The clusterapi provider.
+//! The Cluster API provider.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
-use anyhow::{Result, bail};
-use nodelab_mock_cloud::MockCloud;
+use anyhow::Result;
+use nodelab_clusterapi::{Builder, Connection};
+use nodelab_mock_cloud::{MockCloud, clouds::clusterapi::POOL_INFRASTRUCTURE};
 use nodelab_provider_api::{CloudProvider, driver::Tuning};
 
 use super::CloudArgs;
 
 #[derive(Clone, Debug, clap::Args)]
-pub(super) struct ClusterApiArgs {}
-
-pub(super) async fn in_process(
-    _mock: &MockCloud,
-    _tuning: Tuning,
-) -> Result<Arc<dyn CloudProvider>> {
-    bail!("there is no clusterapi provider yet")
+#[command(next_help_heading = "Cluster API")]
+pub(super) struct ClusterApiArgs {
+    /// The management cluster. Default: $KUBECONFIG, ~/.kube/config, or the pod's service account
+    #[arg(long, value_name = "FILE", conflicts_with = "mock")]
+    clusterapi_kubeconfig: Option<PathBuf>,
+    /// The cluster of the Nodes, if it is not the management cluster
+    #[arg(long, value_name = "FILE")]
+    clusterapi_workload_kubeconfig: Option<PathBuf>,
+    /// The API group, if it is not cluster.x-k8s.io
+    #[arg(long, value_name = "GROUP")]
+    clusterapi_group: Option<String>,
+    /// The API version, such as v1beta1. Default: the one that the server prefers
+    #[arg(long, value_name = "VERSION")]
+    clusterapi_version: Option<String>,
+    /// The architecture of groups that do not state theirs. Default: amd64
+    #[arg(long, value_name = "ARCH")]
+    clusterapi_default_arch: Option<String>,
+    /// A kind of pool infrastructure, besides Azure's and Docker's, that removes marked Machines first
+    #[arg(long, value_name = "KIND")]
+    clusterapi_pool_honours_marks: Vec<String>,
 }
 
-pub(super) async fn connect(_args: &CloudArgs, _tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
-    bail!("there is no clusterapi provider yet")
+pub(super) async fn in_process(mock: &MockCloud, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
+    let client = kube::Client::new(mock.router(), "default");
+    let builder = for_mock(Connection::client(client)).discover(mock_cluster());
+    Ok(builder.tuning(tuning).build().await?)
+}
+
+pub(super) async fn connect(args: &CloudArgs, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
+    let own = args.clusterapi.clone();
+    let mut builder = match (&args.mock, own.clusterapi_kubeconfig) {
+        (Some(url), _) => for_mock(Connection::endpoint(url, args.mock_credential())),
+        (None, Some(path)) => Builder::new().management(Connection::kubeconfig(path)),
+        (None, None) => Builder::new(),
+    };
+    if args.mock.is_some() && args.discovery.is_empty() && args.nodes.is_empty() {
+        builder = builder.discover(mock_cluster());
+    }
+    let workload = own
+        .clusterapi_workload_kubeconfig
+        .map(Connection::kubeconfig);
+    builder = workload.into_iter().fold(builder, Builder::workload);
+    builder = args.discovery.iter().fold(builder, Builder::discover);
+    builder = args.nodes.iter().cloned().fold(builder, Builder::group);
+    builder = own
+        .clusterapi_group
+        .into_iter()
+        .fold(builder, Builder::api_group);
+    builder = own
+        .clusterapi_version
+        .into_iter()
+        .fold(builder, Builder::api_version);
+    builder = own
+        .clusterapi_default_arch
+        .into_iter()
+        .fold(builder, Builder::default_arch);
+    builder = own
+        .clusterapi_pool_honours_marks
+        .into_iter()
+        .fold(builder, Builder::pool_honours_marks);
+    Ok(builder.tuning(tuning).build().await?)
+}
+
+fn for_mock(connection: Connection) -> Builder {
+    Builder::new()
+        .management(connection)
+        .pool_honours_marks(POOL_INFRASTRUCTURE)
+}
+
+fn mock_cluster() -> String {
+    format!("clusterapi:clusterName={}", MockCloud::CLUSTER)
 }

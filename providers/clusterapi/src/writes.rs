@@ -1,0 +1,290 @@
+//! Resizing, and removing chosen Machines.
+//!
+//! Cluster API has no call that removes a Machine and lowers replicas at once. So the Machine is
+//! marked, which can be undone, and then replicas are lowered on condition that the group has not
+//! changed since it was read.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use http::Method;
+use nodelab_provider_api::{Applied, Error, ErrorKind, Instance, Result, driver::Driver};
+use serde_json::json;
+
+use crate::{
+    api::unless_gone,
+    driver::ClusterApi,
+    group::{Detail, State, problem},
+    model::{Kind, Object},
+};
+
+/// The value of our marks. Cluster API looks only at the key.
+const MARK: &str = "nodelab";
+
+/// What is to become of a Machine that we marked, if it outlives the write.
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    Unmark,
+    /// Replicas were lowered for it, and another Machine that was already going took its turn.
+    Delete,
+}
+
+/// By Machine. A write holds the lock, so that a refresh cannot sweep its marks away.
+type GroupMarks = Arc<tokio::sync::Mutex<BTreeMap<String, Fate>>>;
+
+/// The marks that this provider has made and not yet seen go, by group.
+#[derive(Default)]
+pub(crate) struct Marks(Mutex<BTreeMap<String, GroupMarks>>);
+
+impl Marks {
+    fn of(&self, group: &State) -> GroupMarks {
+        let mut groups = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        groups.entry(group.id.clone()).or_default().clone()
+    }
+}
+
+/// A mark is only a preparation: whatever became of it, the caller's change was not made.
+fn not_applied(error: Error) -> Error {
+    error.with_applied(Applied::No)
+}
+
+impl Detail {
+    pub(crate) fn machine_of(&self, instance: &Instance) -> Result<&Object> {
+        let is_it =
+            |machine: &&Object| Some(&machine.metadata.name) == instance.cloud_name.as_ref();
+        let why = "its infrastructure has no Machines, so no one instance can be removed";
+        let refusal = || problem(ErrorKind::Refused, self.kind, &self.object, why);
+        self.machines.iter().find(is_it).ok_or_else(refusal)
+    }
+
+    fn check_safe_to_shrink(&self) -> Result<()> {
+        self.unsafe_to_shrink.map_or(Ok(()), |why| {
+            let why = format!("{why}, so fewer replicas could end the wrong Machine");
+            Err(problem(ErrorKind::Conflict, self.kind, &self.object, &why))
+        })
+    }
+}
+
+impl ClusterApi {
+    pub(crate) async fn grow(&self, group: &State, count: u32) -> Result<()> {
+        self.scale(group, group.target + count).await
+    }
+
+    pub(crate) async fn shrink_unfilled(&self, group: &State, count: u32) -> Result<()> {
+        group.detail.check_safe_to_shrink()?;
+        self.scale(group, group.target - count).await
+    }
+
+    pub(crate) async fn shrink_by(
+        &self,
+        group: &State,
+        instances: &[Instance],
+    ) -> Result<Vec<Result<()>>> {
+        let detail = &group.detail;
+        let chosen = instances.iter().map(|instance| detail.machine_of(instance));
+        let chosen = chosen.collect::<Result<Vec<_>>>()?;
+        let below = &detail.object.spec.template.spec.infrastructure_ref.kind;
+        if detail.kind == Kind::Pool && !self.settings.pool_infrastructure.contains(below) {
+            let why = format!("{below} is not known to remove marked Machines first");
+            return Err(problem(
+                ErrorKind::Refused,
+                detail.kind,
+                &detail.object,
+                &why,
+            ));
+        }
+        detail.check_safe_to_shrink()?;
+        let marks = self.marks.of(group);
+        let mut marks = marks.lock().await;
+        for other in detail.live_machines() {
+            let name = &other.metadata.name;
+            if self.settings.mark_on(other).is_some()
+                && chosen.iter().all(|m| m.metadata.name != *name)
+            {
+                tracing::warn!(
+                    machine = name,
+                    "removing a deletion mark that would end the wrong Machine"
+                );
+                self.unmark(other).await.map_err(not_applied)?;
+            }
+        }
+
+        let mut outcomes = Vec::new();
+        for (machine, instance) in chosen.iter().zip(instances) {
+            marks.insert(machine.metadata.name.clone(), Fate::Unmark);
+            let outcome = self.mark(machine, instance).await;
+            // A mark that may be there could take the turn of one that is.
+            let was_marked = self.settings.mark_on(machine).is_some();
+            if outcome
+                .as_ref()
+                .is_err_and(|error| was_marked || error.applied() != Applied::No)
+                && let Err(error) = self.unmark(machine).await
+            {
+                self.unmark_all(&chosen[..outcomes.len()]).await;
+                return Err(not_applied(error));
+            }
+            outcomes.push(outcome.map_err(not_applied));
+        }
+        let marked = chosen
+            .iter()
+            .zip(&outcomes)
+            .filter(|(_, outcome)| outcome.is_ok());
+        let marked: Vec<_> = marked.map(|(machine, _)| *machine).collect();
+        if marked.is_empty() {
+            return Ok(outcomes);
+        }
+        let count = u32::try_from(marked.len()).unwrap_or(u32::MAX);
+        if let Err(error) = self.scale(group, group.target.saturating_sub(count)).await {
+            // If replicas may have fallen, the marks must stay until a refresh knows.
+            if error.applied() == Applied::No {
+                self.unmark_all(&marked).await;
+            }
+            return Ok(outcomes
+                .into_iter()
+                .map(|outcome| outcome.and(Err(error.clone())))
+                .collect());
+        }
+        // Places that have no Machine, or one that is already going, absorb a decrease first.
+        let is_absorbed = detail.live_machines().count() < group.target as usize;
+        for machine in marked {
+            marks.insert(machine.metadata.name.clone(), Fate::Delete);
+            if is_absorbed && let Err(error) = self.delete_machine(machine).await {
+                tracing::warn!(machine = machine.metadata.name, %error, "left for the next refresh to delete");
+            }
+        }
+        Ok(outcomes)
+    }
+
+    /// Deals with our marks on Machines that have outlived their write. Marks of others are left
+    /// alone here: they may belong to a write that is under way.
+    pub(crate) async fn sweep_marks(&self, listed: &State) {
+        let marks = self.marks.of(listed);
+        let Some(mut marks) = marks.try_lock().ok().filter(|marks| !marks.is_empty()) else {
+            return;
+        };
+        let is_pending = |state: &State, name: &String| {
+            state
+                .detail
+                .live_machines()
+                .any(|m| m.metadata.name == *name)
+        };
+        marks.retain(|name, _| is_pending(listed, name));
+        if marks.is_empty() || listed.busy {
+            return;
+        }
+        let sweep = async {
+            let group = self.read(listed).await?;
+            for machine in group.detail.live_machines().filter(|_| !group.busy) {
+                match marks.get(&machine.metadata.name) {
+                    Some(Fate::Delete) => self.delete_machine(machine).await?,
+                    Some(Fate::Unmark) if self.settings.mark_on(machine).is_some() => {
+                        self.unmark(machine).await?
+                    }
+                    _ => {}
+                }
+                marks.remove(&machine.metadata.name);
+            }
+            Ok::<_, Error>(())
+        };
+        if let Err(error) = sweep.await {
+            tracing::warn!(group = listed.id, %error, "deletion marks are left for the next refresh");
+        }
+    }
+
+    pub(crate) async fn delete_machine(&self, machine: &Object) -> Result<()> {
+        let path = self.path("Machine", machine).await?;
+        let options = json!({
+            "apiVersion": "v1", "kind": "DeleteOptions",
+            "preconditions": {"uid": machine.metadata.uid},
+        });
+        unless_gone(
+            self.management
+                .write("delete", Method::DELETE, &path, &options)
+                .await,
+        )
+        .map(drop)
+    }
+
+    async fn scale(&self, group: &State, replicas: u32) -> Result<()> {
+        let before = &group.detail.object.metadata;
+        let path = self
+            .path(group.detail.kind.name(), &group.detail.object)
+            .await?;
+        let change = json!({
+            "metadata": {"resourceVersion": before.resource_version},
+            "spec": {"replicas": replicas},
+        });
+        let scale = format!("{path}/scale");
+        let error = match self
+            .management
+            .write("scale", Method::PATCH, &scale, &change)
+            .await
+        {
+            Err(error) if error.applied() == Applied::Unknown => error,
+            outcome => return outcome,
+        };
+        let Ok(now) = self.management.get::<Object>("get", &path).await else {
+            return Err(error);
+        };
+        // A request that timed out can still land for as long as its precondition holds.
+        let is_over = error.kind() != ErrorKind::Timeout
+            || now.metadata.resource_version != before.resource_version;
+        if now.spec.replicas == Some(replicas.into()) {
+            Ok(())
+        } else if now.metadata.generation == before.generation && is_over {
+            Err(not_applied(error))
+        } else {
+            Err(error)
+        }
+    }
+
+    async fn mark(&self, machine: &Object, instance: &Instance) -> Result<()> {
+        let path = self.path("Machine", machine).await?;
+        let mut change =
+            json!({"metadata": {"annotations": {self.settings.key("delete-machine"): MARK}}});
+        // Chosen because it was not delivered, it must be spared if it has come up since.
+        if instance.state.is_undelivered() {
+            change["metadata"]["resourceVersion"] =
+                machine.metadata.resource_version.as_str().into();
+        }
+        let error = match self
+            .management
+            .write("mark", Method::PATCH, &path, &change)
+            .await
+        {
+            Err(error) if error.applied() == Applied::Unknown => error,
+            // It went by itself since the read, which the next read will show.
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return Err(Error::new(ErrorKind::Conflict, error.message()));
+            }
+            outcome => return outcome,
+        };
+        match self.management.get::<Object>("get", &path).await {
+            Ok(now) if self.settings.mark_on(&now).is_some() => Ok(()),
+            Ok(_) if error.kind() != ErrorKind::Timeout => Err(not_applied(error)),
+            _ => Err(error),
+        }
+    }
+
+    async fn unmark(&self, machine: &Object) -> Result<()> {
+        let path = self.path("Machine", machine).await?;
+        let change =
+            json!({"metadata": {"annotations": {self.settings.key("delete-machine"): null}}});
+        unless_gone(
+            self.management
+                .write("unmark", Method::PATCH, &path, &change)
+                .await,
+        )
+        .map(drop)
+    }
+
+    async fn unmark_all(&self, machines: &[&Object]) {
+        for machine in machines {
+            if let Err(error) = self.unmark(machine).await {
+                tracing::warn!(machine = machine.metadata.name, %error, "left for the next refresh to unmark");
+            }
+        }
+    }
+}
