@@ -325,6 +325,9 @@ impl<'a> Count<'a> {
         let late =
             |what: &str, limit: Duration| Failure::timeout(format!("{what} within {limit:?}"));
         let before = std::mem::replace(&mut memory.failed_members, failed().count());
+        if memory.failed_members == 0 && memory.repair_pause.cause(self.now).is_none() {
+            memory.repair_pause = Pause::default();
+        }
         let undone = self
             .reading
             .increase_failure

@@ -7,21 +7,28 @@ mod grow;
 mod limits;
 mod obstacle;
 mod pack;
+mod prospects;
+mod removal;
 mod repair;
 mod shrink;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use nodelab_scheduling::{Resources, Snapshot};
 
 pub use blockers::Blocker;
 pub(crate) use expander::Priorities;
-pub(crate) use grow::{Increase, Prospects};
+pub(crate) use grow::Increase;
 pub use obstacle::Obstacle;
+pub(crate) use prospects::Prospects;
+pub(crate) use removal::{Doomed, Removal};
 pub(crate) use repair::Repair;
-pub(crate) use shrink::{Doomed, Removal, obstacles_to_removal};
+pub(crate) use shrink::obstacles_to_removal;
 
 use crate::{
     Settings,
@@ -98,8 +105,7 @@ pub(crate) fn decide(situation: Situation<'_>, random: &mut fastrand::Rng) -> Pl
 }
 
 fn edits(situation: Situation<'_>, plan: &Plan) -> Vec<(Arc<NodeRecord>, Edit)> {
-    let unneeded: std::collections::HashSet<_> =
-        plan.unneeded.iter().map(|(_, name)| name).collect();
+    let unneeded: HashSet<_> = plan.unneeded.iter().map(|(_, name)| name).collect();
     let limit = situation.settings.max_bulk_soft_taint_count;
     let mut soft = 0;
     let mut edits = Vec::new();

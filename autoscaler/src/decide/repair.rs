@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use nodelab_provider_api::{Instance, InstanceId};
 
-use super::{Plan, Situation, blockers, shrink};
+use super::{Plan, Situation, blockers, removal};
 use crate::{
     census::{Group, Status},
     cloud::GroupId,
@@ -97,7 +97,7 @@ fn never_ready(situation: Situation<'_>, group: &Group, plan: &mut Plan) {
                 .next()
                 .is_none()
         {
-            shrink::start(situation, group, member, node, plan);
+            removal::start(situation, group, member, node, plan);
         }
     }
 }

@@ -2,45 +2,20 @@
 
 use std::{cmp::Reverse, sync::Arc, time::Duration};
 
-use nodelab_provider_api::InstanceId;
 use nodelab_scheduling::Snapshot;
 
 use super::{
     Blocker, Plan, Situation, blockers,
     limits::Totals,
     pack::{self, Packer},
+    removal,
 };
 use crate::{
     census::{Group, Member, Status},
     cloud::GroupId,
     cluster::{NodeRecord, PodRecord, Stage},
-    memory::{GroupMemory, Progress, is_within},
+    memory::{GroupMemory, is_within},
 };
-
-/// Nodes of one group that go in one call: several empty ones, or one with pods.
-#[derive(Debug)]
-pub(crate) struct Removal {
-    pub(crate) group: GroupId,
-    pub(crate) nodes: Vec<Doomed>,
-    /// False for a dead node of a group at its minimum, which is replaced.
-    pub(crate) lowers_target: bool,
-}
-
-#[derive(Debug)]
-pub(crate) struct Doomed {
-    pub(crate) node: Arc<NodeRecord>,
-    pub(crate) instance: InstanceId,
-    /// Whether its kubelet can be expected to end pods.
-    pub(crate) is_alive: bool,
-    /// The pods that were cleared for eviction, each with whether a budget covers it.
-    pub(crate) pods: Vec<(Arc<PodRecord>, bool)>,
-}
-
-impl Removal {
-    pub(crate) fn drains(&self) -> bool {
-        self.nodes.iter().any(|doomed| !doomed.pods.is_empty())
-    }
-}
 
 struct Candidate<'a> {
     /// The group's place in the census.
@@ -126,7 +101,7 @@ pub(super) fn plan(situation: Situation<'_>, plan: &mut Plan) {
         }
         plan.unneeded.push((group.id.clone(), node.name().clone()));
         if is_due(situation, &candidate, plan) {
-            start(situation, group, member, node, plan);
+            removal::start(situation, group, member, node, plan);
         }
     }
 }
@@ -302,90 +277,6 @@ fn is_due(situation: Situation<'_>, candidate: &Candidate<'_>, plan: &Plan) -> b
             .iter()
             .any(|increase| is_relevant(&increase.group))
         && !cluster.pods_on(node.name()).iter().any(is_finishing)
-}
-
-/// Adds a node to the plan's removals, if there is room for one more.
-pub(super) fn start(
-    situation: Situation<'_>,
-    group: &Group,
-    member: &Member,
-    node: &Arc<NodeRecord>,
-    plan: &mut Plan,
-) {
-    let Situation {
-        cluster,
-        census,
-        memory,
-        settings,
-    } = situation;
-    let failed_at = situation.of_group(group).shrink_failed_at;
-    let is_free = group.is_settled
-        && !is_within(
-            failed_at,
-            settings.scale_down_delay_after_failure,
-            census.now,
-        )
-        && situation
-            .of_node(node)
-            .is_some_and(|known| !known.is_being_edited);
-    let Some(instance) = member.id.clone().filter(|_| is_free) else {
-        return;
-    };
-
-    let guarded = |pod: &Arc<PodRecord>| {
-        (
-            pod.clone(),
-            cluster.budgets_over(&pod.shape).next().is_some(),
-        )
-    };
-    let pods: Vec<_> = cluster
-        .workload_on(node.name(), settings)
-        .map(guarded)
-        .collect();
-    let running = || {
-        memory
-            .removals
-            .values()
-            .filter(|removal| removal.progress == Progress::Running)
-    };
-    let nodes = running().count()
-        + plan
-            .removals
-            .iter()
-            .map(|removal| removal.nodes.len())
-            .sum::<usize>();
-    let drains = running().filter(|removal| removal.drains).count()
-        + plan
-            .removals
-            .iter()
-            .filter(|removal| removal.drains())
-            .count();
-    let lowers_target = situation.room_to_shrink(group, plan) > 0;
-    if nodes >= settings.max_scale_down_parallelism as usize
-        || (!pods.is_empty() && drains >= settings.max_drain_parallelism as usize)
-        || (!lowers_target && member.status == Status::Ready)
-    {
-        return;
-    }
-
-    let is_batchable = lowers_target && pods.is_empty();
-    let doomed = Doomed {
-        node: node.clone(),
-        instance,
-        is_alive: member.status == Status::Ready,
-        pods,
-    };
-    let batch = plan.removals.iter_mut().find(|removal| {
-        is_batchable && removal.group == group.id && removal.lowers_target && !removal.drains()
-    });
-    match batch {
-        Some(batch) => batch.nodes.push(doomed),
-        None => plan.removals.push(Removal {
-            group: group.id.clone(),
-            nodes: vec![doomed],
-            lowers_target,
-        }),
-    }
 }
 
 /// Everything that keeps one node, if no other went. `None` if there is no such node.

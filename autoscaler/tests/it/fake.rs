@@ -54,7 +54,6 @@ pub(crate) struct State {
     pub(crate) gpus: u32,
     pub(crate) machines: Vec<Machine>,
     pub(crate) launched: usize,
-    pub(crate) peak: usize,
     pub(crate) ended: Vec<String>,
     /// Pods other than a DaemonSet's that were running on a machine when it was ended.
     pub(crate) casualties: Vec<String>,
@@ -75,7 +74,6 @@ impl Group {
             gpus: 0,
             machines: Vec::new(),
             launched: 0,
-            peak: 0,
             ended: Vec::new(),
             casualties: Vec::new(),
         };
@@ -110,7 +108,6 @@ impl Group {
             });
             state.launched += 1;
         }
-        state.peak = state.peak.max(state.machines.len());
     }
 
     async fn end(&self, id: &InstanceId) -> Result<Removed> {

@@ -42,6 +42,7 @@ pub(crate) fn large() -> Value {
 pub(crate) struct Lab {
     pub(crate) cluster: Cluster,
     pub(crate) cloud: Arc<Cloud>,
+    kubelets: JoinHandle<()>,
 }
 
 /// Dropping it is a crash.
@@ -61,8 +62,12 @@ impl Lab {
             .iter()
             .map(|(name, sizes)| Group::new(cluster.client(), name, *sizes));
         let cloud = Arc::new(Cloud(groups.collect()));
-        tokio::spawn(cloud.clone().run_kubelets(cluster.client()));
-        Self { cluster, cloud }
+        let kubelets = tokio::spawn(cloud.clone().run_kubelets(cluster.client()));
+        Self {
+            cluster,
+            cloud,
+            kubelets,
+        }
     }
 
     pub(crate) fn group(&self, index: usize) -> &Group {
@@ -219,6 +224,7 @@ impl Lab {
 
 impl Drop for Lab {
     fn drop(&mut self) {
+        self.kubelets.abort();
         for group in self.cloud.0.iter().filter(|_| !std::thread::panicking()) {
             assert_eq!(
                 group.state().casualties,

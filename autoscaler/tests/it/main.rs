@@ -8,3 +8,4 @@ mod lab;
 mod operation;
 mod removal;
 mod scheduler;
+mod turmoil;

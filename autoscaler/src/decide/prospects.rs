@@ -1,0 +1,274 @@
+//! What pending pods can expect without further growth.
+
+use std::collections::BTreeMap;
+
+use nodelab_scheduling::{NodeState, PodShape, Snapshot};
+
+use super::{
+    Obstacle, Plan, Situation,
+    limits::Totals,
+    pack::{self, Batch, Packer},
+};
+use crate::{
+    census::{Group, Status},
+    cluster::{Key, PodRecord, Stage},
+    template,
+};
+
+/// The cluster as it will be once what was asked for has arrived. Groups go by their place in the
+/// census.
+pub(crate) struct Prospects<'a> {
+    pub(super) situation: Situation<'a>,
+    pub(super) cluster: Snapshot,
+    pub(super) templates: Vec<Option<NodeState>>,
+    pub(super) totals: Totals,
+    pub(super) added: Vec<u32>,
+    pub(super) pods: Vec<Vec<Key>>,
+    /// Nodes on their way of which nothing is known. Each is taken to serve one pod.
+    unknown_nodes: usize,
+    pub(super) rounds: usize,
+}
+
+/// Simulated nodes sort after real ones, and by group.
+pub(super) fn prefix(group: usize) -> String {
+    format!("~{group:05}~")
+}
+
+fn group_of(node: &str) -> Option<usize> {
+    node.strip_prefix('~')?.split('~').next()?.parse().ok()
+}
+
+impl<'a> Prospects<'a> {
+    pub(crate) fn new(situation: Situation<'a>, plan: &Plan) -> Self {
+        let groups = &situation.census.groups;
+        let mut prospects = Self {
+            situation,
+            cluster: situation.dependable_cluster(),
+            templates: groups
+                .iter()
+                .map(|group| Some(group.expected.as_ref()?.build(situation.cluster)))
+                .collect(),
+            totals: Totals::new(situation),
+            added: vec![0; groups.len()],
+            pods: vec![Vec::new(); groups.len()],
+            unknown_nodes: 0,
+            rounds: 0,
+        };
+        for (index, group) in groups.iter().enumerate() {
+            prospects.add_upcoming(index, group, plan);
+        }
+        prospects
+    }
+
+    fn add_upcoming(&mut self, index: usize, group: &Group, plan: &Plan) {
+        let Situation {
+            cluster, settings, ..
+        } = self.situation;
+        let memory = self.situation.of_group(group);
+        // The cloud refills a group at its minimum for ever. Pods stop waiting for that.
+        let is_futile = memory.backoff.streak > 1
+            && group.backoff.is_some()
+            && group.target <= group.bounds.min;
+        // Dead capacity is handed back before its substitute is asked for, so that the two never
+        // add up. If handing it back fails, pods do not wait for a second attempt.
+        let is_clearing = memory.repair_pause.strikes == 0
+            && (memory.repair.is_some()
+                || plan.repairs.iter().any(|repair| repair.group == group.id));
+        let mut count = 0;
+        for member in group.members.iter().filter(|_| !is_futile) {
+            match (&member.status, member.node()) {
+                (Status::Starting, Some(node)) => {
+                    self.cluster.insert(template::once_started(
+                        node,
+                        group.expected.as_ref(),
+                        cluster,
+                        settings,
+                    ));
+                }
+                (Status::Provisioning, _) => count += 1,
+                (Status::Overdue | Status::Failed(_), _) if is_clearing => count += 1,
+                (Status::NeverReady, Some(node))
+                    if plan.removes(node.name()) || self.situation.is_being_removed(node) =>
+                {
+                    count += 1;
+                }
+                _ => {}
+            }
+        }
+        match &self.templates[index] {
+            Some(template) => {
+                for number in 0..count {
+                    self.cluster.insert(template::copy(
+                        template,
+                        &format!("{}000~{number:06}", prefix(index)),
+                    ));
+                }
+            }
+            None => self.unknown_nodes += count,
+        }
+    }
+
+    /// How many nodes like `template` a group can still add; at least one.
+    pub(super) fn room(&self, index: usize, template: &NodeState) -> Result<u32, Obstacle> {
+        let (group, settings) = (
+            &self.situation.census.groups[index],
+            self.situation.settings,
+        );
+        if let Some(problem) = &group.problem {
+            return Err(Obstacle::Unreadable(problem.to_string()));
+        }
+        if let Some(failure) = &group.backoff {
+            return Err(Obstacle::BackedOff(failure.message.clone()));
+        }
+        if !group.is_healthy(settings) {
+            return Err(Obstacle::Unhealthy);
+        }
+        let own = group
+            .bounds
+            .max
+            .saturating_sub(group.target)
+            .saturating_sub(self.added[index]);
+        let per_loop = match settings.max_nodes_per_scaleup {
+            0 => u32::MAX,
+            most => most.saturating_sub(self.added.iter().sum()),
+        };
+        match self
+            .totals
+            .room_for(template.shape())
+            .min((per_loop, "--max-nodes-per-scaleup"))
+        {
+            _ if own == 0 => Err(Obstacle::AtMaximum(group.bounds.max)),
+            (0, flag) => Err(Obstacle::Limit(flag)),
+            (shared, _) => Ok(shared.min(own)),
+        }
+    }
+
+    /// For each group, whether it would grow for `pod`.
+    pub(crate) fn verdicts(
+        &self,
+        pod: &PodShape,
+    ) -> impl Iterator<Item = (&'a Group, Result<(), Obstacle>)> {
+        let prepared = self.cluster.prepare(pod);
+        self.situation
+            .census
+            .groups
+            .iter()
+            .enumerate()
+            .map(move |(index, group)| {
+                let verdict = match &self.templates[index] {
+                    Some(template) => prepared
+                        .fits(template)
+                        .map_err(Obstacle::Misfit)
+                        .and_then(|()| self.room(index, template).map(drop)),
+                    None => Err(Obstacle::NoTemplate(
+                        group
+                            .template_problem
+                            .as_ref()
+                            .map_or_else(|| "it has not been read yet".into(), ToString::to_string),
+                    )),
+                };
+                (group, verdict)
+            })
+    }
+
+    /// Places `pods` on the nodes that exist or are on their way, and returns the rest.
+    pub(super) fn settle(&mut self, pods: &[&PodRecord], plan: &mut Plan) -> Vec<Batch> {
+        let Situation { census, memory, .. } = self.situation;
+        let mut by_group: BTreeMap<Option<usize>, Vec<&PodShape>> = BTreeMap::new();
+        for pod in pods {
+            let group = memory.intended.get(&pod.key);
+            let index = group.and_then(|id| {
+                census
+                    .groups
+                    .binary_search_by(|group| group.id.cmp(id))
+                    .ok()
+            });
+            by_group.entry(index).or_default().push(&pod.shape);
+        }
+        let mut rest = Vec::new();
+        for (index, pods) in by_group {
+            let mut batches = pack::batches(pods);
+            if let Some(index) = index {
+                let placed = Packer::within(&prefix(index))
+                    .pack(&mut self.cluster, &mut batches)
+                    .placed;
+                self.note(&placed, plan);
+            }
+            rest.extend(batches.into_iter().flatten());
+        }
+        let mut batches = pack::batches(&rest);
+        if batches.len() > 1 {
+            // A pod with few choices goes first, lest one with many takes its only place.
+            batches.sort_by_cached_key(|batch| {
+                let prepared = self.cluster.prepare(&batch[0]);
+                self.cluster
+                    .nodes()
+                    .filter(|node| prepared.admits(node))
+                    .count()
+            });
+        }
+        let placed = Packer::anywhere()
+            .pack(&mut self.cluster, &mut batches)
+            .placed;
+        self.note(&placed, plan);
+        pack::batches(batches.iter().flatten().skip(self.unknown_nodes))
+    }
+
+    pub(super) fn note(&self, placed: &[(PodShape, Key)], plan: &mut Plan) {
+        let group = |node: &str| {
+            Some(
+                self.situation
+                    .census
+                    .groups
+                    .get(group_of(node)?)?
+                    .id
+                    .clone(),
+            )
+        };
+        plan.intended.extend(
+            placed
+                .iter()
+                .filter_map(|(pod, node)| Some((pack::key(pod), group(node)?))),
+        );
+    }
+
+    /// Where `pod` would go with no further growth: a Node's name, or else a group.
+    pub(crate) fn home_for(&mut self, pod: &PodRecord) -> Option<Result<Key, &'a Group>> {
+        let ahead: Vec<_> = pending(self.situation)
+            .filter(|other| other.key < pod.key)
+            .collect();
+        self.settle(&ahead, &mut Plan::default());
+        let prepared = self.cluster.prepare(&pod.shape.unbound());
+        let name = self
+            .cluster
+            .nodes()
+            .find(|node| prepared.admits(node))?
+            .shape()
+            .name
+            .clone();
+        Some(
+            group_of(&name)
+                .and_then(|index| self.situation.census.groups.get(index))
+                .map_or(Ok(name), Err),
+        )
+    }
+}
+
+/// The pods that may cause growth.
+pub(super) fn pending(situation: Situation<'_>) -> impl Iterator<Item = &PodRecord> {
+    let Situation {
+        cluster,
+        settings,
+        census,
+        ..
+    } = situation;
+    cluster
+        .waiting
+        .values()
+        .map(AsRef::as_ref)
+        .filter(move |pod: &&PodRecord| {
+            pod.stage == Stage::Unschedulable
+                && pod.is_workload(settings)
+                && census.now - pod.since >= settings.new_pod_scale_up_delay.max(pod.scale_up_delay)
+        })
+}
