@@ -38,7 +38,7 @@ pub(super) fn plan(situation: Situation<'_>, plan: &mut Plan) {
             let repair = nodeless(situation, group, situation.room_to_shrink(group, plan));
             plan.repairs.extend(repair);
         }
-        never_ready(situation, group, plan);
+        dead_nodes(situation, group, plan);
     }
 }
 
@@ -81,16 +81,17 @@ fn nodeless(situation: Situation<'_>, group: &Group, mut room: usize) -> Option<
     (repair.cancel > 0 || !repair.delete.is_empty() || !repair.replace.is_empty()).then_some(repair)
 }
 
-/// A Node that never started and holds no workload has already had its time. One with pods is
-/// left to the ordinary rules for unready nodes.
-fn never_ready(situation: Situation<'_>, group: &Group, plan: &mut Plan) {
+/// A Node that never started has had its time, and a stopped one gets none if pods need its place.
+/// One with a workload is left to the ordinary rules for unready nodes.
+fn dead_nodes(situation: Situation<'_>, group: &Group, plan: &mut Plan) {
     let Situation {
         cluster, settings, ..
     } = situation;
-    for (member, node) in group
-        .nodes()
-        .filter(|(member, _)| member.status == Status::NeverReady)
-    {
+    let is_starved = situation.of_group(group).is_starved;
+    let is_dead = |status: &Status| {
+        *status == Status::NeverReady || (is_starved && *status == Status::Stopped)
+    };
+    for (member, node) in group.nodes().filter(|(member, _)| is_dead(&member.status)) {
         if cluster.workload_on(node.name(), settings).next().is_none()
             && !situation.is_being_removed(node)
             && blockers::of_node(situation, group, member, node)

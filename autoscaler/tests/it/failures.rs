@@ -132,7 +132,7 @@ async fn a_hanging_or_broken_group_does_not_stall_the_others() {
 #[tokio::test(start_paused = true)]
 async fn stopped_machines_do_not_block_growth_even_at_the_maximum() {
     let lab = Lab::new(&[("a", (0, 6, 6))]);
-    let _core = lab.start(&[]);
+    let _core = lab.start(&["--scale-down-enabled=false"]);
     seconds(30).await;
     lab.group(0)
         .state()

@@ -6,7 +6,11 @@ use std::{
     time::Duration,
 };
 
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::{
+    api::core::v1::{Node, Pod},
+    apimachinery::pkg::apis::meta::v1::Time,
+    jiff::Timestamp,
+};
 use kube::{
     Api, Client, ResourceExt,
     api::{DeleteParams, ListParams, Patch, PatchParams},
@@ -17,8 +21,6 @@ use nodelab_provider_api::{
 };
 use serde_json::{Value, from_value, json};
 use tokio::time::{Instant, sleep};
-
-pub(crate) const BOOT: Duration = Duration::from_secs(60);
 
 /// What goes wrong with a group's next machines, or with calls to it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,12 +64,18 @@ pub(crate) struct State {
 pub(crate) struct Group {
     name: String,
     bounds: Bounds,
+    boot: Duration,
     client: Client,
     state: Mutex<State>,
 }
 
 impl Group {
-    pub(crate) fn new(client: Client, name: &str, (min, size, max): (u32, u32, u32)) -> Arc<Self> {
+    pub(crate) fn new(
+        client: Client,
+        name: &str,
+        (min, size, max): (u32, u32, u32),
+        boot: Duration,
+    ) -> Arc<Self> {
         let state = State {
             fault: Fault::None,
             labels: json!({}),
@@ -80,10 +88,11 @@ impl Group {
         let group = Self {
             name: name.into(),
             bounds: Bounds { min, max },
+            boot,
             client,
             state: Mutex::new(state),
         };
-        group.launch(size, Instant::now() - BOOT);
+        group.launch(size, Instant::now() - boot);
         Arc::new(group)
     }
 
@@ -187,10 +196,10 @@ impl Group {
                 &state,
                 name,
                 *fault,
-                asked_at.elapsed() < 4 * BOOT,
+                asked_at.elapsed() < 4 * self.boot,
                 *stopped,
             );
-            if joins && asked_at.elapsed() >= BOOT && reported.as_ref() != Some(&node) {
+            if joins && asked_at.elapsed() >= self.boot && reported.as_ref() != Some(&node) {
                 changes.push((node.clone(), reported.is_none()));
                 state.machines[index].reported = Some(node);
             }
@@ -221,7 +230,7 @@ impl NodeGroup for Group {
                 InstanceState::Running
             };
             Some(match machine.fault {
-                Fault::LostReply if machine.asked_at.elapsed() < BOOT => return None,
+                Fault::LostReply if machine.asked_at.elapsed() < self.boot => return None,
                 Fault::Stockout => Instance::unnamed(InstanceState::Failed(Error::new(
                     ErrorKind::Stockout,
                     "sold out",
@@ -250,7 +259,7 @@ impl NodeGroup for Group {
     async fn increase(&self, count: u32) -> Result<()> {
         let fault = self.state().fault;
         if fault == Fault::WritesHang {
-            sleep(3 * BOOT).await;
+            sleep(3 * self.boot).await;
             return Err(Error::new(ErrorKind::Throttled, "slow down"));
         }
         assert!(
@@ -335,7 +344,7 @@ impl CloudProvider for Cloud {
 
 impl Cloud {
     /// Registers and removes Nodes, starts pods and ends them.
-    pub(crate) async fn run_kubelets(self: Arc<Self>, client: Client) {
+    pub(crate) async fn run_kubelets(self: Arc<Self>, client: Client, tick: Duration, beats: bool) {
         let (nodes, params) = (Api::<Node>::all(client.clone()), PatchParams::default());
         let mut gone = BTreeSet::new();
         loop {
@@ -363,12 +372,16 @@ impl Cloud {
                     let _ = nodes.delete(name, &DeleteParams::default()).await;
                 }
             }
-            let starting = ListParams::default().fields("spec.nodeName!=");
-            for pod in Api::<Pod>::all(client.clone())
-                .list(&starting)
-                .await
-                .unwrap()
-            {
+            // A real control plane gives up on a silent Node.
+            if beats {
+                let ready = json!({"type": "Ready", "status": "True", "lastHeartbeatTime": Time(Timestamp::now())});
+                let beat = Patch::Merge(json!({"status": {"conditions": [ready]}}));
+                for node in nodes.list(&ListParams::default()).await.unwrap() {
+                    let _ = nodes.patch_status(&node.name_any(), &params, &beat).await;
+                }
+            }
+            let bound = ListParams::default().fields("spec.nodeName!=");
+            for pod in Api::<Pod>::all(client.clone()).list(&bound).await.unwrap() {
                 let pods = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap());
                 if pod.metadata.deletion_timestamp.is_some() {
                     let _ = pods
@@ -386,7 +399,7 @@ impl Cloud {
                         .await;
                 }
             }
-            sleep(Duration::from_secs(7)).await;
+            sleep(tick).await;
         }
     }
 }

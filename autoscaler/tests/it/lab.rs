@@ -17,7 +17,10 @@ use nodelab_autoscaler::{Autoscaler, Settings};
 use nodelab_cluster::Cluster;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, from_value, json};
-use tokio::{task::JoinHandle, time::sleep};
+use tokio::{
+    task::JoinHandle,
+    time::{Instant, sleep},
+};
 
 use crate::fake::{Cloud, Fault, Group};
 
@@ -27,6 +30,18 @@ pub(crate) async fn seconds(count: u64) {
 
 pub(crate) async fn minutes(count: u64) {
     seconds(60 * count).await;
+}
+
+/// For a real control plane: whether something comes true within a generous wait.
+pub(crate) async fn eventually(mut holds: impl AsyncFnMut() -> bool) -> bool {
+    let began = Instant::now();
+    while began.elapsed() < Duration::from_secs(60) {
+        sleep(Duration::from_millis(30) + began.elapsed() / 4).await;
+        if holds().await {
+            return true;
+        }
+    }
+    false
 }
 
 /// The spec of a pod that asks for `requests`.
@@ -57,12 +72,19 @@ impl Drop for Replica {
 impl Lab {
     /// Each group is a name with its minimum, size and maximum.
     pub(crate) fn new(groups: &[(&str, (u32, u32, u32))]) -> Self {
-        let cluster = Cluster::embedded();
+        Self::on(Cluster::embedded(), groups, Duration::from_secs(60))
+    }
+
+    pub(crate) fn on(cluster: Cluster, groups: &[(&str, (u32, u32, u32))], boot: Duration) -> Self {
         let groups = groups
             .iter()
-            .map(|(name, sizes)| Group::new(cluster.client(), name, *sizes));
+            .map(|(name, sizes)| Group::new(cluster.client(), name, *sizes, boot));
         let cloud = Arc::new(Cloud(groups.collect()));
-        let kubelets = tokio::spawn(cloud.clone().run_kubelets(cluster.client()));
+        let kubelets = tokio::spawn(cloud.clone().run_kubelets(
+            cluster.client(),
+            boot * 7 / 60,
+            !cluster.is_embedded(),
+        ));
         Self {
             cluster,
             cloud,

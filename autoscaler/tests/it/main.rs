@@ -5,6 +5,7 @@ mod failures;
 mod fake;
 mod growth;
 mod lab;
+mod local;
 mod operation;
 mod removal;
 mod scheduler;

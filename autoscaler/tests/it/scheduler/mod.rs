@@ -6,7 +6,7 @@
 
 mod cases;
 
-use std::{collections::BTreeMap, fmt::Debug, time::Duration};
+use std::{collections::BTreeMap, fmt::Debug};
 
 use futures::{StreamExt, stream};
 use k8s_openapi::api::{
@@ -19,14 +19,13 @@ use nodelab_cluster::Cluster;
 use nodelab_scheduling::{Misfit, NodeShape, PodShape, Snapshot};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, from_value, json};
-use tokio::time::{Instant, sleep};
 
 use self::cases::{NAMESPACES, NODES, OVERHEAD_CLASS, World};
+use crate::lab::eventually;
 
 const QUICK_CASES: usize = 400;
 const CASES_PER_WORLD: usize = 25;
 const WORLDS_AT_ONCE: usize = 8;
-const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Each answer that the cases must produce.
 const ANSWERS: [&str; 18] = [
@@ -57,17 +56,6 @@ async fn create<K: Clone + Debug + Serialize + DeserializeOwned>(api: &Api<K>, o
         .await
         .unwrap_or_else(|error| panic!("{error}\n{object}"));
     written
-}
-
-async fn eventually(mut holds: impl AsyncFnMut() -> bool) -> bool {
-    let began = Instant::now();
-    while began.elapsed() < PATIENCE {
-        sleep(Duration::from_millis(30) + began.elapsed() / 4).await;
-        if holds().await {
-            return true;
-        }
-    }
-    false
 }
 
 /// What the scheduler's message must say for a misfit. The message covers all nodes, but only the
