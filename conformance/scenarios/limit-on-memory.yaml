@@ -1,0 +1,11 @@
+version: 1
+name: limit-on-memory
+description: The cluster may hold 52 GiB, in machines of 16. It grows to three of them.
+core:
+  maxMemoryGib: 52
+groups:
+  - {name: lab, machine: {cpu: 4, memory: 16Gi}, min: 1, max: 10}
+steps:
+  - deploy: {name: web, replicas: 6, requests: {cpu: 3}}
+  - expect: {total: {ready: 3}, pods: {running: 3}, within: boot + 5 scan}
+  - hold: {total: {target: 3}, for: 10 scan}

@@ -1,0 +1,27 @@
+version: 1
+name: zone-rebalance-after-scale-down
+description: Removing two idle nodes leaves the zones uneven, and the cloud moves a busy instance. The pods run again and the group settles without churn.
+source: https://github.com/kubernetes/autoscaler/issues/1744
+clouds: [aws]
+groups:
+  - {name: lab, machine: {cpu: 2, memory: 8Gi}, min: 1, max: 8, size: 6, zones: [a, b]}
+faults:
+  - {kind: rebalance}
+setup:
+  - deploy: {name: batch, replicas: 2, requests: {cpu: 1500m}, spec: {nodeSelector: {topology.kubernetes.io/zone: us-east-1b}}}
+  - expect: {pods: {running: 2}, within: 5 scan}
+  - deploy: {name: web, replicas: 4, requests: {cpu: 1500m}}
+  - expect: {pods: {running: 6}, within: 5 scan}
+steps:
+  - scale: {deployment: batch, replicas: 0}
+  - expect:
+      groups: {lab: {terminated: 3..}}
+      within: unneeded + 2 boot + 10 scan
+  - expect:
+      groups: {lab: {target: 4, ready: 4, instances: 4}}
+      pods: {running: 4}
+      within: unneeded + 2 boot + 10 scan
+  - hold:
+      groups: {lab: {target: 4, ready: 4, launched: 1..2}}
+      pods: {running: 4}
+      for: unneeded + 5 scan
