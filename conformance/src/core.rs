@@ -13,7 +13,7 @@ use nodelab_input::Timers;
 use nodelab_mock_cloud::{Cloud, MockCloud};
 use nodelab_provider_api::driver::Tuning;
 
-use crate::{CoreSettings, Feature};
+use crate::{CoreSettings, Feature, Scenario};
 
 /// The time that a run is on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +48,11 @@ pub trait Core: Send + Sync + 'static {
     /// Runs one replica until the future is dropped, which stands for a kill: leave nothing running.
     async fn run(&self, context: CoreContext) -> Result<(), CoreError>;
 
+    /// Called after each replica's [`run`](Self::run), for what dropping a future cannot undo.
+    async fn stop(&self, _context: &CoreContext) -> Result<(), CoreError> {
+        Ok(())
+    }
+
     /// Whether it has a feature beyond the base. Scenarios that need one that it lacks are skipped.
     fn supports(&self, _feature: Feature) -> bool {
         false
@@ -56,6 +61,16 @@ pub trait Core: Send + Sync + 'static {
     /// Whether it can be run against this cloud.
     fn runs_on(&self, _cloud: Cloud) -> bool {
         true
+    }
+
+    /// Any other reason why it cannot be set up for a scenario, which is then skipped.
+    fn declines(&self, _scenario: &Scenario, _cloud: Cloud) -> Option<String> {
+        None
+    }
+
+    /// Whether scenarios must take turns, as when it comes to a fixed address.
+    fn runs_alone(&self) -> bool {
+        false
     }
 
     /// `Virtual` promises that it runs in this process and waits only on tokio's clock.

@@ -164,6 +164,7 @@ impl Suite {
         let cpus = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let threads = match (&self.cluster, self.jobs) {
             (ClusterChoice::Kubeconfig { .. }, _) => 1,
+            _ if self.core.runs_alone() => 1,
             (_, Some(jobs)) => jobs.get(),
             (ClusterChoice::Embedded, None) if self.core.clock() == Clock::Wall => {
                 cpus * WAITING_RUNS_PER_CPU

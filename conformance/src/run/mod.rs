@@ -12,7 +12,10 @@ use std::{
 };
 
 use nodelab_cluster::Cluster;
-use nodelab_mock_cloud::{Cloud, Heartbeats, MockCloud, ledger::Entry};
+use nodelab_mock_cloud::{
+    Cloud, Heartbeats, MockCloud,
+    ledger::{Entry, Event},
+};
 pub use objects::clean_up;
 pub(crate) use objects::{OWNED, Objects, WORKLOAD};
 use replicas::Replicas;
@@ -21,13 +24,15 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Clock, Core, CoreContext, Finding, Outcome, Scenario, Verdict,
-    monitor::{Shared, Terms},
+    monitor::{CORE_PREFIX, Shared, Terms},
     report::millis,
 };
 
 /// Where virtual time starts: 2026-01-01.
 const VIRTUAL_EPOCH: jiff::Timestamp = jiff::Timestamp::constant(1_767_225_600, 0);
 const LOG_LINES_SHOWN: usize = 20;
+/// How long the steps wait for a process to start. A core need not call the cloud while idle.
+const START_UP_SLACKS: u32 = 3;
 
 /// The cluster that scenarios run in.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -125,6 +130,7 @@ impl Run {
             features
                 .find(|feature| !self.core.supports(*feature))
                 .map(|feature| format!("the core does not declare {feature}"))
+                .or_else(|| self.core.declines(&self.scenario, self.cloud))
         }
     }
 
@@ -224,6 +230,9 @@ impl Run {
                 biased;
                 stopped = replicas.supervise() => Err(stopped),
                 played = async {
+                    if clock == Clock::Wall {
+                        drop(tokio::time::timeout(slack * START_UP_SLACKS, first_call(&mock)).await);
+                    }
                     player.play("step", &file.steps).await?;
                     self.settle(&mock, &monitor).await;
                     Ok(())
@@ -236,9 +245,11 @@ impl Run {
             () = monitor.wait_for(|monitor| monitor.has_findings().then_some(())) => Ok(false),
             ending = story => ending.map(|()| true),
         };
-        if let Some(replicas) = &mut replicas {
-            replicas.stop().await;
-        }
+        let stopped = match &mut replicas {
+            Some(replicas) => replicas.stop().await,
+            None => Ok(()),
+        };
+        let ending = ending.and_then(|played| stopped.map(|()| played));
         Ok((self.judge(&mock, &monitor, ending).await, mock.ledger()))
     }
 
@@ -270,6 +281,10 @@ impl Run {
                 )
             }));
         }
+        if ending.as_ref().is_err_and(|end| end.rule == "expect") && !has_called(mock) {
+            let message = "the core never called the cloud; it hangs, or looks elsewhere";
+            findings.push(Finding::new(Verdict::Fail, "core", elapsed, message));
+        }
         findings.extend(ending.err());
         let mut outcome = self.outcome(findings);
         for rule in rules {
@@ -283,6 +298,17 @@ impl Run {
         outcome.log_tail = tail(&self.log).filter(|_| outcome.verdict > Verdict::Pass);
         outcome
     }
+}
+
+fn has_called(mock: &MockCloud) -> bool {
+    mock.ledger().iter().any(
+        |entry| matches!(&entry.event, Event::Request { caller, .. } if caller.starts_with(CORE_PREFIX)),
+    )
+}
+
+async fn first_call(mock: &MockCloud) {
+    let mut changes = mock.changes();
+    while !has_called(mock) && changes.changed().await.is_ok() {}
 }
 
 fn tail(log: &Path) -> Option<String> {

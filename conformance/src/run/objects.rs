@@ -180,6 +180,8 @@ async fn create(api: &Api<DynamicObject>, object: &DynamicObject) -> kube::Resul
             Err(kube::Error::Api(status)) if status.code == 403 => {
                 tokio::time::sleep(Duration::from_millis(250)).await
             }
+            // Another replica of the core was quicker.
+            Err(kube::Error::Api(status)) if status.code == 409 => return Ok(()),
             created => return created.map(drop),
         }
     }

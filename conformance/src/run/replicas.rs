@@ -8,7 +8,7 @@ use kube::{
     Api,
     api::{Patch, PatchParams},
 };
-use nodelab_mock_cloud::{FaultKind, MockCloud, ledger::Event};
+use nodelab_mock_cloud::{FaultKind, ledger::Event};
 use serde_json::json;
 use tokio::{
     task::JoinSet,
@@ -29,12 +29,14 @@ pub(super) struct Replicas {
     template: CoreContext,
     monitor: Shared,
     running: Vec<Replica>,
+    /// Replicas that have ended, until the core has been told.
+    ended: Vec<CoreContext>,
     started: u64,
     crashes: u32,
 }
 
 struct Replica {
-    mock: MockCloud,
+    context: CoreContext,
     task: AbortOnDropHandle<Result<(), CoreError>>,
 }
 
@@ -45,6 +47,7 @@ impl Replicas {
             template,
             monitor,
             running: Vec::new(),
+            ended: Vec::new(),
             started: 0,
             crashes: 0,
         };
@@ -64,31 +67,51 @@ impl Replicas {
             .wrapping_mul(1000)
             .wrapping_add(self.started);
         let context = CoreContext {
-            mock: mock.clone(),
+            mock,
             identity,
             seed,
             ..self.template.clone()
         };
-        let core = self.core.clone();
+        let (core, its_own) = (self.core.clone(), context.clone());
         let task = tokio::spawn(async move {
             sleep(after).await;
-            core.run(context).await
+            core.run(its_own).await
         });
         self.running.push(Replica {
-            mock,
+            context,
             task: AbortOnDropHandle::new(task),
         });
     }
 
     /// Kills every replica and waits until it is gone.
-    pub(super) async fn stop(&mut self) {
+    pub(super) async fn stop(&mut self) -> Result<(), Finding> {
         for replica in &self.running {
-            replica.mock.disconnect();
+            replica.context.mock.disconnect();
             replica.task.abort();
         }
-        for replica in std::mem::take(&mut self.running) {
+        while let Some(replica) = self.running.pop() {
+            self.ended.push(replica.context);
             drop(replica.task.await);
         }
+        self.tidy().await
+    }
+
+    /// The end of a run can cut this short, and then does it again.
+    async fn tidy(&mut self) -> Result<(), Finding> {
+        while let Some(context) = self.ended.last() {
+            let stopped = self.core.stop(context).await;
+            self.ended.pop();
+            stopped.map_err(|error| {
+                let message = format!("the core could not be stopped: {error}");
+                Finding::new(
+                    Verdict::Error,
+                    "core",
+                    self.template.mock.elapsed(),
+                    message,
+                )
+            })?;
+        }
+        Ok(())
     }
 
     /// Carries out the harness's faults. Returns only if the core stops for good.
@@ -104,7 +127,9 @@ impl Replicas {
                         kind: FaultKind::RestartCore,
                         ..
                     } => {
-                        self.stop().await;
+                        if let Err(stuck) = self.stop().await {
+                            return stuck;
+                        }
                         self.monitor.lock().note_restart("is killed");
                         (0..self.template.settings.replica_count())
                             .for_each(|_| self.add(mock.timers().scan / 2));
@@ -130,7 +155,9 @@ impl Replicas {
             let Some((outcome, index)) = stopped else {
                 continue;
             };
-            self.running.remove(index).mock.disconnect();
+            let context = self.running.remove(index).context;
+            context.mock.disconnect();
+            self.ended.push(context);
             self.crashes += 1;
             let excused =
                 self.crashes <= MOST_CRASHES && mock.faults().iter().any(|fault| fault.fired > 0);
@@ -139,6 +166,9 @@ impl Replicas {
                     (Verdict::Error, format!("the core could not start: {error}"))
                 }
                 Ok(_) if excused => {
+                    if let Err(stuck) = self.tidy().await {
+                        return stuck;
+                    }
                     self.monitor
                         .lock()
                         .note_restart("stops and is started again");

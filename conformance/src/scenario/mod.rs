@@ -151,6 +151,16 @@ impl Scenario {
             .collect()
     }
 
+    /// What it asks of the core.
+    pub fn settings(&self) -> &CoreSettings {
+        &self.file.core
+    }
+
+    /// The timers that it runs with, given a core's usual ones.
+    pub fn timers(&self, usual: Timers) -> Timers {
+        self.file.timers.apply(usual)
+    }
+
     /// Whether it can happen on this cloud.
     pub fn runs_on(&self, cloud: Cloud) -> bool {
         (self.file.clouds.is_empty() || self.file.clouds.contains(&cloud))
