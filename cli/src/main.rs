@@ -4,7 +4,6 @@ mod commands;
 
 use std::process::ExitCode;
 
-use clap::Parser;
 use commands::{Cli, Exit};
 use tracing_subscriber::EnvFilter;
 
@@ -25,7 +24,7 @@ fn start_logging(default_level: &str) {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::read();
     start_logging(cli.log_level());
     // It fails only if a provider is already installed.
     drop(rustls::crypto::aws_lc_rs::default_provider().install_default());

@@ -1,15 +1,19 @@
 //! The command line.
 
+mod autoscale;
+mod clean;
 mod conform;
 mod fault;
 mod groups;
 mod mock;
+mod monitoring;
 mod output;
 mod reporting;
+mod serve;
 mod suite_args;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{Parser, Subcommand, error::ErrorKind};
 pub(crate) use output::Output;
 
 /// The exit code.
@@ -55,16 +59,39 @@ enum Command {
     Fault(fault::Args),
     /// Work a provider by hand
     Groups(groups::Args),
+    /// Offer a provider to Cluster Autoscaler over externalgrpc
+    Serve(Box<serve::Args>),
+    /// Run the reference autoscaler
+    Autoscale(Box<autoscale::Args>),
+    /// Remove what a killed run left in an existing cluster
+    Clean(clean::Args),
 }
 
 impl Cli {
+    /// Reads the command line, or exits saying what is wrong with it.
+    pub(crate) fn read() -> Self {
+        Self::try_parse().unwrap_or_else(|error| {
+            let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
+            let flags = words.skip(1).skip_while(|word| word != "autoscale");
+            match autoscale::lacking_flags(flags) {
+                Some(lacking) if error.kind() == ErrorKind::UnknownArgument => {
+                    clap::Error::raw(error.kind(), format!("{lacking}\n")).exit()
+                }
+                _ => error.exit(),
+            }
+        })
+    }
+
     pub(crate) fn output(&self) -> Output {
         Output::new(self.json)
     }
 
     /// Servers log what they do. Elsewhere a log would only bury the result.
     pub(crate) fn log_level(&self) -> &'static str {
-        if matches!(self.command, Command::Mock(_)) {
+        if matches!(
+            self.command,
+            Command::Mock(_) | Command::Serve(_) | Command::Autoscale(_)
+        ) {
             "info"
         } else {
             "off"
@@ -78,6 +105,9 @@ impl Cli {
             Command::Run(args) => conform::run_file(args, output),
             Command::Mock(args) => block_on(mock::run(args, output)),
             Command::Fault(args) => block_on(fault::run(args, output)),
+            Command::Serve(args) => block_on(serve::run(*args, output)),
+            Command::Autoscale(args) => block_on(autoscale::run(*args, output)),
+            Command::Clean(args) => block_on(clean::run(args, output)),
             Command::Groups(args) => block_on(groups::run(args, output)),
         }
     }

@@ -29,6 +29,11 @@ impl Output {
         }
     }
 
+    /// Says that a server is up. The JSON is on one line, for a script to read while it runs on.
+    pub(super) fn announce(self, json: &serde_json::Value, text: impl Display) {
+        if self.json { print(json) } else { print(text) }
+    }
+
     /// Prints a line that the JSON result leaves out or repeats.
     pub(super) fn line(self, text: impl Display) {
         if !self.json {

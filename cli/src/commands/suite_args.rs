@@ -3,7 +3,7 @@
 use std::{num::NonZeroUsize, path::PathBuf, sync::Arc};
 
 use anyhow::{Result, bail};
-use nodelab::cores::Reference;
+use nodelab::cores::{External, ExternalBuilder, Profile, Reference, Via};
 use nodelab_conformance::{ClusterChoice, Core, Suite};
 
 use super::{
@@ -69,34 +69,78 @@ impl ClusterArgs {
     }
 }
 
+const REFERENCE: &str = "reference";
+
 #[derive(Clone, Debug, clap::Args)]
 pub(super) struct CoreArgs {
-    /// The autoscaler: reference
-    #[arg(long, default_value = "reference", value_name = "CORE")]
+    /// The autoscaler: reference, cluster-autoscaler, nodelab (the reference as a process) or a profile's file
+    #[arg(long, default_value = REFERENCE, value_name = "CORE")]
     core: String,
-    /// A flag for the core, such as --core-flag=--expander=most-pods
+    /// The core's program. Default: the one that its profile names
+    #[arg(long, value_name = "PATH")]
+    core_bin: Option<PathBuf>,
+    /// How the core reaches the cloud. Default: the first way in its profile
+    #[arg(long, value_enum)]
+    via: Option<Via>,
+    /// A flag for the core, such as --core-flag=--expander=most-pods. Repeatable
     #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
     core_flag: Vec<String>,
+    /// Run with production's timers and the times in --core-flag, all divided by N
+    #[arg(long, value_name = "N")]
+    time_scale: Option<f64>,
 }
 
 impl CoreArgs {
-    pub(super) fn core(&self) -> Result<Arc<dyn Core>> {
-        if self.core != "reference" {
-            bail!("no core is called {:?}", self.core);
+    pub(super) fn core(&self, cluster: &ClusterChoice) -> Result<Arc<dyn Core>> {
+        let flags = self.core_flag.iter();
+        if self.core == REFERENCE {
+            if self.core_bin.is_some() || self.via.is_some() {
+                bail!(
+                    "--core-bin and --via need a --core other than reference, which runs inside nodelab"
+                );
+            }
+            let core = flags.fold(Reference::default(), Reference::flag);
+            let core = self
+                .time_scale
+                .into_iter()
+                .fold(core, Reference::time_scale);
+            core.check()?;
+            return Ok(Arc::new(core));
         }
-        nodelab_autoscaler::Settings::from_flags(self.core_flag.iter().cloned())?;
-        Ok(Arc::new(
-            self.core_flag
-                .iter()
-                .fold(Reference::default(), Reference::flag),
-        ))
+        let program = match (&self.core_bin, &*self.core) {
+            (None, "nodelab") => Some(std::env::current_exe()?),
+            (program, _) => program.clone(),
+        };
+        let mut core = External::builder(Profile::find(&self.core)?);
+        core = flags.fold(core, ExternalBuilder::flag);
+        core = program.into_iter().fold(core, ExternalBuilder::program);
+        core = self.via.into_iter().fold(core, ExternalBuilder::via);
+        core = self
+            .time_scale
+            .into_iter()
+            .fold(core, ExternalBuilder::time_scale);
+        let core = core.build()?;
+        if core.needs_its_own_cluster() && !matches!(cluster, ClusterChoice::Kubeconfig { .. }) {
+            bail!(
+                "{} has no start command, so it needs --cluster kubeconfig",
+                self.core
+            );
+        }
+        Ok(Arc::new(core))
     }
 
     fn words(&self) -> Vec<String> {
-        self.core_flag
+        let words = [
+            (self.core != REFERENCE).then(|| format!("--core={}", self.core)),
+            (self.core_bin.as_ref()).map(|path| format!("--core-bin={}", path.display())),
+            self.via.map(|via| format!("--via={via}")),
+            self.time_scale.map(|scale| format!("--time-scale={scale}")),
+        ];
+        let flags = self
+            .core_flag
             .iter()
-            .map(|flag| format!("--core-flag={flag}"))
-            .collect()
+            .map(|flag| format!("--core-flag={flag}"));
+        words.into_iter().flatten().chain(flags).collect()
     }
 }
 
@@ -123,8 +167,14 @@ pub(super) struct SuiteArgs {
 impl SuiteArgs {
     /// A suite of the built-in scenarios that stops cleanly at Ctrl-C. It writes nothing yet.
     pub(super) fn suite(&self, output: &Output) -> Result<Suite> {
-        let mut suite = Suite::for_shared(self.core.core()?)
-            .cluster(self.cluster.choice()?)
+        let cluster = self.cluster.choice()?;
+        let core = self.core.core(&cluster)?;
+        if matches!(cluster, ClusterChoice::Kubeconfig { .. }) {
+            // One refusal now, not one for each scenario.
+            super::block_on(async { Ok(cluster.open().await.map(drop)?) })?;
+        }
+        let mut suite = Suite::for_shared(core)
+            .cluster(cluster)
             .interrupt_on(reporting::interrupt_token(output)?);
         if let Some(clouds) = &self.cloud {
             suite = suite.clouds(clouds.0.iter().copied());

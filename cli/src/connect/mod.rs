@@ -65,6 +65,11 @@ impl CloudArgs {
         self.cloud
     }
 
+    /// Whether they name a mock and not a real cloud.
+    pub fn is_mock(&self) -> bool {
+        self.mock.is_some()
+    }
+
     /// Makes the provider. Without `--mock` it uses the cloud's standard credential chain.
     pub async fn connect(&self, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
         match self.cloud {

@@ -1,0 +1,36 @@
+# The reference core as a process of its own.
+version: 1
+name: nodelab
+extends: autoscaler-flags
+command: [nodelab, autoscale]
+features:
+  - priorities
+  - expanders
+  - pricing
+  - balancing
+  - limits
+  - enforce-minimum
+  - startup-taints
+  - gpus
+  - placement
+  - daemon-sets
+  - expendable-pods
+  - drain
+  - upstream-blockers
+  - health
+  - restart
+  - leader-election
+  - dry-run
+reservedFlags: [--cloud, --mock, --grpc]
+args:
+  - --kubeconfig=${kubeconfig}
+  - --address=127.0.0.1:0
+wiring:
+  - via: externalgrpc
+    args:
+      - --grpc=${grpc}
+      - --grpc-timeout=${callDeadline}
+  - via: native
+    args:
+      - --cloud=${cloud}
+      - --mock=${mock.url}

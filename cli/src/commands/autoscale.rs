@@ -1,0 +1,166 @@
+//! `nodelab autoscale`.
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow};
+use clap::{ArgAction, ArgMatches, Args as _, Command, FromArgMatches};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use nodelab::connect::CloudArgs;
+use nodelab_autoscaler::{Autoscaler, Settings, SettingsError};
+use nodelab_externalgrpc::Client;
+use nodelab_input::Timers;
+use nodelab_provider_api::{CloudProvider, driver::Tuning};
+use serde_json::json;
+
+use super::{Exit, Output, monitoring, serve::read_tls, shutdown_signal};
+
+#[derive(clap::Args)]
+#[command(
+    args_override_self = true,
+    mut_arg("expander", |chain| chain.action(ArgAction::Set)),
+    after_help = "Examples:
+  nodelab autoscale --cloud aws --node-group-auto-discovery asg:tag=k8s.io/cluster-autoscaler/enabled
+  nodelab autoscale --grpc 127.0.0.1:8086 --kubeconfig ./kubeconfig --dry-run"
+)]
+pub(super) struct Args {
+    /// The cluster to scale. Default: the one that this pod runs in
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The address of /metrics and /health-check
+    #[arg(long, default_value = "127.0.0.1:8085", value_name = "ADDR", value_parser = monitoring::address)]
+    address: SocketAddr,
+    /// In place of --cloud: any provider that speaks externalgrpc
+    #[arg(long, value_name = "HOST:PORT", conflicts_with_all = ["cloud", "mock", "discovery", "nodes"])]
+    grpc: Option<String>,
+    /// The client's certificate chain for --grpc, in PEM
+    #[arg(long, value_name = "FILE", requires_all = ["grpc", "grpc_key", "grpc_ca"])]
+    grpc_cert: Option<PathBuf>,
+    /// Its key
+    #[arg(long, value_name = "FILE", requires = "grpc_cert")]
+    grpc_key: Option<PathBuf>,
+    /// The authority of the server's certificate
+    #[arg(long, value_name = "FILE", requires = "grpc_cert")]
+    grpc_ca: Option<PathBuf>,
+    /// How long to wait for a reply over --grpc
+    #[arg(long, default_value = "3m", value_name = "TIME")]
+    grpc_timeout: nodelab_input::Time,
+    #[command(flatten)]
+    native: Native,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+/// The flags of a cloud, which `--grpc` makes needless.
+struct Native(Option<CloudArgs>);
+
+impl clap::Args for Native {
+    fn augment_args(command: Command) -> Command {
+        CloudArgs::augment_args(command).mut_arg("cloud", |cloud| {
+            cloud.required(false).required_unless_present("grpc")
+        })
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for Native {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let cloud = matches
+            .contains_id("cloud")
+            .then(|| CloudArgs::from_arg_matches(matches));
+        cloud.transpose().map(Self)
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|parsed| *self = parsed)
+    }
+}
+
+/// Names the words of a command line that are flags of Cluster Autoscaler and not of this command.
+pub(super) fn lacking_flags(words: impl Iterator<Item = String>) -> Option<SettingsError> {
+    let command = Args::augment_args(Command::new("autoscale"));
+    let is_ours = |word: &str| {
+        let name = word.trim_start_matches('-').split('=').next();
+        command.get_arguments().any(|flag| {
+            let mut aliases = flag.get_all_aliases().into_iter().flatten();
+            flag.get_long() == name || aliases.any(|alias| Some(alias) == name)
+        })
+    };
+    Settings::from_flags(words.filter(|word| !is_ours(word)))
+        .err()
+        .filter(|error| matches!(error, SettingsError::Unsupported(_)))
+}
+
+pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
+    args.settings.validate()?;
+    let stop = shutdown_signal()?;
+    let work = async {
+        let client = cluster(args.kubeconfig.as_deref()).await?;
+        let listener = monitoring::listen(args.address).await?;
+        let address = listener.local_addr()?;
+        let autoscaler = Autoscaler::new(client, args.provider().await?, args.settings.clone());
+        let health = autoscaler.health();
+        let _monitoring = monitoring::serve(listener, move || health.is_healthy())?;
+        output.announce(
+            &json!({"address": address}),
+            format_args!("Autoscaling; metrics at http://{address}/metrics"),
+        );
+        anyhow::Ok(autoscaler.run().await?)
+    };
+    tokio::select! {
+        biased;
+        () = stop => {}
+        ended = work => ended?,
+    }
+    Ok(Exit::Success)
+}
+
+impl Args {
+    async fn provider(&self) -> Result<Arc<dyn CloudProvider>> {
+        if let Some(cloud) = &self.native.0 {
+            let scan = self.settings.scan_interval.max(Duration::from_millis(1));
+            let haste = Timers::default().scan.div_duration_f64(scan) as u32;
+            // A mock keeps pace with a short scan interval; a real cloud does not.
+            let tuning = Tuning::default().faster(if cloud.is_mock() { haste } else { 1 });
+            return cloud.connect(tuning).await;
+        }
+        let mut client = Client::builder(self.grpc.clone().unwrap_or_default())
+            .timeout(self.grpc_timeout.resolve(&Timers::default()));
+        if let Some([cert, key, ca]) = read_tls([&self.grpc_cert, &self.grpc_key, &self.grpc_ca])? {
+            client = client.tls(cert, key, ca);
+        }
+        Ok(Arc::new(client.connect().await?))
+    }
+}
+
+/// Never the user's default kubeconfig, which may be for any cluster.
+async fn cluster(kubeconfig: Option<&Path>) -> Result<kube::Client> {
+    let mut config = match kubeconfig {
+        None => kube::Config::incluster().context("this is not a pod; give --kubeconfig")?,
+        Some(path) => {
+            let file = Kubeconfig::read_from(path).map_err(|error| match error {
+                KubeconfigError::ReadConfig(..) => anyhow!("{error}"),
+                // A parser's message can quote the file, and with it a credential.
+                _ => anyhow!("{} is not a valid kubeconfig", path.display()),
+            })?;
+            kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
+                .await
+                .map_err(|error| anyhow!("{}: {error}", path.display()))?
+        }
+    };
+    // A refused eviction is a 429, which the autoscaler must see.
+    config.default_retry = false;
+    let host = config.cluster_url.host().unwrap_or_default();
+    let ip = host.trim_matches(['[', ']']).parse();
+    if host == "localhost" || ip.is_ok_and(|ip: IpAddr| ip.is_loopback()) {
+        config.proxy_url = None;
+    }
+    Ok(config.try_into()?)
+}

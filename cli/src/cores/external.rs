@@ -1,0 +1,329 @@
+//! A core in another process, run as its profile says.
+
+use std::{
+    net::Ipv4Addr,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
+
+use anyhow::{Context, anyhow, ensure};
+use async_trait::async_trait;
+use nodelab_conformance::{Clock, Cloud, Core, CoreContext, CoreError, Feature, Scenario, Timers};
+use nodelab_input::{Error, Problem};
+use nodelab_mock_cloud::ledger::Event;
+
+use super::{
+    flags::UserFlags,
+    launch::Launch,
+    process::Process,
+    profile::{Attach, Profile, Template, Via},
+    recipe::Recipe,
+};
+
+/// How long a start or stop command may take.
+const COMMAND_PATIENCE: Duration = Duration::from_secs(300);
+
+/// An autoscaler that is a program of its own.
+#[derive(Debug)]
+pub struct External {
+    profile: Profile,
+    name: String,
+    via: Via,
+    flags: UserFlags,
+    mode: Mode,
+}
+
+#[derive(Debug)]
+enum Mode {
+    /// nodelab runs this program.
+    Run(PathBuf),
+    /// nodelab runs these to start and stop it.
+    Command { start: PathBuf, stop: PathBuf },
+    /// It is running already.
+    Running,
+}
+
+/// The choices that a [`Profile`] leaves open.
+#[derive(Debug)]
+#[must_use]
+pub struct ExternalBuilder {
+    profile: Profile,
+    program: Option<PathBuf>,
+    via: Option<Via>,
+    flags: UserFlags,
+}
+
+impl ExternalBuilder {
+    /// Runs this in place of the program that the profile names.
+    pub fn program(mut self, program: impl Into<PathBuf>) -> Self {
+        self.program = Some(program.into());
+        self
+    }
+
+    /// Chooses how the core reaches the cloud. Default: as in the profile's first wiring.
+    pub fn via(mut self, via: Via) -> Self {
+        self.via = Some(via);
+        self
+    }
+
+    /// Adds a flag, in place of any of the profile's with that name. One that sets a timer sets it
+    /// for the scenarios too.
+    pub fn flag(mut self, flag: impl Into<String>) -> Self {
+        self.flags.push(flag.into());
+        self
+    }
+
+    /// Runs with the production timers and the times in flags, all divided by `scale`.
+    pub fn time_scale(mut self, scale: f64) -> Self {
+        self.flags.time_scale = Some(scale);
+        self
+    }
+
+    /// Finds the programs and checks the flags. It starts nothing.
+    pub fn build(self) -> Result<External, Error> {
+        let profile = &self.profile;
+        let refuse = |cause: &dyn std::fmt::Display| Error::in_file(profile.name(), cause);
+        let first = profile.last(|file| Some(file.wiring.first()?.via));
+        let via = self.via.or(first).unwrap_or(Via::ExternalGrpc);
+        if !Cloud::ALL.iter().any(|cloud| profile.reaches(via, *cloud)) {
+            let cause = format!("there is no wiring with `via: {via}`");
+            return Err(profile.error(&Problem::at("wiring", cause)));
+        }
+        let recipe = Recipe::new(profile, &self.flags, via, Cloud::Aws);
+        recipe.check().map_err(|problem| refuse(&problem))?;
+        let named = |words: &[Template]| {
+            let name = words
+                .first()
+                .ok_or("the profile needs a command or attach")?;
+            find(Path::new(name.as_str()), &profile.folder)
+        };
+        let mode = match (profile.attach(), &self.program) {
+            (None, Some(program)) => find(&Path::new(".").join(program), Path::new("."))
+                .or_else(|missing| find(program, Path::new(".")).map_err(|_| missing))
+                .map(Mode::Run),
+            (None, None) => named(command(profile))
+                .map(Mode::Run)
+                .map_err(|cause| format!("{cause}; name the program with --core-bin")),
+            (Some(_), Some(_)) => Err("an attach profile runs no program of the core".into()),
+            (Some(attach), None) if attach.start.is_empty() => Ok(Mode::Running),
+            (Some(attach), None) => named(&attach.start).and_then(|start| {
+                let stop = named(&attach.stop)?;
+                Ok(Mode::Command { start, stop })
+            }),
+        };
+        Ok(External {
+            mode: mode.map_err(|cause| refuse(&cause))?,
+            name: format!("{} via {via}", profile.name()),
+            profile: self.profile,
+            via,
+            flags: self.flags,
+        })
+    }
+}
+
+fn command(profile: &Profile) -> &[Template] {
+    let words = profile.last(|file| Some(&*file.command).filter(|words| !words.is_empty()));
+    words.unwrap_or_default()
+}
+
+/// A bare name is looked for in `PATH`, and any other path starts from `folder`.
+fn find(program: &Path, folder: &Path) -> Result<PathBuf, String> {
+    let is_bare = program.components().count() == 1;
+    let folders = match is_bare {
+        true => std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect(),
+        false => vec![folder.to_owned()],
+    };
+    let can_run = |path: &PathBuf| {
+        (path.metadata()).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    };
+    let mut paths = (folders.iter()).filter_map(|f| std::path::absolute(f.join(program)).ok());
+    paths.find(can_run).ok_or_else(|| match is_bare {
+        true => format!("{} is not in PATH", program.display()),
+        false => format!("{} is not an executable file", program.display()),
+    })
+}
+
+impl External {
+    /// Begins to set up the core of a profile.
+    pub fn builder(profile: Profile) -> ExternalBuilder {
+        ExternalBuilder {
+            profile,
+            program: None,
+            via: None,
+            flags: UserFlags::default(),
+        }
+    }
+
+    /// Whether it is running already, and so can be tested only in the cluster that it watches.
+    pub fn needs_its_own_cluster(&self) -> bool {
+        matches!(self.mode, Mode::Running)
+    }
+
+    fn recipe(&self, cloud: Cloud) -> Recipe<'_> {
+        Recipe::new(&self.profile, &self.flags, self.via, cloud)
+    }
+
+    /// Returns the core's process, if it is nodelab's to watch.
+    async fn start(
+        &self,
+        context: &CoreContext,
+        launch: &mut Launch,
+    ) -> anyhow::Result<Option<Process>> {
+        let recipe = self.recipe(context.mock().cloud());
+        let attach = self.profile.attach();
+        let address = attach.map_or((Ipv4Addr::LOCALHOST, 0).into(), |attach| attach.listen);
+        launch.serve(context, self.via, address).await?;
+        launch.write_files(&recipe)?;
+        let args = recipe.args(Clock::Wall, &launch.values);
+        match (&self.mode, attach) {
+            (Mode::Run(program), _) => {
+                let mut command = launch.isolated(program, command(&self.profile), &recipe)?;
+                command.args(args);
+                let process = Process::start(command, launch.scratch(), context.log());
+                Ok(Some(
+                    process.with_context(|| program.display().to_string())?,
+                ))
+            }
+            (Mode::Command { start, .. }, Some(attach)) => {
+                let mut command = launch.as_user(start, &attach.start, &recipe);
+                command.args(args);
+                // Whatever it leaves running in its process group lives as long as the replica.
+                let process = complete(command, launch, context).await;
+                Ok(Some(process.context("the start command")?))
+            }
+            _ => Ok(None),
+        }
+    }
+}
+
+async fn complete(
+    command: Command,
+    launch: &Launch,
+    context: &CoreContext,
+) -> anyhow::Result<Process> {
+    let mut process = Process::start(command, launch.scratch(), context.log())?;
+    let status = tokio::time::timeout(COMMAND_PATIENCE, process.exit())
+        .await
+        .map_err(|_| anyhow!("it did not end in {} s", COMMAND_PATIENCE.as_secs()))??;
+    ensure!(status.success(), "it ended with {status}");
+    Ok(process)
+}
+
+#[async_trait]
+impl Core for External {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    async fn run(&self, context: CoreContext) -> Result<(), CoreError> {
+        if !self.needs_its_own_cluster() {
+            let recipe = self.recipe(context.mock().cloud());
+            recipe.furnish(&context).await?;
+        }
+        let mut launch = Launch::new(&context, &self.profile.folder).await?;
+        let started = self.start(&context, &mut launch).await;
+        let mut process = started.map_err(CoreError::cannot_start)?;
+        let (Some(process), Mode::Run(_)) = (&mut process, &self.mode) else {
+            return std::future::pending().await;
+        };
+        let ending = format!("it ended with {}", process.exit().await?);
+        let has_worked = (context.mock().ledger().iter()).any(|entry| {
+            matches!(
+                entry.event,
+                Event::Request { .. } | Event::FaultFired { .. }
+            )
+        });
+        Err(match has_worked {
+            true => CoreError::crashed(ending),
+            false => CoreError::cannot_start(format!("{ending} before it called the cloud")),
+        })
+    }
+
+    async fn stop(&self, context: &CoreContext) -> Result<(), CoreError> {
+        let (Mode::Command { stop, .. }, Some(attach)) = (&self.mode, self.profile.attach()) else {
+            return Ok(());
+        };
+        let launch = Launch::new(context, &self.profile.folder).await?;
+        let command = launch.as_user(stop, &attach.stop, &self.recipe(context.mock().cloud()));
+        let stopped = complete(command, &launch, context).await;
+        (stopped.context("the stop command").map(drop)).map_err(CoreError::cannot_start)
+    }
+
+    fn supports(&self, feature: Feature) -> bool {
+        let declared = self.profile.last(|file| file.features.as_ref());
+        declared.is_some_and(|features| features.contains(&feature))
+    }
+
+    fn runs_on(&self, cloud: Cloud) -> bool {
+        self.profile.reaches(self.via, cloud)
+    }
+
+    fn declines(&self, scenario: &Scenario, cloud: Cloud) -> Option<String> {
+        let (recipe, features) = (self.recipe(cloud), scenario.features());
+        if let Some(feature) = features.iter().find(|feature| recipe.lacks(**feature)) {
+            return Some(format!("the core lacks {feature} via {}", self.via));
+        }
+        let Attach { listen, .. } = self.profile.attach()?;
+        let usual = recipe.timers(Clock::Wall);
+        let mut wanted = scenario.timers(usual);
+        wanted.boot = usual.boot;
+        let needs_control = wanted != usual
+            || *scenario.settings() != Default::default()
+            || features.contains(&Feature::Restart);
+        let reason = if self.needs_its_own_cluster() && needs_control {
+            "it sets up or restarts the core, and the profile has no start command"
+        } else if scenario.settings().replica_count() > 1 {
+            "replicas that share one address cannot be told apart"
+        } else if (self.via, cloud) == (Via::Native, Cloud::ClusterApi)
+            && !listen.ip().is_loopback()
+        {
+            "the mock of Cluster API opens the cluster's own API, so it stays on loopback"
+        } else {
+            return None;
+        };
+        Some(reason.into())
+    }
+
+    fn runs_alone(&self) -> bool {
+        self.profile.attach().is_some()
+    }
+
+    fn clock(&self) -> Clock {
+        Clock::Wall
+    }
+
+    fn timers(&self, clock: Clock, cloud: Cloud) -> Timers {
+        self.recipe(cloud).timers(clock)
+    }
+
+    fn slack(&self, _clock: Clock, cloud: Cloud) -> Duration {
+        self.recipe(cloud).slack()
+    }
+
+    fn surge(&self) -> u32 {
+        self.profile.last(|file| file.surge).unwrap_or(0)
+    }
+
+    fn lease(&self) -> (String, String) {
+        match self.profile.last(|file| file.lease.clone()) {
+            Some(lease) => (lease.namespace, lease.name),
+            None => ("kube-system".into(), "cluster-autoscaler".into()),
+        }
+    }
+
+    fn known_deviation(&self, scenario: &str, cloud: Cloud) -> Option<String> {
+        let mut known = (self.profile.files().iter()).flat_map(|file| &file.known_deviations);
+        let known = known.rfind(|known| {
+            known.scenario == scenario
+                && known.via.is_none_or(|via| via == self.via)
+                && known.cloud.is_none_or(|only| only == cloud)
+        })?;
+        Some(format!(
+            "{} (seen in {})",
+            known.reason.trim(),
+            known.version
+        ))
+    }
+}

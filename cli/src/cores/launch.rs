@@ -1,0 +1,185 @@
+//! What surrounds one replica of an external core: a scratch directory, an environment, and
+//! something to call as its cloud.
+
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result};
+use kube::config::Kubeconfig;
+use nodelab_conformance::{CoreContext, CoreError};
+use nodelab_externalgrpc::Server;
+use tempfile::TempDir;
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    task::JoinSet,
+};
+
+use super::{
+    profile::{Template, Values, Via},
+    recipe::Recipe,
+};
+use crate::connect;
+
+const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+pub(super) struct Launch {
+    pub(super) values: Values,
+    kubeconfig: PathBuf,
+    scratch: TempDir,
+    /// Bound and not listening, so that nothing else can come to listen there.
+    closed: TcpSocket,
+    servers: JoinSet<()>,
+}
+
+impl Launch {
+    pub(super) async fn new(context: &CoreContext, profile_dir: &Path) -> Result<Self, CoreError> {
+        let kubeconfig = context.kubeconfig().await?;
+        let prepare = || {
+            let scratch = tempfile::Builder::new()
+                .prefix("nodelab-core-")
+                .permissions(PermissionsExt::from_mode(0o700))
+                .tempdir()?;
+            let closed = TcpSocket::new_v4()?;
+            closed.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+            std::io::Result::Ok((scratch, closed))
+        };
+        let (scratch, closed) = prepare().map_err(CoreError::cannot_start)?;
+        let mut values = Values::of(context);
+        values.set("kubeconfig", kubeconfig.display());
+        values.set("dir", scratch.path().display());
+        values.set("profileDir", profile_dir.display());
+        Ok(Self {
+            values,
+            kubeconfig,
+            scratch,
+            closed,
+            servers: JoinSet::new(),
+        })
+    }
+
+    pub(super) fn scratch(&self) -> &Path {
+        self.scratch.path()
+    }
+
+    /// Serves the replica's cloud until this is dropped.
+    pub(super) async fn serve(
+        &mut self,
+        context: &CoreContext,
+        via: Via,
+        address: SocketAddr,
+    ) -> Result<()> {
+        let mock = context.mock();
+        if via == Via::Native {
+            let server = mock.listen(address).await?;
+            let authority = self.scratch().join("mock-authority.pem");
+            std::fs::write(&authority, server.authority_pem())?;
+            self.values.set("mock.url", server.url());
+            self.values.set("mock.address", server.address());
+            self.values.set("mock.authority", authority.display());
+            let own = mock.state().groups.into_iter().filter(|g| !g.foreign);
+            let own = own.map(|group| format!("{}:{}:{}", group.min, group.max, group.id));
+            self.values.set_list("groups", own.collect());
+            self.servers.spawn(async move {
+                let _server = server;
+                std::future::pending().await
+            });
+            return Ok(());
+        }
+        let provider = connect::to_mock(mock, context.tuning()).await?;
+        let listener = TcpListener::bind(address)
+            .await
+            .with_context(|| format!("cannot listen on {address}"))?;
+        self.values.set("grpc", listener.local_addr()?);
+        // Only a profile that says so has an address off loopback.
+        let server = Server::new(provider).allow_plaintext_off_loopback();
+        let (alive, dropped) = tokio::sync::oneshot::channel::<()>();
+        // A graceful end closes the connections too, so that an attached core makes new ones.
+        tokio::spawn(server.serve(listener, async { drop(dropped.await) }));
+        self.servers.spawn(async move {
+            let _alive = alive;
+            std::future::pending().await
+        });
+        Ok(())
+    }
+
+    pub(super) fn write_files(&self, recipe: &Recipe) -> Result<()> {
+        recipe.files().into_iter().try_for_each(|(name, text)| {
+            std::fs::write(self.scratch().join(name), text.render_file(&self.values))
+                .with_context(|| format!("cannot write {name}"))
+        })
+    }
+
+    /// `words` start with the name of the program, which `program` has been found for.
+    fn command(&self, program: &Path, words: &[Template]) -> Command {
+        let mut command = Command::new(program);
+        command.args(words.iter().skip(1).flat_map(|w| w.render(&self.values)));
+        command
+    }
+
+    fn add_env(&self, command: &mut Command, recipe: &Recipe) {
+        for (name, value) in recipe.env() {
+            let items = value.render(&self.values);
+            if !items.is_empty() {
+                command.env(name, items.join(","));
+            }
+        }
+    }
+
+    /// A command of an attach profile. It has the user's environment, as helm and docker need it.
+    pub(super) fn as_user(&self, program: &Path, words: &[Template], recipe: &Recipe) -> Command {
+        let mut command = self.command(program, words);
+        command.env("KUBECONFIG", &self.kubeconfig);
+        self.add_env(&mut command, recipe);
+        command
+    }
+
+    /// A core's command. It inherits nothing, and the clouds' SDKs find no credentials, no
+    /// metadata service and no way out but a proxy that is not there.
+    pub(super) fn isolated(
+        &self,
+        program: &Path,
+        words: &[Template],
+        recipe: &Recipe,
+    ) -> Result<Command> {
+        let closed = self.closed.local_addr()?.to_string();
+        let nowhere = format!("http://{closed}");
+        let direct = format!("127.0.0.1,localhost,::1,{}", self.cluster_host());
+        let mut command = self.command(program, words);
+        command.env_clear().current_dir(self.scratch());
+        command.envs(["HOME", "TMPDIR"].map(|name| (name, self.scratch())));
+        command.env("KUBECONFIG", &self.kubeconfig);
+        for (name, value) in [
+            ("HTTP_PROXY", &nowhere),
+            ("HTTPS_PROXY", &nowhere),
+            ("ALL_PROXY", &nowhere),
+            ("NO_PROXY", &direct),
+        ] {
+            command.env(name, value).env(name.to_lowercase(), value);
+        }
+        command.envs([
+            ("PATH", PATH),
+            ("AWS_EC2_METADATA_DISABLED", "true"),
+            ("AWS_EC2_METADATA_SERVICE_ENDPOINT", &nowhere),
+            ("GCE_METADATA_HOST", &closed),
+            ("GCE_METADATA_IP", &closed),
+            ("IDENTITY_ENDPOINT", &nowhere),
+            ("IDENTITY_HEADER", "nodelab"),
+        ]);
+        self.add_env(&mut command, recipe);
+        Ok(command)
+    }
+
+    /// The kubeconfig has been cut down to one cluster.
+    fn cluster_host(&self) -> String {
+        let host = || {
+            let cluster = Kubeconfig::read_from(&self.kubeconfig).ok()?.clusters.pop();
+            let server: axum::http::Uri = cluster?.cluster?.server?.parse().ok()?;
+            server.host().map(str::to_owned)
+        };
+        host().unwrap_or_else(|| "localhost".into())
+    }
+}

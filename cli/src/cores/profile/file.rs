@@ -1,0 +1,284 @@
+//! A profile as it is written.
+
+use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
+
+use nodelab_conformance::{Cloud, Feature};
+use nodelab_input::{Problem, Time, Timers};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Template, Via};
+
+/// How nodelab runs an autoscaler that is a program of its own.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(rename = "Profile")]
+pub(crate) struct File {
+    /// The version of this format: 1.
+    #[expect(dead_code, reason = "it is read before the rest")]
+    version: u32,
+    /// What reports call the core.
+    pub(crate) name: String,
+    /// A built-in profile to add to.
+    pub(crate) extends: Option<String>,
+    /// The program and the words that come before its arguments.
+    #[serde(default)]
+    pub(crate) command: Vec<Template>,
+    /// In place of a command: the core runs elsewhere, and comes to a fixed address.
+    pub(crate) attach: Option<Attach>,
+    /// What it can do beyond the base.
+    pub(crate) features: Option<Vec<Feature>>,
+    /// Its arguments. A flag replaces one of the same name in the profile that this extends.
+    #[serde(default)]
+    pub(crate) args: Vec<Template>,
+    /// Its environment variables.
+    #[serde(default)]
+    pub(crate) env: BTreeMap<String, Template>,
+    /// Files to write into its scratch directory, by name.
+    #[serde(default)]
+    pub(crate) files: BTreeMap<String, Template>,
+    /// Kubernetes objects to create before it starts.
+    #[serde(default)]
+    pub(crate) objects: Vec<Value>,
+    /// Whether it reads priorities from Cluster Autoscaler's ConfigMap.
+    pub(crate) priority_config_map: Option<bool>,
+    /// The short timers that it is tested with.
+    #[serde(default)]
+    pub(crate) timers: TimerValues,
+    /// The timers that it has by default.
+    #[serde(default)]
+    pub(crate) production_timers: TimerValues,
+    /// The flags that set each timer. They are passed as `FLAG=TIME`.
+    #[serde(default)]
+    pub(crate) timer_flags: BTreeMap<String, Timer>,
+    /// Flags whose times `--time-scale` leaves alone.
+    #[serde(default)]
+    pub(crate) unscaled_flags: Vec<String>,
+    /// Flags that `--core-flag` may not set, as they could point the core away from the mock.
+    #[serde(default)]
+    pub(crate) reserved_flags: Vec<String>,
+    /// Added to every deadline, for start-up and for waits that no timer covers.
+    pub(crate) slack: Option<Time>,
+    /// How many nodes it may launch beyond what pods need.
+    pub(crate) surge: Option<u32>,
+    /// The Lease that its replicas compete for.
+    pub(crate) lease: Option<LeaseName>,
+    /// How it reaches the cloud. Every entry that matches a run applies, in order.
+    #[serde(default)]
+    pub(crate) wiring: Vec<Wiring>,
+    /// The scenarios that it is known to fail.
+    #[serde(default)]
+    pub(crate) known_deviations: Vec<Deviation>,
+}
+
+/// What is added for one way of reaching the cloud.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Wiring {
+    pub(crate) via: Via,
+    /// Default: every cloud.
+    pub(crate) cloud: Option<Cloud>,
+    #[serde(default)]
+    pub(crate) args: Vec<Template>,
+    #[serde(default)]
+    pub(crate) env: BTreeMap<String, Template>,
+    #[serde(default)]
+    pub(crate) files: BTreeMap<String, Template>,
+    #[serde(default)]
+    pub(crate) timers: TimerValues,
+    pub(crate) slack: Option<Time>,
+    /// Features that the core does not have this way.
+    #[serde(default)]
+    pub(crate) lacks: Vec<Feature>,
+}
+
+/// A core that nodelab does not run itself.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Attach {
+    /// Where nodelab serves the provider or the cloud's API.
+    pub(crate) listen: SocketAddr,
+    /// Allows an address that is not loopback. Whoever reaches it can resize the mock's groups.
+    #[serde(default)]
+    pub(crate) allow_off_loopback: bool,
+    /// Starts the core and exits. The profile's arguments follow these words.
+    #[serde(default)]
+    pub(crate) start: Vec<Template>,
+    /// Stops the core and exits.
+    #[serde(default)]
+    pub(crate) stop: Vec<Template>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct LeaseName {
+    pub(crate) namespace: String,
+    pub(crate) name: String,
+}
+
+/// A failure that has been traced to the core.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Deviation {
+    pub(crate) scenario: String,
+    /// Default: either way.
+    pub(crate) via: Option<Via>,
+    /// Default: every cloud.
+    pub(crate) cloud: Option<Cloud>,
+    /// The version of the core that it was seen in.
+    pub(crate) version: String,
+    pub(crate) reason: String,
+}
+
+/// A timer that the core keeps. `boot` is the cloud's.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Timer {
+    Scan,
+    Provision,
+    Backoff,
+    Unneeded,
+}
+
+impl Timer {
+    pub(crate) const ALL: [Self; 4] = [Self::Scan, Self::Provision, Self::Backoff, Self::Unneeded];
+
+    pub(crate) fn place(self, timers: &mut Timers) -> &mut Duration {
+        match self {
+            Self::Scan => &mut timers.scan,
+            Self::Provision => &mut timers.provision,
+            Self::Backoff => &mut timers.backoff,
+            Self::Unneeded => &mut timers.unneeded,
+        }
+    }
+
+    pub(crate) fn of(self, mut timers: Timers) -> Duration {
+        *self.place(&mut timers)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct TimerValues {
+    scan: Option<Time>,
+    boot: Option<Time>,
+    provision: Option<Time>,
+    backoff: Option<Time>,
+    unneeded: Option<Time>,
+}
+
+impl TimerValues {
+    pub(crate) fn apply(&self, timers: &mut Timers) {
+        let base = *timers;
+        for (timer, time) in [
+            (&mut timers.scan, self.scan),
+            (&mut timers.boot, self.boot),
+            (&mut timers.provision, self.provision),
+            (&mut timers.backoff, self.backoff),
+            (&mut timers.unneeded, self.unneeded),
+        ] {
+            *timer = time.map_or(*timer, |time| time.resolve(&base));
+        }
+    }
+
+    fn check(&self) -> Result<(), Problem> {
+        let mut timers = Timers::default();
+        self.apply(&mut timers);
+        let needed = [
+            ("scan", timers.scan),
+            ("provision", timers.provision),
+            ("backoff", timers.backoff),
+        ];
+        match needed.iter().find(|(_, timer)| timer.is_zero()) {
+            Some((name, _)) => Err(Problem::at(name, format!("{name} must be longer than 0"))),
+            None => Ok(()),
+        }
+    }
+}
+
+fn each<T>(
+    key: &str,
+    items: &[T],
+    check: impl Fn(&T) -> Result<(), Problem>,
+) -> Result<(), Problem> {
+    let mut items = items.iter().enumerate();
+    items.try_for_each(|(index, item)| check(item).map_err(|p| p.within(index).within(key)))
+}
+
+impl Wiring {
+    fn check(&self, via: Option<Via>) -> Result<(), Problem> {
+        each("args", &self.args, |arg| arg.check(via))?;
+        for (key, entries, refused) in [("env", &self.env, '='), ("files", &self.files, '/')] {
+            for (name, text) in entries {
+                if name.contains([refused, '\0']) || name.trim_matches('.').is_empty() {
+                    let cause = format!("{name:?} is not a plain name");
+                    return Err(Problem::at(name, cause).within(key));
+                }
+                text.check(via).map_err(|p| p.within(name).within(key))?;
+            }
+        }
+        self.timers.check().map_err(|p| p.within("timers"))
+    }
+}
+
+impl Attach {
+    fn check(&self) -> Result<(), Problem> {
+        if self.listen.port() == 0 {
+            return Err(Problem::at("listen", "the core needs a fixed port"));
+        }
+        if !self.listen.ip().is_loopback() && !self.allow_off_loopback {
+            let cause = "this is not a loopback address; add `allowOffLoopback: true`";
+            return Err(Problem::at("listen", cause));
+        }
+        if self.start.is_empty() != self.stop.is_empty() {
+            return Err(Problem::new("give both start and stop, or neither"));
+        }
+        each("start", &self.start, |word| word.check(None))?;
+        each("stop", &self.stop, |word| word.check(None))
+    }
+}
+
+impl File {
+    /// The part that applies however the core reaches the cloud.
+    pub(crate) fn common(&self, via: Via) -> Wiring {
+        Wiring {
+            via,
+            cloud: None,
+            args: self.args.clone(),
+            env: self.env.clone(),
+            files: self.files.clone(),
+            timers: self.timers,
+            slack: self.slack,
+            lacks: Vec::new(),
+        }
+    }
+
+    pub(super) fn check(&self) -> Result<(), Problem> {
+        if self.name.trim().is_empty() {
+            return Err(Problem::at("name", "the name is empty"));
+        }
+        if let Some(attach) = &self.attach {
+            if !self.command.is_empty() {
+                return Err(Problem::at("command", "give command or attach, not both"));
+            }
+            attach.check().map_err(|p| p.within("attach"))?;
+        }
+        each("command", &self.command, |word| word.check(None))?;
+        self.common(Via::Native).check(None)?;
+        (self.production_timers.check()).map_err(|p| p.within("productionTimers"))?;
+        each("wiring", &self.wiring, |entry| entry.check(Some(entry.via)))?;
+        each("objects", &self.objects, |object| {
+            let fields = ["/apiVersion", "/kind", "/metadata/name"];
+            let has = |field| object.pointer(field).is_some_and(Value::is_string);
+            let labels = &object["metadata"]["labels"];
+            (fields.into_iter().all(has) && (labels.is_null() || labels.is_object()))
+                .then_some(())
+                .ok_or_else(|| Problem::new("an object needs apiVersion, kind and metadata.name"))
+        })?;
+        each("knownDeviations", &self.known_deviations, |deviation| {
+            let is_explained = !deviation.reason.trim().is_empty();
+            (is_explained.then_some(())).ok_or_else(|| Problem::at("reason", "the reason is empty"))
+        })
+    }
+}

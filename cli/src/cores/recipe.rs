@@ -1,0 +1,272 @@
+//! What a profile and a user's flags come to on one cloud: timers, arguments and objects.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use nodelab_conformance::{Clock, Cloud, CoreContext, CoreError, Feature};
+use nodelab_input::{Problem, Timers, format_duration};
+use serde_json::json;
+
+use super::{
+    flags::{self, UserFlags, same_flag},
+    profile::{Profile, Template, Timer, Values, Via, Wiring},
+};
+
+const SLACK: Duration = Duration::from_secs(8);
+
+pub(super) struct Recipe<'a> {
+    profile: &'a Profile,
+    user: &'a UserFlags,
+    /// The parts of the profile that apply; a later one wins.
+    layers: Vec<Wiring>,
+}
+
+impl<'a> Recipe<'a> {
+    pub(super) fn new(profile: &'a Profile, user: &'a UserFlags, via: Via, cloud: Cloud) -> Self {
+        let layers = profile.files().iter().flat_map(|file| {
+            let wiring = file.wiring.iter().filter(|entry| entry.serves(via, cloud));
+            [file.common(via)].into_iter().chain(wiring.cloned())
+        });
+        Self {
+            profile,
+            user,
+            layers: layers.collect(),
+        }
+    }
+
+    fn timer_flags(&self) -> BTreeMap<&'a str, Timer> {
+        let flags = (self.profile.files().iter()).flat_map(|file| &file.timer_flags);
+        flags.map(|(flag, timer)| (&**flag, *timer)).collect()
+    }
+
+    /// Refuses flags that would take the core elsewhere, or that leave a timer unknown.
+    pub(super) fn check(&self) -> Result<(), Problem> {
+        self.user.check_scale()?;
+        let mut reserved = (self.profile.files().iter()).flat_map(|file| &file.reserved_flags);
+        if let Some(flag) = reserved.find(|flag| self.user.get(flag).is_some()) {
+            return Err(Problem::new(format!(
+                "{flag} is set by nodelab, to keep the core on the mock; leave it out"
+            )));
+        }
+        for (flag, timer) in self.timer_flags() {
+            let is_usable = |word| {
+                flags::time(word).is_some_and(|(_, t)| timer == Timer::Unneeded || !t.is_zero())
+            };
+            if !self.user.get(flag).is_none_or(is_usable) {
+                return Err(Problem::new(format!(
+                    "{flag} needs a time above zero, such as 90s"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// The timers where the user sets no flag.
+    fn default_timers(&self, clock: Clock) -> Timers {
+        let shrink = self.user.shrink(clock);
+        if clock == Clock::Wall && shrink.is_none() {
+            let mut timers = clock.default_timers();
+            (self.layers.iter()).for_each(|layer| layer.timers.apply(&mut timers));
+            return timers;
+        }
+        let mut timers = Timers::default();
+        (self.profile.files().iter()).for_each(|file| file.production_timers.apply(&mut timers));
+        let shrink = shrink.unwrap_or(1.0);
+        timers.boot = flags::times(timers.boot, shrink);
+        for timer in Timer::ALL {
+            *timer.place(&mut timers) = flags::times(timer.of(timers), shrink);
+        }
+        timers
+    }
+
+    fn timer_flag(&self, flag: &str, timer: Timer, clock: Clock) -> Duration {
+        match self.user.get(flag).and_then(flags::time) {
+            Some((_, given)) => flags::times(given, self.user.shrink(clock).unwrap_or(1.0)),
+            None => timer.of(self.default_timers(clock)),
+        }
+    }
+
+    /// A timer that several flags set is the longest of them.
+    pub(super) fn timers(&self, clock: Clock) -> Timers {
+        let mut timers = self.default_timers(clock);
+        for timer in Timer::ALL {
+            let its_flags = self.timer_flags().into_iter().filter(|(_, t)| *t == timer);
+            let times = its_flags.map(|(flag, _)| self.timer_flag(flag, timer, clock));
+            *timer.place(&mut timers) = times.max().unwrap_or(timer.of(timers));
+        }
+        timers
+    }
+
+    pub(super) fn slack(&self) -> Duration {
+        let slack = self.layers.iter().rev().find_map(|layer| layer.slack);
+        slack.map_or(SLACK, |slack| slack.resolve(&self.timers(Clock::Wall)))
+    }
+
+    pub(super) fn lacks(&self, feature: Feature) -> bool {
+        self.layers.iter().any(|l| l.lacks.contains(&feature))
+    }
+
+    /// The timers' flags, the profile's arguments, then the user's.
+    pub(super) fn args(&self, clock: Clock, values: &Values) -> Vec<String> {
+        let (usual, timer_flags) = (self.timers(clock), self.timer_flags());
+        // A scenario may change a timer, and the flags behind it keep their proportions.
+        let timer_arg = |(flag, timer): (&&str, &Timer)| {
+            let (usual, wanted) = (timer.of(usual), timer.of(values.timers));
+            let own = self.timer_flag(flag, *timer, clock);
+            let time = match own == usual {
+                true => wanted,
+                false => flags::times(wanted, own.div_duration_f64(usual)),
+            };
+            format!("{flag}={}", format_duration(time))
+        };
+        let mut args: Vec<_> = timer_flags.iter().map(timer_arg).collect();
+        let mut add = |more: Vec<String>| {
+            args.retain(|arg| !more.iter().any(|other| same_flag(arg, other)));
+            args.extend(more);
+        };
+        for layer in &self.layers {
+            add(layer.args.iter().flat_map(|a| a.render(values)).collect());
+        }
+        let is_other = |word: &&String| !timer_flags.keys().any(|flag| same_flag(flag, word));
+        let others = self.user.words().iter().filter(is_other);
+        add(others.map(|word| self.shrunk(word, clock)).collect());
+        args
+    }
+
+    fn shrunk(&self, word: &str, clock: Clock) -> String {
+        let mut unscaled = (self.profile.files().iter()).flat_map(|file| &file.unscaled_flags);
+        match (flags::time(word), self.user.shrink(clock)) {
+            // A bare 0 reads as a time, and may be a count.
+            (Some((flag, time)), Some(shrink))
+                if !time.is_zero() && !unscaled.any(|kept| same_flag(kept, flag)) =>
+            {
+                format!("{flag}={}", format_duration(flags::times(time, shrink)))
+            }
+            _ => word.to_owned(),
+        }
+    }
+
+    pub(super) fn env(&self) -> BTreeMap<&String, &Template> {
+        self.layers.iter().flat_map(|layer| &layer.env).collect()
+    }
+
+    pub(super) fn files(&self) -> BTreeMap<&String, &Template> {
+        self.layers.iter().flat_map(|layer| &layer.files).collect()
+    }
+
+    /// Puts the profile's objects and the scenario's priorities into the cluster.
+    pub(super) async fn furnish(&self, context: &CoreContext) -> Result<(), CoreError> {
+        let priorities = &context.settings().priorities;
+        if !priorities.is_empty() && self.profile.last(|f| f.priority_config_map) == Some(true) {
+            context.apply(priority_config_map(priorities)).await?;
+        }
+        // A run on virtual time has a cluster to itself.
+        let files = (self.profile.files().iter()).filter(|_| context.clock() == Clock::Wall);
+        for object in files.flat_map(|file| &file.objects) {
+            context.apply(object.clone()).await?;
+        }
+        Ok(())
+    }
+}
+
+/// The priority expander's ConfigMap. Group ids end in the group's name on every cloud.
+fn priority_config_map(groups: &[String]) -> serde_json::Value {
+    let line = |(rank, name): (usize, &String)| {
+        format!(
+            "{}: [{}]\n",
+            10 * (groups.len() - rank),
+            json!(format!("(^|/){}$", regex::escape(name)))
+        )
+    };
+    json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"namespace": "kube-system", "name": "cluster-autoscaler-priority-expander"},
+        "data": {"priorities": groups.iter().enumerate().map(line).collect::<String>()},
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use nodelab_autoscaler::Settings;
+    use nodelab_conformance::CoreSettings;
+
+    use super::*;
+    use crate::cores::profile::SHARED_FLAGS;
+
+    fn with<T>(words: &[&str], scale: Option<f64>, ask: impl Fn(&Recipe) -> T) -> T {
+        let (profile, mut user) = (Profile::find(SHARED_FLAGS).unwrap(), UserFlags::default());
+        words.iter().for_each(|word| user.push((*word).into()));
+        user.time_scale = scale;
+        ask(&Recipe::new(&profile, &user, Via::Native, Cloud::Aws))
+    }
+
+    fn settings(recipe: &Recipe, clock: Clock, timers: Timers) -> Settings {
+        let values = Values::new(timers, &CoreSettings::default());
+        Settings::from_flags(recipe.args(clock, &values)).unwrap()
+    }
+
+    const PRODUCTION: &[&str] = &[
+        "--max-node-provision-time",
+        "30m",
+        "--scale-down-unneeded-time=2m",
+        "--scale-down-unready-time=1h",
+        "--leader-elect-lease-duration=20s",
+        "--max-nodes-total=0",
+    ];
+
+    #[test]
+    fn production_timers_give_the_defaults() {
+        let made = with(&["--leader-elect"], None, |recipe| {
+            settings(recipe, Clock::Virtual, recipe.timers(Clock::Virtual))
+        });
+        assert_eq!(made, Settings::default());
+    }
+
+    #[test]
+    fn a_time_scale_shrinks_every_time_in_proportion() {
+        with(PRODUCTION, Some(60.0), |recipe| {
+            let (real, short) = (recipe.timers(Clock::Virtual), recipe.timers(Clock::Wall));
+            let seconds = |t: Timers| [t.boot, t.provision, t.unneeded].map(|t| t.as_secs());
+            // The delay after adding keeps its 10 minutes.
+            assert_eq!(seconds(real), [60, 1800, 600]);
+            assert_eq!(seconds(short), [1, 30, 10]);
+            let made = settings(recipe, Clock::Wall, short);
+            let times = [
+                made.scan_interval,
+                made.max_node_provision_time,
+                made.scale_down_unneeded_time,
+                made.scale_down_delay_after_add,
+                made.scale_down_unready_time,
+                made.leader_elect_lease_duration,
+            ];
+            assert_eq!(
+                times.map(format_duration),
+                ["167ms", "30s", "2s", "10s", "1m", "20s"]
+            );
+        });
+    }
+
+    #[test]
+    fn a_scenarios_timer_wins_over_a_flag() {
+        with(PRODUCTION, None, |recipe| {
+            let mut timers = recipe.timers(Clock::Virtual);
+            timers.unneeded /= 2;
+            let made = settings(recipe, Clock::Virtual, timers);
+            assert_eq!(made.scale_down_unneeded_time.as_secs(), 60);
+            assert_eq!(made.scale_down_delay_after_add.as_secs(), 300);
+        });
+    }
+
+    #[test]
+    fn bad_flags_are_refused() {
+        for (word, scale, expected) in [
+            ("-kubeconfig=prod", None, "--kubeconfig is set by nodelab"),
+            ("--scan-interval=soon", None, "needs a time"),
+            ("--scan-interval=0s", None, "needs a time"),
+            ("--v=1", Some(f64::NAN), "from 1 to 10000"),
+        ] {
+            let problem = with(&[word], scale, |recipe| recipe.check().unwrap_err());
+            assert!(problem.to_string().contains(expected), "{problem}");
+        }
+    }
+}
