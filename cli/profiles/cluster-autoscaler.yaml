@@ -42,3 +42,64 @@ wiring:
       cloud.yaml: |
         address: ${grpc}
         grpc_timeout: ${callDeadline}
+
+  - via: native
+    cloud: aws
+    lacks: [pricing]
+    # It reads the groups once a minute, whatever the flags, and knows no new instance until then.
+    timers: {scan: 1s, boot: 2s, provision: 150s, backoff: 20s, unneeded: 10s}
+    slack: 70s
+    args:
+      - --cloud-provider=aws
+      - --cloud-config=${dir}/cloud.conf
+      - --node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/nodelab
+    env:
+      AWS_REGION: us-east-1
+      AWS_ENDPOINT_URL: ${mock.url}
+      AWS_ACCESS_KEY_ID: nodelab
+      AWS_SECRET_ACCESS_KEY: nodelab
+    files:
+      # A service without its section would be looked for at AWS.
+      cloud.conf: |
+        [ServiceOverride "autoscaling"]
+        Service=autoscaling
+        Region=us-east-1
+        SigningRegion=us-east-1
+        URL=${mock.url}
+        [ServiceOverride "ec2"]
+        Service=ec2
+        Region=us-east-1
+        SigningRegion=us-east-1
+        URL=${mock.url}
+        [ServiceOverride "eks"]
+        Service=eks
+        Region=us-east-1
+        SigningRegion=us-east-1
+        URL=${mock.url}
+
+  - via: native
+    cloud: azure
+    lacks: [pricing]
+    args:
+      - --cloud-provider=azure
+      - --cloud-config=${dir}/azure.json
+      - --node-group-auto-discovery=label:cluster-autoscaler-enabled=true,cluster-autoscaler-name=nodelab
+    env:
+      IDENTITY_ENDPOINT: ${mock.url}/msi/token
+    files:
+      # Without a subscription it would ask the metadata service for one.
+      azure.json: |
+        {
+          "subscriptionId": "00000000-0000-0000-0000-000000000000",
+          "resourceGroup": "MC_Nodelab_eastus",
+          "location": "eastus",
+          "hostedResourceProxyURL": "${mock.url}",
+          "useManagedIdentityExtension": true,
+          "enableVmssFlex": true,
+          "enableVMSSEtag": true,
+          "enableFastDeleteOnFailedProvisioning": true,
+          "vmssCacheTTL": ${seconds(6 scan)},
+          "vmssVmsCacheTTL": ${seconds(6 scan)},
+          "vmssVmsCacheJitter": 0,
+          "getVmssSizeRefreshPeriod": ${seconds(6 scan)}
+        }

@@ -1,7 +1,11 @@
 //! Tests that wire the crates together.
 
+mod background;
 mod common;
 mod core_suite;
+mod profiles;
 mod provider_suite;
 mod running_mock;
 mod scenario_files;
+mod servers;
+mod shared_cluster;

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::core::v1::{Namespace, Pod};
 use kube::{
     Api, Client, ResourceExt,
     api::{
@@ -188,8 +188,8 @@ async fn create(api: &Api<DynamicObject>, object: &DynamicObject) -> kube::Resul
     api.create(&PostParams::default(), object).await.map(drop)
 }
 
-/// Removes everything that nodelab has created in a cluster, and nothing else. Returns how many
-/// objects that was.
+/// Removes everything that nodelab has created in a cluster, and the pods on its Nodes. Returns
+/// how many objects of its own that was.
 pub async fn clean_up(client: &Client) -> Result<usize, kube::Error> {
     let mut kinds = Vec::new();
     let groups = client
@@ -222,6 +222,7 @@ pub async fn clean_up(client: &Client) -> Result<usize, kube::Error> {
         .position(|kind| *kind == resource.kind)
     });
     let mut removed = std::collections::BTreeSet::new();
+    let mut nodes = std::collections::BTreeSet::new();
     for _ in 0..60 {
         let mut found = false;
         for (resource, capabilities) in &kinds {
@@ -240,8 +241,12 @@ pub async fn clean_up(client: &Client) -> Result<usize, kube::Error> {
                 };
                 remove(&api, &object, &resource.kind).await?;
                 removed.insert(object.uid());
+                nodes.extend((resource.kind == "Node").then(|| object.name_any()));
                 found = true;
             }
+        }
+        for node in &nodes {
+            found |= remove_pods_on(client, node).await?;
         }
         if !found {
             return Ok(removed.len());
@@ -251,6 +256,19 @@ pub async fn clean_up(client: &Client) -> Result<usize, kube::Error> {
     Err(kube::Error::Service(
         "objects labelled nodelab.dev/owned keep coming back; is a run still going?".into(),
     ))
+}
+
+/// The cluster's own DaemonSets put pods on the mock's Nodes. They would stay for a minute after
+/// the Node, and be found on the next run's Node of that name. Returns whether there were any.
+async fn remove_pods_on(client: &Client, node: &str) -> kube::Result<bool> {
+    let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
+    let pods = Api::<Pod>::all(client.clone()).list(&on_node).await?;
+    for pod in &pods {
+        let api = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
+        let at_once = DeleteParams::background().grace_period(0);
+        unless_gone(api.delete(&pod.name_any(), &at_once).await)?;
+    }
+    Ok(!pods.items.is_empty())
 }
 
 async fn remove(api: &Api<DynamicObject>, object: &DynamicObject, kind: &str) -> kube::Result<()> {

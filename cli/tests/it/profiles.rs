@@ -1,0 +1,280 @@
+//! Cores in other processes.
+
+use std::{net::TcpListener, path::Path};
+
+use rustix::process::Signal;
+use serde_json::Value;
+
+use crate::{
+    background::{Background, is_running},
+    common::{Ended, Folder, command, eventually, finish, nodelab, outside_program},
+};
+
+const NODELAB: &str = env!("CARGO_BIN_EXE_nodelab");
+
+/// The steps follow.
+const WORLD: &str = "version: 1
+name: small
+groups: [{name: lab, machine: {cpu: 2, memory: 8Gi}, min: 1, max: 3, size: 1}]
+steps:
+";
+const GROWS: &str = "
+  - deploy: {name: web, replicas: 2, requests: {cpu: 1500m}}
+  - expect: {pods: {running: 2}, within: boot + 5 scan}
+";
+const RESTARTS: &str = "
+  - fault: {kind: restart-core}
+  - wait: 2 scan
+  - scale: {deployment: web, replicas: 3}
+  - expect: {pods: {running: 3}, within: boot + 30s}
+";
+
+/// A core that is a shell script. It notes its own pid and a child's in `pids`.
+fn script(folder: &Folder, body: &str, more: &str) -> String {
+    let start = "sleep 600 & echo $$ $! >> \"$1/pids\"";
+    folder.write("core.sh", format!("{start}\n{body}\n"));
+    let profile = format!(
+        "version: 1
+name: script
+command: [sh, '${{profileDir}}/core.sh', '${{profileDir}}']
+wiring: [{{via: native, args: ['${{mock.url}}']}}]
+{more}"
+    );
+    folder.write("profile.yaml", profile)
+}
+
+fn run(folder: &Folder, steps: &str, flags: &[&str]) -> Ended {
+    let scenario = folder.write("small.yaml", format!("{WORLD}{steps}"));
+    finish(
+        command()
+            .args(["run", &scenario])
+            .args(flags)
+            .env("AWS_PROFILE", "production"),
+    )
+}
+
+fn nothing_is_left(folder: &Folder) {
+    let pids = folder.read("pids");
+    assert!(!pids.trim().is_empty());
+    eventually("every process is gone", || {
+        (!pids.split_whitespace().any(is_running)).then_some(())
+    });
+}
+
+fn verdicts(ended: &Ended) -> Vec<String> {
+    let report = ended.json();
+    let verdict = |result: &Value| format!("{} {}", result["id"], result["verdict"]);
+    let results = report["results"].as_array().into_iter().flatten();
+    results.map(|r| verdict(r).replace('"', "")).collect()
+}
+
+#[test]
+fn our_core_as_a_process_passes_over_grpc() {
+    let only = "--only={grow-and-shrink,spot-fallback}";
+    let ended = nodelab(&["conform", "core", "--core=nodelab", only, "--json"]).exits(0);
+    assert_eq!(
+        verdicts(&ended),
+        ["grow-and-shrink pass", "spot-fallback pass"]
+    );
+}
+
+#[test]
+fn our_core_as_a_process_survives_a_restart_on_a_real_control_plane() {
+    if outside_program("NODELAB_CONTROL_PLANE").is_some() {
+        let flags = ["--core=nodelab", "--cluster=local"];
+        run(&Folder::new(), &format!("{GROWS}{RESTARTS}"), &flags).exits(0);
+    }
+}
+
+#[test]
+fn production_flags_are_shrunk_and_come_back_in_the_report() {
+    let flags = [
+        "--core=nodelab",
+        "--via=native",
+        "--time-scale=120",
+        "--core-flag=--scan-interval=30s",
+    ];
+    let ended = run(&Folder::new(), GROWS, &[&flags[..], &["--json"]].concat()).exits(0);
+    let result = &ended.json()["results"][0];
+    assert_eq!(result["timeline"]["timeScale"], 120.0);
+    let words = shlex::split(result["repeat"].as_str().unwrap()).unwrap();
+    assert!(words.ends_with(&flags.map(String::from)), "{words:?}");
+}
+
+#[test]
+fn a_core_that_never_starts_is_an_error_and_inherits_nothing() {
+    let folder = Folder::new();
+    let body = "env > \"$1/env\"; echo 'unknown flag' >&2; exit 3";
+    let ended = run(&folder, GROWS, &["--core", &script(&folder, body, "")]).exits(2);
+    for expected in ["could not start", "exit status: 3", "| unknown flag"] {
+        assert!(ended.stdout.contains(expected), "{}", ended.stdout);
+    }
+    nothing_is_left(&folder);
+    let env = folder.read("env");
+    let value = |name| env.lines().find_map(|line| line.strip_prefix(name));
+    assert_eq!(value("AWS_PROFILE="), None);
+    assert_eq!(value("AWS_EC2_METADATA_DISABLED="), Some("true"));
+    for name in ["HTTPS_PROXY=", "GCE_METADATA_HOST=", "IDENTITY_ENDPOINT="] {
+        assert!(value(name).unwrap().contains("127.0.0.1:"), "{name}");
+    }
+    assert!(!Path::new(value("HOME=").unwrap()).exists());
+}
+
+#[test]
+fn a_core_that_crashes_fails_with_its_log() {
+    let folder = Folder::new();
+    let body = format!("'{NODELAB}' groups list --cloud=aws --mock=$2; echo 'nil map'; kill -9 $$");
+    let ended = run(&folder, GROWS, &["--core", &script(&folder, &body, "")]).exits(1);
+    for expected in ["the core crashed", "SIGKILL", "| nil map"] {
+        assert!(ended.stdout.contains(expected), "{}", ended.stdout);
+    }
+    nothing_is_left(&folder);
+}
+
+#[test]
+fn a_core_that_hangs_fails_with_its_log() {
+    let folder = Folder::new();
+    let body = "trap '' TERM; echo 'waiting for caches'; wait";
+    let profile = script(&folder, body, "slack: 500ms");
+    let ended = run(&folder, GROWS, &["--core", &profile]).exits(1);
+    for expected in ["never called the cloud", "| waiting for caches"] {
+        assert!(ended.stdout.contains(expected), "{}", ended.stdout);
+    }
+    nothing_is_left(&folder);
+}
+
+#[test]
+fn no_process_outlives_nodelab() {
+    for (signal, code) in [(Signal::INT, Some(2)), (Signal::KILL, None)] {
+        let folder = Folder::new();
+        let profile = script(&folder, "wait", "slack: 10m");
+        let scenario = folder.write("small.yaml", format!("{WORLD}{GROWS}"));
+        let mut run = command();
+        run.args(["run", &scenario, "--core", &profile]);
+        let run = Background::start(run.env("TMPDIR", folder.root()));
+        let pids = eventually("the core runs", || {
+            let pids = std::fs::read_to_string(folder.path("pids")).ok();
+            pids.filter(|pids| pids.ends_with('\n'))
+        });
+        assert!(pids.split_whitespace().all(is_running));
+        assert_eq!(run.end_with(signal), code);
+        nothing_is_left(&folder);
+    }
+}
+
+#[test]
+fn allow_known_fails_only_on_new_failures_and_stale_deviations() {
+    let fails = "  - expect: {groups: {lab: {target: 2}}, within: 0s}";
+    let passes = "  - expect: {groups: {lab: {target: 1}}, within: 0s}";
+    for (steps, only, allow, code, expected) in [
+        (
+            fails,
+            "cloud: aws",
+            true,
+            0,
+            "known deviation: idle (seen in 0.1)",
+        ),
+        (fails, "cloud: aws", false, 1, "known deviation"),
+        (fails, "cloud: gce", true, 1, "1 failed"),
+        (fails, "via: externalgrpc", true, 1, "1 failed"),
+        (passes, "via: native", true, 1, "stale known deviation"),
+    ] {
+        let folder = Folder::new();
+        let known = format!(
+            "slack: 0s\nknownDeviations: [{{scenario: small, {only}, version: '0.1', reason: idle}}]"
+        );
+        let profile = script(&folder, "wait", &known);
+        let flags = ["--core", &profile, "--allow-known"];
+        let ended = run(&folder, steps, &flags[..2 + usize::from(allow)]).exits(code);
+        assert!(ended.stdout.contains(expected), "{}", ended.stdout);
+    }
+}
+
+#[test]
+fn an_attached_core_is_started_and_stopped_by_its_commands() {
+    let folder = Folder::new();
+    let address = TcpListener::bind("127.0.0.1:0").and_then(|free| free.local_addr());
+    let start = format!("cd \"$1\"; shift; '{NODELAB}' autoscale \"$@\" & echo $! >> pids");
+    folder.write(
+        "start.sh",
+        format!("{start}; echo start $AWS_PROFILE >> story"),
+    );
+    let profile = format!(
+        "version: 1
+name: attached
+extends: nodelab
+attach:
+  listen: {}
+  start: [sh, '${{profileDir}}/start.sh', '${{profileDir}}']
+  stop: [sh, -c, 'echo stop >> \"$0/story\"', '${{profileDir}}']",
+        address.unwrap()
+    );
+    let profile = folder.write("profile.yaml", profile);
+    run(
+        &folder,
+        &format!("{GROWS}{RESTARTS}"),
+        &["--core", &profile],
+    )
+    .exits(0);
+    assert_eq!(folder.read("story"), "start production\nstop\n".repeat(2));
+    nothing_is_left(&folder);
+}
+
+#[test]
+fn bad_input_is_refused_before_anything_runs() {
+    let folder = Folder::new();
+    let typo = folder.write("typo.yaml", "version: 1\nname: x\nargs: ['${grcp}']");
+    let running = "version: 1\nname: x\nattach: {listen: '127.0.0.1:1'}\nwiring: [{via: native}]";
+    let running = folder.write("running.yaml", running);
+    for (flags, expected) in [
+        (&["--core=karpentr"][..], "karpentr: is not reference"),
+        (&["--core", &typo], "typo.yaml:3:8: ${grcp} is not"),
+        (
+            &["--core=cluster-autoscaler", "--core-bin", &typo],
+            "typo.yaml is not an executable file",
+        ),
+        (
+            &["--core=nodelab", "--core-flag=--cloud=aws"],
+            "--cloud is set by nodelab",
+        ),
+        (&["--core=nodelab", "--time-scale=0"], "from 1 to 10000"),
+        (&["--via=native"], "other than reference"),
+        (&["--core", &running], "needs --cluster kubeconfig"),
+        (&["--core", &running, "--via=externalgrpc"], "no wiring"),
+    ] {
+        let report = ["--report", &folder.path("out")];
+        let ended = run(&folder, GROWS, &[flags, &report].concat()).exits(2);
+        assert!(ended.stderr.contains(expected), "{}", ended.stderr);
+        assert!(ended.stdout.is_empty() && !folder.root().join("out").exists());
+    }
+}
+
+fn upstream(flags: &[&str]) -> Option<Ended> {
+    let program = outside_program("NODELAB_CLUSTER_AUTOSCALER")?;
+    let mut command = command();
+    command.args(["conform", "core", "--json", "--core=cluster-autoscaler"]);
+    Some(finish(command.arg("--core-bin").arg(program).args(flags)))
+}
+
+#[test]
+fn upstream_is_seen_to_end_a_node_under_a_pod() {
+    let only = "--only={grow-and-shrink,missing-provider-id}";
+    if let Some(ended) = upstream(&[only, "--allow-known"]) {
+        let ended = ended.exits(0);
+        assert_eq!(
+            verdicts(&ended),
+            ["grow-and-shrink pass", "missing-provider-id fail"]
+        );
+        assert_eq!(
+            ended.json()["results"][1]["findings"][0]["rule"],
+            "drain-first"
+        );
+    }
+}
+
+#[test]
+fn upstreams_own_providers_work_against_the_mock() {
+    if let Some(ended) = upstream(&["--via=native", "--cloud=all", "--only=grow-and-shrink"]) {
+        assert_eq!(verdicts(&ended.exits(0)), ["grow-and-shrink pass"; 4]);
+    }
+}
