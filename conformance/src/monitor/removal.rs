@@ -137,7 +137,9 @@ impl Monitor {
             return;
         };
         if was_running {
-            let seen_by = request.at.saturating_sub(self.lookback(request.at));
+            // Slack is for a core's waits and cloud caches; its watch of Nodes is never that late.
+            let spare = self.terms.slack.saturating_sub(self.terms.lag * 4);
+            let seen_by = request.at.saturating_sub(self.lookback(request.at) - spare);
             let could_know = instance.original
                 || instance.registered_at.is_some_and(|at| at <= seen_by)
                 || self.marks_of_the_core(node).next().is_some();
