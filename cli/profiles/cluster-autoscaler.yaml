@@ -103,3 +103,25 @@ wiring:
           "vmssVmsCacheJitter": 0,
           "getVmssSizeRefreshPeriod": ${seconds(6 scan)}
         }
+
+  - via: native
+    cloud: clusterapi
+    lacks: [pricing]
+    args:
+      - --cloud-provider=clusterapi
+      - --cloud-config=${dir}/management.yaml
+      - --node-group-auto-discovery=clusterapi:clusterName=nodelab
+    files:
+      management.yaml: |
+        apiVersion: v1
+        kind: Config
+        current-context: mock
+        clusters: [{name: mock, cluster: {server: "${mock.url}"}}]
+        contexts: [{name: mock, context: {cluster: mock}}]
+
+knownDeviations:
+  - scenario: missing-provider-id
+    version: 1.36.1
+    reason: >-
+      It matches instances to Nodes by providerID alone, so it takes this one for unregistered and
+      deletes it without a drain.

@@ -144,6 +144,22 @@ fn a_core_that_hangs_fails_with_its_log() {
 }
 
 #[test]
+fn slack_does_not_excuse_ending_a_node_under_a_pod() {
+    let folder = Folder::new();
+    let body = format!(
+        "groups() {{ '{NODELAB}' groups \"$@\" --cloud=aws --mock=$url --json; }}; url=$2
+        groups increase lab 1; sleep 8
+        groups delete lab $(groups show lab | grep -o 'aws:///[^\"]*/i-[^\"]*'); wait"
+    );
+    let profile = script(&folder, &body, "slack: 10m");
+    let world = WORLD.replace("min: 1, max: 3, size: 1", "min: 0, max: 3, size: 0");
+    let steps = "  - deploy: {name: web, replicas: 1, requests: {cpu: 1}}\n  - wait: 1m";
+    let scenario = folder.write("small.yaml", format!("{world}{steps}"));
+    let ended = nodelab(&["run", &scenario, "--core", &profile]).exits(1);
+    assert!(ended.stdout.contains("drain-first"), "{}", ended.stdout);
+}
+
+#[test]
 fn no_process_outlives_nodelab() {
     for (signal, code) in [(Signal::INT, Some(2)), (Signal::KILL, None)] {
         let folder = Folder::new();
