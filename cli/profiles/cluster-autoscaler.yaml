@@ -105,6 +105,25 @@ wiring:
         }
 
   - via: native
+    cloud: gce
+    args:
+      - --cloud-provider=gce
+      - --cloud-config=${dir}/gce.conf
+      - --nodes=${groups}
+      - --gce-mig-instances-min-refresh-wait-time=${0.5 scan}
+    env:
+      # It has no endpoint setting. This makes its base URL https://compute.nodelab@ADDRESS/, in
+      # which `compute.nodelab` is only a user name.
+      GOOGLE_CLOUD_UNIVERSE_DOMAIN: nodelab@${mock.address}
+      SSL_CERT_FILE: ${mock.authority}
+      GCE_METADATA_HOST: ${mock.address}
+    files:
+      gce.conf: |
+        [global]
+        project-id=nodelab
+        local-zone=us-central1-a
+
+  - via: native
     cloud: clusterapi
     lacks: [pricing]
     args:
