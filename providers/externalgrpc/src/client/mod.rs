@@ -3,6 +3,7 @@
 mod extended;
 mod link;
 mod standard;
+mod unguarded;
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -13,7 +14,7 @@ use nodelab_provider_api::{
 };
 use tonic::transport::{ClientTlsConfig, Endpoint, Uri};
 
-use self::{extended::Extended, link::Link, standard::Standard};
+use self::{extended::Extended, link::Link, standard::Standard, unguarded::Unguarded};
 use crate::{
     tls::{self, Credentials},
     wire::{EXTENSIONS, pb},
@@ -43,6 +44,7 @@ impl Client {
             timeout: Duration::from_secs(180),
             tuning: Tuning::default(),
             extensions: true,
+            guarded: true,
         }
     }
 
@@ -61,6 +63,7 @@ pub struct ClientBuilder {
     timeout: Duration,
     tuning: Tuning,
     extensions: bool,
+    guarded: bool,
 }
 
 impl ClientBuilder {
@@ -99,6 +102,14 @@ impl ClientBuilder {
         self
     }
 
+    /// For testing a server: keeps to the standard protocol and passes every call straight on,
+    /// with no cache and no check of bounds or membership. The laws then hold only if the server
+    /// keeps them.
+    pub fn unguarded(mut self) -> Self {
+        self.guarded = false;
+        self.without_extensions()
+    }
+
     /// Connects, and learns what the server speaks. It changes nothing.
     pub async fn connect(self) -> Result<Client> {
         let link = Link::new(self.endpoint()?.connect_lazy(), self.timeout);
@@ -126,7 +137,13 @@ impl ClientBuilder {
             tuning.request_timeout = self.timeout;
             tuning.call_timeout = tuning.call_timeout.max(self.timeout);
             let calls = Calls::new(NAME, tuning);
-            Box::new(Provider::new(Standard::new(link, calls.clone()), calls))
+            let driver = Standard::new(link.clone(), calls.clone());
+            if self.guarded {
+                Box::new(Provider::new(driver, calls))
+            } else {
+                let reader = Arc::new(driver);
+                Box::new(Unguarded { link, reader })
+            }
         };
         Ok(Client {
             provider,

@@ -46,7 +46,7 @@ impl Standard {
         Ok(self.calls.read("NodeGroups", list).await?.node_groups)
     }
 
-    async fn sizes(&self, group: &pb::NodeGroup) -> Result<State> {
+    pub(super) async fn sizes(&self, group: &pb::NodeGroup) -> Result<State> {
         let id = &group.id;
         let bounds = match (u32::try_from(group.min_size), u32::try_from(group.max_size)) {
             (Ok(min), Ok(max)) if min <= max && !id.is_empty() => Bounds { min, max },
@@ -147,7 +147,7 @@ impl Standard {
             .filter(|price| price.is_finite() && *price >= 0.0)
     }
 
-    async fn template_of(&self, id: &str) -> Result<NodeInfo> {
+    pub(super) async fn template_of(&self, id: &str) -> Result<NodeInfo> {
         let ask = || self.link.template(id, false);
         let reply = self.calls.read("NodeGroupTemplateNodeInfo", ask).await?;
         let bytes = [reply.node_bytes, reply.node_info]
