@@ -18,17 +18,20 @@
 //! ```
 //!
 //! For any other cloud, implement [`Backend`] and [`Testbed`], as `examples/provider.rs` does.
+//! For a provider that is already running, perhaps against a real cloud, use [`Live`].
 
 mod backend;
 mod group;
 mod incidents;
 mod lab;
 mod laws;
+mod live;
 mod mock;
 mod suite;
 mod template;
 
 pub use backend::{Backend, BoxError, Event, Record, Testbed, TrueGroup, TrueInstance};
+pub use live::{Live, LiveError};
 pub use mock::MockBackend;
 pub use nodelab_mock_cloud::{CallClass, Cloud, Fault, FaultKind, GroupSpec, Phase};
 pub use suite::{BadPattern, Suite};

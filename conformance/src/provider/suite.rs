@@ -89,7 +89,7 @@ pub struct Suite<'a> {
     progress: Option<Box<Progress<'a>>>,
 }
 
-pub(super) type Progress<'a> = dyn Fn(&Outcome) + Sync + 'a;
+pub(super) type Progress<'a> = dyn Fn(&mut Outcome) + Sync + 'a;
 
 fn every_check() -> impl Iterator<Item = &'static Check> {
     laws::TABLES
@@ -120,8 +120,8 @@ impl<'a> Suite<'a> {
         self
     }
 
-    /// Calls `progress` as each check ends, from that check's thread.
-    pub fn on_outcome(mut self, progress: impl Fn(&Outcome) + Sync + 'a) -> Self {
+    /// Calls `progress` as each check ends, from that check's thread. It may add to the outcome.
+    pub fn on_outcome(mut self, progress: impl Fn(&mut Outcome) + Sync + 'a) -> Self {
         self.progress = Some(Box::new(progress));
         self
     }
@@ -144,9 +144,9 @@ impl<'a> Suite<'a> {
                 let Some(check) = checks.get(index) else {
                     return done;
                 };
-                let outcome = run_check(check, backend, self.seed);
+                let mut outcome = run_check(check, backend, self.seed);
                 if let Some(progress) = &self.progress {
-                    progress(&outcome);
+                    progress(&mut outcome);
                 }
                 done.push((index, outcome));
             }
