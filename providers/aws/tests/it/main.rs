@@ -1,0 +1,11 @@
+//! The AWS provider against the mock, canned replies and moto; and boto3 against the mock.
+
+#![allow(clippy::unwrap_used, reason = "helpers of tests may panic as tests do")]
+
+mod decrease;
+mod failures;
+mod lab;
+mod policy;
+mod python;
+mod replies;
+mod variants;

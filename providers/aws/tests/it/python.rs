@@ -1,0 +1,173 @@
+//! Independent code on each side of the wire: boto3 against the mock, the provider against moto.
+
+use std::{path::Path, process::Stdio};
+
+use nodelab_mock_cloud::{Cloud, GroupSpec, MockCloud};
+use nodelab_provider_api::{CloudProvider, InstanceState, Removed};
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    process::Command,
+};
+
+use crate::lab::{DISCOVERY, builder};
+
+fn python(script: &str) -> Option<Command> {
+    let Some(interpreter) = std::env::var_os("NODELAB_PYTHON") else {
+        println!("skipped: NODELAB_PYTHON is not set");
+        return None;
+    };
+    let script = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/python")
+        .join(script);
+    let mut command = Command::new(interpreter);
+    command
+        .arg("-B")
+        .arg(script)
+        .kill_on_drop(true)
+        .env_clear()
+        .envs([
+            ("AWS_EC2_METADATA_DISABLED", "true"),
+            ("AWS_CONFIG_FILE", "/dev/null"),
+            ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null"),
+        ]);
+    Some(command)
+}
+
+#[tokio::test]
+async fn boto3_works_the_mock() {
+    let Some(mut command) = python("drive_mock.py") else {
+        return;
+    };
+    let groups = (0..60).map(|number| GroupSpec::new(format!("group-{number:02}")).size(1));
+    let mock = groups
+        .fold(MockCloud::builder(Cloud::Aws), |mock, group| {
+            mock.group(group)
+        })
+        .start()
+        .unwrap();
+    let server = mock.listen("127.0.0.1:0".parse().unwrap()).await.unwrap();
+    let output = command.arg(server.url()).output().await.unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+
+    // The groups that it made and left behind have the Nodes that their set-up calls for.
+    let provider = builder()
+        .discover(DISCOVERY)
+        .endpoint(server.url())
+        .build()
+        .await
+        .unwrap();
+    for (name, machine) in [
+        ("made", "c5a.xlarge"),
+        ("by-attributes", "r5a.large"),
+        ("managed", "m5a.large"),
+    ] {
+        let template = provider
+            .node_group(name)
+            .await
+            .unwrap()
+            .template()
+            .await
+            .unwrap();
+        for node in [template.node, mock.model_nodes(name).remove(0)] {
+            let labels = node.metadata.labels.unwrap();
+            assert_eq!(
+                (
+                    labels["node.kubernetes.io/instance-type"].as_str(),
+                    labels["team"].as_str()
+                ),
+                (machine, "blue")
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_provider_works_moto() {
+    let Some(mut command) = python("serve_moto.py") else {
+        return;
+    };
+    let mut moto = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut lines = BufReader::new(moto.stdout.take().unwrap()).lines();
+    let url = lines.next_line().await.unwrap().expect("moto's address");
+    let provider = builder()
+        .discover("asg:tag=cluster=ours")
+        .endpoint(url)
+        .build()
+        .await
+        .unwrap();
+
+    let found = provider.node_groups().await.unwrap();
+    assert!(found.broken.is_empty(), "{:?}", found.broken);
+    let mut templates = Vec::new();
+    for group in &found.groups {
+        let node = group.template().await.unwrap().node;
+        let (labels, amounts) = (
+            node.metadata.labels.unwrap(),
+            node.status.unwrap().allocatable.unwrap(),
+        );
+        let amount = |name| amounts.get(name).map_or("0", |amount| &amount.0);
+        templates.push(format!(
+            "{} {} {} {} {} {}",
+            group.id(),
+            labels["kubernetes.io/arch"],
+            labels["team"],
+            amount("cpu"),
+            amount("pods"),
+            amount("nvidia.com/gpu")
+        ));
+    }
+    let expected = [
+        "configured amd64 blue 1930m 17 0",
+        "managed amd64 green 15890m 110 0",
+        "mixed arm64 blue 1930m 29 0",
+        "templated amd64 blue 95690m 737 8",
+    ];
+    assert_eq!(templates, expected);
+
+    let group = provider.node_group("templated").await.unwrap();
+    group.increase(2).await.unwrap();
+    provider.refresh().await.unwrap();
+    let before = group.instances().await.unwrap();
+    assert_eq!(before.len(), 3);
+    for instance in &before {
+        let expected = format!(
+            "ip-{}.ec2.internal",
+            instance.addresses[0].to_string().replace('.', "-")
+        );
+        assert_eq!(
+            (&instance.state, &instance.node_name),
+            (&InstanceState::Running, &Some(expected))
+        );
+    }
+    let ids: Vec<_> = before
+        .iter()
+        .map(|instance| instance.id.clone().unwrap())
+        .collect();
+    assert_eq!(
+        group.delete(&ids[..1]).await.unwrap()[0].outcome,
+        Ok(Removed::Now)
+    );
+    group.replace(&ids[1]).await.unwrap();
+    provider.refresh().await.unwrap();
+    let after = group.instances().await.unwrap();
+    let kept: Vec<_> = ids
+        .iter()
+        .map(|id| {
+            after
+                .iter()
+                .any(|instance| instance.id.as_ref() == Some(id))
+        })
+        .collect();
+    assert_eq!(
+        (group.target_size().await, after.len(), kept),
+        (Ok(2), 2, vec![false, false, true])
+    );
+}
