@@ -10,6 +10,7 @@ pub(crate) struct LaunchAttempt {
     pub(crate) id: String,
     /// By AWS's clock, so it is fit only for comparing with other attempts.
     pub(crate) started: i128,
+    pub(crate) is_finished: bool,
     pub(crate) failure: Option<Error>,
 }
 
@@ -48,6 +49,7 @@ impl LaunchAttempt {
         Some(Self {
             id: activity.activity_id.clone()?,
             started: activity.start_time()?.as_nanos(),
+            is_finished: is_finished(activity),
             failure,
         })
     }

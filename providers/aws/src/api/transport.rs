@@ -60,8 +60,9 @@ impl Transport {
 
     pub(super) async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>, BoxError> {
         let mut response = (self.0)(request).await?;
-        // The SDK would take a proxy's page for the success of a write that has no result.
-        if response.status().is_success() && is_html(response.body()) {
+        // The SDK would take a proxy's page for the success of a write, and a listing that was
+        // cut short for a shorter list.
+        if response.status().is_success() && !is_whole_reply(response.body()) {
             *response.status_mut() = StatusCode::BAD_GATEWAY;
         }
         Ok(response)
@@ -85,13 +86,10 @@ async fn collect<B: BodyExt<Error: Into<BoxError>>>(
     ))
 }
 
-fn is_html(body: &[u8]) -> bool {
-    let begins = |text: &[u8]| {
-        body.trim_ascii_start()
-            .get(..text.len())
-            .is_some_and(|start| start.eq_ignore_ascii_case(text))
-    };
-    begins(b"<html") || begins(b"<!doctype html")
+/// Auto Scaling and EC2 close an `<ActionResponse>`, and EKS a JSON object.
+fn is_whole_reply(body: &[u8]) -> bool {
+    let body = body.trim_ascii();
+    body.ends_with(b"Response>") || (body.starts_with(b"{") && body.ends_with(b"}"))
 }
 
 impl HttpConnector for Transport {

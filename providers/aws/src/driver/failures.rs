@@ -81,6 +81,7 @@ impl History {
         } else if let Some(attempts) = attempts {
             // Launches run side by side, so a success may be later than a failure of the same
             // resize. Where the resize is not known, only the very latest attempt is believed.
+            // Ties go by AWS's order, which among finished attempts is newest first.
             let counts = |attempt: &&LaunchAttempt| {
                 !self.old.covers(attempt) && (attempt.failure.is_some() || !self.is_exact)
             };
@@ -88,7 +89,7 @@ impl History {
                 .iter()
                 .rev()
                 .filter(counts)
-                .max_by_key(|attempt| (attempt.started, attempt.failure.is_some()))
+                .max_by_key(|attempt| (attempt.started, attempt.is_finished))
             {
                 self.failure = latest.failure.clone();
             }

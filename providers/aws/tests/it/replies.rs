@@ -248,6 +248,12 @@ async fn a_write_says_whether_it_may_have_happened() {
     let above = "New SetDesiredCapacity value 2 is above max value 1 for the AutoScalingGroup.";
     for (reply, kind, applied, calls) in [
         (
+            ResponseTemplate::new(200),
+            ErrorKind::Unavailable,
+            Applied::Unknown,
+            1,
+        ),
+        (
             ResponseTemplate::new(200).set_body_string("<html>Please log in</html>"),
             ErrorKind::Unavailable,
             Applied::Unknown,
