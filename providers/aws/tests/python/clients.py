@@ -2,8 +2,8 @@
 
 from typing import Any
 
-import boto3  # type: ignore[import-untyped]
-from botocore.config import Config  # type: ignore[import-untyped]
+import boto3
+from botocore.config import Config
 
 
 def client(service: str, url: str) -> Any:
