@@ -1,0 +1,113 @@
+//! `nodelab chaos`.
+
+use std::{num::NonZeroU64, path::PathBuf};
+
+use anyhow::{Context, Result};
+use nodelab_conformance::{
+    Cloud, Verdict,
+    chaos::{Campaign, Discoveries},
+};
+use nodelab_mock_cloud::FaultKind;
+
+use super::{
+    Exit, Output,
+    conform::read_scenario,
+    output::table,
+    reporting::{self, Progress},
+    suite_args::SuiteArgs,
+};
+
+/// More files than this would only bury the ones that were shrunk.
+const MOST_FILES: usize = 50;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  nodelab chaos --seeds 1000 --cloud all
+  nodelab chaos my-world.yaml --seeds 200 --faults stockout,never-registers --report out")]
+pub(super) struct Args {
+    /// A world or scenario whose groups and workloads to use. Default: random ones
+    file: Option<PathBuf>,
+    /// How many seeds to try, starting from --seed. They take turns on the clouds
+    #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..=10_000_000))]
+    seeds: u64,
+    /// Only these kinds of fault
+    #[arg(long, value_name = "KIND,...", value_delimiter = ',', value_parser = fault_kind)]
+    faults: Vec<FaultKind>,
+    /// Run share I of N, counting from 0
+    #[arg(long, value_name = "I/N", value_parser = shard)]
+    shard: Option<(u64, NonZeroU64)>,
+    /// How many failures to shrink. Their files go to the report's folder, or this one
+    #[arg(long, default_value_t = 3, value_name = "N")]
+    shrink: usize,
+    #[command(flatten)]
+    suite: SuiteArgs,
+}
+
+fn fault_kind(name: &str) -> Result<FaultKind, String> {
+    let names = || FaultKind::ALL.iter().map(|kind| kind.as_str()).collect::<Vec<_>>().join(", ");
+    FaultKind::ALL.iter().copied().find(|kind| kind.as_str() == name).ok_or_else(|| format!("the kinds are {}", names()))
+}
+
+fn shard(text: &str) -> Result<(u64, NonZeroU64), &'static str> {
+    let parts = text.split_once('/').and_then(|(index, count)| Some((index.parse().ok()?, count.parse().ok()?)));
+    parts.ok_or("write I/N, such as 0/4")
+}
+
+pub(super) fn run(args: Args, output: &Output) -> Result<Exit> {
+    let mut suite = args.suite.suite(output)?;
+    let mut campaign = Campaign::new(args.seeds).shrink_at_most(args.shrink);
+    let mut words = vec!["chaos".to_owned()];
+    if let Some(file) = &args.file {
+        let world = read_scenario(file, output)?;
+        if args.suite.cloud.is_none() {
+            suite = suite.clouds(Cloud::ALL.iter().copied().find(|cloud| world.runs_on(*cloud)));
+        }
+        suite.clone().scenarios([world.clone()]).check()?;
+        campaign = campaign.world(world);
+        words.push(file.to_string_lossy().into_owned());
+    }
+    if !args.faults.is_empty() {
+        campaign = campaign.faults(args.faults.iter().copied());
+        words.push(format!("--faults={}", args.faults.iter().map(|kind| kind.as_str()).collect::<Vec<_>>().join(",")));
+    }
+    if let Some((index, count)) = args.shard {
+        campaign = campaign.shard(index, count)?;
+    }
+    words.push("--seeds=1".into());
+    reporting::prepare_folder(args.suite.report.as_ref())?;
+
+    let progress = Progress::new(campaign.runs(), output);
+    let found = suite.chaos(&campaign, |outcome| {
+        if outcome.verdict == Verdict::Pass {
+            return progress.count();
+        }
+        outcome.repeat = Some(args.suite.command(&words, &outcome.cloud, outcome.seed));
+        progress.show(outcome);
+    });
+    drop(progress);
+    output.line(format_args!("\n{}", coverage(&found)));
+    keep_failures(&args, &found, output)?;
+    let exit = reporting::conclude(&found.report, args.suite.report.as_ref(), false, output)?;
+    let was_cut_short = found.report.results.len() < campaign.runs();
+    Ok(if was_cut_short && exit == Exit::Success { Exit::BadInput } else { exit })
+}
+
+fn coverage(found: &Discoveries) -> String {
+    let rows = found.coverage().into_iter().map(|(kind, n)| [kind, n.drawn.to_string(), n.fired.to_string(), n.strikes.to_string()]);
+    let windows: usize = found.report.results.iter().map(|result| result.windows.len()).sum();
+    format!("{}\n\nopen windows hit: {windows}", table(["FAULT", "RUNS DRAWN", "RUNS FIRED", "STRIKES"], rows))
+}
+
+fn keep_failures(args: &Args, found: &Discoveries, output: &Output) -> Result<()> {
+    let failed = found.report.results.iter().filter(|result| result.verdict == Verdict::Fail);
+    let kept = found.failures.iter().zip(failed).filter(|(failure, _)| failure.is_shrunk || args.suite.report.is_some());
+    for (failure, result) in kept.take(MOST_FILES.max(args.shrink)) {
+        let file = args.suite.report.clone().unwrap_or_default().join(format!("{}-{}.yaml", result.id, result.cloud));
+        std::fs::write(&file, failure.scenario.to_yaml()).with_context(|| format!("cannot write {}", file.display()))?;
+        if failure.is_shrunk {
+            let command = args.suite.command(&["run".into(), file.to_string_lossy().into()], &result.cloud, result.seed);
+            output.note(format_args!("{} was shrunk; see it fail with: {command}", result.id));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,74 @@
+//! Draws fault rules.
+
+use nodelab_mock_cloud::{CallClass, Fault, FaultKind, GroupSpec};
+
+use super::Draw;
+use crate::{Feature, scenario::File};
+
+const STARTUP_TAINT: &str = "example.com/starting";
+
+impl Draw<'_> {
+    /// `None` if none of the kinds can happen here. It may add to the core's settings.
+    pub(super) fn fault(&mut self, file: &mut File, kinds: &[FaultKind]) -> Option<Fault> {
+        use FaultKind::*;
+        let core = &self.suite.core;
+        let is_possible = |kind: &FaultKind| match kind {
+            RestartCore => core.supports(Feature::Restart),
+            LoseLease => file.core.replica_count() > 1,
+            StartupTaint => core.supports(Feature::StartupTaints),
+            LateGpu => core.supports(Feature::Gpus) && file.groups.iter().any(has_gpus),
+            _ => kind.exists_on(self.cloud),
+        };
+        let kinds: Vec<_> = kinds.iter().copied().filter(is_possible).collect();
+        let groups: Vec<_> = file.groups.iter().filter(|group| !group.foreign).collect();
+        if kinds.is_empty() || groups.is_empty() {
+            return None;
+        }
+        let kind = *self.pick(&kinds);
+        let group = *self.pick(&groups);
+        let nodes: u32 = groups.iter().map(|group| group.initial_size()).sum();
+        let mut fault = match kind {
+            Quota => Fault::new(kind).instances(nodes + self.random.u32(0..=2)),
+            SlowBoot => Fault::new(kind).delay(self.time(&["3 boot", "0.6 provision", "provision", "1.2 provision"])),
+            MissingProviderId | NotReady if self.chance(0.5) => Fault::new(kind).delay(self.time(&["2 boot", "0.5 provision"])),
+            StartupTaint => Fault::new(kind).taint(STARTUP_TAINT),
+            TemplateDrift => Fault::new(kind).percent(*self.pick(&[5.0, 30.0])),
+            Throttle if self.chance(0.5) => Fault::new(kind).rate(*self.pick(&[0.05, 0.2])).burst(3),
+            ApiLatency => Fault::new(kind).delay(self.time(&["0.5 scan", "2 scan", "4 scan"])),
+            StaleRead => Fault::new(kind).delay(self.time(&["1 scan", "3 scan", "6 scan"])),
+            Preempt | Stop | FailedUpdate => Fault::new(kind).count(self.random.u32(1..=2)),
+            ExternalResize => Fault::new(kind).by(*self.pick(&[-1, 1, 2])),
+            _ => Fault::new(kind),
+        };
+        let is_api = matches!(
+            kind,
+            Throttle | ApiError | ApiLatency | LostReply | StaleRead | AccessDenied | ExpiredCredentials | OperationFails | OperationHangs
+        );
+        let is_harness = matches!(kind, RestartCore | LoseLease | ForeignNode);
+        let acts = is_harness || matches!(kind, Preempt | Stop | FailedUpdate | Rebalance | ExternalResize | GroupDeleted | Rollout);
+        if matches!(kind, Throttle | ApiError | ApiLatency | AccessDenied) && self.chance(0.5) {
+            fault = fault.call(*self.pick(&[CallClass::Read, CallClass::Resize, CallClass::Delete]));
+        }
+        if kind == GroupDeleted || (!is_api && !is_harness && kind != Quota && self.chance(0.35)) {
+            fault = fault.group(&group.name);
+        }
+        if acts && self.chance(0.4) {
+            let (earlier, later) = *self.pick(&[("resize", None), ("delete", None), ("read", Some("resize")), ("read", Some("delete"))]);
+            fault = later.into_iter().fold(fault.after_call(earlier), Fault::before_call);
+        } else if !acts {
+            fault = match self.random.u32(0..5) {
+                0 => fault.count(self.random.u32(1..=3)),
+                1 => fault.probability(0.5).lasting(self.time(&["0.5 provision", "2 provision"])),
+                _ => fault.lasting(self.time(&["2 boot", "0.5 provision", "provision", "2 provision"])),
+            };
+        }
+        if kind == StartupTaint {
+            file.core.startup_taints = vec![STARTUP_TAINT.into()];
+        }
+        Some(fault)
+    }
+}
+
+fn has_gpus(group: &GroupSpec) -> bool {
+    group.taints.iter().any(|taint| taint.key == "nvidia.com/gpu")
+}

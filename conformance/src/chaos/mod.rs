@@ -1,0 +1,217 @@
+//! Random worlds, workloads and faults, judged by the invariants alone.
+
+mod faults;
+mod shrink;
+mod workloads;
+mod world;
+
+use std::{collections::BTreeMap, num::NonZeroU64, time::Duration};
+
+use nodelab_input::{Problem, Time};
+use nodelab_mock_cloud::{Cloud, FaultKind};
+use serde::Serialize;
+
+use crate::{Finding, Outcome, Report, Scenario, Suite, Verdict, scenario::steps::Step};
+
+/// Which seeds to try, and what to draw from them.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Campaign {
+    seeds: u64,
+    shard: (u64, NonZeroU64),
+    kinds: Vec<FaultKind>,
+    world: Option<Scenario>,
+    most_shrunk: usize,
+}
+
+impl Campaign {
+    /// This many seeds, starting from the suite's. They take turns on the suite's clouds.
+    pub fn new(seeds: u64) -> Self {
+        Self { seeds, shard: (0, NonZeroU64::MIN), kinds: FaultKind::ALL.to_vec(), world: None, most_shrunk: 3 }
+    }
+
+    /// Runs only share `index` of `count`, counted from 0. The shares together are the whole.
+    pub fn shard(mut self, index: u64, count: NonZeroU64) -> Result<Self, Problem> {
+        if index >= count.get() {
+            return Err(Problem::new(format!("shards count from 0, so the last of {count} is {}", count.get() - 1)));
+        }
+        self.shard = (index, count);
+        Ok(self)
+    }
+
+    /// Draws only these kinds of fault.
+    pub fn faults(mut self, kinds: impl IntoIterator<Item = FaultKind>) -> Self {
+        self.kinds = kinds.into_iter().collect();
+        self
+    }
+
+    /// Uses this scenario's groups, settings and workloads in place of random ones. Its
+    /// expectations and faults are left out.
+    pub fn world(mut self, scenario: Scenario) -> Self {
+        self.world = Some(scenario);
+        self
+    }
+
+    /// Shrinks the first this many failures. Default: 3.
+    pub fn shrink_at_most(mut self, failures: usize) -> Self {
+        self.most_shrunk = failures;
+        self
+    }
+
+    /// How many runs it makes, shrinking aside.
+    pub fn runs(&self) -> usize {
+        usize::try_from(self.share().end - self.share().start).unwrap_or(usize::MAX)
+    }
+
+    /// Consecutive seeds, so that each share meets every cloud.
+    fn share(&self) -> std::ops::Range<u64> {
+        let (index, count) = (u128::from(self.shard.0), u128::from(self.shard.1.get()));
+        let edge = |index: u128| u64::try_from(u128::from(self.seeds) * index / count).unwrap_or(u64::MAX);
+        edge(index)..edge(index + 1)
+    }
+}
+
+/// What a campaign found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Discoveries {
+    /// One result for each seed. Only those that went wrong keep their timelines.
+    pub report: Report,
+    /// For each failure, in order of seed, a scenario that fails in the same way.
+    pub failures: Vec<Failure>,
+}
+
+/// A seed that broke an invariant.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Failure {
+    /// It holds its cloud and seed, so running it repeats the failure.
+    pub scenario: Scenario,
+    /// Whether it has been made as small as it would go.
+    pub is_shrunk: bool,
+}
+
+/// How often one kind of fault came into play.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Coverage {
+    /// The runs that had such a rule.
+    pub drawn: u64,
+    /// The runs in which one struck.
+    pub fired: u64,
+    /// The strikes in all.
+    pub strikes: u64,
+}
+
+impl Discoveries {
+    /// By kind of fault.
+    pub fn coverage(&self) -> BTreeMap<String, Coverage> {
+        let mut kinds = BTreeMap::<_, Coverage>::new();
+        for (kind, strikes) in self.report.results.iter().flat_map(|result| &result.faults_fired) {
+            let coverage = kinds.entry(kind.clone()).or_default();
+            coverage.drawn += 1;
+            coverage.fired += u64::from(*strikes > 0);
+            coverage.strikes += strikes;
+        }
+        kinds
+    }
+}
+
+impl Suite {
+    /// Runs a campaign in place of the suite's scenarios, telling of each result as it comes.
+    pub fn chaos(&self, campaign: &Campaign, progress: impl Fn(&mut Outcome) + Sync) -> Discoveries {
+        let usable = |cloud: &Cloud| self.core.runs_on(*cloud) && campaign.world.as_ref().is_none_or(|w| w.runs_on(*cloud));
+        let clouds: Vec<_> = self.clouds.iter().copied().filter(usable).collect();
+        let mut quiet = self.clone();
+        quiet.evidence = None;
+        let runs = self.side_by_side(if clouds.is_empty() { 0 } else { campaign.runs() }, |index| {
+            let seed = self.seed.unwrap_or(0).wrapping_add(campaign.share().start + index as u64);
+            let cloud = clouds[(seed % clouds.len() as u64) as usize];
+            let (mut outcome, scenario) = quiet.try_seed(campaign, cloud, seed);
+            progress(&mut outcome);
+            (outcome, scenario)
+        });
+        let (results, scenarios): (Vec<_>, Vec<_>) = runs.into_iter().unzip();
+        let failed: Vec<_> = results.iter().zip(scenarios).filter_map(|(outcome, scenario)| Some((outcome, scenario?))).collect();
+        let mut shrunk = self.side_by_side(failed.len().min(campaign.most_shrunk), |index| {
+            let (outcome, scenario) = &failed[index];
+            shrink::shrink(&quiet, scenario, outcome)
+        }).into_iter();
+        let failure = |(_, scenario): (&Outcome, Scenario)| match shrunk.next() {
+            Some(scenario) => Failure { scenario, is_shrunk: true },
+            None => Failure { scenario, is_shrunk: false },
+        };
+        let failures = failed.into_iter().map(failure).collect();
+        Discoveries { report: Report::new(self.core.name(), results), failures }
+    }
+
+    /// Returns the scenario too if it failed.
+    fn try_seed(&self, campaign: &Campaign, cloud: Cloud, seed: u64) -> (Outcome, Option<Scenario>) {
+        let file = Draw { random: fastrand::Rng::with_seed(seed), suite: self, cloud }.scenario(campaign, seed);
+        let scenario = match Scenario::from_file(&file) {
+            Ok(scenario) => scenario,
+            Err(error) => {
+                let finding = Finding::new(Verdict::Error, "harness", Duration::ZERO, error);
+                return (Outcome::new(&file.name, cloud.as_str(), "", vec![finding]), None);
+            }
+        };
+        let mut outcome = self.run_one(&scenario, cloud, seed, false);
+        outcome.timeline.take_if(|_| outcome.verdict == Verdict::Pass);
+        let failed = outcome.verdict == Verdict::Fail;
+        (outcome, failed.then_some(scenario))
+    }
+}
+
+/// Draws one scenario.
+struct Draw<'a> {
+    random: fastrand::Rng,
+    suite: &'a Suite,
+    cloud: Cloud,
+}
+
+impl Draw<'_> {
+    fn scenario(mut self, campaign: &Campaign, seed: u64) -> crate::scenario::File {
+        let mut file = campaign.world.as_ref().map_or_else(|| self.world(), |given| world::without_plot(&given.file));
+        (file.name, file.seed, file.clouds) = (format!("chaos-{seed}"), seed, vec![self.cloud]);
+        let mut workloads = workloads::Workloads::of(&file);
+        if workloads.is_empty() {
+            workloads = self.workloads(&mut file);
+        }
+        // Each round changes the demand, with faults starting just before or just after.
+        let mut steps = std::mem::take(&mut file.steps);
+        for _ in 0..self.random.u32(2..=5) {
+            let mut round: Vec<_> = (0..self.random.u32(1..=2)).map(|_| self.change_demand(&workloads)).collect();
+            for _ in 0..self.random.u32(0..=2) {
+                round.extend(self.fault(&mut file, &campaign.kinds).map(|fault| Step::Fault(Box::new(fault))));
+            }
+            self.random.shuffle(&mut round);
+            for step in round {
+                steps.push(step);
+                if self.chance(0.3) {
+                    steps.push(Step::Wait(self.time(&["1 scan", "2 scan", "0.5 boot", "boot"])));
+                }
+            }
+            let waits = ["3 scan", "2 boot", "0.5 provision", "unneeded + 3 scan", "unneeded + 4 boot", "provision + 10 scan"];
+            steps.push(Step::Wait(self.time(&waits)));
+        }
+        file.steps = steps;
+        file
+    }
+
+    fn chance(&mut self, probability: f64) -> bool {
+        self.random.f64() < probability
+    }
+
+    fn pick<'a, T>(&mut self, choices: &'a [T]) -> &'a T {
+        &choices[self.random.usize(..choices.len())]
+    }
+
+    fn time(&mut self, choices: &[&str]) -> Time {
+        self.pick(choices).parse().expect("the choices are written in this crate")
+    }
+
+    fn may_use(&mut self, feature: crate::Feature, probability: f64) -> bool {
+        self.chance(probability) && self.suite.core.supports(feature)
+    }
+}

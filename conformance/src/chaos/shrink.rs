@@ -1,0 +1,107 @@
+//! Makes a failing scenario as small as it will go while it breaks the same invariant.
+
+use nodelab_mock_cloud::{Cloud, Fault};
+
+use crate::{
+    Clock, CoreSettings, Outcome, Scenario, Suite, Verdict,
+    scenario::{File, steps::Step},
+};
+
+/// A run on the wall clock takes a minute, and one on virtual time a moment.
+fn most_runs(clock: Clock) -> usize {
+    if clock == Clock::Virtual { 300 } else { 25 }
+}
+
+pub(super) fn shrink(suite: &Suite, scenario: &Scenario, failed: &Outcome) -> Scenario {
+    let first_failure = |outcome: &Outcome| outcome.findings.iter().find(|f| f.verdict == Verdict::Fail).cloned();
+    let (Some(mut finding), Ok(cloud)) = (first_failure(failed), failed.cloud.parse::<Cloud>()) else {
+        return scenario.clone();
+    };
+    let mut best = (*scenario.file).clone();
+    let (mut runs_left, mut next, mut improved) = (most_runs(suite.clock()), 0, false);
+    while runs_left > 0 && !suite.interrupt.is_cancelled() {
+        let Some(candidate) = simpler(&best).into_iter().nth(next) else {
+            if !std::mem::take(&mut improved) {
+                break;
+            }
+            next = 0;
+            continue;
+        };
+        // Taking out a step that a later one names gives a file that is refused.
+        let candidate = Scenario::from_file(&candidate).ok().filter(Scenario::has_steps);
+        runs_left -= usize::from(candidate.is_some());
+        let failure = candidate.as_ref().and_then(|smaller| first_failure(&suite.run_one(smaller, cloud, best.seed, false)));
+        match candidate.zip(failure.filter(|failure| failure.rule == finding.rule)) {
+            Some((smaller, failure)) => (best, finding, improved) = ((*smaller.file).clone(), failure, true),
+            None => next += 1,
+        }
+    }
+    best.description = format!("Breaks {}: {}.", finding.rule, finding.message);
+    Scenario::from_file(&best).unwrap_or_else(|_| scenario.clone())
+}
+
+/// Every file that is one change simpler, the boldest first.
+fn simpler(file: &File) -> Vec<File> {
+    let mut files = Vec::new();
+    let mut try_to = |change: &dyn Fn(&mut File)| {
+        let mut changed = file.clone();
+        change(&mut changed);
+        files.extend((changed != *file).then_some(changed));
+    };
+    try_to(&|file| file.steps.truncate(file.steps.len().div_ceil(2)));
+    try_to(&|file| file.steps.retain(|step| !matches!(step, Step::Fault(_))));
+    try_to(&|file| file.core = CoreSettings::default());
+    for index in (0..file.steps.len()).rev() {
+        try_to(&|file| drop(file.steps.remove(index)));
+    }
+    for index in (0..file.setup.len()).rev() {
+        try_to(&|file| drop(file.setup.remove(index)));
+    }
+    for index in (0..file.groups.len()).rev() {
+        try_to(&|file| {
+            let gone = file.groups.remove(index);
+            file.core.priorities.retain(|name| *name != gone.name);
+        });
+    }
+    try_to(&|file| file.core.priorities.clear());
+    try_to(&|file| file.core.expanders.clear());
+    try_to(&|file| file.core.balance = false);
+    try_to(&|file| (file.core.max_nodes, file.core.max_cpus) = (None, None));
+    try_to(&|file| file.core.replicas = None);
+    for index in 0..file.groups.len() {
+        try_to(&|file| file.groups[index].size = None);
+        try_to(&|file| file.groups[index].zones.clear());
+        try_to(&|file| file.groups[index].spot = false);
+        try_to(&|file| file.groups[index].labels.clear());
+        try_to(&|file| file.groups[index].taints.clear());
+    }
+    for index in 0..file.setup.len() + file.steps.len() {
+        for simplify in STEP_SIMPLIFICATIONS {
+            try_to(&|file| file.setup.iter_mut().chain(&mut file.steps).nth(index).into_iter().for_each(simplify));
+        }
+    }
+    files
+}
+
+const STEP_SIMPLIFICATIONS: [fn(&mut Step); 3] = [
+    |step| match step {
+        Step::Fault(fault) => **fault = Fault::new(fault.kind),
+        Step::Deploy(deploy) => deploy.spec.clear(),
+        Step::Scale(scale) => scale.replicas /= 2,
+        _ => {}
+    },
+    |step| match step {
+        Step::Fault(fault) => (fault.probability, fault.group) = (None, None),
+        Step::Deploy(deploy) => deploy.replicas = deploy.replicas.map(|replicas| replicas.saturating_sub(1)),
+        Step::Scale(scale) => scale.replicas = scale.replicas.saturating_sub(1),
+        _ => {}
+    },
+    |step| match step {
+        Step::Fault(fault) => (fault.after_call, fault.before_call) = (None, None),
+        Step::Deploy(deploy) => {
+            deploy.annotations.clear();
+            deploy.requests.remove("memory");
+        }
+        _ => {}
+    },
+];
