@@ -24,6 +24,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub mod chaos;
 mod core;
 mod monitor;
 pub mod provider;
@@ -36,7 +37,7 @@ pub mod timeline;
 pub use async_trait::async_trait;
 pub use nodelab_input::Timers;
 pub use nodelab_mock_cloud::Cloud;
-pub use report::{Finding, Outcome, Report, Verdict};
+pub use report::{Difference, Finding, Outcome, Report, Verdict};
 pub use run::{ClusterChoice, clean_up};
 pub use scenario::{CoreSettings, Expander, Feature, Scenario};
 pub use suite::Suite;

@@ -15,7 +15,10 @@ use nodelab_input::{Error, Problem};
 use nodelab_mock_cloud::{Cloud, ledger::Entry};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Clock, ClusterChoice, Core, Finding, Outcome, Report, Scenario, Verdict, run::Run};
+use crate::{
+    Clock, ClusterChoice, Core, Finding, Outcome, Report, Scenario, Verdict,
+    run::{Purpose, Run},
+};
 
 /// Runs on the wall clock mostly wait, so more of them than cores can share a machine.
 const WAITING_RUNS_PER_CPU: usize = 3;
@@ -30,6 +33,7 @@ pub struct Suite {
     cluster: ClusterChoice,
     pub(crate) seed: Option<u64>,
     jobs: Option<NonZeroUsize>,
+    pub(crate) purpose: Purpose,
     pub(crate) evidence: Option<PathBuf>,
     pub(crate) interrupt: CancellationToken,
 }
@@ -49,6 +53,7 @@ impl Suite {
             cluster: ClusterChoice::Embedded,
             seed: None,
             jobs: None,
+            purpose: Purpose::Verdict,
             evidence: None,
             interrupt: CancellationToken::new(),
         }
@@ -77,6 +82,19 @@ impl Suite {
     /// Runs each scenario on each of these.
     pub fn clouds(mut self, clouds: impl IntoIterator<Item = Cloud>) -> Self {
         self.clouds = clouds.into_iter().collect();
+        self
+    }
+
+    /// Tests another core in the same way.
+    pub fn core(mut self, core: Arc<dyn Core>) -> Self {
+        self.core = core;
+        self
+    }
+
+    /// Runs for the figures: expectations only pace a run, and rules need not fire. The
+    /// invariants still apply.
+    pub fn measuring(mut self) -> Self {
+        self.purpose = Purpose::Measurement;
         self
     }
 
@@ -139,16 +157,16 @@ impl Suite {
             .collect();
         let results = self.side_by_side(runs.len(), |index| {
             let (scenario, cloud) = runs[index];
-            let mut outcome = self.run_one(
-                scenario,
-                cloud,
-                self.seed.unwrap_or(scenario.file.seed),
-                true,
-            );
+            let mut outcome =
+                self.run_one(scenario, cloud, self.seed.unwrap_or(scenario.file.seed));
             progress(&mut outcome);
             outcome
         });
         Report::new(self.core.name(), results)
+    }
+
+    pub(crate) fn clock(&self) -> Clock {
+        self.cluster.clock_for(&*self.core)
     }
 
     fn chosen(&self) -> Vec<Scenario> {
@@ -187,14 +205,8 @@ impl Suite {
         results.into_iter().map(|(_, result)| result).collect()
     }
 
-    pub(crate) fn run_one(
-        &self,
-        scenario: &Scenario,
-        cloud: Cloud,
-        seed: u64,
-        faults_must_fire: bool,
-    ) -> Outcome {
-        self.try_run_one(scenario, cloud, seed, faults_must_fire)
+    pub(crate) fn run_one(&self, scenario: &Scenario, cloud: Cloud, seed: u64) -> Outcome {
+        self.try_run_one(scenario, cloud, seed)
             .unwrap_or_else(|error| {
                 let finding = Finding::new(
                     Verdict::Error,
@@ -216,7 +228,6 @@ impl Suite {
         scenario: &Scenario,
         cloud: Cloud,
         seed: u64,
-        faults_must_fire: bool,
     ) -> std::io::Result<Outcome> {
         let scratch = self
             .evidence
@@ -244,7 +255,7 @@ impl Suite {
             cluster: self.cluster.clone(),
             seed,
             log,
-            faults_must_fire,
+            purpose: self.purpose,
             interrupt: self.interrupt.clone(),
         };
         let (outcome, ledger) = run.execute();

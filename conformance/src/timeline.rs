@@ -26,8 +26,18 @@ pub struct Timeline {
     pub instances_wasted: u32,
     /// What the instances cost over the run in production time, if all their prices are known.
     pub cost: Option<f64>,
+    /// What the instances that were left at the end cost an hour.
+    pub final_hourly_cost: f64,
     /// How many times longer the run would take with production's timers.
     pub time_scale: f64,
+}
+
+impl Timeline {
+    /// The whole time to capacity, as it would be with production's timers.
+    pub fn production_time_to_capacity(&self) -> Option<std::time::Duration> {
+        let millis = self.time_to_capacity?.total_ms() as f64 * self.time_scale.max(1.0);
+        Some(std::time::Duration::from_millis(millis as u64))
+    }
 }
 
 /// The five layers that an operator watches.

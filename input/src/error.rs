@@ -20,6 +20,11 @@ impl Error {
         }
     }
 
+    /// What is wrong, without the place.
+    pub fn cause(&self) -> &str {
+        &self.cause
+    }
+
     /// An error about one line of a file, counted from 1.
     pub fn at_line(file: impl fmt::Display, line: u64, cause: impl fmt::Display) -> Self {
         Self {

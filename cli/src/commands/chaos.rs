@@ -44,12 +44,24 @@ pub(super) struct Args {
 }
 
 fn fault_kind(name: &str) -> Result<FaultKind, String> {
-    let names = || FaultKind::ALL.iter().map(|kind| kind.as_str()).collect::<Vec<_>>().join(", ");
-    FaultKind::ALL.iter().copied().find(|kind| kind.as_str() == name).ok_or_else(|| format!("the kinds are {}", names()))
+    let names = || {
+        FaultKind::ALL
+            .iter()
+            .map(|kind| kind.as_str())
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    FaultKind::ALL
+        .iter()
+        .copied()
+        .find(|kind| kind.as_str() == name)
+        .ok_or_else(|| format!("the kinds are {}", names()))
 }
 
 fn shard(text: &str) -> Result<(u64, NonZeroU64), &'static str> {
-    let parts = text.split_once('/').and_then(|(index, count)| Some((index.parse().ok()?, count.parse().ok()?)));
+    let parts = text
+        .split_once('/')
+        .and_then(|(index, count)| Some((index.parse().ok()?, count.parse().ok()?)));
     parts.ok_or("write I/N, such as 0/4")
 }
 
@@ -60,7 +72,12 @@ pub(super) fn run(args: Args, output: &Output) -> Result<Exit> {
     if let Some(file) = &args.file {
         let world = read_scenario(file, output)?;
         if args.suite.cloud.is_none() {
-            suite = suite.clouds(Cloud::ALL.iter().copied().find(|cloud| world.runs_on(*cloud)));
+            suite = suite.clouds(
+                Cloud::ALL
+                    .iter()
+                    .copied()
+                    .find(|cloud| world.runs_on(*cloud)),
+            );
         }
         suite.clone().scenarios([world.clone()]).check()?;
         campaign = campaign.world(world);
@@ -68,7 +85,14 @@ pub(super) fn run(args: Args, output: &Output) -> Result<Exit> {
     }
     if !args.faults.is_empty() {
         campaign = campaign.faults(args.faults.iter().copied());
-        words.push(format!("--faults={}", args.faults.iter().map(|kind| kind.as_str()).collect::<Vec<_>>().join(",")));
+        words.push(format!(
+            "--faults={}",
+            args.faults
+                .iter()
+                .map(|kind| kind.as_str())
+                .collect::<Vec<_>>()
+                .join(",")
+        ));
     }
     if let Some((index, count)) = args.shard {
         campaign = campaign.shard(index, count)?;
@@ -89,24 +113,64 @@ pub(super) fn run(args: Args, output: &Output) -> Result<Exit> {
     keep_failures(&args, &found, output)?;
     let exit = reporting::conclude(&found.report, args.suite.report.as_ref(), false, output)?;
     let was_cut_short = found.report.results.len() < campaign.runs();
-    Ok(if was_cut_short && exit == Exit::Success { Exit::BadInput } else { exit })
+    Ok(if was_cut_short && exit == Exit::Success {
+        Exit::BadInput
+    } else {
+        exit
+    })
 }
 
 fn coverage(found: &Discoveries) -> String {
-    let rows = found.coverage().into_iter().map(|(kind, n)| [kind, n.drawn.to_string(), n.fired.to_string(), n.strikes.to_string()]);
-    let windows: usize = found.report.results.iter().map(|result| result.windows.len()).sum();
-    format!("{}\n\nopen windows hit: {windows}", table(["FAULT", "RUNS DRAWN", "RUNS FIRED", "STRIKES"], rows))
+    let rows = found.coverage().into_iter().map(|(kind, n)| {
+        [
+            kind,
+            n.drawn.to_string(),
+            n.fired.to_string(),
+            n.strikes.to_string(),
+        ]
+    });
+    let windows: usize = found
+        .report
+        .results
+        .iter()
+        .map(|result| result.windows.len())
+        .sum();
+    format!(
+        "{}\n\nopen windows hit: {windows}",
+        table(["FAULT", "RUNS DRAWN", "RUNS FIRED", "STRIKES"], rows)
+    )
 }
 
 fn keep_failures(args: &Args, found: &Discoveries, output: &Output) -> Result<()> {
-    let failed = found.report.results.iter().filter(|result| result.verdict == Verdict::Fail);
-    let kept = found.failures.iter().zip(failed).filter(|(failure, _)| failure.is_shrunk || args.suite.report.is_some());
+    let failed = found
+        .report
+        .results
+        .iter()
+        .filter(|result| result.verdict == Verdict::Fail);
+    let kept = found
+        .failures
+        .iter()
+        .zip(failed)
+        .filter(|(failure, _)| failure.is_shrunk || args.suite.report.is_some());
     for (failure, result) in kept.take(MOST_FILES.max(args.shrink)) {
-        let file = args.suite.report.clone().unwrap_or_default().join(format!("{}-{}.yaml", result.id, result.cloud));
-        std::fs::write(&file, failure.scenario.to_yaml()).with_context(|| format!("cannot write {}", file.display()))?;
+        let file = args
+            .suite
+            .report
+            .clone()
+            .unwrap_or_default()
+            .join(format!("{}-{}.yaml", result.id, result.cloud));
+        std::fs::write(&file, failure.scenario.to_yaml())
+            .with_context(|| format!("cannot write {}", file.display()))?;
         if failure.is_shrunk {
-            let command = args.suite.command(&["run".into(), file.to_string_lossy().into()], &result.cloud, result.seed);
-            output.note(format_args!("{} was shrunk; see it fail with: {command}", result.id));
+            let command = args.suite.command(
+                &["run".into(), file.to_string_lossy().into()],
+                &result.cloud,
+                result.seed,
+            );
+            output.note(format_args!(
+                "{} was shrunk; see it fail with: {command}",
+                result.id
+            ));
         }
     }
     Ok(())

@@ -2,6 +2,8 @@
 
 mod autoscale;
 mod clean;
+mod chaos;
+mod compare;
 mod conform;
 mod fault;
 mod groups;
@@ -11,6 +13,7 @@ mod output;
 mod reporting;
 mod serve;
 mod suite_args;
+mod sweep;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand, error::ErrorKind};
@@ -53,6 +56,12 @@ enum Command {
     Conform(conform::Command),
     /// Run one scenario
     Run(conform::RunArgs),
+    /// Try random faults on random worlds or your own, and shrink what fails
+    Chaos(chaos::Args),
+    /// Run one scenario over a grid of values, and tabulate time, waste and cost
+    Sweep(sweep::Args),
+    /// Show what changed between two reports
+    Compare(compare::Args),
     /// Serve a mock cloud, and a cluster that its instances join, on one port
     Mock(mock::Args),
     /// Add, lift and list the faults of a running mock
@@ -103,6 +112,9 @@ impl Cli {
         match self.command {
             Command::Conform(command) => conform::run(command, output),
             Command::Run(args) => conform::run_file(args, output),
+            Command::Chaos(args) => chaos::run(args, output),
+            Command::Sweep(args) => sweep::run(&args, output),
+            Command::Compare(args) => compare::run(&args, output),
             Command::Mock(args) => block_on(mock::run(args, output)),
             Command::Fault(args) => block_on(fault::run(args, output)),
             Command::Serve(args) => block_on(serve::run(*args, output)),

@@ -33,7 +33,7 @@ impl FromStr for Clouds {
 
 /// Prints each result as it comes, above a bar if there is a terminal.
 pub(super) struct Progress {
-    pub(super) bar: ProgressBar,
+    bar: ProgressBar,
     output: Output,
 }
 
@@ -46,6 +46,15 @@ impl Progress {
         Self {
             bar,
             output: *output,
+        }
+    }
+
+    /// Counts a result without printing it. With no terminal, it marks every tenth of the way.
+    pub(super) fn count(&self) {
+        self.bar.inc(1);
+        let (done, total) = (self.bar.position(), self.bar.length().unwrap_or(0));
+        if self.bar.is_hidden() && done.is_multiple_of(total.div_ceil(10).max(10)) {
+            self.output.note(format_args!("{done} of {total} done"));
         }
     }
 

@@ -91,6 +91,12 @@ pub(super) struct CoreArgs {
 }
 
 impl CoreArgs {
+    pub(super) fn with_flags(&self, flags: Vec<String>) -> Self {
+        let mut changed = self.clone();
+        changed.core_flag.extend(flags);
+        changed
+    }
+
     pub(super) fn core(&self, cluster: &ClusterChoice) -> Result<Arc<dyn Core>> {
         let flags = self.core_flag.iter();
         if self.core == REFERENCE {
@@ -152,7 +158,7 @@ pub(super) struct SuiteArgs {
     #[arg(long)]
     pub(super) cloud: Option<Clouds>,
     #[command(flatten)]
-    cluster: ClusterArgs,
+    pub(super) cluster: ClusterArgs,
     /// Seeds the mock and the core. Default: 0, or a scenario file's own
     #[arg(long)]
     pub(super) seed: Option<u64>,

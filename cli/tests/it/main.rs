@@ -5,6 +5,7 @@ mod common;
 mod core_suite;
 mod profiles;
 mod provider_suite;
+mod reports;
 mod running_mock;
 mod scenario_files;
 mod servers;

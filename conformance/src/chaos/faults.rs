@@ -29,11 +29,20 @@ impl Draw<'_> {
         let nodes: u32 = groups.iter().map(|group| group.initial_size()).sum();
         let mut fault = match kind {
             Quota => Fault::new(kind).instances(nodes + self.random.u32(0..=2)),
-            SlowBoot => Fault::new(kind).delay(self.time(&["3 boot", "0.6 provision", "provision", "1.2 provision"])),
-            MissingProviderId | NotReady if self.chance(0.5) => Fault::new(kind).delay(self.time(&["2 boot", "0.5 provision"])),
+            SlowBoot => Fault::new(kind).delay(self.time(&[
+                "3 boot",
+                "0.6 provision",
+                "provision",
+                "1.2 provision",
+            ])),
+            MissingProviderId | NotReady if self.chance(0.5) => {
+                Fault::new(kind).delay(self.time(&["2 boot", "0.5 provision"]))
+            }
             StartupTaint => Fault::new(kind).taint(STARTUP_TAINT),
             TemplateDrift => Fault::new(kind).percent(*self.pick(&[5.0, 30.0])),
-            Throttle if self.chance(0.5) => Fault::new(kind).rate(*self.pick(&[0.05, 0.2])).burst(3),
+            Throttle if self.chance(0.5) => {
+                Fault::new(kind).rate(*self.pick(&[0.05, 0.2])).burst(3)
+            }
             ApiLatency => Fault::new(kind).delay(self.time(&["0.5 scan", "2 scan", "4 scan"])),
             StaleRead => Fault::new(kind).delay(self.time(&["1 scan", "3 scan", "6 scan"])),
             Preempt | Stop | FailedUpdate => Fault::new(kind).count(self.random.u32(1..=2)),
@@ -42,24 +51,51 @@ impl Draw<'_> {
         };
         let is_api = matches!(
             kind,
-            Throttle | ApiError | ApiLatency | LostReply | StaleRead | AccessDenied | ExpiredCredentials | OperationFails | OperationHangs
+            Throttle
+                | ApiError
+                | ApiLatency
+                | LostReply
+                | StaleRead
+                | AccessDenied
+                | ExpiredCredentials
+                | OperationFails
+                | OperationHangs
         );
         let is_harness = matches!(kind, RestartCore | LoseLease | ForeignNode);
-        let acts = is_harness || matches!(kind, Preempt | Stop | FailedUpdate | Rebalance | ExternalResize | GroupDeleted | Rollout);
+        let acts = is_harness
+            || matches!(
+                kind,
+                Preempt | Stop | FailedUpdate | Rebalance | ExternalResize | GroupDeleted | Rollout
+            );
         if matches!(kind, Throttle | ApiError | ApiLatency | AccessDenied) && self.chance(0.5) {
-            fault = fault.call(*self.pick(&[CallClass::Read, CallClass::Resize, CallClass::Delete]));
+            fault =
+                fault.call(*self.pick(&[CallClass::Read, CallClass::Resize, CallClass::Delete]));
         }
         if kind == GroupDeleted || (!is_api && !is_harness && kind != Quota && self.chance(0.35)) {
             fault = fault.group(&group.name);
         }
         if acts && self.chance(0.4) {
-            let (earlier, later) = *self.pick(&[("resize", None), ("delete", None), ("read", Some("resize")), ("read", Some("delete"))]);
-            fault = later.into_iter().fold(fault.after_call(earlier), Fault::before_call);
+            let (earlier, later) = *self.pick(&[
+                ("resize", None),
+                ("delete", None),
+                ("read", Some("resize")),
+                ("read", Some("delete")),
+            ]);
+            fault = later
+                .into_iter()
+                .fold(fault.after_call(earlier), Fault::before_call);
         } else if !acts {
             fault = match self.random.u32(0..5) {
                 0 => fault.count(self.random.u32(1..=3)),
-                1 => fault.probability(0.5).lasting(self.time(&["0.5 provision", "2 provision"])),
-                _ => fault.lasting(self.time(&["2 boot", "0.5 provision", "provision", "2 provision"])),
+                1 => fault
+                    .probability(0.5)
+                    .lasting(self.time(&["0.5 provision", "2 provision"])),
+                _ => fault.lasting(self.time(&[
+                    "2 boot",
+                    "0.5 provision",
+                    "provision",
+                    "2 provision",
+                ])),
             };
         }
         if kind == StartupTaint {
@@ -70,5 +106,8 @@ impl Draw<'_> {
 }
 
 fn has_gpus(group: &GroupSpec) -> bool {
-    group.taints.iter().any(|taint| taint.key == "nvidia.com/gpu")
+    group
+        .taints
+        .iter()
+        .any(|taint| taint.key == "nvidia.com/gpu")
 }

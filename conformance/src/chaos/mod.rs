@@ -27,13 +27,22 @@ pub struct Campaign {
 impl Campaign {
     /// This many seeds, starting from the suite's. They take turns on the suite's clouds.
     pub fn new(seeds: u64) -> Self {
-        Self { seeds, shard: (0, NonZeroU64::MIN), kinds: FaultKind::ALL.to_vec(), world: None, most_shrunk: 3 }
+        Self {
+            seeds,
+            shard: (0, NonZeroU64::MIN),
+            kinds: FaultKind::ALL.to_vec(),
+            world: None,
+            most_shrunk: 3,
+        }
     }
 
     /// Runs only share `index` of `count`, counted from 0. The shares together are the whole.
     pub fn shard(mut self, index: u64, count: NonZeroU64) -> Result<Self, Problem> {
         if index >= count.get() {
-            return Err(Problem::new(format!("shards count from 0, so the last of {count} is {}", count.get() - 1)));
+            return Err(Problem::new(format!(
+                "shards count from 0, so the last of {count} is {}",
+                count.get() - 1
+            )));
         }
         self.shard = (index, count);
         Ok(self)
@@ -66,7 +75,8 @@ impl Campaign {
     /// Consecutive seeds, so that each share meets every cloud.
     fn share(&self) -> std::ops::Range<u64> {
         let (index, count) = (u128::from(self.shard.0), u128::from(self.shard.1.get()));
-        let edge = |index: u128| u64::try_from(u128::from(self.seeds) * index / count).unwrap_or(u64::MAX);
+        let edge =
+            |index: u128| u64::try_from(u128::from(self.seeds) * index / count).unwrap_or(u64::MAX);
         edge(index)..edge(index + 1)
     }
 }
@@ -108,7 +118,12 @@ impl Discoveries {
     /// By kind of fault.
     pub fn coverage(&self) -> BTreeMap<String, Coverage> {
         let mut kinds = BTreeMap::<_, Coverage>::new();
-        for (kind, strikes) in self.report.results.iter().flat_map(|result| &result.faults_fired) {
+        for (kind, strikes) in self
+            .report
+            .results
+            .iter()
+            .flat_map(|result| &result.faults_fired)
+        {
             let coverage = kinds.entry(kind.clone()).or_default();
             coverage.drawn += 1;
             coverage.fired += u64::from(*strikes > 0);
@@ -120,44 +135,90 @@ impl Discoveries {
 
 impl Suite {
     /// Runs a campaign in place of the suite's scenarios, telling of each result as it comes.
-    pub fn chaos(&self, campaign: &Campaign, progress: impl Fn(&mut Outcome) + Sync) -> Discoveries {
-        let usable = |cloud: &Cloud| self.core.runs_on(*cloud) && campaign.world.as_ref().is_none_or(|w| w.runs_on(*cloud));
+    pub fn chaos(
+        &self,
+        campaign: &Campaign,
+        progress: impl Fn(&mut Outcome) + Sync,
+    ) -> Discoveries {
+        let usable = |cloud: &Cloud| {
+            self.core.runs_on(*cloud) && campaign.world.as_ref().is_none_or(|w| w.runs_on(*cloud))
+        };
         let clouds: Vec<_> = self.clouds.iter().copied().filter(usable).collect();
-        let mut quiet = self.clone();
+        let mut quiet = self.clone().measuring();
         quiet.evidence = None;
-        let runs = self.side_by_side(if clouds.is_empty() { 0 } else { campaign.runs() }, |index| {
-            let seed = self.seed.unwrap_or(0).wrapping_add(campaign.share().start + index as u64);
-            let cloud = clouds[(seed % clouds.len() as u64) as usize];
-            let (mut outcome, scenario) = quiet.try_seed(campaign, cloud, seed);
-            progress(&mut outcome);
-            (outcome, scenario)
-        });
+        let runs = self.side_by_side(
+            if clouds.is_empty() {
+                0
+            } else {
+                campaign.runs()
+            },
+            |index| {
+                let seed = self
+                    .seed
+                    .unwrap_or(0)
+                    .wrapping_add(campaign.share().start + index as u64);
+                let cloud = clouds[(seed % clouds.len() as u64) as usize];
+                let (mut outcome, scenario) = quiet.try_seed(campaign, cloud, seed);
+                progress(&mut outcome);
+                (outcome, scenario)
+            },
+        );
         let (results, scenarios): (Vec<_>, Vec<_>) = runs.into_iter().unzip();
-        let failed: Vec<_> = results.iter().zip(scenarios).filter_map(|(outcome, scenario)| Some((outcome, scenario?))).collect();
-        let mut shrunk = self.side_by_side(failed.len().min(campaign.most_shrunk), |index| {
-            let (outcome, scenario) = &failed[index];
-            shrink::shrink(&quiet, scenario, outcome)
-        }).into_iter();
+        let failed: Vec<_> = results
+            .iter()
+            .zip(scenarios)
+            .filter_map(|(outcome, scenario)| Some((outcome, scenario?)))
+            .collect();
+        let mut shrunk = self
+            .side_by_side(failed.len().min(campaign.most_shrunk), |index| {
+                let (outcome, scenario) = &failed[index];
+                shrink::shrink(&quiet, scenario, outcome)
+            })
+            .into_iter();
         let failure = |(_, scenario): (&Outcome, Scenario)| match shrunk.next() {
-            Some(scenario) => Failure { scenario, is_shrunk: true },
-            None => Failure { scenario, is_shrunk: false },
+            Some(scenario) => Failure {
+                scenario,
+                is_shrunk: true,
+            },
+            None => Failure {
+                scenario,
+                is_shrunk: false,
+            },
         };
         let failures = failed.into_iter().map(failure).collect();
-        Discoveries { report: Report::new(self.core.name(), results), failures }
+        Discoveries {
+            report: Report::new(self.core.name(), results),
+            failures,
+        }
     }
 
     /// Returns the scenario too if it failed.
-    fn try_seed(&self, campaign: &Campaign, cloud: Cloud, seed: u64) -> (Outcome, Option<Scenario>) {
-        let file = Draw { random: fastrand::Rng::with_seed(seed), suite: self, cloud }.scenario(campaign, seed);
+    fn try_seed(
+        &self,
+        campaign: &Campaign,
+        cloud: Cloud,
+        seed: u64,
+    ) -> (Outcome, Option<Scenario>) {
+        let file = Draw {
+            random: fastrand::Rng::with_seed(seed),
+            suite: self,
+            cloud,
+        }
+        .scenario(campaign, seed);
         let scenario = match Scenario::from_file(&file) {
             Ok(scenario) => scenario,
             Err(error) => {
                 let finding = Finding::new(Verdict::Error, "harness", Duration::ZERO, error);
-                return (Outcome::new(&file.name, cloud.as_str(), "", vec![finding]), None);
+                return (
+                    Outcome::new(&file.name, cloud.as_str(), "", vec![finding]),
+                    None,
+                );
             }
         };
-        let mut outcome = self.run_one(&scenario, cloud, seed, false);
-        outcome.timeline.take_if(|_| outcome.verdict == Verdict::Pass);
+        let mut outcome = self.run_one(&scenario, cloud, seed);
+        outcome
+            .timeline
+            .take_if(|_| outcome.verdict == Verdict::Pass);
         let failed = outcome.verdict == Verdict::Fail;
         (outcome, failed.then_some(scenario))
     }
@@ -172,7 +233,10 @@ struct Draw<'a> {
 
 impl Draw<'_> {
     fn scenario(mut self, campaign: &Campaign, seed: u64) -> crate::scenario::File {
-        let mut file = campaign.world.as_ref().map_or_else(|| self.world(), |given| world::without_plot(&given.file));
+        let mut file = campaign
+            .world
+            .as_ref()
+            .map_or_else(|| self.world(), |given| world::without_plot(&given.file));
         (file.name, file.seed, file.clouds) = (format!("chaos-{seed}"), seed, vec![self.cloud]);
         let mut workloads = workloads::Workloads::of(&file);
         if workloads.is_empty() {
@@ -181,18 +245,32 @@ impl Draw<'_> {
         // Each round changes the demand, with faults starting just before or just after.
         let mut steps = std::mem::take(&mut file.steps);
         for _ in 0..self.random.u32(2..=5) {
-            let mut round: Vec<_> = (0..self.random.u32(1..=2)).map(|_| self.change_demand(&workloads)).collect();
+            let mut round: Vec<_> = (0..self.random.u32(1..=2))
+                .map(|_| self.change_demand(&workloads))
+                .collect();
             for _ in 0..self.random.u32(0..=2) {
-                round.extend(self.fault(&mut file, &campaign.kinds).map(|fault| Step::Fault(Box::new(fault))));
+                round.extend(
+                    self.fault(&mut file, &campaign.kinds)
+                        .map(|fault| Step::Fault(Box::new(fault))),
+                );
             }
             self.random.shuffle(&mut round);
             for step in round {
                 steps.push(step);
                 if self.chance(0.3) {
-                    steps.push(Step::Wait(self.time(&["1 scan", "2 scan", "0.5 boot", "boot"])));
+                    steps.push(Step::Wait(
+                        self.time(&["1 scan", "2 scan", "0.5 boot", "boot"]),
+                    ));
                 }
             }
-            let waits = ["3 scan", "2 boot", "0.5 provision", "unneeded + 3 scan", "unneeded + 4 boot", "provision + 10 scan"];
+            let waits = [
+                "3 scan",
+                "2 boot",
+                "0.5 provision",
+                "unneeded + 3 scan",
+                "unneeded + 4 boot",
+                "provision + 10 scan",
+            ];
             steps.push(Step::Wait(self.time(&waits)));
         }
         file.steps = steps;
@@ -208,7 +286,9 @@ impl Draw<'_> {
     }
 
     fn time(&mut self, choices: &[&str]) -> Time {
-        self.pick(choices).parse().expect("the choices are written in this crate")
+        self.pick(choices)
+            .parse()
+            .expect("the choices are written in this crate")
     }
 
     fn may_use(&mut self, feature: crate::Feature, probability: f64) -> bool {

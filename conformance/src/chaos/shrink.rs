@@ -13,8 +13,15 @@ fn most_runs(clock: Clock) -> usize {
 }
 
 pub(super) fn shrink(suite: &Suite, scenario: &Scenario, failed: &Outcome) -> Scenario {
-    let first_failure = |outcome: &Outcome| outcome.findings.iter().find(|f| f.verdict == Verdict::Fail).cloned();
-    let (Some(mut finding), Ok(cloud)) = (first_failure(failed), failed.cloud.parse::<Cloud>()) else {
+    let first_failure = |outcome: &Outcome| {
+        outcome
+            .findings
+            .iter()
+            .find(|f| f.verdict == Verdict::Fail)
+            .cloned()
+    };
+    let (Some(mut finding), Ok(cloud)) = (first_failure(failed), failed.cloud.parse::<Cloud>())
+    else {
         return scenario.clone();
     };
     let mut best = (*scenario.file).clone();
@@ -28,11 +35,17 @@ pub(super) fn shrink(suite: &Suite, scenario: &Scenario, failed: &Outcome) -> Sc
             continue;
         };
         // Taking out a step that a later one names gives a file that is refused.
-        let candidate = Scenario::from_file(&candidate).ok().filter(Scenario::has_steps);
+        let candidate = Scenario::from_file(&candidate)
+            .ok()
+            .filter(Scenario::has_steps);
         runs_left -= usize::from(candidate.is_some());
-        let failure = candidate.as_ref().and_then(|smaller| first_failure(&suite.run_one(smaller, cloud, best.seed, false)));
+        let failure = candidate
+            .as_ref()
+            .and_then(|smaller| first_failure(&suite.run_one(smaller, cloud, best.seed)));
         match candidate.zip(failure.filter(|failure| failure.rule == finding.rule)) {
-            Some((smaller, failure)) => (best, finding, improved) = ((*smaller.file).clone(), failure, true),
+            Some((smaller, failure)) => {
+                (best, finding, improved) = ((*smaller.file).clone(), failure, true)
+            }
             None => next += 1,
         }
     }
@@ -77,7 +90,14 @@ fn simpler(file: &File) -> Vec<File> {
     }
     for index in 0..file.setup.len() + file.steps.len() {
         for simplify in STEP_SIMPLIFICATIONS {
-            try_to(&|file| file.setup.iter_mut().chain(&mut file.steps).nth(index).into_iter().for_each(simplify));
+            try_to(&|file| {
+                file.setup
+                    .iter_mut()
+                    .chain(&mut file.steps)
+                    .nth(index)
+                    .into_iter()
+                    .for_each(simplify)
+            });
         }
     }
     files
@@ -92,7 +112,9 @@ const STEP_SIMPLIFICATIONS: [fn(&mut Step); 3] = [
     },
     |step| match step {
         Step::Fault(fault) => (fault.probability, fault.group) = (None, None),
-        Step::Deploy(deploy) => deploy.replicas = deploy.replicas.map(|replicas| replicas.saturating_sub(1)),
+        Step::Deploy(deploy) => {
+            deploy.replicas = deploy.replicas.map(|replicas| replicas.saturating_sub(1))
+        }
         Step::Scale(scale) => scale.replicas = scale.replicas.saturating_sub(1),
         _ => {}
     },

@@ -23,12 +23,25 @@ impl Workloads {
             _ => Vec::new(),
         });
         let scale = |object: Value| {
-            let name = |kind: &str| object["metadata"]["name"].as_str().filter(|_| object["kind"] == kind).map(str::to_owned);
+            let name = |kind: &str| {
+                object["metadata"]["name"]
+                    .as_str()
+                    .filter(|_| object["kind"] == kind)
+                    .map(str::to_owned)
+            };
             let scale = Scale {
                 deployment: name("Deployment"),
                 stateful_set: name("StatefulSet"),
-                namespace: Some(object["metadata"]["namespace"].as_str().unwrap_or("default").to_owned()),
-                replicas: object["spec"]["replicas"].as_u64().and_then(|n| n.try_into().ok()).unwrap_or(1),
+                namespace: Some(
+                    object["metadata"]["namespace"]
+                        .as_str()
+                        .unwrap_or("default")
+                        .to_owned(),
+                ),
+                replicas: object["spec"]["replicas"]
+                    .as_u64()
+                    .and_then(|n| n.try_into().ok())
+                    .unwrap_or(1),
             };
             scale.subject().is_some().then_some(scale)
         };
@@ -43,13 +56,21 @@ impl Workloads {
 impl Draw<'_> {
     /// Adds workloads to the file's setup.
     pub(super) fn workloads(&mut self, file: &mut File) -> Workloads {
-        let groups: Vec<_> = file.groups.iter().filter(|group| !group.foreign).cloned().collect();
+        let groups: Vec<_> = file
+            .groups
+            .iter()
+            .filter(|group| !group.foreign)
+            .cloned()
+            .collect();
         if self.may_use(Feature::DaemonSets, 0.3) {
             let mut agent = self.deploy("agent", &[]).deployment();
             agent["kind"] = "DaemonSet".into();
-            agent["spec"].as_object_mut().map(|spec| spec.remove("replicas"));
+            agent["spec"]
+                .as_object_mut()
+                .map(|spec| spec.remove("replicas"));
             let container = json!({"name": "agent", "image": "pause", "resources": {"requests": {"cpu": "200m"}}});
-            agent["spec"]["template"]["spec"] = json!({"containers": [container], "tolerations": [{"operator": "Exists"}]});
+            agent["spec"]["template"]["spec"] =
+                json!({"containers": [container], "tolerations": [{"operator": "Exists"}]});
             file.setup.push(Step::Apply(json!([agent])));
         }
         for name in &["web", "api", "batch"][..self.random.usize(1..=3)] {
@@ -72,16 +93,31 @@ impl Draw<'_> {
     }
 
     fn deploy(&mut self, name: &str, groups: &[GroupSpec]) -> Deploy {
-        let mut deploy = Deploy { name: name.into(), replicas: Some(self.random.u32(0..=3)), ..Deploy::default() };
+        let mut deploy = Deploy {
+            name: name.into(),
+            replicas: Some(self.random.u32(0..=3)),
+            ..Deploy::default()
+        };
         let cpu = *self.pick(&["200m", "400m", "600m", "1100m", "1500m", "1500m", "3"]);
         let memory = *self.pick(&["128Mi", "512Mi", "1Gi", "2Gi", "5Gi"]);
         deploy.requests = [("cpu".into(), cpu.into()), ("memory".into(), memory.into())].into();
         if !groups.is_empty() && self.chance(0.45) {
             let home = self.pick(groups);
-            let tolerations: Vec<_> = home.taints.iter().map(|taint| json!({"key": taint.key, "operator": "Exists"})).collect();
-            deploy.spec.insert("nodeSelector".into(), json!(home.labels));
+            let tolerations: Vec<_> = home
+                .taints
+                .iter()
+                .map(|taint| json!({"key": taint.key, "operator": "Exists"}))
+                .collect();
+            deploy
+                .spec
+                .insert("nodeSelector".into(), json!(home.labels));
             deploy.spec.insert("tolerations".into(), tolerations.into());
-            if home.taints.iter().any(|taint| taint.key == "nvidia.com/gpu") && self.suite.core.supports(Feature::Gpus) {
+            if home
+                .taints
+                .iter()
+                .any(|taint| taint.key == "nvidia.com/gpu")
+                && self.suite.core.supports(Feature::Gpus)
+            {
                 deploy.requests.insert("nvidia.com/gpu".into(), "1".into());
             }
         }
@@ -90,14 +126,26 @@ impl Draw<'_> {
             deploy.spec.insert("affinity".into(), json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}));
         }
         if self.may_use(Feature::UpstreamBlockers, 0.15) {
-            deploy.annotations.insert("cluster-autoscaler.kubernetes.io/safe-to-evict".into(), "false".into());
+            deploy.annotations.insert(
+                "cluster-autoscaler.kubernetes.io/safe-to-evict".into(),
+                "false".into(),
+            );
         }
         deploy
     }
 
     pub(super) fn change_demand(&mut self, workloads: &Workloads) -> Step {
         let usual = self.pick(&workloads.0);
-        let most = if self.chance(0.35) { usual.replicas.max(2) } else { usual.replicas.saturating_mul(3).max(9) };
-        Step::Scale(Scale { replicas: self.random.u32(0..=most.min(crate::scenario::steps::MAX_REPLICAS)), ..usual.clone() })
+        let most = if self.chance(0.35) {
+            usual.replicas.max(2)
+        } else {
+            usual.replicas.saturating_mul(3).max(9)
+        };
+        Step::Scale(Scale {
+            replicas: self
+                .random
+                .u32(0..=most.min(crate::scenario::steps::MAX_REPLICAS)),
+            ..usual.clone()
+        })
     }
 }

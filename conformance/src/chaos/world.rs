@@ -27,7 +27,10 @@ pub(super) fn without_plot(given: &File) -> File {
 
 impl Draw<'_> {
     pub(super) fn world(&mut self) -> File {
-        let mut file = File { version: 1, ..File::default() };
+        let mut file = File {
+            version: 1,
+            ..File::default()
+        };
         for name in &["alpha", "beta", "gamma", "delta"][..self.random.usize(1..=4)] {
             let group = self.group(name, file.groups.is_empty());
             file.groups.push(group);
@@ -38,12 +41,21 @@ impl Draw<'_> {
             self.random.shuffle(&mut core.priorities);
         }
         if self.may_use(Feature::Expanders, 0.3) {
-            core.expanders = vec![*self.pick(&[Expander::LeastWaste, Expander::MostPods, Expander::LeastNodes, Expander::Random])];
+            core.expanders = vec![*self.pick(&[
+                Expander::LeastWaste,
+                Expander::MostPods,
+                Expander::LeastNodes,
+                Expander::Random,
+            ])];
         }
         core.balance = self.may_use(Feature::Balancing, 0.2);
         let nodes: u32 = file.groups.iter().map(GroupSpec::initial_size).sum();
-        core.max_nodes = self.may_use(Feature::Limits, 0.15).then(|| nodes + self.random.u32(1..=4));
-        core.max_cpus = self.may_use(Feature::Limits, 0.1).then(|| nodes * 4 + self.random.u32(2..=16));
+        core.max_nodes = self
+            .may_use(Feature::Limits, 0.15)
+            .then(|| nodes + self.random.u32(1..=4));
+        core.max_cpus = self
+            .may_use(Feature::Limits, 0.1)
+            .then(|| nodes * 4 + self.random.u32(2..=16));
         core.replicas = self.may_use(Feature::LeaderElection, 0.12).then_some(2);
         if self.chance(0.25) {
             let mut theirs = GroupSpec::new("theirs").bounds(0, 5).size(1);
@@ -57,14 +69,25 @@ impl Draw<'_> {
         let (cpu, memory) = *self.pick(&[(2, 8), (2, 8), (2, 4), (4, 16), (8, 32)]);
         let min = self.random.u32(0..=2).max(is_first.into());
         let max = min + self.random.u32(1..=8);
-        let mut group = GroupSpec::new(name).machine(Machine::shape(cpu, memory)).bounds(min, max).label(POOL, name);
+        let mut group = GroupSpec::new(name)
+            .machine(Machine::shape(cpu, memory))
+            .bounds(min, max)
+            .label(POOL, name);
         group.size = Some((min + self.random.u32(0..=2)).min(max));
         group.spot = self.chance(0.25);
         let zones: &[&[&str]] = &[&["a"], &["a"], &["b"], &["c"], &["a", "b"]];
-        group.zones = self.pick(zones).iter().map(|zone| (*zone).to_owned()).collect();
+        group.zones = self
+            .pick(zones)
+            .iter()
+            .map(|zone| (*zone).to_owned())
+            .collect();
         if !is_first && self.may_use(Feature::Gpus, 0.15) {
             let gpu = serde_json::from_value(json!({"cpu": 2, "memory": "8Gi", "gpus": 1}));
-            group = group.machine(gpu.expect("that is a shape")).taint("nvidia.com/gpu", "present", "NoSchedule");
+            group = group.machine(gpu.expect("that is a shape")).taint(
+                "nvidia.com/gpu",
+                "present",
+                "NoSchedule",
+            );
         } else if !is_first && self.chance(0.2) {
             group = group.taint("example.com/dedicated", name, "NoSchedule");
         }

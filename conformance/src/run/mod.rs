@@ -53,6 +53,14 @@ pub enum ClusterChoice {
 }
 
 impl ClusterChoice {
+    pub(crate) fn clock_for(&self, core: &dyn Core) -> Clock {
+        if *self == Self::Embedded {
+            core.clock()
+        } else {
+            Clock::Wall
+        }
+    }
+
     /// Starts the cluster, or connects to it.
     pub async fn open(&self) -> Result<Cluster, nodelab_cluster::Error> {
         match self {
@@ -65,6 +73,13 @@ impl ClusterChoice {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Verdict,
+    /// As in chaos and sweeps: only the invariants can fail.
+    Measurement,
+}
+
 pub(crate) struct Run {
     pub(crate) core: Arc<dyn Core>,
     pub(crate) scenario: Scenario,
@@ -73,8 +88,7 @@ pub(crate) struct Run {
     pub(crate) seed: u64,
     /// Where the core may write its log.
     pub(crate) log: PathBuf,
-    /// Whether a rule that never fires is an error. In chaos it is only counted.
-    pub(crate) faults_must_fire: bool,
+    pub(crate) purpose: Purpose,
     pub(crate) interrupt: CancellationToken,
 }
 
@@ -109,11 +123,7 @@ impl Run {
     }
 
     pub(crate) fn clock(&self) -> Clock {
-        if self.cluster == ClusterChoice::Embedded {
-            self.core.clock()
-        } else {
-            Clock::Wall
-        }
+        self.cluster.clock_for(&*self.core)
     }
 
     fn is_shared(&self) -> bool {
@@ -206,6 +216,7 @@ impl Run {
         let (monitor, _watching) = Shared::start(cluster.client(), mock.clone(), terms).await?;
         let objects = Objects::new(cluster.client(), self.is_shared());
         let player = Player {
+            is_lenient: self.purpose == Purpose::Measurement,
             mock: mock.clone(),
             objects,
             monitor: monitor.clone(),
@@ -271,7 +282,7 @@ impl Run {
         let elapsed = mock.elapsed();
         let (mut findings, windows, timeline) = monitor.finish().await;
         let rules = mock.faults();
-        if self.faults_must_fire && ending == Ok(true) {
+        if self.purpose == Purpose::Verdict && ending == Ok(true) {
             findings.extend(rules.iter().filter(|rule| rule.fired == 0).map(|rule| {
                 Finding::new(
                     Verdict::Error,

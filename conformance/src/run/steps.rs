@@ -22,6 +22,8 @@ pub(super) struct Player {
     pub(super) objects: Objects,
     pub(super) monitor: Shared,
     pub(super) slack: Duration,
+    /// Whether conditions only pace the run.
+    pub(super) is_lenient: bool,
 }
 
 type Trouble = Box<dyn std::error::Error + Send + Sync>;
@@ -39,6 +41,10 @@ impl Player {
                 )
             };
             match step {
+                Step::Expect(conditions) if self.is_lenient => drop(self.expect(conditions).await),
+                Step::Hold(conditions) if self.is_lenient => {
+                    sleep(self.length(conditions.lasting.unwrap_or_default())).await
+                }
                 Step::Expect(conditions) => self
                     .expect(conditions)
                     .await

@@ -205,6 +205,30 @@ impl Scenario {
         to_yaml(&self.file)
     }
 
+    /// The same scenario with values set at paths such as `timers.boot` or `faults.0.count`.
+    /// Each value is YAML.
+    pub fn with_values(&self, changes: &[(String, String)]) -> Result<Self, Error> {
+        let name = self.source.name();
+        let mut file =
+            serde_json::to_value(&*self.file).map_err(|error| Error::in_file(name, error))?;
+        for (path, value) in changes {
+            let place = path
+                .split('.')
+                .try_fold(&mut file, |parent, key| match parent {
+                    serde_json::Value::Array(items) => items.get_mut(key.parse::<usize>().ok()?),
+                    serde_json::Value::Object(_) | serde_json::Value::Null => {
+                        Some(&mut parent[key])
+                    }
+                    _ => None,
+                });
+            let place =
+                place.ok_or_else(|| Error::in_file(name, format!("there is nothing at {path}")))?;
+            *place = Source::new(path, value).parse()?;
+        }
+        // A line of the changed text would mean nothing to the reader.
+        Self::parse(name, &file.to_string()).map_err(|error| Error::in_file(name, error.cause()))
+    }
+
     /// Checks a scenario that was put together in code.
     pub(crate) fn from_file(file: &File) -> Result<Self, Error> {
         Self::parse(&format!("{}.yaml", file.name), &to_yaml(file))

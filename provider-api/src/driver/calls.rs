@@ -22,8 +22,8 @@ const BRIEF_WAIT: u32 = 8;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 tokio::task_local! {
-    /// The deadline of the write under way. The reads that it needs go before a refresh.
-    static FOR_A_WRITE: Instant;
+    /// The deadline of the write under way, and its caller. The reads that it needs go before a refresh.
+    static FOR_A_WRITE: (Instant, std::sync::Weak<()>);
 }
 
 /// Paces the requests of one provider. Clones share their state.
@@ -167,7 +167,12 @@ impl Calls {
     }
 
     /// Runs `work` as a write: its reads wait out a throttle, and refreshes give way to it.
-    pub(super) async fn as_write<T>(&self, deadline: Instant, work: impl Future<Output = T>) -> T {
+    pub(super) async fn as_write<T>(
+        &self,
+        deadline: Instant,
+        caller: std::sync::Weak<()>,
+        work: impl Future<Output = T>,
+    ) -> T {
         struct Leave<'a>(&'a AtomicUsize);
         impl Drop for Leave<'_> {
             fn drop(&mut self) {
@@ -176,13 +181,20 @@ impl Calls {
         }
         self.0.writes_under_way.fetch_add(1, Ordering::Relaxed);
         let _leave = Leave(&self.0.writes_under_way);
-        FOR_A_WRITE.scope(deadline, work).await
+        FOR_A_WRITE.scope((deadline, caller), work).await
+    }
+
+    /// Whether the caller of the write under way has dropped its future.
+    pub(super) fn is_abandoned(&self) -> bool {
+        FOR_A_WRITE
+            .try_with(|(_, caller)| caller.strong_count() == 0)
+            .unwrap_or(false)
     }
 
     /// When the write under way must have been sent.
     pub(super) fn write_deadline(&self) -> Instant {
         FOR_A_WRITE
-            .try_get()
+            .try_with(|(deadline, _)| *deadline)
             .unwrap_or_else(|_| Instant::now() + self.tuning().call_timeout)
     }
 

@@ -91,7 +91,7 @@ impl<D: Driver> Group<D> {
 pub(super) struct Handle<D: Driver>(pub(super) Arc<Group<D>>);
 
 impl<D: Driver> Handle<D> {
-    /// Runs a write in a task of its own, so that it ends whole even if the caller goes away.
+    /// Runs a write in a task of its own, so that once sent it ends whole even if the caller goes away.
     async fn write<T, F>(&self, work: impl FnOnce(Arc<Group<D>>) -> F + Send) -> Result<T>
     where
         T: Send + 'static,
@@ -105,9 +105,11 @@ impl<D: Driver> Handle<D> {
             .in_time("an earlier write to the group", turn)
             .await?;
         let (calls, work) = (group.backend.calls.clone(), work(group.clone()));
+        let waiting = Arc::new(());
+        let caller = Arc::downgrade(&waiting);
         let task = tokio::spawn(async move {
             let _turn = turn;
-            calls.as_write(deadline, work).await
+            calls.as_write(deadline, caller, work).await
         });
         task.await.unwrap_or_else(|stopped| {
             Err(

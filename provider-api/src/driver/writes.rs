@@ -234,6 +234,13 @@ impl<D: Driver> Group<D> {
             loop {
                 calls.ready_to_write().await?;
                 let state = self.read().await?;
+                // A caller that has lost its Lease meanwhile must not be heard from again.
+                if calls.is_abandoned() {
+                    return Err(self.error(
+                        ErrorKind::Refused,
+                        "the caller went away before the write was sent",
+                    ));
+                }
                 if self.view().is_settled() {
                     return Ok(state);
                 }

@@ -1,7 +1,13 @@
 //! Verdicts, and `report.json`.
 
+mod chart;
+mod compare;
+mod html;
+mod junit;
+
 use std::{collections::BTreeMap, fmt, path::Path};
 
+pub use compare::Difference;
 use nodelab_input::{Problem, Source};
 use serde::{Deserialize, Serialize};
 
@@ -217,9 +223,14 @@ impl Report {
         )
     }
 
-    /// Writes `report.json` into a folder that exists.
+    /// Writes `report.json`, `junit.xml` and `index.html` into a folder that exists.
     pub fn write(&self, folder: &Path) -> std::io::Result<()> {
-        std::fs::write(folder.join("report.json"), serde_json::to_vec_pretty(self)?)
+        std::fs::write(folder.join("report.json"), serde_json::to_vec_pretty(self)?)?;
+        std::fs::write(folder.join("junit.xml"), junit::render(self)?)?;
+        std::fs::write(
+            folder.join("index.html"),
+            html::render(self).map_err(std::io::Error::other)?,
+        )
     }
 
     /// For tests: panics with every finding unless something passed and nothing went wrong.

@@ -1,0 +1,219 @@
+//! `index.html`, `junit.xml`, `nodelab compare` and `nodelab sweep`.
+
+use std::path::Path;
+
+use nodelab_conformance::Report;
+use serde_json::Value;
+
+use crate::common::{Folder, finish, isolated, nodelab, outside_program};
+
+const MARKUP: &str = "<img src=x onerror=alert(1)>&amp;\"</svg><script>";
+
+fn scenario(name: &str, replicas: u32, rest: &str) -> String {
+    format!(
+        "version: 1
+name: {name:?}
+description: {name:?}
+groups: [{{name: lab, machine: {{cpu: 2, memory: 8Gi}}, min: 1, max: 1000}}]
+steps:
+  - deploy: {{name: web, replicas: {replicas}, requests: {{cpu: 1500m}}}}
+{rest}"
+    )
+}
+
+fn expecting(running: u32) -> String {
+    format!("  - expect: {{pods: {{running: {running}}}, within: 3 boot}}\n")
+}
+
+/// The page's DOM once a browser has loaded it.
+fn in_a_browser(browser: &Path, folder: &Folder, page: &str) -> String {
+    let mut chromium = isolated(browser);
+    chromium.args([
+        "--headless",
+        "--no-sandbox",
+        "--disable-gpu",
+        "--disable-background-networking",
+        "--dump-dom",
+    ]);
+    chromium.args([
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        &format!("--user-data-dir={}", folder.path("browser")),
+    ]);
+    finish(chromium.arg(format!("file://{}", folder.path(page))))
+        .exits(0)
+        .stdout
+}
+
+#[test]
+fn markup_in_names_stays_text() {
+    let folder = Folder::new();
+    let steps = format!(
+        "  - fault: {{kind: slow-boot, delay: 2 boot, id: {MARKUP:?}}}\n{}",
+        expecting(9)
+    );
+    nodelab(&[
+        "run",
+        &folder.write("s.yaml", scenario(MARKUP, 2, &steps)),
+        "--report",
+        &folder.path("out"),
+    ])
+    .exits(1);
+
+    let junit = folder.read("out/junit.xml");
+    let mut reader = quick_xml::Reader::from_str(&junit);
+    let mut elements = Vec::new();
+    loop {
+        match reader.read_event().unwrap() {
+            quick_xml::events::Event::Start(start) | quick_xml::events::Event::Empty(start) => {
+                elements.push(format!("{:?}", start.name()))
+            }
+            quick_xml::events::Event::Eof => break,
+            _ => {}
+        }
+    }
+    assert_eq!(elements.len(), 4, "{elements:?}");
+    assert!(
+        junit.contains("failures=\"1\"") && junit.contains("<failure message=\"expect: "),
+        "{junit}"
+    );
+
+    let Some(browser) = outside_program("NODELAB_CHROMIUM") else {
+        return;
+    };
+    let dom = in_a_browser(&browser, &folder, "out/index.html");
+    assert!(
+        dom.matches("&lt;img src=x onerror=alert(1)&gt;&amp;amp;")
+            .count()
+            >= 4,
+        "{dom}"
+    );
+    assert!(
+        !dom.contains("<img")
+            && !dom.contains("<script")
+            && !dom.contains("http:")
+            && !dom.contains("https:")
+    );
+    let drawn = [
+        "class=\"lane ",
+        "class=\"shade\"",
+        "<line class=\"fail\"",
+        "class=\"wanted\"",
+        "Time to capacity",
+    ];
+    assert_eq!(drawn.map(|part| dom.matches(part).count()), [5, 1, 1, 1, 1]);
+}
+
+#[test]
+fn the_page_of_a_thousand_node_run_stays_small() {
+    let folder = Folder::new();
+    nodelab(&[
+        "run",
+        &folder.write("s.yaml", scenario("large", 1000, &expecting(1000))),
+        "--report",
+        &folder.path("out"),
+    ])
+    .exits(0);
+    assert!(folder.read("out/index.html").len() < 100_000);
+    let Some(browser) = outside_program("NODELAB_CHROMIUM") else {
+        return;
+    };
+    let dom = in_a_browser(&browser, &folder, "out/index.html");
+    assert!(dom.contains("target goes from 1 to 1000") && dom.matches('<').count() < 2000);
+}
+
+#[test]
+fn compare_exits_1_for_a_regression_and_notes_a_slower_run() {
+    let folder = Folder::new();
+    let slow = format!(
+        "  - fault: {{kind: slow-boot, delay: 2 boot}}\n{}",
+        expecting(2)
+    );
+    for (name, steps, code) in [
+        ("good", expecting(2), 0),
+        ("slow", slow, 0),
+        ("bad", expecting(3), 1),
+    ] {
+        nodelab(&[
+            "run",
+            &folder.write("s.yaml", scenario("grow", 2, &steps)),
+            "--report",
+            &folder.path(name),
+        ])
+        .exits(code);
+    }
+    let compare = |before: &str, after: &str| {
+        nodelab(&["compare", &folder.path(before), &folder.path(after)])
+    };
+    assert_eq!(
+        compare("good", "good/report.json").exits(0).stdout,
+        "no differences\n"
+    );
+    assert!(
+        compare("good", "slow")
+            .exits(0)
+            .stdout
+            .contains("time to capacity went from 1m")
+    );
+    assert!(
+        compare("good", "bad")
+            .exits(1)
+            .stdout
+            .contains("pods running is 2, expected 3")
+    );
+    compare("bad", "good").exits(0);
+    assert!(
+        compare("good", "s.yaml")
+            .exits(2)
+            .stderr
+            .contains("s.yaml:1:")
+    );
+
+    let written: Value = serde_json::from_str(&folder.read("bad/report.json")).unwrap();
+    let read = serde_json::to_value(Report::read(&folder.root().join("bad")).unwrap()).unwrap();
+    assert_eq!(
+        read["results"][0]["timeline"]["moments"],
+        written["results"][0]["timeline"]["moments"]
+    );
+}
+
+#[test]
+fn a_sweep_shows_which_timeout_suits_a_boot_time() {
+    let folder = Folder::new();
+    let steps = format!("  - fault: {{kind: slow-boot, count: 1}}\n{}", expecting(2));
+    let file = folder.write("s.yaml", scenario("grow", 2, &steps));
+    let sweep = |axes: &[&str]| nodelab(&[&["sweep", &file, "--json"], axes].concat());
+    let rows = sweep(&[
+        "--vary",
+        "steps.1.fault.delay=2m,8m",
+        "--vary",
+        "--max-node-provision-time=5m,15m",
+    ])
+    .exits(0)
+    .json();
+    let column = |key: &str| {
+        rows.as_array()
+            .unwrap()
+            .iter()
+            .map(|row| row[key].as_f64().unwrap())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(
+        rows[2]["id"],
+        "steps.1.fault.delay=8m --max-node-provision-time=5m"
+    );
+    assert_eq!(column("instancesWasted"), [0.0, 0.0, 1.0, 0.0]);
+    let minutes: Vec<_> = column("timeToCapacitySeconds")
+        .iter()
+        .map(|seconds| (seconds / 60.0).floor())
+        .collect();
+    assert_eq!(minutes, [2.0, 2.0, 11.0, 8.0]);
+    assert!(column("cost").iter().all(|cost| *cost > 0.0));
+
+    assert!(
+        sweep(&["--vary", "groups.0.maks=2"])
+            .exits(2)
+            .stderr
+            .contains("unknown field `maks`")
+    );
+    sweep(&["--vary", "--no-such-flag=1"]).exits(2);
+}
