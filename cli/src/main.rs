@@ -1,6 +1,8 @@
 //! The nodelab command.
 
+mod audit;
 mod commands;
+mod import;
 
 use std::process::ExitCode;
 

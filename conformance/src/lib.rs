@@ -39,7 +39,7 @@ pub use nodelab_input::Timers;
 pub use nodelab_mock_cloud::Cloud;
 pub use report::{Difference, Finding, Outcome, Report, Verdict};
 pub use run::{ClusterChoice, clean_up};
-pub use scenario::{CoreSettings, Expander, Feature, Scenario};
+pub use scenario::{CoreSettings, Expander, Feature, Scenario, pods_in};
 pub use suite::Suite;
 
 /// The label on everything that a run creates in a cluster, which [`clean_up`] goes by.

@@ -67,6 +67,11 @@ impl Problem {
         Self::new(cause).within(key)
     }
 
+    /// What is wrong, without the path.
+    pub fn cause(&self) -> &str {
+        &self.cause
+    }
+
     /// Puts the problem under the key or index that leads to it.
     #[must_use]
     pub fn within(mut self, key: impl fmt::Display) -> Self {

@@ -43,6 +43,12 @@ pub trait CloudProvider: Send + Sync {
         self.node_groups().await?.find(id_or_name)
     }
 
+    /// The disks and addresses that are attached to nothing, in the region or resource group of
+    /// the node groups, whoever made them. It asks the cloud each time, and is meant for audits.
+    async fn leftovers(&self) -> Result<Vec<crate::Leftover>> {
+        Err(Error::unsupported("list of disks and addresses"))
+    }
+
     /// The label that marks a node as having GPUs, before its device plugin reports them.
     fn gpu_label(&self) -> Option<&str> {
         None

@@ -28,6 +28,7 @@ pub mod driver;
 mod error;
 mod group;
 mod instance;
+mod leftover;
 mod template;
 
 pub use async_trait::async_trait;
@@ -36,4 +37,5 @@ pub use error::{Applied, Error, ErrorKind, Result};
 pub use group::{Bounds, Capabilities, GroupOptions};
 pub use instance::{Deletion, Instance, InstanceId, InstanceState, Removed};
 pub use k8s_openapi;
+pub use leftover::{Leftover, LeftoverKind};
 pub use template::NodeInfo;

@@ -128,7 +128,7 @@ impl Args {
             let scan = self.settings.scan_interval.max(Duration::from_millis(1));
             let haste = Timers::default().scan.div_duration_f64(scan) as u32;
             // A mock keeps pace with a short scan interval; a real cloud does not.
-            let tuning = Tuning::default().faster(if cloud.is_mock() { haste } else { 1 });
+            let tuning = Tuning::default().faster(if cloud.mock_url().is_some() { haste } else { 1 });
             return cloud.connect(tuning).await;
         }
         let mut client = Client::builder(self.grpc.clone().unwrap_or_default())
@@ -141,7 +141,7 @@ impl Args {
 }
 
 /// Never the user's default kubeconfig, which may be for any cluster.
-async fn cluster(kubeconfig: Option<&Path>) -> Result<kube::Client> {
+pub(super) async fn cluster(kubeconfig: Option<&Path>) -> Result<kube::Client> {
     let mut config = match kubeconfig {
         None => kube::Config::incluster().context("this is not a pod; give --kubeconfig")?,
         Some(path) => {

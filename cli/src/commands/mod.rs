@@ -2,11 +2,15 @@
 
 mod autoscale;
 mod clean;
+mod audit;
 mod chaos;
 mod compare;
 mod conform;
+mod explain;
 mod fault;
 mod groups;
+mod import;
+mod inspected;
 mod mock;
 mod monitoring;
 mod output;
@@ -62,6 +66,12 @@ enum Command {
     Sweep(sweep::Args),
     /// Show what changed between two reports
     Compare(compare::Args),
+    /// Make a world file from real groups
+    Import(import::Args),
+    /// Say why a pod does or does not cause growth, or what keeps a node
+    Explain(explain::Args),
+    /// Hold the cloud against the cluster: what is billed, stray, misdescribed or left over
+    Audit(audit::Args),
     /// Serve a mock cloud, and a cluster that its instances join, on one port
     Mock(mock::Args),
     /// Add, lift and list the faults of a running mock
@@ -115,6 +125,9 @@ impl Cli {
             Command::Chaos(args) => chaos::run(args, output),
             Command::Sweep(args) => sweep::run(&args, output),
             Command::Compare(args) => compare::run(&args, output),
+            Command::Import(args) => block_on(import::run(args, output)),
+            Command::Explain(args) => block_on(explain::run(args, output)),
+            Command::Audit(args) => block_on(audit::run(args, output)),
             Command::Mock(args) => block_on(mock::run(args, output)),
             Command::Fault(args) => block_on(fault::run(args, output)),
             Command::Serve(args) => block_on(serve::run(*args, output)),

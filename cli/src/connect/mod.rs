@@ -65,9 +65,9 @@ impl CloudArgs {
         self.cloud
     }
 
-    /// Whether they name a mock and not a real cloud.
-    pub fn is_mock(&self) -> bool {
-        self.mock.is_some()
+    /// The mock to talk to, if it is not a real cloud.
+    pub fn mock_url(&self) -> Option<&str> {
+        self.mock.as_deref()
     }
 
     /// Makes the provider. Without `--mock` it uses the cloud's standard credential chain.

@@ -43,6 +43,11 @@ pub trait Driver: Send + Sync + 'static {
         None
     }
 
+    /// See [`CloudProvider::leftovers`](crate::CloudProvider::leftovers).
+    async fn leftovers(&self) -> Result<Vec<crate::Leftover>> {
+        Err(Error::unsupported("list of disks and addresses"))
+    }
+
     /// Every matching group with its instances.
     async fn list(&self) -> Result<Listing<Self::Detail>>;
 

@@ -115,6 +115,10 @@ impl<D: Driver> CloudProvider for Provider<D> {
         self.backend.driver.gpu_label()
     }
 
+    async fn leftovers(&self) -> Result<Vec<crate::Leftover>> {
+        self.backend.in_time("listing disks and addresses", self.backend.driver.leftovers()).await
+    }
+
     async fn refresh(&self) -> Result<()> {
         let refresh = async {
             let _alone = self.refreshing.lock().await;

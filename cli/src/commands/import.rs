@@ -1,0 +1,76 @@
+//! `nodelab import`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use nodelab::connect::CloudArgs;
+use nodelab_provider_api::driver::Tuning;
+
+use super::{Exit, Output};
+use crate::import;
+
+#[derive(clap::Args)]
+#[command(
+    mut_arg("cloud", |cloud| cloud.required(false).required_unless_present("files")),
+    after_help = "It reads the JSON or YAML output of these, the first of each cloud being required:
+  aws autoscaling describe-auto-scaling-groups, describe-launch-configurations;
+      aws ec2 describe-launch-template-versions; aws eks describe-nodegroup
+  az vmss list
+  gcloud compute instance-groups managed list; gcloud compute instance-templates list
+  kubectl get machinedeployments, and their infrastructure templates
+
+Examples:
+  nodelab import groups.json templates.json --output world.yaml
+  nodelab import --cloud aws --node-group-auto-discovery asg:tag=k8s.io/cluster-autoscaler/prod"
+)]
+pub(super) struct Args {
+    /// Saved output of the cloud's own tool. Without any, the provider is asked, read-only
+    files: Vec<PathBuf>,
+    /// Write the world here, if there is no such file yet. Default: standard output
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    cloud: MaybeCloud,
+}
+
+/// The provider's flags, which are there only if `--cloud` is.
+struct MaybeCloud(Option<CloudArgs>);
+
+impl clap::FromArgMatches for MaybeCloud {
+    fn from_arg_matches(matches: &clap::ArgMatches) -> Result<Self, clap::Error> {
+        matches.contains_id("cloud").then(|| CloudArgs::from_arg_matches(matches)).transpose().map(Self)
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &clap::ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|updated| *self = updated)
+    }
+}
+
+impl clap::Args for MaybeCloud {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        CloudArgs::augment_args(command)
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        CloudArgs::augment_args_for_update(command)
+    }
+}
+
+pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
+    let world = match (&args.files[..], &args.cloud.0) {
+        ([], Some(cloud)) => import::from_provider(cloud.cloud(), &*cloud.connect(Tuning::default()).await?).await?,
+        (_, Some(cloud)) if cloud.mock_url().is_some() => bail!("give either files or --mock"),
+        (files, _) => import::from_files(files)?,
+    };
+    let yaml = world.to_yaml()?;
+    world.assumptions.iter().for_each(|what| output.note(format_args!("assumed: {what}")));
+    let Some(path) = &args.output else {
+        output.result(&world.to_json(), yaml.trim_end());
+        return Ok(Exit::Success);
+    };
+    // The file may have steps in it by now.
+    let written = std::fs::File::create_new(path).and_then(|mut file| std::io::Write::write_all(&mut file, yaml.as_bytes()));
+    written.with_context(|| format!("cannot write {}", path.display()))?;
+    output.result(&world.to_json(), format_args!("wrote {}", path.display()));
+    Ok(Exit::Success)
+}
