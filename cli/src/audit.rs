@@ -5,16 +5,25 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{Api, ResourceExt, api::ListParams};
-use nodelab_provider_api::{CloudProvider, ErrorKind, Instance, InstanceId, InstanceState, NodeGroup};
+use nodelab_provider_api::{
+    CloudProvider, ErrorKind, Instance, InstanceId, InstanceState, NodeGroup,
+};
 use nodelab_scheduling::NodeShape;
 use serde::Serialize;
 
 use crate::import::is_set_by_the_kubelet;
 
-const NODE_PROTECTIONS: [(&str, &str); 2] =
-    [("cluster-autoscaler.kubernetes.io/scale-down-disabled", "true"), ("karpenter.sh/do-not-disrupt", "true")];
-const POD_PROTECTIONS: [(&str, &str); 2] =
-    [("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"), ("karpenter.sh/do-not-disrupt", "true")];
+const NODE_PROTECTIONS: [(&str, &str); 2] = [
+    (
+        "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+        "true",
+    ),
+    ("karpenter.sh/do-not-disrupt", "true"),
+];
+const POD_PROTECTIONS: [(&str, &str); 2] = [
+    ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
+    ("karpenter.sh/do-not-disrupt", "true"),
+];
 /// Taints that come and go, so a template should not have them.
 const PASSING_TAINTS: [&str; 6] = [
     "node.kubernetes.io/",
@@ -43,26 +52,48 @@ pub(crate) struct Finding {
 
 pub(crate) async fn audit(cluster: &kube::Client, provider: &dyn CloudProvider) -> Result<Audit> {
     // Nodes first: one that registers in between would otherwise seem to have no instance.
-    let nodes = Api::<Node>::all(cluster.clone()).list(&ListParams::default()).await?.items;
+    let nodes = Api::<Node>::all(cluster.clone())
+        .list(&ListParams::default())
+        .await?
+        .items;
     provider.refresh().await?;
     let found = provider.node_groups().await?;
     let mut audit = Audit::default();
-    audit.unchecked.extend(found.broken.iter().map(|broken| format!("{}: {}", broken.id, broken.error)));
-    let by_id: BTreeMap<_, _> = nodes.iter().filter_map(|node| Some((InstanceId::of_node(node)?, node))).collect();
-    let unidentified: Vec<_> = nodes.iter().filter(|node| InstanceId::of_node(node).is_none()).collect();
+    audit.unchecked.extend(
+        found
+            .broken
+            .iter()
+            .map(|broken| format!("{}: {}", broken.id, broken.error)),
+    );
+    let by_id: BTreeMap<_, _> = nodes
+        .iter()
+        .filter_map(|node| Some((InstanceId::of_node(node)?, node)))
+        .collect();
+    let unidentified: Vec<_> = nodes
+        .iter()
+        .filter(|node| InstanceId::of_node(node).is_none())
+        .collect();
     let mut managed = BTreeSet::new();
     for group in &found.groups {
         let (price, mut members) = (group.hourly_price().await.ok(), Vec::new());
         for instance in group.instances().await? {
             let by_name = || unidentified.iter().find(|node| instance.may_be(node));
-            let node = instance.id.as_ref().and_then(|id| by_id.get(id)).or_else(by_name).copied();
+            let node = instance
+                .id
+                .as_ref()
+                .and_then(|id| by_id.get(id))
+                .or_else(by_name)
+                .copied();
             audit.instance(group.name(), &instance, node, price);
             members.extend(node);
         }
         managed.extend(members.iter().map(|node| node.name_any()));
         audit.template(&**group, &members).await;
     }
-    for node in nodes.iter().filter(|node| !managed.contains(&node.name_any())) {
+    for node in nodes
+        .iter()
+        .filter(|node| !managed.contains(&node.name_any()))
+    {
         audit.stray_node(node, found.broken.is_empty());
     }
     audit.protected_pods(cluster, &managed).await?;
@@ -72,44 +103,104 @@ pub(crate) async fn audit(cluster: &kube::Client, provider: &dyn CloudProvider) 
 }
 
 fn protection<K: ResourceExt>(object: &K, annotations: &[(&str, &str)]) -> Option<String> {
-    let is_set = |(key, value): &&(&str, &str)| object.annotations().get(*key).is_some_and(|set| set == value);
-    annotations.iter().find(is_set).map(|(key, value)| format!("{key}={value}"))
+    let is_set = |(key, value): &&(&str, &str)| {
+        object
+            .annotations()
+            .get(*key)
+            .is_some_and(|set| set == value)
+    };
+    annotations
+        .iter()
+        .find(is_set)
+        .map(|(key, value)| format!("{key}={value}"))
 }
 
 fn is_ready(node: &Node) -> bool {
-    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    let mut conditions = node
+        .status
+        .iter()
+        .flat_map(|status| status.conditions.iter().flatten());
     conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }
 
 impl Audit {
-    fn add(&mut self, kind: &'static str, subject: impl ToString, detail: String, hourly_cost: Option<f64>) {
-        self.findings.push(Finding { kind, subject: subject.to_string(), detail, hourly_cost });
+    fn add(
+        &mut self,
+        kind: &'static str,
+        subject: impl ToString,
+        detail: String,
+        hourly_cost: Option<f64>,
+    ) {
+        self.findings.push(Finding {
+            kind,
+            subject: subject.to_string(),
+            detail,
+            hourly_cost,
+        });
     }
 
-    fn instance(&mut self, group: &str, instance: &Instance, node: Option<&Node>, price: Option<f64>) {
+    fn instance(
+        &mut self,
+        group: &str,
+        instance: &Instance,
+        node: Option<&Node>,
+        price: Option<f64>,
+    ) {
         let id = instance.id.as_ref().map_or(group, InstanceId::as_str);
         match (&instance.state, node) {
-            (InstanceState::Running, None) => self.add("never-joined", id, format!("it runs in {group} and is billed, but has no Node"), price),
-            (InstanceState::Failed(error), _) => self.add("failed-launch", id, format!("{group} cannot launch it: {error}"), None),
-            (InstanceState::Stopped, _) => self.add("stopped", id, format!("it takes a place in {group} and is no capacity"), None),
+            (InstanceState::Running, None) => self.add(
+                "never-joined",
+                id,
+                format!("it runs in {group} and is billed, but has no Node"),
+                price,
+            ),
+            (InstanceState::Failed(error), _) => self.add(
+                "failed-launch",
+                id,
+                format!("{group} cannot launch it: {error}"),
+                None,
+            ),
+            (InstanceState::Stopped, _) => self.add(
+                "stopped",
+                id,
+                format!("it takes a place in {group} and is no capacity"),
+                None,
+            ),
             _ => {}
         }
         let Some(node) = node else { return };
         if InstanceId::of_node(node).is_none() {
-            let detail = format!("it is {id}; an autoscaler may take that for unregistered and end it under its pods");
+            let detail = format!(
+                "it is {id}; an autoscaler may take that for unregistered and end it under its pods"
+            );
             self.add("no-provider-id", node.name_any(), detail, None);
         }
         if let Some(annotation) = protection(node, &NODE_PROTECTIONS) {
-            self.add("protected-node", node.name_any(), format!("{annotation} keeps it from being removed"), price);
+            self.add(
+                "protected-node",
+                node.name_any(),
+                format!("{annotation} keeps it from being removed"),
+                price,
+            );
         }
     }
 
     /// A Ready Node outside the groups is someone else's, such as the control plane's.
     fn stray_node(&mut self, node: &Node, all_groups_were_read: bool) {
         match InstanceId::of_node(node) {
-            None => self.add("no-provider-id", node.name_any(), "no instance of these groups has its name or address".into(), None),
+            None => self.add(
+                "no-provider-id",
+                node.name_any(),
+                "no instance of these groups has its name or address".into(),
+                None,
+            ),
             Some(id) if all_groups_were_read && !is_ready(node) => {
-                self.add("no-instance", node.name_any(), format!("it is not Ready, and none of these groups has {id}"), None);
+                self.add(
+                    "no-instance",
+                    node.name_any(),
+                    format!("it is not Ready, and none of these groups has {id}"),
+                    None,
+                );
             }
             Some(_) => {}
         }
@@ -118,23 +209,50 @@ impl Audit {
     async fn template(&mut self, group: &dyn NodeGroup, members: &[&Node]) {
         let template = match group.template().await {
             Ok(template) => NodeShape::from_node(&template.node),
-            Err(error) => return self.add("no-template", group.name(), format!("it cannot grow from zero: {error}"), None),
+            Err(error) => {
+                return self.add(
+                    "no-template",
+                    group.name(),
+                    format!("it cannot grow from zero: {error}"),
+                    None,
+                );
+            }
         };
-        let nodes: Vec<_> = members.iter().filter(|node| is_ready(node)).map(|node| NodeShape::from_node(node)).collect();
+        let nodes: Vec<_> = members
+            .iter()
+            .filter(|node| is_ready(node))
+            .map(|node| NodeShape::from_node(node))
+            .collect();
         for difference in differences(&template, &nodes) {
             self.add("template-differs", group.name(), difference, None);
         }
     }
 
-    async fn protected_pods(&mut self, cluster: &kube::Client, managed: &BTreeSet<String>) -> Result<()> {
-        let mut page = ListParams::default().fields("status.phase=Running").limit(500);
+    async fn protected_pods(
+        &mut self,
+        cluster: &kube::Client,
+        managed: &BTreeSet<String>,
+    ) -> Result<()> {
+        let mut page = ListParams::default()
+            .fields("status.phase=Running")
+            .limit(500);
         loop {
             let pods = Api::<Pod>::all(cluster.clone()).list(&page).await?;
             for pod in &pods {
-                let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_ref()).filter(|node| managed.contains(*node));
+                let node = pod
+                    .spec
+                    .as_ref()
+                    .and_then(|spec| spec.node_name.as_ref())
+                    .filter(|node| managed.contains(*node));
                 if let Some((node, annotation)) = node.zip(protection(pod, &POD_PROTECTIONS)) {
-                    let name = format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any());
-                    self.add("protected-pod", name, format!("{annotation} keeps {node} from being removed"), None);
+                    let name =
+                        format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any());
+                    self.add(
+                        "protected-pod",
+                        name,
+                        format!("{annotation} keeps {node} from being removed"),
+                        None,
+                    );
                 }
             }
             page.continue_token = pods.metadata.continue_.filter(|token| !token.is_empty());
@@ -148,11 +266,18 @@ impl Audit {
         match provider.leftovers().await {
             Ok(leftovers) => {
                 for leftover in leftovers {
-                    let kind = if leftover.kind == nodelab_provider_api::LeftoverKind::Disk { "leftover-disk" } else { "leftover-address" };
+                    let kind = if leftover.kind == nodelab_provider_api::LeftoverKind::Disk {
+                        "leftover-disk"
+                    } else {
+                        "leftover-address"
+                    };
                     self.add(kind, leftover.id, "it is attached to nothing".into(), None);
                 }
             }
-            Err(error) if error.kind() == ErrorKind::Unsupported => self.unchecked.push(format!("{} does not list disks and addresses", provider.name())),
+            Err(error) if error.kind() == ErrorKind::Unsupported => self.unchecked.push(format!(
+                "{} does not list disks and addresses",
+                provider.name()
+            )),
             Err(error) => self.unchecked.push(format!("disks and addresses: {error}")),
         }
     }
@@ -160,34 +285,75 @@ impl Audit {
 
 /// What all of a group's Nodes agree on and its template does not.
 fn differences(template: &NodeShape, nodes: &[NodeShape]) -> Vec<String> {
-    let Some(first) = nodes.first() else { return Vec::new() };
+    let Some(first) = nodes.first() else {
+        return Vec::new();
+    };
     let mut found = Vec::new();
     // Kubelets and cloud controllers add many labels that no template has and few pods ask for.
     let is_systems = |key: &str| {
         let domain = key.split_once('/').map_or("", |(domain, _)| domain);
-        let systems = ["k8s.io", "k8s.aws", "amazonaws.com", "azure.com", "cloud.google.com", "gke.io", "node.kubernetes.io"];
+        let systems = [
+            "k8s.io",
+            "k8s.aws",
+            "amazonaws.com",
+            "azure.com",
+            "cloud.google.com",
+            "gke.io",
+            "node.kubernetes.io",
+        ];
         is_set_by_the_kubelet(key) || systems.iter().any(|system| domain.ends_with(system))
     };
-    for (key, value) in first.labels.iter().filter(|(key, _)| !is_systems(key) && template.label(key).is_none()) {
+    for (key, value) in first
+        .labels
+        .iter()
+        .filter(|(key, _)| !is_systems(key) && template.label(key).is_none())
+    {
         if nodes.iter().all(|node| node.label(key) == Some(value)) {
-            found.push(format!("its Nodes have the label {key}={value}, and its template does not"));
+            found.push(format!(
+                "its Nodes have the label {key}={value}, and its template does not"
+            ));
         }
     }
     for (key, value) in template.labels.iter().filter(|(key, _)| !is_systems(key)) {
         if nodes.iter().all(|node| node.label(key) != Some(value)) {
-            found.push(format!("its template has the label {key}={value}, and its Nodes do not"));
+            found.push(format!(
+                "its template has the label {key}={value}, and its Nodes do not"
+            ));
         }
     }
-    for taint in template.taints.iter().chain(&first.taints).filter(|t| !PASSING_TAINTS.iter().any(|p| t.key.starts_with(p))) {
+    for taint in template
+        .taints
+        .iter()
+        .chain(&first.taints)
+        .filter(|t| !PASSING_TAINTS.iter().any(|p| t.key.starts_with(p)))
+    {
         let is_promised = template.taints.contains(taint);
-        if nodes.iter().all(|node| node.taints.contains(taint) != is_promised) {
-            found.push(format!("only its {} the taint {}", if is_promised { "template has" } else { "Nodes have" }, taint.key));
+        if nodes
+            .iter()
+            .all(|node| node.taints.contains(taint) != is_promised)
+        {
+            found.push(format!(
+                "only its {} the taint {}",
+                if is_promised {
+                    "template has"
+                } else {
+                    "Nodes have"
+                },
+                taint.key
+            ));
         }
     }
     for (resource, promised) in template.allocatable.iter() {
-        let real = nodes.iter().map(|node| node.allocatable.get(resource)).min().unwrap_or(promised);
+        let real = nodes
+            .iter()
+            .map(|node| node.allocatable.get(resource))
+            .min()
+            .unwrap_or(promised);
         if real < promised {
-            found.push(format!("its template promises {:.1}% more {resource} than a Node has", 100.0 * (promised - real) as f64 / real.max(1) as f64));
+            found.push(format!(
+                "its template promises {:.1}% more {resource} than a Node has",
+                100.0 * (promised - real) as f64 / real.max(1) as f64
+            ));
         }
     }
     found

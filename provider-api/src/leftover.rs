@@ -23,6 +23,9 @@ pub enum LeftoverKind {
 impl Leftover {
     /// A thing of this kind and its name.
     pub fn new(kind: LeftoverKind, id: impl Into<String>) -> Self {
-        Self { kind, id: id.into() }
+        Self {
+            kind,
+            id: id.into(),
+        }
     }
 }

@@ -26,15 +26,52 @@ pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
         output.note(format_args!("looking again in {wait}"));
         tokio::time::sleep(wait.resolve(&Timers::default())).await;
         let first = std::mem::replace(&mut found, audit(&cluster, &*provider).await?).findings;
-        found.findings.retain(|again| first.iter().any(|seen| (seen.kind, &seen.subject) == (again.kind, &again.subject)));
+        found.findings.retain(|again| {
+            first
+                .iter()
+                .any(|seen| (seen.kind, &seen.subject) == (again.kind, &again.subject))
+        });
     }
-    found.unchecked.iter().for_each(|what| output.note(format_args!("not checked: {what}")));
+    found
+        .unchecked
+        .iter()
+        .for_each(|what| output.note(format_args!("not checked: {what}")));
     let price = |hourly: f64| format!("${hourly:.3}/h");
-    let row = |f: &Finding| [f.kind.into(), f.subject.clone(), f.hourly_cost.map(price).unwrap_or_default(), f.detail.clone()];
-    let mut text = table(["FINDING", "SUBJECT", "COST", ""], found.findings.iter().map(row));
-    if let Some(hourly) = found.findings.iter().filter_map(|finding| finding.hourly_cost).reduce(|a, b| a + b) {
-        text += &format!("\n\nWhere prices are known this costs {}, or ${:.0} in 30 days.", price(hourly), hourly * 720.0);
+    let row = |f: &Finding| {
+        [
+            f.kind.into(),
+            f.subject.clone(),
+            f.hourly_cost.map(price).unwrap_or_default(),
+            f.detail.clone(),
+        ]
+    };
+    let mut text = table(
+        ["FINDING", "SUBJECT", "COST", ""],
+        found.findings.iter().map(row),
+    );
+    if let Some(hourly) = found
+        .findings
+        .iter()
+        .filter_map(|finding| finding.hourly_cost)
+        .reduce(|a, b| a + b)
+    {
+        text += &format!(
+            "\n\nWhere prices are known this costs {}, or ${:.0} in 30 days.",
+            price(hourly),
+            hourly * 720.0
+        );
     }
-    output.result(&found, if found.findings.is_empty() { "nothing found" } else { &text });
-    Ok(if found.findings.is_empty() { Exit::Success } else { Exit::Failure })
+    output.result(
+        &found,
+        if found.findings.is_empty() {
+            "nothing found"
+        } else {
+            &text
+        },
+    );
+    Ok(if found.findings.is_empty() {
+        Exit::Success
+    } else {
+        Exit::Failure
+    })
 }

@@ -8,20 +8,20 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use clap::{ArgAction, ArgMatches, Args as _, Command, FromArgMatches};
+use clap::{ArgAction, Args as _, Command};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use nodelab::connect::CloudArgs;
 use nodelab_autoscaler::{Autoscaler, Settings, SettingsError};
 use nodelab_externalgrpc::Client;
 use nodelab_input::Timers;
 use nodelab_provider_api::{CloudProvider, driver::Tuning};
 use serde_json::json;
 
-use super::{Exit, Output, monitoring, serve::read_tls, shutdown_signal};
+use super::{Exit, Output, maybe_cloud::MaybeCloud, monitoring, serve::read_tls, shutdown_signal};
 
 #[derive(clap::Args)]
 #[command(
     args_override_self = true,
+    mut_arg("cloud", |cloud| cloud.required(false).required_unless_present("grpc")),
     mut_arg("expander", |chain| chain.action(ArgAction::Set)),
     after_help = "Examples:
   nodelab autoscale --cloud aws --node-group-auto-discovery asg:tag=k8s.io/cluster-autoscaler/enabled
@@ -50,37 +50,9 @@ pub(super) struct Args {
     #[arg(long, default_value = "3m", value_name = "TIME")]
     grpc_timeout: nodelab_input::Time,
     #[command(flatten)]
-    native: Native,
+    native: MaybeCloud,
     #[command(flatten)]
     settings: Settings,
-}
-
-/// The flags of a cloud, which `--grpc` makes needless.
-struct Native(Option<CloudArgs>);
-
-impl clap::Args for Native {
-    fn augment_args(command: Command) -> Command {
-        CloudArgs::augment_args(command).mut_arg("cloud", |cloud| {
-            cloud.required(false).required_unless_present("grpc")
-        })
-    }
-
-    fn augment_args_for_update(command: Command) -> Command {
-        Self::augment_args(command)
-    }
-}
-
-impl FromArgMatches for Native {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let cloud = matches
-            .contains_id("cloud")
-            .then(|| CloudArgs::from_arg_matches(matches));
-        cloud.transpose().map(Self)
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|parsed| *self = parsed)
-    }
 }
 
 /// Names the words of a command line that are flags of Cluster Autoscaler and not of this command.
@@ -128,7 +100,8 @@ impl Args {
             let scan = self.settings.scan_interval.max(Duration::from_millis(1));
             let haste = Timers::default().scan.div_duration_f64(scan) as u32;
             // A mock keeps pace with a short scan interval; a real cloud does not.
-            let tuning = Tuning::default().faster(if cloud.mock_url().is_some() { haste } else { 1 });
+            let tuning =
+                Tuning::default().faster(if cloud.mock_url().is_some() { haste } else { 1 });
             return cloud.connect(tuning).await;
         }
         let mut client = Client::builder(self.grpc.clone().unwrap_or_default())

@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use nodelab::connect::CloudArgs;
 use nodelab_provider_api::driver::Tuning;
 
-use super::{Exit, Output};
+use super::{Exit, Output, maybe_cloud::MaybeCloud};
 use crate::import;
 
 #[derive(clap::Args)]
@@ -33,43 +32,26 @@ pub(super) struct Args {
     cloud: MaybeCloud,
 }
 
-/// The provider's flags, which are there only if `--cloud` is.
-struct MaybeCloud(Option<CloudArgs>);
-
-impl clap::FromArgMatches for MaybeCloud {
-    fn from_arg_matches(matches: &clap::ArgMatches) -> Result<Self, clap::Error> {
-        matches.contains_id("cloud").then(|| CloudArgs::from_arg_matches(matches)).transpose().map(Self)
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &clap::ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|updated| *self = updated)
-    }
-}
-
-impl clap::Args for MaybeCloud {
-    fn augment_args(command: clap::Command) -> clap::Command {
-        CloudArgs::augment_args(command)
-    }
-
-    fn augment_args_for_update(command: clap::Command) -> clap::Command {
-        CloudArgs::augment_args_for_update(command)
-    }
-}
-
 pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
     let world = match (&args.files[..], &args.cloud.0) {
-        ([], Some(cloud)) => import::from_provider(cloud.cloud(), &*cloud.connect(Tuning::default()).await?).await?,
+        ([], Some(cloud)) => {
+            import::from_provider(cloud.cloud(), &*cloud.connect(Tuning::default()).await?).await?
+        }
         (_, Some(cloud)) if cloud.mock_url().is_some() => bail!("give either files or --mock"),
         (files, _) => import::from_files(files)?,
     };
     let yaml = world.to_yaml()?;
-    world.assumptions.iter().for_each(|what| output.note(format_args!("assumed: {what}")));
+    world
+        .assumptions
+        .iter()
+        .for_each(|what| output.note(format_args!("assumed: {what}")));
     let Some(path) = &args.output else {
         output.result(&world.to_json(), yaml.trim_end());
         return Ok(Exit::Success);
     };
     // The file may have steps in it by now.
-    let written = std::fs::File::create_new(path).and_then(|mut file| std::io::Write::write_all(&mut file, yaml.as_bytes()));
+    let written = std::fs::File::create_new(path)
+        .and_then(|mut file| std::io::Write::write_all(&mut file, yaml.as_bytes()));
     written.with_context(|| format!("cannot write {}", path.display()))?;
     output.result(&world.to_json(), format_args!("wrote {}", path.display()));
     Ok(Exit::Success)

@@ -21,9 +21,11 @@ impl Inspected {
             (Some(file), _) => super::autoscale::cluster(Some(file)).await?,
             (None, Some(url)) => kube::Config::new(url.parse()?).try_into()?,
             (None, None) => {
- let file = std::env::var_os("KUBECONFIG").map(PathBuf::from).context("give --kubeconfig, or set KUBECONFIG")?;
- super::autoscale::cluster(Some(&file)).await?
- }
+                let file = std::env::var_os("KUBECONFIG")
+                    .map(PathBuf::from)
+                    .context("give --kubeconfig, or set KUBECONFIG")?;
+                super::autoscale::cluster(Some(&file)).await?
+            }
         };
         Ok((cluster, self.cloud.connect(Tuning::default()).await?))
     }

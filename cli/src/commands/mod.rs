@@ -1,9 +1,9 @@
 //! The command line.
 
-mod autoscale;
-mod clean;
 mod audit;
+mod autoscale;
 mod chaos;
+mod clean;
 mod compare;
 mod conform;
 mod explain;
@@ -11,6 +11,7 @@ mod fault;
 mod groups;
 mod import;
 mod inspected;
+mod maybe_cloud;
 mod mock;
 mod monitoring;
 mod output;

@@ -179,7 +179,12 @@ fn plan(args: &Args, scenario: &Scenario, output: &Output) -> Result<Vec<Suite>>
         }
         suites.push(
             base.clone()
-                .core(args.suite.core.with_flags(label(&flags)).core(&args.suite.cluster.choice()?)?)
+                .core(
+                    args.suite
+                        .core
+                        .with_flags(label(&flags))
+                        .core(&args.suite.cluster.choice()?)?,
+                )
                 .scenarios(scenarios),
         );
     }

@@ -10,15 +10,29 @@ use super::{Draft, Saved, count, items, text};
 const PREFIX: &str = "k8s.io/cluster-autoscaler/node-template/";
 
 pub(super) fn drafts(saved: &[Saved<'_>]) -> Result<Vec<Draft>, Error> {
-    let groups = saved.iter().flat_map(|listing| items(&listing.value["AutoScalingGroups"]).map(|value| Saved { value, file: listing.file }));
+    let groups = saved.iter().flat_map(|listing| {
+        items(&listing.value["AutoScalingGroups"]).map(|value| Saved {
+            value,
+            file: listing.file,
+        })
+    });
     groups.map(|group| draft(&group, saved)).collect()
 }
 
 fn draft(saved: &Saved<'_>, all: &[Saved<'_>]) -> Result<Draft, Error> {
     let group = saved.value;
-    let bounds = (saved.required("/MinSize", count)?, saved.required("/MaxSize", count)?);
-    let mut draft = Draft::new(&saved.required("/AutoScalingGroupName", text)?, bounds, saved.required("/DesiredCapacity", count)?);
-    draft.zones = items(&group["AvailabilityZones"]).filter_map(text).collect();
+    let bounds = (
+        saved.required("/MinSize", count)?,
+        saved.required("/MaxSize", count)?,
+    );
+    let mut draft = Draft::new(
+        &saved.required("/AutoScalingGroupName", text)?,
+        bounds,
+        saved.required("/DesiredCapacity", count)?,
+    );
+    draft.zones = items(&group["AvailabilityZones"])
+        .filter_map(text)
+        .collect();
     read_tags(&mut draft, group);
     read_machine(&mut draft, group, all);
     read_node_group(&mut draft, group, all);
@@ -26,61 +40,105 @@ fn draft(saved: &Saved<'_>, all: &[Saved<'_>]) -> Result<Draft, Error> {
 }
 
 fn read_tags(draft: &mut Draft, group: &Value) {
-    for (key, value) in items(&group["Tags"]).filter_map(|tag| tag["Key"].as_str().zip(tag["Value"].as_str())) {
-        match key.strip_prefix(PREFIX).and_then(|hint| hint.split_once('/')) {
+    for (key, value) in
+        items(&group["Tags"]).filter_map(|tag| tag["Key"].as_str().zip(tag["Value"].as_str()))
+    {
+        match key
+            .strip_prefix(PREFIX)
+            .and_then(|hint| hint.split_once('/'))
+        {
             Some(("label", label)) => drop(draft.spec.labels.insert(label.into(), value.into())),
             Some(("taint", taint)) => draft.add_taints(&format!("{taint}={value}")),
-            Some(("resources" | "autoscaling-options", _)) => drop(draft.spec.tags.insert(key.into(), value.into())),
+            Some(("resources" | "autoscaling-options", _)) => {
+                drop(draft.spec.tags.insert(key.into(), value.into()))
+            }
             _ => {}
         }
     }
 }
 
 fn read_machine(draft: &mut Draft, group: &Value, all: &[Saved<'_>]) {
-    let listed = |key: &'static str| all.iter().flat_map(move |listing| items(&listing.value[key]));
+    let listed = |key: &'static str| {
+        all.iter()
+            .flat_map(move |listing| items(&listing.value[key]))
+    };
     let policy = &group["MixedInstancesPolicy"];
     let overrides = &policy["LaunchTemplate"]["Overrides"];
-    let reference = [&group["LaunchTemplate"], &policy["LaunchTemplate"]["LaunchTemplateSpecification"]];
-    let template = reference.into_iter().find(|reference| reference.is_object()).and_then(|reference| {
-        let is_same = |version: &&Value| ["LaunchTemplateId", "LaunchTemplateName"].iter().any(|key| reference[key].is_string() && version[key] == reference[key]);
-        let mut versions = listed("LaunchTemplateVersions").filter(is_same);
-        match reference["Version"].as_str() {
-            Some("$Latest") => versions.max_by_key(|version| count(&version["VersionNumber"])),
-            Some("$Default") | None => versions.find(|version| version["DefaultVersion"] == true),
-            Some(_) => versions.find(|version| count(&version["VersionNumber"]) == count(&reference["Version"])),
-        }
-    });
+    let reference = [
+        &group["LaunchTemplate"],
+        &policy["LaunchTemplate"]["LaunchTemplateSpecification"],
+    ];
+    let template = reference
+        .into_iter()
+        .find(|reference| reference.is_object())
+        .and_then(|reference| {
+            let is_same = |version: &&Value| {
+                ["LaunchTemplateId", "LaunchTemplateName"]
+                    .iter()
+                    .any(|key| reference[key].is_string() && version[key] == reference[key])
+            };
+            let mut versions = listed("LaunchTemplateVersions").filter(is_same);
+            match reference["Version"].as_str() {
+                Some("$Latest") => versions.max_by_key(|version| count(&version["VersionNumber"])),
+                Some("$Default") | None => {
+                    versions.find(|version| version["DefaultVersion"] == true)
+                }
+                Some(_) => versions.find(|version| {
+                    count(&version["VersionNumber"]) == count(&reference["Version"])
+                }),
+            }
+        });
     let data = template.map_or(&Value::Null, |template| &template["LaunchTemplateData"]);
     let name = &group["LaunchConfigurationName"];
-    let configuration = listed("LaunchConfigurations").find(|listed| name.is_string() && listed["LaunchConfigurationName"] == *name);
+    let configuration = listed("LaunchConfigurations")
+        .find(|listed| name.is_string() && listed["LaunchConfigurationName"] == *name);
     let configuration = configuration.unwrap_or(&Value::Null);
 
-    draft.machine_name = [&overrides[0], data, configuration].into_iter().find_map(|place| text(&place["InstanceType"]));
+    draft.machine_name = [&overrides[0], data, configuration]
+        .into_iter()
+        .find_map(|place| text(&place["InstanceType"]));
     draft.shape = [&overrides[0], data].into_iter().find_map(|place| {
         let least = |key: &str| count(&place["InstanceRequirements"][key]["Min"]);
-        Some(MachineType::new("", least("VCpuCount")?, least("MemoryMiB")?))
+        Some(MachineType::new(
+            "",
+            least("VCpuCount")?,
+            least("MemoryMiB")?,
+        ))
     });
     if items(overrides).count() > 1 {
         draft.assume("it mixes instance types; took the first");
     }
-    if let Some(running) = text(&group["Instances"][0]["InstanceType"]).filter(|_| draft.machine_name.is_none()) {
-        draft.assume(format!("its launch template is not among the files; took {running} from one of its instances"));
+    if let Some(running) =
+        text(&group["Instances"][0]["InstanceType"]).filter(|_| draft.machine_name.is_none())
+    {
+        draft.assume(format!(
+            "its launch template is not among the files; took {running} from one of its instances"
+        ));
         draft.machine_name = Some(running);
     }
-    draft.spec.spot = count(&policy["InstancesDistribution"]["OnDemandPercentageAboveBaseCapacity"]) == Some(0)
-        || data["InstanceMarketOptions"]["MarketType"] == "spot"
-        || configuration["SpotPrice"].is_string();
+    draft.spec.spot =
+        count(&policy["InstancesDistribution"]["OnDemandPercentageAboveBaseCapacity"]) == Some(0)
+            || data["InstanceMarketOptions"]["MarketType"] == "spot"
+            || configuration["SpotPrice"].is_string();
 }
 
 /// Only EKS knows the labels and taints of a managed group.
 fn read_node_group(draft: &mut Draft, group: &Value, all: &[Saved<'_>]) {
-    let Some(tag) = items(&group["Tags"]).find(|tag| tag["Key"] == "eks:nodegroup-name") else { return };
-    draft.spec.labels.extend(text(&tag["Value"]).map(|name| ("eks.amazonaws.com/nodegroup".into(), name)));
+    let Some(tag) = items(&group["Tags"]).find(|tag| tag["Key"] == "eks:nodegroup-name") else {
+        return;
+    };
+    draft
+        .spec
+        .labels
+        .extend(text(&tag["Value"]).map(|name| ("eks.amazonaws.com/nodegroup".into(), name)));
     let mut described = all.iter().map(|saved| &saved.value["nodegroup"]);
-    let Some(node_group) = described.find(|described| described["nodegroupName"] == tag["Value"]) else {
+    let Some(node_group) = described.find(|described| described["nodegroupName"] == tag["Value"])
+    else {
         return draft.assume("its EKS node group is not among the files; took it to have no further labels or taints");
     };
-    draft.spec.labels.extend(super::entries(&node_group["labels"]).map(|(key, value)| (key.into(), value.into())));
+    draft.spec.labels.extend(
+        super::entries(&node_group["labels"]).map(|(key, value)| (key.into(), value.into())),
+    );
     draft.spec.spot |= node_group["capacityType"] == "SPOT";
     for taint in items(&node_group["taints"]) {
         let field = |key: &str| taint[key].as_str().unwrap_or_default();

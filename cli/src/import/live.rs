@@ -20,16 +20,29 @@ pub(crate) async fn from_provider(cloud: Cloud, provider: &dyn CloudProvider) ->
     let mut drafts = Vec::new();
     for group in &found.groups {
         let bounds = group.bounds();
-        let mut draft = Draft::new(group.name(), (bounds.min, bounds.max), group.target_size().await?);
+        let mut draft = Draft::new(
+            group.name(),
+            (bounds.min, bounds.max),
+            group.target_size().await?,
+        );
         match group.template().await {
             Ok(template) => read_template(&mut draft, &template),
-            Err(error) => draft.assume(format!("it has no template ({error}); took it to have no labels or taints")),
+            Err(error) => draft.assume(format!(
+                "it has no template ({error}); took it to have no labels or taints"
+            )),
         }
         drafts.push(draft);
     }
     let mut world = World::of(cloud, drafts)?;
-    world.assumptions.push("a template names one zone, so each group has only that one".into());
-    world.assumptions.extend(found.broken.iter().map(|broken| format!("{}: left out, since {}", broken.id, broken.error)));
+    world
+        .assumptions
+        .push("a template names one zone, so each group has only that one".into());
+    world.assumptions.extend(
+        found
+            .broken
+            .iter()
+            .map(|broken| format!("{}: left out, since {}", broken.id, broken.error)),
+    );
     Ok(world)
 }
 
@@ -39,12 +52,25 @@ fn read_template(draft: &mut Draft, template: &NodeInfo) {
     for taint in &node.taints {
         draft.add_taint(&taint.key, &taint.value, taint.effect.as_str());
     }
-    draft.spec.spot = SPOT_LABELS.iter().any(|(key, value)| node.label(key) == Some(value));
-    draft.zones.extend(node.label("topology.kubernetes.io/zone").map(str::to_owned));
-    draft.machine_name = node.label("node.kubernetes.io/instance-type").map(str::to_owned);
-    let amounts = [node.capacity.cpu_millis() / 1000, node.capacity.memory() >> 20, node.capacity.get("nvidia.com/gpu")];
+    draft.spec.spot = SPOT_LABELS
+        .iter()
+        .any(|(key, value)| node.label(key) == Some(value));
+    draft
+        .zones
+        .extend(node.label("topology.kubernetes.io/zone").map(str::to_owned));
+    draft.machine_name = node
+        .label("node.kubernetes.io/instance-type")
+        .map(str::to_owned);
+    let amounts = [
+        node.capacity.cpu_millis() / 1000,
+        node.capacity.memory() >> 20,
+        node.capacity.get("nvidia.com/gpu"),
+    ];
     let [cpu, memory_mib, gpus] = amounts.map(|amount| u32::try_from(amount).unwrap_or(0));
     let mut shape = MachineType::new("", cpu, memory_mib);
-    (shape.gpus, shape.arch) = (gpus, node.label("kubernetes.io/arch").unwrap_or("amd64").into());
+    (shape.gpus, shape.arch) = (
+        gpus,
+        node.label("kubernetes.io/arch").unwrap_or("amd64").into(),
+    );
     draft.shape = (cpu > 0).then_some(shape);
 }

@@ -34,15 +34,27 @@ struct Draft {
 impl Draft {
     fn new(name: &str, (min, max): (u32, u32), size: u32) -> Self {
         let spec = GroupSpec::new(name).bounds(min, max).size(size);
-        Self { spec, machine_name: None, shape: None, zones: Vec::new(), assumptions: Vec::new() }
+        Self {
+            spec,
+            machine_name: None,
+            shape: None,
+            zones: Vec::new(),
+            assumptions: Vec::new(),
+        }
     }
 
     /// For a cloud that keeps no bounds of its own.
     fn with_bounds_if_known(name: &str, min: Option<u32>, max: Option<u32>, size: u32) -> Self {
-        let bounds = (min.unwrap_or(0), max.unwrap_or(size.saturating_mul(2).max(10)));
+        let bounds = (
+            min.unwrap_or(0),
+            max.unwrap_or(size.saturating_mul(2).max(10)),
+        );
         let mut draft = Self::new(name, bounds, size);
         if min.is_none() || max.is_none() {
-            draft.assume(format!("its bounds are not given; took {}..{}", bounds.0, bounds.1));
+            draft.assume(format!(
+                "its bounds are not given; took {}..{}",
+                bounds.0, bounds.1
+            ));
         }
         draft
     }
@@ -53,20 +65,29 @@ impl Draft {
 
     /// Reads `k=v,k=v`.
     fn add_labels(&mut self, list: &str) {
-        let pairs = list.split(',').filter_map(|pair| pair.trim().split_once('='));
-        self.spec.labels.extend(pairs.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        let pairs = list
+            .split(',')
+            .filter_map(|pair| pair.trim().split_once('='));
+        self.spec
+            .labels
+            .extend(pairs.map(|(key, value)| (key.to_owned(), value.to_owned())));
     }
 
     /// Reads `k=v:Effect,k:Effect`.
     fn add_taints(&mut self, list: &str) {
-        for (pair, effect) in list.split(',').filter_map(|taint| taint.trim().rsplit_once(':')) {
+        for (pair, effect) in list
+            .split(',')
+            .filter_map(|taint| taint.trim().rsplit_once(':'))
+        {
             let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
             self.add_taint(key, value, effect);
         }
     }
 
     fn add_taint(&mut self, key: &str, value: &str, effect: &str) {
-        self.spec.taints.retain(|taint| taint.key != key || taint.effect != effect);
+        self.spec
+            .taints
+            .retain(|taint| taint.key != key || taint.effect != effect);
         self.spec = self.spec.clone().taint(key, value, effect);
     }
 }
@@ -81,49 +102,91 @@ pub(crate) struct World {
 
 impl World {
     fn of(cloud: Cloud, drafts: Vec<Draft>) -> Result<Self> {
-        let mut world = Self { cloud, machines: Vec::new(), groups: Vec::new(), assumptions: Vec::new() };
-        let mut zones: Vec<_> = drafts.iter().flat_map(|draft| draft.zones.clone()).collect();
+        let mut world = Self {
+            cloud,
+            machines: Vec::new(),
+            groups: Vec::new(),
+            assumptions: Vec::new(),
+        };
+        let mut zones: Vec<_> = drafts
+            .iter()
+            .flat_map(|draft| draft.zones.clone())
+            .collect();
         zones.sort();
         zones.dedup();
         for draft in drafts {
             world.add(draft, &zones);
         }
         if world.groups.is_empty() {
-            bail!("there is no group to import{}", world.assumptions.iter().map(|why| format!("; {why}")).collect::<String>());
+            bail!(
+                "there is no group to import{}",
+                world
+                    .assumptions
+                    .iter()
+                    .map(|why| format!("; {why}"))
+                    .collect::<String>()
+            );
         }
         Ok(world)
     }
 
     /// Why the mock would refuse this group beside those so far.
     fn refusal(&self, group: &GroupSpec) -> Option<String> {
-        let mock = self.machines.iter().cloned().fold(MockCloud::builder(self.cloud), |mock, machine| mock.machine_type(machine));
+        let mock = self
+            .machines
+            .iter()
+            .cloned()
+            .fold(MockCloud::builder(self.cloud), |mock, machine| {
+                mock.machine_type(machine)
+            });
         let empty = group.clone().bounds(0, group.max).size(0);
-        let checked = group.check().and_then(|()| mock.group(empty).check([]).map_err(|(_, problem)| problem));
+        let checked = group
+            .check()
+            .and_then(|()| mock.group(empty).check([]).map_err(|(_, problem)| problem));
         checked.err().map(|problem| problem.cause().to_owned())
     }
 
     fn add(&mut self, mut draft: Draft, all_zones: &[String]) {
         let real_name = draft.spec.name.clone();
         let mut repeats = (2..).map(|n| format!("{real_name}-{n}"));
-        while self.groups.iter().any(|group| group.name.eq_ignore_ascii_case(&draft.spec.name)) {
+        while self
+            .groups
+            .iter()
+            .any(|group| group.name.eq_ignore_ascii_case(&draft.spec.name))
+        {
             draft.spec.name = repeats.next().unwrap_or_default();
         }
         if draft.spec.name != real_name {
-            draft.assume(format!("another group has its name; called it {}", draft.spec.name));
+            draft.assume(format!(
+                "another group has its name; called it {}",
+                draft.spec.name
+            ));
         }
         let (spec, size) = (&draft.spec, draft.spec.initial_size());
         if spec.min <= spec.max && !(spec.min..=spec.max).contains(&size) {
             draft.spec.size = Some(size.clamp(spec.min, spec.max));
-            draft.assume(format!("its size of {size} is outside its bounds; took the nearest"));
+            draft.assume(format!(
+                "its size of {size} is outside its bounds; took the nearest"
+            ));
         }
         self.settle_machine(&mut draft);
         self.settle_zones(&mut draft, all_zones);
         // The mock's own kubelet sets these, from the machine and the zone.
-        draft.spec.labels.retain(|key, _| !is_set_by_the_kubelet(key));
+        draft
+            .spec
+            .labels
+            .retain(|key, _| !is_set_by_the_kubelet(key));
         match self.refusal(&draft.spec) {
-            Some(why) => self.assumptions.push(format!("{real_name}: left out, since {why}")),
+            Some(why) => self
+                .assumptions
+                .push(format!("{real_name}: left out, since {why}")),
             None => {
-                self.assumptions.extend(draft.assumptions.iter().map(|what| format!("{real_name}: {what}")));
+                self.assumptions.extend(
+                    draft
+                        .assumptions
+                        .iter()
+                        .map(|what| format!("{real_name}: {what}")),
+                );
                 self.groups.push(draft.spec);
             }
         }
@@ -131,17 +194,40 @@ impl World {
 
     fn settle_machine(&mut self, draft: &mut Draft) {
         let named = draft.machine_name.as_ref().map(Machine::named);
-        if let Some(known) = named.filter(|machine| self.refusal(&GroupSpec::new("probe").machine(machine.clone())).is_none()) {
+        if let Some(known) = named.filter(|machine| {
+            self.refusal(&GroupSpec::new("probe").machine(machine.clone()))
+                .is_none()
+        }) {
             draft.spec.machine = known;
             return;
         }
-        let what = draft.machine_name.as_ref().map_or("its machine type is not given".into(), |name| format!("the mock does not know {name}"));
+        let what = draft
+            .machine_name
+            .as_ref()
+            .map_or("its machine type is not given".into(), |name| {
+                format!("the mock does not know {name}")
+            });
         let Some(mut shape) = draft.shape.take() else {
             draft.spec.machine = Machine::shape(ASSUMED_SHAPE.0, ASSUMED_SHAPE.1);
-            return draft.assume(format!("{what}; took {} CPUs and {} GiB, which you should correct", ASSUMED_SHAPE.0, ASSUMED_SHAPE.1));
+            return draft.assume(format!(
+                "{what}; took {} CPUs and {} GiB, which you should correct",
+                ASSUMED_SHAPE.0, ASSUMED_SHAPE.1
+            ));
         };
-        shape.name = draft.machine_name.clone().unwrap_or_else(|| format!("shape-{}-{}-{}-{}", shape.cpu, shape.memory_mib(), shape.gpus, shape.arch));
-        draft.assume(format!("{what}; took {} CPUs and {} MiB from its template", shape.cpu, shape.memory_mib()));
+        shape.name = draft.machine_name.clone().unwrap_or_else(|| {
+            format!(
+                "shape-{}-{}-{}-{}",
+                shape.cpu,
+                shape.memory_mib(),
+                shape.gpus,
+                shape.arch
+            )
+        });
+        draft.assume(format!(
+            "{what}; took {} CPUs and {} MiB from its template",
+            shape.cpu,
+            shape.memory_mib()
+        ));
         draft.spec.machine = Machine::named(&shape.name);
         self.machines.retain(|machine| machine.name != shape.name);
         self.machines.push(shape);
@@ -151,9 +237,20 @@ impl World {
         let mut probe = GroupSpec::new("probe");
         probe.zones.clone_from(&draft.zones);
         if self.refusal(&probe).is_some() {
-            let letter = |zone: &String| ["a", "b", "c"][all_zones.iter().position(|known| known == zone).unwrap_or(0) % 3].to_owned();
+            let letter = |zone: &String| {
+                ["a", "b", "c"][all_zones
+                    .iter()
+                    .position(|known| known == zone)
+                    .unwrap_or(0)
+                    % 3]
+                .to_owned()
+            };
             probe.zones = draft.zones.iter().map(letter).collect();
-            draft.assume(format!("the mock lacks its zones ({}); took {}", draft.zones.join(", "), probe.zones.join(", ")));
+            draft.assume(format!(
+                "the mock lacks its zones ({}); took {}",
+                draft.zones.join(", "),
+                probe.zones.join(", ")
+            ));
         }
         draft.spec.zones = probe.zones;
     }
@@ -163,7 +260,12 @@ impl World {
     }
 
     pub(crate) fn to_yaml(&self) -> Result<String> {
-        let comment = |what: &String| format!("# Assumed: {}\n", what.replace(|c: char| c.is_control() || c.is_whitespace(), " "));
+        let comment = |what: &String| {
+            format!(
+                "# Assumed: {}\n",
+                what.replace(|c: char| c.is_control() || c.is_whitespace(), " ")
+            )
+        };
         let mut text: String = self.assumptions.iter().map(comment).collect();
         text += &format!("version: 1\nclouds: [{}]\n", self.cloud);
         if !self.machines.is_empty() {
@@ -174,8 +276,14 @@ impl World {
 }
 
 pub(crate) fn is_set_by_the_kubelet(label: &str) -> bool {
-    let prefixes = ["kubernetes.io/", "beta.kubernetes.io/", "failure-domain.beta.kubernetes.io/", "topology."];
-    prefixes.iter().any(|prefix| label.starts_with(prefix)) || label == "node.kubernetes.io/instance-type"
+    let prefixes = [
+        "kubernetes.io/",
+        "beta.kubernetes.io/",
+        "failure-domain.beta.kubernetes.io/",
+        "topology.",
+    ];
+    prefixes.iter().any(|prefix| label.starts_with(prefix))
+        || label == "node.kubernetes.io/instance-type"
 }
 
 /// One object from a saved listing, and where it came from.
@@ -199,7 +307,10 @@ fn text(value: &Value) -> Option<String> {
 
 /// Tools write counts as numbers or as text.
 fn count(value: &Value) -> Option<u32> {
-    value.as_u64().and_then(|n| n.try_into().ok()).or_else(|| value.as_str()?.trim().parse().ok())
+    value
+        .as_u64()
+        .and_then(|n| n.try_into().ok())
+        .or_else(|| value.as_str()?.trim().parse().ok())
 }
 
 fn items(value: &Value) -> impl Iterator<Item = &Value> {
@@ -208,7 +319,11 @@ fn items(value: &Value) -> impl Iterator<Item = &Value> {
 
 /// The entries of a map whose values are text.
 fn entries(value: &Value) -> impl Iterator<Item = (&str, &str)> {
-    value.as_object().into_iter().flatten().filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)))
+    value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)))
 }
 
 fn last_segment(url: &str) -> &str {
@@ -223,10 +338,18 @@ pub(crate) fn from_files(paths: &[PathBuf]) -> Result<World> {
         files.push((source.parse_all::<Value>()?, source));
     }
     let mut objects = Vec::new();
-    for (document, source) in files.iter().flat_map(|(documents, source)| documents.iter().map(move |d| (d, source))) {
-        let list = [document, &document["items"], &document["value"]].into_iter().find_map(Value::as_array);
+    for (document, source) in files
+        .iter()
+        .flat_map(|(documents, source)| documents.iter().map(move |d| (d, source)))
+    {
+        let list = [document, &document["items"], &document["value"]]
+            .into_iter()
+            .find_map(Value::as_array);
         let values = list.map_or(std::slice::from_ref(document), Vec::as_slice);
-        objects.extend(values.iter().map(|value| Saved { value, file: source.name() }));
+        objects.extend(values.iter().map(|value| Saved {
+            value,
+            file: source.name(),
+        }));
     }
     let found = [
         (Cloud::Aws, aws::drafts(&objects)?),
@@ -234,11 +357,19 @@ pub(crate) fn from_files(paths: &[PathBuf]) -> Result<World> {
         (Cloud::Gce, gce::drafts(&objects)?),
         (Cloud::ClusterApi, clusterapi::drafts(&objects)?),
     ];
-    let names = files.iter().map(|(_, source)| source.name()).collect::<Vec<_>>().join(", ");
+    let names = files
+        .iter()
+        .map(|(_, source)| source.name())
+        .collect::<Vec<_>>()
+        .join(", ");
     let mut found = found.into_iter().filter(|(_, drafts)| !drafts.is_empty());
     match (found.next(), found.next()) {
         (Some((cloud, drafts)), None) => World::of(cloud, drafts),
-        (Some((one, _)), Some((other, _))) => bail!("{names}: there are groups of both {one} and {other}; import one cloud at a time"),
-        (None, _) => bail!("{names}: there are no groups here; `nodelab import --help` lists the commands whose output it reads"),
+        (Some((one, _)), Some((other, _))) => {
+            bail!("{names}: there are groups of both {one} and {other}; import one cloud at a time")
+        }
+        (None, _) => bail!(
+            "{names}: there are no groups here; `nodelab import --help` lists the commands whose output it reads"
+        ),
     }
 }

@@ -15,7 +15,7 @@ pub(super) fn render(report: &Report) -> io::Result<Vec<u8>> {
         .results
         .iter()
         .for_each(|result| by_cloud.entry(&result.cloud).or_default().push(result));
-    let mut xml = Writer::new_with_indent(Vec::new(), b' ', 2);
+    let mut xml = Writer::new_with_indent(Vec::new(), ' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
     let all = totals(&report.subject, &report.results.iter().collect::<Vec<_>>());
     xml.create_element("testsuites")

@@ -239,19 +239,34 @@ impl Scenario {
 pub fn pods_in(path: &Path) -> Result<Vec<k8s_openapi::api::core::v1::Pod>, Error> {
     let bad_file = |cause: &dyn std::fmt::Display| Error::in_file(path.display(), cause);
     let mut loaded = Loaded::default();
-    loaded.add(&path.to_string_lossy().into(), Folder::Disk(Path::new(""))).map_err(|bad| match bad {
-        Bad::Step(problem) => bad_file(&problem),
-        Bad::File(error) => error,
-    })?;
+    loaded
+        .add(&path.to_string_lossy().into(), Folder::Disk(Path::new("")))
+        .map_err(|bad| match bad {
+            Bad::Step(problem) => bad_file(&problem),
+            Bad::File(error) => error,
+        })?;
     let pod_of = |object: &serde_json::Value| {
-        let template = object.pointer(manifests::pod_spec_path(object)?.trim_end_matches("/spec"))?;
-        let mut pod = serde_json::json!({"metadata": template["metadata"], "spec": template["spec"]});
+        let template =
+            object.pointer(manifests::pod_spec_path(object)?.trim_end_matches("/spec"))?;
+        let mut pod =
+            serde_json::json!({"metadata": template["metadata"], "spec": template["spec"]});
         pod["metadata"]["name"] = object["metadata"]["name"].clone();
-        pod["metadata"]["namespace"] = object["metadata"]["namespace"].as_str().unwrap_or("default").into();
+        pod["metadata"]["namespace"] = object["metadata"]["namespace"]
+            .as_str()
+            .unwrap_or("default")
+            .into();
         Some(serde_json::from_value(pod).map_err(|error| bad_file(&error)))
     };
-    let pods = loaded.finish().iter().filter_map(pod_of).collect::<Result<Vec<_>, _>>()?;
-    if pods.is_empty() { Err(bad_file(&"there is no pod or workload in it")) } else { Ok(pods) }
+    let pods = loaded
+        .finish()
+        .iter()
+        .filter_map(pod_of)
+        .collect::<Result<Vec<_>, _>>()?;
+    if pods.is_empty() {
+        Err(bad_file(&"there is no pod or workload in it"))
+    } else {
+        Ok(pods)
+    }
 }
 
 fn to_yaml(file: &File) -> String {

@@ -116,7 +116,12 @@ impl<D: Driver> CloudProvider for Provider<D> {
     }
 
     async fn leftovers(&self) -> Result<Vec<crate::Leftover>> {
-        self.backend.in_time("listing disks and addresses", self.backend.driver.leftovers()).await
+        self.backend
+            .in_time(
+                "listing disks and addresses",
+                self.backend.driver.leftovers(),
+            )
+            .await
     }
 
     async fn refresh(&self) -> Result<()> {

@@ -48,6 +48,10 @@ impl CloudProvider for AwsProvider {
         self.0.name()
     }
 
+    async fn leftovers(&self) -> Result<Vec<nodelab_provider_api::Leftover>> {
+        self.0.leftovers().await
+    }
+
     async fn refresh(&self) -> Result<()> {
         self.0.refresh().await
     }

@@ -190,6 +190,10 @@ impl CloudProvider for Azure {
         self.0.gpu_label()
     }
 
+    async fn leftovers(&self) -> Result<Vec<nodelab_provider_api::Leftover>> {
+        self.0.leftovers().await
+    }
+
     async fn refresh(&self) -> Result<()> {
         self.0.refresh().await
     }

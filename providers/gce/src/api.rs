@@ -108,6 +108,38 @@ impl Api {
         }
     }
 
+    pub(crate) async fn disks(&self, project: &str, zone: &str) -> Result<Vec<model::Disk>> {
+        let send = |token| async move {
+            let request = self
+                .clients
+                .disks
+                .list()
+                .set_project(project)
+                .set_zone(zone);
+            let page = request.set_or_clear_page_token(token).send().await?;
+            Ok((page.items, page.next_page_token))
+        };
+        Ok(self.pages("disks.list", send).await?.concat())
+    }
+
+    pub(crate) async fn addresses(
+        &self,
+        project: &str,
+        region: &str,
+    ) -> Result<Vec<model::Address>> {
+        let send = |token| async move {
+            let request = self
+                .clients
+                .addresses
+                .list()
+                .set_project(project)
+                .set_region(region);
+            let page = request.set_or_clear_page_token(token).send().await?;
+            Ok((page.items, page.next_page_token))
+        };
+        Ok(self.pages("addresses.list", send).await?.concat())
+    }
+
     pub(crate) async fn survey(&self, project: &str) -> Result<Survey> {
         let send = |token| async move {
             let request = self.clients.zonal.aggregated_list().set_project(project);

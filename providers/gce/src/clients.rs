@@ -48,6 +48,8 @@ clients! {
     global_templates: InstanceTemplates,
     regional_templates: RegionInstanceTemplates,
     machine_types: MachineTypes,
+    disks: Disks,
+    addresses: Addresses,
     zone_operations: ZoneOperations,
     region_operations: RegionOperations,
 }

@@ -105,6 +105,14 @@ routes!(RegionInstanceTemplates in region_instance_templates {
     get(GetRequest) -> InstanceTemplate: GET "{}/regions/{}/instanceTemplates/{}" [region, instance_template];
 });
 
+routes!(Disks in disks {
+    list(ListRequest) -> DiskList: GET "{}/zones/{}/disks" [zone] ? "pageToken" = page_token;
+});
+
+routes!(Addresses in addresses {
+    list(ListRequest) -> AddressList: GET "{}/regions/{}/addresses" [region] ? "pageToken" = page_token;
+});
+
 routes!(MachineTypes in machine_types {
     get(GetRequest) -> MachineType: GET "{}/zones/{}/machineTypes/{}" [zone, machine_type];
 });

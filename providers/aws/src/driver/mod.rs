@@ -152,6 +152,10 @@ impl Driver for AwsDriver {
         Some("k8s.amazonaws.com/accelerator")
     }
 
+    async fn leftovers(&self) -> Result<Vec<nodelab_provider_api::Leftover>> {
+        self.api.ec2.leftovers().await
+    }
+
     async fn list(&self) -> Result<Listing<Self::Detail>> {
         let described = self.describe_all().await?;
         self.failures.retain(|name| described.contains_key(name));

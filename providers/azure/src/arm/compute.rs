@@ -171,7 +171,7 @@ impl Client {
         self.in_subscription(&[&scope, path].concat(), VERSION)
     }
 
-    fn in_subscription(&self, path: &[&str], version: &str) -> Url {
+    pub(super) fn in_subscription(&self, path: &[&str], version: &str) -> Url {
         let mut url = self.endpoint.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments

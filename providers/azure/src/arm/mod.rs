@@ -2,6 +2,7 @@
 
 mod compute;
 pub(crate) mod errors;
+mod leftovers;
 pub(crate) mod model;
 
 use std::{collections::HashSet, error::Error as _, sync::Arc, time::Duration};

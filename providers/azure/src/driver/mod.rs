@@ -81,6 +81,10 @@ impl Driver for ScaleSets {
         Some(template::GPU_LABEL)
     }
 
+    async fn leftovers(&self) -> Result<Vec<nodelab_provider_api::Leftover>> {
+        self.client.leftovers().await
+    }
+
     async fn list(&self) -> Result<Listing<Detail>> {
         self.read_all().await
     }

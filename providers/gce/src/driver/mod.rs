@@ -1,5 +1,6 @@
 //! Managed instance groups as a `Driver`.
 
+mod leftovers;
 mod listing;
 mod members;
 mod operations;
@@ -88,6 +89,10 @@ impl Driver for Gce {
 
     fn gpu_label(&self) -> Option<&str> {
         Some("cloud.google.com/gke-accelerator")
+    }
+
+    async fn leftovers(&self) -> Result<Vec<nodelab_provider_api::Leftover>> {
+        leftovers::find(&self.api, &self.list_groups().await?.groups).await
     }
 
     async fn list(&self) -> Result<Listing<Detail>> {

@@ -4,6 +4,7 @@
 //! of the session's `calls`, and pick the reply apart through [`Element`].
 
 mod instances;
+mod leftovers;
 mod query;
 mod templates;
 mod types;

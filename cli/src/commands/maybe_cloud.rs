@@ -1,0 +1,30 @@
+//! The provider's flags, for commands that can do without them.
+
+use nodelab::connect::CloudArgs;
+
+/// They are there only if `--cloud` is. The command says what may stand in for that flag.
+pub(super) struct MaybeCloud(pub(super) Option<CloudArgs>);
+
+impl clap::FromArgMatches for MaybeCloud {
+    fn from_arg_matches(matches: &clap::ArgMatches) -> Result<Self, clap::Error> {
+        matches
+            .contains_id("cloud")
+            .then(|| CloudArgs::from_arg_matches(matches))
+            .transpose()
+            .map(Self)
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &clap::ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|updated| *self = updated)
+    }
+}
+
+impl clap::Args for MaybeCloud {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        CloudArgs::augment_args(command)
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        CloudArgs::augment_args_for_update(command)
+    }
+}
