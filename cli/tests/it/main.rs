@@ -3,6 +3,8 @@
 mod background;
 mod common;
 mod core_suite;
+mod diagnosis;
+mod import;
 mod profiles;
 mod provider_suite;
 mod reports;

@@ -23,6 +23,7 @@ pub(crate) enum Change {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Operation {
+    pub(crate) id: u64,
     pub(crate) group: String,
     pub(crate) change: Change,
     pub(crate) started_at: Duration,
@@ -78,6 +79,7 @@ impl World {
             }
         }
         let operation = Operation {
+            id,
             group: group.to_owned(),
             change,
             started_at: self.now,
@@ -99,6 +101,7 @@ impl World {
             Progress::Queued
         };
         self.fleet.operations.insert(
+            id,
             Operation {
                 progress,
                 ..operation

@@ -1,0 +1,197 @@
+//! `nodelab explain` and `nodelab audit`, on the three-stage incident.
+
+use nodelab_conformance::Cloud;
+use serde_json::{Value, json};
+
+use crate::common::{Folder, RunningMock, eventually};
+
+const GROUP: &str = "{name: ssd, machine: {cpu: 2, memory: 8Gi}, min: 1, max: 9, size: 2";
+
+fn world(labels: &str) -> String {
+    format!("version: 1\ngroups: [{GROUP}, {labels}: {{disk: ssd}}}}]\n")
+}
+
+fn pod_spec(cpu: &str) -> Value {
+    json!({"nodeSelector": {"disk": "ssd"}, "containers": [{"name": "c", "image": "pause", "resources": {"requests": {"cpu": cpu}}}]})
+}
+
+fn deployment(name: &str, replicas: u32, cpu: &str) -> Value {
+    let labels = json!({"app": name});
+    let template = json!({"metadata": {"labels": labels}, "spec": pod_spec(cpu)});
+    let spec =
+        json!({"replicas": replicas, "selector": {"matchLabels": labels}, "template": template});
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec})
+}
+
+fn send(mock: &RunningMock, method: reqwest::Method, path: &str, object: &Value) {
+    drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
+    let content_type = if method == reqwest::Method::PATCH {
+        "application/merge-patch+json"
+    } else {
+        "application/json"
+    };
+    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let request = client
+        .request(method, format!("{}{path}", mock.url))
+        .header("content-type", content_type);
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    runtime.block_on(async {
+        request
+            .body(object.to_string())
+            .send()
+            .await
+            .unwrap()
+            .error_for_status()
+            .unwrap()
+    });
+}
+
+fn create(mock: &RunningMock, api: &str, plural: &str, object: &Value) {
+    send(
+        mock,
+        reqwest::Method::POST,
+        &format!("{api}/namespaces/default/{plural}"),
+        object,
+    );
+}
+
+#[track_caller]
+fn says(mock: &RunningMock, command: &[&str], words: &[&str]) {
+    eventually(&format!("{command:?} says {words:?}"), || {
+        let said = mock.nodelab(command);
+        assert_ne!(said.code, 2, "{said:?}");
+        words
+            .iter()
+            .all(|word| said.stdout.contains(word))
+            .then_some(())
+    });
+}
+
+#[test]
+fn stage_one_a_template_lacks_a_label() {
+    let mock = RunningMock::start("aws", &world("hiddenLabels"));
+    says(
+        &mock,
+        &["audit"],
+        &[
+            "template-differs",
+            "its Nodes have the label disk=ssd, and its template does not",
+        ],
+    );
+
+    let mock = RunningMock::start(
+        "aws",
+        &world("hiddenLabels").replace("min: 1, max: 9, size: 2", "max: 9"),
+    );
+    create(
+        &mock,
+        "/apis/apps/v1",
+        "deployments",
+        &deployment("release", 3, "900m"),
+    );
+    says(
+        &mock,
+        &["explain"],
+        &["and 2 like it", "ssd would not help", "disk"],
+    );
+}
+
+#[test]
+fn stage_two_instances_are_billed_and_never_register() {
+    let mock = RunningMock::start("aws", &world("labels"));
+    assert_eq!(mock.nodelab(&["audit"]).exits(0).stdout, "nothing found\n");
+    mock.fault(&["add", "never-registers"]).exits(0);
+    mock.nodelab(&["groups", "increase", "ssd", "2"]).exits(0);
+    let findings = eventually("both instances run", || {
+        let findings = mock.nodelab(&["audit", "--json"]).json()["findings"]
+            .as_array()?
+            .clone();
+        (findings.len() == 2).then_some(findings)
+    });
+    assert!(
+        findings
+            .iter()
+            .all(|finding| finding["kind"] == "never-joined"),
+        "{findings:?}"
+    );
+    assert!(findings[0]["hourlyCost"].as_f64().unwrap() > 0.0);
+    mock.nodelab(&["audit"]).exits(1);
+}
+
+#[test]
+fn stage_three_a_debug_pod_a_budget_and_a_forgotten_annotation_keep_nodes() {
+    let mock = RunningMock::start("aws", &world("labels"));
+    let budget = json!({"metadata": {"name": "strict"}, "spec": {"maxUnavailable": 0, "selector": {"matchLabels": {"app": "reports"}}}});
+    create(&mock, "/apis/policy/v1", "poddisruptionbudgets", &budget);
+    create(
+        &mock,
+        "/apis/apps/v1",
+        "deployments",
+        &deployment("reports", 1, "100m"),
+    );
+    create(
+        &mock,
+        "/api/v1",
+        "pods",
+        &json!({"metadata": {"name": "debug"}, "spec": pod_spec("100m")}),
+    );
+    says(&mock, &["explain", "nodes"], &["default/debug", "strict"]);
+
+    let node = mock.nodelab(&["explain", "nodes", "--json"]).json()[0]["node"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    let annotation = json!({"metadata": {"annotations": {"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"}}});
+    send(
+        &mock,
+        reqwest::Method::PATCH,
+        &format!("/api/v1/nodes/{node}"),
+        &annotation,
+    );
+    says(&mock, &["audit"], &["protected-node", &node]);
+    says(
+        &mock,
+        &["explain", &format!("node/{node}")],
+        &["scale-down-disabled"],
+    );
+}
+
+#[test]
+fn a_manifest_is_explained_down_to_the_resource_that_binds() {
+    let (mock, folder) = (RunningMock::start("aws", &world("labels")), Folder::new());
+    let manifest = folder.write("big.yaml", deployment("big", 1, "3").to_string());
+    says(
+        &mock,
+        &["explain", &manifest],
+        &["default/big", "insufficient cpu"],
+    );
+    mock.nodelab(&["explain", "pod/nobody"]).exits(2);
+}
+
+#[test]
+fn a_healthy_world_is_clean_and_what_goes_astray_is_found_on_every_cloud() {
+    for cloud in Cloud::ALL {
+        let mock = RunningMock::start(cloud.as_str(), &world("labels"));
+        assert_eq!(
+            mock.nodelab(&["audit", "--json"]).json()["findings"],
+            json!([]),
+            "{cloud}"
+        );
+        // Cluster API has no disks or addresses of its own to list.
+        if *cloud != Cloud::ClusterApi {
+            mock.fault(&["add", "leak-attachments"]).exits(0);
+            let shown = mock.nodelab(&["groups", "show", "ssd", "--json"]).json();
+            mock.nodelab(&[
+                "groups",
+                "delete",
+                "ssd",
+                shown["instances"][0]["providerId"].as_str().unwrap(),
+            ])
+            .exits(0);
+            says(&mock, &["audit"], &["leftover-disk", "leftover-address"]);
+        }
+        mock.fault(&["add", "missing-provider-id"]).exits(0);
+        mock.nodelab(&["groups", "increase", "ssd", "1"]).exits(0);
+        says(&mock, &["audit"], &["no-provider-id"]);
+    }
+}

@@ -1,0 +1,216 @@
+//! `nodelab import`, and the guide that starts with it.
+
+use nodelab_conformance::Cloud;
+use serde_json::{Value, json};
+
+use crate::common::{Folder, RunningMock, finish, isolated, nodelab};
+
+const SECRET: &str = "planted-secret";
+
+/// Imports saved listings, and checks that the result loads and holds no secret.
+fn imported(listings: &[Value]) -> (Value, String) {
+    let folder = Folder::new();
+    let files: Vec<_> = listings
+        .iter()
+        .enumerate()
+        .map(|(i, listing)| folder.write(&format!("{i}.json"), listing.to_string()))
+        .collect();
+    let mut command = crate::common::command();
+    let ended = finish(
+        command
+            .args(["import", "--json", "--output", &folder.path("world.yaml")])
+            .args(&files),
+    )
+    .exits(0);
+    let file = folder.read("world.yaml");
+    assert!(!format!("{file}{ended:?}").contains(SECRET));
+    let world = nodelab_conformance::Scenario::parse("world.yaml", &file).unwrap();
+    let cloud = *Cloud::ALL
+        .iter()
+        .find(|cloud| world.runs_on(**cloud))
+        .unwrap();
+    drop(world.world(cloud, Default::default()).unwrap());
+    (ended.json(), ended.stderr)
+}
+
+#[track_caller]
+fn assert_has(group: &Value, wanted: &Value) {
+    for (key, value) in wanted.as_object().unwrap() {
+        assert_eq!(&group[key], value, "{key} of {group}");
+    }
+}
+
+fn usual() -> Value {
+    let taint = json!({"key": "dedicated", "value": "batch", "effect": "NoSchedule"});
+    json!({"name": "batch", "min": 1, "max": 9, "size": 3, "labels": {"example.com/disk_class": "fast"}, "taints": [taint]})
+}
+
+#[test]
+fn aws_groups_take_their_type_from_the_template_version_in_use() {
+    let tag = |key: &str, value: &str| json!({"Key": format!("k8s.io/cluster-autoscaler/node-template/{key}"), "Value": value});
+    let group = json!({
+        "AutoScalingGroupName": "batch", "MinSize": 1, "MaxSize": 9, "DesiredCapacity": 3, "AvailabilityZones": ["us-east-1b"],
+        "LaunchTemplate": {"LaunchTemplateId": "lt-1", "Version": "$Latest"},
+        "Tags": [tag("label/example.com/disk_class", "fast"), tag("taint/dedicated", "batch:NoSchedule"), {"Key": "password", "Value": SECRET}],
+    });
+    let version = |number: u32, type_: &str| {
+        let data = json!({"InstanceType": type_, "UserData": SECRET, "InstanceMarketOptions": {"MarketType": "spot"}});
+        json!({"LaunchTemplateId": "lt-1", "VersionNumber": number, "DefaultVersion": number == 1, "LaunchTemplateData": data})
+    };
+    let groups = json!({"AutoScalingGroups": [group]});
+    let (world, said) = imported(&[
+        groups.clone(),
+        json!({"LaunchTemplateVersions": [version(2, "c5.xlarge"), version(1, "m5.large")]}),
+    ]);
+    assert_has(&world["groups"][0], &usual());
+    assert_has(
+        &world["groups"][0],
+        &json!({"machine": "c5.xlarge", "spot": true, "zones": ["us-east-1b"]}),
+    );
+    assert_eq!(said, "");
+    assert!(
+        imported(&[groups])
+            .1
+            .contains("batch: its machine type is not given")
+    );
+}
+
+#[test]
+fn azure_tags_are_unescaped() {
+    let tags = json!({
+        "min": "1", "max": "9", "password": SECRET,
+        "k8s.io_cluster-autoscaler_node-template_label_example.com_disk~2class": "fast",
+        "k8s.io_cluster-autoscaler_node-template_taint_dedicated": "batch:NoSchedule",
+    });
+    let (world, _) = imported(&[json!([{
+        "type": "Microsoft.Compute/virtualMachineScaleSets", "name": "batch", "location": "elsewhere", "zones": ["2"], "tags": tags,
+        "sku": {"name": "Standard_D4s_v5", "capacity": 3}, "virtualMachineProfile": {"osProfile": {"customData": SECRET}},
+    }])]);
+    assert_has(&world["groups"][0], &usual());
+    assert_eq!(world["groups"][0]["machine"], "Standard_D4s_v5");
+}
+
+#[test]
+fn gce_labels_come_out_of_kube_env_and_its_keys_do_not() {
+    let kube_env = format!(
+        "KUBELET_KEY: {SECRET}\nAUTOSCALER_ENV_VARS: arch=amd64;node_labels=example.com/disk_class=fast;node_taints=dedicated=batch:NoSchedule\n"
+    );
+    let group = json!({
+        "kind": "compute#instanceGroupManager", "name": "batch", "targetSize": 3, "zone": "projects/p/zones/us-central1-a",
+        "instanceTemplate": "projects/p/global/instanceTemplates/t", "autoscaler": {"autoscalingPolicy": {"minNumReplicas": 1, "maxNumReplicas": 9}},
+    });
+    let properties = json!({"machineType": "n2-standard-4", "metadata": {"items": [{"key": "kube-env", "value": kube_env}]}});
+    let (world, _) = imported(&[
+        json!([group]),
+        json!([{"kind": "compute#instanceTemplate", "name": "t", "properties": properties}]),
+    ]);
+    assert_has(&world["groups"][0], &usual());
+    assert_eq!(world["groups"][0]["machine"], "n2-standard-4");
+}
+
+#[test]
+fn cluster_api_capacity_annotations_define_a_machine() {
+    let hints = [
+        ("cpu", "6"),
+        ("memory", "24Gi"),
+        ("labels", "example.com/disk_class=fast"),
+        ("taints", "dedicated=batch:NoSchedule"),
+    ];
+    let bounds = [("min", "1"), ("max", "9")].map(|(end, size)| {
+        (
+            format!("cluster.x-k8s.io/cluster-api-autoscaler-node-group-{end}-size"),
+            size.into(),
+        )
+    });
+    let hints = hints.map(|(key, value)| {
+        (
+            format!("capacity.cluster-autoscaler.kubernetes.io/{key}"),
+            value.into(),
+        )
+    });
+    let annotations: serde_json::Map<_, _> = hints.into_iter().chain(bounds).collect();
+    let group = json!({"kind": "MachineDeployment", "metadata": {"name": "batch", "annotations": annotations}, "spec": {"replicas": 3}});
+    let (world, _) = imported(&[
+        json!({"kind": "List", "items": [group, {"kind": "Secret", "data": {"value": SECRET}}]}),
+    ]);
+    assert_has(&world["groups"][0], &usual());
+    assert_has(
+        &world["machines"][0],
+        &json!({"cpu": 6, "memory": "24Gi", "name": world["groups"][0]["machine"]}),
+    );
+}
+
+#[test]
+fn a_live_provider_gives_back_the_world_that_it_serves() {
+    let mut group = usual();
+    group["machine"] = json!({"cpu": 4, "memory": "16Gi"});
+    for cloud in Cloud::ALL {
+        let mock = RunningMock::start(
+            cloud.as_str(),
+            &json!({"version": 1, "groups": [group]}).to_string(),
+        );
+        let found = &mock.nodelab(&["import", "--json"]).exits(0).json()["groups"][0];
+        assert_has(
+            found,
+            &json!({"name": "batch", "min": 1, "max": 9, "size": 3, "taints": group["taints"]}),
+        );
+        assert_eq!(found["labels"]["example.com/disk_class"], "fast", "{cloud}");
+    }
+}
+
+#[test]
+fn the_wrong_file_is_named_and_nothing_is_overwritten() {
+    let folder = Folder::new();
+    assert!(
+        nodelab(&["import", &folder.write("a.json", "{\"Reservations\": []}")])
+            .exits(2)
+            .stderr
+            .contains("a.json: there are no groups")
+    );
+    let partial = folder.write(
+        "b.json",
+        "{\"AutoScalingGroups\": [{\"AutoScalingGroupName\": \"x\"}]}",
+    );
+    assert!(
+        nodelab(&["import", &partial])
+            .exits(2)
+            .stderr
+            .contains("no usable MinSize")
+    );
+    let groups = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/guide/groups.json");
+    nodelab(&[
+        "import",
+        groups,
+        "--output",
+        &folder.write("world.yaml", "mine"),
+    ])
+    .exits(2);
+    assert_eq!(folder.read("world.yaml"), "mine");
+}
+
+#[test]
+fn the_commands_of_the_guide_run() {
+    let docs = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs");
+    let folder = Folder::new();
+    for name in ["groups.json", "shop.yaml"] {
+        folder.write(name, std::fs::read(docs.join("guide").join(name)).unwrap());
+    }
+    let guide = std::fs::read_to_string(docs.join("your-own-cluster.md")).unwrap();
+    let script: String = guide
+        .split("```sh\n")
+        .skip(1)
+        .filter_map(|block| block.split("```").next())
+        .collect();
+    let mut shell = isolated("bash");
+    shell.args([
+        "-euc",
+        &format!("nodelab() {{ \"$0\" \"$@\"; }}\n{script}"),
+        env!("CARGO_BIN_EXE_nodelab"),
+    ]);
+    let said = finish(shell.current_dir(folder.root())).exits(0).stdout;
+    assert!(
+        said.contains("TIME TO CAPACITY")
+            && folder.read("out/index.html").contains("never-registers"),
+        "{said}"
+    );
+}
