@@ -25,7 +25,6 @@ pub(crate) struct ScaleSet {
     pub(crate) size: String,
     pub(crate) capacity: Option<u32>,
     pub(crate) is_flexible: bool,
-    pub(crate) is_updating: bool,
     pub(crate) is_spot: bool,
     pub(crate) is_windows: bool,
     pub(crate) has_ephemeral_disk: bool,
@@ -59,8 +58,6 @@ impl From<Value> for ScaleSet {
             size: text(&set["sku"]["name"]).unwrap_or_default(),
             capacity: number(&set["sku"]["capacity"]),
             is_flexible: is(&properties["orchestrationMode"], "Flexible"),
-            is_updating: is(&properties["provisioningState"], "Updating")
-                || is(&properties["provisioningState"], "Creating"),
             is_spot: is(&profile["priority"], "Spot") || is(&profile["priority"], "Low"),
             is_windows: profile["osProfile"]["windowsConfiguration"].is_object()
                 || is(&disk["osType"], "Windows"),
@@ -75,6 +72,14 @@ impl From<Value> for ScaleSet {
 impl ScaleSet {
     pub(crate) fn tag(&self, name: &str) -> Option<&str> {
         self.tags.get(name).map(String::as_str)
+    }
+
+    /// ETags are opaque in principle; in practice these count changes. If not, this is false.
+    pub(crate) fn is_older_than(&self, other: &Self) -> bool {
+        let count = |set: &Self| set.etag.as_ref()?.trim_matches('"').parse::<u64>().ok();
+        count(self)
+            .zip(count(other))
+            .is_some_and(|(own, other)| own < other)
     }
 
     pub(crate) fn is_called(&self, name: &str) -> bool {

@@ -3,13 +3,16 @@
 //! Azure accepts a write before it carries it out, and its reads may lag. Until a read shows the
 //! write or its operation fails, the group is reported as the write will leave it, and as busy.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use nodelab_provider_api::{Error, InstanceState};
 use tokio::time::Instant;
 
 use super::State;
-use crate::arm::{Operation, Pages, model::Vm};
+use crate::arm::{
+    Operation, Pages,
+    model::{ScaleSet, Vm},
+};
 
 #[derive(Default)]
 pub(super) struct Memory {
@@ -17,8 +20,10 @@ pub(super) struct Memory {
     pub(super) last_write: Option<Write>,
     /// An ETag that a write found out of date, and when.
     pub(super) refused_etag: Option<(String, Instant)>,
-    /// Since when the scale set has been updating with places that have no VM.
+    /// Since when the scale set has had places with no VM.
     filling_since: Option<Instant>,
+    /// The latest version of the scale set, and when a read last showed it.
+    newest: Option<(Arc<ScaleSet>, Instant)>,
 }
 
 /// A write that Azure accepted.
@@ -43,11 +48,23 @@ pub(super) enum Effect {
 }
 
 impl Memory {
+    /// The scale set as read, unless its ETag shows that the reply is older than an earlier one.
+    pub(super) fn newest(&mut self, read: ScaleSet, read_lag: Duration) -> Arc<ScaleSet> {
+        if let Some((known, seen_at)) = &self.newest
+            && read.is_older_than(known)
+            && seen_at.elapsed() < read_lag
+        {
+            return known.clone();
+        }
+        let (set, _) = self.newest.insert((Arc::new(read), Instant::now()));
+        set.clone()
+    }
+
     /// Marks a read as unsafe to build on, for no longer than reads may lag.
     pub(super) fn doubt(&mut self, state: &mut State, read_lag: Duration) {
         let set = &state.detail.set;
-        // VMs may be about to appear, or the capacity may still count some that are going.
-        let is_filling = set.is_updating && unfilled(state) > 0;
+        // Their VMs may be about to appear, or missing only from a list that lags.
+        let is_filling = unfilled(state) > 0;
         self.filling_since = is_filling.then(|| self.filling_since.unwrap_or_else(Instant::now));
         let refused_at = (self.refused_etag.as_ref())
             .filter(|(etag, _)| set.etag.as_ref() == Some(etag))

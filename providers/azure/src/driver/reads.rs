@@ -1,6 +1,6 @@
 //! Reading scale sets, their VMs, the operations under way, and VM sizes.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use nodelab_provider_api::{
     Bounds, BrokenGroup, Error, ErrorKind, Result,
@@ -80,6 +80,9 @@ impl ScaleSets {
         bounds: Bounds,
         write: Option<&Write>,
     ) -> Result<State> {
+        let read_lag = self.client.calls.tuning().read_lag;
+        let name = set.name.clone();
+        let set = self.remember(&name, |memory| memory.newest(set, read_lag));
         let capacity = set
             .capacity
             .filter(|_| !set.name.is_empty())
@@ -92,7 +95,6 @@ impl ScaleSets {
         let earlier = self.remember(&set.name, |memory| memory.vms.clone());
         let vms = self.client.vms(&set, &earlier).await?;
 
-        let set = Arc::new(set);
         let detail = Detail {
             set: set.clone(),
             capacity,
@@ -104,7 +106,6 @@ impl ScaleSets {
         state.capabilities.force_delete = true;
         // A template costs no request once the sizes are known, so any change may renew it.
         state.template_revision = set.etag.clone().unwrap_or_else(|| format!("{set:?}"));
-        let read_lag = self.client.calls.tuning().read_lag;
         self.remember(&set.name, |memory| {
             memory.vms = vms;
             memory.doubt(&mut state, read_lag);

@@ -44,6 +44,25 @@ async fn the_etag_keeps_an_increase_from_undoing_another_even_when_reads_lag() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn reads_that_flap_neither_hide_a_write_nor_get_a_live_vm_cancelled() {
+    for percent in (20..70).step_by(5) {
+        let lab = Lab::new(workers(Orchestration::Uniform, 0, 3, 9)).await;
+        let stale = Fault::new(FaultKind::StaleRead).delay(Duration::from_secs(60));
+        lab.fault(stale.probability(f64::from(percent) / 100.0));
+        lab.group.increase(2).await.unwrap();
+        lab.group.increase(2).await.unwrap();
+        lab.group.delete(&lab.ids()[..1]).await.unwrap();
+        for _ in 0..6 {
+            lab.refresh_after(3).await;
+            assert_eq!(lab.group.target_size().await, Ok(6));
+            let refusal = lab.group.decrease_target(1).await.unwrap_err();
+            assert_eq!(refusal.kind(), ErrorKind::Refused);
+        }
+        assert_eq!(lab.capacities(), [3, 5, 7, 6]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn deletes_that_fail_do_not_lower_the_base() {
     let lab = Lab::new(workers(Orchestration::Uniform, 0, 10, 20)).await;
     lab.fault(Fault::new(FaultKind::OperationFails).call(CallClass::Delete));
