@@ -203,7 +203,7 @@ impl GroupSpec {
 }
 
 impl Taint {
-    fn check(&self) -> Result<(), Problem> {
+    pub(crate) fn check(&self) -> Result<(), Problem> {
         if !["NoSchedule", "PreferNoSchedule", "NoExecute"].contains(&self.effect.as_str()) {
             let cause = format!(
                 "{:?} is not NoSchedule, PreferNoSchedule or NoExecute",

@@ -72,8 +72,9 @@ pub(super) fn of_group(world: &World, group: &Group) -> Annotations {
     all
 }
 
-/// Gives a Node the sizes and labels that raw tags promise.
-pub(super) fn make_true(tags: &Annotations, kubelet: &mut Kubelet) {
+/// Gives a Node the sizes, labels and taints that raw tags promise.
+pub(super) fn make_true(spec: &GroupSpec, kubelet: &mut Kubelet) {
+    let tags = &spec.tags;
     let gpu = tags.get(&hint("gpu-type"));
     let gpus = gpu.map(|resource| ("gpu-count", resource.as_str()));
     for (name, resource) in SIZES.into_iter().chain(gpus) {
@@ -84,15 +85,22 @@ pub(super) fn make_true(tags: &Annotations, kubelet: &mut Kubelet) {
         }
     }
     kubelet.labels.extend(labels(tags));
+    let is_new = |new: &Taint| {
+        !spec
+            .taints
+            .iter()
+            .any(|own| (&own.key, &own.effect) == (&new.key, &new.effect))
+    };
+    kubelet.taints.extend(taints(tags).filter(is_new));
 }
 
-pub(super) fn labels(all: &Annotations) -> impl Iterator<Item = (String, String)> {
+fn labels(all: &Annotations) -> impl Iterator<Item = (String, String)> {
     entries(all, "labels")
         .filter_map(|entry| entry.split_once('='))
         .map(|(key, value)| (key.to_owned(), value.to_owned()))
 }
 
-pub(super) fn taints(all: &Annotations) -> impl Iterator<Item = Taint> {
+fn taints(all: &Annotations) -> impl Iterator<Item = Taint> {
     entries(all, "taints").filter_map(|entry| {
         let (pair, effect) = entry.rsplit_once(':')?;
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
@@ -122,11 +130,10 @@ pub(super) fn check(spec: &GroupSpec) -> Result<(), Problem> {
     for (key, value) in labels(&spec.tags) {
         check_label(&key, &value).map_err(|problem| problem.within(hint("labels")))?;
     }
-    match taints(&spec.tags).find(|taint| !spec.taints.contains(taint)) {
-        Some(taint) => {
-            let cause = format!("give the taint {} under the group's `taints`", taint.key);
-            Err(Problem::new(cause).within(hint("taints")))
-        }
-        None => Ok(()),
+    for taint in taints(&spec.tags) {
+        taint
+            .check()
+            .map_err(|problem| Problem::new(problem.to_string()).within(hint("taints")))?;
     }
+    Ok(())
 }

@@ -138,7 +138,7 @@ impl Dialect for ClusterApi {
             let key = "cluster.x-k8s.io/interruptible";
             kubelet.labels.insert(key.into(), String::new());
         }
-        annotations::make_true(&group.spec.tags, &mut kubelet);
+        annotations::make_true(&group.spec, &mut kubelet);
         kubelet
     }
 

@@ -79,7 +79,11 @@ fn allocatable(node: &Node, resource: &str) -> Quantity {
 async fn a_template_from_zero_is_true_of_the_node_that_comes() {
     for capacity in [Capacity::Annotations, Capacity::Template] {
         for spec in variants(0) {
-            let mut spec = spec.label("team", "a").taint("batch", "", "NoSchedule");
+            let hint = |name| format!("capacity.cluster-autoscaler.kubernetes.io/{name}");
+            let spec = spec.label("team", "a").taint("batch", "", "NoSchedule");
+            let mut spec = spec
+                .tag(hint("taints"), "raw=1:NoExecute")
+                .tag(hint("maxPods"), "58");
             spec.clusterapi.capacity = capacity;
             let lab = Lab::start([spec]).await;
             let group = lab.group().await;
@@ -95,6 +99,11 @@ async fn a_template_from_zero_is_true_of_the_node_that_comes() {
                 template.spec.as_ref().unwrap().taints,
                 real.spec.as_ref().unwrap().taints
             );
+            assert_eq!(
+                real.spec.as_ref().unwrap().taints.as_ref().unwrap().len(),
+                2
+            );
+            assert_eq!(allocatable(&real, "pods").units(), 58);
             for resource in ["cpu", "pods"] {
                 assert_eq!(
                     allocatable(&template, resource),

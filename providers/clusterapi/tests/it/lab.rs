@@ -98,6 +98,11 @@ impl Lab {
         }
     }
 
+    /// Stops the controllers and the node agent.
+    pub(crate) fn leave(self) -> Cluster {
+        self.cluster
+    }
+
     /// `web`, after a refresh.
     pub(crate) async fn group(&self) -> Arc<dyn NodeGroup> {
         self.provider.refresh().await.unwrap();

@@ -5,4 +5,6 @@
 mod controllers;
 mod faults;
 mod groups;
+mod kubectl;
 mod lab;
+mod replies;

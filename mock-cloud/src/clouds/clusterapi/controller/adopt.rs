@@ -122,7 +122,6 @@ fn spec_of(kind: Kind, object: &Value, infrastructure: &Value) -> GroupSpec {
         .collect();
     spec.labels = object.strings("/spec/template/metadata/labels");
     spec.labels.retain(|key, _| reaches_nodes(key));
-    spec.taints = annotations::taints(&tags).collect();
     tags.retain(|key, _| key.starts_with(&annotations::hint("")));
     spec.tags = tags;
     spec.clusterapi.kind = kind.as_group().unwrap_or_default();
