@@ -7,7 +7,7 @@ use nodelab_conformance::{Cloud, Scenario, Suite};
 use serde_json::json;
 
 use super::{
-    Exit, Output,
+    Exit, Output, conform_provider,
     reporting::{self, Progress},
     suite_args::SuiteArgs,
 };
@@ -19,6 +19,8 @@ pub(super) enum Command {
   nodelab conform core --cloud all --report out
   nodelab conform core --core cluster-autoscaler --core-bin ./cluster-autoscaler --only 'spot-*'")]
     Core(Box<SuiteChoice>),
+    /// Run the provider suite against our providers, or anyone's over gRPC
+    Provider(Box<conform_provider::Args>),
     /// Say what each scenario of the core suite checks
     List,
 }
@@ -66,6 +68,7 @@ pub(super) fn run(command: Command, output: &Output) -> Result<Exit> {
                 output,
             )
         }
+        Command::Provider(args) => conform_provider::run(*args, output),
         Command::List => Ok(list(output)),
     }
 }

@@ -7,6 +7,7 @@ mod clean;
 mod compare;
 mod conform;
 mod explain;
+mod conform_provider;
 mod fault;
 mod groups;
 mod import;

@@ -1,11 +1,14 @@
 //! Tests that wire the crates together.
 
 mod background;
+mod broken_providers;
 mod common;
+mod conform_provider;
 mod core_suite;
 mod diagnosis;
 mod import;
 mod profiles;
+mod provider_model;
 mod provider_suite;
 mod reports;
 mod running_mock;

@@ -8,6 +8,7 @@ use nodelab_conformance::{
 
 /// The checks that need something which only one cloud has.
 const ONLY_ON: &[(&str, Cloud)] = &[
+    ("mixed-instances-from-zero", Cloud::Aws),
     ("running-vm-with-failed-update", Cloud::Azure),
     ("scale-down-during-rollout", Cloud::ClusterApi),
     ("warm-pool-is-not-capacity", Cloud::Aws),

@@ -29,6 +29,7 @@ type Connect = dyn Fn(MockCloud, Tuning) -> LocalBoxFuture<'static, Connected> +
 pub struct MockBackend {
     cloud: Cloud,
     connect: Arc<Connect>,
+    adjust: Arc<dyn Fn(&mut GroupSpec) + Send + Sync>,
     secrets: Vec<String>,
 }
 
@@ -51,8 +52,19 @@ impl MockBackend {
         Self {
             cloud,
             connect: Arc::new(connect),
+            adjust: Arc::new(|_| ()),
             secrets: Vec::new(),
         }
+    }
+
+    /// Changes every group before it is created, to run the suite on another kind of group.
+    #[must_use]
+    pub fn adjust_groups(
+        mut self,
+        adjust: impl Fn(&mut GroupSpec) + Send + Sync + 'static,
+    ) -> Self {
+        self.adjust = Arc::new(adjust);
+        self
     }
 
     /// Names a credential that `connect` gives the provider, which no error or log may show.
@@ -86,10 +98,11 @@ impl Backend for MockBackend {
             .seed(seed)
             .epoch(EPOCH)
             .timers(Timers::default());
+        let mut groups = groups.to_vec();
+        groups.iter_mut().for_each(&*self.adjust);
         let began = Instant::now();
         let mock = groups
-            .iter()
-            .cloned()
+            .into_iter()
             .fold(builder, |builder, group| builder.group(group))
             .start()?;
         let cluster = Cluster::embedded_at(EPOCH);

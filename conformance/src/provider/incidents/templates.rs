@@ -12,6 +12,7 @@ use crate::provider::{
 checks! { incidents
     "true-template" {
         "ephemeral-storage-from-tags" => ephemeral_storage, "An empty group advertises 100Gi of ephemeral storage (kubernetes/autoscaler#1650)";
+        "mixed-instances-from-zero" => mixed_instances, "An empty group has only a mixed instances policy, with two types of one size (kubernetes/autoscaler#2246)";
         "escaped-label-keys-in-tags" => escaped_keys, "A label's key holds a slash and an underscore (kubernetes/autoscaler#5116)";
         "instance-template-without-kube-env" => no_hints, "An empty group says nothing of its nodes but their machine type (kubernetes/autoscaler#2746)";
         "labels-and-taints-from-annotations" => labels_and_taints, "An empty group advertises labels and taints (kubernetes/autoscaler#5382)";
@@ -53,6 +54,14 @@ async fn ephemeral_storage<'a>(lab: &'a Lab<'a>) -> Step {
         "the template offers pods {offered}; one needs 20Gi, and the Node offers {real}"
     );
     Ok(())
+}
+
+async fn mixed_instances<'a>(lab: &'a Lab<'a>) -> Step {
+    lab.only_on(Cloud::Aws, "mixed instances policies")?;
+    let mut web = spec("web", 0).machine(Machine::named("m5.large"));
+    web.aws.instance_types = vec!["m5a.large".into()];
+    let [web] = lab.start([web]).await?;
+    predict_and_launch(&web).await.map(drop)
 }
 
 async fn escaped_keys<'a>(lab: &'a Lab<'a>) -> Step {

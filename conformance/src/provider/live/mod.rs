@@ -120,7 +120,7 @@ impl<'a> Live<'a> {
                 let why = if is_restored {
                     "the run was interrupted"
                 } else {
-                    "the group's size was not restored"
+                    "the group is not as it was"
                 };
                 let finding = Finding::new(
                     Verdict::Error,

@@ -153,7 +153,13 @@ impl<'a> Session<'a> {
             }
         }
         let restored = self.restore().await;
-        let is_restored = restored.is_ok();
+        let lost = restored
+            .as_ref()
+            .map_or(None, |present| self.originals.difference(present).next());
+        let is_restored = restored.is_ok() && lost.is_none();
+        stops.extend(
+            lost.map(|id| Stop::harness(format!("{id}, which was there at the start, is gone"))),
+        );
         stops.extend(restored.err().map(Stop::Harness));
         if let Some(control) = &self.control {
             stops.extend(self.audit(control, &mut windows).await.err());
@@ -396,11 +402,12 @@ impl<'a> Session<'a> {
     }
 
     /// Puts the size back, whatever the check left and whether or not the run was interrupted.
-    async fn restore(&self) -> Result<(), String> {
+    /// Returns the instances that then fill the target.
+    async fn restore(&self) -> Result<BTreeSet<InstanceId>, String> {
         let (began, patience) = (Instant::now(), self.live.patience);
         loop {
             let why = match self.step_back(began.elapsed() > patience / 2).await {
-                Ok(()) => return Ok(()),
+                Ok(present) => return Ok(present),
                 Err(Stop::Fail(why) | Stop::Skip(why) | Stop::Harness(why)) => why,
             };
             if began.elapsed() > patience {
@@ -416,7 +423,7 @@ impl<'a> Session<'a> {
 
     /// Succeeds once there is nothing left to do. It waits for pending launches until `is_late`,
     /// since a machine can be deleted more safely than a launch can be cancelled.
-    async fn step_back(&self, is_late: bool) -> Step {
+    async fn step_back(&self, is_late: bool) -> Step<BTreeSet<InstanceId>> {
         let view = self.look().await?;
         if let Some(truth) = self.truth().await? {
             ensure!(
@@ -431,7 +438,7 @@ impl<'a> Session<'a> {
             return Err(Stop::Fail(format!("the target fell to {}", view.target)));
         };
         if excess == 0 {
-            return Ok(());
+            return Ok(view.ids(InstanceState::counts_toward_target));
         }
         let is_pending = |state: &InstanceState| {
             matches!(state, InstanceState::Requested | InstanceState::Creating)
