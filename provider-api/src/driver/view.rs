@@ -172,20 +172,37 @@ impl<D> View<D> {
             })
     }
 
-    /// A new instance or a new deletion tells someone else's resize from an old read.
+    /// Whether the instances bear out a resize by someone else: a new one beyond the target that
+    /// we expect, or a new deletion that is not ours. The target and the instances may come from
+    /// different requests, so the effects of our own writes prove nothing.
     fn brings_news(&self, state: &GroupState<D>) -> bool {
+        let write = self.unseen.as_ref().map(|(write, _)| write);
+        let expected = write.map_or(self.read.target, |write| write.target_after);
         let known: HashMap<_, _> = self
             .read
             .instances
             .iter()
             .map(|i| (&i.id, &i.state))
             .collect();
-        state
-            .instances
-            .iter()
-            .any(|listed| match known.get(&listed.id) {
-                Some(before) => listed.state == InstanceState::Deleting && **before != listed.state,
-                None => listed.id.as_ref().is_some_and(|id| !self.has_departed(id)),
+        let mut listed = state.instances.iter();
+        if state.target > expected {
+            let is_new = |i: &Instance| {
+                !known.contains_key(&i.id) && i.id.as_ref().is_some_and(|id| !self.has_departed(id))
+            };
+            return state.target - state.unfilled() > expected && listed.any(is_new);
+        }
+        let is_ours = |listed: &Instance| {
+            let unseen = write
+                .into_iter()
+                .flat_map(|write| write.removed.iter().chain(&write.maybe_removed));
+            let mut ours = unseen.chain(self.deleted.iter().map(|(machine, _)| machine));
+            ours.any(|instance| is_same(instance, listed))
+        };
+        state.target < expected
+            && listed.any(|i| {
+                i.state == InstanceState::Deleting
+                    && known.get(&i.id).is_some_and(|before| **before != i.state)
+                    && !is_ours(i)
             })
     }
 

@@ -1,4 +1,4 @@
-use nodelab_provider_api::{CloudProvider, Error, ErrorKind, InstanceState};
+use nodelab_provider_api::{CloudProvider, Error, ErrorKind, Instance, InstanceState};
 use tokio::time::sleep;
 
 use crate::fake::{running, seconds, start};
@@ -113,4 +113,19 @@ async fn a_template_is_read_again_only_when_it_changes_or_expires() {
     fake.world().read_error = Some(ErrorKind::Unavailable);
     assert_eq!(group.template().await, Ok(second));
     assert_eq!(fake.world().template_reads, 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_old_target_beside_a_fresh_list_of_instances_is_set_aside() {
+    let (fake, provider, group) = start().await;
+    group.increase(3).await.unwrap();
+    group.delete(&["fake://1".into()]).await.unwrap();
+    let mut torn = fake.truth();
+    torn.target = 3;
+    torn.instances
+        .push(Instance::new("fake://1", InstanceState::Deleting));
+    torn.instances.push(running(3));
+    fake.lag(&torn, 1);
+    provider.refresh().await.unwrap();
+    assert_eq!(group.target_size().await, Ok(5));
 }
