@@ -3,7 +3,11 @@
 use nodelab::connect::to_mock;
 use nodelab_conformance::{
     Verdict,
-    provider::{Cloud, MockBackend, Suite},
+    provider::{Cloud, GroupSpec, MockBackend, Suite},
+};
+use nodelab_mock_cloud::clouds::{
+    azure::Orchestration,
+    clusterapi::{GroupKind, Version},
 };
 
 /// The checks that need something which only one cloud has.
@@ -22,8 +26,15 @@ fn may_skip(id: &str, cloud: Cloud) -> bool {
             .any(|(check, home)| *check == id && *home != cloud)
 }
 
+/// The laws whose keeping depends most on the kind of group.
+const OF_WRITES: &str = "{identity,bounds,growth-never-shrinks,exact-delete,safe-decrease}.*";
+
 fn keeps_the_laws(cloud: Cloud) {
-    let only = std::env::var("NODELAB_ONLY").unwrap_or_else(|_| "*".into());
+    passes("*", cloud, |_| ());
+}
+
+fn passes(checks: &str, cloud: Cloud, adjust: fn(&mut GroupSpec)) {
+    let only = std::env::var("NODELAB_ONLY").unwrap_or_else(|_| checks.into());
     let backend = MockBackend::new(
         cloud,
         |mock, tuning| async move { to_mock(&mock, tuning).await },
@@ -31,7 +42,7 @@ fn keeps_the_laws(cloud: Cloud) {
     let report = Suite::new()
         .only(&only)
         .expect("a glob of checks")
-        .run(&backend);
+        .run(&backend.adjust_groups(adjust));
     report.assert_passed();
     for outcome in &report.results {
         assert!(
@@ -59,4 +70,31 @@ fn gce() {
 #[test]
 fn clusterapi() {
     keeps_the_laws(Cloud::ClusterApi);
+}
+
+#[test]
+fn flexible_scale_sets() {
+    passes(OF_WRITES, Cloud::Azure, |group| {
+        group.azure.orchestration = Orchestration::Flexible
+    });
+}
+
+#[test]
+fn regional_instance_groups() {
+    passes(OF_WRITES, Cloud::Gce, |group| group.gce.regional = true);
+}
+
+#[test]
+fn machine_sets_of_v1beta1() {
+    passes(OF_WRITES, Cloud::ClusterApi, |group| {
+        (group.clusterapi.kind, group.clusterapi.version) =
+            (GroupKind::MachineSet, Version::V1Beta1);
+    });
+}
+
+#[test]
+fn machine_pools() {
+    passes(OF_WRITES, Cloud::ClusterApi, |group| {
+        group.clusterapi.kind = GroupKind::MachinePool
+    });
 }

@@ -76,9 +76,9 @@ async fn escaped_keys<'a>(lab: &'a Lab<'a>) -> Step {
 }
 
 async fn no_hints<'a>(lab: &'a Lab<'a>) -> Step {
-    let [web] = lab
-        .start([spec("web", 0).machine(Machine::shape(4, 16))])
-        .await?;
+    let mut web = spec("web", 0).machine(Machine::shape(4, 16));
+    web.gce.omit_kube_env = lab.cloud() == Some(Cloud::Gce);
+    let [web] = lab.start([web]).await?;
     let cpu = Part::Capacity.amount(&predict_and_launch(&web).await?, "cpu");
     ensure!(
         cpu == Quantity::from_units(4),
