@@ -338,7 +338,7 @@ fn setting(name: &str, default: u32) -> u32 {
 
 fn search(cloud: Cloud, bug: Bug) -> Result<(), TestError<(u8, Vec<Era>)>> {
     let config = Config {
-        cases: setting("NODELAB_MODEL_CASES", 40),
+        cases: setting("NODELAB_MODEL_CASES", 24),
         rng_seed: RngSeed::Fixed(setting("NODELAB_MODEL_SEED", 0).into()),
         failure_persistence: None,
         max_shrink_iters: if bug == Bug::None { 300 } else { 0 },

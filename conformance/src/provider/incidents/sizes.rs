@@ -59,6 +59,9 @@ async fn repeated_delete<'a>(lab: &'a Lab<'a>) -> Step {
         web.expect_shown(5).await?;
     }
     web.increase(1).await?;
+    web.expect_target(6)?;
+    // A MachineSet launches nothing while a Machine that is going still fills the place.
+    sleep(minutes(10)).await;
     web.settles_at(6).await
 }
 
