@@ -1,12 +1,14 @@
 //! The groups on offer, and when the cloud is read again.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, Mutex},
     time::Duration,
 };
 
-use nodelab_provider_api::{CloudProvider, Error, ErrorKind, NodeGroup, Result};
+use nodelab_provider_api::{
+    CloudProvider, Error, ErrorKind, InstanceId, InstanceState, NodeGroup, Result,
+};
 use tokio::time::Instant;
 
 use super::{
@@ -30,6 +32,8 @@ pub(super) struct Entry {
 pub(super) struct Groups {
     pub(super) usable: BTreeMap<String, Entry>,
     pub(super) broken: BTreeMap<String, Error>,
+    /// Cluster Autoscaler would count their Nodes against the target, and so miss one on its way.
+    standby: BTreeSet<InstanceId>,
 }
 
 impl Groups {
@@ -95,10 +99,11 @@ impl Catalog {
         if let Some(id) = placeholders::group_of(provider_id) {
             return Ok(groups.usable.get(id).cloned());
         }
-        let group = self
-            .provider
-            .node_group_for_instance(&provider_id.into())
-            .await?;
+        let id = provider_id.into();
+        if groups.standby.contains(&id) {
+            return Ok(None);
+        }
+        let group = self.provider.node_group_for_instance(&id).await?;
         Ok(group.and_then(|group| groups.usable.get(group.id()).cloned()))
     }
 
@@ -139,6 +144,10 @@ impl Catalog {
             match group.target_size().await.and(group.instances().await) {
                 Ok(instances) => {
                     placeholders.keep_up_with(&instances);
+                    let standby = instances
+                        .iter()
+                        .filter(|i| i.state == InstanceState::Standby);
+                    groups.standby.extend(standby.filter_map(|i| i.id.clone()));
                     groups.usable.insert(
                         id,
                         Entry {

@@ -331,7 +331,11 @@ async fn states_map_to_the_three_that_upstream_knows() {
         }
         group.target = 2;
     });
-    let nodes = Upstream::facing(&cloud).await.nodes("web").await;
+    let mut upstream = Upstream::facing(&cloud).await;
+    for (machine, group) in [("mem://web-0", None), ("mem://web-1", Some("web"))] {
+        assert_eq!(upstream.group_of(machine).await.unwrap().as_deref(), group);
+    }
+    let nodes = upstream.nodes("web").await;
     let states: Vec<_> = nodes
         .into_iter()
         .map(|node| node.status.unwrap().instance_state())
