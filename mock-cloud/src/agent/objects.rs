@@ -18,6 +18,7 @@ use nodelab_quantity::Quantity;
 
 use crate::{cloud::Kubelet, world::NodeFacts};
 
+const ATTACH_DETACH: &str = "volumes.kubernetes.io/controller-managed-attach-detach";
 const KUBELET_VERSION: &str = "v1.34.0";
 
 pub(crate) fn node(facts: &NodeFacts, now: Timestamp) -> Node {
@@ -53,6 +54,8 @@ pub(crate) fn node(facts: &NodeFacts, now: Timestamp) -> Node {
         metadata: ObjectMeta {
             name: Some(facts.name.clone()),
             labels: Some(facts.kubelet.labels.clone()),
+            // Every kubelet sets this, and some autoscalers count on a Node having annotations.
+            annotations: Some([(ATTACH_DETACH.into(), "true".into())].into()),
             ..ObjectMeta::default()
         },
         spec: Some(NodeSpec {
