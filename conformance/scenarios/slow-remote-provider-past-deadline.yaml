@@ -8,10 +8,11 @@ groups:
   - {name: lab, machine: {cpu: 2, memory: 8Gi}, min: 1, max: 5}
 faults:
   - {kind: api-latency, call: resize, delay: 3 boot, count: 1}
-  - {kind: slow-boot, delay: 5 boot}
+  # Past the backoff that the timeout may bring, which would otherwise hide a second launch.
+  - {kind: slow-boot, delay: backoff + 5 boot}
 steps:
   - deploy: {name: web, replicas: 2, requests: {cpu: 1500m}}
-  - expect: {pods: {running: 2}, within: 5 boot + 10 scan}
+  - expect: {pods: {running: 2}, within: backoff + 5 boot + 10 scan}
   - hold:
       groups: {lab: {target: 2, launched: 1, peak: 2}}
       for: 10 scan
