@@ -21,8 +21,12 @@ features:
   - health
   - restart
 reservedFlags: [--cloud-config, --kubernetes]
+timers: {scan: 500ms, boot: 2s, provision: 30s, backoff: 10s, unneeded: 10s}
+scenarioTimers:
+  # A real node replaces its group's template once it has been Ready for a minute.
+  real-node-is-smaller-than-predicted: {scan: 2s, boot: 35s, provision: 90s, unneeded: 40s}
 # A drain polls every 5 s and retries an eviction after 10 s, whatever the flags.
-slack: 15s
+slack: 11s
 args:
   - --kubeconfig=${kubeconfig}
   - --address=127.0.0.1:0
@@ -38,6 +42,11 @@ wiring:
     args:
       - --cloud-provider=externalgrpc
       - --cloud-config=${dir}/cloud.yaml
+      # It ignores these by itself only with its own provider of each cloud.
+      - --balancing-ignore-label=topology.ebs.csi.aws.com/zone
+      - --balancing-ignore-label=topology.disk.csi.azure.com/zone
+      - --balancing-ignore-label=topology.gke.io/zone
+      - --balancing-ignore-label=cloud.google.com/gke-nodepool
     files:
       cloud.yaml: |
         address: ${grpc}
@@ -106,6 +115,8 @@ wiring:
 
   - via: native
     cloud: gce
+    # Its prices are a table of its own, not the mock's.
+    lacks: [pricing]
     args:
       - --cloud-provider=gce
       - --cloud-config=${dir}/gce.conf
@@ -144,3 +155,19 @@ knownDeviations:
     reason: >-
       It matches instances to Nodes by providerID alone, so it takes this one for unregistered and
       deletes it without a drain.
+  - scenario: crash-between-launch-and-record
+    version: 1.36.1
+    reason: &forgets >-
+      It counts a booting node as upcoming only while this process remembers a successful scale-up
+      for it, so it launches another.
+  - {scenario: slow-remote-provider-past-deadline, via: externalgrpc, version: 1.36.1, reason: *forgets}
+  - scenario: unjoined-capacity-counts-toward-limits
+    version: 1.36.1
+    reason: >-
+      It applies the minimum to the target, so it removes the only working node while instances
+      that never joined hold the places, and then keeps one of those.
+  - scenario: unregistered-instance-at-minimum
+    version: 1.36.1
+    reason: >-
+      Without --force-delete-unregistered-nodes it leaves an unregistered instance in a group at
+      its minimum.

@@ -83,6 +83,11 @@ pub trait Core: Send + Sync + 'static {
         clock.default_timers()
     }
 
+    /// The same for one scenario, where a wait that is fixed in the core calls for longer ones.
+    fn timers_for(&self, _scenario: &Scenario, clock: Clock, cloud: Cloud) -> Timers {
+        self.timers(clock, cloud)
+    }
+
     /// Added to every deadline, for start-up and for waits that the timers do not cover.
     fn slack(&self, clock: Clock, _cloud: Cloud) -> Duration {
         Duration::from_secs(if clock == Clock::Wall { 8 } else { 0 })
@@ -101,6 +106,11 @@ pub trait Core: Send + Sync + 'static {
     /// Why it is expected to fail a scenario. It still fails.
     fn known_deviation(&self, _scenario: &str, _cloud: Cloud) -> Option<String> {
         None
+    }
+
+    /// Whether that deviation hangs on a race in the core, so that a pass does not make it stale.
+    fn is_intermittent(&self, _scenario: &str, _cloud: Cloud) -> bool {
+        false
     }
 }
 

@@ -18,7 +18,7 @@ use super::{
     flags::UserFlags,
     launch::Launch,
     process::Process,
-    profile::{Attach, Profile, Template, Via},
+    profile::{Attach, Deviation, Profile, Template, Via},
     recipe::Recipe,
 };
 
@@ -165,6 +165,16 @@ impl External {
         Recipe::new(&self.profile, &self.flags, self.via, cloud)
     }
 
+    /// Of several that match, the last counts.
+    fn deviation(&self, scenario: &str, cloud: Cloud) -> Option<&Deviation> {
+        let mut known = (self.profile.files().iter()).flat_map(|file| &file.known_deviations);
+        known.rfind(|known| {
+            known.scenario == scenario
+                && known.via.is_none_or(|via| via == self.via)
+                && known.cloud.is_none_or(|only| only == cloud)
+        })
+    }
+
     /// Returns the core's process, if it is nodelab's to watch.
     async fn start(
         &self,
@@ -267,7 +277,7 @@ impl Core for External {
         }
         let Attach { listen, .. } = self.profile.attach()?;
         let usual = recipe.timers(Clock::Wall);
-        let mut wanted = scenario.timers(usual);
+        let mut wanted = scenario.timers(self.timers_for(scenario, Clock::Wall, cloud));
         wanted.boot = usual.boot;
         let needs_control = wanted != usual
             || *scenario.settings() != Default::default()
@@ -298,6 +308,10 @@ impl Core for External {
         self.recipe(cloud).timers(clock)
     }
 
+    fn timers_for(&self, scenario: &Scenario, clock: Clock, cloud: Cloud) -> Timers {
+        self.recipe(cloud).timers_for(scenario.name(), clock)
+    }
+
     fn slack(&self, _clock: Clock, cloud: Cloud) -> Duration {
         self.recipe(cloud).slack()
     }
@@ -314,16 +328,13 @@ impl Core for External {
     }
 
     fn known_deviation(&self, scenario: &str, cloud: Cloud) -> Option<String> {
-        let mut known = (self.profile.files().iter()).flat_map(|file| &file.known_deviations);
-        let known = known.rfind(|known| {
-            known.scenario == scenario
-                && known.via.is_none_or(|via| via == self.via)
-                && known.cloud.is_none_or(|only| only == cloud)
-        })?;
-        Some(format!(
-            "{} (seen in {})",
-            known.reason.trim(),
-            known.version
-        ))
+        let Deviation {
+            reason, version, ..
+        } = self.deviation(scenario, cloud)?;
+        Some(format!("{} (seen in {version})", reason.trim()))
+    }
+
+    fn is_intermittent(&self, scenario: &str, cloud: Cloud) -> bool {
+        (self.deviation(scenario, cloud)).is_some_and(|known| known.intermittent)
     }
 }

@@ -96,6 +96,21 @@ impl<'a> Recipe<'a> {
         timers
     }
 
+    /// What the profile gives a scenario only ever lengthens a timer.
+    pub(super) fn timers_for(&self, scenario: &str, clock: Clock) -> Timers {
+        let usual = self.timers(clock);
+        let mut timers = usual;
+        let own = self.profile.last(|file| file.scenario_timers.get(scenario));
+        if let Some(own) = own.filter(|_| clock == Clock::Wall) {
+            own.apply(&mut timers);
+            timers.boot = timers.boot.max(usual.boot);
+            for timer in Timer::ALL {
+                *timer.place(&mut timers) = timer.of(timers).max(timer.of(usual));
+            }
+        }
+        timers
+    }
+
     pub(super) fn slack(&self) -> Duration {
         let slack = self.layers.iter().rev().find_map(|layer| layer.slack);
         slack.map_or(SLACK, |slack| slack.resolve(&self.timers(Clock::Wall)))
@@ -255,6 +270,20 @@ mod tests {
             assert_eq!(made.scale_down_unneeded_time.as_secs(), 60);
             assert_eq!(made.scale_down_delay_after_add.as_secs(), 300);
         });
+    }
+
+    #[test]
+    fn a_profile_can_only_lengthen_a_scenarios_timers() {
+        let profile = Profile::find("cluster-autoscaler").unwrap();
+        let boot = |scenario, scale| {
+            let mut user = UserFlags::default();
+            user.time_scale = scale;
+            let recipe = Recipe::new(&profile, &user, Via::ExternalGrpc, Cloud::Aws);
+            recipe.timers_for(scenario, Clock::Wall).boot.as_secs()
+        };
+        let slow = "real-node-is-smaller-than-predicted";
+        let boots = [boot("other", None), boot(slow, None), boot(slow, Some(1.0))];
+        assert_eq!(boots, [2, 35, 60]);
     }
 
     #[test]

@@ -15,6 +15,7 @@ pub(crate) struct Background(Child);
 
 impl Background {
     pub(crate) fn start(command: &mut Command) -> Self {
+        command.env("NODELAB_LOG", "error");
         Self(command.stdout(Stdio::piped()).spawn().expect("it starts"))
     }
 

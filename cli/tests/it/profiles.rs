@@ -193,6 +193,8 @@ fn allow_known_fails_only_on_new_failures_and_stale_deviations() {
         (fails, "cloud: aws", false, 1, "known deviation"),
         (fails, "cloud: gce", true, 1, "1 failed"),
         (fails, "via: externalgrpc", true, 1, "1 failed"),
+        (fails, "intermittent: true", true, 0, "known deviation"),
+        (passes, "intermittent: true", true, 0, "1 passed"),
         (passes, "via: native", true, 1, "stale known deviation"),
     ] {
         let folder = Folder::new();

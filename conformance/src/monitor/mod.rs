@@ -21,7 +21,7 @@ use nodelab_input::Timers;
 use nodelab_mock_cloud::{GroupSpec, MockCloud};
 pub(crate) use watch::Shared;
 
-use crate::{Clock, Core, CoreSettings, Finding, Verdict, scenario::File, timeline::Lane};
+use crate::{Clock, Core, CoreSettings, Finding, Scenario, Verdict, timeline::Lane};
 
 /// How the callers that are replicas of the core begin in the ledger.
 pub(crate) const CORE_PREFIX: &str = "core-";
@@ -47,9 +47,10 @@ impl Terms {
         clock: Clock,
         slack: Duration,
         mock: &MockCloud,
-        file: &File,
+        scenario: &Scenario,
     ) -> Self {
-        let provision = |clock| core.timers(clock, mock.cloud()).provision;
+        let file = &scenario.file;
+        let provision = |clock| core.timers_for(scenario, clock, mock.cloud()).provision;
         Self {
             timers: mock.timers(),
             slack,

@@ -153,7 +153,9 @@ impl Run {
             findings,
         );
         outcome.seed = self.seed;
-        if outcome.verdict != Verdict::Skip {
+        let was_lucky = outcome.verdict == Verdict::Pass
+            && self.core.is_intermittent(scenario.name(), self.cloud);
+        if outcome.verdict != Verdict::Skip && !was_lucky {
             outcome.known_deviation = self.core.known_deviation(scenario.name(), self.cloud);
         }
         outcome
@@ -185,7 +187,10 @@ impl Run {
         } else {
             &self.scenario
         };
-        let world = scenario.world(self.cloud, self.core.timers(self.clock(), self.cloud))?;
+        let world = scenario.world(
+            self.cloud,
+            self.core.timers_for(scenario, self.clock(), self.cloud),
+        )?;
         let world = world
             .seed(self.seed)
             .node_label(OWNED, "true")
@@ -212,7 +217,7 @@ impl Run {
                 },
             )
             .await?;
-        let terms = Terms::new(&*self.core, clock, slack, &mock, file);
+        let terms = Terms::new(&*self.core, clock, slack, &mock, &self.scenario);
         let (monitor, _watching) = Shared::start(cluster.client(), mock.clone(), terms).await?;
         let objects = Objects::new(cluster.client(), self.is_shared());
         let player = Player {

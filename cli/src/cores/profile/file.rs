@@ -46,6 +46,9 @@ pub(crate) struct File {
     /// The short timers that it is tested with.
     #[serde(default)]
     pub(crate) timers: TimerValues,
+    /// Longer ones for single scenarios, by name, where a wait that is fixed in the core matters.
+    #[serde(default)]
+    pub(crate) scenario_timers: BTreeMap<String, TimerValues>,
     /// The timers that it has by default.
     #[serde(default)]
     pub(crate) production_timers: TimerValues,
@@ -129,6 +132,9 @@ pub(crate) struct Deviation {
     /// The version of the core that it was seen in.
     pub(crate) version: String,
     pub(crate) reason: String,
+    /// Whether it hangs on a race in the core, so that a pass does not make it stale.
+    #[serde(default)]
+    pub(crate) intermittent: bool,
 }
 
 /// A timer that the core keeps. `boot` is the cloud's.
@@ -267,6 +273,9 @@ impl File {
         each("command", &self.command, |word| word.check(None))?;
         self.common(Via::Native).check(None)?;
         (self.production_timers.check()).map_err(|p| p.within("productionTimers"))?;
+        for (name, timers) in &self.scenario_timers {
+            (timers.check()).map_err(|p| p.within(name).within("scenarioTimers"))?;
+        }
         each("wiring", &self.wiring, |entry| entry.check(Some(entry.via)))?;
         each("objects", &self.objects, |object| {
             let fields = ["/apiVersion", "/kind", "/metadata/name"];

@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub(super) use file::{Attach, File, Timer, Wiring};
+pub(super) use file::{Attach, Deviation, File, Timer, Wiring};
 use nodelab_conformance::Cloud;
 use nodelab_input::{Error, Problem, Source};
 use schemars::JsonSchema;
@@ -172,12 +172,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn built_in_deviations_name_built_in_scenarios() {
+    fn built_in_profiles_name_built_in_scenarios() {
         let scenarios = Scenario::built_in();
         for (name, _) in BUILT_IN {
             let profile = Profile::find(name).unwrap();
-            for known in profile.files.iter().flat_map(|file| &file.known_deviations) {
-                let name = &known.scenario;
+            let known = profile.files.iter().flat_map(|file| &file.known_deviations);
+            let slowed = profile
+                .files
+                .iter()
+                .flat_map(|file| file.scenario_timers.keys());
+            for name in known.map(|known| &known.scenario).chain(slowed) {
                 assert!(scenarios.iter().any(|s| s.name() == name), "{name}");
             }
         }
