@@ -120,6 +120,7 @@ wiring:
     args:
       - --cloud-provider=gce
       - --cloud-config=${dir}/gce.conf
+      - --regional
       - --nodes=${groups}
       - --gce-mig-instances-min-refresh-wait-time=${0.5 scan}
     env:
@@ -132,11 +133,13 @@ wiring:
       gce.conf: |
         [global]
         project-id=nodelab
-        local-zone=us-central1-a
+        local-zone=us-central1
 
   - via: native
     cloud: clusterapi
     lacks: [pricing]
+    # Each loop reads every group's scale many times over.
+    timers: {scan: 2s, boot: 4s, provision: 60s, backoff: 20s, unneeded: 20s}
     args:
       - --cloud-provider=clusterapi
       - --cloud-config=${dir}/management.yaml
