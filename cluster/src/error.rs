@@ -41,6 +41,9 @@ pub enum Error {
     /// The API server did not answer.
     #[error("the cluster does not answer: {0}")]
     Unreachable(Box<dyn std::error::Error + Send + Sync>),
+    /// An API or an admission hook could not be added.
+    #[error("the cluster cannot be extended: {0}")]
+    Extension(String),
     /// The operating system refused something.
     #[error("cannot {action}: {cause}")]
     Io {

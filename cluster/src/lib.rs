@@ -19,8 +19,10 @@
 
 mod embedded;
 mod error;
+mod extend;
 mod kubeconfig;
 mod local;
+mod query;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -31,6 +33,7 @@ use tokio::sync::OnceCell;
 use crate::embedded::Embedded;
 pub use crate::error::Error;
 use crate::local::Local;
+pub use crate::query::{LabelQuery, QueryError};
 
 /// A running cluster. Dropping it stops whatever it started and removes its files.
 pub struct Cluster {
@@ -77,7 +80,13 @@ impl Cluster {
     /// The programs come from the directory `$NODELAB_CONTROL_PLANE`, else from
     /// `.tools/control-plane/bin`, else from `PATH`.
     pub async fn local() -> Result<Self, Error> {
-        let (local, client) = Local::start().await?;
+        Self::local_with("", "").await
+    }
+
+    /// Like [`local`](Self::local), with more flags for the API server and for the controller
+    /// manager, separated by spaces.
+    pub async fn local_with(api_server: &str, controller_manager: &str) -> Result<Self, Error> {
+        let (local, client) = Local::start([api_server, controller_manager]).await?;
         Ok(Self::new(client, Backend::Local(local)))
     }
 
@@ -146,6 +155,14 @@ impl Cluster {
     /// Whether this cluster runs inside the process.
     pub fn is_embedded(&self) -> bool {
         matches!(self.backend, Backend::Embedded(_))
+    }
+
+    /// The time that the cluster's timestamps follow.
+    pub fn now(&self) -> jiff::Timestamp {
+        match &self.backend {
+            Backend::Embedded(embedded) => embedded.now(),
+            _ => jiff::Timestamp::now(),
+        }
     }
 
     /// Fails, with the end of its log, if a process of a local cluster has exited.

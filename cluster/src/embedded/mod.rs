@@ -22,7 +22,9 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use self::clock::Clock;
+pub(crate) use self::store::Selector;
 use self::store::{Kind, Store};
+use crate::extend::PodHook;
 
 struct Shared {
     store: Mutex<Store>,
@@ -73,6 +75,21 @@ impl Embedded {
             .with_state(self.0.clone())
     }
 
+    pub(crate) fn now(&self) -> jiff::Timestamp {
+        self.0.store().clock.now()
+    }
+
+    pub(crate) fn add_apis(&self, api_versions: &[&str], router: &axum::Router) {
+        let apis = api_versions
+            .iter()
+            .map(|name| ((*name).to_owned(), router.clone()));
+        self.0.store().added_apis.extend(apis);
+    }
+
+    pub(crate) fn add_pod_hook(&self, hook: PodHook) {
+        self.0.store().pod_hooks.push(hook);
+    }
+
     /// Serves the API on a free loopback port, and gives its URL.
     pub(crate) async fn listen(&self) -> std::io::Result<String> {
         use axum::serve::ListenerExt;
@@ -94,6 +111,10 @@ impl Embedded {
 impl Drop for Embedded {
     fn drop(&mut self) {
         self.0.stopped.cancel();
-        self.0.store().end_watches();
+        let mut store = self.0.store();
+        store.end_watches();
+        // These may hold a client, and through it the store.
+        store.added_apis.clear();
+        store.pod_hooks.clear();
     }
 }

@@ -1,5 +1,6 @@
 //! A real control plane, as four processes on loopback.
 
+mod extend;
 mod process;
 
 use std::env;
@@ -12,6 +13,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use serde_json::Value;
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 use self::process::Processes;
@@ -43,10 +45,12 @@ const CONTROLLER_FLAGS: &str =
 
 pub(crate) struct Local {
     processes: Mutex<Processes>,
+    /// The servers behind added APIs and hooks.
+    extensions: Mutex<JoinSet<()>>,
 }
 
 impl Local {
-    pub(crate) async fn start() -> Result<(Self, kube::Client), Error> {
+    pub(crate) async fn start(more_flags: [&str; 2]) -> Result<(Self, kube::Client), Error> {
         let dir = env::var_os("NODELAB_CONTROL_PLANE").filter(|dir| !dir.is_empty());
         let find = |program| find(program, dir.as_deref().map(Path::new));
         let programs = [
@@ -57,16 +61,17 @@ impl Local {
         ];
         // Another process can take a port between our finding it free and its use.
         for _ in 0..2 {
-            match Self::boot(&programs).await {
+            match Self::boot(&programs, more_flags).await {
                 Err(Error::ControlPlane { log, .. }) if log.contains("address already in use") => {}
                 outcome => return outcome,
             }
         }
-        Self::boot(&programs).await
+        Self::boot(&programs, more_flags).await
     }
 
     async fn boot(
         [etcd, api_server, scheduler, controllers]: &[PathBuf; 4],
+        [api_server_flags, controller_flags]: [&str; 2],
     ) -> Result<(Self, kube::Client), Error> {
         let mut processes =
             Processes::new().map_err(Error::io("prepare the control plane's directory"))?;
@@ -88,7 +93,7 @@ impl Local {
         );
         spawn(&mut processes, ETCD, etcd, &flags)?;
         let flags = format!(
-            "{API_SERVER_FLAGS} --etcd-servers={store} --secure-port={api} --service-account-issuer={url}"
+            "{API_SERVER_FLAGS} --etcd-servers={store} --secure-port={api} --service-account-issuer={url} {api_server_flags}"
         );
         spawn(&mut processes, API_SERVER, api_server, &flags)?;
         wait_for(&mut processes, API_SERVER, &client, "/readyz").await?;
@@ -98,7 +103,7 @@ impl Local {
             &mut processes,
             CONTROLLERS,
             controllers,
-            &format!("{CLIENT_FLAGS} {CONTROLLER_FLAGS}"),
+            &format!("{CLIENT_FLAGS} {CONTROLLER_FLAGS} {controller_flags}"),
         )?;
         // No pod can be created before this account exists.
         wait_for(
@@ -111,6 +116,7 @@ impl Local {
         Ok((
             Self {
                 processes: Mutex::new(processes),
+                extensions: Mutex::default(),
             },
             client,
         ))
@@ -248,7 +254,8 @@ mod tests {
     async fn a_program_that_dies_is_reported_with_its_log() {
         // A shell refuses the flags, and says so.
         let programs = [(); 4].map(|()| PathBuf::from("/bin/sh"));
-        let Err(Error::ControlPlane { problem, log, .. }) = Local::boot(&programs).await else {
+        let Err(Error::ControlPlane { problem, log, .. }) = Local::boot(&programs, ["", ""]).await
+        else {
             panic!("the start did not fail as it should");
         };
         assert!(

@@ -39,8 +39,13 @@ pub(super) fn answer(store: &Store, path: &[&str]) -> Result<Response> {
 fn groups(store: &Store) -> Value {
     // Built-in groups come first, so that they win when a short name is ambiguous.
     let resources = store.served().values().flat_map(|version| version.values());
+    let added = store
+        .added_apis
+        .keys()
+        .filter_map(|name| name.split_once('/'));
     let names: BTreeSet<_> = resources
         .map(|resource| (resource.custom, resource.group.as_str()))
+        .chain(added.map(|(group, _)| (true, group)))
         .collect();
     let groups: Vec<_> = names
         .iter()
@@ -53,6 +58,7 @@ fn group(store: &Store, name: &str) -> Option<Value> {
     let versions = store
         .served()
         .keys()
+        .chain(store.added_apis.keys())
         .filter_map(|served| served.strip_prefix(name)?.strip_prefix('/'));
     let mut versions: Vec<_> = versions.collect();
     versions.sort_by_key(|version| Reverse(kube::core::Version::parse(version).priority()));

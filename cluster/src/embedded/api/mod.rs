@@ -16,6 +16,7 @@ use axum::response::Response;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Method, StatusCode};
 use serde_json::Value;
+use tower::ServiceExt;
 
 use self::call::Call;
 use super::Shared;
@@ -25,6 +26,10 @@ use super::store::{MAX_BYTES, encode};
 const JSON: &str = "application/json";
 
 pub(super) async fn handle(State(shared): State<Arc<Shared>>, request: Request) -> Response {
+    if let Some(api) = added_api(&shared, request.uri().path()) {
+        let Ok(response) = api.oneshot(request).await;
+        return response;
+    }
     answer(&shared, request).await.unwrap_or_else(|failure| {
         let mut response = reply(failure.code, &failure.to_status());
         if let Some(seconds) = failure.details["retryAfterSeconds"].as_u64() {
@@ -32,6 +37,15 @@ pub(super) async fn handle(State(shared): State<Arc<Shared>>, request: Request) 
         }
         response
     })
+}
+
+fn added_api(shared: &Shared, path: &str) -> Option<axum::Router> {
+    let path = path.strip_prefix("/apis/")?;
+    let end = path
+        .match_indices('/')
+        .nth(1)
+        .map_or(path.len(), |(end, _)| end);
+    shared.store().added_apis.get(&path[..end]).cloned()
 }
 
 async fn answer(shared: &Arc<Shared>, request: Request) -> Result<Response> {

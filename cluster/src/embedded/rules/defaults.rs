@@ -224,6 +224,7 @@ fn admit_pod(store: &Store, pod: &mut Value) -> Result<()> {
             pod.push("spec.tolerations", toleration);
         }
     }
+    store.pod_hooks.iter().for_each(|hook| hook(pod));
     pod.set("status.phase", "Pending");
     if pod.has("spec.schedulingGates") {
         let message = "Scheduling is blocked due to non-empty scheduling gates";

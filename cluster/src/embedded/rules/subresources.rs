@@ -30,6 +30,11 @@ pub(crate) fn scale_of(resource: &Resource, object: &Value) -> Result<Value> {
     }
     let selector = match object.at(&paths.selector) {
         Value::String(text) => text.clone(),
+        labels if resource.kind == "ReplicationController" => {
+            Selector::from_value(&json!({"matchLabels": labels}))
+                .unwrap_or_default()
+                .to_string()
+        }
         other => Selector::from_value(other).unwrap_or_default().to_string(),
     };
     scale.set(

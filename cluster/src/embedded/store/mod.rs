@@ -23,6 +23,7 @@ pub(crate) use self::selector::{Filter, Selector};
 use super::clock::Clock;
 use super::failure::{Failure, Result};
 use super::json::Json;
+use crate::extend::PodHook;
 
 /// The most bytes in a request or an object, as on the real server.
 pub(crate) const MAX_BYTES: usize = 3 << 20;
@@ -36,6 +37,9 @@ pub(crate) struct Store {
     pub applied: HashMap<Arc<str>, BTreeMap<String, Bytes>>,
     /// While set, writes give their result and change nothing.
     pub dry_run: bool,
+    /// What answers for each `apiVersion` that is not stored here.
+    pub added_apis: BTreeMap<String, axum::Router>,
+    pub pod_hooks: Vec<PodHook>,
     revision: u64,
     collections: Vec<Collection>,
     /// By `apiVersion`, then by plural.
@@ -53,6 +57,8 @@ impl Store {
             changes: VecDeque::new(),
             applied: HashMap::new(),
             dry_run: false,
+            added_apis: BTreeMap::new(),
+            pod_hooks: Vec::new(),
             revision: 1,
             collections: Vec::new(),
             served: BTreeMap::new(),
