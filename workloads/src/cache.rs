@@ -1,0 +1,83 @@
+//! The objects of one kind, in order, kept up to date by a watch.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{Config, Event, watcher};
+use kube::{Api, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use crate::Error;
+
+const FIRST_LIST_TAKES: Duration = Duration::from_secs(60);
+
+/// A namespace and a name.
+pub(crate) type Key = (String, String);
+pub(crate) type Objects<K> = BTreeMap<Key, Arc<K>>;
+pub(crate) type Cache<K> = watch::Receiver<Objects<K>>;
+
+pub(crate) fn key_of(object: &impl ResourceExt) -> Key {
+    (object.namespace().unwrap_or_default(), object.name_any())
+}
+
+pub(crate) fn in_namespace<'a, V>(
+    objects: &'a BTreeMap<Key, V>,
+    namespace: &'a str,
+) -> impl Iterator<Item = (&'a Key, &'a V)> {
+    let from = objects.range((namespace.to_owned(), String::new())..);
+    from.take_while(move |(key, _)| key.0 == namespace)
+}
+
+/// Returns once the objects have been listed. With a `label`, only those that have it are kept.
+pub(crate) async fn follow<K>(
+    api: Api<K>,
+    label: Option<&str>,
+    tasks: &mut JoinSet<()>,
+) -> Result<Cache<K>, Error>
+where
+    K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
+{
+    let path = api.resource_url().to_owned();
+    let config = label.into_iter().fold(Config::default(), Config::labels);
+    let mut events = watcher(api, config).default_backoff().boxed();
+    let (sender, mut cache) = watch::channel(Objects::new());
+    tasks.spawn(async move {
+        let mut listed = Objects::new();
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(Event::Init) => listed.clear(),
+                Ok(Event::InitApply(object)) => {
+                    drop(listed.insert(key_of(&object), Arc::new(object)))
+                }
+                Ok(Event::InitDone) => drop(sender.send_replace(std::mem::take(&mut listed))),
+                Ok(Event::Apply(object)) => {
+                    sender.send_modify(|all| drop(all.insert(key_of(&object), Arc::new(object))))
+                }
+                Ok(Event::Delete(object)) => {
+                    sender.send_modify(|all| drop(all.remove(&key_of(&object))))
+                }
+                Err(error) => tracing::debug!(%error, "a watch broke"),
+            }
+        }
+    });
+    match timeout(FIRST_LIST_TAKES, cache.changed()).await {
+        Ok(Ok(())) => Ok(cache),
+        _ => Err(Error::NotListed(path)),
+    }
+}
+
+/// Waits until there is an object, so that a controller without work does not tick.
+pub(crate) async fn until_any<K>(cache: &mut Cache<K>) -> bool {
+    cache.wait_for(|objects| !objects.is_empty()).await.is_ok()
+}
+
+pub(crate) fn snapshot<K>(cache: &Cache<K>) -> Vec<Arc<K>> {
+    cache.borrow().values().cloned().collect()
+}

@@ -1,0 +1,413 @@
+//! Looks at every autoscaler once a period, scales its target and reports why.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
+use kube::{Api, Client, ResourceExt};
+use nodelab_cluster::LabelQuery;
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use super::behavior::Memory;
+use super::propose::{self, PerPod, Standing, Tolerance};
+use super::rules::{Goal, Metric, Rules, Source};
+use crate::cache::{self, Cache};
+use crate::load::Loads;
+use crate::manifest::decode;
+use crate::pace::since;
+use crate::{Pace, pod};
+
+const ABLE: &str = "AbleToScale";
+const ACTIVE: &str = "ScalingActive";
+
+pub(crate) struct Controller {
+    client: Client,
+    loads: Arc<Loads>,
+    pace: Pace,
+    /// By uid.
+    memories: BTreeMap<Option<String>, Memory>,
+}
+
+/// A workload as its scale subresource and the pod cache show it.
+struct Subject<'a> {
+    namespace: &'a str,
+    selector: LabelQuery,
+    pods: Vec<Arc<Pod>>,
+    current: i32,
+    existing: i32,
+    tolerance: Tolerance,
+}
+
+struct Status {
+    value: Value,
+    now: String,
+}
+
+impl Status {
+    fn set(&mut self, type_: &str, holds: bool, reason: &str, message: &str) {
+        let mut conditions = self.value["conditions"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default();
+        let status = if holds { "True" } else { "False" };
+        let mut new = json!({"type": type_, "status": status, "reason": reason, "message": message, "lastTransitionTime": self.now});
+        match conditions.iter_mut().find(|old| old["type"] == type_) {
+            Some(old) if old["status"] == status => {
+                new["lastTransitionTime"] = old["lastTransitionTime"].clone();
+                *old = new;
+            }
+            Some(old) => *old = new,
+            None => conditions.push(new),
+        }
+        self.value["conditions"] = conditions.into();
+    }
+}
+
+impl Controller {
+    pub(crate) fn new(client: Client, loads: Arc<Loads>, pace: Pace) -> Self {
+        Self {
+            client,
+            loads,
+            pace,
+            memories: BTreeMap::new(),
+        }
+    }
+
+    /// The objects are untyped, so that one malformed autoscaler does not hide the rest.
+    pub(crate) fn api(client: &Client, namespace: Option<&str>) -> Api<DynamicObject> {
+        let resource = ApiResource::erase::<HorizontalPodAutoscaler>(&());
+        match namespace {
+            Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
+            None => Api::all_with(client.clone(), &resource),
+        }
+    }
+
+    pub(crate) async fn run(mut self, mut autoscalers: Cache<DynamicObject>) {
+        while cache::until_any(&mut autoscalers).await {
+            sleep(self.pace.sync_period()).await;
+            let autoscalers = cache::snapshot(&autoscalers);
+            self.memories.retain(|uid, _| {
+                autoscalers
+                    .iter()
+                    .any(|autoscaler| autoscaler.metadata.uid == *uid)
+            });
+            for autoscaler in autoscalers {
+                self.sync(&autoscaler).await;
+            }
+        }
+    }
+
+    async fn sync(&mut self, autoscaler: &DynamicObject) {
+        let old = &autoscaler.data["status"];
+        let value = if old.is_object() {
+            old.clone()
+        } else {
+            json!({})
+        };
+        let mut status = Status {
+            value,
+            now: self.loads.clock.stamp(),
+        };
+        match decode(&autoscaler.data["spec"]).and_then(|spec| Rules::read(&spec)) {
+            Ok(rules) => self.reconcile(autoscaler, &rules, &mut status).await,
+            Err(problem) => status.set(ACTIVE, false, "InvalidSpec", &problem.to_string()),
+        }
+        if status.value != *old {
+            let api = Self::api(&self.client, autoscaler.metadata.namespace.as_deref());
+            let patch = Patch::Merge(json!({"status": status.value}));
+            if let Err(error) = api
+                .patch_status(&autoscaler.name_any(), &PatchParams::default(), &patch)
+                .await
+            {
+                tracing::debug!(%error, "an autoscaler's status was refused");
+            }
+        }
+    }
+
+    async fn reconcile(&mut self, autoscaler: &DynamicObject, rules: &Rules, status: &mut Status) {
+        let namespace = &autoscaler.namespace().unwrap_or_default();
+        let scale = match rules
+            .target
+            .api(&self.client, namespace)
+            .get_scale(&rules.target.name)
+            .await
+        {
+            Ok(scale) => scale,
+            Err(error) => return status.set(ABLE, false, "FailedGetScale", &error.to_string()),
+        };
+        status.set(
+            ABLE,
+            true,
+            "ReadyForNewScale",
+            "the target's scale can be read",
+        );
+        let (current, seen) = (
+            scale.spec.and_then(|spec| spec.replicas).unwrap_or(0),
+            scale.status.unwrap_or_default(),
+        );
+        let now = self.loads.clock.elapsed();
+        (
+            status.value["currentReplicas"],
+            status.value["desiredReplicas"],
+        ) = (current.into(), current.into());
+        let uid = autoscaler.uid();
+        let mut memory = self
+            .memories
+            .remove(&uid)
+            .unwrap_or_else(|| Memory::new(now, current));
+        let selector = seen
+            .selector
+            .filter(|text| !text.is_empty())
+            .and_then(|text| text.parse::<LabelQuery>().ok());
+        let wanted = if current == 0 {
+            status.set(
+                ACTIVE,
+                false,
+                "ScalingDisabled",
+                "the target has no replicas",
+            );
+            current
+        } else if !(rules.min..=rules.max).contains(&current) {
+            current.clamp(rules.min, rules.max)
+        } else if let Some(selector) = selector {
+            let pods = pod::select(&self.loads.pods.borrow(), namespace, &selector);
+            let subject = Subject {
+                namespace,
+                selector,
+                pods,
+                current,
+                existing: seen.replicas,
+                tolerance: rules.tolerance(),
+            };
+            self.largest_proposal(rules, &subject, status)
+                .map_or(current, |proposal| {
+                    let decision =
+                        memory.decide(rules, self.pace.stabilization(), now, current, proposal);
+                    let reason = decision.limit.unwrap_or("DesiredWithinRange");
+                    status.set(
+                        "ScalingLimited",
+                        decision.limit.is_some(),
+                        reason,
+                        &format!("the metrics ask for {proposal} replicas"),
+                    );
+                    decision.replicas
+                })
+        } else {
+            status.set(
+                ACTIVE,
+                false,
+                "InvalidSelector",
+                "the target's scale has no selector",
+            );
+            current
+        };
+        if wanted != current {
+            match rules.target.scale(&self.client, namespace, wanted).await {
+                Ok(()) => {
+                    memory.scaled(rules, now, current, wanted);
+                    (
+                        status.value["desiredReplicas"],
+                        status.value["lastScaleTime"],
+                    ) = (wanted.into(), status.now.as_str().into());
+                }
+                Err(error) => status.set(ABLE, false, "FailedUpdateScale", &error.to_string()),
+            }
+        }
+        self.memories.insert(uid, memory);
+    }
+
+    /// A metric that cannot be read stops shrinking, but not growth.
+    fn largest_proposal(
+        &self,
+        rules: &Rules,
+        subject: &Subject<'_>,
+        status: &mut Status,
+    ) -> Option<i32> {
+        let (mut largest, mut failure, mut shown) = (None, None, Vec::new());
+        for metric in &rules.metrics {
+            match self.propose(metric, subject) {
+                Ok((replicas, measure)) => {
+                    largest = largest.max(Some(replicas));
+                    shown.push(show(metric, measure));
+                }
+                Err(why) => {
+                    failure.get_or_insert((format!("FailedGet{}Metric", metric.kind), why));
+                    shown.push(json!({"type": ""}));
+                }
+            }
+        }
+        status.value["currentMetrics"] = shown.into();
+        if let Some((reason, why)) = failure.filter(|_| largest < Some(subject.current)) {
+            status.set(ACTIVE, false, &reason, &why);
+            return None;
+        }
+        status.set(
+            ACTIVE,
+            true,
+            "ValidMetricFound",
+            "the metrics give a number of replicas",
+        );
+        largest
+    }
+
+    /// The replicas, and the measure to compare with the goal.
+    fn propose(&self, metric: &Metric, subject: &Subject<'_>) -> Result<(i32, i64), String> {
+        let Subject {
+            namespace,
+            selector,
+            current,
+            existing,
+            tolerance,
+            ..
+        } = subject;
+        let (name, container, values) = match &metric.source {
+            Source::Resource { name, container } => (
+                name,
+                container.as_deref(),
+                self.usage(subject, name, container.as_deref()),
+            ),
+            Source::Pods(named) => (
+                &named.name,
+                None,
+                self.loads
+                    .pod_metric(namespace, selector, &named.name, &named.selector),
+            ),
+            Source::Total(named, object) => {
+                let total =
+                    self.loads
+                        .total(namespace, object.as_deref(), &named.name, &named.selector);
+                let total = total.ok_or_else(|| {
+                    format!("no load has the metric {} with these labels", named.name)
+                })?;
+                return match metric.goal {
+                    Goal::Average(target) => {
+                        let average = (total as f64 / f64::from(*existing.max(&1))).ceil() as i64;
+                        Ok((
+                            propose::from_average(total, target, *existing, *tolerance),
+                            average,
+                        ))
+                    }
+                    _ if subject.pods.is_empty() => Err("the target has no pods".into()),
+                    Goal::Value(target) | Goal::Utilization(target) => {
+                        let ready = subject.pods.iter().filter(|pod| pod::is_ready(pod)).count();
+                        Ok((
+                            propose::from_value(total, target, *current, ready, *tolerance),
+                            total,
+                        ))
+                    }
+                };
+            }
+        };
+        let goal = match metric.goal {
+            Goal::Utilization(percent) => PerPod::Utilization(percent),
+            Goal::Average(target) | Goal::Value(target) => PerPod::Average(target),
+        };
+        let is_cpu = name == "cpu" && matches!(metric.source, Source::Resource { .. });
+        let mut members = Vec::new();
+        for pod in &subject.pods {
+            let request = match goal {
+                PerPod::Utilization(_) => request(pod, name, container).ok_or_else(|| {
+                    format!("a container of {} requests no {name}", pod.name_any())
+                })?,
+                PerPod::Average(_) => 0,
+            };
+            let standing = match (pod::phase(pod), values.get(&pod.name_any())) {
+                (phase, _) if phase == "Failed" || pod::is_leaving(pod) => continue,
+                ("Pending", _) => Standing::Unready,
+                (_, None) => Standing::Missing,
+                _ if is_cpu && self.is_starting(pod) => Standing::Unready,
+                (_, Some(value)) => Standing::Reports(*value),
+            };
+            members.push((standing, request));
+        }
+        propose::from_pods(&members, goal, *current, *tolerance)
+            .ok_or_else(|| format!("no ready pod reports {name}"))
+    }
+
+    fn usage(
+        &self,
+        subject: &Subject<'_>,
+        resource: &str,
+        container: Option<&str>,
+    ) -> BTreeMap<String, i64> {
+        let readings = self
+            .loads
+            .readings(Some(subject.namespace), &subject.selector);
+        let used = readings.iter().filter_map(|reading| {
+            let used = match resource {
+                "cpu" => reading.cpu,
+                "memory" => reading.memory,
+                _ => return None,
+            };
+            let name = container.unwrap_or(&reading.container);
+            pod::containers(&reading.pod).find(|each| each.name == name)?;
+            Some((
+                reading.pod.name_any(),
+                if name == reading.container { used } else { 0 },
+            ))
+        });
+        used.collect()
+    }
+
+    /// Whether its CPU reading is to be put down to starting: it is unready, and young or never was ready.
+    fn is_starting(&self, pod: &Pod) -> bool {
+        let (Some(ready), Some(started)) = (pod::readiness(pod), pod::started_at(pod)) else {
+            return true;
+        };
+        let changed_after = ready
+            .last_transition_time
+            .as_ref()
+            .map_or(Duration::ZERO, |changed| since(started, changed.0));
+        let is_young = since(started, self.loads.clock.now()) < self.pace.cpu_initialization();
+        ready.status == "False" && (is_young || changed_after < self.pace.readiness_delay())
+    }
+}
+
+fn request(pod: &Pod, resource: &str, container: Option<&str>) -> Option<i64> {
+    let whole = pod
+        .spec
+        .as_ref()?
+        .resources
+        .as_ref()
+        .filter(|_| container.is_none());
+    whole
+        .and_then(|whole| pod::amount(whole.requests.as_ref(), resource))
+        .or_else(|| {
+            let mut counted =
+                pod::containers(pod).filter(|each| container.is_none_or(|name| name == each.name));
+            counted.try_fold(0, |sum, each| {
+                Some(pod::request(each, resource)?.saturating_add(sum))
+            })
+        })
+}
+
+/// An entry of `currentMetrics`.
+fn show(metric: &Metric, measure: i64) -> Value {
+    let (key, mut shown) = match &metric.source {
+        Source::Resource {
+            name,
+            container: None,
+        } => ("resource", json!({"name": name})),
+        Source::Resource { name, container } => (
+            "containerResource",
+            json!({"name": name, "container": container}),
+        ),
+        Source::Pods(named) => ("pods", json!({"metric": {"name": named.name}})),
+        Source::Total(named, None) => ("external", json!({"metric": {"name": named.name}})),
+        Source::Total(named, object) => (
+            "object",
+            json!({"metric": {"name": named.name}, "describedObject": {"name": object}}),
+        ),
+    };
+    let amount = pod::written(shown["name"].as_str().unwrap_or_default(), measure);
+    shown["current"] = match metric.goal {
+        Goal::Utilization(_) => json!({"averageUtilization": measure.min(i32::MAX.into())}),
+        Goal::Average(_) => json!({"averageValue": amount}),
+        Goal::Value(_) => json!({"value": amount}),
+    };
+    json!({"type": metric.kind, key: shown})
+}

@@ -1,0 +1,286 @@
+//! Reads a series from a table, as Grafana, CloudWatch, Datadog and spreadsheets export it.
+
+use std::time::Duration;
+
+use ::csv::{ReaderBuilder, StringRecord, Trim};
+use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
+use nodelab_input::{Error, Source, Time};
+
+use super::{HIGHEST_LEVEL, MOST_STEPS, Point};
+
+const TIME_HEADINGS: [&str; 4] = ["time", "timestamp", "date", "datetime"];
+/// CloudWatch puts these rows above the data. The last has the headings.
+const PREAMBLE: [&str; 6] = [
+    "Id",
+    "StatusCode",
+    "Messages",
+    "Full label",
+    "Period",
+    "Label",
+];
+const GAPS: [&str; 6] = ["", "-", "null", "nan", "undefined", "n/a"];
+/// Numbers from here on are milliseconds since 1970, not seconds.
+const FIRST_MILLISECONDS: f64 = 1e11;
+const LONGEST_SECONDS: f64 = 366.0 * 86_400.0;
+
+struct Table<'a> {
+    source: &'a Source,
+    has_decimal_commas: bool,
+    headings: StringRecord,
+    /// With their line numbers.
+    rows: Vec<(u64, StringRecord)>,
+}
+
+pub(super) fn read(source: &Source, column: Option<&str>) -> Result<Vec<Point>, Error> {
+    let table = Table::read(source)?;
+    let is_time = |heading: &str| TIME_HEADINGS.contains(&heading.to_lowercase().as_str());
+    let times = table.headings.iter().position(is_time).unwrap_or(0);
+    let levels = table.levels_column(times, column)?;
+    let mut points = Vec::new();
+    for (line, row) in &table.rows {
+        let bad = |cause: String| Error::at_line(source.name(), *line, cause);
+        let (Some(time), Some(level)) = (row.get(times), row.get(levels)) else {
+            return Err(bad(format!(
+                "this row ends before column {}",
+                times.max(levels) + 1
+            )));
+        };
+        let at = table.seconds(time).ok_or_else(|| {
+            bad(format!("{time:?} is not a time: write 2026-01-31 09:00:00, seconds or milliseconds since 1970, or 90s"))
+        })?;
+        if !is_gap(level) {
+            let number = table
+                .number(level)
+                .filter(|number| (0.0..=HIGHEST_LEVEL).contains(number));
+            let cause = || {
+                bad(format!(
+                    "{level:?} is not a number from 0 to {HIGHEST_LEVEL:e}; export values without units"
+                ))
+            };
+            points.push((at, number.ok_or_else(cause)?, *line));
+        }
+    }
+    points.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let (first, ..) = *points
+        .first()
+        .ok_or_else(|| Error::in_file(source.name(), "has no levels"))?;
+    let mut steps: Vec<Point> = Vec::new();
+    for (at, level, line) in points {
+        let bad = |cause| Err(Error::at_line(source.name(), line, cause));
+        if at - first > LONGEST_SECONDS {
+            return bad("this time is more than a year after the first");
+        }
+        let at = Duration::from_secs_f64(at - first).into();
+        if steps.last().is_some_and(|last| last.at == at) {
+            return bad("an earlier row has this time too; export one series");
+        }
+        steps.push(Point { at, level });
+    }
+    Ok(steps)
+}
+
+fn is_gap(cell: &str) -> bool {
+    GAPS.iter().any(|gap| gap.eq_ignore_ascii_case(cell))
+}
+
+impl<'a> Table<'a> {
+    fn read(source: &'a Source) -> Result<Self, Error> {
+        let is_hint = |line: &str| line.trim_matches('"').starts_with("sep=");
+        let is_row =
+            |line: &&str| !line.trim().is_empty() && !line.starts_with('#') && !is_hint(line);
+        let first = source.text().lines().find(is_row).unwrap_or_default();
+        let unquoted: String = first.split('"').step_by(2).collect();
+        let delimiter = [b'\t', b';']
+            .into_iter()
+            .find(|mark| unquoted.contains(char::from(*mark)))
+            .unwrap_or(b',');
+        let mut table = Self {
+            source,
+            has_decimal_commas: delimiter == b';',
+            headings: StringRecord::new(),
+            rows: Vec::new(),
+        };
+        let mut reader = ReaderBuilder::new();
+        reader
+            .delimiter(delimiter)
+            .has_headers(false)
+            .flexible(true)
+            .trim(Trim::All)
+            .comment(Some(b'#'));
+        let text = source.text();
+        for row in reader.from_reader(text.as_bytes()).into_records() {
+            let row = row.map_err(|error| Error::in_file(source.name(), error))?;
+            // A record's position is where the last one ended, before any lines that were passed over.
+            let line = row.position().map_or(1, |at| {
+                let rest = text.get(at.byte() as usize..).unwrap_or_default().lines();
+                at.line()
+                    + rest
+                        .take_while(|line| line.is_empty() || line.starts_with('#'))
+                        .count() as u64
+            });
+            let lead = row.get(0).unwrap_or_default();
+            if row.iter().all(str::is_empty) || is_hint(lead) {
+                continue;
+            }
+            let is_heading = PREAMBLE.contains(&lead)
+                || (table.headings.is_empty() && !lead.starts_with(|c: char| c.is_ascii_digit()));
+            if table.rows.is_empty() && is_heading {
+                table.headings = row;
+            } else if table.rows.len() < MOST_STEPS {
+                table.rows.push((line, row));
+            } else {
+                return Err(Error::at_line(
+                    source.name(),
+                    line,
+                    format!("a table can have at most {MOST_STEPS} rows"),
+                ));
+            }
+        }
+        Ok(table)
+    }
+
+    fn levels_column(&self, times: usize, wanted: Option<&str>) -> Result<usize, Error> {
+        let headings: Vec<_> = self.headings.iter().collect();
+        let bad = |cause: String| Error::in_file(self.source.name(), cause);
+        if let Some(wanted) = wanted {
+            let found = headings.iter().position(|heading| *heading == wanted);
+            return found.ok_or_else(|| {
+                bad(format!(
+                    "has no column {wanted:?}; its headings are {headings:?}"
+                ))
+            });
+        }
+        let width = self
+            .rows
+            .first()
+            .map_or(0, |(_, row)| row.len())
+            .max(headings.len());
+        let has_numbers = |index: &usize| {
+            self.rows
+                .iter()
+                .any(|(_, row)| row.get(*index).and_then(|cell| self.number(cell)).is_some())
+        };
+        match (0..width)
+            .filter(|index| *index != times)
+            .filter(has_numbers)
+            .collect::<Vec<_>>()[..]
+        {
+            [only] => Ok(only),
+            // Its cells will be refused one by one.
+            [] => Ok(times + 1),
+            _ => Err(bad(format!(
+                "has several columns of numbers; choose one with `column`, from the headings {headings:?}"
+            ))),
+        }
+    }
+
+    fn number(&self, cell: &str) -> Option<f64> {
+        let number = if self.has_decimal_commas {
+            cell.replace(',', ".").parse()
+        } else {
+            cell.parse()
+        };
+        number.ok().filter(|number: &f64| number.is_finite())
+    }
+
+    /// From any origin.
+    fn seconds(&self, cell: &str) -> Option<f64> {
+        if let Some(number) = self.number(cell) {
+            return Some(if number >= FIRST_MILLISECONDS {
+                number / 1000.0
+            } else {
+                number
+            });
+        }
+        let dashed = cell.trim_end_matches(" UTC").replace('/', "-");
+        let civil = || {
+            dashed
+                .parse::<DateTime>()
+                .ok()?
+                .to_zoned(TimeZone::UTC)
+                .ok()
+                .map(|time| time.timestamp())
+        };
+        match dashed.parse::<Timestamp>().ok().or_else(civil) {
+            Some(time) => Some(time.as_duration().as_secs_f64()),
+            None => Some(
+                cell.parse::<Time>()
+                    .ok()?
+                    .resolve(&Default::default())
+                    .as_secs_f64(),
+            ),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn steps(text: &str, column: Option<&str>) -> Result<String, String> {
+        let steps = read(&Source::new("t.csv", text), column).map_err(|error| error.to_string())?;
+        Ok(steps
+            .iter()
+            .map(|step| format!("{}={} ", step.at, step.level))
+            .collect())
+    }
+
+    #[test]
+    fn reads_what_tools_export() {
+        for text in [
+            "\"Time\",\"sum(rate(x[5m])); by a\"\n2026-01-31 09:00:00,2\n2026-01-31 09:00:30,\n2026-01-31 09:01:00,3.5\n",
+            "sep=,\nTime,rps\n1769850000000,2\n1769850060000,3.5",
+            "1769850060,3.5\n\n1769850000,2\n",
+            "Id,m1\nStatusCode,Complete\nMessages,\nFull label,a b\nLabel,Count\n2026/01/31 09:00:00,2\n2026/01/31 09:01:00,3.5\n",
+            "query,group,time,value\nq,*,2026-01-31T09:00:00.000Z,2\nq,*,2026-01-31T10:01:00+01:00,3.5\n",
+            "# by hand\nZeit;Last\n0s;2\n30s;NaN\n1m;3,5\n",
+            "t\tv\n0\t2\n60\t3.5\n",
+        ] {
+            assert_eq!(steps(text, None).as_deref(), Ok("0s=2 1m=3.5 "), "{text}");
+        }
+        assert_eq!(
+            steps("Time,a,b\n0,1,5\n", Some("b")).as_deref(),
+            Ok("0s=5 ")
+        );
+    }
+
+    #[test]
+    fn errors_name_the_line() {
+        for (text, error) in [
+            (
+                "Time,a\n0,1\n\n# note\n60,1.2 K\n",
+                "t.csv:5:1: \"1.2 K\" is not a number",
+            ),
+            ("Time,a\n0,-1\n", "t.csv:2:1: \"-1\" is not a number"),
+            ("Time,a\nnoon,1\n", "t.csv:2:1: \"noon\" is not a time"),
+            ("0,1\n60\n", "t.csv:2:1: this row ends before column 2"),
+            ("0,1\n0,2\n", "t.csv:2:1: an earlier row has this time"),
+            (
+                "0,1\n1769850000,2\n",
+                "t.csv:2:1: this time is more than a year",
+            ),
+            ("Time,a,b\n0,1,2\n", "t.csv: has several columns"),
+            ("Time,a\n", "t.csv: has no levels"),
+        ] {
+            let message = steps(text, None).unwrap_err();
+            assert!(message.starts_with(error), "{message}");
+        }
+        assert!(
+            steps("Time,a\n0,1\n", Some("b"))
+                .unwrap_err()
+                .contains("no column \"b\"")
+        );
+    }
+
+    proptest! {
+        #[test]
+        fn whatever_is_read_is_a_valid_load(text in "((-?[0-9.]{1,4}(e[0-9]{1,3})?|é|\"|#|1m)[,;\n]){0,12}") {
+            if let Ok(steps) = read(&Source::new("t.csv", text), None) {
+                let load = crate::Load { steps: Some(steps), ..Default::default() };
+                prop_assert_eq!(load.check(), Ok(()));
+            }
+        }
+    }
+}
