@@ -5,6 +5,7 @@ mod broken_providers;
 mod common;
 mod conform_provider;
 mod core_suite;
+mod demand;
 mod diagnosis;
 mod import;
 mod profiles;

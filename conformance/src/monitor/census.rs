@@ -63,6 +63,9 @@ impl Census for Counts<'_> {
         match what {
             PodCount::Running => count(chosen.filter(|pod| pod.is_ready)),
             PodCount::Pending => count(chosen.filter(|pod| pod.is_pending)),
+            PodCount::Resized => self.monitor.demand.resized(name),
+            PodCount::Replicas => self.monitor.demand.replicas(name),
+            PodCount::Reversals => self.monitor.demand.reversals(name),
             PodCount::Evicted => cluster
                 .evicted
                 .iter()

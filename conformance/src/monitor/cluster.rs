@@ -169,6 +169,11 @@ impl Monitor {
             let (Some(before), Some(node)) = (before, node) else {
                 return;
             };
+            if self.demand.claims_departure(&uid, &before) {
+                return self
+                    .recorder
+                    .moment(now, Lane::Pods, &name, "is evicted to be resized");
+            }
             let reason = condition(pod, "DisruptionTarget", "True")
                 .and_then(|condition| condition.reason.clone());
             let departure = self.departure(Departure::new(now, before, node, reason));
@@ -193,6 +198,9 @@ impl Monitor {
                 instance.ran_workload = true;
                 let has_just_started =
                     facts.is_ready && before.is_none_or(|before| before.is_pending);
+                if has_just_started {
+                    self.demand.started(&facts, instance, now);
+                }
                 if let Some(wait) = self.cluster.waits.get(&uid).filter(|_| has_just_started) {
                     self.recorder.served(wait.from, instance, now);
                 }

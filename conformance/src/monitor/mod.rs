@@ -9,6 +9,7 @@ mod calls;
 mod census;
 mod cloud;
 mod cluster;
+mod demand;
 mod growth;
 mod recorder;
 mod removal;
@@ -39,6 +40,7 @@ pub(crate) struct Terms {
     settings: CoreSettings,
     groups: Vec<GroupSpec>,
     time_scale: f64,
+    follows_replicas: bool,
 }
 
 impl Terms {
@@ -59,6 +61,7 @@ impl Terms {
             lease: core.lease(),
             settings: file.core.clone(),
             groups: file.groups.clone(),
+            follows_replicas: file.follows_replicas(),
             time_scale: provision(Clock::Virtual)
                 .div_duration_f64(provision(clock).max(Duration::from_millis(1))),
         }
@@ -81,6 +84,7 @@ pub(crate) struct Monitor {
     cloud: cloud::CloudFacts,
     cluster: cluster::ClusterFacts,
     calls: calls::CallLog,
+    demand: demand::DemandFacts,
     recorder: recorder::Recorder,
     pending: VecDeque<(Duration, Pending)>,
     findings: Vec<Finding>,
@@ -95,6 +99,7 @@ impl Monitor {
             cloud: cloud::CloudFacts::new(&mock, &terms.groups),
             cluster: cluster::ClusterFacts::default(),
             calls: calls::CallLog::default(),
+            demand: demand::DemandFacts::default(),
             recorder: recorder::Recorder::default(),
             pending: VecDeque::new(),
             findings: Vec::new(),

@@ -22,6 +22,39 @@ pub(super) struct Recorder {
     has_unpriced: bool,
 }
 
+/// When a new instance was asked for, ran and could take pods.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Arrival([Duration; 3]);
+
+impl Arrival {
+    /// `None` for one that was there from the start.
+    pub(super) fn of(instance: &InstanceFacts, now: Duration) -> Option<Self> {
+        let running = instance.running_at.filter(|_| !instance.original)?;
+        Some(Self([
+            instance.requested_at,
+            running,
+            instance.usable_at.unwrap_or(now),
+        ]))
+    }
+
+    /// Divides up the wait of a pod that ran there.
+    pub(super) fn stages(self, since: Duration, until: Duration) -> Stages {
+        let mut reached = since;
+        let mut stage = |end: Duration| {
+            let from = std::mem::replace(&mut reached, end.clamp(since, until));
+            reached = reached.max(from);
+            millis(reached - from)
+        };
+        let [requested, running, usable] = self.0;
+        Stages {
+            decision_ms: stage(requested),
+            launch_ms: stage(running),
+            boot_ms: stage(usable),
+            start_ms: stage(until),
+        }
+    }
+}
+
 impl Recorder {
     pub(super) fn moment(&mut self, at: Duration, lane: Lane, subject: &str, what: &str) {
         let (moments, at_ms) = (&mut self.timeline.moments, millis(at));
@@ -69,21 +102,10 @@ impl Recorder {
 
     /// A pod that began to wait at `since` now runs on this instance.
     pub(super) fn served(&mut self, since: Duration, instance: &InstanceFacts, now: Duration) {
-        let (Some(running), false) = (instance.running_at, instance.original) else {
+        let Some(arrival) = Arrival::of(instance, now) else {
             return;
         };
-        let mut reached = since;
-        let mut stage = |end: Duration| {
-            let from = std::mem::replace(&mut reached, end.clamp(since, now));
-            reached = reached.max(from);
-            millis(reached - from)
-        };
-        let stages = Stages {
-            decision_ms: stage(instance.requested_at),
-            launch_ms: stage(running),
-            boot_ms: stage(instance.usable_at.unwrap_or(now)),
-            start_ms: stage(now),
-        };
+        let stages = arrival.stages(since, now);
         if self
             .timeline
             .time_to_capacity
@@ -135,6 +157,7 @@ impl Monitor {
         }
         let mut timeline = recorder.timeline;
         timeline.moments.sort_by_key(|moment| moment.at_ms);
+        timeline.loads = self.demand.histories(self.terms.lag);
         timeline.time_scale = self.terms.time_scale;
         timeline.cost = (!recorder.has_unpriced).then_some(recorder.spent * timeline.time_scale);
         let is_pending = |pod: &super::cluster::PodFacts| {

@@ -11,7 +11,7 @@ use futures::{
     stream::{BoxStream, SelectAll},
 };
 use k8s_openapi::api::{
-    apps::v1::{DaemonSet, ReplicaSet, StatefulSet},
+    apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet},
     coordination::v1::Lease,
     core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod},
     policy::v1::PodDisruptionBudget,
@@ -107,6 +107,20 @@ fn watches(
     ])
 }
 
+fn replica_watches(client: &Client) -> [BoxStream<'static, Seen>; 3] {
+    [
+        follow_all::<Deployment>(client, |monitor, it, exists| {
+            monitor.take_workload(&it.metadata, it.spec.replicas.filter(|_| exists));
+        }),
+        follow_all::<StatefulSet>(client, |monitor, it, exists| {
+            monitor.take_workload(&it.metadata, it.spec.replicas.filter(|_| exists));
+        }),
+        follow_all::<ReplicaSet>(client, |monitor, it, exists| {
+            monitor.take_workload(&it.metadata, it.spec.replicas.filter(|_| exists));
+        }),
+    ]
+}
+
 /// The monitor, shared between its watches and the run.
 #[derive(Clone)]
 pub(crate) struct Shared {
@@ -122,6 +136,9 @@ impl Shared {
         terms: Terms,
     ) -> Result<(Self, AbortOnDropHandle<()>), &'static str> {
         let mut watches = watches(&client, &terms.lease);
+        if terms.follows_replicas {
+            watches.extend(replica_watches(&client));
+        }
         let changes = mock.changes();
         let shared = Self {
             monitor: Arc::new(Mutex::new(Monitor::new(mock, terms))),

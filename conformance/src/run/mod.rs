@@ -1,5 +1,6 @@
 //! One scenario, one cloud, one core: set up, play, settle, judge.
 
+mod load;
 mod objects;
 mod replicas;
 mod steps;
@@ -136,6 +137,8 @@ impl Run {
             Some(format!("this cannot happen on {}", self.cloud))
         } else if !self.core.runs_on(self.cloud) {
             Some(format!("the core does not run on {}", self.cloud))
+        } else if self.is_shared() && self.extends_the_cluster() {
+            Some("load and vertical scaling need an embedded or a local cluster".into())
         } else {
             features
                 .find(|feature| !self.core.supports(*feature))
@@ -164,7 +167,7 @@ impl Run {
     async fn in_a_cluster(&self) -> Result<(Outcome, Vec<Entry>), Trouble> {
         let cluster = Arc::new(match self.clock() {
             Clock::Virtual => Cluster::embedded_at(VIRTUAL_EPOCH),
-            Clock::Wall => self.cluster.open().await?,
+            Clock::Wall => self.open_cluster().await?,
         });
         if !self.is_shared() {
             return self.play(&cluster).await;
@@ -219,12 +222,14 @@ impl Run {
             .await?;
         let terms = Terms::new(&*self.core, clock, slack, &mock, &self.scenario);
         let (monitor, _watching) = Shared::start(cluster.client(), mock.clone(), terms).await?;
+        let workloads = self.start_workloads(cluster, &monitor).await?;
         let objects = Objects::new(cluster.client(), self.is_shared());
         let player = Player {
             is_lenient: self.purpose == Purpose::Measurement,
             mock: mock.clone(),
             objects,
             monitor: monitor.clone(),
+            workloads,
             slack,
         };
 
@@ -250,6 +255,7 @@ impl Run {
                         drop(tokio::time::timeout(slack * START_UP_SLACKS, first_call(&mock)).await);
                     }
                     player.play("step", &file.steps).await?;
+                    player.workloads.hold_loads();
                     self.settle(&mock, &monitor).await;
                     Ok(())
                 } => played,

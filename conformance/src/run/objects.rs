@@ -116,17 +116,12 @@ impl Objects {
         let Some(spec_path) = pod_spec_path(object) else {
             return;
         };
-        let name: String = object["metadata"]["name"]
-            .as_str()
-            .unwrap_or_default()
-            .chars()
-            .take(63)
-            .collect();
+        let name = workload_label(object["metadata"]["name"].as_str().unwrap_or_default());
         let Some(pod) = object.pointer_mut(spec_path.trim_end_matches("/spec")) else {
             return;
         };
         pod["metadata"]["labels"][OWNED] = "true".into();
-        pod["metadata"]["labels"][WORKLOAD] = name.trim_end_matches(['-', '.']).into();
+        pod["metadata"]["labels"][WORKLOAD] = name.into();
         if self.shared {
             let mut tolerations = pod["spec"]["tolerations"]
                 .as_array()
@@ -171,6 +166,12 @@ impl Objects {
         }
         Ok(())
     }
+}
+
+/// A workload's name, cut to what a label can hold.
+pub(super) fn workload_label(name: &str) -> String {
+    let name: String = name.chars().take(63).collect();
+    name.trim_end_matches(['-', '.']).to_owned()
 }
 
 /// A real server refuses pods for a moment after their namespace or priority class is made.

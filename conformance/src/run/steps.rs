@@ -7,7 +7,7 @@ use nodelab_mock_cloud::MockCloud;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-use super::Objects;
+use super::{Objects, load::Workloads};
 use crate::{
     Finding, Verdict,
     monitor::Shared,
@@ -21,6 +21,7 @@ pub(super) struct Player {
     pub(super) mock: MockCloud,
     pub(super) objects: Objects,
     pub(super) monitor: Shared,
+    pub(super) workloads: Workloads,
     pub(super) slack: Duration,
     /// Whether conditions only pace the run.
     pub(super) is_lenient: bool,
@@ -108,7 +109,7 @@ impl Player {
         match step {
             Step::Apply(objects) => {
                 for object in objects.as_array().into_iter().flatten() {
-                    self.objects.apply(object).await?;
+                    self.objects.apply(&self.workloads.paced(object)).await?;
                 }
             }
             Step::Delete(objects) => {
@@ -128,6 +129,7 @@ impl Player {
                     .patch(&workload, &json!({"spec": {"replicas": scale.replicas}}))
                     .await?;
             }
+            Step::Load(load) => self.workloads.set_load(load, &self.mock.timers())?,
             Step::Patch(patch) => self.patch(patch).await?,
             Step::Squat(pod) => {
                 let node = self

@@ -121,8 +121,14 @@ pub(crate) enum PodCount {
     Running,
     /// Not started yet.
     Pending,
-    /// Evicted so far.
+    /// Evicted so far, other than by vertical scaling.
     Evicted,
+    /// Evicted so far by vertical scaling, after they were bound.
+    Resized,
+    /// The replicas that the workload is set to.
+    Replicas,
+    /// How many times those have turned from rising to falling, or back.
+    Reversals,
 }
 
 pub(crate) type Counts<C> = BTreeMap<C, Range>;
@@ -203,6 +209,16 @@ impl Conditions {
             unmet.push(format!("no alternative holds ({})", choices.join(" | ")));
         }
         unmet
+    }
+
+    pub(super) fn count_replicas(&self) -> bool {
+        let mut counts = self
+            .workloads
+            .values()
+            .chain([&self.pods])
+            .flat_map(Counts::keys);
+        counts.any(|count| matches!(count, PodCount::Replicas | PodCount::Reversals))
+            || self.any_of.iter().any(Self::count_replicas)
     }
 
     /// `time` is the one of `within` and `for` that belongs here, if any.

@@ -145,6 +145,7 @@ impl Step {
             Self::Delete(_) => "delete",
             Self::Deploy(_) => "deploy",
             Self::Scale(_) => "scale",
+            Self::Load(_) => "load",
             Self::Patch(_) => "patch",
             Self::Squat(_) => "squat",
             Self::Group(_) => "group",
@@ -242,6 +243,7 @@ impl Made {
                     ));
                 }
             }
+            Step::Load(load) => super::load::check(load, &self.workloads)?,
             Step::Patch(patch) => match (&patch.node, &patch.group, &patch.workload) {
                 (None, Some(name), None) if !groups.contains(&name.as_str()) => {
                     return Err(unknown_group("group", name));

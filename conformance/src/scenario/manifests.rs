@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use k8s_openapi::api::{apps, autoscaling, batch, core, policy, scheduling, storage};
 use nodelab_input::{Error, Problem, Source};
 use nodelab_quantity::Quantity;
+use nodelab_workloads::manifest;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -159,6 +160,7 @@ impl Loaded {
         }
         object.as_object_mut().map(|fields| fields.remove("status"));
         prepare(&mut object, check)?;
+        manifest::upgrade(&mut object);
         self.objects.push(object);
         Ok(())
     }
@@ -233,6 +235,15 @@ fn checker(version: &str, kind: &str) -> Option<Check> {
         ("autoscaling/v2", "HorizontalPodAutoscaler") => {
             check::<autoscaling::v2::HorizontalPodAutoscaler>
         }
+        ("autoscaling/v1", "HorizontalPodAutoscaler") => {
+            check::<autoscaling::v1::HorizontalPodAutoscaler>
+        }
+        // Kubernetes has no type for it; `prepare` checks autoscalers of every kind.
+        ("autoscaling.k8s.io/v1", "VerticalPodAutoscaler") => |_| Ok(()),
+        ("autoscaling/v2beta1" | "autoscaling/v2beta2", "HorizontalPodAutoscaler")
+        | ("autoscaling.k8s.io/v1beta1" | "autoscaling.k8s.io/v1beta2", "VerticalPodAutoscaler") => {
+            outdated
+        }
         ("extensions/v1beta1" | "apps/v1beta1" | "apps/v1beta2" | "policy/v1beta1" | "v1", _)
             if [
                 "Deployment",
@@ -274,6 +285,7 @@ fn prepare(object: &mut Value, check: Check) -> Result<(), Problem> {
             .is_some_and(|spec| spec["containers"][0].is_object())
     };
     check(object)?;
+    manifest::check(object)?;
     if pod_spec_path(object).is_some_and(|path| !has_containers(path)) {
         return Err(Problem::at("spec", "its pods have no containers"));
     }

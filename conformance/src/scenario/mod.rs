@@ -2,6 +2,7 @@
 
 pub(crate) mod conditions;
 mod file;
+mod load;
 pub(crate) mod manifests;
 mod settings;
 pub(crate) mod steps;
@@ -90,16 +91,20 @@ impl Scenario {
         for (section, steps) in [("setup", &mut file.setup), ("steps", &mut file.steps)] {
             for (index, step) in steps.iter_mut().enumerate() {
                 let key = step.key();
-                let (Step::Apply(objects) | Step::Delete(objects)) = step else {
-                    continue;
-                };
-                loaded.add(objects, folder).map_err(|bad| match bad {
+                let placed = |bad| match bad {
                     Bad::Step(problem) => {
                         source.error(&problem.within(key).within(index).within(section))
                     }
                     Bad::File(error) => error,
-                })?;
-                *objects = loaded.finish().into();
+                };
+                match step {
+                    Step::Apply(objects) | Step::Delete(objects) => {
+                        loaded.add(objects, folder).map_err(placed)?;
+                        *objects = loaded.finish().into();
+                    }
+                    Step::Load(load) => load::inline(load, folder).map_err(placed)?,
+                    _ => {}
+                }
             }
         }
         file.check().map_err(|problem| source.error(&problem))?;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use nodelab_input::Time;
 use nodelab_mock_cloud::Fault;
+use nodelab_workloads::Load;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -23,6 +24,8 @@ pub(crate) enum Step {
     Deploy(Deploy),
     /// Sets the replicas of a Deployment or StatefulSet.
     Scale(Scale),
+    /// Puts a load on a workload, for its autoscalers to answer.
+    Load(Box<Load>),
     /// Merges a patch into Nodes or pods.
     Patch(Patch),
     /// Starts a bare pod on a node that the core has tainted, as if it had been bound just before.
