@@ -19,7 +19,11 @@ pub(super) struct Workloads {
 impl Run {
     /// A scenario's own `timers` are left out: they are the core's.
     fn pace(&self) -> Pace {
-        Pace::of(&self.core.timers(self.clock(), self.cloud))
+        Pace::of(
+            &self
+                .core
+                .timers_for(&self.scenario, self.clock(), self.cloud),
+        )
     }
 
     pub(super) fn extends_the_cluster(&self) -> bool {
