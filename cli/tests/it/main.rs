@@ -1,5 +1,7 @@
 //! Tests that wire the crates together.
 
+#![cfg(test)]
+
 mod background;
 mod broken_providers;
 mod common;

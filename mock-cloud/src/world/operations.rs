@@ -23,7 +23,6 @@ pub(crate) enum Change {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Operation {
-    pub(crate) id: u64,
     pub(crate) group: String,
     pub(crate) change: Change,
     pub(crate) started_at: Duration,
@@ -79,7 +78,6 @@ impl World {
             }
         }
         let operation = Operation {
-            id,
             group: group.to_owned(),
             change,
             started_at: self.now,
