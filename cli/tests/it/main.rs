@@ -4,6 +4,7 @@
 
 mod background;
 mod broken_providers;
+mod chaos;
 mod common;
 mod conform_provider;
 mod core_suite;
