@@ -12,7 +12,7 @@ setup:
   - expect: {pods: {running: 20}, within: 10 scan}
 steps:
   # 1. The new pods need a label that the group's nodes would have and its template does not.
-  - deploy: {name: release, replicas: 40, requests: {cpu: 900m}, spec: &on-ssd {nodeSelector: {disk: ssd}}}
+  - deploy: {name: release, replicas: 40, requests: {cpu: 900m}, spec: {nodeSelector: {disk: ssd}}}
   - hold: {groups: {ssd: {target: 0}}, for: 10 scan}
   # 2. With the label, instances start and are billed, but cannot register.
   - group: {name: ssd, labels: {disk: ssd}}
@@ -27,30 +27,32 @@ steps:
       groups: {ssd: {target: 10, ready: 10, instances: 10}}
       pods: {running: 60}
       within: provision + backoff + 2 boot + 10 scan
-  # At night three nodes are left, each held by one small pod.
+  # At night two small pods hold a node each. The cordon and the port steer them there; afterwards
+  # they could run on general.
   - scale: {deployment: release, replicas: 0}
-  - expect: {pods: {running: 20}, within: 10 scan}
-  - apply: &budget
-      apiVersion: policy/v1
-      kind: PodDisruptionBudget
-      metadata: {name: reports}
-      spec: {maxUnavailable: 0, selector: {matchLabels: {app: reports}}}
-  - deploy: {name: reports, replicas: 2, requests: {cpu: 900m}, spec: *on-ssd}
-  - expect: {pods: {running: 22}, within: 5 scan}
-  - apply: &debug
-      apiVersion: v1
-      kind: Pod
-      metadata: {name: debug}
-      spec:
-        nodeSelector: {disk: ssd}
-        containers: [{name: shell, image: pause, resources: {requests: {cpu: 100m}}}]
-  - expect: {groups: {ssd: {target: 3}}, within: 2 unneeded + 10 scan}
+  - patch: {group: general, merge: {spec: {unschedulable: true}}}
+  - apply:
+      - &budget
+        apiVersion: policy/v1
+        kind: PodDisruptionBudget
+        metadata: {name: reports}
+        spec: {maxUnavailable: 0, selector: {matchLabels: {app: reports}}}
+      - &debug
+        apiVersion: v1
+        kind: Pod
+        metadata: {name: debug}
+        spec: &small
+          containers: [{name: main, image: pause, ports: [{containerPort: 9000, hostPort: 9000}]}]
+  - deploy: {name: reports, spec: *small}
+  - expect: {pods: {running: 22, pending: 0}, within: 10 scan}
+  - patch: {group: general, merge: {spec: {unschedulable: false}}}
+  - expect: {groups: {ssd: {target: 2}}, within: 2 unneeded + 10 scan}
   - hold:
-      groups: {ssd: {target: 3}}
-      pods: {running: 23, evicted: 0}
+      groups: {ssd: {target: 2}}
+      pods: {running: 22, evicted: 0}
       for: unneeded + 5 scan
   - delete: [*debug, *budget]
   - expect:
-      groups: {ssd: {target: 1}, general: {originals: 6}}
-      pods: {running: 22}
+      groups: {ssd: {target: 0}, general: {originals: 6}}
+      pods: {running: 21, evicted: 1}
       within: 3 unneeded + 10 scan

@@ -13,7 +13,6 @@ setup:
         spec:
           capacity: {storage: 1Gi}
           accessModes: [ReadWriteOnce]
-          claimRef: {namespace: default, name: data}
           nfs: {server: files.example.com, path: /data}
           nodeAffinity:
             required: {nodeSelectorTerms: [{matchExpressions: [{key: rack, operator: In, values: [b]}]}]}
