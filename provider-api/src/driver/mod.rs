@@ -17,7 +17,7 @@ mod writes;
 use async_trait::async_trait;
 pub use calls::Calls;
 pub use provider::Provider;
-pub use state::{GroupState, Listing};
+pub use state::{GroupState, Listing, PRICE_TAG, tagged_price};
 pub use static_group::StaticGroup;
 pub use tuning::Tuning;
 

@@ -2,6 +2,30 @@
 
 use crate::{Bounds, BrokenGroup, Capabilities, Error, GroupOptions, Instance, InstanceId};
 
+/// The tag, annotation or metadata item in which a group's owner states what one instance costs
+/// an hour. Every cloud accepts this spelling.
+pub const PRICE_TAG: &str = "nodelab-hourly-price";
+
+/// Reads the value of [`PRICE_TAG`]. One that is not a price is logged and left out.
+///
+/// ```
+/// use nodelab_provider_api::driver::tagged_price;
+///
+/// assert_eq!(tagged_price(Some("0.096")), Some(0.096));
+/// for bad in ["$1", "-1", "NaN", "inf", ""] {
+///     assert_eq!(tagged_price(Some(bad)), None);
+/// }
+/// ```
+pub fn tagged_price(value: Option<impl AsRef<str>>) -> Option<f64> {
+    let value = value?;
+    let price = value.as_ref().trim().parse().ok();
+    let price = price.filter(|price| (0.0..f64::INFINITY).contains(price));
+    if price.is_none() {
+        tracing::debug!(value = value.as_ref(), "ignoring a {PRICE_TAG}");
+    }
+    price
+}
+
 /// One group as the cloud showed it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]

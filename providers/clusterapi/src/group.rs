@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use nodelab_provider_api::{
-    Bounds, Error, ErrorKind, GroupOptions, Instance, InstanceState, Result, driver::GroupState,
+    Bounds, Error, ErrorKind, GroupOptions, Instance, InstanceState, Result,
+    driver::{GroupState, PRICE_TAG, tagged_price},
 };
 
 use crate::{
@@ -207,6 +208,7 @@ impl Settings {
         let options = (metadata.annotations.iter())
             .filter_map(|(key, value)| Some((key.strip_prefix(&prefix)?, value.as_str())));
         let (name, options) = (metadata.name.clone(), GroupOptions::from_tags(options));
+        let hourly_price = tagged_price(metadata.annotations.get(PRICE_TAG));
         let sample = (machines.iter())
             .rfind(|machine| {
                 !is_rolling && !machine.is_deleting() && !machine.status.node_ref.name.is_empty()
@@ -232,6 +234,7 @@ impl Settings {
         };
         let mut state = GroupState::new(id, bounds, target, Arc::new(detail));
         (state.name, state.options, state.instances) = (name, options, instances);
+        state.hourly_price = hourly_price;
         state.busy = is_shrinking || is_unobserved || lists_lag;
         state.template_revision = template::revision(&state.detail);
         state.capabilities.force_delete = true;

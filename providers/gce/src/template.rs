@@ -1,7 +1,10 @@
 //! What the provider keeps of an instance template.
 
 use google_cloud_compute_v1::model::{AttachedDisk, InstanceGroupManager, InstanceTemplate};
-use nodelab_provider_api::{Bounds, Result};
+use nodelab_provider_api::{
+    Bounds, Result,
+    driver::{PRICE_TAG, tagged_price},
+};
 
 use crate::{errors::misconfigured, kube_env::KubeEnv, links};
 
@@ -20,6 +23,7 @@ pub(crate) struct Template {
     pub(crate) has_one_thread_per_core: bool,
     pub(crate) visible_cores: Option<i64>,
     pub(crate) takes_resize_requests: bool,
+    pub(crate) hourly_price: Option<f64>,
 }
 
 /// The metadata items that say whose a group is and how far it may go.
@@ -68,6 +72,7 @@ impl From<InstanceTemplate> for Template {
                 .and_then(|features| features.visible_core_count)
                 .map(i64::from),
             takes_resize_requests: matches!(model, Some("FLEX_START" | "RESERVATION_BOUND")),
+            hourly_price: tagged_price(metadata(PRICE_TAG)),
         }
     }
 }

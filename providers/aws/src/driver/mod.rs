@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use async_trait::async_trait;
 use nodelab_provider_api::{
     Applied, BrokenGroup, Error, ErrorKind, Instance, NodeInfo, Result,
-    driver::{Driver, GroupState, Listing},
+    driver::{Driver, GroupState, Listing, PRICE_TAG, tagged_price},
 };
 use tokio::time::Instant;
 
@@ -111,6 +111,7 @@ impl AwsDriver {
         state.busy = self.shrinker.awaits_resize(&self.api, asg);
         state.template_revision = template::revision(asg);
         state.options = template::options(&asg.tags);
+        state.hourly_price = tagged_price(asg.tags.get(PRICE_TAG));
         state
     }
 

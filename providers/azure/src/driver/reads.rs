@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use nodelab_provider_api::{
     Bounds, BrokenGroup, Error, ErrorKind, Result,
-    driver::{GroupState, Listing},
+    driver::{GroupState, Listing, PRICE_TAG, tagged_price},
 };
 use tokio::time::Instant;
 
@@ -103,6 +103,7 @@ impl ScaleSets {
         let mut state = GroupState::new(&set.name, bounds, capacity, detail);
         state.instances = vms.iter().map(instances::instance).collect();
         state.options = tags::options(&set);
+        state.hourly_price = tagged_price(set.tags.get(PRICE_TAG));
         state.capabilities.force_delete = true;
         // A template costs no request once the sizes are known, so any change may renew it.
         state.template_revision = set.etag.clone().unwrap_or_else(|| format!("{set:?}"));

@@ -231,6 +231,7 @@ impl Gce {
             requests,
         };
         let mut state = GroupState::new(group.id(), bounds, target, detail);
+        state.hourly_price = state.detail.template.hourly_price;
         (state.name, state.template_revision, state.options) =
             (group.name.clone(), revision, options);
         (state.instances, state.launch_failure) = (members.instances, members.failure_without_zone);
