@@ -10,7 +10,7 @@ setup:
       group: lab
       merge: {metadata: {annotations: {cluster-autoscaler.kubernetes.io/scale-down-disabled: "true"}}}
 steps:
-  - hold: {groups: {lab: {target: 1, tainted: 0}}, for: unneeded + 15 scan}
+  - hold: {groups: {lab: {target: 1}}, for: unneeded + 15 scan}
   - patch:
       group: lab
       merge: {metadata: {annotations: {cluster-autoscaler.kubernetes.io/scale-down-disabled: null}}}

@@ -10,6 +10,6 @@ setup:
   - expect: {pods: {running: 2}, within: 5 scan}
 steps:
   - hold:
-      groups: {lab: {target: 2, originals: 2}}
+      groups: {lab: {terminated: 0}}
       pods: {running: 2, evicted: 0}
       for: unneeded + 15 scan

@@ -145,12 +145,17 @@ impl CoreContext {
         &self.mock
     }
 
-    /// Provider timers that suit the run, seeded for this replica.
+    /// Provider timers that suit the run and its `callDeadline`, seeded for this replica.
     pub fn tuning(&self) -> Tuning {
         let factor = Timers::default()
             .scan
             .div_duration_f64(self.timers().scan.max(Duration::from_millis(1)));
-        Tuning::default().with_seed(self.seed).faster(factor as u32)
+        let mut tuning = Tuning::default().with_seed(self.seed).faster(factor as u32);
+        if let Some(deadline) = self.settings.call_deadline {
+            tuning.request_timeout = deadline.resolve(&self.timers());
+            tuning.call_timeout = tuning.request_timeout;
+        }
+        tuning
     }
 
     /// The timers that the core must run with.

@@ -105,7 +105,14 @@ impl Objects {
         {
             return Err(ObjectError::NotOurs(title));
         }
-        api.patch(&name, &PatchParams::default(), &Patch::Merge(merge))
+        let (params, patch) = (PatchParams::default(), Patch::Merge(merge));
+        // Each endpoint ignores what belongs to the other.
+        if merge.get("status").is_some() {
+            api.patch_status(&name, &params, &patch)
+                .await
+                .map_err(refused)?;
+        }
+        api.patch(&name, &params, &patch)
             .await
             .map(drop)
             .map_err(refused)

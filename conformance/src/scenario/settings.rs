@@ -59,7 +59,7 @@ features! {
     ExpendablePods = "expendable-pods",
     /// Evicts the pods of an underused node to remove it.
     Drain = "drain",
-    /// Follows Cluster Autoscaler's annotations, and spares local storage and system pods.
+    /// Keeps the nodes that Cluster Autoscaler keeps: by its annotations and utilization threshold, and for local storage, system pods and custom controllers.
     UpstreamBlockers = "upstream-blockers",
     /// Stops while too many Nodes are unready, and removes Nodes that stay unready.
     Health = "health",

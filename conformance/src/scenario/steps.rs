@@ -145,7 +145,7 @@ pub(crate) struct Patch {
     /// Only this many of them. Pods on nodes that the core has not tainted come first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) count: Option<u32>,
-    /// A JSON merge patch.
+    /// A JSON merge patch, which may reach into `status`.
     pub(crate) merge: Map<String, Value>,
 }
 
