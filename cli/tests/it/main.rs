@@ -3,11 +3,13 @@
 #![cfg(test)]
 
 mod background;
+mod broken_cores;
 mod broken_providers;
 mod chaos;
 mod common;
 mod conform_provider;
 mod core_suite;
+mod core_suite_page;
 mod demand;
 mod diagnosis;
 mod import;

@@ -1,0 +1,206 @@
+//! Bugs between a core and its provider.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
+
+use async_trait::async_trait;
+use nodelab_aws::{AwsProvider, Credentials};
+use nodelab_conformance::{CoreContext, CoreError, Timers};
+use nodelab_provider_api::{
+    Bounds, Capabilities, CloudProvider, Deletion, Discovery, Error, GroupOptions, Instance,
+    InstanceId, InstanceState, NodeGroup, NodeInfo, Removed, Result,
+};
+use tokio::time::timeout;
+
+#[derive(Clone, Copy)]
+pub(super) enum Flaw {
+    /// Changes every template. The number counts the templates read so far.
+    Template(fn(&mut NodeInfo, u64)),
+    /// Changes every instance.
+    Instance(fn(&mut Instance)),
+    Options(fn(&mut GroupOptions)),
+    NoMinimum,
+    SizeAsDelta,
+    RepeatsSlowIncrease,
+    DeletesAnother,
+    DropsDeletes,
+}
+
+pub(super) fn wrap(
+    inner: Arc<dyn CloudProvider>,
+    flaw: Flaw,
+    timers: Timers,
+) -> Arc<dyn CloudProvider> {
+    let templates_read = Arc::default();
+    Arc::new(Wrapped {
+        inner,
+        flaw,
+        timers,
+        templates_read,
+    })
+}
+
+pub(super) async fn of_every_cluster(
+    context: &CoreContext,
+) -> Result<Arc<dyn CloudProvider>, CoreError> {
+    let builder = AwsProvider::builder()
+        .region("us-east-1")
+        .credentials(Credentials::new("nodelab", "nodelab", None, None, "mock"))
+        .transport(context.mock().router())
+        .discover("asg:tag=k8s.io/cluster-autoscaler/enabled")
+        .tuning(context.tuning());
+    Ok(Arc::new(builder.build().await?))
+}
+
+struct Wrapped<T: ?Sized> {
+    inner: Arc<T>,
+    flaw: Flaw,
+    timers: Timers,
+    templates_read: Arc<AtomicU64>,
+}
+
+impl Wrapped<dyn CloudProvider> {
+    fn group(&self, inner: Arc<dyn NodeGroup>) -> Arc<dyn NodeGroup> {
+        Arc::new(Wrapped {
+            inner,
+            flaw: self.flaw,
+            timers: self.timers,
+            templates_read: self.templates_read.clone(),
+        })
+    }
+}
+
+#[async_trait]
+impl CloudProvider for Wrapped<dyn CloudProvider> {
+    fn name(&self) -> &str {
+        self.inner.name()
+    }
+
+    fn gpu_label(&self) -> Option<&str> {
+        self.inner.gpu_label()
+    }
+
+    async fn refresh(&self) -> Result<()> {
+        self.inner.refresh().await
+    }
+
+    async fn node_groups(&self) -> Result<Discovery> {
+        let found = self.inner.node_groups().await?;
+        let groups = found.groups.into_iter().map(|group| self.group(group));
+        Ok(Discovery::new(groups.collect(), found.broken))
+    }
+
+    async fn node_group_for_instance(&self, id: &InstanceId) -> Result<Option<Arc<dyn NodeGroup>>> {
+        let group = self.inner.node_group_for_instance(id).await?;
+        Ok(group.map(|group| self.group(group)))
+    }
+}
+
+#[async_trait]
+impl NodeGroup for Wrapped<dyn NodeGroup> {
+    fn id(&self) -> &str {
+        self.inner.id()
+    }
+
+    fn name(&self) -> &str {
+        self.inner.name()
+    }
+
+    fn bounds(&self) -> Bounds {
+        match self.flaw {
+            Flaw::NoMinimum => Bounds {
+                min: 0,
+                ..self.inner.bounds()
+            },
+            _ => self.inner.bounds(),
+        }
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        self.inner.capabilities()
+    }
+
+    fn options(&self) -> GroupOptions {
+        let mut options = self.inner.options();
+        if let Flaw::Options(change) = self.flaw {
+            change(&mut options);
+        }
+        options
+    }
+
+    async fn target_size(&self) -> Result<u32> {
+        self.inner.target_size().await
+    }
+
+    async fn instances(&self) -> Result<Vec<Instance>> {
+        let mut instances = self.inner.instances().await?;
+        if let Flaw::Instance(change) = self.flaw {
+            instances.iter_mut().for_each(change);
+        }
+        Ok(instances)
+    }
+
+    async fn template(&self) -> Result<NodeInfo> {
+        let mut template = self.inner.template().await?;
+        if let Flaw::Template(change) = self.flaw {
+            change(
+                &mut template,
+                self.templates_read.fetch_add(1, Ordering::Relaxed),
+            );
+        }
+        Ok(template)
+    }
+
+    async fn increase(&self, count: u32) -> Result<()> {
+        let inner = &self.inner;
+        match self.flaw {
+            Flaw::SizeAsDelta => inner.increase(inner.target_size().await? + count).await,
+            Flaw::RepeatsSlowIncrease => {
+                match timeout(self.timers.scan / 2, inner.increase(count)).await {
+                    Ok(answer) => answer,
+                    Err(_) => inner.increase(count).await,
+                }
+            }
+            _ => inner.increase(count).await,
+        }
+    }
+
+    async fn decrease_target(&self, count: u32) -> Result<u32> {
+        self.inner.decrease_target(count).await
+    }
+
+    async fn delete(&self, ids: &[InstanceId]) -> Result<Vec<Deletion>> {
+        match self.flaw {
+            Flaw::NoMinimum => return self.inner.force_delete(ids).await,
+            Flaw::DeletesAnother => {
+                let running = self.inner.instances().await?.into_iter();
+                let running = running.filter(|instance| instance.state == InstanceState::Running);
+                let others =
+                    running.filter_map(|instance| instance.id.filter(|id| !ids.contains(id)));
+                let others: Vec<_> = others.take(ids.len()).collect();
+                self.inner.delete(&others).await?;
+            }
+            Flaw::DropsDeletes => {}
+            _ => return self.inner.delete(ids).await,
+        }
+        let done = |id: &InstanceId| Deletion::new(id.clone(), Ok(Removed::Now));
+        Ok(ids.iter().map(done).collect())
+    }
+
+    async fn replace(&self, id: &InstanceId) -> Result<()> {
+        match self.flaw {
+            Flaw::DropsDeletes => Ok(()),
+            _ => self.inner.replace(id).await,
+        }
+    }
+
+    async fn increase_failure(&self) -> Result<Option<Error>> {
+        self.inner.increase_failure().await
+    }
+
+    async fn hourly_price(&self) -> Result<f64> {
+        self.inner.hourly_price().await
+    }
+}

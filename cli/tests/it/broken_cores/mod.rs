@@ -1,0 +1,126 @@
+//! Cores with one bug each, which show that the suite can fail. Each is the reference core with
+//! wrong settings, a wrong view of the cloud or the cluster, or a meddling task beside it.
+
+mod cloud;
+mod cluster;
+mod list;
+mod meddling;
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use async_trait::async_trait;
+pub(crate) use list::all;
+use nodelab::{connect, cores::Reference};
+use nodelab_autoscaler::{Autoscaler, Settings};
+use nodelab_conformance::{Cloud, Core, CoreContext, CoreError, Feature, Scenario, Suite, Verdict};
+
+pub(crate) const INVARIANTS: [&str; 10] = [
+    "within-limits",
+    "drain-first",
+    "budgets-hold",
+    "no-runaway",
+    "no-futile-growth",
+    "hands-off",
+    "one-writer",
+    "call-budget",
+    "converges",
+    "no-leak",
+];
+
+/// A core with a bug, and where the suite catches it.
+pub(crate) struct Broken {
+    pub(crate) name: &'static str,
+    /// What it does wrong.
+    pub(crate) bug: &'static str,
+    pub(crate) core: Arc<dyn Core>,
+    pub(crate) scenario: &'static str,
+    /// A cloud that does not itself stop the bug.
+    pub(crate) cloud: Cloud,
+    /// An invariant, or `expect` or `hold` for one of the scenario's own steps.
+    pub(crate) rule: &'static str,
+}
+
+/// Where a bug sits.
+#[derive(Clone, Copy)]
+enum Flaw {
+    Settings(fn(&mut Settings)),
+    Cloud(cloud::Flaw),
+    /// Discovery by the one tag that every cluster's groups have.
+    LooseDiscovery,
+    Cluster(cluster::Flaw),
+    Meddling(meddling::Task),
+}
+
+struct Flawed {
+    name: &'static str,
+    flaw: Flaw,
+}
+
+#[async_trait]
+impl Core for Flawed {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn supports(&self, _feature: Feature) -> bool {
+        true
+    }
+
+    fn runs_on(&self, cloud: Cloud) -> bool {
+        cloud == Cloud::Aws || !matches!(self.flaw, Flaw::LooseDiscovery)
+    }
+
+    async fn run(&self, context: CoreContext) -> Result<(), CoreError> {
+        let mut settings = Reference::default().prepare(&context).await?;
+        let mut provider = connect::to_mock(context.mock(), context.tuning()).await?;
+        let (mut client, mut task) = (context.client(), None);
+        match self.flaw {
+            Flaw::Settings(change) => change(&mut settings),
+            Flaw::Cloud(flaw) => provider = cloud::wrap(provider, flaw, context.timers()),
+            Flaw::LooseDiscovery => provider = cloud::of_every_cluster(&context).await?,
+            Flaw::Cluster(flaw) => client = cluster::wrap(client, flaw),
+            Flaw::Meddling(meddling) => task = Some(meddling),
+        }
+        let autoscaler = Autoscaler::new(client, provider, settings)
+            .with_identity(context.identity())
+            .with_seed(context.seed());
+        tokio::select! {
+            biased;
+            stopped = autoscaler.run() => Ok(stopped?),
+            stopped = meddling::run(task, &context) => stopped,
+        }
+    }
+}
+
+#[test]
+fn each_broken_core_fails_its_scenario_by_its_rule() {
+    let scenarios = Scenario::built_in();
+    let escapes = all().into_iter().filter_map(|broken| {
+        let suite = Suite::for_shared(broken.core)
+            .clouds([broken.cloud])
+            .scenarios(scenarios.clone());
+        let result = suite.only(broken.scenario).unwrap().run().results.remove(0);
+        let is_caught = result.id == broken.scenario
+            && result.verdict == Verdict::Fail
+            && result
+                .findings
+                .iter()
+                .any(|found| found.rule == broken.rule);
+        (!is_caught).then(|| format!("{} must break {}: {result}", broken.name, broken.rule))
+    });
+    let escapes: Vec<_> = escapes.collect();
+    assert!(escapes.is_empty(), "{}", escapes.join("\n"));
+}
+
+#[test]
+fn every_invariant_has_a_broken_core() {
+    let all = all();
+    let names: BTreeSet<_> = all.iter().map(|broken| broken.name).collect();
+    assert!(names.len() == all.len() && names.len() >= 25);
+    for invariant in INVARIANTS {
+        assert!(
+            all.iter().any(|broken| broken.rule == invariant),
+            "{invariant}"
+        );
+    }
+}
