@@ -7,6 +7,7 @@ mod clean;
 mod compare;
 mod conform;
 mod conform_provider;
+mod describe;
 mod explain;
 mod fault;
 mod groups;
@@ -86,6 +87,17 @@ enum Command {
     Autoscale(Box<autoscale::Args>),
     /// Remove what a killed run left in an existing cluster
     Clean(clean::Args),
+    /// Print the JSON Schema of scenario or profile files, for an editor
+    Schema {
+        /// The kind of file
+        format: describe::Format,
+    },
+    /// Print completions for a shell
+    #[command(after_help = "Example:\n  source <(nodelab completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Cli {
@@ -130,6 +142,8 @@ impl Cli {
             Command::Import(args) => block_on(import::run(args, output)),
             Command::Explain(args) => block_on(explain::run(args, output)),
             Command::Audit(args) => block_on(audit::run(args, output)),
+            Command::Schema { format } => Ok(describe::schema(format, output)),
+            Command::Completions { shell } => Ok(describe::completions(shell, output)),
             Command::Mock(args) => block_on(mock::run(args, output)),
             Command::Fault(args) => block_on(fault::run(args, output)),
             Command::Serve(args) => block_on(serve::run(*args, output)),

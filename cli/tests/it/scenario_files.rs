@@ -224,3 +224,17 @@ items:
             .contains("passing over v1 Service web")
     );
 }
+
+#[test]
+fn editors_and_shells_are_told_what_there_is() {
+    let schema = nodelab(&["schema", "scenario"]).exits(0).json();
+    assert_eq!(schema["required"], serde_json::json!(["version", "groups"]));
+    assert!(schema.to_string().contains("never-registers"));
+    assert!(nodelab(&["schema", "profile"]).exits(0).json()["properties"]["version"].is_object());
+    assert!(
+        nodelab(&["completions", "bash"])
+            .exits(0)
+            .stdout
+            .contains("--core-bin")
+    );
+}

@@ -147,10 +147,14 @@ fn stage_bars(timeline: &Timeline) -> Vec<Value> {
         let total = with_equivalent(reaction_ms + stages.total_ms(), timeline);
         json!({"title": title, "total": total, "parts": parts.collect::<Vec<_>>()})
     };
+    let title = match timeline.pods_pending {
+        0 => "Time to capacity".to_owned(),
+        pending => format!("Time to capacity, leaving out {pending} still pending"),
+    };
     let capacity = timeline
         .time_to_capacity
         .iter()
-        .map(|stages| bar("Time to capacity".into(), 0, stages));
+        .map(|stages| bar(title.clone(), 0, stages));
     let spikes = timeline.loads.iter().filter_map(|(name, history)| {
         let spike = history.spike.as_ref()?;
         Some(bar(
