@@ -25,6 +25,8 @@ timers: {scan: 500ms, boot: 2s, provision: 30s, backoff: 10s, unneeded: 10s}
 scenarioTimers:
   # A real node replaces its group's template once it has been Ready for a minute.
   real-node-is-smaller-than-predicted: {scan: 2s, boot: 35s, provision: 90s, unneeded: 40s}
+  # The node must still be booting when the next process has started.
+  crash-between-launch-and-record: {boot: 8s, provision: 60s}
 # A drain polls every 5 s and retries an eviction after 10 s, whatever the flags.
 slack: 11s
 args:
@@ -56,7 +58,7 @@ wiring:
     cloud: aws
     lacks: [pricing]
     # It reads the groups once a minute, whatever the flags, and knows no new instance until then.
-    timers: {scan: 1s, boot: 2s, provision: 150s, backoff: 20s, unneeded: 10s}
+    timers: {scan: 5s, boot: 10s, provision: 180s, backoff: 60s, unneeded: 60s}
     slack: 70s
     args:
       - --cloud-provider=aws
@@ -174,3 +176,35 @@ knownDeviations:
     reason: >-
       Without --force-delete-unregistered-nodes it leaves an unregistered instance in a group at
       its minimum.
+  - scenario: backoff-reaches-the-last-resort
+    version: 1.36.1
+    intermittent: true
+    reason: >-
+      When a scale-up times out in the very loop that finds its instance long unregistered, it is
+      taken for a success, and the group is tried again with no backoff.
+  - scenario: spot-eviction-lowers-capacity
+    via: native
+    cloud: azure
+    version: 1.36.1
+    intermittent: true
+    reason: &stale-size >-
+      It adds to a cached size that the cloud has since lowered, and writes the same total again
+      after the ETag is refused.
+  - scenario: deallocated-vms-do-not-block-growth
+    via: native
+    cloud: azure
+    version: 1.36.1
+    intermittent: true
+    reason: *stale-size
+  - scenario: unjoined-capacity-counts-toward-limits
+    via: native
+    cloud: azure
+    version: 1.36.1
+    reason: >-
+      It removes the only working node while instances that never joined hold the places. Deleting
+      those does not lower its cached size, so it can go on below the minimum.
+  - scenario: warm-pool-is-not-capacity
+    version: 1.36.1
+    reason: >-
+      It tells a starting Node by its age, so the old Node of a warm instance that is waking counts
+      as unready and not as upcoming, and it launches another.
