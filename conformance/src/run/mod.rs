@@ -271,7 +271,14 @@ impl Run {
             Some(replicas) => replicas.stop().await,
             None => Ok(()),
         };
-        let ending = ending.and_then(|played| stopped.map(|()| played));
+        let mut ending = ending.and_then(|played| stopped.map(|()| played));
+        if let Err(missed) = &mut ending
+            && missed.rule == "expect"
+            && replicas.is_some()
+            && !has_called(&mock)
+        {
+            missed.message += "; the core never called the cloud, so it hangs or looks elsewhere";
+        }
         Ok((self.judge(&mock, &monitor, ending).await, mock.ledger()))
     }
 
@@ -302,10 +309,6 @@ impl Run {
                     format!("the rule {} never fired, so it tested nothing", rule.id),
                 )
             }));
-        }
-        if ending.as_ref().is_err_and(|end| end.rule == "expect") && !has_called(mock) {
-            let message = "the core never called the cloud; it hangs, or looks elsewhere";
-            findings.push(Finding::new(Verdict::Fail, "core", elapsed, message));
         }
         findings.extend(ending.err());
         let mut outcome = self.outcome(findings);
