@@ -27,6 +27,9 @@ scenarioTimers:
   real-node-is-smaller-than-predicted: {scan: 2s, boot: 35s, provision: 90s, unneeded: 40s}
   # The node must still be booting when the next process has started.
   crash-between-launch-and-record: {boot: 8s, provision: 60s}
+  # A slow loop could miss the whole of a short boot.
+  spot-eviction-lowers-capacity: {boot: 6s}
+  warm-pool-is-not-capacity: {boot: 6s}
 # A drain polls every 5 s and retries an eviction after 10 s, whatever the flags.
 slack: 11s
 args:
@@ -166,6 +169,7 @@ knownDeviations:
       It counts a booting node as upcoming only while this process remembers a successful scale-up
       for it, so it launches another.
   - {scenario: slow-remote-provider-past-deadline, via: externalgrpc, version: 1.36.1, reason: *forgets}
+  - {scenario: spot-eviction-lowers-capacity, cloud: aws, version: 1.36.1, reason: *forgets}
   - scenario: unjoined-capacity-counts-toward-limits
     version: 1.36.1
     reason: >-
@@ -208,3 +212,8 @@ knownDeviations:
     reason: >-
       It tells a starting Node by its age, so the old Node of a warm instance that is waking counts
       as unready and not as upcoming, and it launches another.
+  - scenario: spot-fallback
+    via: native
+    cloud: clusterapi
+    version: 1.36.1
+    reason: It does not read a Machine's failure conditions, so it waits out the provisioning timeout.
