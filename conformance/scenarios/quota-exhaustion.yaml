@@ -9,7 +9,7 @@ steps:
   - deploy: {name: web, replicas: 4, requests: {cpu: 1500m}}
   - wait: boot + 5 scan
   - expect:
-      groups: {lab: {target: 2, ready: 2, launched: 0, originals: 2}}
+      groups: {lab: {target: 2, ready: 2, instances: 2, launched: 0, originals: 2}}
       pods: {running: 2, pending: 2}
       within: provision + 10 scan
   - lift: full
