@@ -14,3 +14,5 @@ steps:
       groups: {lab: {target: 9, ready: 9, launched: 2, originals: 7, peak: 9}}
       pods: {running: 9}
       within: 3 boot + 20 scan
+  # A resize decided while the pods were pending may still be on its way.
+  - hold: {groups: {lab: {peak: 9}}, for: 10 scan}
