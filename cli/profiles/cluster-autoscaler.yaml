@@ -30,6 +30,8 @@ scenarioTimers:
   # A slow loop could miss the whole of a short boot.
   spot-eviction-lowers-capacity: {boot: 6s}
   warm-pool-is-not-capacity: {boot: 6s}
+  # The quota is lifted a boot after the pods come, and a slow first loop must have met it by then.
+  quota-exhaustion: {boot: 8s}
 # A drain polls every 5 s and retries an eviction after 10 s, whatever the flags.
 slack: 11s
 args:
