@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::common::{Folder, RunningMock, eventually};
 
-const GROUP: &str = "{name: ssd, machine: {cpu: 2, memory: 8Gi}, min: 1, max: 9, size: 2";
+const GROUP: &str = "{name: ssd, machine: {cpu: 2, memory: 8Gi}, min: 1, max: 9, size: 2, tags: {nodelab-hourly-price: 0.25}";
 
 fn world(labels: &str) -> String {
     format!("version: 1\ngroups: [{GROUP}, {labels}: {{disk: ssd}}}}]\n")
@@ -114,7 +114,7 @@ fn stage_two_instances_are_billed_and_never_register() {
             .all(|finding| finding["kind"] == "never-joined"),
         "{findings:?}"
     );
-    assert!(findings[0]["hourlyCost"].as_f64().unwrap() > 0.0);
+    assert_eq!(findings[0]["hourlyCost"], 0.25);
     mock.nodelab(&["audit"]).exits(1);
 }
 

@@ -96,6 +96,22 @@ impl Monitor {
         marks.filter(move |mark| operators.is_none_or(|operators| !operators.contains(*mark)))
     }
 
+    /// Whether every instance that ran from the start, and still does, has a Node that can take pods.
+    pub(crate) fn first_nodes_are_usable(&self) -> bool {
+        let is_own = |group| {
+            self.cloud
+                .groups
+                .get(group)
+                .is_some_and(|group| !group.described.foreign)
+        };
+        let mut first = self.cloud.instances.values().filter(|instance| {
+            instance.original
+                && instance.phase == nodelab_mock_cloud::Phase::Running
+                && is_own(&instance.group)
+        });
+        first.all(|instance| instance.usable_at.is_some())
+    }
+
     /// A node of the mock's that the core is about to remove.
     pub(crate) fn tainted_node(&self) -> Option<String> {
         self.cloud

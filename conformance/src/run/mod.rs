@@ -244,6 +244,14 @@ impl Run {
         };
         let mut replicas = None;
         let story = async {
+            if !cluster.is_embedded() {
+                // A real server taints a new Node until a controller has seen it. Pods made
+                // before then would crowd onto whichever Node was cleared first.
+                let usable =
+                    monitor.wait_for(|monitor| monitor.first_nodes_are_usable().then_some(()));
+                drop(tokio::time::timeout(slack * START_UP_SLACKS, usable).await);
+                tokio::time::sleep(mock.timers().scan).await;
+            }
             player.play("setup step", &file.setup).await?;
             let replicas =
                 replicas.insert(Replicas::start(self.core.clone(), context, monitor.clone()));
