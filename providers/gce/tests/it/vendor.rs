@@ -21,6 +21,9 @@ async fn the_python_client_works_against_the_mock() {
         ))
         .args([server.url(), server.https_url()])
         .env_clear()
+        // A request for any other host goes to a closed port instead.
+        .env("HTTPS_PROXY", "http://127.0.0.1:1")
+        .env("NO_PROXY", "127.0.0.1")
         .env("REQUESTS_CA_BUNDLE", authority)
         .env("GCE_METADATA_HOST", server.address().to_string())
         .env("GCE_METADATA_IP", server.address().to_string())

@@ -24,7 +24,19 @@ PLAIN: dict[str, Any] = {
     "client_options": {"api_endpoint": URL},
     "credentials": Credentials("nodelab"),
 }
-groups = compute.InstanceGroupManagersClient(**PLAIN)
+
+
+def polling_the_mock(client: Any) -> Any:
+    """The SDK polls operations with clients of its own, which ignore `api_endpoint`."""
+    client.transport._extended_operations_services.update(
+        zone_operations=compute.ZoneOperationsClient(**PLAIN),
+        region_operations=compute.RegionOperationsClient(**PLAIN),
+        global_operations=compute.GlobalOperationsClient(**PLAIN),
+    )
+    return client
+
+
+groups = polling_the_mock(compute.InstanceGroupManagersClient(**PLAIN))
 
 
 def control(method: str, path: str, body: object = None) -> Any:
@@ -163,7 +175,7 @@ def gets_tokens_and_speaks_tls() -> None:
 
 
 def sets_a_group_up() -> None:
-    templates = compute.InstanceTemplatesClient(**PLAIN)
+    templates = polling_the_mock(compute.InstanceTemplatesClient(**PLAIN))
     for name in ["first", "second"]:
         metadata = {
             "cluster-name": "nodelab",
@@ -175,7 +187,7 @@ def sets_a_group_up() -> None:
         properties = {"machine_type": "n2-custom-4-8192", "metadata": {"items": items}}
         template = compute.InstanceTemplate(name=name, properties=properties)
         templates.insert(project=PROJECT, instance_template_resource=template).result()
-    regional = compute.RegionInstanceGroupManagersClient(**PLAIN)
+    regional = polling_the_mock(compute.RegionInstanceGroupManagersClient(**PLAIN))
     where: dict[str, Any] = {"project": PROJECT, "region": REGION}
     for name in ["made", "unmade"]:
         group = compute.InstanceGroupManager(
