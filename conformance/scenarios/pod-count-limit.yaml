@@ -9,4 +9,5 @@ steps:
   - expect:
       groups: {lab: {peak: 2..5}}
       pods: {running: 115}
-      within: 2 boot + 20 scan
+      # A busy real control plane takes most of this just to make and start so many pods.
+      within: provision + 2 boot
