@@ -61,7 +61,14 @@ impl Census for Counts<'_> {
             None => pod.workload.is_some() && !pod.is_daemon,
         });
         match what {
-            PodCount::Running => count(chosen.filter(|pod| pod.is_ready)),
+            // A pod reads as Ready for a moment after its Node has gone.
+            PodCount::Running => count(chosen.filter(|pod| {
+                pod.is_ready
+                    && pod
+                        .shape
+                        .node_name()
+                        .is_some_and(|node| cluster.nodes.contains_key(node))
+            })),
             PodCount::Pending => count(chosen.filter(|pod| pod.is_pending)),
             PodCount::Resized => self.monitor.demand.resized(name),
             PodCount::Replicas => self.monitor.demand.replicas(name),
