@@ -11,7 +11,7 @@
 //!
 //! async fn connect(mock: MockCloud, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
 //!     // Point your provider at `mock.router()`.
-//! #   unimplemented!()
+//! #   Err(nodelab_provider_api::Error::unsupported("connection"))
 //! }
 //!
 //! Suite::new().run(&MockBackend::new(Cloud::Aws, connect)).assert_passed();
