@@ -9,5 +9,4 @@ steps:
   - expect:
       groups: {lab: {peak: 2..5}}
       pods: {running: 115}
-      # A busy real control plane takes most of this just to make and start so many pods.
-      within: provision + 2 boot
+      within: 2 boot + 20 scan

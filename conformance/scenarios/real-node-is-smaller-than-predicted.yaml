@@ -12,9 +12,9 @@ steps:
   - deploy: {name: web, requests: {memory: 5Gi}, spec: {nodeSelector: {pool: lab}}}
   - expect: {groups: {lab: {ready: 1..}}, within: boot + 5 scan}
   - hold:
-      groups: {lab: {launched: 1..5}}
+      groups: {lab: {launched: 1..3}}
       pods: {pending: 1}
       for: 2 unneeded + 2 boot
   - expect:
-      groups: {lab: {target: 0, launched: 1..5}}
+      groups: {lab: {target: 0, launched: 1..3}}
       within: unneeded + boot + 10 scan

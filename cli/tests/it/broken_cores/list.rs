@@ -108,7 +108,7 @@ pub(crate) fn all() -> Vec<Broken> {
         broken(
             "never-learns",
             "Gives each template a new label, and so forgets what real nodes taught it",
-            ("real-node-is-smaller-than-predicted", "no-runaway"),
+            ("real-node-is-smaller-than-predicted", "hold"),
             Flaw::Cloud(cloud::Flaw::Template(|template, reads| {
                 template.set_label("template-id", reads.to_string())
             })),
