@@ -11,6 +11,7 @@ pub enum Error {
         "{program} was not found in {searched}; run scripts/install-control-plane, \
          or set NODELAB_CONTROL_PLANE to a directory that holds it"
     )]
+    #[non_exhaustive]
     NotInstalled {
         /// The program's name.
         program: &'static str,
@@ -19,6 +20,7 @@ pub enum Error {
     },
     /// A program of the local control plane exited, or did not become ready in time.
     #[error("{program} {problem}; its log ends:\n{log}")]
+    #[non_exhaustive]
     ControlPlane {
         /// The program's name.
         program: &'static str,
@@ -34,6 +36,7 @@ pub enum Error {
     #[error(
         "the current context {context:?} is not a cluster on loopback; to use it anyway, name the context"
     )]
+    #[non_exhaustive]
     NotLocal {
         /// The context's name.
         context: String,
@@ -46,6 +49,7 @@ pub enum Error {
     Extension(String),
     /// The operating system refused something.
     #[error("cannot {action}: {cause}")]
+    #[non_exhaustive]
     Io {
         /// What was being done.
         action: &'static str,

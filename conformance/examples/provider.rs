@@ -281,11 +281,7 @@ impl Rack {
     ) -> Result<T, Code> {
         let (reply, latency) = {
             let mut world = self.world();
-            let request = Event::Request {
-                operation: operation.into(),
-                class,
-                retry_after: None,
-            };
+            let request = Event::request(operation, class);
             world.history.push(Record::now(request));
             if let Some(code) = world.refusal(CALL_FAULTS, class, pool) {
                 return Err(code);
@@ -340,18 +336,11 @@ impl Rack {
                 .servers
                 .extract_if(.., |server| remove.contains(&server.name.as_str()));
             for server in removed.filter(Server::is_up) {
-                let ended = Event::Ended {
-                    group: name.into(),
-                    id: server.provider_id().into(),
-                };
+                let ended = Event::ended(name, server.provider_id());
                 world.history.push(Record::now(ended));
             }
             pool.add(add, BOOT, failure.flatten());
-            let resized = Event::Resized {
-                group: name.into(),
-                from,
-                to: pool.size(),
-            };
+            let resized = Event::resized(name, from, pool.size());
             world.history.push(Record::now(resized));
             Ok(())
         };

@@ -17,6 +17,7 @@ use crate::{CoreSettings, Feature, Scenario};
 
 /// The time that a run is on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Clock {
     /// Tokio's paused clock, which jumps whenever every task waits. A seed repeats the run exactly.
     Virtual,

@@ -14,6 +14,7 @@ pub enum Misfit {
     /// The node is cordoned.
     Unschedulable,
     /// The pod is bound to another node.
+    #[non_exhaustive]
     NodeName {
         /// That node.
         wanted: String,
@@ -21,6 +22,7 @@ pub enum Misfit {
     /// The pod does not tolerate a taint.
     Taint(Taint),
     /// The node lacks a label of the pod's `nodeSelector`.
+    #[non_exhaustive]
     NodeSelector {
         /// The label.
         key: String,
@@ -30,11 +32,13 @@ pub enum Misfit {
         found: Option<String>,
     },
     /// The node meets no term of the pod's required node affinity.
+    #[non_exhaustive]
     NodeAffinity {
         /// The first unmet requirement of each term.
         unmet: String,
     },
     /// Another pod holds a host port.
+    #[non_exhaustive]
     HostPort {
         /// The port.
         port: i32,
@@ -42,6 +46,7 @@ pub enum Misfit {
         protocol: String,
     },
     /// Too little of a resource, or of `pods`, is free. CPU is in thousandths.
+    #[non_exhaustive]
     Insufficient {
         /// The resource that binds.
         resource: String,
@@ -53,6 +58,7 @@ pub enum Misfit {
         allocatable: i64,
     },
     /// A claim cannot be used on any node.
+    #[non_exhaustive]
     Claim {
         /// The claim's name.
         claim: String,
@@ -60,6 +66,7 @@ pub enum Misfit {
         problem: &'static str,
     },
     /// A claim's volume is, or would be, out of the node's reach.
+    #[non_exhaustive]
     VolumeTopology {
         /// The claim's name.
         claim: String,
@@ -67,11 +74,13 @@ pub enum Misfit {
         unmet: String,
     },
     /// The node lacks the label that a spread or affinity rule divides nodes by.
+    #[non_exhaustive]
     TopologyLabel {
         /// The label.
         key: String,
     },
     /// The pod would make its replicas too uneven.
+    #[non_exhaustive]
     TopologySpread {
         /// The label that divides nodes into domains.
         topology_key: String,
@@ -83,6 +92,7 @@ pub enum Misfit {
         max_skew: i64,
     },
     /// The node's domain holds no pod that this one must be near.
+    #[non_exhaustive]
     PodAffinity {
         /// The pods that it must be near.
         selector: String,
@@ -90,6 +100,7 @@ pub enum Misfit {
         topology_key: String,
     },
     /// The node's domain holds a pod that this one must avoid.
+    #[non_exhaustive]
     PodAntiAffinity {
         /// That pod, as `namespace/name`.
         pod: String,
@@ -97,6 +108,7 @@ pub enum Misfit {
         topology_key: String,
     },
     /// The node's domain holds a pod whose anti-affinity forbids this one.
+    #[non_exhaustive]
     Repelled {
         /// That pod, as `namespace/name`.
         pod: String,

@@ -115,6 +115,7 @@ impl fmt::Display for Taint {
 
 /// What a taint does to pods that do not tolerate it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Effect {
     /// New pods stay away.
     NoSchedule,

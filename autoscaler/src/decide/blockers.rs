@@ -32,6 +32,7 @@ pub enum Blocker {
     /// The cluster would fall below the minimum that this flag sets.
     Limit(&'static str),
     /// Its pods request too much of it.
+    #[non_exhaustive]
     Utilized {
         /// The fullest resource.
         resource: &'static str,
@@ -49,6 +50,7 @@ pub enum Blocker {
     /// This pod is in kube-system and has no disruption budget.
     SystemPod(String),
     /// A pod keeps data on the node.
+    #[non_exhaustive]
     LocalStorage {
         /// The pod.
         pod: String,
@@ -56,6 +58,7 @@ pub enum Blocker {
         volume: String,
     },
     /// A disruption budget would refuse an eviction.
+    #[non_exhaustive]
     Budget {
         /// The pod.
         pod: String,

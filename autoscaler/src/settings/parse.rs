@@ -77,11 +77,22 @@ impl FromStr for Limit {
 
 /// A range for one type of GPU, written `TYPE:MIN:MAX`.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct GpuLimit {
     /// The value of the provider's GPU label.
     pub kind: String,
     /// How many the cluster may have.
     pub limit: Limit,
+}
+
+impl GpuLimit {
+    /// A range for the nodes whose GPU label has this value.
+    pub fn new(kind: impl Into<String>, limit: Limit) -> Self {
+        Self {
+            kind: kind.into(),
+            limit,
+        }
+    }
 }
 
 impl FromStr for GpuLimit {
@@ -91,10 +102,7 @@ impl FromStr for GpuLimit {
         let (kind, limit) = text
             .split_once(':')
             .ok_or_else(|| invalid("expected TYPE:MIN:MAX"))?;
-        Ok(Self {
-            kind: kind.to_owned(),
-            limit: limit.parse()?,
-        })
+        Ok(Self::new(kind, limit.parse()?))
     }
 }
 

@@ -20,7 +20,7 @@ async fn only_the_chosen_context_is_used_and_passed_on() {
 
     let refusal = Cluster::connect(Some(&path), None).await.unwrap_err();
     assert!(
-        matches!(&refusal, Error::NotLocal { context } if context == "far"),
+        matches!(&refusal, Error::NotLocal { context, .. } if context == "far"),
         "{refusal}"
     );
     let missing = Cluster::connect(Some(&path), Some("other"))

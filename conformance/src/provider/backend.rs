@@ -191,6 +191,7 @@ impl Record {
 #[non_exhaustive]
 pub enum Event {
     /// A request arrived, whether or not it succeeded.
+    #[non_exhaustive]
     Request {
         /// The cloud's name for it.
         operation: String,
@@ -200,6 +201,7 @@ pub enum Event {
         retry_after: Option<Duration>,
     },
     /// A request changed a target.
+    #[non_exhaustive]
     Resized {
         /// The group's name.
         group: String,
@@ -209,6 +211,7 @@ pub enum Event {
         to: u32,
     },
     /// A request ended a machine that had started, by name or by lowering the target.
+    #[non_exhaustive]
     Ended {
         /// The group's name.
         group: String,
@@ -217,10 +220,60 @@ pub enum Event {
     },
     /// A request fell into a race that the API gives no way to close. Record this in place of
     /// its effects.
+    #[non_exhaustive]
     Window {
         /// The group's name.
         group: String,
         /// What the race is called.
         name: String,
     },
+}
+
+impl Event {
+    /// A request whose reply asked for no wait.
+    pub fn request(operation: impl Into<String>, class: CallClass) -> Self {
+        Self::Request {
+            operation: operation.into(),
+            class,
+            retry_after: None,
+        }
+    }
+
+    /// A request whose reply asked for a wait before the next.
+    pub fn request_told_to_wait(
+        operation: impl Into<String>,
+        class: CallClass,
+        wait: Duration,
+    ) -> Self {
+        Self::Request {
+            operation: operation.into(),
+            class,
+            retry_after: Some(wait),
+        }
+    }
+
+    /// A change of the target of the group with this name.
+    pub fn resized(group: impl Into<String>, from: u32, to: u32) -> Self {
+        Self::Resized {
+            group: group.into(),
+            from,
+            to,
+        }
+    }
+
+    /// The end of a machine that had started.
+    pub fn ended(group: impl Into<String>, id: impl Into<InstanceId>) -> Self {
+        Self::Ended {
+            group: group.into(),
+            id: id.into(),
+        }
+    }
+
+    /// A hit on the race with this name.
+    pub fn window(group: impl Into<String>, name: impl Into<String>) -> Self {
+        Self::Window {
+            group: group.into(),
+            name: name.into(),
+        }
+    }
 }

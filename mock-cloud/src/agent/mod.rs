@@ -32,6 +32,7 @@ const RETRY_AFTER: Duration = Duration::from_millis(200);
 
 /// Whether Nodes renew their Leases.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Heartbeats {
     /// Every ten seconds, which a real control plane needs.
     On,
