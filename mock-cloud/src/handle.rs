@@ -218,7 +218,7 @@ impl MockCloud {
     /// The name of the cluster that groups belong to, in discovery tags and labels.
     pub const CLUSTER: &str = "nodelab";
     /// The cluster that foreign groups belong to. It begins with ours, to catch a prefix match.
-    pub const OTHER_CLUSTER: &str = "nodelab-other";
+    pub(crate) const OTHER_CLUSTER: &str = "nodelab-other";
     /// The launch template that a world with a catalogue has on AWS.
     pub const LAUNCH_TEMPLATE: &str = "nodelab";
 

@@ -156,11 +156,11 @@ impl Snapshot {
     }
 
     /// The cluster's claims, volumes and storage classes.
-    pub fn volumes(&self) -> &Volumes {
+    pub(crate) fn volumes(&self) -> &Volumes {
         &self.volumes
     }
 
-    /// The same, to change.
+    /// The cluster's claims, volumes and storage classes, to add to or remove from.
     pub fn volumes_mut(&mut self) -> &mut Volumes {
         Arc::make_mut(&mut self.volumes)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use nodelab_aws::{AwsProvider, Builder, Credentials, Fleet};
 use nodelab_mock_cloud::MockCloud;
-use nodelab_provider_api::{CloudProvider, driver::Tuning};
+use nodelab_provider_api::{CloudProvider, Error, driver::Tuning};
 
 use super::CloudArgs;
 
@@ -90,7 +90,10 @@ fn mock_discovery() -> String {
     )
 }
 
-pub(super) async fn in_process(mock: &MockCloud, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
+pub(super) async fn in_process(
+    mock: &MockCloud,
+    tuning: Tuning,
+) -> Result<Arc<dyn CloudProvider>, Error> {
     let builder = for_mock("nodelab")
         .transport(mock.router())
         .discover(mock_discovery());

@@ -8,7 +8,7 @@ use nodelab_mock_cloud::{
     MockCloud,
     clouds::azure::{DISCOVERY, RESOURCE_GROUP, SUBSCRIPTION},
 };
-use nodelab_provider_api::{CloudProvider, driver::Tuning};
+use nodelab_provider_api::{CloudProvider, Error, driver::Tuning};
 
 use super::CloudArgs;
 
@@ -33,7 +33,10 @@ pub(super) struct AzureArgs {
     azure_cli: bool,
 }
 
-pub(super) async fn in_process(mock: &MockCloud, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
+pub(super) async fn in_process(
+    mock: &MockCloud,
+    tuning: Tuning,
+) -> Result<Arc<dyn CloudProvider>, Error> {
     let builder = Azure::builder(SUBSCRIPTION, RESOURCE_GROUP)
         .discovery(DISCOVERY)
         .credentials(Credentials::token("nodelab"))

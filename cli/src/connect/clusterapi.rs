@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::Result;
 use nodelab_clusterapi::{Builder, Connection};
 use nodelab_mock_cloud::{MockCloud, clouds::clusterapi::POOL_INFRASTRUCTURE};
-use nodelab_provider_api::{CloudProvider, driver::Tuning};
+use nodelab_provider_api::{CloudProvider, Error, driver::Tuning};
 
 use super::CloudArgs;
 
@@ -32,10 +32,13 @@ pub(super) struct ClusterApiArgs {
     clusterapi_pool_honours_marks: Vec<String>,
 }
 
-pub(super) async fn in_process(mock: &MockCloud, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
+pub(super) async fn in_process(
+    mock: &MockCloud,
+    tuning: Tuning,
+) -> Result<Arc<dyn CloudProvider>, Error> {
     let client = kube::Client::new(mock.router(), "default");
     let builder = for_mock(Connection::client(client)).discover(mock_cluster());
-    Ok(builder.tuning(tuning).build().await?)
+    builder.tuning(tuning).build().await
 }
 
 pub(super) async fn connect(args: &CloudArgs, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use nodelab_gce::{Builder, DiscoverySpec};
 use nodelab_mock_cloud::{MockCloud, clouds::gce::PROJECT};
-use nodelab_provider_api::{CloudProvider, driver::Tuning};
+use nodelab_provider_api::{CloudProvider, Error, driver::Tuning};
 
 use super::CloudArgs;
 
@@ -23,17 +23,20 @@ pub(super) struct GceArgs {
     gce_endpoint: Option<String>,
 }
 
-fn mock_cluster() -> Result<DiscoverySpec> {
-    Ok(format!("mig:cluster={}", MockCloud::CLUSTER).parse()?)
+fn mock_cluster() -> Result<DiscoverySpec, Error> {
+    format!("mig:cluster={}", MockCloud::CLUSTER).parse()
 }
 
-pub(super) async fn in_process(mock: &MockCloud, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
+pub(super) async fn in_process(
+    mock: &MockCloud,
+    tuning: Tuning,
+) -> Result<Arc<dyn CloudProvider>, Error> {
     let builder = Builder::new().project(PROJECT).discovery(mock_cluster()?);
-    Ok(builder
+    builder
         .transport(mock.router())
         .tuning(tuning)
         .build()
-        .await?)
+        .await
 }
 
 pub(super) async fn connect(args: &CloudArgs, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {

@@ -10,23 +10,28 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use nodelab_mock_cloud::{Cloud, MockCloud};
 use nodelab_provider_api::{
-    CloudProvider,
+    CloudProvider, Error, ErrorKind,
     driver::{StaticGroup, Tuning},
 };
 
 /// The real provider of a mock's cloud, finding the groups of the mock's cluster. It repeats
 /// exactly on virtual time. A Cluster API mock must have joined a cluster.
-pub async fn to_mock(mock: &MockCloud, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
+pub async fn to_mock(mock: &MockCloud, tuning: Tuning) -> Result<Arc<dyn CloudProvider>, Error> {
     match mock.cloud() {
         Cloud::Aws => aws::in_process(mock, tuning).await,
         Cloud::Azure => azure::in_process(mock, tuning).await,
         Cloud::Gce => gce::in_process(mock, tuning).await,
         Cloud::ClusterApi => clusterapi::in_process(mock, tuning).await,
-        other => bail!("there is no provider for {other}"),
+        other => Err(Error::new(
+            ErrorKind::Unsupported,
+            format!("there is no provider for {other}"),
+        )),
     }
 }
 
 /// The flags that say which cloud to talk to and which groups are ours.
+// Public only because the command is a crate of its own. It is no part of the library's API.
+#[doc(hidden)]
 #[derive(Clone, Debug, clap::Args)]
 pub struct CloudArgs {
     /// The cloud: aws, azure, gce or clusterapi
