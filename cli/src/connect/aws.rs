@@ -96,7 +96,7 @@ pub(super) async fn in_process(
 ) -> Result<Arc<dyn CloudProvider>, Error> {
     let builder = for_mock("nodelab")
         .transport(mock.router())
-        .discover(mock_discovery());
+        .discovery(mock_discovery());
     Ok(Arc::new(builder.tuning(tuning).build().await?))
 }
 
@@ -113,9 +113,9 @@ pub(super) async fn connect(args: &CloudArgs, tuning: Tuning) -> Result<Arc<dyn 
         builder = builder.catalogue(fleet);
     }
     if args.mock.is_some() && args.discovery.is_empty() && args.nodes.is_empty() {
-        builder = builder.discover(mock_discovery());
+        builder = builder.discovery(mock_discovery());
     }
-    builder = args.discovery.iter().fold(builder, Builder::discover);
+    builder = args.discovery.iter().fold(builder, Builder::discovery);
     builder = args.nodes.iter().cloned().fold(builder, Builder::group);
     Ok(Arc::new(builder.tuning(tuning).build().await?))
 }

@@ -37,7 +37,7 @@ pub(super) async fn in_process(
     tuning: Tuning,
 ) -> Result<Arc<dyn CloudProvider>, Error> {
     let client = kube::Client::new(mock.router(), "default");
-    let builder = for_mock(Connection::client(client)).discover(mock_cluster());
+    let builder = for_mock(Connection::client(client)).discovery(mock_cluster());
     builder.tuning(tuning).build().await
 }
 
@@ -49,13 +49,13 @@ pub(super) async fn connect(args: &CloudArgs, tuning: Tuning) -> Result<Arc<dyn 
         (None, None) => Builder::new(),
     };
     if args.mock.is_some() && args.discovery.is_empty() && args.nodes.is_empty() {
-        builder = builder.discover(mock_cluster());
+        builder = builder.discovery(mock_cluster());
     }
     let workload = own
         .clusterapi_workload_kubeconfig
         .map(Connection::kubeconfig);
     builder = workload.into_iter().fold(builder, Builder::workload);
-    builder = args.discovery.iter().fold(builder, Builder::discover);
+    builder = args.discovery.iter().fold(builder, Builder::discovery);
     builder = args.nodes.iter().cloned().fold(builder, Builder::group);
     builder = own
         .clusterapi_group

@@ -67,7 +67,7 @@ pub(super) async fn connect(args: &CloudArgs, tuning: Tuning) -> Result<Arc<dyn 
         builder = builder.discovery(spec.parse()?);
     }
     for group in &args.nodes {
-        builder = builder.static_group(group.clone());
+        builder = builder.group(group.clone());
     }
     Ok(builder.build().await?)
 }

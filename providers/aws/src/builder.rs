@@ -20,7 +20,7 @@ use crate::{
     fleet::{Fleet, FleetDriver},
 };
 
-/// Describes an [`AwsProvider`]. It needs [`discover`](Self::discover), [`group`](Self::group) or
+/// Describes an [`AwsProvider`]. It needs [`discovery`](Self::discovery), [`group`](Self::group) or
 /// [`catalogue`](Self::catalogue).
 #[derive(Clone, Default)]
 #[must_use]
@@ -44,7 +44,7 @@ impl Builder {
 
     /// Finds groups by their tags, written `asg:tag=KEY,KEY=VALUE`. As in Cluster Autoscaler, a
     /// group must have the tags of every such spec.
-    pub fn discover(mut self, spec: impl Into<String>) -> Self {
+    pub fn discovery(mut self, spec: impl Into<String>) -> Self {
         self.discovery.push(spec.into());
         self
     }

@@ -8,7 +8,7 @@
 //! # async fn grow() -> nodelab_provider_api::Result<()> {
 //! let provider = AwsProvider::builder()
 //!     .region("eu-west-1")
-//!     .discover("asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/prod")
+//!     .discovery("asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/prod")
 //!     .build()
 //!     .await?;
 //! provider.node_group("workers").await?.increase(2).await?;

@@ -68,7 +68,7 @@ impl Builder {
 
     /// Finds the groups that match `clusterapi:namespace=NS,clusterName=NAME,LABEL=VALUE`. Every
     /// term is optional, and each call adds an alternative.
-    pub fn discover(mut self, spec: impl Into<String>) -> Self {
+    pub fn discovery(mut self, spec: impl Into<String>) -> Self {
         self.specs.push(spec.into());
         self
     }

@@ -4,7 +4,7 @@
 //! ```no_run
 //! # async fn example() -> nodelab_provider_api::Result<()> {
 //! let provider = nodelab_clusterapi::Builder::new()
-//!     .discover("clusterapi:namespace=fleet,clusterName=production")
+//!     .discovery("clusterapi:namespace=fleet,clusterName=production")
 //!     .build()
 //!     .await?;
 //! provider.node_group("workers").await?.increase(2).await?;

@@ -61,7 +61,7 @@ impl Builder {
     }
 
     /// Adds a group by its URL. Its bounds take the place of any that discovery would give.
-    pub fn static_group(mut self, group: StaticGroup) -> Self {
+    pub fn group(mut self, group: StaticGroup) -> Self {
         self.static_groups.push(group);
         self
     }

@@ -49,7 +49,7 @@ pub(super) async fn of_every_cluster(
         .region("us-east-1")
         .credentials(Credentials::new("nodelab", "nodelab", None, None, "mock"))
         .transport(context.mock().router())
-        .discover("asg:tag=k8s.io/cluster-autoscaler/enabled")
+        .discovery("asg:tag=k8s.io/cluster-autoscaler/enabled")
         .tuning(context.tuning());
     Ok(Arc::new(builder.build().await?))
 }

@@ -60,7 +60,7 @@ impl Lab {
     /// A new provider, as after a restart.
     pub(crate) async fn on(mock: MockCloud) -> Self {
         let builder = builder()
-            .discover(DISCOVERY)
+            .discovery(DISCOVERY)
             .catalogue(Fleet::new(MockCloud::CLUSTER, MockCloud::LAUNCH_TEMPLATE))
             .transport(mock.as_caller("provider").router());
         Self {

@@ -58,7 +58,7 @@ async fn boto3_works_the_mock() {
 
     // The groups that it made and left behind have the Nodes that their set-up calls for.
     let provider = builder()
-        .discover(DISCOVERY)
+        .discovery(DISCOVERY)
         .endpoint(server.url())
         .build()
         .await
@@ -130,7 +130,7 @@ async fn the_provider_works_moto() {
     let mut lines = BufReader::new(moto.stdout.take().unwrap()).lines();
     let url = lines.next_line().await.unwrap().expect("moto's address");
     let provider = builder()
-        .discover("asg:tag=cluster=ours")
+        .discovery("asg:tag=cluster=ours")
         .catalogue(
             Fleet::new("ours", "nodes")
                 .template_version("1")

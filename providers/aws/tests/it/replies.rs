@@ -60,7 +60,7 @@ impl Aws {
 
     fn builder(&self) -> Builder {
         builder()
-            .discover("asg:tag=ours")
+            .discovery("asg:tag=ours")
             .endpoint(self.0.uri())
             .tuning(Tuning::default().faster(1000))
     }

@@ -341,14 +341,14 @@ async fn a_named_group_takes_the_given_bounds_and_a_missing_one_is_broken_alone(
 
 #[tokio::test]
 async fn settings_that_make_no_sense_are_refused() {
-    let good = || builder().discover("asg:tag=a");
+    let good = || builder().discovery("asg:tag=a");
     for (builder, cause) in [
         (builder(), "no groups are selected"),
         (
-            builder().discover("mig:namePrefix=a"),
+            builder().discovery("mig:namePrefix=a"),
             "must begin with asg:tag=",
         ),
-        (builder().discover("asg:tag=a,,b"), "a key is empty"),
+        (builder().discovery("asg:tag=a,,b"), "a key is empty"),
         (good().region("us-east-1.example.com/"), "not an AWS region"),
         (good().endpoint("127.0.0.1:4566"), "http or https URL"),
         (

@@ -196,7 +196,7 @@ async fn discovery_finds_ours_and_reports_a_broken_or_paused_group_alone() {
     );
 
     let narrow = builder(&lab.mock)
-        .discover("clusterapi:namespace=edge")
+        .discovery("clusterapi:namespace=edge")
         .group("2:4:MachineDeployment/default/typo".parse().unwrap())
         .group("0:1:MachineSet/default/absent".parse().unwrap());
     let narrow = narrow.build().await.unwrap();

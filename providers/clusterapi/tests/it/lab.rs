@@ -89,7 +89,7 @@ impl Lab {
             Heartbeats::On
         };
         let agent = mock.join(cluster.client(), heartbeats).await.unwrap();
-        let provider = builder(&mock).discover("clusterapi:clusterName=nodelab");
+        let provider = builder(&mock).discovery("clusterapi:clusterName=nodelab");
         Self {
             provider: provider.build().await.unwrap(),
             mock,

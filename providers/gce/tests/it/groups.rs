@@ -56,10 +56,10 @@ async fn each_way_of_finding_groups_gives_its_own_bounds() {
         ),
         (builder("mig:namePrefix=web$|$,max=9"), &["web 0..9"]),
         (
-            builder("mig:cluster=nodelab").static_group(named()),
+            builder("mig:cluster=nodelab").group(named()),
             &["web-wide 0..7", "web 0..2"],
         ),
-        (Builder::new().static_group(named()), &["web 0..2"]),
+        (Builder::new().group(named()), &["web 0..2"]),
     ] {
         let provider = builder.transport(mock.router()).build().await.unwrap();
         assert_eq!(found(&*provider).await, expected);
