@@ -40,7 +40,10 @@ use std::{fmt, sync::Arc};
 
 use nodelab_provider_api::CloudProvider;
 
+pub use clap;
 pub use health::Health;
+pub use k8s_openapi;
+pub use kube;
 pub use settings::{Expander, GpuLimit, Limit, Settings, SettingsError, Strategy};
 
 use crate::{act::Context, leader::Election};

@@ -27,6 +27,10 @@ mod query;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+pub use axum;
+pub use jiff;
+pub use k8s_openapi;
+pub use kube;
 use tempfile::TempPath;
 use tokio::sync::OnceCell;
 

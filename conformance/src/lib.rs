@@ -35,12 +35,15 @@ mod suite;
 pub mod timeline;
 
 pub use async_trait::async_trait;
+pub use k8s_openapi;
+pub use kube;
 pub use nodelab_input::Timers;
 pub use nodelab_mock_cloud::Cloud;
 pub use report::{Difference, Finding, Outcome, Report, Verdict};
 pub use run::{ClusterChoice, clean_up, define_node_pools};
 pub use scenario::{CoreSettings, Expander, Feature, Scenario, pods_in};
 pub use suite::Suite;
+pub use tokio_util::sync::CancellationToken;
 
 /// The label on everything that a run creates in a cluster, which [`clean_up`] goes by.
 pub const OWNED_LABEL: &str = run::OWNED;

@@ -23,10 +23,13 @@ mod token;
 
 use std::{net::SocketAddr, time::Duration};
 
+pub use axum;
 pub use body::limit_bodies;
 pub use connection::{Connection, connections};
+pub use futures::Stream;
 pub use server::{Tls, serve};
 pub use token::{BadToken, Token, bearer};
+pub use tokio_rustls::rustls;
 
 /// How long a client may take over its first request's head, over any body, and before it reads
 /// more of a reply.

@@ -42,4 +42,5 @@ pub use group::{Bounds, Capabilities, GroupOptions};
 pub use instance::{Deletion, Instance, InstanceId, InstanceState, Removed};
 pub use k8s_openapi;
 pub use leftover::{Leftover, LeftoverKind};
+pub use nodelab_quantity::Quantity;
 pub use template::NodeInfo;

@@ -43,6 +43,7 @@ mod spread;
 mod volumes;
 
 pub use daemon::{daemon_tolerations, runs_on};
+pub use k8s_openapi;
 pub use misfit::Misfit;
 pub use node::{Effect, NodeShape, Taint};
 pub use pod::{PodClass, PodClasses, PodShape};

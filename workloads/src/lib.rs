@@ -33,6 +33,7 @@ mod target;
 mod vertical;
 
 pub use demand::{Demand, Error, Needs, Options};
+pub use kube;
 pub use load::{History, Load, Sample};
 pub use pace::Pace;
 pub use vertical::Evictions;

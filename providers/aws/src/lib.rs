@@ -26,9 +26,11 @@ mod template;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
+pub use aws_credential_types;
 pub use aws_credential_types::{Credentials, provider::ProvideCredentials};
 pub use builder::Builder;
 pub use fleet::Fleet;
+pub use http_body_util;
 use nodelab_provider_api::{
     Catalogue, CloudProvider, Discovery, InstanceId, NodeGroup, Result, driver::Provider,
 };

@@ -26,5 +26,7 @@ mod tags;
 mod template;
 mod transport;
 
+pub use azure_core;
 pub use builder::{Azure, Builder};
 pub use credentials::Credentials;
+pub use http_body_util;

@@ -31,4 +31,5 @@ mod transport;
 
 pub use builder::Builder;
 pub use discovery::DiscoverySpec;
+pub use google_cloud_auth;
 pub use google_cloud_auth::credentials::Credentials;
