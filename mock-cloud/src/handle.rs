@@ -115,7 +115,7 @@ impl Builder {
     }
 
     /// Finds what [`start`](Self::start) would refuse, and checks rules that will be added later.
-    /// A problem with one of those comes with its index.
+    /// A problem comes with the index of its rule in `later`, or with `None` if it is the builder's own.
     pub fn check<'a>(
         &self,
         later: impl IntoIterator<Item = &'a Fault>,

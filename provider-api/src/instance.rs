@@ -140,6 +140,8 @@ pub struct Instance {
     /// Its addresses, where the cloud gives them.
     pub addresses: Vec<IpAddr>,
     /// Differs each time the machine is created anew under the same id, on clouds that do so.
+    /// A change shows that a replacement has happened, whoever asked for it. Where the cloud has no
+    /// such number, a driver sets [`write_finished`](crate::driver::GroupState::write_finished).
     pub incarnation: Option<u64>,
 }
 

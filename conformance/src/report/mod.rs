@@ -11,7 +11,7 @@ pub use compare::Difference;
 use nodelab_input::{Problem, Source};
 use serde::{Deserialize, Serialize};
 
-/// How a check ended.
+/// How a check ended, in order from `Skip` to `Fail`: of several, the greatest counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {

@@ -46,7 +46,9 @@ pub struct GroupState<Detail> {
     /// it until the next write.
     pub write_failure: Option<Error>,
     /// Whether the driver knows that its latest write is complete and in this read. Needed only
-    /// for one that may leave no trace, such as a replacement under the same name.
+    /// for one that may leave no trace, such as a replacement under the same name with no
+    /// [`Instance::incarnation`] to tell the machines apart. Unlike that, it is the driver's own word
+    /// about its write, and ends the wait for it whatever the read shows.
     pub write_finished: bool,
     /// Whether an unfinished operation makes `target` unsafe to build on. Writes wait for it, and
     /// reads go on showing our own accepted write for as long.

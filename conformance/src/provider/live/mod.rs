@@ -61,7 +61,8 @@ impl<'a> Live<'a> {
     }
 
     /// Says that the provider speaks to the `nodelab mock` at this URL. Verdicts then come from
-    /// the mock's ledger, and the checks that need faults are run.
+    /// the mock's ledger, and the checks that need faults are run. `token` is for a mock that
+    /// requires one.
     pub fn mock(mut self, url: impl Into<String>, token: Option<String>) -> Self {
         self.mock = Some((url.into(), token));
         self
