@@ -104,11 +104,11 @@ impl Args {
         let checks = self.suite()?.checks();
         let json: Vec<_> = checks
             .iter()
-            .map(|(id, about)| json!({"id": id, "description": about}))
+            .map(|check| json!({"id": check.id, "description": check.description}))
             .collect();
         let text: Vec<_> = checks
             .iter()
-            .map(|(id, about)| format!("{id}\n    {about}"))
+            .map(|check| format!("{}\n    {}", check.id, check.description))
             .collect();
         output.result(&json, text.join("\n"));
         Ok(Exit::Success)

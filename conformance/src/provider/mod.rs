@@ -22,6 +22,7 @@
 
 mod backend;
 mod catalogue;
+mod choice;
 mod group;
 mod incidents;
 mod lab;
@@ -34,7 +35,8 @@ mod template;
 pub use backend::{
     Backend, BoxError, Event, Record, Testbed, TrueGroup, TrueInstance, TrueMachine,
 };
+pub use choice::{BadPattern, CheckInfo};
 pub use live::{Live, LiveError};
 pub use mock::MockBackend;
 pub use nodelab_mock_cloud::{CallClass, Cloud, Fault, FaultKind, GroupSpec, Phase};
-pub use suite::{BadPattern, Suite};
+pub use suite::Suite;

@@ -10,10 +10,11 @@ use std::{
 };
 
 use futures::future::LocalBoxFuture;
-use globset::{Glob, GlobMatcher};
 
 use super::{
-    Backend, incidents,
+    Backend, BadPattern, CheckInfo,
+    choice::Choice,
+    incidents,
     lab::{Lab, Step, panic_message},
     laws,
 };
@@ -51,40 +52,11 @@ macro_rules! checks {
 }
 pub(super) use checks;
 
-/// A pattern that is no glob, or that matches no check.
-#[derive(Debug, thiserror::Error)]
-#[error("{pattern:?} {why}")]
-pub struct BadPattern {
-    pattern: String,
-    why: String,
-}
-
-impl BadPattern {
-    /// Compiles a pattern that must match one of `ids`.
-    pub(super) fn check<'a>(
-        pattern: &str,
-        mut ids: impl Iterator<Item = &'a str>,
-    ) -> Result<GlobMatcher, Self> {
-        let refuse = |why| Self {
-            pattern: pattern.into(),
-            why,
-        };
-        let glob =
-            Glob::new(pattern).map_err(|error| refuse(format!("is no glob: {}", error.kind())))?;
-        let matcher = glob.compile_matcher();
-        if ids.any(|id| matcher.is_match(id)) {
-            Ok(matcher)
-        } else {
-            Err(refuse("matches no check".into()))
-        }
-    }
-}
-
 /// The provider suite, on virtual time.
 #[derive(Default)]
 #[must_use]
 pub struct Suite<'a> {
-    only: Vec<GlobMatcher>,
+    only: Choice,
     seed: u64,
     progress: Option<Box<Progress<'a>>>,
 }
@@ -107,10 +79,8 @@ impl<'a> Suite<'a> {
 
     /// Keeps to the checks whose names match a glob, such as `bounds.*`. Each call adds to the choice.
     pub fn only(mut self, pattern: &str) -> Result<Self, BadPattern> {
-        self.only.push(BadPattern::check(
-            pattern,
-            every_check().map(|check| check.id),
-        )?);
+        self.only
+            .add(pattern, every_check().map(|check| check.id))?;
         Ok(self)
     }
 
@@ -126,10 +96,13 @@ impl<'a> Suite<'a> {
         self
     }
 
-    /// The name and description of each check that [`run`](Self::run) would run.
-    pub fn checks(&self) -> Vec<(&'static str, &'static str)> {
+    /// The checks that [`run`](Self::run) would run.
+    pub fn checks(&self) -> Vec<CheckInfo> {
         self.chosen()
-            .map(|check| (check.id, check.description))
+            .map(|check| CheckInfo {
+                id: check.id,
+                description: check.description,
+            })
             .collect()
     }
 
@@ -177,9 +150,7 @@ impl<'a> Suite<'a> {
     }
 
     fn chosen(&self) -> impl Iterator<Item = &'static Check> {
-        every_check().filter(|check| {
-            self.only.is_empty() || self.only.iter().any(|glob| glob.is_match(check.id))
-        })
+        every_check().filter(|check| self.only.includes(check.id))
     }
 }
 

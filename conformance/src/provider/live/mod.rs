@@ -6,13 +6,12 @@ mod session;
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use globset::GlobMatcher;
 use nodelab_provider_api::CloudProvider;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use self::{control::Control, scripts::CHECKS, session::Session};
-use super::{BadPattern, suite::Progress};
+use super::{BadPattern, CheckInfo, choice::Choice, suite::Progress};
 use crate::{Finding, Outcome, Report, Verdict, report::millis};
 
 /// Why a live run cannot begin. Nothing has been changed.
@@ -40,7 +39,7 @@ pub struct Live<'a> {
     provider: Arc<dyn CloudProvider>,
     group: String,
     mock: Option<(String, Option<String>)>,
-    only: Vec<GlobMatcher>,
+    only: Choice,
     patience: Duration,
     interrupt: CancellationToken,
     progress: Option<Box<Progress<'a>>>,
@@ -53,7 +52,7 @@ impl<'a> Live<'a> {
             provider,
             group: group.into(),
             mock: None,
-            only: Vec::new(),
+            only: Choice::default(),
             patience: Duration::from_secs(600),
             interrupt: CancellationToken::new(),
             progress: None,
@@ -70,10 +69,8 @@ impl<'a> Live<'a> {
 
     /// Keeps to the checks whose names match a glob. Each call adds to the choice.
     pub fn only(mut self, pattern: &str) -> Result<Self, BadPattern> {
-        self.only.push(BadPattern::check(
-            pattern,
-            CHECKS.iter().map(|check| check.id),
-        )?);
+        self.only
+            .add(pattern, CHECKS.iter().map(|check| check.id))?;
         Ok(self)
     }
 
@@ -95,10 +92,13 @@ impl<'a> Live<'a> {
         self
     }
 
-    /// The name and description of each check that [`run`](Self::run) would run.
-    pub fn checks(&self) -> Vec<(&'static str, &'static str)> {
+    /// The checks that [`run`](Self::run) would run.
+    pub fn checks(&self) -> Vec<CheckInfo> {
         self.chosen()
-            .map(|check| (check.id, check.description))
+            .map(|check| CheckInfo {
+                id: check.id,
+                description: check.description,
+            })
             .collect()
     }
 
@@ -150,9 +150,7 @@ impl<'a> Live<'a> {
     }
 
     fn chosen(&self) -> impl Iterator<Item = &'static scripts::Check> {
-        CHECKS.iter().filter(|check| {
-            self.only.is_empty() || self.only.iter().any(|glob| glob.is_match(check.id))
-        })
+        CHECKS.iter().filter(|check| self.only.includes(check.id))
     }
 }
 
