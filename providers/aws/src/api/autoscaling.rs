@@ -282,18 +282,8 @@ impl AutoScaling {
             .auto_scaling_group_name(group)
             .desired_capacity(desired)
             .honor_cooldown(false);
-        let send = || async {
-            request
-                .clone()
-                .send()
-                .await
-                .map(drop)
-                .map_err(|error| from_sdk(OPERATION, &error))
-        };
-        self.session
-            .calls
-            .write(OPERATION, || self.session.signed(send()))
-            .await
+        let send = || self.session.send(OPERATION, request.clone().send());
+        self.session.calls.write(OPERATION, send).await.map(drop)
     }
 
     /// Sent only once: AWS does not say whether a repeat would lower the size again.
@@ -304,18 +294,8 @@ impl AutoScaling {
             .terminate_instance_in_auto_scaling_group()
             .instance_id(instance)
             .should_decrement_desired_capacity(decrement);
-        let send = || async {
-            request
-                .clone()
-                .send()
-                .await
-                .map(drop)
-                .map_err(|error| from_sdk(OPERATION, &error))
-        };
-        self.session
-            .calls
-            .write(OPERATION, || self.session.signed(send()))
-            .await
+        let send = || self.session.send(OPERATION, request.clone().send());
+        self.session.calls.write(OPERATION, send).await.map(drop)
     }
 
     pub(crate) async fn set_protection(
@@ -329,17 +309,11 @@ impl AutoScaling {
             .auto_scaling_group_name(group)
             .set_instance_ids(Some(instances.to_vec()))
             .protected_from_scale_in(protected);
-        let send = || async {
-            request
-                .clone()
-                .send()
-                .await
-                .map(drop)
-                .map_err(|error| from_sdk(OPERATION, &error))
-        };
+        let send = || self.session.send(OPERATION, request.clone().send());
         self.session
             .calls
-            .idempotent_write(OPERATION, || self.session.signed(send()))
+            .idempotent_write(OPERATION, send)
             .await
+            .map(drop)
     }
 }

@@ -5,10 +5,7 @@ use std::collections::BTreeMap;
 use aws_sdk_eks::{Client, types::TaintEffect};
 use nodelab_provider_api::Result;
 
-use super::{
-    Session,
-    errors::{from_sdk, incomplete},
-};
+use super::{Session, errors::incomplete};
 
 pub(crate) struct Eks {
     session: Session,
@@ -41,18 +38,8 @@ impl Eks {
             .describe_nodegroup()
             .cluster_name(cluster)
             .nodegroup_name(name);
-        let send = || async {
-            request
-                .clone()
-                .send()
-                .await
-                .map_err(|error| from_sdk(OPERATION, &error))
-        };
-        let reply = self
-            .session
-            .calls
-            .read(OPERATION, || self.session.signed(send()))
-            .await?;
+        let send = || self.session.send(OPERATION, request.clone().send());
+        let reply = self.session.calls.read(OPERATION, send).await?;
         let group = reply
             .nodegroup
             .ok_or_else(|| incomplete(OPERATION, "nodegroup"))?;

@@ -20,6 +20,8 @@ use aws_config::{
     stalled_stream_protection::StalledStreamProtectionConfig, timeout::TimeoutConfig,
 };
 use aws_credential_types::provider::SharedCredentialsProvider;
+use aws_smithy_runtime_api::client::{orchestrator::HttpResponse, result::SdkError};
+use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 pub(crate) use credentials::Credentials;
 pub(crate) use ec2::{Ec2, FleetOrder, InstanceType, LaunchData, Machine, Placement, Tagged};
 pub(crate) use eks::Eks;
@@ -88,6 +90,23 @@ impl Session {
             self.credentials.forget().await;
         }
         outcome
+    }
+
+    /// [`signed`](Self::signed) for a request of the SDK, whose futures are large and so go on the heap.
+    fn send<T, E>(
+        &self,
+        operation: &'static str,
+        request: impl Future<Output = Result<T, SdkError<E, HttpResponse>>>,
+    ) -> impl Future<Output = Result<T>>
+    where
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+    {
+        let request = Box::pin(request);
+        self.signed(async move {
+            request
+                .await
+                .map_err(|error| errors::from_sdk(operation, &error))
+        })
     }
 
     /// Follows a listing to its end. A page may be short or empty without being the last.
