@@ -33,6 +33,21 @@ pub struct Timers {
     pub unneeded: Duration,
 }
 
+impl Timers {
+    /// Refuses a `scan`, `provision` or `backoff` of 0, on which no core can run.
+    pub fn check(&self) -> Result<(), Problem> {
+        let needed = [
+            ("scan", self.scan),
+            ("provision", self.provision),
+            ("backoff", self.backoff),
+        ];
+        match needed.iter().find(|(_, timer)| timer.is_zero()) {
+            Some((name, _)) => Err(Problem::at(name, format!("{name} must be longer than 0"))),
+            None => Ok(()),
+        }
+    }
+}
+
 impl Default for Timers {
     fn default() -> Self {
         Self {

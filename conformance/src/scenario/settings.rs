@@ -219,15 +219,6 @@ impl TimerOverrides {
     }
 
     pub(super) fn check(&self) -> Result<(), Problem> {
-        let timers = self.apply(Timers::default());
-        let needed = [
-            ("scan", timers.scan),
-            ("provision", timers.provision),
-            ("backoff", timers.backoff),
-        ];
-        match needed.iter().find(|(_, timer)| timer.is_zero()) {
-            Some((name, _)) => Err(Problem::at(name, format!("{name} must be longer than 0"))),
-            None => Ok(()),
-        }
+        self.apply(Timers::default()).check()
     }
 }

@@ -208,15 +208,7 @@ impl TimerValues {
     fn check(&self) -> Result<(), Problem> {
         let mut timers = Timers::default();
         self.apply(&mut timers);
-        let needed = [
-            ("scan", timers.scan),
-            ("provision", timers.provision),
-            ("backoff", timers.backoff),
-        ];
-        match needed.iter().find(|(_, timer)| timer.is_zero()) {
-            Some((name, _)) => Err(Problem::at(name, format!("{name} must be longer than 0"))),
-            None => Ok(()),
-        }
+        timers.check()
     }
 }
 
