@@ -1,5 +1,6 @@
 //! One scenario, one cloud, one core: set up, play, settle, judge.
 
+mod clean;
 mod load;
 mod node_pools;
 mod objects;
@@ -13,13 +14,13 @@ use std::{
     time::Duration,
 };
 
+pub use clean::clean_up;
 pub use node_pools::define_node_pools;
 use nodelab_cluster::Cluster;
 use nodelab_mock_cloud::{
     Cloud, Heartbeats, MockCloud,
     ledger::{Entry, Event},
 };
-pub use objects::clean_up;
 pub(crate) use objects::{OWNED, Objects, WORKLOAD};
 use replicas::Replicas;
 use steps::Player;

@@ -1,15 +1,13 @@
-//! Puts a scenario's objects into a cluster, labelled, and takes them out again.
+//! Applies, patches and deletes a scenario's objects, which it labels as nodelab's own.
 
 use std::{collections::BTreeMap, time::Duration};
 
-use k8s_openapi::api::core::v1::{Namespace, Pod};
+use k8s_openapi::api::core::v1::Namespace;
 use kube::{
     Api, Client, ResourceExt,
     api::{
-        ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams,
-        PostParams,
+        ApiResource, DeleteParams, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams,
     },
-    discovery::{self, Scope, verbs},
 };
 use serde_json::{Value, json};
 
@@ -40,6 +38,12 @@ pub(crate) enum ObjectError {
     Malformed(String, serde_json::Error),
 }
 
+impl ObjectError {
+    fn refused(title: &str) -> impl Fn(kube::Error) -> Self + Copy {
+        move |error| Self::Refused(title.to_owned(), Box::new(error))
+    }
+}
+
 pub(crate) struct Objects {
     client: Client,
     /// Whether the cluster has nodes and pods of its own.
@@ -55,7 +59,7 @@ impl Objects {
         let mut object = object.clone();
         self.mark(&mut object);
         let (api, name, title) = self.locate(&object);
-        let refused = |error| ObjectError::Refused(title.clone(), Box::new(error));
+        let refused = ObjectError::refused(&title);
         if let Some(namespace) = object["metadata"]["namespace"].as_str() {
             self.ensure_namespace(namespace).await.map_err(refused)?;
         }
@@ -66,7 +70,7 @@ impl Objects {
                 .map(drop)
                 .map_err(refused),
             Some(_) if object["kind"] == "Namespace" => Ok(()),
-            Some(_) => Err(ObjectError::NotOurs(title)),
+            Some(_) => Err(ObjectError::NotOurs(title.clone())),
             None => {
                 let object = serde_json::from_value(object)
                     .map_err(|error| ObjectError::Malformed(title.clone(), error))?;
@@ -77,7 +81,7 @@ impl Objects {
 
     pub(crate) async fn delete(&self, object: &Value) -> Result<(), ObjectError> {
         let (api, name, title) = self.locate_ours(object).await?;
-        let refused = |error| ObjectError::Refused(title.clone(), Box::new(error));
+        let refused = ObjectError::refused(&title);
         api.delete(&name, &DeleteParams::background())
             .await
             .map(drop)
@@ -87,7 +91,7 @@ impl Objects {
     /// `reference` needs only apiVersion, kind, name and namespace.
     pub(crate) async fn patch(&self, reference: &Value, merge: &Value) -> Result<(), ObjectError> {
         let (api, name, title) = self.locate_ours(reference).await?;
-        let refused = |error| ObjectError::Refused(title.clone(), Box::new(error));
+        let refused = ObjectError::refused(&title);
         let (params, patch) = (PatchParams::default(), Patch::Merge(merge));
         // Each endpoint ignores what belongs to the other.
         if merge.get("status").is_some() {
@@ -109,7 +113,7 @@ impl Objects {
         match api.get(&name).await {
             Ok(object) if object.labels().contains_key(OWNED) => Ok((api, name, title)),
             Ok(_) => Err(ObjectError::NotOurs(title)),
-            Err(error) => Err(ObjectError::Refused(title, Box::new(error))),
+            Err(error) => Err(ObjectError::refused(&title)(error)),
         }
     }
 
@@ -189,108 +193,4 @@ async fn create(api: &Api<DynamicObject>, object: &DynamicObject) -> kube::Resul
         }
     }
     api.create(&PostParams::default(), object).await.map(drop)
-}
-
-/// Removes everything that nodelab has created in a cluster, and the pods on its Nodes. Returns
-/// how many objects of its own that was.
-pub async fn clean_up(client: &Client) -> Result<usize, kube::Error> {
-    let mut kinds = Vec::new();
-    let groups = client
-        .list_api_groups()
-        .await?
-        .groups
-        .into_iter()
-        .map(|group| group.name);
-    for name in groups.chain([String::new()]) {
-        // An aggregated API that is down holds nothing of ours.
-        let Ok(group) = discovery::group(client, &name).await else {
-            continue;
-        };
-        let can_delete = |(_, capabilities): &(_, discovery::ApiCapabilities)| {
-            capabilities.supports_operation(verbs::LIST)
-                && capabilities.supports_operation(verbs::DELETE)
-        };
-        kinds.extend(group.recommended_resources().into_iter().filter(can_delete));
-    }
-    // Owners go before what they would make again, and definitions last.
-    kinds.sort_by_key(|(resource, _)| {
-        [
-            "ReplicaSet",
-            "Pod",
-            "Node",
-            "Namespace",
-            "CustomResourceDefinition",
-        ]
-        .iter()
-        .position(|kind| *kind == resource.kind)
-    });
-    let mut removed = std::collections::BTreeSet::new();
-    let mut nodes = std::collections::BTreeSet::new();
-    for _ in 0..60 {
-        let mut found = false;
-        for (resource, capabilities) in &kinds {
-            let ours = Api::<DynamicObject>::all_with(client.clone(), resource)
-                .list(&ListParams::default().labels(OWNED))
-                .await;
-            for object in unless_gone(ours)?.into_iter().flatten() {
-                let api = match object
-                    .namespace()
-                    .filter(|_| capabilities.scope == Scope::Namespaced)
-                {
-                    Some(namespace) => {
-                        Api::<DynamicObject>::namespaced_with(client.clone(), &namespace, resource)
-                    }
-                    None => Api::all_with(client.clone(), resource),
-                };
-                remove(&api, &object, &resource.kind).await?;
-                removed.insert(object.uid());
-                nodes.extend((resource.kind == "Node").then(|| object.name_any()));
-                found = true;
-            }
-        }
-        for node in &nodes {
-            found |= remove_pods_on(client, node).await?;
-        }
-        if !found {
-            return Ok(removed.len());
-        }
-        tokio::time::sleep(Duration::from_millis(500)).await;
-    }
-    Err(kube::Error::Service(
-        "objects labelled nodelab.dev/owned keep coming back; is a run still going?".into(),
-    ))
-}
-
-/// The cluster's own DaemonSets put pods on the mock's Nodes. They would stay for a minute after
-/// the Node, and be found on the next run's Node of that name. Returns whether there were any.
-async fn remove_pods_on(client: &Client, node: &str) -> kube::Result<bool> {
-    let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
-    let pods = Api::<Pod>::all(client.clone()).list(&on_node).await?;
-    for pod in &pods {
-        let api = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
-        let at_once = DeleteParams::background().grace_period(0);
-        unless_gone(api.delete(&pod.name_any(), &at_once).await)?;
-    }
-    Ok(!pods.items.is_empty())
-}
-
-async fn remove(api: &Api<DynamicObject>, object: &DynamicObject, kind: &str) -> kube::Result<()> {
-    let name = object.name_any();
-    if !object.finalizers().is_empty() && kind != "CustomResourceDefinition" {
-        let release = Patch::Merge(json!({"metadata": {"finalizers": null}}));
-        unless_gone(api.patch(&name, &PatchParams::default(), &release).await)?;
-    }
-    unless_gone(
-        api.delete(&name, &DeleteParams::background().grace_period(0))
-            .await,
-    )
-    .map(drop)
-}
-
-/// A namespace that is already being deleted answers 409.
-fn unless_gone<T>(outcome: kube::Result<T>) -> kube::Result<Option<T>> {
-    match outcome {
-        Err(kube::Error::Api(status)) if [404, 409].contains(&status.code) => Ok(None),
-        outcome => outcome.map(Some),
-    }
 }
