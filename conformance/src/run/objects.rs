@@ -11,7 +11,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use crate::scenario::manifests::pod_spec_path;
+use crate::scenario::kinds::pod_spec_path;
 
 /// On everything that a run creates, the mock's Nodes included. It is also the key of the taint
 /// that keeps other pods off those Nodes in a shared cluster.

@@ -121,7 +121,7 @@ impl Player {
             }
             Step::Deploy(deploy) => {
                 self.objects
-                    .apply(&crate::scenario::manifests::tidied(deploy.deployment()))
+                    .apply(&crate::scenario::kinds::tidied(deploy.deployment()))
                     .await?
             }
             Step::Scale(scale) => {
@@ -140,7 +140,7 @@ impl Player {
                     .tainted_node()
                     .ok_or("the core has tainted no node")?;
                 self.objects
-                    .apply(&crate::scenario::manifests::tidied(pod.pod_on(&node)))
+                    .apply(&crate::scenario::kinds::tidied(pod.pod_on(&node)))
                     .await?;
             }
             Step::Group(change) => {

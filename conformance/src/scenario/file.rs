@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{
     CoreSettings, Feature, is_default,
-    manifests::{pod_spec_path, prepare_made},
+    kinds::{pod_spec_path, prepare_made},
     settings::TimerOverrides,
     steps::{MAX_REPLICAS, Step},
 };

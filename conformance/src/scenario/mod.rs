@@ -2,8 +2,9 @@
 
 pub(crate) mod conditions;
 mod file;
+pub(crate) mod kinds;
 mod load;
-pub(crate) mod manifests;
+mod manifests;
 pub(crate) mod node_pool;
 pub(crate) mod pool_conditions;
 mod settings;
@@ -265,8 +266,7 @@ pub fn pods_in(path: &Path) -> Result<Vec<k8s_openapi::api::core::v1::Pod>, Erro
             Bad::File(error) => error,
         })?;
     let pod_of = |object: &serde_json::Value| {
-        let template =
-            object.pointer(manifests::pod_spec_path(object)?.trim_end_matches("/spec"))?;
+        let template = object.pointer(kinds::pod_spec_path(object)?.trim_end_matches("/spec"))?;
         let mut pod =
             serde_json::json!({"metadata": template["metadata"], "spec": template["spec"]});
         pod["metadata"]["name"] = object["metadata"]["name"].clone();

@@ -1,0 +1,211 @@
+//! Checks one Kubernetes object as its kind, and mends what YAML makes of its text.
+
+use k8s_openapi::api::{apps, autoscaling, batch, core, node, policy, scheduling, storage};
+use nodelab_input::Problem;
+use nodelab_quantity::Quantity;
+use nodelab_workloads::manifest;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::{
+    node_pool::{self, NodePool},
+    steps::MAX_REPLICAS,
+};
+
+pub(super) type Check = fn(&Value) -> Result<(), Problem>;
+
+/// How to check an object of a kind that matters here.
+pub(super) fn checker(version: &str, kind: &str) -> Option<Check> {
+    let outdated: Check = |_| {
+        Err(Problem::at(
+            "apiVersion",
+            "Kubernetes no longer serves this kind in this apiVersion",
+        ))
+    };
+    Some(match (version, kind) {
+        ("v1", "Pod") => check::<core::v1::Pod>,
+        ("v1", "Namespace") => check::<core::v1::Namespace>,
+        ("v1", "ConfigMap") => check::<core::v1::ConfigMap>,
+        ("v1", "PersistentVolume") => check::<core::v1::PersistentVolume>,
+        ("v1", "PersistentVolumeClaim") => check::<core::v1::PersistentVolumeClaim>,
+        ("apps/v1", "Deployment") => check::<apps::v1::Deployment>,
+        ("apps/v1", "ReplicaSet") => check::<apps::v1::ReplicaSet>,
+        ("apps/v1", "StatefulSet") => check::<apps::v1::StatefulSet>,
+        ("apps/v1", "DaemonSet") => check::<apps::v1::DaemonSet>,
+        ("batch/v1", "Job") => check::<batch::v1::Job>,
+        ("policy/v1", "PodDisruptionBudget") => check::<policy::v1::PodDisruptionBudget>,
+        ("scheduling.k8s.io/v1", "PriorityClass") => check::<scheduling::v1::PriorityClass>,
+        ("node.k8s.io/v1", "RuntimeClass") => check::<node::v1::RuntimeClass>,
+        ("storage.k8s.io/v1", "StorageClass") => check::<storage::v1::StorageClass>,
+        ("autoscaling/v2", "HorizontalPodAutoscaler") => {
+            check::<autoscaling::v2::HorizontalPodAutoscaler>
+        }
+        ("autoscaling/v1", "HorizontalPodAutoscaler") => {
+            check::<autoscaling::v1::HorizontalPodAutoscaler>
+        }
+        ("karpenter.sh/v1", node_pool::KIND) => {
+            |object| check::<NodePool>(object).and_then(|()| node_pool::check(object))
+        }
+        ("karpenter.sh/v1beta1", node_pool::KIND) => outdated,
+        // Kubernetes has no type for it; `prepare` checks autoscalers of every kind.
+        ("autoscaling.k8s.io/v1", "VerticalPodAutoscaler") => |_| Ok(()),
+        ("autoscaling/v2beta1" | "autoscaling/v2beta2", "HorizontalPodAutoscaler")
+        | ("autoscaling.k8s.io/v1beta1" | "autoscaling.k8s.io/v1beta2", "VerticalPodAutoscaler") => {
+            outdated
+        }
+        ("extensions/v1beta1" | "apps/v1beta1" | "apps/v1beta2" | "policy/v1beta1" | "v1", _)
+            if [
+                "Deployment",
+                "ReplicaSet",
+                "StatefulSet",
+                "DaemonSet",
+                "PodDisruptionBudget",
+            ]
+            .contains(&kind) =>
+        {
+            outdated
+        }
+        _ => return None,
+    })
+}
+
+/// Checks an object that a step has made, such as the Deployment of a `deploy`.
+pub(super) fn prepare_made(object: &mut Value) -> Result<(), Problem> {
+    let check = checker(
+        object["apiVersion"].as_str().unwrap_or_default(),
+        object["kind"].as_str().unwrap_or_default(),
+    );
+    check.map_or(Ok(()), |check| prepare(object, check))
+}
+
+pub(super) fn prepare(object: &mut Value, check: Check) -> Result<(), Problem> {
+    normalize(object, "")?;
+    if object["spec"]["replicas"]
+        .as_i64()
+        .is_some_and(|replicas| !(0..=MAX_REPLICAS.into()).contains(&replicas))
+    {
+        return Err(
+            Problem::at("replicas", format!("replicas must be 0 to {MAX_REPLICAS}")).within("spec"),
+        );
+    }
+    let has_containers = |path| {
+        object
+            .pointer(path)
+            .is_some_and(|spec| spec["containers"][0].is_object())
+    };
+    check(object)?;
+    manifest::check(object)?;
+    if pod_spec_path(object).is_some_and(|path| !has_containers(path)) {
+        return Err(Problem::at("spec", "its pods have no containers"));
+    }
+    Ok(())
+}
+
+/// Checks quantities, and writes as text the numbers and booleans that stand where text belongs.
+fn normalize(value: &mut Value, key: &str) -> Result<(), Problem> {
+    let holds_quantities =
+        ["requests", "limits", "overhead", "podFixed", "capacity"].contains(&key);
+    let holds_text = [
+        "labels",
+        "annotations",
+        "nodeSelector",
+        "matchLabels",
+        "values",
+        "data",
+    ]
+    .contains(&key);
+    let children: Vec<(String, &mut Value)> = match value {
+        Value::Object(fields) => fields
+            .iter_mut()
+            .map(|(key, child)| (key.clone(), child))
+            .collect(),
+        Value::Array(items) => items
+            .iter_mut()
+            .enumerate()
+            .map(|(i, child)| (i.to_string(), child))
+            .collect(),
+        _ => return Ok(()),
+    };
+    for (name, child) in children {
+        let is_text = holds_quantities
+            || holds_text
+            || ["sizeLimit", "averageValue"].contains(&name.as_str());
+        let is_entry_value = name == "value" && key.parse::<usize>().is_ok();
+        if (child.is_number() || child.is_boolean())
+            && (is_text || (is_entry_value && child.is_boolean()))
+        {
+            *child = child.to_string().into();
+        }
+        match child
+            .as_str()
+            .filter(|_| holds_quantities)
+            .map(str::parse::<Quantity>)
+        {
+            Some(Err(error)) => return Err(Problem::at(name, error)),
+            Some(Ok(amount)) if amount.millis() < 0 => {
+                return Err(Problem::at(name, "an amount cannot be negative"));
+            }
+            _ => normalize(child, &name).map_err(|problem| problem.within(name))?,
+        }
+    }
+    Ok(())
+}
+
+/// Decodes the object as its kind. A field that decoding drops is one that Kubernetes lacks.
+fn check<K: DeserializeOwned + Serialize>(object: &Value) -> Result<(), Problem> {
+    let typed: K = serde_path_to_error::deserialize(object).map_err(|error| {
+        let keys = error
+            .path()
+            .iter()
+            .map(|segment| segment.to_string().trim_matches(['[', ']']).to_owned());
+        // The decoder quotes a misplaced value, which may be a secret.
+        let cause = error.inner().to_string();
+        let cause = cause
+            .rsplit_once(", expected ")
+            .map_or(cause.clone(), |(_, wanted)| format!("expected {wanted}"));
+        keys.rev().fold(
+            Problem::new(format!("{}: {cause}", error.path())),
+            Problem::within,
+        )
+    })?;
+    unknown_field(object, &serde_json::to_value(typed).map_err(Problem::new)?).map_or(Ok(()), Err)
+}
+
+fn unknown_field(written: &Value, known: &Value) -> Option<Problem> {
+    match written {
+        Value::Object(fields) => fields
+            .iter()
+            .filter(|(_, child)| !child.is_null())
+            .find_map(|(key, child)| {
+                let Some(known) = known.get(key) else {
+                    return Some(Problem::at(
+                        key,
+                        format!("Kubernetes has no field `{key}` here"),
+                    ));
+                };
+                unknown_field(child, known).map(|problem| problem.within(key))
+            }),
+        Value::Array(items) => (items.iter().enumerate()).find_map(|(index, child)| {
+            unknown_field(child, &known[index]).map(|problem| problem.within(index))
+        }),
+        _ => None,
+    }
+}
+
+/// Where an object keeps the spec of its pods, as a JSON pointer.
+pub(crate) fn pod_spec_path(object: &Value) -> Option<&'static str> {
+    match object["kind"].as_str()? {
+        "Pod" => Some("/spec"),
+        "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet" | "Job" => {
+            Some("/spec/template/spec")
+        }
+        _ => None,
+    }
+}
+
+/// An object that a step makes, in the form in which it was checked.
+pub(crate) fn tidied(mut object: Value) -> Value {
+    // Any problem was reported when the scenario was read.
+    drop(normalize(&mut object, ""));
+    object
+}
