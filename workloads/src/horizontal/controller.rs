@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
-use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use nodelab_cluster::LabelQuery;
@@ -13,12 +11,11 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::behavior::Memory;
-use super::propose::{self, PerPod, Standing, Tolerance};
+use super::measure::Subject;
 use super::rules::{Goal, Metric, Rules, Source};
 use crate::cache::{self, Cache};
 use crate::load::Loads;
 use crate::manifest::decode;
-use crate::pace::since;
 use crate::{Pace, pod};
 
 const ABLE: &str = "AbleToScale";
@@ -30,16 +27,6 @@ pub(crate) struct Controller {
     pace: Pace,
     /// By uid.
     memories: BTreeMap<Option<String>, Memory>,
-}
-
-/// A workload as its scale subresource and the pod cache show it.
-struct Subject<'a> {
-    namespace: &'a str,
-    selector: LabelQuery,
-    pods: Vec<Arc<Pod>>,
-    current: i32,
-    existing: i32,
-    tolerance: Tolerance,
 }
 
 struct Status {
@@ -176,6 +163,8 @@ impl Controller {
         } else if let Some(selector) = selector {
             let pods = pod::select(&self.loads.pods.borrow(), namespace, &selector);
             let subject = Subject {
+                loads: &self.loads,
+                pace: self.pace,
                 namespace,
                 selector,
                 pods,
@@ -229,7 +218,7 @@ impl Controller {
     ) -> Option<i32> {
         let (mut largest, mut failure, mut shown) = (None, None, Vec::new());
         for metric in &rules.metrics {
-            match self.propose(metric, subject) {
+            match subject.propose(metric) {
                 Ok((replicas, measure)) => {
                     largest = largest.max(Some(replicas));
                     shown.push(show(metric, measure));
@@ -253,136 +242,6 @@ impl Controller {
         );
         largest
     }
-
-    /// The replicas, and the measure to compare with the goal.
-    fn propose(&self, metric: &Metric, subject: &Subject<'_>) -> Result<(i32, i64), String> {
-        let Subject {
-            namespace,
-            selector,
-            current,
-            existing,
-            tolerance,
-            ..
-        } = subject;
-        let (name, container, values) = match &metric.source {
-            Source::Resource { name, container } => (
-                name,
-                container.as_deref(),
-                self.usage(subject, name, container.as_deref()),
-            ),
-            Source::Pods(named) => (
-                &named.name,
-                None,
-                self.loads
-                    .pod_metric(namespace, selector, &named.name, &named.selector),
-            ),
-            Source::Total(named, object) => {
-                let total =
-                    self.loads
-                        .total(namespace, object.as_deref(), &named.name, &named.selector);
-                let total = total.ok_or_else(|| {
-                    format!("no load has the metric {} with these labels", named.name)
-                })?;
-                return match metric.goal {
-                    Goal::Average(target) => {
-                        let average = (total as f64 / f64::from(*existing.max(&1))).ceil() as i64;
-                        Ok((
-                            propose::from_average(total, target, *existing, *tolerance),
-                            average,
-                        ))
-                    }
-                    _ if subject.pods.is_empty() => Err("the target has no pods".into()),
-                    Goal::Value(target) | Goal::Utilization(target) => {
-                        let ready = subject.pods.iter().filter(|pod| pod::is_ready(pod)).count();
-                        Ok((
-                            propose::from_value(total, target, *current, ready, *tolerance),
-                            total,
-                        ))
-                    }
-                };
-            }
-        };
-        let goal = match metric.goal {
-            Goal::Utilization(percent) => PerPod::Utilization(percent),
-            Goal::Average(target) | Goal::Value(target) => PerPod::Average(target),
-        };
-        let is_cpu = name == "cpu" && matches!(metric.source, Source::Resource { .. });
-        let mut members = Vec::new();
-        for pod in &subject.pods {
-            let request = match goal {
-                PerPod::Utilization(_) => request(pod, name, container).ok_or_else(|| {
-                    format!("a container of {} requests no {name}", pod.name_any())
-                })?,
-                PerPod::Average(_) => 0,
-            };
-            let standing = match (pod::phase(pod), values.get(&pod.name_any())) {
-                (phase, _) if phase == "Failed" || pod::is_leaving(pod) => continue,
-                ("Pending", _) => Standing::Unready,
-                (_, None) => Standing::Missing,
-                _ if is_cpu && self.is_starting(pod) => Standing::Unready,
-                (_, Some(value)) => Standing::Reports(*value),
-            };
-            members.push((standing, request));
-        }
-        propose::from_pods(&members, goal, *current, *tolerance)
-            .ok_or_else(|| format!("no ready pod reports {name}"))
-    }
-
-    fn usage(
-        &self,
-        subject: &Subject<'_>,
-        resource: &str,
-        container: Option<&str>,
-    ) -> BTreeMap<String, i64> {
-        let readings = self
-            .loads
-            .readings(Some(subject.namespace), &subject.selector);
-        let used = readings.iter().filter_map(|reading| {
-            let used = match resource {
-                "cpu" => reading.cpu,
-                "memory" => reading.memory,
-                _ => return None,
-            };
-            let name = container.unwrap_or(&reading.container);
-            pod::containers(&reading.pod).find(|each| each.name == name)?;
-            Some((
-                reading.pod.name_any(),
-                if name == reading.container { used } else { 0 },
-            ))
-        });
-        used.collect()
-    }
-
-    /// Whether its CPU reading is to be put down to starting: it is unready, and young or never was ready.
-    fn is_starting(&self, pod: &Pod) -> bool {
-        let (Some(ready), Some(started)) = (pod::readiness(pod), pod::started_at(pod)) else {
-            return true;
-        };
-        let changed_after = ready
-            .last_transition_time
-            .as_ref()
-            .map_or(Duration::ZERO, |changed| since(started, changed.0));
-        let is_young = since(started, self.loads.clock.now()) < self.pace.cpu_initialization();
-        ready.status == "False" && (is_young || changed_after < self.pace.readiness_delay())
-    }
-}
-
-fn request(pod: &Pod, resource: &str, container: Option<&str>) -> Option<i64> {
-    let whole = pod
-        .spec
-        .as_ref()?
-        .resources
-        .as_ref()
-        .filter(|_| container.is_none());
-    whole
-        .and_then(|whole| pod::amount(whole.requests.as_ref(), resource))
-        .or_else(|| {
-            let mut counted =
-                pod::containers(pod).filter(|each| container.is_none_or(|name| name == each.name));
-            counted.try_fold(0, |sum, each| {
-                Some(pod::request(each, resource)?.saturating_add(sum))
-            })
-        })
 }
 
 /// An entry of `currentMetrics`.

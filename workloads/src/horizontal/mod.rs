@@ -1,10 +1,11 @@
 //! HorizontalPodAutoscalers, by the rules of kube-controller-manager 1.34.
 //!
 //! `propose` turns one metric into a number of replicas, and `behavior` decides how far to go
-//! towards the largest. Both are pure; `controller` feeds them.
+//! towards the largest. Both are pure; `measure` reads the metrics, and `controller` acts.
 
 mod behavior;
 mod controller;
+mod measure;
 mod propose;
 mod rules;
 
