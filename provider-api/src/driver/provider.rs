@@ -40,11 +40,6 @@ impl<D: Driver> Provider<D> {
         }
     }
 
-    /// The driver, for what a cloud offers beyond the contract.
-    pub fn driver(&self) -> &D {
-        &self.backend.driver
-    }
-
     fn known(&self) -> MutexGuard<'_, Option<Known<D>>> {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
