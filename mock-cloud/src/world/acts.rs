@@ -65,9 +65,7 @@ impl World {
                 let is_alone = |i: &&Instance| i.order.as_ref().is_some_and(|o| !o.foreign);
                 let victim = groups
                     .find_map(|group| self.fleet.members(group).rfind(is_exposed))
-                    .or_else(|| {
-                        (self.fleet.instances.values().filter(is_alone)).rfind(is_exposed)
-                    })?;
+                    .or_else(|| self.fleet.instances().filter(is_alone).rfind(is_exposed))?;
                 Aim::Instance(victim.serial, victim.group.clone())
             }
             FaultKind::Rebalance => groups.find_map(|group| {

@@ -20,7 +20,8 @@ pub(crate) type Serial = u64;
 pub(crate) struct Fleet {
     /// Deleted groups stay, for their counters; see [`Fleet::groups`].
     pub(super) groups: BTreeMap<String, Group>,
-    pub(super) instances: BTreeMap<Serial, Instance>,
+    /// Shared with the old copies until one changes.
+    pub(super) instances: BTreeMap<Serial, Arc<Instance>>,
     /// By id.
     pub(super) pools: BTreeMap<String, Pool>,
     /// See [`Fleet::ended`].
@@ -156,17 +157,17 @@ impl Fleet {
     }
 
     /// Every instance, oldest first.
-    pub(crate) fn instances(&self) -> impl Iterator<Item = &Instance> {
-        self.instances.values()
+    pub(crate) fn instances(&self) -> impl DoubleEndedIterator<Item = &Instance> {
+        self.instances.values().map(Arc::as_ref)
     }
 
     pub(crate) fn instance(&self, serial: Serial) -> Option<&Instance> {
-        self.instances.get(&serial)
+        self.instances.get(&serial).map(Arc::as_ref)
     }
 
     /// For flags such as `protected`. Phases change through the world.
     pub(crate) fn instance_mut(&mut self, serial: Serial) -> Option<&mut Instance> {
-        self.instances.get_mut(&serial)
+        self.instances.get_mut(&serial).map(Arc::make_mut)
     }
 
     /// The instances of a group, oldest first.
@@ -177,7 +178,7 @@ impl Fleet {
         group
             .members
             .iter()
-            .filter_map(|serial| self.instances.get(serial))
+            .filter_map(|serial| self.instance(*serial))
     }
 
     pub(crate) fn status(&self) -> State {

@@ -118,7 +118,7 @@ impl World {
                 takes = self.delay_of(&rule).unwrap_or(self.timers.boot * 5);
             }
         }
-        if let Some(ending) = self.fleet.instances.get_mut(&serial) {
+        if let Some(ending) = self.fleet.instance_mut(serial) {
             ending.ends_cold = !matches!(ending.phase, Phase::Running | Phase::Standby);
         }
         self.set_phase(serial, Phase::Terminating, cause);
@@ -367,7 +367,12 @@ impl World {
             incarnation: 0,
             boot: Boot::default(),
         };
-        self.fleet.instances.entry(serial).or_insert(instance)
+        Arc::make_mut(
+            self.fleet
+                .instances
+                .entry(serial)
+                .or_insert(Arc::new(instance)),
+        )
     }
 
     pub(super) fn begin_creating(
@@ -377,7 +382,7 @@ impl World {
         failure: Option<LaunchFailure>,
         cause: &Cause,
     ) {
-        let Some(instance) = self.fleet.instances.get_mut(&serial) else {
+        let Some(instance) = self.fleet.instance_mut(serial) else {
             return;
         };
         instance.failure = failure;
@@ -410,7 +415,7 @@ impl World {
     }
 
     fn change_phase(&mut self, serial: Serial, from: Option<Phase>, to: Phase, cause: &Cause) {
-        let Some(instance) = self.fleet.instances.get_mut(&serial) else {
+        let Some(instance) = self.fleet.instance_mut(serial) else {
             return;
         };
         (instance.phase, instance.changed_at, instance.cause) = (to, self.now, cause.clone());

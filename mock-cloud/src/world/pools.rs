@@ -152,10 +152,15 @@ impl World {
     }
 
     pub(super) fn keep_listed(&mut self, serial: Serial) {
-        let Some(instance) = self.fleet.instance(serial).filter(|i| i.order.is_some()) else {
+        let Some(instance) = self
+            .fleet
+            .instances
+            .get(&serial)
+            .filter(|i| i.order.is_some())
+        else {
             return;
         };
-        let (instance, now) = (Arc::new(instance.clone()), self.now);
+        let (instance, now) = (Arc::clone(instance), self.now);
         let ended = &mut self.fleet.ended;
         ended.retain(|earlier| earlier.changed_at + ENDED_LISTED_FOR > now);
         if ended.len() == ENDED_KEPT {

@@ -83,22 +83,31 @@ impl Service {
 
     /// Wraps the result of a query action.
     pub(super) fn reply(self, action: &str, outcome: Outcome<Xml>) -> Response {
-        let result = match outcome {
+        let mut body = match outcome {
             Ok(xml) => xml.finish(),
             Err(refusal) => return self.refuse(action, refusal),
         };
-        let inner = match self {
-            Self::Ec2 => format!("<requestId>{REQUEST_ID}</requestId>{result}"),
-            _ => format!(
-                "<{action}Result>{result}</{action}Result>\
-                 <ResponseMetadata><RequestId>{REQUEST_ID}</RequestId></ResponseMetadata>"
+        let (before, after) = match self {
+            Self::Ec2 => (
+                format!("<requestId>{REQUEST_ID}</requestId>"),
+                String::new(),
+            ),
+            _ => (
+                format!("<{action}Result>"),
+                format!(
+                    "</{action}Result>\
+                     <ResponseMetadata><RequestId>{REQUEST_ID}</RequestId></ResponseMetadata>"
+                ),
             ),
         };
+        // In place, since a result can have many megabytes.
         let namespace = self.namespace();
-        xml_response(
-            StatusCode::OK,
-            format!("<{action}Response xmlns=\"{namespace}\">{inner}</{action}Response>"),
-        )
+        body.insert_str(
+            0,
+            &format!("<{action}Response xmlns=\"{namespace}\">{before}"),
+        );
+        body.push_str(&format!("{after}</{action}Response>"));
+        xml_response(StatusCode::OK, body)
     }
 
     pub(super) fn refuse(self, action: &str, refusal: Refusal) -> Response {

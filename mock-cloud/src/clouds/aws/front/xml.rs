@@ -36,9 +36,13 @@ impl Xml {
     }
 
     pub(super) fn element(&mut self, name: &str, fill: impl FnOnce(&mut Self)) -> &mut Self {
-        self.written.extend(["<", name, ">"]);
+        self.written.push('<');
+        self.written.push_str(name);
+        self.written.push('>');
         fill(self);
-        self.written.extend(["</", name, ">"]);
+        self.written.push_str("</");
+        self.written.push_str(name);
+        self.written.push('>');
         self
     }
 
