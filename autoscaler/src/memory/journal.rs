@@ -9,6 +9,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use nodelab_provider_api::InstanceId;
 use nodelab_scheduling::{Effect, Labels, Resources, Taint};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{GroupMemory, Launching, Memory, Outcome, PoolsMemory, Request, learning::Lesson};
@@ -17,6 +18,8 @@ use crate::{
     pools::Origin,
     template::Blueprint,
 };
+
+const VERSION: u64 = 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Journal {
@@ -113,6 +116,24 @@ impl Shortfall {
 }
 
 impl Journal {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
+        let stored: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
+        match &stored["version"] {
+            version if *version == VERSION => {
+                serde_json::from_value(stored).map_err(|error| error.to_string())
+            }
+            version => Err(format!(
+                "this release reads version {VERSION}, not {version}"
+            )),
+        }
+    }
+
+    pub(crate) fn to_text(&self) -> String {
+        let mut stored = json!(self);
+        stored["version"] = VERSION.into();
+        stored.to_string()
+    }
+
     pub(crate) fn of(memory: &Memory, cloud: &Cloud) -> Self {
         let mut journal = memory.inherited.clone();
         journal.groups.retain(|id, _| cloud.groups.contains_key(id));
@@ -201,5 +222,35 @@ impl Journal {
         if entry.nodes_predate_template {
             learning.outdated = instances.collect();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// As it was released. Never edit it.
+    const VERSION_1: &str = r#"{
+        "version": 1,
+        "groups": {"web": {
+            "requestedTarget": 3,
+            "template": 18446744073709551615,
+            "nodesPredateTemplate": true,
+            "shortfall": {"labels": {"a": "b"}, "taints": [["k", "v", "NoSchedule"]], "allocatable": {"cpu": 900}}
+        }},
+        "launches": {"token": {"group": "pool:default", "count": 2, "largest": {"cpu": 1900}}}
+    }"#;
+
+    #[test]
+    fn version_1_keeps_every_value() {
+        let value = |text: &str| serde_json::from_str::<Value>(text).unwrap();
+        let written = Journal::parse(VERSION_1).unwrap().to_text();
+        assert_eq!(value(&written), value(VERSION_1));
+    }
+
+    #[test]
+    fn a_later_version_is_not_misread() {
+        let error = Journal::parse(r#"{"version": 2, "groups": {}}"#).unwrap_err();
+        assert_eq!(error, "this release reads version 1, not 2");
     }
 }

@@ -264,16 +264,17 @@ impl StatusMap {
                 tracing::warn!(%error, "cannot read the status ConfigMap");
                 None
             });
-        let parse =
-            |map: ConfigMap| serde_json::from_str(map.annotations().get(names::JOURNAL)?).ok();
+        let parse = |map: ConfigMap| {
+            Journal::parse(map.annotations().get(names::JOURNAL)?)
+                .inspect_err(|error| tracing::warn!(%error, "starting without the journal"))
+                .ok()
+        };
         map.and_then(parse).unwrap_or_default()
     }
 
     pub(crate) async fn write_journal(&self, journal: &Journal) -> bool {
-        self.write(
-            json!({"metadata": {"annotations": {names::JOURNAL: json!(journal).to_string()}}}),
-        )
-        .await
+        self.write(json!({"metadata": {"annotations": {names::JOURNAL: journal.to_text()}}}))
+            .await
     }
 
     pub(crate) async fn write_status(&self, status: String) -> bool {
