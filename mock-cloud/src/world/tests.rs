@@ -62,6 +62,19 @@ fn an_instance_runs_within_seconds_and_registers_after_a_boot() {
 }
 
 #[test]
+fn a_node_lives_while_its_instance_ends_unless_that_had_stopped() {
+    for (phase, alive) in [(Phase::Running, true), (Phase::Stopped, false)] {
+        for cloud in [Cloud::Aws, Cloud::Azure, Cloud::Gce, Cloud::ClusterApi] {
+            let mut world = world(cloud, 1, []);
+            world.set_phase(0, phase, &Cause::Setup);
+            world.end_instance(0, &Cause::Setup);
+            assert_eq!(phases(&wait(&mut world, 0)), [Phase::Terminating]);
+            assert_eq!(world.node_facts(0).unwrap().alive, alive, "{cloud}");
+        }
+    }
+}
+
+#[test]
 fn lowering_the_target_kills_a_machine_of_the_clouds_choosing() {
     for (cloud, originals_left) in [(Cloud::Aws, 0), (Cloud::Azure, 1)] {
         let mut world = world(cloud, 1, []);

@@ -121,6 +121,34 @@ async fn at_the_minimum_replace_reimages() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_troubled_reimage_changes_no_size_and_no_other_vm() {
+    let troubles = [
+        Fault::new(FaultKind::StaleRead),
+        Fault::new(FaultKind::LostReply),
+        Fault::new(FaultKind::OperationHangs).lasting(Duration::from_secs(20)),
+    ];
+    for mode in MODES {
+        for trouble in &troubles {
+            let lab = Lab::new(workers(mode, 2, 2, 5)).await;
+            let ids = lab.ids();
+            lab.fault(trouble.clone());
+            let replied = lab.group.replace(&ids[0]).await;
+            // Nothing that Azure lists tells a VM that was reimaged from one that was not.
+            let is_lost = trouble.kind == FaultKind::LostReply;
+            let doubt = replied.err().map(|error| error.applied());
+            assert_eq!(doubt, is_lost.then_some(Applied::Unknown), "{trouble:?}");
+            lab.refresh_after(120).await;
+            assert_eq!(lab.states().await, ["running"; 2], "{trouble:?}");
+            assert_eq!(
+                (lab.truth().originals, lab.capacities(), lab.ids()),
+                (1, vec![2], ids),
+                "{trouble:?}"
+            );
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn replace_waits_for_the_quota_that_the_old_vm_holds() {
     let lab = Lab::new(workers(Orchestration::Uniform, 0, 2, 2)).await;
     lab.fault(Fault::new(FaultKind::Quota).instances(2));
