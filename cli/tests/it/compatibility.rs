@@ -1,6 +1,6 @@
 //! Files of version 1 must open whole in every later release. The samples are never edited.
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 use nodelab::cores::{External, Profile, Via};
 use nodelab_conformance::{Clock, Cloud, Core, Feature, Report, Scenario};
@@ -37,12 +37,50 @@ fn as_written(name: &str) -> Value {
     Source::read(&sample(name)).unwrap().parse().unwrap()
 }
 
+fn as_read(name: &str) -> Value {
+    let scenario = Scenario::read(sample(name)).unwrap();
+    drop(scenario.world(Cloud::Aws, Default::default()).unwrap());
+    Source::new("read", scenario.to_yaml()).parse().unwrap()
+}
+
+/// The names of fields anywhere in a value, or with `is_schema`, those that it declares.
+fn keys(value: &Value, is_schema: bool) -> BTreeSet<String> {
+    let named = if is_schema {
+        &value["properties"]
+    } else {
+        value
+    };
+    let own = named.as_object().into_iter().flat_map(|it| it.keys());
+    let inner = (value.as_object().into_iter().flat_map(|it| it.values()))
+        .chain(value.as_array().into_iter().flatten());
+    let below = inner.flat_map(|it| keys(it, is_schema));
+    own.cloned().chain(below).collect()
+}
+
+#[test]
+fn every_key_of_a_format_is_in_a_sample() {
+    for format in ["scenario", "profile"] {
+        let mut left = keys(&nodelab(&["schema", format]).exits(0).json(), true);
+        assert!(left.contains("version"));
+        for entry in sample("").read_dir().unwrap() {
+            let name = entry.unwrap().file_name().into_string().unwrap();
+            if name.ends_with(&format!("{format}.yaml")) {
+                left = &left - &keys(&as_written(&name), false);
+            }
+        }
+        assert_eq!(left, BTreeSet::new(), "add a {format} with these keys");
+    }
+}
+
 #[test]
 fn a_scenario_keeps_every_value() {
-    let scenario = Scenario::read(sample("scenario.yaml")).unwrap();
-    let read = Source::new("read", scenario.to_yaml()).parse().unwrap();
-    assert_kept(&as_written("scenario.yaml"), &read, "");
-    drop(scenario.world(Cloud::Aws, Default::default()).unwrap());
+    for name in ["scenario.yaml", "pools-scenario.yaml"] {
+        assert_kept(&as_written(name), &as_read(name), name);
+    }
+    assert_eq!(
+        as_read("table-scenario.yaml")["steps"][1]["load"]["steps"],
+        json!([{"at": "0s", "level": 10.5}, {"at": "5m", "level": 30.5}])
+    );
 }
 
 #[test]
@@ -85,4 +123,8 @@ fn a_profile_keeps_its_meaning() {
 
     let attached = Profile::read(&sample("attach-profile.yaml")).unwrap();
     assert_eq!(attached.name(), "version-1-attached");
+
+    let pools = Profile::read(&sample("pools-profile.yaml")).unwrap();
+    let core = External::builder(pools).build().unwrap();
+    assert_eq!((core.has_groups(), core.swap_surge()), (false, 3));
 }
