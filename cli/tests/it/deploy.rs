@@ -41,18 +41,17 @@ impl Installed {
         )
     }
 
+    fn token(&self) -> String {
+        let made = self.kubectl(&["create", "token", "nodelab-autoscale", "-n=nodelab"]);
+        made.exits(0).stdout.trim().into()
+    }
+
     fn run(&self, core: &Confined, scenario: &str) -> Report {
         let cluster = ClusterChoice::Kubeconfig {
             path: Some(self.kubeconfig.clone()),
             context: None,
         };
-        let scenario = Scenario::built_in()
-            .into_iter()
-            .find(|s| s.name() == scenario);
-        let report = Suite::new(core.clone())
-            .scenarios(scenario)
-            .cluster(cluster)
-            .run();
+        let report = core.play(scenario, cluster);
         let own = ["lease/cluster-autoscaler", "cm/cluster-autoscaler-status"];
         self.kubectl(&[
             "delete",
@@ -69,17 +68,43 @@ impl Installed {
 /// The reference core with the shipped ServiceAccount's token and no other.
 #[derive(Clone, Default)]
 struct Confined {
-    token: String,
+    kubectl: PathBuf,
     used: Arc<Mutex<BTreeSet<Right>>>,
     refused: Arc<Mutex<BTreeSet<Right>>>,
+    /// The harness starts the cluster, so the manifests are not in it yet.
+    installs: bool,
 }
 
 impl Confined {
+    fn play(&self, scenario: &str, cluster: ClusterChoice) -> Report {
+        let scenario = Scenario::built_in()
+            .into_iter()
+            .find(|s| s.name() == scenario);
+        Suite::new(self.clone())
+            .scenarios(scenario)
+            .cluster(cluster)
+            .run()
+    }
+
+    fn token(&self, kubeconfig: &Path) -> String {
+        let cluster = Installed {
+            kubectl: self.kubectl.clone(),
+            kubeconfig: kubeconfig.into(),
+        };
+        if self.installs {
+            for file in ["00-namespace.yaml", "autoscale-rbac.yaml"] {
+                let file = format!("{MANIFESTS}/{file}");
+                cluster.kubectl(&["apply", "-f", &file]).exits(0);
+            }
+        }
+        cluster.token()
+    }
+
     async fn client(&self, kubeconfig: &Path) -> anyhow::Result<Client> {
         let file = Kubeconfig::read_from(kubeconfig)?;
         let mut config = Config::from_custom_kubeconfig(file, &Default::default()).await?;
         config.auth_info = Default::default();
-        config.auth_info.token = Some(self.token.clone().into());
+        config.auth_info.token = Some(self.token(kubeconfig).into());
         (config.default_retry, config.proxy_url) = (false, None);
         let (client, core) = (Client::try_from(config)?, self.clone());
         let recorded = tower::service_fn(move |request: Request<Body>| {
@@ -106,6 +131,10 @@ impl Core for Confined {
 
     fn supports(&self, _: Feature) -> bool {
         true
+    }
+
+    fn swap_surge(&self) -> u32 {
+        Reference::default().swap_surge()
     }
 
     async fn run(&self, context: CoreContext) -> Result<(), CoreError> {
@@ -196,17 +225,20 @@ fn the_manifests_apply_and_the_core_needs_exactly_their_rights() {
     kubectl(&["delete", "deployments,jobs", "--all", "-n=nodelab"]);
 
     let core = Confined {
-        token: kubectl(&["create", "token", "nodelab-autoscale", "-n=nodelab"])
-            .trim()
-            .into(),
+        kubectl: installed.kubectl.clone(),
         ..Confined::default()
     };
     for scenario in ["expander-priority", "drain-underused-node"] {
         installed.run(&core, scenario).assert_passed();
     }
+    // Machines without groups need a cluster of the harness's own.
+    let apart = Confined {
+        installs: true,
+        ..core.clone()
+    };
+    (apart.play("cheapest-machine-that-fits", ClusterChoice::Local)).assert_passed();
     assert_eq!(*core.refused.lock().unwrap(), BTreeSet::new());
-    let unused = &granted() - &core.used.lock().unwrap();
-    assert!(unused.iter().all(|(_, it)| it == "nodepools"), "{unused:?}");
+    assert_eq!(&granted() - &core.used.lock().unwrap(), BTreeSet::new());
 
     let eviction = json!([
         {"op": "test", "path": "/rules/2/resources", "value": ["pods/eviction"]},
