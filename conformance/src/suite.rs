@@ -1,6 +1,7 @@
 //! Runs scenarios side by side and gathers a report.
 
 use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     io::Write,
     num::NonZeroUsize,
     path::{Path, PathBuf},
@@ -19,6 +20,9 @@ use crate::{
     Clock, ClusterChoice, Core, Finding, Outcome, Report, Scenario, Verdict,
     run::{Purpose, Run},
 };
+
+/// In bytes. A file's whole name may have 255.
+const LONGEST_STEM: usize = 200;
 
 /// Runs on the wall clock mostly wait, so more of them than cores can share a machine.
 const WAITING_RUNS_PER_CPU: usize = 3;
@@ -240,10 +244,7 @@ impl Suite {
             .or(scratch.as_ref().map(tempfile::TempDir::path));
         let folder = root.unwrap_or(Path::new("")).join(cloud.as_str());
         std::fs::create_dir_all(&folder)?;
-        let stem = scenario
-            .name()
-            .replace(|c: char| !c.is_alphanumeric() && c != '-', "_");
-        let stem: String = stem.chars().take(60).collect();
+        let stem = file_stem(scenario.name());
         let log = folder.join(format!("{stem}.log"));
         if log.exists() {
             std::fs::remove_file(&log)?;
@@ -264,6 +265,17 @@ impl Suite {
         }
         Ok(outcome)
     }
+}
+
+/// A name that has to be changed or cut gets a hash, so that two never share a file.
+fn file_stem(name: &str) -> String {
+    let safe = name.replace(|c: char| !c.is_alphanumeric() && c != '-', "_");
+    let stem = &safe[..safe.floor_char_boundary(LONGEST_STEM)];
+    if stem == name {
+        return safe;
+    }
+    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(name);
+    format!("{stem}-{hash:016x}")
 }
 
 fn write_ledger(path: &Path, ledger: &[Entry]) -> std::io::Result<()> {

@@ -177,6 +177,18 @@ fn compare_exits_1_for_a_regression_and_notes_a_slower_run() {
 }
 
 #[test]
+fn runs_whose_names_look_alike_keep_a_ledger_each() {
+    let folder = Folder::new();
+    let file = folder.write("s.yaml", scenario("grow", 2, &expecting(2)));
+    let long = "é".repeat(150);
+    let axis = format!("--vary=description=a.b,a/b,{long}a,{long}b");
+    nodelab(&["sweep", &file, &axis, "--report", &folder.path("out")]).exits(0);
+    let files = folder.root().join("out/aws").read_dir().unwrap();
+    let names = files.map(|file| file.unwrap().file_name().into_string().unwrap());
+    assert_eq!(names.filter(|name| name.ends_with(".jsonl")).count(), 4);
+}
+
+#[test]
 fn a_sweep_shows_which_timeout_suits_a_boot_time() {
     let folder = Folder::new();
     let steps = format!("  - fault: {{kind: slow-boot, count: 1}}\n{}", expecting(2));
