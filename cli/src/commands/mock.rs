@@ -34,16 +34,19 @@ pub(super) struct Args {
     /// Serve the cloud alone: instances get no Nodes. It then holds very large fleets
     #[arg(long, conflicts_with_all = ["cluster", "kubeconfig", "context"])]
     no_cluster: bool,
-    /// Seeds ids, victims and probabilities
-    #[arg(long, default_value_t = 0)]
-    seed: u64,
+    /// Seeds ids, victims and probabilities. Default: the file's, or 0
+    #[arg(long)]
+    seed: Option<u64>,
 }
 
 pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
     let mut timers = Timers::default();
     timers.boot = Duration::from_secs(1);
     let scenario = read_scenario(&args.file, output)?;
-    let world = scenario.world(args.cloud, timers)?.seed(args.seed);
+    let mut world = scenario.world(args.cloud, timers)?;
+    if let Some(seed) = args.seed {
+        world = world.seed(seed);
+    }
     let token: Option<Token> = args.token.as_deref().map(str::parse).transpose()?;
     if token.is_none() && !is_loopback(args.listen) {
         bail!(

@@ -187,7 +187,9 @@ impl Scenario {
     /// lacks a machine type or zone that it names.
     pub fn world(&self, cloud: Cloud, timers: Timers) -> Result<Builder, Error> {
         let file = &self.file;
-        let mut world = MockCloud::builder(cloud).timers(file.timers.apply(timers));
+        let mut world = MockCloud::builder(cloud)
+            .seed(file.seed)
+            .timers(file.timers.apply(timers));
         world = file
             .machines
             .iter()
