@@ -13,16 +13,21 @@ use serde::Serialize;
 
 use crate::import::is_set_by_the_kubelet;
 
-const NODE_PROTECTIONS: [(&str, &str); 2] = [
+const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+const NODE_PROTECTIONS: &[(&str, &str)] = &[
     (
         "cluster-autoscaler.kubernetes.io/scale-down-disabled",
         "true",
     ),
-    ("karpenter.sh/do-not-disrupt", "true"),
+    (DO_NOT_DISRUPT, "true"),
 ];
-const POD_PROTECTIONS: [(&str, &str); 2] = [
+const POD_PROTECTIONS: &[(&str, &str)] = &[
     ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
-    ("karpenter.sh/do-not-disrupt", "true"),
+    (
+        "cluster-autoscaler.kubernetes.io/safe-to-evict",
+        "on-completion",
+    ),
+    (DO_NOT_DISRUPT, "true"),
 ];
 const POOL_LABEL: &str = "karpenter.sh/nodepool";
 const UNREGISTERED_TAINT: &str = "karpenter.sh/unregistered";
@@ -126,16 +131,12 @@ pub(crate) async fn audit(cluster: &kube::Client, provider: &dyn CloudProvider) 
 }
 
 fn protection<K: ResourceExt>(object: &K, annotations: &[(&str, &str)]) -> Option<String> {
-    let is_set = |(key, value): &&(&str, &str)| {
-        object
-            .annotations()
-            .get(*key)
-            .is_some_and(|set| set == value)
+    let protects = |(key, value): &(&String, &String)| {
+        annotations.contains(&(key.as_str(), value.as_str()))
+            || (*key == DO_NOT_DISRUPT && value.parse::<kube::core::Duration>().is_ok())
     };
-    annotations
-        .iter()
-        .find(is_set)
-        .map(|(key, value)| format!("{key}={value}"))
+    let found = object.annotations().iter().find(protects);
+    found.map(|(key, value)| format!("{key}={value}"))
 }
 
 fn is_ready(node: &Node) -> bool {
@@ -231,7 +232,7 @@ impl Audit {
             );
             self.add("no-provider-id", node.name_any(), detail, None);
         }
-        if let Some(annotation) = protection(node, &NODE_PROTECTIONS) {
+        if let Some(annotation) = protection(node, NODE_PROTECTIONS) {
             self.add(
                 "protected-node",
                 node.name_any(),
@@ -300,7 +301,7 @@ impl Audit {
                     .as_ref()
                     .and_then(|spec| spec.node_name.as_ref())
                     .filter(|node| managed.contains(*node));
-                if let Some((node, annotation)) = node.zip(protection(pod, &POD_PROTECTIONS)) {
+                if let Some((node, annotation)) = node.zip(protection(pod, POD_PROTECTIONS)) {
                     let name =
                         format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any());
                     self.add(

@@ -1,11 +1,6 @@
 //! `nodelab autoscale`.
 
-use std::{
-    net::SocketAddr,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use clap::{ArgAction, Args as _, Command};
@@ -78,7 +73,7 @@ pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
     let token = args.monitoring.token(args.address)?;
     let stop = shutdown_signal()?;
     let work = async {
-        let client = cluster(args.kubeconfig.as_deref()).await?;
+        let client = cluster(args.kubeconfig.as_slice()).await?;
         let listener = monitoring::listen(args.address).await?;
         let address = listener.local_addr()?;
         let autoscaler = Autoscaler::new(client, args.provider().await?, args.settings.clone());
@@ -118,19 +113,23 @@ impl Args {
 }
 
 /// Never the user's default kubeconfig, which may be for any cluster.
-pub(super) async fn cluster(kubeconfig: Option<&Path>) -> Result<kube::Client> {
-    let config = match kubeconfig {
-        None => kube::Config::incluster().context("this is not a pod; give --kubeconfig")?,
-        Some(path) => {
-            let file = Kubeconfig::read_from(path).map_err(|error| match error {
+pub(super) async fn cluster(kubeconfigs: &[PathBuf]) -> Result<kube::Client> {
+    let config = if kubeconfigs.is_empty() {
+        kube::Config::incluster().context("this is not a pod; give --kubeconfig")?
+    } else {
+        let mut merged = Kubeconfig::default();
+        for path in kubeconfigs {
+            let file = Kubeconfig::read_from(path).and_then(|file| merged.merge(file));
+            merged = file.map_err(|error| match error {
                 KubeconfigError::ReadConfig(..) => anyhow!("{error}"),
                 // A parser's message can quote the file, and with it a credential.
                 _ => anyhow!("{} is not a valid kubeconfig", path.display()),
             })?;
-            kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
-                .await
-                .map_err(|error| anyhow!("{}: {error}", path.display()))?
         }
+        let paths: Vec<_> = kubeconfigs.iter().map(|it| it.to_string_lossy()).collect();
+        kube::Config::from_custom_kubeconfig(merged, &KubeConfigOptions::default())
+            .await
+            .map_err(|error| anyhow!("{}: {error}", paths.join(", ")))?
     };
     // It does not retry, so the autoscaler sees the 429 of a refused eviction.
     Ok(nodelab_cluster::client_for(config)?)

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use nodelab::connect::CloudArgs;
 use nodelab_provider_api::{CloudProvider, driver::Tuning};
 
@@ -18,17 +18,23 @@ pub(super) struct Inspected {
 impl Inspected {
     pub(super) async fn connect(&self) -> Result<(kube::Client, Arc<dyn CloudProvider>)> {
         let cluster = match (&self.kubeconfig, self.cloud.mock_url()) {
-            (Some(file), _) => super::autoscale::cluster(Some(file)).await?,
+            (Some(_), _) => super::autoscale::cluster(self.kubeconfig.as_slice()).await?,
             (None, Some(url)) => {
                 let mut config = kube::Config::new(url.parse()?);
                 config.auth_info.token = Some(self.cloud.mock_credential().into());
                 nodelab_cluster::client_for(config)?
             }
             (None, None) => {
-                let file = std::env::var_os("KUBECONFIG")
-                    .map(PathBuf::from)
-                    .context("give --kubeconfig, or set KUBECONFIG")?;
-                super::autoscale::cluster(Some(&file)).await?
+                let list = std::env::var_os("KUBECONFIG").unwrap_or_default();
+                // kubectl too passes over the files that do not exist.
+                let files: Vec<_> = std::env::split_paths(&list)
+                    .filter(|file| file.exists())
+                    .collect();
+                ensure!(
+                    !files.is_empty(),
+                    "give --kubeconfig, or set KUBECONFIG to a file that exists"
+                );
+                super::autoscale::cluster(&files).await?
             }
         };
         Ok((cluster, self.cloud.connect(Tuning::default()).await?))

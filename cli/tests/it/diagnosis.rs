@@ -3,7 +3,7 @@
 use nodelab_conformance::Cloud;
 use serde_json::{Value, json};
 
-use crate::common::{Folder, RunningMock, eventually};
+use crate::common::{Folder, RunningMock, command, eventually, finish};
 
 const GROUP: &str = "{name: ssd, machine: {cpu: 2, memory: 8Gi}, min: 1, max: 9, size: 2, tags: {nodelab-hourly-price: 0.25}";
 
@@ -154,6 +154,62 @@ fn stage_three_a_debug_pod_a_budget_and_a_forgotten_annotation_keep_nodes() {
         &["explain", &format!("node/{node}")],
         &["scale-down-disabled"],
     );
+}
+
+#[test]
+fn an_audit_finds_each_way_to_protect_a_pod() {
+    let mock = RunningMock::start("aws", &world("labels"));
+    let (evict, disrupt) = (
+        "cluster-autoscaler.kubernetes.io/safe-to-evict",
+        "karpenter.sh/do-not-disrupt",
+    );
+    let pods = [
+        ("free-a", evict, "true"),
+        ("free-b", disrupt, "false"),
+        ("kept-a", evict, "false"),
+        ("kept-b", evict, "on-completion"),
+        ("kept-c", disrupt, "true"),
+        ("kept-d", disrupt, "30m"),
+    ];
+    for (name, key, value) in pods {
+        let metadata = json!({"name": name, "annotations": {key: value}});
+        let pod = json!({"metadata": metadata, "spec": pod_spec("10m")});
+        create(&mock, "/api/v1", "pods", &pod);
+    }
+    says(&mock, &["audit"], &["kept-a", "kept-b", "kept-c", "kept-d"]);
+    assert!(!mock.nodelab(&["audit"]).stdout.contains("free-"));
+}
+
+#[test]
+fn kubeconfig_may_list_several_files() {
+    let (mock, folder) = (
+        RunningMock::start("clusterapi", &world("labels")),
+        Folder::new(),
+    );
+    let empty = folder.write("empty", "apiVersion: v1\nkind: Config\n");
+    let list = [folder.path("missing"), empty, mock.kubeconfig.clone()].join(":");
+    let cloud = [
+        "--cloud=clusterapi",
+        "--clusterapi-kubeconfig",
+        &mock.kubeconfig,
+    ];
+    let ended = finish(
+        command()
+            .args(["explain", "nodes", "--json"])
+            .args(cloud)
+            .env("KUBECONFIG", list),
+    );
+    assert_eq!(ended.exits(0).json().as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn the_mock_takes_its_seed_from_the_file() {
+    let nodes = |seed: u64| {
+        let mock = RunningMock::start("aws", &format!("{}seed: {seed}\n", world("labels")));
+        mock.nodelab(&["groups", "show", "ssd"]).exits(0).stdout
+    };
+    assert_ne!(nodes(1), nodes(2));
+    assert_eq!(nodes(1), nodes(1));
 }
 
 #[test]
