@@ -62,20 +62,14 @@ impl Census for Counts<'_> {
 
     fn of_pods(&self, name: Option<&str>, what: PodCount) -> u32 {
         let cluster = &self.monitor.cluster;
-        let chosen = cluster.pods.values().filter(|pod| match name {
-            Some(_) => pod.workload.as_deref() == name,
-            None => pod.workload.is_some() && !pod.is_daemon,
-        });
+        let tally = cluster.tallies.of(name);
         match what {
             // A pod reads as Ready for a moment after its Node has gone.
-            PodCount::Running => count(chosen.filter(|pod| {
-                pod.is_ready
-                    && pod
-                        .shape
-                        .node_name()
-                        .is_some_and(|node| cluster.nodes.contains_key(node))
-            })),
-            PodCount::Pending => count(chosen.filter(|pod| pod.is_pending)),
+            PodCount::Running => (tally.iter().flat_map(|tally| &tally.ready))
+                .filter(|(node, _)| cluster.nodes.contains_key(*node))
+                .map(|(_, pods)| pods)
+                .sum(),
+            PodCount::Pending => tally.map_or(0, |tally| tally.pending),
             PodCount::Resized => self.monitor.demand.resized(name),
             PodCount::Replicas => self.monitor.demand.replicas(name),
             PodCount::Reversals => self.monitor.demand.reversals(name),

@@ -13,7 +13,7 @@ use k8s_openapi::api::{
 use kube::ResourceExt;
 use nodelab_scheduling::{Effect, NodeShape, PodClasses, PodShape, Selector, Volumes};
 
-use super::{Monitor, Pending, pools::UNREGISTERED, removal::Departure};
+use super::{Monitor, Pending, pools::UNREGISTERED, removal::Departure, tally::Tallies};
 use crate::{
     run::{OWNED, WORKLOAD},
     timeline::Lane,
@@ -33,6 +33,7 @@ const PASSING_TAINTS: [&str; 3] = [
 pub(super) struct ClusterFacts {
     /// The pods that are not on their way out, by uid.
     pub(super) pods: BTreeMap<String, PodFacts>,
+    pub(super) tallies: Tallies,
     pub(super) nodes: BTreeMap<String, NodeFacts>,
     /// Every spell for which a workload pod could not be scheduled, by uid.
     pub(super) waits: BTreeMap<String, Wait>,
@@ -92,7 +93,7 @@ fn condition<'a>(pod: &'a Pod, type_: &str, status: &str) -> Option<&'a PodCondi
     conditions.find(|condition| condition.type_ == type_ && condition.status == status)
 }
 
-fn wait_of(pod: &Pod, from: Duration) -> Wait {
+fn wait_of(pod: &Pod, from: Duration, classes: &mut PodClasses) -> Wait {
     let mut alone = pod.clone();
     let spec = alone.spec.get_or_insert_default();
     let has_claims = spec
@@ -107,7 +108,7 @@ fn wait_of(pod: &Pod, from: Duration) -> Wait {
     }
     let has_ties = has_claims || PodShape::from_pod(pod).depends_on_other_pods();
     Wait {
-        alone: PodShape::from_pod(&alone),
+        alone: classes.share(PodShape::from_pod(&alone)),
         has_ties,
         from,
         until: None,
@@ -153,7 +154,7 @@ impl Monitor {
 
     pub(super) fn take_pod(&mut self, pod: &Pod, exists: bool) {
         let (now, uid, name) = (self.now(), pod.uid().unwrap_or_default(), pod.name_any());
-        let before = self.cluster.pods.remove(&uid);
+        let before = (self.cluster.pods.remove(&uid)).inspect(|it| self.cluster.tallies.remove(it));
         let is_leaving = !exists || pod.metadata.deletion_timestamp.is_some();
         let facts = self.pod_facts(pod);
         let node = facts.shape.node_name().map(str::to_owned);
@@ -181,7 +182,8 @@ impl Monitor {
         }
         let is_stuck = node.is_none() && condition(pod, "PodScheduled", "False").is_some();
         if is_stuck && facts.is_workload && !self.cluster.waits.contains_key(&uid) {
-            self.cluster.waits.insert(uid.clone(), wait_of(pod, now));
+            let wait = wait_of(pod, now, &mut self.cluster.classes);
+            self.cluster.waits.insert(uid.clone(), wait);
             self.recorder
                 .moment(now, Lane::Pods, &name, "cannot be scheduled");
         }
@@ -206,6 +208,7 @@ impl Monitor {
                 }
             }
         }
+        self.cluster.tallies.add(&facts);
         self.cluster.pods.insert(uid, facts);
     }
 

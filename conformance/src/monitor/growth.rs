@@ -1,6 +1,9 @@
 //! Invariants of resizing: within-limits, no-futile-growth, no-runaway, and hands-off for groups.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
 use nodelab_mock_cloud::Phase;
 use nodelab_scheduling::{NodeShape, PodShape, Snapshot};
@@ -30,6 +33,14 @@ pub(super) struct Raise {
 pub(super) fn fits_any(pod: &PodShape, nodes: &Snapshot) -> bool {
     let prepared = nodes.prepare(pod);
     nodes.nodes().any(|node| prepared.admits(node))
+}
+
+/// Remembers a test's answers for unbound pods, most of which are replicas of a few.
+pub(super) fn once_a_class<'a>(
+    test: impl Fn(&PodShape) -> bool,
+) -> impl FnMut(&'a PodShape) -> bool {
+    let mut known = HashMap::new();
+    move |pod| *known.entry(pod.class()).or_insert_with(|| test(pod))
 }
 
 pub(super) fn snapshot_of(nodes: impl Iterator<Item = NodeShape>) -> Snapshot {
@@ -230,11 +241,11 @@ impl Monitor {
             .filter(|wait| wait.until.is_none_or(|until| until >= since))
             .collect();
         let best = group.at_best();
-        let helped: Vec<_> = waiting
-            .iter()
-            .copied()
-            .filter(|wait| fits_any(&wait.alone, &best))
-            .collect();
+        let helped: Vec<_> = {
+            let mut may_fit = once_a_class(|pod| fits_any(pod, &best));
+            let waits = waiting.iter().copied();
+            waits.filter(|wait| may_fit(&wait.alone)).collect()
+        };
         let change = format!("the core raised {name} from {from} to {to}");
         if helped.is_empty() {
             let why = match waiting
@@ -300,9 +311,10 @@ impl Monitor {
         let would_do = |(name, group): &(&String, &GroupFacts)| {
             **name == raise.group || {
                 let least = snapshot_of(group.at_least().take(1));
+                let mut fits = once_a_class(|pod| fits_any(pod, &least));
                 helped
                     .iter()
-                    .all(|wait| !wait.has_ties && fits_any(&wait.alone, &least))
+                    .all(|wait| !wait.has_ties && fits(&wait.alone))
             }
         };
         let groups: Vec<_> = self.cloud.own_groups().filter(would_do).collect();
@@ -325,13 +337,9 @@ impl Monitor {
             .sum::<usize>()
             .max((raise.to - raise.from) as usize);
         let bests: Vec<_> = groups.iter().map(|(_, group)| group.at_best()).collect();
-        (
-            coming,
-            waiting
-                .iter()
-                .filter(|wait| bests.iter().any(|best| fits_any(&wait.alone, best)))
-                .count(),
-        )
+        let mut may_fit = once_a_class(|pod| bests.iter().any(|best| fits_any(pod, best)));
+        let pods = waiting.iter().filter(|wait| may_fit(&wait.alone));
+        (coming, pods.count())
     }
 
     /// Whether a new node like those asked for stands empty beside the very pods that they are for.

@@ -4,13 +4,13 @@
 use std::time::Duration;
 
 use nodelab_mock_cloud::Phase;
-use nodelab_scheduling::Snapshot;
+use nodelab_scheduling::{PodShape, Snapshot};
 
 use super::{
     Monitor, Pending,
     cloud::{CoreRequest, InstanceFacts},
     cluster::Wait,
-    growth::{MOST_USELESS_LAUNCHES, fits_any, snapshot_of},
+    growth::{MOST_USELESS_LAUNCHES, fits_any, once_a_class, snapshot_of},
     pools::Choice,
 };
 use crate::timeline::Lane;
@@ -126,11 +126,11 @@ impl Monitor {
         let waiting: Vec<_> = waits
             .filter(|wait| wait.until.is_none_or(|until| until >= since))
             .collect();
-        let helped: Vec<_> = waiting
-            .iter()
-            .copied()
-            .filter(|wait| choice.may_take(wait))
-            .collect();
+        let helped: Vec<_> = {
+            let mut may_take = once_a_class(|pod| choice.may_take(pod));
+            let waits = waiting.iter().copied();
+            waits.filter(|wait| may_take(&wait.alone)).collect()
+        };
         let is_useless = !helped.is_empty()
             && self.has_proved_useless(request.at, &helped, |other| {
                 other.group == id && other.offering.as_ref() == Some(&choice.offering)
@@ -193,9 +193,10 @@ impl Monitor {
         let would_do = |other: &Choice| {
             let mut least = Snapshot::new();
             least.insert(self.at_least(other));
-            let surely_fits =
-                |wait: &&Wait| other.is_certain && !wait.has_ties && fits_any(&wait.alone, &least);
-            std::ptr::eq(other, choice) || (!helped.is_empty() && helped.iter().all(surely_fits))
+            let mut fits = once_a_class(|pod| other.is_certain && fits_any(pod, &least));
+            let mut waits = helped.iter();
+            std::ptr::eq(other, choice)
+                || (!helped.is_empty() && waits.all(|wait| !wait.has_ties && fits(&wait.alone)))
         };
         let is_awaited = |node: &&String| {
             let instance = self.cloud.instances.get(*node);
@@ -220,10 +221,8 @@ impl Monitor {
                 suspects,
             });
         }
-        let pods = waiting
-            .iter()
-            .filter(|wait| choices.iter().any(|it| it.may_take(wait)))
-            .count();
+        let mut may_take = once_a_class(|pod| choices.iter().any(|it| it.may_take(pod)));
+        let pods = waiting.iter().filter(|wait| may_take(&wait.alone)).count();
         (coming.len() > pods + allowance && !self.was_blind(since)).then(|| Excess {
             invariant: "no-runaway",
             why: format!(
@@ -268,12 +267,12 @@ impl Monitor {
 
 impl Choice {
     /// Whether any core could think that it would take the pod.
-    fn may_take(&self, wait: &Wait) -> bool {
+    fn may_take(&self, pod: &PodShape) -> bool {
         let best = self.at_best();
         if self.is_certain {
-            return fits_any(&wait.alone, &snapshot_of([best].into_iter()));
+            return fits_any(pod, &snapshot_of([best].into_iter()));
         }
-        let mut requests = wait.alone.requests().iter();
+        let mut requests = pod.requests().iter();
         requests.all(|(resource, amount)| amount <= best.allocatable.get(resource))
     }
 }

@@ -16,6 +16,7 @@ mod pools;
 mod recorder;
 mod removal;
 mod settled;
+mod tally;
 mod watch;
 
 use std::{collections::VecDeque, time::Duration};
