@@ -37,10 +37,9 @@ pub(super) struct ClusterArgs {
 impl ClusterArgs {
     pub(super) fn choice(&self) -> Result<ClusterChoice> {
         Ok(match self.cluster {
-            ClusterKind::Kubeconfig => ClusterChoice::Kubeconfig {
-                path: self.kubeconfig.clone(),
-                context: self.context.clone(),
-            },
+            ClusterKind::Kubeconfig => {
+                ClusterChoice::kubeconfig(self.kubeconfig.clone(), self.context.clone())
+            }
             _ if self.kubeconfig.is_some() || self.context.is_some() => {
                 bail!("--kubeconfig and --context need --cluster kubeconfig")
             }

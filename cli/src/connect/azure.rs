@@ -3,7 +3,7 @@
 use std::{env, sync::Arc};
 
 use anyhow::{Context, Result};
-use nodelab_azure::{Azure, Credentials};
+use nodelab_azure::{AzureProvider, Credentials};
 use nodelab_mock_cloud::{
     MockCloud,
     clouds::azure::{DISCOVERY, RESOURCE_GROUP, SUBSCRIPTION},
@@ -37,7 +37,7 @@ pub(super) async fn in_process(
     mock: &MockCloud,
     tuning: Tuning,
 ) -> Result<Arc<dyn CloudProvider>, Error> {
-    let builder = Azure::builder(SUBSCRIPTION, RESOURCE_GROUP)
+    let builder = AzureProvider::builder(SUBSCRIPTION, RESOURCE_GROUP)
         .discovery(DISCOVERY)
         .credentials(Credentials::token("nodelab"))
         .transport(mock.router());
@@ -49,7 +49,7 @@ pub(super) async fn connect(args: &CloudArgs, tuning: Tuning) -> Result<Arc<dyn 
     let (subscription, group) = (&flags.azure_subscription, &flags.azure_resource_group);
     let mut builder = if let Some(url) = &args.mock {
         let subscription = subscription.as_deref().unwrap_or(SUBSCRIPTION);
-        Azure::builder(subscription, group.as_deref().unwrap_or(RESOURCE_GROUP))
+        AzureProvider::builder(subscription, group.as_deref().unwrap_or(RESOURCE_GROUP))
             .endpoint(url)
             .credentials(Credentials::token(args.mock_credential()))
     } else {
@@ -61,7 +61,7 @@ pub(super) async fn connect(args: &CloudArgs, tuning: Tuning) -> Result<Arc<dyn 
         let group = (group.clone())
             .or_else(|| variable("ARM_RESOURCE_GROUP"))
             .context("give --azure-resource-group")?;
-        Azure::builder(subscription, group)
+        AzureProvider::builder(subscription, group)
     };
     if let Some(url) = &flags.azure_endpoint {
         builder = builder.endpoint(url);

@@ -47,10 +47,7 @@ impl Installed {
     }
 
     fn run(&self, core: &Confined, scenario: &str) -> Report {
-        let cluster = ClusterChoice::Kubeconfig {
-            path: Some(self.kubeconfig.clone()),
-            context: None,
-        };
+        let cluster = ClusterChoice::kubeconfig(Some(self.kubeconfig.clone()), None);
         let report = core.play(scenario, cluster);
         let own = ["lease/cluster-autoscaler", "cm/cluster-autoscaler-status"];
         self.kubectl(&[

@@ -48,6 +48,7 @@ pub enum ClusterChoice {
     /// A real control plane on loopback, new for each scenario.
     Local,
     /// A cluster that is already there, such as kind. Scenarios take turns in it.
+    #[non_exhaustive]
     Kubeconfig {
         /// The file. Default: as for kubectl.
         path: Option<PathBuf>,
@@ -57,6 +58,11 @@ pub enum ClusterChoice {
 }
 
 impl ClusterChoice {
+    /// The cluster of a kubeconfig; see [`Kubeconfig`](Self::Kubeconfig) for the defaults.
+    pub fn kubeconfig(path: Option<PathBuf>, context: Option<String>) -> Self {
+        Self::Kubeconfig { path, context }
+    }
+
     pub(crate) fn clock_for(&self, core: &dyn Core) -> Clock {
         if *self == Self::Embedded {
             core.clock()

@@ -18,9 +18,9 @@ const PUBLIC_CLOUD: &str = "https://management.azure.com";
 
 /// The scale sets of one resource group.
 #[derive(Debug)]
-pub struct Azure(Provider<ScaleSets>);
+pub struct AzureProvider(Provider<ScaleSets>);
 
-/// Describes an [`Azure`] provider.
+/// Describes an [`AzureProvider`].
 #[must_use]
 pub struct Builder {
     subscription: String,
@@ -35,7 +35,7 @@ pub struct Builder {
     transport: Option<Arc<dyn HttpClient>>,
 }
 
-impl Azure {
+impl AzureProvider {
     /// Begins to describe a provider. On AKS, give the node resource group (`MC_...`).
     pub fn builder(subscription: impl Into<String>, resource_group: impl Into<String>) -> Builder {
         Builder {
@@ -116,7 +116,7 @@ impl Builder {
     }
 
     /// Checks the settings and makes the provider. Nothing is sent until it is first used.
-    pub fn build(self) -> Result<Azure> {
+    pub fn build(self) -> Result<AzureProvider> {
         let selector = Selector::new(&self.discovery, self.named)?;
         check_name("subscription", &self.subscription)?;
         check_name("resource group", &self.resource_group)?;
@@ -141,7 +141,7 @@ impl Builder {
             resource_group: self.resource_group,
             calls: calls.clone(),
         };
-        Ok(Azure(Provider::new(
+        Ok(AzureProvider(Provider::new(
             ScaleSets::new(client, selector),
             calls,
         )))
@@ -181,7 +181,7 @@ impl fmt::Debug for Builder {
 }
 
 #[async_trait]
-impl CloudProvider for Azure {
+impl CloudProvider for AzureProvider {
     fn name(&self) -> &str {
         self.0.name()
     }

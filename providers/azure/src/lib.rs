@@ -1,11 +1,11 @@
 //! Azure Virtual Machine Scale Sets as a nodelab [`CloudProvider`](nodelab_provider_api::CloudProvider).
 //!
 //! ```no_run
-//! use nodelab_azure::Azure;
+//! use nodelab_azure::AzureProvider;
 //! use nodelab_provider_api::CloudProvider;
 //!
 //! # async fn example() -> nodelab_provider_api::Result<()> {
-//! let azure = Azure::builder("00000000-0000-0000-0000-000000000000", "MC_shop_prod_eastus")
+//! let azure = AzureProvider::builder("00000000-0000-0000-0000-000000000000", "MC_shop_prod_eastus")
 //!     .discovery("label:cluster-autoscaler-name=prod")
 //!     .build()?;
 //! let workers = azure.node_group("workers").await?;
@@ -27,6 +27,6 @@ mod template;
 mod transport;
 
 pub use azure_core;
-pub use builder::{Azure, Builder};
+pub use builder::{AzureProvider, Builder};
 pub use credentials::Credentials;
 pub use http_body_util;

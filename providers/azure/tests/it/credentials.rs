@@ -12,7 +12,7 @@ use azure_core::{
     credentials::{AccessToken, TokenCredential, TokenRequestOptions},
     time::OffsetDateTime,
 };
-use nodelab_azure::{Azure, Credentials};
+use nodelab_azure::{AzureProvider, Credentials};
 use nodelab_mock_cloud::{
     Fault, FaultKind, GroupSpec,
     clouds::azure::{DISCOVERY, Orchestration},
@@ -103,7 +103,7 @@ async fn bad_settings_are_refused_before_anything_is_sent() {
             "c",
             "hunter2",
         )),
-        Azure::builder("sub", "..")
+        AzureProvider::builder("sub", "..")
             .discovery(DISCOVERY)
             .credentials(Credentials::token("t")),
     ];

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nodelab_azure::{Azure, Credentials};
+use nodelab_azure::{AzureProvider, Credentials};
 use nodelab_provider_api::{Applied, CloudProvider, ErrorKind, driver::Tuning};
 use serde_json::{Value, json};
 use wiremock::{
@@ -15,10 +15,10 @@ const SETS: &str = "/virtualMachineScaleSets$";
 const SET: &str = "/virtualMachineScaleSets/web$";
 const VMS: &str = "/web/virtualMachines$";
 
-fn provider(server: &MockServer) -> Azure {
+fn provider(server: &MockServer) -> AzureProvider {
     let mut tuning = Tuning::default().with_seed(1);
     tuning.backoff = Duration::from_millis(1);
-    Azure::builder("sub", "rg")
+    AzureProvider::builder("sub", "rg")
         .discovery("label:cluster=prod,min=0,max=20")
         .endpoint(server.uri())
         .credentials(Credentials::token(TOKEN))

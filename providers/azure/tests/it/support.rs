@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use nodelab_azure::{Azure, Builder, Credentials};
+use nodelab_azure::{AzureProvider, Builder, Credentials};
 use nodelab_mock_cloud::{
     Cloud, Fault, GroupSpec, GroupStatus, MockCloud, Timers,
     clouds::azure::{DISCOVERY, Orchestration, RESOURCE_GROUP, SUBSCRIPTION},
@@ -19,7 +19,7 @@ pub(crate) fn workers(mode: Orchestration, min: u32, size: u32, max: u32) -> Gro
 }
 
 pub(crate) fn builder() -> Builder {
-    Azure::builder(SUBSCRIPTION, RESOURCE_GROUP)
+    AzureProvider::builder(SUBSCRIPTION, RESOURCE_GROUP)
         .credentials(Credentials::token("nodelab"))
         .tuning(Tuning::default().with_seed(1))
 }
@@ -33,7 +33,7 @@ pub(crate) fn start(groups: impl IntoIterator<Item = GroupSpec>) -> MockCloud {
         .unwrap()
 }
 
-pub(crate) fn provider(mock: &MockCloud) -> Azure {
+pub(crate) fn provider(mock: &MockCloud) -> AzureProvider {
     builder()
         .discovery(DISCOVERY)
         .transport(mock.router())
@@ -44,7 +44,7 @@ pub(crate) fn provider(mock: &MockCloud) -> Azure {
 /// One group, seen from both sides.
 pub(crate) struct Lab {
     pub(crate) mock: MockCloud,
-    pub(crate) azure: Azure,
+    pub(crate) azure: AzureProvider,
     pub(crate) group: Arc<dyn NodeGroup>,
 }
 
