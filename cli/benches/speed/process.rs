@@ -54,8 +54,9 @@ impl Process {
         Ok(TICK * ticks.map(str::parse::<u32>).sum::<Result<u32, _>>()?)
     }
 
-    pub(crate) fn resident_mib(&self) -> Result<f64> {
-        self.mib("VmRSS:")
+    /// Without the pages of its own binary, which the kernel loads and drops as it likes.
+    pub(crate) fn heap_mib(&self) -> Result<f64> {
+        self.mib("RssAnon:")
     }
 
     pub(crate) fn peak_mib(&self) -> Result<f64> {

@@ -67,8 +67,8 @@ pub(crate) async fn run() -> Result<()> {
             println!(
                 "  after {:?}: serve {:.1} MiB, autoscale {:.1} MiB, {added} nodes added",
                 ROUND * round,
-                serve.resident_mib()?,
-                core.resident_mib()?
+                serve.heap_mib()?,
+                core.heap_mib()?
             );
         }
     }
