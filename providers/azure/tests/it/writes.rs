@@ -132,11 +132,7 @@ async fn a_troubled_reimage_changes_no_size_and_no_other_vm() {
             let lab = Lab::new(workers(mode, 2, 2, 5)).await;
             let ids = lab.ids();
             lab.fault(trouble.clone());
-            let replied = lab.group.replace(&ids[0]).await;
-            // Nothing that Azure lists tells a VM that was reimaged from one that was not.
-            let is_lost = trouble.kind == FaultKind::LostReply;
-            let doubt = replied.err().map(|error| error.applied());
-            assert_eq!(doubt, is_lost.then_some(Applied::Unknown), "{trouble:?}");
+            lab.group.replace(&ids[0]).await.unwrap();
             lab.refresh_after(120).await;
             assert_eq!(lab.states().await, ["running"; 2], "{trouble:?}");
             assert_eq!(
@@ -145,6 +141,18 @@ async fn a_troubled_reimage_changes_no_size_and_no_other_vm() {
                 "{trouble:?}"
             );
         }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reimage_that_never_landed_is_no_success() {
+    for mode in MODES {
+        let lab = Lab::new(workers(mode, 2, 2, 5)).await;
+        lab.fault(Fault::new(FaultKind::ApiError).call(CallClass::Delete));
+        lab.fault(Fault::new(FaultKind::ApiError).call(CallClass::Other));
+        let error = lab.group.replace(&lab.ids()[0]).await.unwrap_err();
+        assert_ne!(error.applied(), Applied::Yes);
+        assert_eq!(lab.truth().originals, 2);
     }
 }
 
