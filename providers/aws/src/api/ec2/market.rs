@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodelab_provider_api::{Result, driver::tagged_price, k8s_openapi::jiff::Timestamp};
+use jiff::Timestamp;
+use nodelab_provider_api::{Result, driver::tagged_price};
 
 use super::{Ec2, Element, Query};
 
