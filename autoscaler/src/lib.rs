@@ -26,6 +26,7 @@ mod cloud;
 mod cluster;
 mod decide;
 pub mod explain;
+mod fingerprint;
 mod health;
 mod leader;
 mod memory;

@@ -3,11 +3,7 @@
 //! A real node outranks the template until the template changes. The cause of a difference can
 //! go away unseen, though, so now and then one node is launched on the template's word.
 
-use std::{
-    collections::BTreeSet,
-    hash::{DefaultHasher, Hash, Hasher},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use nodelab_provider_api::InstanceId;
 use tokio::time::Instant;
@@ -16,6 +12,7 @@ use super::is_within;
 use crate::{
     Settings,
     cluster::{NodeRecord, Store},
+    fingerprint,
     names::INSTANCE_TYPE_LABEL,
     template::Blueprint,
 };
@@ -59,10 +56,7 @@ impl Learning {
         advertised: &Blueprint,
         instances: impl Iterator<Item = InstanceId>,
     ) {
-        let mut hasher = DefaultHasher::new();
-        let shape = &advertised.shape;
-        (&shape.labels, &shape.taints, &shape.allocatable).hash(&mut hasher);
-        let fingerprint = hasher.finish();
+        let fingerprint = fingerprint::of_template(&advertised.shape);
         if self
             .basis
             .replace(fingerprint)

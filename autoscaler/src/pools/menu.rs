@@ -3,7 +3,6 @@
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
-    hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
 };
 
@@ -11,7 +10,7 @@ use nodelab_provider_api::{Offering, OfferingId};
 use nodelab_scheduling::Labels;
 
 use super::{Origin, Pool, requirement::Requirement};
-use crate::{Settings, cloud::GroupId, cluster::Key, names, template::Blueprint};
+use crate::{Settings, cloud::GroupId, cluster::Key, fingerprint, names, template::Blueprint};
 
 /// How many combinations of its own labels' values one pool can choose among.
 const MOST_VARIANTS: usize = 32;
@@ -221,8 +220,6 @@ impl Menu {
 
 impl Shelf {
     fn new(pool: &Arc<Pool>, chosen: &Labels, has_rivals: bool) -> Self {
-        let mut hasher = DefaultHasher::new();
-        chosen.hash(&mut hasher);
         let mut labels = pool.labels.clone();
         labels.extend(chosen.clone());
         labels.insert(names::POOL_LABEL.into(), pool.name.to_string());
@@ -230,7 +227,7 @@ impl Shelf {
         Self {
             pool: pool.clone(),
             variant: match has_rivals {
-                true => format!("{:08x}", hasher.finish() as u32),
+                true => format!("{:08x}", fingerprint::of_labels(chosen) as u32),
                 false => String::new(),
             },
             labels,
