@@ -1,6 +1,6 @@
 //! Holds the cloud against the cluster, reading only.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::{Node, Pod};
@@ -14,20 +14,16 @@ use serde::Serialize;
 use crate::import::is_set_by_the_kubelet;
 
 const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
-const NODE_PROTECTIONS: &[(&str, &str)] = &[
-    (
-        "cluster-autoscaler.kubernetes.io/scale-down-disabled",
-        "true",
-    ),
-    (DO_NOT_DISRUPT, "true"),
-];
+const NODE_PROTECTIONS: &[(&str, &str)] = &[(
+    "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+    "true",
+)];
 const POD_PROTECTIONS: &[(&str, &str)] = &[
     ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
     (
         "cluster-autoscaler.kubernetes.io/safe-to-evict",
         "on-completion",
     ),
-    (DO_NOT_DISRUPT, "true"),
 ];
 const POOL_LABEL: &str = "karpenter.sh/nodepool";
 const UNREGISTERED_TAINT: &str = "karpenter.sh/unregistered";
@@ -85,7 +81,7 @@ pub(crate) async fn audit(cluster: &kube::Client, provider: &dyn CloudProvider) 
         let by_id = instance.id.as_ref().and_then(|id| by_id.get(id));
         by_id.or_else(by_name).copied()
     };
-    let mut managed = BTreeSet::new();
+    let mut managed = BTreeMap::new();
     for group in &found.groups {
         let (price, mut members) = (group.hourly_price().await.ok(), Vec::new());
         for instance in group.instances().await? {
@@ -93,7 +89,7 @@ pub(crate) async fn audit(cluster: &kube::Client, provider: &dyn CloudProvider) 
             audit.instance(group.name(), &instance, node, price);
             members.extend(node);
         }
-        managed.extend(members.iter().map(|node| node.name_any()));
+        managed.extend(members.iter().map(|node| (node.name_any(), *node)));
         audit.template(&**group, &members).await;
     }
     let machines = audit.machines(provider).await;
@@ -107,14 +103,12 @@ pub(crate) async fn audit(cluster: &kube::Client, provider: &dyn CloudProvider) 
             let detail = format!("it takes no pods of {pool} until {UNREGISTERED_TAINT} is lifted");
             audit.add("not-registered", node.name_any(), detail, *price);
         }
-        managed.extend(node.map(Node::name_any));
+        managed.extend(node.map(|node| (node.name_any(), node)));
     }
     let (unknown, strays): (Vec<_>, Vec<_>) = nodes
         .iter()
-        .filter(|node| !managed.contains(&node.name_any()))
-        .partition(|node| {
-            machines.is_none() && (node.labels().contains_key(POOL_LABEL) || is_unregistered(node))
-        });
+        .filter(|node| !managed.contains_key(&node.name_any()))
+        .partition(|node| machines.is_none() && is_in_pool(node));
     if !unknown.is_empty() {
         let count = unknown.len();
         audit.unchecked.push(format!(
@@ -130,10 +124,20 @@ pub(crate) async fn audit(cluster: &kube::Client, provider: &dyn CloudProvider) 
     Ok(audit)
 }
 
-fn protection<K: ResourceExt>(object: &K, annotations: &[(&str, &str)]) -> Option<String> {
+/// The annotation of `object` that keeps `node`. Karpenter's keeps only the nodes of pools.
+fn protection(
+    object: &impl ResourceExt,
+    annotations: &[(&str, &str)],
+    node: &Node,
+) -> Option<String> {
+    let is_time = |value: &str| {
+        value
+            .parse::<kube::core::Duration>()
+            .is_ok_and(|time| !time.is_negative())
+    };
     let protects = |(key, value): &(&String, &String)| {
         annotations.contains(&(key.as_str(), value.as_str()))
-            || (*key == DO_NOT_DISRUPT && value.parse::<kube::core::Duration>().is_ok())
+            || (is_in_pool(node) && *key == DO_NOT_DISRUPT && (*value == "true" || is_time(value)))
     };
     let found = object.annotations().iter().find(protects);
     found.map(|(key, value)| format!("{key}={value}"))
@@ -145,6 +149,10 @@ fn is_ready(node: &Node) -> bool {
         .iter()
         .flat_map(|status| status.conditions.iter().flatten());
     conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}
+
+fn is_in_pool(node: &Node) -> bool {
+    node.labels().contains_key(POOL_LABEL) || is_unregistered(node)
 }
 
 fn is_unregistered(node: &Node) -> bool {
@@ -232,7 +240,7 @@ impl Audit {
             );
             self.add("no-provider-id", node.name_any(), detail, None);
         }
-        if let Some(annotation) = protection(node, NODE_PROTECTIONS) {
+        if let Some(annotation) = protection(node, NODE_PROTECTIONS, node) {
             self.add(
                 "protected-node",
                 node.name_any(),
@@ -288,7 +296,7 @@ impl Audit {
     async fn protected_pods(
         &mut self,
         cluster: &kube::Client,
-        managed: &BTreeSet<String>,
+        managed: &BTreeMap<String, &Node>,
     ) -> Result<()> {
         let mut page = ListParams::default()
             .fields("status.phase=Running")
@@ -300,14 +308,15 @@ impl Audit {
                     .spec
                     .as_ref()
                     .and_then(|spec| spec.node_name.as_ref())
-                    .filter(|node| managed.contains(*node));
-                if let Some((node, annotation)) = node.zip(protection(pod, POD_PROTECTIONS)) {
+                    .and_then(|name| managed.get(name));
+                let Some(node) = node else { continue };
+                if let Some(annotation) = protection(pod, POD_PROTECTIONS, node) {
                     let name =
                         format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any());
                     self.add(
                         "protected-pod",
                         name,
-                        format!("{annotation} keeps {node} from being removed"),
+                        format!("{annotation} keeps {} from being removed", node.name_any()),
                         None,
                     );
                 }

@@ -158,26 +158,41 @@ fn stage_three_a_debug_pod_a_budget_and_a_forgotten_annotation_keep_nodes() {
 
 #[test]
 fn an_audit_finds_each_way_to_protect_a_pod() {
-    let mock = RunningMock::start("aws", &world("labels"));
     let (evict, disrupt) = (
         "cluster-autoscaler.kubernetes.io/safe-to-evict",
         "karpenter.sh/do-not-disrupt",
     );
-    let pods = [
-        ("free-a", evict, "true"),
-        ("free-b", disrupt, "false"),
-        ("kept-a", evict, "false"),
-        ("kept-b", evict, "on-completion"),
-        ("kept-c", disrupt, "true"),
-        ("kept-d", disrupt, "30m"),
-    ];
-    for (name, key, value) in pods {
-        let metadata = json!({"name": name, "annotations": {key: value}});
-        let pod = json!({"metadata": metadata, "spec": pod_spec("10m")});
-        create(&mock, "/api/v1", "pods", &pod);
+    let pool = format!("{CATALOGUE}  instances: [{{pool: default, machine: c5a.large}}]\n");
+    for (world, is_pool) in [(world("labels"), false), (pool, true)] {
+        let mock = RunningMock::start("aws", &world);
+        let pods = [
+            ("pod-a", evict, "true", false),
+            ("pod-b", disrupt, "false", false),
+            ("pod-c", disrupt, "-30m", false),
+            ("pod-d", disrupt, "true", is_pool),
+            ("pod-e", disrupt, "30m", is_pool),
+            ("pod-f", evict, "false", true),
+            ("pod-g", evict, "on-completion", true),
+        ];
+        let mut spec = pod_spec("10m");
+        spec["nodeSelector"] = json!({});
+        spec["tolerations"] = json!([{"operator": "Exists"}]);
+        for (name, key, value, _) in pods {
+            let metadata = json!({"name": name, "annotations": {key: value}});
+            let pod = json!({"metadata": metadata, "spec": spec});
+            create(&mock, "/api/v1", "pods", &pod);
+        }
+        let kept = pods.iter().filter(|(.., is_kept)| *is_kept);
+        says(
+            &mock,
+            &["audit"],
+            &Vec::from_iter(kept.map(|(name, ..)| *name)),
+        );
+        let said = mock.nodelab(&["audit"]).stdout;
+        for (name, .., is_kept) in pods {
+            assert_eq!(said.contains(name), is_kept, "{name}: {said}");
+        }
     }
-    says(&mock, &["audit"], &["kept-a", "kept-b", "kept-c", "kept-d"]);
-    assert!(!mock.nodelab(&["audit"]).stdout.contains("free-"));
 }
 
 #[test]

@@ -115,7 +115,17 @@ fn wait_of(pod: &Pod, from: Duration, classes: &mut PodClasses) -> Wait {
     }
 }
 
+fn is_set(object: &impl ResourceExt, annotation: &str) -> bool {
+    let value = object.annotations().get(annotation);
+    value.is_some_and(|value| value == "true")
+}
+
 impl Monitor {
+    /// The annotation is Karpenter's, and means nothing to a core with groups.
+    fn forbids_disruption(&self, object: &impl ResourceExt) -> bool {
+        self.terms.settings.node_pools && is_set(object, DO_NOT_DISRUPT)
+    }
+
     fn pod_facts(&mut self, pod: &Pod) -> PodFacts {
         let shape = self.cluster.classes.share(PodShape::from_pod(pod));
         let annotation = |key| pod.annotations().get(key).map(String::as_str);
@@ -137,11 +147,9 @@ impl Monitor {
                 && !["Succeeded", "Failed"].contains(&phase)
                 && shape.priority() >= self.terms.expendable_below(),
             protection: match annotation(SAFE_TO_EVICT) {
+                _ if self.forbids_disruption(pod) => Some("is annotated do-not-disrupt"),
                 Some("true") => None,
                 Some("false") => Some("is annotated safe-to-evict=false"),
-                _ if annotation(DO_NOT_DISRUPT) == Some("true") => {
-                    Some("is annotated do-not-disrupt")
-                }
                 _ => controller
                     .is_none()
                     .then_some("has no controller to make it again"),
@@ -316,11 +324,6 @@ impl Monitor {
             .status
             .iter()
             .flat_map(|status| status.conditions.iter().flatten());
-        let is_set = |key| {
-            node.annotations()
-                .get(key)
-                .is_some_and(|value| value == "true")
-        };
         let marks = taints
             .chain(shape.unschedulable.then(|| CORDON.to_owned()))
             .collect();
@@ -331,7 +334,7 @@ impl Monitor {
             marks,
             is_ready: conditions
                 .any(|condition| condition.type_ == "Ready" && condition.status == "True"),
-            is_protected: is_set(SCALE_DOWN_DISABLED) || is_set(DO_NOT_DISRUPT),
+            is_protected: is_set(node, SCALE_DOWN_DISABLED) || self.forbids_disruption(node),
             shape,
         }
     }

@@ -6,6 +6,7 @@ mod cluster;
 mod list;
 mod meddling;
 mod pools;
+mod protections;
 mod unguided;
 
 use std::{collections::BTreeSet, sync::Arc};
