@@ -114,17 +114,9 @@ impl Builder {
         self
     }
 
-    /// Finds what [`start`](Self::start) would refuse, and checks rules that will be added later.
-    /// A problem comes with the index of its rule in `later`, or with `None` if it is the builder's own.
-    pub fn check<'a>(
-        &self,
-        later: impl IntoIterator<Item = &'a Fault>,
-    ) -> Result<(), (Option<usize>, Problem)> {
-        let world = self.world().map_err(|problem| (None, problem))?;
-        later
-            .into_iter()
-            .enumerate()
-            .try_for_each(|(i, fault)| world.check_fault(fault).map_err(|p| (Some(i), p)))
+    /// Finds what [`start`](Self::start) would refuse, without starting anything.
+    pub fn check(&self) -> Result<Checked, Problem> {
+        self.world().map(Checked)
     }
 
     /// Starts the mock. It needs a tokio runtime, and stops when its last clone is dropped.
@@ -195,6 +187,22 @@ async fn keep_time(
             (None, Some(shared)) => shared.with_world(|_| ()),
             _ => return,
         }
+    }
+}
+
+/// A description that the mock accepts, from [`Builder::check`].
+pub struct Checked(World);
+
+impl Checked {
+    /// Finds why the running mock would refuse this rule.
+    pub fn check_fault(&self, fault: &Fault) -> Result<(), Problem> {
+        self.0.check_fault(fault)
+    }
+}
+
+impl fmt::Debug for Checked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Checked").finish_non_exhaustive()
     }
 }
 

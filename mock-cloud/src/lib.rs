@@ -38,7 +38,7 @@ pub use catalogue::{CatalogueSpec, InstanceSpec, Model, Offering};
 pub use cloud::Cloud;
 pub use error::Error;
 pub use fault::{CallClass, Fault, FaultKind};
-pub use handle::{Builder, MockCloud};
+pub use handle::{Builder, Checked, MockCloud};
 pub use jiff;
 pub use k8s_openapi;
 pub use kube;

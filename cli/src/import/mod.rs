@@ -150,7 +150,7 @@ impl World {
         let empty = group.clone().bounds(0, group.max).size(0);
         let checked = group
             .check()
-            .and_then(|()| mock.group(empty).check([]).map_err(|(_, problem)| problem));
+            .and_then(|()| mock.group(empty).check().map(drop));
         checked.err().map(|problem| problem.cause().to_owned())
     }
 

@@ -202,24 +202,18 @@ impl Scenario {
             .cloned()
             .fold(world, Builder::catalogue);
         world = file.faults.iter().cloned().fold(world, Builder::fault);
-        file.check_machines_counted(&world)
+        let checked = (world.check()).map_err(|problem| self.source.error(&problem))?;
+        file.check_machines_counted(&checked)
             .map_err(|problem| self.source.error(&problem))?;
-        let later: Vec<_> = (file.all_steps())
-            .filter_map(|(section, index, step)| match step {
-                Step::Fault(fault) => Some((section, index, &**fault)),
-                _ => None,
-            })
-            .collect();
-        match world.check(later.iter().map(|(_, _, fault)| *fault)) {
-            Ok(()) => Ok(world),
-            Err((None, problem)) => Err(self.source.error(&problem)),
-            Err((Some(i), problem)) => Err(self.source.error(
-                &problem
-                    .within("fault")
-                    .within(later[i].1)
-                    .within(later[i].0),
-            )),
+        for (section, index, step) in file.all_steps() {
+            if let Step::Fault(fault) = step
+                && let Err(problem) = checked.check_fault(fault)
+            {
+                let placed = problem.within("fault").within(index).within(section);
+                return Err(self.source.error(&placed));
+            }
         }
+        Ok(world)
     }
 
     /// A file that reads back as this scenario, with its manifests inline.

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt};
 
 use nodelab_input::Problem;
-use nodelab_mock_cloud::{Builder, Fault, FaultKind, InstanceStatus, PoolStatus};
+use nodelab_mock_cloud::{Checked, Fault, FaultKind, InstanceStatus, PoolStatus};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -169,10 +169,10 @@ impl Conditions {
 
 impl File {
     /// A misspelt type would count as 0 for ever.
-    pub(super) fn check_machines_counted(&self, world: &Builder) -> Result<(), Problem> {
+    pub(super) fn check_machines_counted(&self, world: &Checked) -> Result<(), Problem> {
         let is_known = |name: &str| {
-            let checked = world.check([&Fault::new(FaultKind::Stockout).machine(name)]);
-            !matches!(checked, Err((Some(_), _)))
+            let about_it = Fault::new(FaultKind::Stockout).machine(name);
+            world.check_fault(&about_it).is_ok()
         };
         self.all_steps()
             .try_for_each(|(section, index, step)| match step {

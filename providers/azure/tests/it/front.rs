@@ -139,9 +139,9 @@ fn groups_that_azure_could_not_have_are_refused() {
         (aks_spot, "taints"),
         (crowded, "maxPods"),
     ] {
-        let (_, problem) = MockCloud::builder(Cloud::Azure)
+        let problem = MockCloud::builder(Cloud::Azure)
             .group(spec)
-            .check([])
+            .check()
             .unwrap_err();
         assert!(problem.to_string().contains(place), "{problem}");
     }

@@ -255,9 +255,9 @@ fn the_mock_refuses_what_gce_would() {
             "under `taints`",
         ),
     ] {
-        let (_, problem) = MockCloud::builder(Cloud::Gce)
+        let problem = MockCloud::builder(Cloud::Gce)
             .group(spec)
-            .check([])
+            .check()
             .unwrap_err();
         assert!(problem.to_string().contains(cause), "{problem}");
     }
