@@ -100,6 +100,18 @@ pub trait Core: Send + Sync + 'static {
         Duration::from_secs(if clock == Clock::Wall { 8 } else { 0 })
     }
 
+    /// The settings that it runs with, if its own outrank the scenario's. The invariants hold it
+    /// to these.
+    fn settings_for(&self, scenario: &Scenario, _cloud: Cloud) -> CoreSettings {
+        scenario.settings().clone()
+    }
+
+    /// The longest wait that it is set up with besides the timers, such as a cap on its backoff.
+    /// It gets that much longer to converge.
+    fn longest_wait(&self, _clock: Clock, _cloud: Cloud) -> Duration {
+        Duration::ZERO
+    }
+
     /// How many nodes it may launch beyond what pods need, such as to replace one.
     fn surge(&self) -> u32 {
         0
@@ -117,6 +129,11 @@ pub trait Core: Send + Sync + 'static {
 
     /// Why it is expected to fail a scenario. It still fails.
     fn known_deviation(&self, _scenario: &str, _cloud: Cloud) -> Option<String> {
+        None
+    }
+
+    /// The only rule that this deviation breaks. Default: any but `core`, which is a crash.
+    fn deviation_rule(&self, _scenario: &str, _cloud: Cloud) -> Option<String> {
         None
     }
 

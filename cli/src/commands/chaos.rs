@@ -1,8 +1,8 @@
 //! `nodelab chaos`.
 
-use std::{num::NonZeroU64, path::PathBuf};
+use std::{collections::BTreeSet, num::NonZeroU64, path::PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use nodelab_conformance::{
     Cloud, Verdict,
     chaos::{Campaign, Discoveries},
@@ -111,6 +111,7 @@ pub(super) fn run(args: Args, output: &Output) -> Result<Exit> {
     drop(progress);
     output.line(format_args!("\n{}", coverage(&found)));
     keep_failures(&args, &found, output)?;
+    note_undrawn(&args.faults, &found, output)?;
     let exit = reporting::conclude(&found.report, args.suite.report.as_ref(), false, output)?;
     let was_cut_short = found.report.results.len() < campaign.runs();
     Ok(if was_cut_short && exit == Exit::Success {
@@ -118,6 +119,25 @@ pub(super) fn run(args: Args, output: &Output) -> Result<Exit> {
     } else {
         exit
     })
+}
+
+/// It is an error to name kinds of which none can happen on the clouds that ran.
+fn note_undrawn(named: &[FaultKind], found: &Discoveries, output: &Output) -> Result<()> {
+    let clouds = (found.report.results.iter()).filter_map(|result| result.cloud.parse().ok());
+    let clouds: BTreeSet<Cloud> = clouds.collect();
+    let can_happen = |kind: &FaultKind| clouds.iter().any(|cloud| kind.exists_on(*cloud));
+    if found.report.verdict() == Verdict::Pass && !named.is_empty() && !named.iter().any(can_happen)
+    {
+        bail!("none of --faults can happen on this cloud, so they were not tested");
+    }
+    let drawn = found.coverage();
+    for kind in named
+        .iter()
+        .filter(|kind| !drawn.contains_key(kind.as_str()))
+    {
+        output.note(format_args!("note: no seed drew {kind}"));
+    }
+    Ok(())
 }
 
 fn coverage(found: &Discoveries) -> String {

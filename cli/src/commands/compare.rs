@@ -9,7 +9,7 @@ use super::{Exit, Output, output::table};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "It exits 1 if anything goes wrong now that did not, or passed and is now skipped.
+    after_help = "It exits 1 for a new fail or error, and for a pass that is now skipped or missing.
 
 Example:\n  nodelab compare out-1.35 out-1.36"
 )]

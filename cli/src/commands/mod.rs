@@ -111,13 +111,19 @@ impl Cli {
     pub(crate) fn read() -> Self {
         Self::try_parse().unwrap_or_else(|error| {
             let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
+            let wants_json = std::env::args_os().any(|word| word == "--json");
             let flags = words.skip(1).skip_while(|word| word != "autoscale");
-            match autoscale::lacking_flags(flags) {
+            let error = match autoscale::lacking_flags(flags) {
                 Some(lacking) if error.kind() == ErrorKind::UnknownArgument => {
-                    clap::Error::raw(error.kind(), format!("{lacking}\n")).exit()
+                    clap::Error::raw(error.kind(), format!("{lacking}\n"))
                 }
-                _ => error.exit(),
+                _ => error,
+            };
+            if error.use_stderr() {
+                let message = error.to_string();
+                Output::new(wants_json).error_as_json(message.trim_start_matches("error: ").trim());
             }
+            error.exit()
         })
     }
 

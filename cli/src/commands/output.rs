@@ -55,6 +55,10 @@ impl Output {
             }
         }
         self.note(format_args!("error: {message}"));
+        self.error_as_json(&message);
+    }
+
+    pub(super) fn error_as_json(self, message: &str) {
         if self.json {
             print(serde_json::json!({ "error": message }));
         }

@@ -132,6 +132,8 @@ pub(super) fn interrupt_token(output: &Output) -> Result<CancellationToken> {
             first.await;
             output.note("interrupted; cleaning up");
             cancel.cancel();
+            // `timeout` signals a process and then its group, which is one request.
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
             if let Ok(second) = shutdown_signal() {
                 second.await;
                 std::process::exit(Exit::BadInput as i32);

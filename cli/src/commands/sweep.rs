@@ -1,9 +1,11 @@
 //! `nodelab sweep`.
 
-use std::{path::PathBuf, str::FromStr, time::Duration};
+use std::{collections::BTreeSet, path::PathBuf, str::FromStr, time::Duration};
 
 use anyhow::{Context, Result, bail};
-use nodelab_conformance::{Cloud, Outcome, Report, Scenario, Suite, Verdict};
+use nodelab_conformance::{
+    Clock, Cloud, ClusterChoice, Outcome, Report, Scenario, Suite, Timers, Verdict,
+};
 use nodelab_input::format_duration;
 use serde_json::json;
 
@@ -122,6 +124,15 @@ pub(super) fn run(args: &Args, output: &Output) -> Result<Exit> {
     {
         bail!("the grid has more than {MOST_POINTS} points");
     }
+    let mut varied = BTreeSet::new();
+    for axis in &args.vary {
+        if !varied.insert(axis.path().unwrap_or_else(|| axis.name.clone())) {
+            bail!(
+                "{} is varied twice; give all its values in one --vary",
+                axis.name
+            );
+        }
+    }
     let suites = plan(args, &scenario, output)?;
     let total = suites.iter().map(Suite::check).sum::<Result<usize, _>>()?;
     reporting::prepare_folder(args.suite.report.as_ref())?;
@@ -163,12 +174,17 @@ fn plan(args: &Args, scenario: &Scenario, output: &Output) -> Result<Vec<Suite>>
     };
     let mut suites = Vec::new();
     for flags in grid(args.vary.iter().filter(|axis| axis.path().is_none())) {
+        let cluster = args.suite.cluster.choice()?;
+        let core = args.suite.core.with_flags(label(&flags)).core(&cluster)?;
+        let is_virtual = cluster == ClusterChoice::Embedded && core.clock() == Clock::Virtual;
+        let production = (!is_virtual).then(|| core.timers(Clock::Virtual, Cloud::Aws));
         let mut scenarios = Vec::new();
         for point in grid(args.vary.iter().filter(|axis| axis.path().is_some())) {
             let name = [label(&flags), label(&point)].concat().join(" ");
             let mut changes: Vec<_> = point
                 .iter()
-                .filter_map(|(axis, value)| Some((axis.path()?, (*value).to_owned())))
+                .filter_map(|(axis, value)| Some((axis.path()?, *value)))
+                .map(|(path, value)| (path, in_timers(value, production)))
                 .collect();
             changes.push(("name".into(), json!(name).to_string()));
             scenarios.push(
@@ -177,18 +193,25 @@ fn plan(args: &Args, scenario: &Scenario, output: &Output) -> Result<Vec<Suite>>
                     .with_context(|| format!("with {name}"))?,
             );
         }
-        suites.push(
-            base.clone()
-                .core(
-                    args.suite
-                        .core
-                        .with_flags(label(&flags))
-                        .core(&args.suite.cluster.choice()?)?,
-                )
-                .scenarios(scenarios),
-        );
+        suites.push(base.clone().core(core).scenarios(scenarios));
     }
     Ok(suites)
+}
+
+/// On the wall clock, a fixed time is one of production's. As a share of the provisioning timeout
+/// it shrinks by the ratio with which the results are scaled back.
+fn in_timers(value: &str, production: Option<Timers>) -> String {
+    let fixed = value.parse::<kube::core::Duration>().ok();
+    match fixed
+        .filter(|time| !time.is_negative() && value != "0")
+        .zip(production)
+    {
+        Some((time, timers)) => {
+            let share = Duration::from(time).div_duration_f64(timers.provision);
+            format!("{share} provision")
+        }
+        None => value.to_owned(),
+    }
 }
 
 fn show(report: &Report, output: &Output) {

@@ -9,7 +9,9 @@ use std::{
 
 use anyhow::{Context, anyhow, ensure};
 use async_trait::async_trait;
-use nodelab_conformance::{Clock, Cloud, Core, CoreContext, CoreError, Feature, Scenario, Timers};
+use nodelab_conformance::{
+    Clock, Cloud, Core, CoreContext, CoreError, CoreSettings, Feature, Scenario, Timers,
+};
 use nodelab_input::{Error, Problem};
 use nodelab_mock_cloud::ledger::Event;
 
@@ -240,12 +242,8 @@ impl Core for External {
             return std::future::pending().await;
         };
         let ending = format!("it ended with {}", process.exit().await?);
-        let has_worked = (context.mock().ledger().iter()).any(|entry| {
-            matches!(
-                entry.event,
-                Event::Request { .. } | Event::FaultFired { .. }
-            )
-        });
+        let has_worked = (context.mock().ledger().iter())
+            .any(|entry| matches!(entry.event, Event::Request { .. }));
         Err(match has_worked {
             true => CoreError::crashed(ending),
             false => CoreError::cannot_start(format!("{ending} before it called the cloud")),
@@ -316,6 +314,14 @@ impl Core for External {
         self.recipe(cloud).slack()
     }
 
+    fn settings_for(&self, scenario: &Scenario, cloud: Cloud) -> CoreSettings {
+        self.recipe(cloud).settings(scenario.settings())
+    }
+
+    fn longest_wait(&self, clock: Clock, cloud: Cloud) -> Duration {
+        self.recipe(cloud).longest_wait(clock)
+    }
+
     fn has_groups(&self) -> bool {
         self.profile.last(|file| file.groups).unwrap_or(true)
     }
@@ -340,6 +346,10 @@ impl Core for External {
             reason, version, ..
         } = self.deviation(scenario, cloud)?;
         Some(format!("{} (seen in {version})", reason.trim()))
+    }
+
+    fn deviation_rule(&self, scenario: &str, cloud: Cloud) -> Option<String> {
+        self.deviation(scenario, cloud)?.rule.clone()
     }
 
     fn is_intermittent(&self, scenario: &str, cloud: Cloud) -> bool {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use nodelab_conformance::{Clock, Cloud, CoreContext, CoreError, Feature};
+use nodelab_conformance::{Clock, Cloud, CoreContext, CoreError, CoreSettings, Feature};
 use nodelab_input::{Problem, Timers, format_duration};
 use serde_json::json;
 
@@ -116,6 +116,49 @@ impl<'a> Recipe<'a> {
         slack.map_or(SLACK, |slack| slack.resolve(&self.timers(Clock::Wall)))
     }
 
+    /// The scenario's settings, with those that the user's flags replace.
+    pub(super) fn settings(&self, asked: &CoreSettings) -> CoreSettings {
+        let mut settings = asked.clone();
+        for arg in self.layers.iter().flat_map(|layer| &layer.args) {
+            let Some((flag, setting)) = arg.as_str().split_once("${core.") else {
+                continue;
+            };
+            let given = (self.user.words().iter()).filter(|word| same_flag(word, flag));
+            // The value comes last, as in `--cores-total=8:64`. A bare flag is true.
+            let values = given.map(|word| word.rsplit_once(['=', ':']).map_or("true", |it| it.1));
+            let values: Vec<_> = values.collect();
+            let Some(last) = values.last() else { continue };
+            let limit = last.parse().ok().filter(|limit| *limit > 0);
+            match setting.trim_end_matches('}') {
+                "maxNodes" => settings.max_nodes = limit,
+                "maxCpus" => settings.max_cpus = limit,
+                "maxMemoryGib" => settings.max_memory_gib = limit,
+                "expendableBelow" => settings.expendable_below = last.parse().ok(),
+                "dryRun" => settings.dry_run = *last == "true",
+                "startupTaints" => {
+                    settings.startup_taints = values.into_iter().map(Into::into).collect();
+                }
+                // The invariants heed no other.
+                _ => {}
+            }
+        }
+        settings
+    }
+
+    /// The longest time in the user's flags that sets no timer.
+    pub(super) fn longest_wait(&self, clock: Clock) -> Duration {
+        let words = self.other_flags().map(|word| self.shrunk(word, clock));
+        let times = words.filter_map(|word| Some(flags::time(&word)?.1));
+        times.max().unwrap_or_default()
+    }
+
+    /// The user's flags that set no timer.
+    fn other_flags(&self) -> impl Iterator<Item = &'a String> {
+        let timer_flags = self.timer_flags();
+        let words = self.user.words().iter();
+        words.filter(move |word| !timer_flags.keys().any(|flag| same_flag(flag, word)))
+    }
+
     pub(super) fn lacks(&self, feature: Feature) -> bool {
         self.layers.iter().any(|l| l.lacks.contains(&feature))
     }
@@ -141,9 +184,10 @@ impl<'a> Recipe<'a> {
         for layer in &self.layers {
             add(layer.args.iter().flat_map(|a| a.render(values)).collect());
         }
-        let is_other = |word: &&String| !timer_flags.keys().any(|flag| same_flag(flag, word));
-        let others = self.user.words().iter().filter(is_other);
-        add(others.map(|word| self.shrunk(word, clock)).collect());
+        add(self
+            .other_flags()
+            .map(|word| self.shrunk(word, clock))
+            .collect());
         args
     }
 
@@ -203,7 +247,6 @@ fn priority_config_map(groups: &[String]) -> serde_json::Value {
 #[cfg(test)]
 mod tests {
     use nodelab_autoscaler::Settings;
-    use nodelab_conformance::CoreSettings;
 
     use super::*;
     use crate::cores::profile::SHARED_FLAGS;
@@ -284,6 +327,25 @@ mod tests {
         let slow = "real-node-is-smaller-than-predicted";
         let boots = [boot("other", None), boot(slow, None), boot(slow, Some(1.0))];
         assert_eq!(boots, [2, 35, 60]);
+    }
+
+    #[test]
+    fn flags_that_replace_settings_are_read_back() {
+        let words = [
+            "--max-nodes-total=0",
+            "--cores-total=8:64",
+            "--memory-total",
+            "0:256",
+            "--expendable-pods-priority-cutoff=-3",
+            "--startup-taint=a",
+            "--startup-taint=b",
+            "--dry-run",
+        ];
+        let asked = serde_json::from_value(json!({"maxNodes": 5, "balance": true})).unwrap();
+        let read = with(&words, None, |recipe| recipe.settings(&asked));
+        let expected = json!({"balance": true, "maxCpus": 64, "maxMemoryGib": 256,
+            "expendableBelow": -3, "startupTaints": ["a", "b"], "dryRun": true});
+        assert_eq!(json!(read), expected);
     }
 
     #[test]

@@ -1,10 +1,12 @@
 //! The reference core, plugged in through the public `Core` trait.
 
-use std::sync::LazyLock;
+use std::{sync::LazyLock, time::Duration};
 
 use async_trait::async_trait;
 use nodelab_autoscaler::{Autoscaler, Settings};
-use nodelab_conformance::{Clock, Cloud, Core, CoreContext, CoreError, Feature, Timers};
+use nodelab_conformance::{
+    Clock, Cloud, Core, CoreContext, CoreError, CoreSettings, Feature, Scenario, Timers,
+};
 use nodelab_input::Problem;
 
 use super::{
@@ -76,6 +78,14 @@ impl Core for Reference {
 
     fn timers(&self, clock: Clock, cloud: Cloud) -> Timers {
         self.recipe(cloud).timers(clock)
+    }
+
+    fn settings_for(&self, scenario: &Scenario, cloud: Cloud) -> CoreSettings {
+        self.recipe(cloud).settings(scenario.settings())
+    }
+
+    fn longest_wait(&self, clock: Clock, cloud: Cloud) -> Duration {
+        self.recipe(cloud).longest_wait(clock)
     }
 
     async fn run(&self, context: CoreContext) -> Result<(), CoreError> {

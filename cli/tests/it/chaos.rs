@@ -121,3 +121,10 @@ steps: [deploy: {name: web, replicas: 3, requests: {cpu: 1}}]
     );
     nodelab(&["run", file]).exits(0);
 }
+
+#[test]
+fn faults_that_cannot_happen_are_no_pass() {
+    let said = |faults, code| nodelab(&["chaos", "--seeds=2", faults]).exits(code).stderr;
+    assert!(said("--faults=rollout", 2).contains("none of --faults can happen"));
+    assert!(said("--faults=rollout,stop", 0).contains("no seed drew rollout"));
+}

@@ -119,6 +119,10 @@ fn a_profile_keeps_its_meaning() {
     );
     let known = core.known_deviation("throttling", Cloud::Gce);
     assert_eq!(known.unwrap(), "It retries at once. (seen in 0.30)");
+    assert_eq!(
+        core.deviation_rule("throttling", Cloud::Gce).unwrap(),
+        "call-budget"
+    );
     assert!(core.is_intermittent("throttling", Cloud::Gce));
 
     let attached = Profile::read(&sample("attach-profile.yaml")).unwrap();

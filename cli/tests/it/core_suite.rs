@@ -199,6 +199,56 @@ fn a_fault_that_never_fires_is_an_error_unless_something_failed() {
     }
 }
 
+fn run_small(rest: &str, flags: &[&str]) -> crate::common::Ended {
+    let folder = Folder::new();
+    let file = folder.write("small.yaml", format!("{SMALL_WORLD}{rest}"));
+    nodelab(&[&["run", &file], flags].concat())
+}
+
+#[test]
+fn the_core_is_judged_by_the_flags_that_it_was_given() {
+    let grows = "steps:\n  - deploy: {name: web, replicas: 3, requests: {cpu: 1500m}}\n";
+    let capped = format!("{grows}  - expect: {{pods: {{running: 2}}, within: 3 boot}}\n");
+    run_small(&capped, &["--core-flag=--max-nodes-total=2"]).exits(0);
+
+    // Six failures in a row take the backoff to 160 minutes.
+    let backs_off = format!("faults: [{{kind: stockout}}]\n{grows}  - wait: 160m\n");
+    let flags = [
+        "--core-flag=--max-node-group-backoff-duration=3h",
+        "--core-flag=--node-group-backoff-reset-timeout=12h",
+    ];
+    run_small(&backs_off, &flags).exits(0);
+}
+
+#[test]
+fn what_tests_nothing_of_the_core_is_an_error() {
+    for (rest, expected) in [
+        (
+            "setup: [expect: {groups: {lab: {target: 2}}, within: 0s}]\nsteps: [wait: scan]",
+            "setup step 1",
+        ),
+        (
+            "steps: [wait: scan, fault: {kind: lose-lease}, wait: 9 scan]",
+            "no holder of the Lease kube-system/cluster-autoscaler",
+        ),
+    ] {
+        let said = run_small(rest, &[]).exits(2).stdout;
+        assert!(said.contains(expected), "{said}");
+    }
+}
+
+#[test]
+fn a_file_can_let_its_faults_miss() {
+    let rest = "faultsMayMiss: true\nfaults: [{kind: stockout}]\nsteps: [wait: scan]";
+    run_small(rest, &[]).exits(0);
+}
+
+#[test]
+fn a_bad_flag_is_json_too() {
+    let said = run_small("", &["--json", "--cloud=nope"]).exits(2).json();
+    assert!(said["error"].as_str().unwrap().contains("nope"), "{said}");
+}
+
 #[test]
 fn a_run_that_checks_nothing_exits_2() {
     let folder = Folder::new();

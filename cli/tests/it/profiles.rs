@@ -43,6 +43,11 @@ wiring: [{{via: native, args: ['${{mock.url}}']}}]
     folder.write("profile.yaml", profile)
 }
 
+/// A line for a script that reads the mock once.
+fn calls_the_cloud() -> String {
+    format!("'{NODELAB}' groups list --cloud=aws --mock=$2")
+}
+
 fn run(folder: &Folder, steps: &str, flags: &[&str]) -> Ended {
     let scenario = folder.write("small.yaml", format!("{WORLD}{steps}"));
     finish(
@@ -123,7 +128,7 @@ fn a_core_that_never_starts_is_an_error_and_inherits_nothing() {
 #[test]
 fn a_core_that_crashes_fails_with_its_log() {
     let folder = Folder::new();
-    let body = format!("'{NODELAB}' groups list --cloud=aws --mock=$2; echo 'nil map'; kill -9 $$");
+    let body = format!("{}; echo 'nil map'; kill -9 $$", calls_the_cloud());
     let ended = run(&folder, GROWS, &["--core", &script(&folder, &body, "")]).exits(1);
     for expected in ["the core crashed", "SIGKILL", "| nil map"] {
         assert!(ended.stdout.contains(expected), "{}", ended.stdout);
@@ -141,6 +146,33 @@ fn a_core_that_hangs_fails_with_its_log() {
         assert!(ended.stdout.contains(expected), "{}", ended.stdout);
     }
     nothing_is_left(&folder);
+}
+
+#[test]
+fn a_core_that_never_calls_the_cloud_cannot_pass() {
+    let steps = "  - hold: {groups: {lab: {target: 1}}, for: 2 scan}";
+    let world = WORLD.replace("steps:", "faults: [{kind: foreign-node}]\nsteps:");
+    for (body, expected) in [
+        ("wait", "never called the cloud"),
+        ("exit 1", "could not start"),
+    ] {
+        let folder = Folder::new();
+        let scenario = folder.write("small.yaml", format!("{world}{steps}"));
+        let profile = script(&folder, body, "slack: 1s");
+        let ended = nodelab(&["run", &scenario, "--core", &profile]).exits(2);
+        assert!(ended.stdout.contains(expected), "{}", ended.stdout);
+    }
+}
+
+#[test]
+fn a_crash_after_a_fault_shows_in_a_pass() {
+    let folder = Folder::new();
+    let once = "[ -e \"$1/crashed\" ] && wait; touch \"$1/crashed\"; sleep 1; exit 1";
+    let profile = script(&folder, &format!("{}; {once}", calls_the_cloud()), "");
+    let steps = "  - fault: {kind: foreign-node}\n  - wait: 8s";
+    let ended = run(&folder, steps, &["--core", &profile, "--json"]).exits(0);
+    assert_eq!(ended.json()["results"][0]["crashes"], 1);
+    assert!(ended.stderr.contains("crashes after a fault: 1"));
 }
 
 #[test]
@@ -193,19 +225,54 @@ fn allow_known_fails_only_on_new_failures_and_stale_deviations() {
         (fails, "cloud: aws", false, 1, "known deviation"),
         (fails, "cloud: gce", true, 1, "1 failed"),
         (fails, "via: externalgrpc", true, 1, "1 failed"),
+        (fails, "rule: expect", true, 0, "known deviation"),
+        (fails, "rule: drain-first", true, 1, "1 failed"),
         (fails, "intermittent: true", true, 0, "known deviation"),
         (passes, "intermittent: true", true, 0, "1 passed"),
         (passes, "via: native", true, 1, "stale known deviation"),
     ] {
         let folder = Folder::new();
         let known = format!(
-            "slack: 0s\nknownDeviations: [{{scenario: small, {only}, version: '0.1', reason: idle}}]"
+            "slack: 2s\nknownDeviations: [{{scenario: small, {only}, version: '0.1', reason: idle}}]"
         );
-        let profile = script(&folder, "wait", &known);
+        let profile = script(&folder, &format!("{}; wait", calls_the_cloud()), &known);
         let flags = ["--core", &profile, "--allow-known"];
         let ended = run(&folder, steps, &flags[..2 + usize::from(allow)]).exits(code);
         assert!(ended.stdout.contains(expected), "{}", ended.stdout);
     }
+}
+
+#[test]
+fn a_known_deviation_excuses_neither_a_crash_nor_silence() {
+    let known = "slack: 2s\nknownDeviations: [{scenario: small, version: '0.1', reason: idle}]";
+    for body in [format!("{}; exit 1", calls_the_cloud()), "wait".into()] {
+        let folder = Folder::new();
+        let flags = ["--core", &script(&folder, &body, known), "--allow-known"];
+        let ended = run(&folder, GROWS, &flags).exits(1);
+        assert!(!ended.stdout.contains("known"), "{}", ended.stdout);
+    }
+}
+
+#[test]
+fn two_signals_at_once_still_leave_a_report() {
+    let folder = Folder::new();
+    let profile = script(&folder, "wait", "slack: 10m");
+    let scenario = folder.write("small.yaml", format!("{WORLD}{GROWS}"));
+    let mut run = crate::common::isolated(Path::new("timeout"));
+    run.args(["3", NODELAB, "run", &scenario, "--core", &profile, "--json"]);
+    assert_eq!(verdicts(&finish(&mut run)), ["small error"]);
+}
+
+#[test]
+fn a_sweep_on_the_wall_clock_takes_productions_times() {
+    let folder = Folder::new();
+    let scenario = folder.write("small.yaml", format!("{WORLD}{GROWS}"));
+    let out = folder.path("out");
+    let flags = ["--core=nodelab", "--time-scale=60", "--vary=boot=2m"];
+    nodelab(&[&["sweep", &scenario, "--report", &out], &flags[..]].concat()).exits(0);
+    let report: Value = serde_json::from_str(&folder.read("out/report.json")).unwrap();
+    let elapsed = report["results"][0]["elapsedMs"].as_u64().unwrap();
+    assert!((2_000..120_000).contains(&elapsed), "{elapsed}");
 }
 
 #[test]

@@ -177,6 +177,41 @@ fn compare_exits_1_for_a_regression_and_notes_a_slower_run() {
 }
 
 #[test]
+fn a_lost_pass_and_any_new_trouble_are_regressions() {
+    let report = |verdict: &str| {
+        let one = serde_json::json!({"id": "one", "cloud": "aws", "verdict": verdict});
+        let results = Vec::from_iter((verdict != "missing").then_some(one));
+        serde_json::from_value::<Report>(serde_json::json!({"version": 1, "results": results}))
+            .unwrap()
+    };
+    for (before, after, is_regression) in [
+        ("pass", "missing", true),
+        ("pass", "skip", true),
+        ("fail", "error", true),
+        ("error", "fail", true),
+        ("missing", "fail", true),
+        ("fail", "pass", false),
+        ("skip", "missing", false),
+    ] {
+        let found = report(before).compare(&report(after));
+        assert_eq!(found[0].is_regression, is_regression, "{before} to {after}");
+    }
+}
+
+#[test]
+fn a_sweep_refuses_one_thing_on_two_axes() {
+    let folder = Folder::new();
+    let file = folder.write("s.yaml", scenario("grow", 2, &expecting(2)));
+    let ended = nodelab(&[
+        "sweep",
+        &file,
+        "--vary=scan=5s",
+        "--vary=--scan-interval=9s",
+    ]);
+    assert!(ended.exits(2).stderr.contains("is varied twice"));
+}
+
+#[test]
 fn runs_whose_names_look_alike_keep_a_ledger_each() {
     let folder = Folder::new();
     let file = folder.write("s.yaml", scenario("grow", 2, &expecting(2)));

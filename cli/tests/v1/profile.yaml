@@ -41,4 +41,4 @@ wiring:
     timers: {scan: 400ms}
     slack: 11s
 knownDeviations:
-  - {scenario: throttling, via: native, cloud: gce, version: "0.30", reason: It retries at once., intermittent: true}
+  - {scenario: throttling, via: native, cloud: gce, rule: call-budget, version: "0.30", reason: It retries at once., intermittent: true}

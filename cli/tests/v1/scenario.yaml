@@ -6,6 +6,7 @@ source: https://example.com/report
 clouds: [aws, azure, gce, clusterapi]
 seed: 7
 features: [drain]
+faultsMayMiss: true
 timers: {scan: 10s, boot: 1m, provision: 15m, backoff: 5m, unneeded: 10m}
 core:
   priorities: [web, batch]

@@ -264,6 +264,7 @@ impl Draw<'_> {
             None => self.world(&campaign.kinds),
         };
         (file.name, file.seed, file.clouds) = (format!("chaos-{seed}"), seed, vec![self.cloud]);
+        file.faults_may_miss = true;
         let mut workloads = workloads::Workloads::of(&file);
         if workloads.is_empty() {
             workloads = self.workloads(&mut file, wants_load && may_extend);

@@ -36,6 +36,7 @@ pub(crate) const USURPER: &str = "nodelab-usurper";
 pub(crate) struct Terms {
     timers: Timers,
     slack: Duration,
+    longest_wait: Duration,
     /// How far the monitor's watches may be behind the core's.
     lag: Duration,
     surge: u32,
@@ -60,11 +61,12 @@ impl Terms {
         Self {
             timers: mock.timers(),
             slack,
+            longest_wait: core.longest_wait(clock, mock.cloud()),
             lag: Duration::from_millis(if clock == Clock::Virtual { 2 } else { 500 }),
             surge: core.surge(),
             swap_surge: core.swap_surge(),
             lease: core.lease(),
-            settings: file.core.clone(),
+            settings: core.settings_for(scenario, mock.cloud()),
             groups: file.groups.clone(),
             follows_replicas: file.follows_replicas(),
             time_scale: provision(Clock::Virtual)

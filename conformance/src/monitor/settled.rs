@@ -20,6 +20,7 @@ impl Monitor {
             + timers.unneeded * 2
             + timers.boot * 2
             + self.terms.slack
+            + self.terms.longest_wait
     }
 
     pub(super) fn is_settled(&self) -> bool {

@@ -23,7 +23,7 @@ pub struct Difference {
     pub before: Option<Verdict>,
     /// Its verdict after, if it was run.
     pub after: Option<Verdict>,
-    /// Whether it goes wrong now and did not, or passed and is now skipped.
+    /// Whether it passed and no longer does, or has a new `fail` or `error`.
     pub is_regression: bool,
     /// What it breaks now, or how its time to capacity moved.
     pub detail: String,
@@ -46,9 +46,8 @@ impl Report {
                     .map(|f| format!("{}: {}", f.rule, f.message))
                     .unwrap_or_default(),
             };
-            let is_wrong = |verdict| verdict > Some(Verdict::Pass);
-            let is_regression = (is_wrong(is) && !is_wrong(was))
-                || (was, is) == (Some(Verdict::Pass), Some(Verdict::Skip));
+            let is_regression =
+                was != is && (was == Some(Verdict::Pass) || is > Some(Verdict::Pass));
             Some(Difference {
                 id: id.into(),
                 cloud: cloud.into(),

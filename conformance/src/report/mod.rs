@@ -94,6 +94,9 @@ pub struct Outcome {
     /// How often each kind of fault struck.
     #[serde(default)]
     pub faults_fired: BTreeMap<String, u64>,
+    /// How often the core stopped by itself once a fault had struck, and was started again.
+    #[serde(default)]
+    pub crashes: u32,
     /// The seed.
     #[serde(default)]
     pub seed: u64,
@@ -137,6 +140,7 @@ impl Outcome {
             findings,
             windows: Vec::new(),
             faults_fired: BTreeMap::new(),
+            crashes: 0,
             seed: 0,
             elapsed_ms: 0,
             wall_ms: 0,
@@ -264,6 +268,9 @@ impl fmt::Display for Outcome {
         }
         for window in &self.windows {
             write!(f, "\n      open window hit: {window}")?;
+        }
+        if self.crashes > 0 {
+            write!(f, "\n      crashes after a fault: {}", self.crashes)?;
         }
         if let Some(reason) = &self.known_deviation {
             let state = if self.verdict == Verdict::Pass {

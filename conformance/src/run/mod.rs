@@ -34,8 +34,9 @@ use crate::{
 
 /// Where virtual time starts: 2026-01-01.
 const VIRTUAL_EPOCH: jiff::Timestamp = jiff::Timestamp::constant(1_767_225_600, 0);
+const SILENCE: &str = "the core never called the cloud, so it hangs or looks elsewhere";
 const LOG_LINES_SHOWN: usize = 20;
-/// How long the steps wait for a process to start. A core need not call the cloud while idle.
+/// How long the steps wait for a process to start.
 const START_UP_SLACKS: u32 = 3;
 
 /// The cluster that scenarios run in.
@@ -170,12 +171,24 @@ impl Run {
             findings,
         );
         outcome.seed = self.seed;
-        let was_lucky = outcome.verdict == Verdict::Pass
-            && self.core.is_intermittent(scenario.name(), self.cloud);
-        if outcome.verdict != Verdict::Skip && !was_lucky {
-            outcome.known_deviation = self.core.known_deviation(scenario.name(), self.cloud);
-        }
         outcome
+    }
+
+    /// The profile's reason, if it is about this very failure, or is stale.
+    fn known_deviation(&self, outcome: &Outcome) -> Option<String> {
+        let (name, cloud) = (self.scenario.name(), self.cloud);
+        let listed = self.core.deviation_rule(name, cloud);
+        let is_listed = |finding: &Finding| match &listed {
+            Some(rule) => finding.rule == *rule,
+            None => finding.rule != "core",
+        };
+        let mut failures = (outcome.findings.iter()).filter(|it| it.verdict == Verdict::Fail);
+        let applies = match outcome.verdict {
+            Verdict::Pass => !self.core.is_intermittent(name, cloud),
+            Verdict::Fail => failures.all(is_listed),
+            Verdict::Skip | Verdict::Error => false,
+        };
+        self.core.known_deviation(name, cloud).filter(|_| applies)
     }
 
     async fn in_a_cluster(&self) -> Result<(Outcome, Vec<Entry>), Trouble> {
@@ -269,7 +282,11 @@ impl Run {
                 drop(tokio::time::timeout(slack * START_UP_SLACKS, usable).await);
                 tokio::time::sleep(mock.timers().scan).await;
             }
-            player.play("setup step", &file.setup).await?;
+            // The core has no part in the setup.
+            (player.play("setup step", &file.setup).await).map_err(|finding| Finding {
+                verdict: Verdict::Error,
+                ..finding
+            })?;
             let replicas =
                 replicas.insert(Replicas::start(self.core.clone(), context, monitor.clone()));
             tokio::select! {
@@ -282,6 +299,10 @@ impl Run {
                     player.play("step", &file.steps).await?;
                     player.workloads.hold_loads();
                     self.settle(&mock, &monitor).await;
+                    if clock == Clock::Virtual {
+                        // Steps that take no time are over before the core has begun.
+                        drop(tokio::time::timeout(mock.timers().provision, first_call(&mock)).await);
+                    }
                     Ok(())
                 } => played,
             }
@@ -297,14 +318,24 @@ impl Run {
             None => Ok(()),
         };
         let mut ending = ending.and_then(|played| stopped.map(|()| played));
-        if let Err(missed) = &mut ending
-            && missed.rule == "expect"
-            && replicas.is_some()
-            && !has_called(&mock)
-        {
-            missed.message += "; the core never called the cloud, so it hangs or looks elsewhere";
+        let is_silent = replicas.is_some() && !has_called(&mock);
+        match &mut ending {
+            Err(missed) if is_silent && missed.rule == "expect" => {
+                missed.message += &format!("; {SILENCE}");
+            }
+            Ok(true) if is_silent => {
+                ending = Err(Finding::new(
+                    Verdict::Error,
+                    "core",
+                    mock.elapsed(),
+                    SILENCE,
+                ));
+            }
+            _ => {}
         }
-        Ok((self.judge(&mock, &monitor, ending).await, mock.ledger()))
+        let mut outcome = self.judge(&mock, &monitor, replicas.as_ref(), ending).await;
+        outcome.known_deviation = self.known_deviation(&outcome).filter(|_| !is_silent);
+        Ok((outcome, mock.ledger()))
     }
 
     /// Lifts every rule and gives the core time to put things right.
@@ -320,18 +351,23 @@ impl Run {
         &self,
         mock: &MockCloud,
         monitor: &Shared,
+        replicas: Option<&Replicas>,
         ending: Result<bool, Finding>,
     ) -> Outcome {
         let elapsed = mock.elapsed();
         let (mut findings, windows, timeline) = monitor.finish().await;
         let rules = mock.faults();
-        if self.purpose == Purpose::Verdict && ending == Ok(true) {
-            findings.extend(rules.iter().filter(|rule| rule.fired == 0).map(|rule| {
+        let must_fire = self.purpose == Purpose::Verdict && !self.scenario.file.faults_may_miss;
+        if must_fire && ending == Ok(true) {
+            let idle = rules.iter().filter(|rule| rule.fired == 0);
+            let idle = idle.map(|rule| format!("the rule {} never fired", rule.id));
+            let misses = idle.chain(replicas.and_then(Replicas::missed_lease));
+            findings.extend(misses.map(|miss| {
                 Finding::new(
                     Verdict::Error,
                     "fault",
                     elapsed,
-                    format!("the rule {} never fired, so it tested nothing", rule.id),
+                    format!("{miss}, so it tested nothing"),
                 )
             }));
         }
@@ -345,6 +381,7 @@ impl Run {
         }
         (outcome.windows, outcome.timeline, outcome.elapsed_ms) =
             (windows, Some(timeline), millis(elapsed));
+        outcome.crashes = replicas.map_or(0, Replicas::crashes_excused);
         outcome.log_tail = tail(&self.log).filter(|_| outcome.verdict > Verdict::Pass);
         outcome
     }

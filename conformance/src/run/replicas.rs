@@ -1,6 +1,12 @@
 //! Starts, kills and restarts the replicas of a core, and takes their Lease away.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use futures::future::select_all;
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
@@ -33,6 +39,8 @@ pub(super) struct Replicas {
     ended: Vec<CoreContext>,
     started: u64,
     crashes: u32,
+    /// Once `lose-lease` has fired: whether the core has had a Lease to lose.
+    has_lost_lease: Option<Arc<AtomicBool>>,
 }
 
 struct Replica {
@@ -50,11 +58,24 @@ impl Replicas {
             ended: Vec::new(),
             started: 0,
             crashes: 0,
+            has_lost_lease: None,
         };
         for _ in 0..replicas.template.settings.replica_count() {
             replicas.add(Duration::ZERO);
         }
         replicas
+    }
+
+    /// How often a replica stopped by itself under faults, and was started again.
+    pub(super) fn crashes_excused(&self) -> u32 {
+        self.crashes
+    }
+
+    /// Says so if `lose-lease` fired and took nothing from the core.
+    pub(super) fn missed_lease(&self) -> Option<String> {
+        let (namespace, name) = self.core.lease();
+        let has_missed = !self.has_lost_lease.as_ref()?.load(Ordering::Relaxed);
+        has_missed.then(|| format!("lose-lease found no holder of the Lease {namespace}/{name}"))
     }
 
     fn add(&mut self, after: Duration) {
@@ -140,7 +161,8 @@ impl Replicas {
                     } => {
                         let (namespace, name) = self.core.lease();
                         let leases = Api::namespaced(self.template.client(), &namespace);
-                        usurpers.spawn(usurp(leases, name, mock.timers().scan));
+                        let has_lost = self.has_lost_lease.get_or_insert_default().clone();
+                        usurpers.spawn(usurp(leases, name, mock.timers().scan, has_lost));
                     }
                     _ => {}
                 }
@@ -158,14 +180,14 @@ impl Replicas {
             let context = self.running.remove(index).context;
             context.mock.disconnect();
             self.ended.push(context);
-            self.crashes += 1;
             let excused =
-                self.crashes <= MOST_CRASHES && mock.faults().iter().any(|fault| fault.fired > 0);
+                self.crashes < MOST_CRASHES && mock.faults().iter().any(|fault| fault.fired > 0);
             let (verdict, message) = match outcome {
                 Ok(Err(error)) if !error.started => {
                     (Verdict::Error, format!("the core could not start: {error}"))
                 }
                 Ok(_) if excused => {
+                    self.crashes += 1;
                     if let Err(stuck) = self.tidy().await {
                         return stuck;
                     }
@@ -185,14 +207,21 @@ impl Replicas {
 }
 
 /// Holds the Lease as a third party for a while, so that the leader's renewals fail, then lets it run out.
-async fn usurp(leases: Api<Lease>, name: String, scan: Duration) {
+async fn usurp(leases: Api<Lease>, name: String, scan: Duration, has_lost: Arc<AtomicBool>) {
     let mut until = None;
     while until.is_none_or(|until| Instant::now() < until) {
+        let held = leases
+            .get(&name)
+            .await
+            .ok()
+            .and_then(|lease| lease.spec?.holder_identity);
+        let is_the_cores = held.is_some_and(|holder| !["", USURPER].contains(&&*holder));
         let take = json!({"spec": {"holderIdentity": USURPER, "renewTime": MicroTime(jiff::Timestamp::now())}});
         if let Ok(lease) = leases
             .patch(&name, &PatchParams::default(), &Patch::Merge(take))
             .await
         {
+            has_lost.fetch_or(is_the_cores, Ordering::Relaxed);
             let seconds = lease
                 .spec
                 .and_then(|spec| spec.lease_duration_seconds)

@@ -57,6 +57,9 @@ pub(crate) struct File {
     /// Rules that are there from the start.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) faults: Vec<Fault>,
+    /// Whether a rule that never fires is no error, as in the files that chaos keeps.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) faults_may_miss: bool,
     /// Steps that run before the core starts.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) setup: Vec<Step>,

@@ -146,6 +146,8 @@ pub(crate) struct Deviation {
     pub(crate) via: Option<Via>,
     /// Default: every cloud.
     pub(crate) cloud: Option<Cloud>,
+    /// The only rule that it may break, such as `drain-first` or `expect`. Default: any but `core`.
+    pub(crate) rule: Option<String>,
     /// The version of the core that it was seen in.
     pub(crate) version: String,
     pub(crate) reason: String,
