@@ -51,7 +51,12 @@ async fn a_real_control_plane_gives_the_same_answers() {
     let cluster = Cluster::local().await.unwrap();
     let kubeconfig = cluster.kubeconfig().await.unwrap();
     let connected = Cluster::connect(Some(&kubeconfig), None).await.unwrap();
-    let outcomes = stream::iter(CASES).map(|case| {
+    // Every new Node of another case would send its pods into back-off, where time outranks priority.
+    let (alone, together): (Vec<&Case>, Vec<&Case>) = CASES
+        .iter()
+        .partition(|case| case.0 == "priority_goes_first");
+    run(connected.client(), *alone[0]).await;
+    let outcomes = stream::iter(together).map(|case| {
         tokio::spawn(run(connected.client(), *case))
             .map(|outcome| outcome.is_err().then_some(case.0))
     });

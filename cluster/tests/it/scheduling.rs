@@ -86,6 +86,9 @@ pub(crate) async fn emptier_nodes_win(lab: Lab) {
 
 pub(crate) async fn priority_goes_first(lab: Lab) {
     let high = priority_class(&lab, "Never").await;
+    lab.node("a", json!({})).await;
+    lab.create("pods", lab.pod("first", "1500m")).await;
+    lab.node_of("first").await;
     lab.create("pods", lab.pod("low", "1500m")).await;
     lab.create("pods", merged(lab.pod("high", "1500m"), high))
         .await;
@@ -93,7 +96,7 @@ pub(crate) async fn priority_goes_first(lab: Lab) {
     lab.why_pending("high").await;
     // Lets the real scheduler's back-off pass, so that both pods are tried at once.
     tokio::time::sleep(std::time::Duration::from_secs(11)).await;
-    lab.node("a", json!({})).await;
+    lab.delete("pods/first?gracePeriodSeconds=0").await;
     assert_eq!(lab.node_of("high").await, "a");
 }
 
