@@ -1,5 +1,7 @@
 //! Reads a series from a table, as Grafana, CloudWatch, Datadog and spreadsheets export it.
 
+mod ambiguity;
+
 use std::time::Duration;
 
 use ::csv::{ReaderBuilder, StringRecord, Trim};
@@ -8,7 +10,7 @@ use nodelab_input::{Error, Source, Time};
 
 use super::{HIGHEST_LEVEL, MOST_STEPS, Point};
 
-const TIME_HEADINGS: [&str; 4] = ["time", "timestamp", "date", "datetime"];
+const TIME_HEADINGS: [&str; 5] = ["time", "timestamp", "ts", "date", "datetime"];
 /// CloudWatch puts these rows above the data. The last has the headings.
 const PREAMBLE: [&str; 6] = [
     "Id",
@@ -22,14 +24,12 @@ const GAPS: [&str; 6] = ["", "-", "null", "nan", "undefined", "n/a"];
 /// Numbers from here on are milliseconds since 1970, not seconds.
 const FIRST_MILLISECONDS: f64 = 1e11;
 const LONGEST_SECONDS: f64 = 366.0 * 86_400.0;
-/// A spreadsheet counts days, and these are the years 2000 to 2099.
-const SPREADSHEET_DAYS: std::ops::Range<f64> = 36_526.0..73_051.0;
 const MOST_COLUMNS: usize = 1000;
 const MOST_CELLS: usize = 10_000_000;
 
 struct Table<'a> {
     source: &'a Source,
-    has_decimal_commas: bool,
+    delimiter: char,
     headings: StringRecord,
     /// With their line numbers.
     rows: Vec<(u64, StringRecord)>,
@@ -37,7 +37,7 @@ struct Table<'a> {
 
 pub(super) fn read(source: &Source, column: Option<&str>) -> Result<Vec<Point>, Error> {
     let table = Table::read(source)?;
-    let times = table.headings.iter().position(is_time).unwrap_or(0);
+    let times = table.times_column();
     let levels = table.levels_column(times, column)?;
     table.refuse_ambiguity(times, levels)?;
     let mut points = Vec::new();
@@ -84,7 +84,23 @@ pub(super) fn read(source: &Source, column: Option<&str>) -> Result<Vec<Point>, 
 }
 
 fn is_time(heading: &str) -> bool {
-    (TIME_HEADINGS.iter()).any(|known| known.eq_ignore_ascii_case(heading))
+    // As in `Timestamp (UTC)`.
+    let name = heading.split('(').next().unwrap_or_default().trim();
+    (TIME_HEADINGS.iter()).any(|known| known.eq_ignore_ascii_case(name))
+}
+
+fn starts_as_a_number(cell: &str) -> bool {
+    let unsigned = cell.trim_start_matches(['-', '+']);
+    unsigned.starts_with(|c: char| c.is_ascii_digit())
+}
+
+fn date(cell: &str) -> Option<Timestamp> {
+    // Digits alone are a count, though ISO 8601 could read some as a date.
+    let dashed =
+        Some(cell.trim_end_matches(" UTC").replace('/', "-")).filter(|it| it.contains('-'))?;
+    let civil = (dashed.parse().ok()).or_else(|| DateTime::strptime("%F %T", &dashed).ok());
+    let in_utc = || Some(civil?.to_zoned(TimeZone::UTC).ok()?.timestamp());
+    dashed.parse().ok().or_else(in_utc)
 }
 
 fn is_gap(cell: &str) -> bool {
@@ -118,7 +134,7 @@ impl<'a> Table<'a> {
         }
         let mut table = Self {
             source,
-            has_decimal_commas: delimiter == b';',
+            delimiter: delimiter.into(),
             headings: StringRecord::new(),
             rows: Vec::new(),
         };
@@ -150,7 +166,7 @@ impl<'a> Table<'a> {
             }
             let is_heading = PREAMBLE.contains(&lead)
                 || (row.iter().any(is_time) && !table.headings.iter().any(is_time))
-                || (table.headings.is_empty() && !lead.starts_with(|c: char| c.is_ascii_digit()));
+                || (table.headings.is_empty() && !starts_as_a_number(lead));
             if table.rows.is_empty() && is_heading {
                 table.headings = row;
             } else if table.rows.len() < MOST_STEPS {
@@ -166,48 +182,20 @@ impl<'a> Table<'a> {
         Ok(table)
     }
 
-    /// Refuses what would read as a number other than the one that was meant.
-    fn refuse_ambiguity(&self, times: usize, levels: usize) -> Result<(), Error> {
-        let refuse =
-            |line: u64, cause: String| Err(Error::at_line(self.source.name(), line, cause));
-        let column = |index| {
-            (self.rows.iter()).filter_map(move |(line, row)| Some((*line, row.get(index)?)))
+    /// The cells of a column, with their lines.
+    fn column(&self, index: usize) -> impl Iterator<Item = (u64, &str)> + Clone {
+        (self.rows.iter()).filter_map(move |(line, row)| Some((*line, row.get(index)?)))
+    }
+
+    fn times_column(&self) -> usize {
+        let of_dates = || {
+            self.rows
+                .first()?
+                .1
+                .iter()
+                .position(|cell| date(cell).is_some())
         };
-        let is_day = |(_, cell): (u64, &str)| {
-            self.number(cell)
-                .is_some_and(|n| SPREADSHEET_DAYS.contains(&n))
-        };
-        if let Some((line, cell)) = column(times).next().filter(|_| column(times).all(is_day)) {
-            return refuse(
-                line,
-                format!(
-                    "{cell:?} may be a spreadsheet's count of days; format the column as 2026-01-31 09:00:00, or count seconds from 0"
-                ),
-            );
-        }
-        let mut dotted = column(levels).filter(|(_, cell)| cell.contains('.'));
-        let may_be_thousands = |(_, cell): (u64, &str)| {
-            cell.split_once('.').is_some_and(|(whole, rest)| {
-                (1..=3).contains(&whole.len()) && !whole.starts_with('0') && rest.len() == 3
-            })
-        };
-        if let Some((line, cell)) = dotted.clone().next()
-            && self.has_decimal_commas
-            && dotted.all(may_be_thousands)
-        {
-            return refuse(
-                line,
-                format!(
-                    "the point in {cell:?} may mark thousands; between semicolons write no such mark, and a decimal comma"
-                ),
-            );
-        }
-        let width = self.headings.len();
-        let is_wider = |row: &StringRecord| row.iter().skip(width).any(|cell| !cell.is_empty());
-        match self.rows.iter().find(|(_, row)| width > 1 && is_wider(row)) {
-            Some((line, _)) => refuse(*line, "this row has more cells than there are headings; write numbers without a mark for thousands".into()),
-            None => Ok(()),
-        }
+        (self.headings.iter().position(is_time).or_else(of_dates)).unwrap_or(0)
     }
 
     fn levels_column(&self, times: usize, wanted: Option<&str>) -> Result<usize, Error> {
@@ -226,11 +214,11 @@ impl<'a> Table<'a> {
             .first()
             .map_or(0, |(_, row)| row.len())
             .max(headings.len());
-        let has_numbers = |index: &usize| {
-            self.rows
-                .iter()
-                .any(|(_, row)| row.get(*index).and_then(|cell| self.number(cell)).is_some())
+        // A column of `1.2 K` may well be the one that is meant.
+        let is_amount = |cell| {
+            self.number(cell).is_some() || (starts_as_a_number(cell) && date(cell).is_none())
         };
+        let has_numbers = |index: &usize| self.column(*index).any(|(_, cell)| is_amount(cell));
         match (0..width)
             .filter(|index| *index != times)
             .filter(has_numbers)
@@ -246,7 +234,7 @@ impl<'a> Table<'a> {
     }
 
     fn number(&self, cell: &str) -> Option<f64> {
-        let number = if self.has_decimal_commas {
+        let number = if self.delimiter == ';' {
             cell.replace(',', ".").parse()
         } else {
             cell.parse()
@@ -263,24 +251,17 @@ impl<'a> Table<'a> {
                 number
             });
         }
-        let dashed = cell.trim_end_matches(" UTC").replace('/', "-");
-        let civil = || {
-            dashed
-                .parse::<DateTime>()
-                .ok()?
-                .to_zoned(TimeZone::UTC)
-                .ok()
-                .map(|time| time.timestamp())
-        };
-        match dashed.parse::<Timestamp>().ok().or_else(civil) {
-            Some(time) => Some(time.as_duration().as_secs_f64()),
-            None => Some(
+        let length = || {
+            Some(
                 cell.parse::<Time>()
                     .ok()?
                     .resolve(&Default::default())
                     .as_secs_f64(),
-            ),
-        }
+            )
+        };
+        date(cell)
+            .map(|time| time.as_duration().as_secs_f64())
+            .or_else(length)
     }
 }
 
@@ -310,6 +291,8 @@ mod tests {
             "t\tv\n0\t2\n60\t3.5\n",
             "Monday's requests\n\nTime;rps\n0;2\n60;3.5\n",
             "When,Traffic\nTime,rps\n0,2\n60,3.5\n",
+            "-120,2\n-60,3.5\n",
+            "host,at,rps\nweb,2026-01-31 9:00:00,2\nweb,2026-01-31 9:01:00,3.5\n",
         ] {
             assert_eq!(steps(text, None).as_deref(), Ok("0s=2 1m=3.5 "), "{text}");
         }
@@ -317,6 +300,11 @@ mod tests {
             steps("Time,a,b\n0,1,5\n", Some("b")).as_deref(),
             Ok("0s=5 ")
         );
+        for time in ["at", "Timestamp (UTC)"] {
+            let numbered =
+                format!(",{time},rps\n0,2026-01-31 09:00:00,2\n1,2026-01-31 09:01:00,3\n");
+            assert_eq!(steps(&numbered, Some("rps")).as_deref(), Ok("0s=2 1m=3 "));
+        }
     }
 
     #[test]
@@ -335,6 +323,31 @@ mod tests {
                 "t.csv:2:1: this time is more than a year",
             ),
             ("Time,a,b\n0,1,2\n", "t.csv: has several columns"),
+            ("Time,a,b\n0,1.1 K,2\n", "t.csv: has several columns"),
+            (
+                "0\t800\n60\t1.200\n",
+                "t.csv:2:1: the point in \"1.200\" may",
+            ),
+            ("0;800\n60;1,200\n", "t.csv:2:1: the comma in \"1,200\" may"),
+            ("0,800\n60,1,200\n", "t.csv:2:1: this row has more cells"),
+            ("0,1,\"a\n60,2,b\n", "t.csv:1:1: a quote in this row is not"),
+            (
+                "0,1\n########,2\n",
+                "t.csv:2:1: \"########\" is a spreadsheet's",
+            ),
+            (
+                "0,1\n#DIV/0!,2\n",
+                "t.csv:2:1: \"#DIV/0!\" is a spreadsheet's",
+            ),
+            ("hours,a\n0,1\n1,2\n", "t.csv:2:1: \"0\" may be in the unit"),
+            (
+                "0.375,1\n0.5,2\n",
+                "t.csv:1:1: \"0.375\" may be a spreadsheet's",
+            ),
+            (
+                "202601310959,1\n",
+                "t.csv:1:1: \"202601310959\" may be a date",
+            ),
             ("Time,a\n", "t.csv: has no levels"),
             (
                 "46035.375,1\n46035.5,2\n",
