@@ -13,7 +13,7 @@ const MAPS_OF_TEXT: [&str; 6] = [
     "tags",
 ];
 /// Their items have a `value`.
-const LISTS_OF_PAIRS: [&str; 5] = ["env", "tolerations", "taints", "Tags", "items"];
+const LISTS_OF_PAIRS: [&str; 4] = ["env", "tolerations", "taints", "Tags"];
 const TEXTS: [&str; 8] = [
     "name",
     "namespace",

@@ -3,7 +3,7 @@
 use std::{fs::File, io::Read, path::Path};
 
 use serde::de::DeserializeOwned;
-use serde_saphyr::{MessageFormatter, UserMessageFormatter};
+use serde_saphyr::{MessageFormatter, NonFiniteFloatPolicy, Options, UserMessageFormatter};
 
 use crate::{
     Error, Problem,
@@ -70,12 +70,16 @@ impl Source {
 
     /// Parses every document that is not empty.
     pub fn parse_all<T: DeserializeOwned>(&self) -> Result<Vec<T>, Error> {
-        serde_saphyr::from_multiple_with_options(&self.text, limits::options()).map_err(|error| {
+        self.parse_with(limits::options())
+    }
+
+    fn parse_with<T: DeserializeOwned>(&self, options: Options) -> Result<Vec<T>, Error> {
+        serde_saphyr::from_multiple_with_options(&self.text, options).map_err(|error| {
             // The snippet is left out: a neighbouring line may hold a secret.
             let error = error.without_snippet();
             let cause = match limits::passed(error) {
                 Some(limit) => format!("this is over the limit of {limit}"),
-                None => UserMessageFormatter.format_message(error).into_owned(),
+                None => in_plain_words(&UserMessageFormatter.format_message(error)),
             };
             Error {
                 file: self.name.clone(),
@@ -100,7 +104,10 @@ impl Source {
     /// The same file with quotes around the numbers and booleans that stand for names, labels, tags
     /// and the like. Without them, a label `1.10` that is read as any value becomes `1.1`.
     pub fn with_text_quoted(self) -> Result<Self, Error> {
-        let text = quote_bare_text(&self.text, &self.parse_all()?);
+        let mut options = limits::options();
+        // A commit such as 12e4567 reads as infinity.
+        options.non_finite_float_policy = NonFiniteFloatPolicy::PassThrough;
+        let text = quote_bare_text(&self.text, &self.parse_with(options)?);
         Ok(Self { text, ..self })
     }
 
@@ -130,6 +137,28 @@ impl std::fmt::Debug for Source {
             .field("name", &self.name)
             .finish_non_exhaustive()
     }
+}
+
+/// The parser's words for the commonest slips are those of its own grammar.
+fn in_plain_words(message: &str) -> String {
+    let words = [
+        (
+            "expected end of mapping after enum variant value",
+            "this entry has a second key; a `-` is missing, or the key is not indented enough",
+        ),
+        ("expected sequence start", "expected a list, such as [a, b]"),
+        (
+            "expected mapping start",
+            "expected keys with values, such as {a: 1}",
+        ),
+        (
+            "invalid u32",
+            "expected a whole number from 0 to 4294967295",
+        ),
+    ];
+    (words.iter()).fold(message.into(), |text: String, (jargon, plain)| {
+        text.replace(jargon, plain)
+    })
 }
 
 fn decode(name: &str, bytes: Vec<u8>) -> Result<String, Error> {
@@ -178,6 +207,16 @@ mod tests {
         for bytes in [text.as_bytes(), &little, &little[2..], &big, &big[2..]] {
             assert_eq!(read(bytes).unwrap(), json!({"name": "é", "size": 2}));
         }
+    }
+
+    #[test]
+    fn common_slips_are_named_in_plain_words() {
+        let source = Source::new("f", "5.0");
+        let said = |error: Option<Error>| error.unwrap().to_string();
+        assert!(said(source.parse::<u32>().err()).contains("a whole number"));
+        assert!(said(source.parse::<Vec<u32>>().err()).contains("a list"));
+        let two_keys = Source::new("f", "Ok: 1\nErr: 2").parse::<Result<u32, u32>>();
+        assert!(said(two_keys.err()).contains("a second key"));
     }
 
     #[test]

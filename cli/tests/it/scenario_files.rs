@@ -255,3 +255,75 @@ fn labels_keep_their_spelling_without_quotes() {
     let said = nodelab(&["run", &file]).exits(2).stderr;
     assert!(said.contains("web.yaml: holds no object"), "{said}");
 }
+
+/// Runs `GOOD` with these documents after `WEB`.
+fn run_with(more: &str) -> crate::common::Ended {
+    let folder = Folder::new();
+    folder.write("web.yaml", format!("{WEB}---\n{more}"));
+    let scenario = GOOD.replace("running: 2", "running: 2, pending: 0");
+    nodelab(&[
+        "run",
+        &folder.write("s.yaml", format!("{scenario}faults:\n")),
+    ])
+}
+
+#[test]
+fn what_asks_for_nothing_in_a_dump_stays_out() {
+    let pod = |name, metadata, status| {
+        format!(
+            "- {{apiVersion: v1, kind: Pod, metadata: {{name: {name}, {metadata}}}, spec: {{containers: [{{name: c, image: i}}]}}, status: {{{status}}}}}\n"
+        )
+    };
+    let dump = [
+        "Pulled: example.com/chart:1\nDigest: sha256:0\n---\n{}\n---\napiVersion: v1\nkind: List\nitems:\n".into(),
+        pod("done", "", "phase: Succeeded"),
+        pod("probe", "annotations: {helm.sh/hook: test}", ""),
+        pod("agent", "ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: gone, uid: a}]", ""),
+        pod("web-5d-x", "labels: {pod-template-hash: 5d}, ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web-5d, uid: b}]", ""),
+        "- {apiVersion: batch/v1, kind: Job, metadata: {name: nightly}, status: {conditions: [{type: Complete, status: 'True'}]}}
+- {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: high}, value: 1000}
+- {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: system-node-critical}, value: 2000001000}
+- {apiVersion: v1, kind: ConfigMap, metadata: {name: blank, namespace: '', labels: {unset: null, commit: 12e4567}}}
+- {apiVersion: example.com/v1, kind: Job, metadata: {name: theirs}}
+".into(),
+    ];
+    let said = run_with(&dump.concat()).exits(0).stderr;
+    for name in ["done", "probe", "agent", "nightly", "theirs"] {
+        assert!(said.contains(name), "{name}: {said}");
+    }
+}
+
+#[test]
+fn a_slip_in_a_manifest_is_not_laid_on_the_core() {
+    let other = WEB.replace("web", "api");
+    let vpa = "{apiVersion: autoscaling.k8s.io/v1, kind: VerticalPodAutoscaler, metadata: {name: v, labels: 'app:api'}}";
+    for (document, code, expected) in [
+        (
+            other.replace("apps/v1", "app/v1"),
+            2,
+            "it has Deployment in apps/v1",
+        ),
+        (
+            other.replace("Deployment", "deployment"),
+            2,
+            "it has Deployment in apps/v1",
+        ),
+        (
+            other.replace("memory:", "mem:"),
+            2,
+            "\"mem\" is no resource",
+        ),
+        (vpa.into(), 2, "labels: expected a map"),
+        (
+            other.replace(
+                "      containers",
+                "      priorityClassName: high\n      containers",
+            ),
+            0,
+            "no step supplies the PriorityClass high",
+        ),
+    ] {
+        let said = run_with(&document).exits(code).stderr;
+        assert!(said.contains(expected), "{said}");
+    }
+}

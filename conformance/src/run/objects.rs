@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use json_patch::merge;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{
     Api, Client, ResourceExt,
@@ -31,7 +32,7 @@ const CLUSTER_SCOPED: [&str; 7] = [
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ObjectError {
     #[error("the cluster refused {0}: {1}")]
-    Refused(String, Box<kube::Error>),
+    Refused(String, String),
     #[error("the cluster already has {0}, and nodelab did not create it")]
     NotOurs(String),
     #[error("{0} is malformed: {1}")]
@@ -40,7 +41,10 @@ pub(crate) enum ObjectError {
 
 impl ObjectError {
     fn refused(title: &str) -> impl Fn(kube::Error) -> Self + Copy {
-        move |error| Self::Refused(title.to_owned(), Box::new(error))
+        move |error| match error {
+            kube::Error::Api(status) => Self::Refused(title.to_owned(), status.message),
+            other => Self::Refused(title.to_owned(), other.to_string()),
+        }
     }
 }
 
@@ -118,7 +122,8 @@ impl Objects {
     }
 
     fn mark(&self, object: &mut Value) {
-        object["metadata"]["labels"][OWNED] = "true".into();
+        // Unlike indexing, a merge takes any shape, and a core's own objects are not checked.
+        merge(object, &json!({"metadata": {"labels": {OWNED: "true"}}}));
         let Some(spec_path) = pod_spec_path(object) else {
             return;
         };
@@ -126,16 +131,20 @@ impl Objects {
         let Some(pod) = object.pointer_mut(spec_path.trim_end_matches("/spec")) else {
             return;
         };
-        pod["metadata"]["labels"][OWNED] = "true".into();
-        pod["metadata"]["labels"][WORKLOAD] = name.into();
+        merge(
+            pod,
+            &json!({"metadata": {"labels": {OWNED: "true", WORKLOAD: name}}}),
+        );
         if self.shared {
             let mut tolerations = pod["spec"]["tolerations"]
                 .as_array()
                 .cloned()
                 .unwrap_or_default();
             tolerations.push(json!({"key": OWNED, "operator": "Exists"}));
-            pod["spec"]["tolerations"] = tolerations.into();
-            pod["spec"]["nodeSelector"][OWNED] = "true".into();
+            merge(
+                pod,
+                &json!({"spec": {"tolerations": tolerations, "nodeSelector": {OWNED: "true"}}}),
+            );
         }
     }
 

@@ -55,16 +55,35 @@ pub(crate) struct File {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) groups: Vec<GroupSpec>,
     /// Rules that are there from the start.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(
+        default,
+        deserialize_with = "or_empty",
+        skip_serializing_if = "is_default"
+    )]
     pub(crate) faults: Vec<Fault>,
     /// Whether a rule that never fires is no error, as in the files that chaos keeps.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) faults_may_miss: bool,
     /// Steps that run before the core starts.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(
+        default,
+        deserialize_with = "or_empty",
+        skip_serializing_if = "is_default"
+    )]
     pub(crate) setup: Vec<Step>,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(
+        default,
+        deserialize_with = "or_empty",
+        skip_serializing_if = "is_default"
+    )]
     pub(crate) steps: Vec<Step>,
+}
+
+/// A key whose entries are all commented out has no value.
+fn or_empty<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(
+    list: D,
+) -> Result<Vec<T>, D::Error> {
+    Ok(Option::deserialize(list)?.unwrap_or_default())
 }
 
 /// What earlier steps have made, for later ones to name.

@@ -1,6 +1,9 @@
 //! Checks one Kubernetes object as its kind, and mends what YAML makes of its text.
 
-use k8s_openapi::api::{apps, autoscaling, batch, core, node, policy, scheduling, storage};
+use k8s_openapi::{
+    api::{apps, autoscaling, batch, core, node, policy, scheduling, storage},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
 use nodelab_input::Problem;
 use nodelab_quantity::Quantity;
 use nodelab_workloads::manifest;
@@ -14,59 +17,89 @@ use super::{
 
 pub(super) type Check = fn(&Value) -> Result<(), Problem>;
 
-/// How to check an object of a kind that matters here.
-pub(super) fn checker(version: &str, kind: &str) -> Option<Check> {
-    let outdated: Check = |_| {
-        Err(Problem::at(
-            "apiVersion",
-            "Kubernetes no longer serves this kind in this apiVersion",
-        ))
-    };
-    Some(match (version, kind) {
-        ("v1", "Pod") => check::<core::v1::Pod>,
-        ("v1", "Namespace") => check::<core::v1::Namespace>,
-        ("v1", "ConfigMap") => check::<core::v1::ConfigMap>,
-        ("v1", "PersistentVolume") => check::<core::v1::PersistentVolume>,
-        ("v1", "PersistentVolumeClaim") => check::<core::v1::PersistentVolumeClaim>,
-        ("apps/v1", "Deployment") => check::<apps::v1::Deployment>,
-        ("apps/v1", "ReplicaSet") => check::<apps::v1::ReplicaSet>,
-        ("apps/v1", "StatefulSet") => check::<apps::v1::StatefulSet>,
-        ("apps/v1", "DaemonSet") => check::<apps::v1::DaemonSet>,
-        ("batch/v1", "Job") => check::<batch::v1::Job>,
-        ("policy/v1", "PodDisruptionBudget") => check::<policy::v1::PodDisruptionBudget>,
-        ("scheduling.k8s.io/v1", "PriorityClass") => check::<scheduling::v1::PriorityClass>,
-        ("node.k8s.io/v1", "RuntimeClass") => check::<node::v1::RuntimeClass>,
-        ("storage.k8s.io/v1", "StorageClass") => check::<storage::v1::StorageClass>,
-        ("autoscaling/v2", "HorizontalPodAutoscaler") => {
-            check::<autoscaling::v2::HorizontalPodAutoscaler>
-        }
-        ("autoscaling/v1", "HorizontalPodAutoscaler") => {
-            check::<autoscaling::v1::HorizontalPodAutoscaler>
-        }
-        ("karpenter.sh/v1", node_pool::KIND) => {
-            |object| check::<NodePool>(object).and_then(|()| node_pool::check(object))
-        }
-        ("karpenter.sh/v1beta1", node_pool::KIND) => outdated,
-        // Kubernetes has no type for it; `prepare` checks autoscalers of every kind.
-        ("autoscaling.k8s.io/v1", "VerticalPodAutoscaler") => |_| Ok(()),
-        ("autoscaling/v2beta1" | "autoscaling/v2beta2", "HorizontalPodAutoscaler")
-        | ("autoscaling.k8s.io/v1beta1" | "autoscaling.k8s.io/v1beta2", "VerticalPodAutoscaler") => {
-            outdated
-        }
-        ("extensions/v1beta1" | "apps/v1beta1" | "apps/v1beta2" | "policy/v1beta1" | "v1", _)
-            if [
-                "Deployment",
-                "ReplicaSet",
-                "StatefulSet",
-                "DaemonSet",
-                "PodDisruptionBudget",
-            ]
-            .contains(&kind) =>
-        {
-            outdated
-        }
-        _ => return None,
-    })
+/// The kinds that matter here, each in the versions that Kubernetes serves.
+const KINDS: [(&str, &str, Check); 18] = [
+    ("v1", "Pod", check::<core::v1::Pod>),
+    ("v1", "Namespace", check::<core::v1::Namespace>),
+    ("v1", "ConfigMap", check::<core::v1::ConfigMap>),
+    (
+        "v1",
+        "PersistentVolume",
+        check::<core::v1::PersistentVolume>,
+    ),
+    (
+        "v1",
+        "PersistentVolumeClaim",
+        check::<core::v1::PersistentVolumeClaim>,
+    ),
+    ("apps/v1", "Deployment", check::<apps::v1::Deployment>),
+    ("apps/v1", "ReplicaSet", check::<apps::v1::ReplicaSet>),
+    ("apps/v1", "StatefulSet", check::<apps::v1::StatefulSet>),
+    ("apps/v1", "DaemonSet", check::<apps::v1::DaemonSet>),
+    ("batch/v1", "Job", check::<batch::v1::Job>),
+    (
+        "policy/v1",
+        "PodDisruptionBudget",
+        check::<policy::v1::PodDisruptionBudget>,
+    ),
+    (
+        "scheduling.k8s.io/v1",
+        "PriorityClass",
+        check::<scheduling::v1::PriorityClass>,
+    ),
+    (
+        "node.k8s.io/v1",
+        "RuntimeClass",
+        check::<node::v1::RuntimeClass>,
+    ),
+    (
+        "storage.k8s.io/v1",
+        "StorageClass",
+        check::<storage::v1::StorageClass>,
+    ),
+    (
+        "autoscaling/v2",
+        "HorizontalPodAutoscaler",
+        check::<autoscaling::v2::HorizontalPodAutoscaler>,
+    ),
+    (
+        "autoscaling/v1",
+        "HorizontalPodAutoscaler",
+        check::<autoscaling::v1::HorizontalPodAutoscaler>,
+    ),
+    ("karpenter.sh/v1", node_pool::KIND, |object| {
+        check::<NodePool>(object).and_then(|()| node_pool::check(object))
+    }),
+    // Kubernetes has no type for it; `prepare` checks the rest of autoscalers of every kind.
+    ("autoscaling.k8s.io/v1", "VerticalPodAutoscaler", |object| {
+        check::<ObjectMeta>(&object["metadata"]).map_err(|problem| problem.within("metadata"))
+    }),
+];
+
+/// How to check an object, if it is of a kind that matters here.
+pub(super) fn checker(version: &str, kind: &str) -> Result<Option<Check>, Problem> {
+    if let Some((.., check)) = KINDS.iter().find(|it| (it.0, it.1) == (version, kind)) {
+        return Ok(Some(*check));
+    }
+    // Anyone may define a kind of the same name in a group of their own.
+    let group = version.split('/').next().unwrap_or_default();
+    let is_foreign = group.contains('.') && !group.ends_with(".k8s.io") && group != "karpenter.sh";
+    match KINDS
+        .iter()
+        .find(|it| it.1.eq_ignore_ascii_case(kind.trim()))
+    {
+        Some((served, spelling, _)) if !is_foreign => Err(Problem::at(
+            if kind == *spelling {
+                "apiVersion"
+            } else {
+                "kind"
+            },
+            format!(
+                "Kubernetes no longer serves this, or never did; it has {spelling} in {served}"
+            ),
+        )),
+        _ => Ok(None),
+    }
 }
 
 /// Checks an object that a step has made, such as the Deployment of a `deploy`.
@@ -74,7 +107,7 @@ pub(super) fn prepare_made(object: &mut Value) -> Result<(), Problem> {
     let check = checker(
         object["apiVersion"].as_str().unwrap_or_default(),
         object["kind"].as_str().unwrap_or_default(),
-    );
+    )?;
     check.map_or(Ok(()), |check| prepare(object, check))
 }
 
@@ -98,7 +131,29 @@ pub(super) fn prepare(object: &mut Value, check: Check) -> Result<(), Problem> {
     if pod_spec_path(object).is_some_and(|path| !has_containers(path)) {
         return Err(Problem::at("spec", "its pods have no containers"));
     }
-    Ok(())
+    check_resource_names(object)
+}
+
+/// A pod that asks for `mem` or `gpu` would stay pending, as if the core had failed it.
+fn check_resource_names(object: &Value) -> Result<(), Problem> {
+    let spec = pod_spec_path(object).and_then(|path| object.pointer(path));
+    let containers = (spec.into_iter())
+        .flat_map(|spec| [&spec["containers"], &spec["initContainers"]])
+        .filter_map(Value::as_array)
+        .flatten();
+    let mut names = containers
+        .flat_map(|it| [&it["resources"]["requests"], &it["resources"]["limits"]])
+        .filter_map(Value::as_object)
+        .flat_map(|amounts| amounts.keys());
+    let is_known = |name: &str| {
+        ["cpu", "memory", "ephemeral-storage"].contains(&name)
+            || name.starts_with("hugepages-")
+            || name.contains('/')
+    };
+    names.find(|name| !is_known(name)).map_or(Ok(()), |name| {
+        let cause = format!("{name:?} is no resource; write cpu, memory, ephemeral-storage or one with a domain, such as nvidia.com/gpu");
+        Err(Problem::at("spec", cause))
+    })
 }
 
 /// Checks quantities, and writes as text the numbers and booleans that stand where text belongs.

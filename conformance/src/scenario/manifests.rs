@@ -7,6 +7,7 @@ use nodelab_workloads::manifest;
 use serde_json::Value;
 
 use super::{
+    dumps,
     kinds::{checker, pod_spec_path, prepare},
     node_pool,
 };
@@ -15,18 +16,6 @@ const MAX_FOLDER_DEPTH: usize = 16;
 /// These two are for a whole scenario, which could otherwise name one large file over and over.
 const MAX_BYTES: usize = 64 << 20;
 const MAX_OBJECTS: usize = 20_000;
-/// What a server adds to the metadata of an object.
-const SERVER_METADATA: [&str; 9] = [
-    "uid",
-    "resourceVersion",
-    "generation",
-    "creationTimestamp",
-    "deletionTimestamp",
-    "deletionGracePeriodSeconds",
-    "managedFields",
-    "ownerReferences",
-    "finalizers",
-];
 
 /// Where the paths in a scenario lead.
 #[derive(Clone, Copy)]
@@ -78,18 +67,8 @@ impl Loaded {
     /// by itself, as in a dump of a whole namespace, is left out.
     pub(super) fn finish(&mut self) -> Vec<Value> {
         let mut objects = std::mem::take(&mut self.objects);
-        let listed: std::collections::HashSet<_> = objects
-            .iter()
-            .map(|o| reference(o, o, &o["metadata"]))
-            .collect();
-        objects.retain(|object| {
-            let mut owners = object["metadata"]["ownerReferences"]
-                .as_array()
-                .into_iter()
-                .flatten();
-            !owners.any(|owner| listed.contains(&reference(object, owner, owner)))
-        });
-        objects.iter_mut().for_each(strip_server_fields);
+        dumps::drop_owned(&mut objects, &mut self.notes);
+        objects.iter_mut().for_each(dumps::strip_server_fields);
         self.drop_unlisted_runtime_classes(&mut objects);
         objects.sort_by_key(|object| pod_spec_path(object).is_some());
         objects
@@ -142,6 +121,12 @@ impl Loaded {
         let path = folder.join(path);
         let mut files = Vec::new();
         if path.is_dir() {
+            if path.join("kustomization.yaml").exists() {
+                self.notes.push(format!(
+                    "the kustomization in {} is not applied; name the output of `kubectl kustomize` for that",
+                    path.display()
+                ));
+            }
             find_manifests(&path, 0, &mut files).map_err(Bad::File)?;
         } else if path.exists() {
             files.push(path.clone());
@@ -165,7 +150,11 @@ impl Loaded {
             .parse_all::<Value>()?
             .into_iter()
             .filter(|document| !document.is_null());
-        documents.enumerate().try_for_each(|(index, document)| {
+        let mut objects = documents
+            .enumerate()
+            .filter(|(_, it)| !dumps::is_filler(it));
+        objects.try_for_each(|(index, mut document)| {
+            dumps::drop_blanks(&mut document, "");
             self.add_object(document)
                 .map_err(|problem| source.error_in(index, &problem))
         })
@@ -208,12 +197,17 @@ impl Loaded {
             ));
             return Ok(());
         }
-        let Some(check) = checker(&version, &kind) else {
+        let Some(check) = checker(&version, &kind)? else {
             self.notes.push(format!(
-                "passing over {version} {kind} {name}, which has no bearing on nodes"
+                "passing over {version} {kind} {name}, which nodelab does not simulate"
             ));
             return Ok(());
         };
+        if let Some(reason) = dumps::reason_to_pass_over(&object) {
+            self.notes
+                .push(format!("passing over the {kind} {name}, which {reason}"));
+            return Ok(());
+        }
         if name.is_empty() {
             return Err(Problem::at(
                 "metadata",
@@ -226,15 +220,6 @@ impl Loaded {
         self.objects.push(object);
         Ok(())
     }
-}
-
-fn reference(namespaced: &Value, kind: &Value, name: &Value) -> [String; 3] {
-    [
-        &namespaced["metadata"]["namespace"],
-        &kind["kind"],
-        &name["name"],
-    ]
-    .map(Value::to_string)
 }
 
 fn find_manifests(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<(), Error> {
@@ -268,39 +253,4 @@ fn find_manifests(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Resu
         }
     }
     Ok(())
-}
-
-fn strip_server_fields(object: &mut Value) {
-    let is_dump = object["metadata"]["uid"].is_string();
-    let is_job = object["kind"] == "Job";
-    let pod_spec = pod_spec_path(object);
-    let mut remove = |path: &str, keys: &[&str]| {
-        if let Some(fields) = object.pointer_mut(path).and_then(Value::as_object_mut) {
-            fields.retain(|key, _| !keys.contains(&key.as_str()));
-        }
-    };
-    remove("/metadata", &SERVER_METADATA);
-    remove(
-        "/metadata/annotations",
-        &["kubectl.kubernetes.io/last-applied-configuration"],
-    );
-    if let Some(path) = pod_spec {
-        // Accounts are passed over, and a real server refuses a pod that names a missing one.
-        remove(path, &["serviceAccountName", "serviceAccount"]);
-        remove(
-            path,
-            if is_dump {
-                &["nodeName", "priority", "preemptionPolicy"]
-            } else {
-                &[]
-            },
-        );
-    }
-    if is_dump && is_job {
-        remove("/spec", &["selector"]);
-        remove(
-            "/spec/template/metadata/labels",
-            &["controller-uid", "batch.kubernetes.io/controller-uid"],
-        );
-    }
 }

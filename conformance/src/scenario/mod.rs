@@ -1,10 +1,12 @@
 //! Scenarios: reading them, checking them, and the ones that are built in.
 
 pub(crate) mod conditions;
+mod dumps;
 mod file;
 pub(crate) mod kinds;
 mod load;
 mod manifests;
+mod needs;
 pub(crate) mod node_pool;
 pub(crate) mod pool_conditions;
 mod settings;
@@ -115,6 +117,7 @@ impl Scenario {
             }
         }
         file.check().map_err(|problem| source.error(&problem))?;
+        loaded.notes.extend(needs::unmet(&file));
         Ok(Self {
             file: Arc::new(file),
             source: Arc::new(source),

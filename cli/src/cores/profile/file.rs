@@ -288,8 +288,13 @@ impl File {
         each("objects", &self.objects, |object| {
             let fields = ["/apiVersion", "/kind", "/metadata/name"];
             let has = |field| object.pointer(field).is_some_and(Value::is_string);
-            let labels = &object["metadata"]["labels"];
-            (fields.into_iter().all(has) && (labels.is_null() || labels.is_object()))
+            let mut labels = [object, &object["spec"]["template"]]
+                .map(|it| &it["metadata"]["labels"])
+                .into_iter();
+            if labels.any(|labels| !labels.is_null() && !labels.is_object()) {
+                return Err(Problem::new("labels must be a map"));
+            }
+            (fields.into_iter().all(has))
                 .then_some(())
                 .ok_or_else(|| Problem::new("an object needs apiVersion, kind and metadata.name"))
         })?;
