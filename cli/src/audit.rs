@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{Api, ResourceExt, api::ListParams};
 use nodelab_provider_api::{
@@ -10,8 +10,6 @@ use nodelab_provider_api::{
 };
 use nodelab_scheduling::NodeShape;
 use serde::Serialize;
-
-use crate::import::is_set_by_the_kubelet;
 
 const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 const NODE_PROTECTIONS: &[(&str, &str)] = &[(
@@ -57,7 +55,8 @@ pub(crate) async fn audit(cluster: &kube::Client, provider: &dyn CloudProvider) 
     // Nodes first: one that registers in between would otherwise seem to have no instance.
     let nodes = Api::<Node>::all(cluster.clone())
         .list(&ListParams::default())
-        .await?
+        .await
+        .context("cannot read the cluster")?
         .items;
     provider.refresh().await?;
     let found = provider.node_groups().await?;
@@ -366,8 +365,11 @@ fn differences(template: &NodeShape, nodes: &[NodeShape]) -> Vec<String> {
             "cloud.google.com",
             "gke.io",
             "node.kubernetes.io",
+            "beta.kubernetes.io",
         ];
-        is_set_by_the_kubelet(key) || systems.iter().any(|system| domain.ends_with(system))
+        domain == "kubernetes.io"
+            || domain.starts_with("topology.")
+            || systems.iter().any(|system| domain.ends_with(system))
     };
     for (key, value) in first
         .labels

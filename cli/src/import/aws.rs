@@ -10,13 +10,37 @@ use super::{Draft, Saved, count, items, text};
 const PREFIX: &str = "k8s.io/cluster-autoscaler/node-template/";
 
 pub(super) fn drafts(saved: &[Saved<'_>]) -> Result<Vec<Draft>, Error> {
-    let groups = saved.iter().flat_map(|listing| {
-        items(&listing.value["AutoScalingGroups"]).map(|value| Saved {
-            value,
-            file: listing.file,
-        })
-    });
-    groups.map(|group| draft(&group, saved)).collect()
+    let (mut drafts, mut clusters) = (Vec::new(), Vec::new());
+    for Saved { value, file } in saved {
+        // A `--query` leaves a bare list of groups.
+        let bare = value.get("AutoScalingGroupName").map(|_| *value);
+        for value in items(&value["AutoScalingGroups"]).chain(bare) {
+            drafts.push(draft(&Saved { value, file }, saved)?);
+            clusters.push(cluster_of(value));
+        }
+        let is_cut = value["AutoScalingGroups"].is_array() && value["NextToken"].is_string();
+        if let Some(last) = drafts.last_mut().filter(|_| is_cut) {
+            last.assume(format!(
+                "{file} ends after it with a NextToken; took the later groups to be in another file"
+            ));
+        }
+    }
+    if clusters.iter().any(|cluster| *cluster != clusters[0]) {
+        for (draft, cluster) in drafts.iter_mut().zip(clusters) {
+            let owner = cluster.map_or("no cluster".into(), |name| format!("the cluster {name}"));
+            draft.assume(format!(
+                "it is tagged for {owner}, unlike some others; remove it if it is not yours"
+            ));
+        }
+    }
+    Ok(drafts)
+}
+
+fn cluster_of(group: &Value) -> Option<&str> {
+    items(&group["Tags"]).find_map(|tag| match tag["Key"].as_str()? {
+        "eks:cluster-name" => tag["Value"].as_str(),
+        key => key.strip_prefix("kubernetes.io/cluster/"),
+    })
 }
 
 fn draft(saved: &Saved<'_>, all: &[Saved<'_>]) -> Result<Draft, Error> {
@@ -34,9 +58,27 @@ fn draft(saved: &Saved<'_>, all: &[Saved<'_>]) -> Result<Draft, Error> {
         .filter_map(text)
         .collect();
     read_tags(&mut draft, group);
-    read_machine(&mut draft, group, all);
     read_node_group(&mut draft, group, all);
+    read_machine(&mut draft, group, all);
+    read_behaviour(&mut draft, group);
     Ok(draft)
+}
+
+fn read_behaviour(draft: &mut Draft, group: &Value) {
+    let process = |one: &Value| serde_json::from_value(one["ProcessName"].clone()).ok();
+    draft.spec.aws.suspended = items(&group["SuspendedProcesses"])
+        .filter_map(process)
+        .collect();
+    draft.spec.aws.protected = group["NewInstancesProtectedFromScaleIn"] == true;
+    draft.spec.warm_pool = count(&group["WarmPoolSize"]).unwrap_or(0);
+    let mut overrides = items(&group["MixedInstancesPolicy"]["LaunchTemplate"]["Overrides"]);
+    if overrides.any(|one| count(&one["WeightedCapacity"]) > Some(1))
+        || group["DesiredCapacityType"]
+            .as_str()
+            .is_some_and(|unit| unit != "units")
+    {
+        draft.assume("its sizes count weights; took them for instances, which you should correct");
+    }
 }
 
 fn read_tags(draft: &mut Draft, group: &Value) {
@@ -96,7 +138,8 @@ fn read_machine(draft: &mut Draft, group: &Value, all: &[Saved<'_>]) {
 
     draft.machine_name = [&overrides[0], data, configuration]
         .into_iter()
-        .find_map(|place| text(&place["InstanceType"]));
+        .find_map(|place| text(&place["InstanceType"]))
+        .or(draft.machine_name.take());
     draft.shape = [&overrides[0], data].into_iter().find_map(|place| {
         let least = |key: &str| count(&place["InstanceRequirements"][key]["Min"]);
         Some(MachineType::new(
@@ -116,10 +159,15 @@ fn read_machine(draft: &mut Draft, group: &Value, all: &[Saved<'_>]) {
         ));
         draft.machine_name = Some(running);
     }
-    draft.spec.spot =
-        count(&policy["InstancesDistribution"]["OnDemandPercentageAboveBaseCapacity"]) == Some(0)
-            || data["InstanceMarketOptions"]["MarketType"] == "spot"
-            || configuration["SpotPrice"].is_string();
+    let on_demand = count(&policy["InstancesDistribution"]["OnDemandPercentageAboveBaseCapacity"]);
+    if let Some(share @ 1..100) = on_demand {
+        draft.assume(format!(
+            "it is {share}% on-demand and the rest Spot; took the larger share for all"
+        ));
+    }
+    draft.spec.spot |= on_demand.is_some_and(|share| share < 50)
+        || data["InstanceMarketOptions"]["MarketType"] == "spot"
+        || configuration["SpotPrice"].is_string();
 }
 
 /// Only EKS knows the labels and taints of a managed group.
@@ -132,13 +180,19 @@ fn read_node_group(draft: &mut Draft, group: &Value, all: &[Saved<'_>]) {
         .labels
         .extend(text(&tag["Value"]).map(|name| ("eks.amazonaws.com/nodegroup".into(), name)));
     let mut described = all.iter().map(|saved| &saved.value["nodegroup"]);
-    let Some(node_group) = described.find(|described| described["nodegroupName"] == tag["Value"])
-    else {
+    // Clusters often call their node groups alike.
+    let is_its_own = |described: &&Value| {
+        let clusters = described["clusterName"].as_str().zip(cluster_of(group));
+        described["nodegroupName"] == tag["Value"]
+            && clusters.is_none_or(|(one, other)| one == other)
+    };
+    let Some(node_group) = described.find(is_its_own) else {
         return draft.assume("its EKS node group is not among the files; took it to have no further labels or taints");
     };
     draft.spec.labels.extend(
         super::entries(&node_group["labels"]).map(|(key, value)| (key.into(), value.into())),
     );
+    draft.machine_name = text(&node_group["instanceTypes"][0]);
     draft.spec.spot |= node_group["capacityType"] == "SPOT";
     for taint in items(&node_group["taints"]) {
         let field = |key: &str| taint[key].as_str().unwrap_or_default();

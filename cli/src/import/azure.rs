@@ -17,10 +17,17 @@ pub(super) fn drafts(saved: &[Saved<'_>]) -> Result<Vec<Draft>, Error> {
 
 fn draft(saved: &Saved<'_>) -> Result<Draft, Error> {
     let (set, tags) = (saved.value, &saved.value["tags"]);
-    let (name, size) = (
-        saved.required("/name", text)?,
-        saved.required("/sku/capacity", count)?,
-    );
+    let name = saved.required("/name", text)?;
+    let modes = [
+        &set["orchestrationMode"],
+        &set["properties"]["orchestrationMode"],
+    ];
+    if set["sku"].is_null() && modes.iter().any(|mode| *mode == "Flexible") {
+        let mut draft = Draft::new(&name, (0, 0), 0);
+        draft.unfit = Some("it has no SKU, so its machines are added one by one");
+        return Ok(draft);
+    }
+    let size = saved.required("/sku/capacity", count)?;
     let mut draft =
         Draft::with_bounds_if_known(&name, count(&tags["min"]), count(&tags["max"]), size);
     draft.machine_name = text(&set["sku"]["name"]);

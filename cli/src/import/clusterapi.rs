@@ -71,6 +71,13 @@ fn draft(saved: &Saved<'_>, all: &[Saved<'_>]) -> Result<Draft, Error> {
     draft.machine_name = ["instanceType", "vmSize", "flavor"]
         .iter()
         .find_map(|key| text(&spec[key]));
+    let spot_keys = ["spotMarketOptions", "spotVMOptions"];
+    draft.spec.spot = spot_keys.iter().any(|key| spec[key].is_object())
+        || spec["preemptible"] == true
+        || spec["provisioningModel"] == "Spot";
+    if let Some(arch) = text(&template["status"]["nodeInfo"]["architecture"]) {
+        (draft.spec.labels.entry("kubernetes.io/arch".into())).or_insert(arch);
+    }
     let amount = |annotation: &str, resource: &str| {
         let mut places = [hint(annotation), &template["status"]["capacity"][resource]].into_iter();
         places

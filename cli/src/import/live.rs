@@ -7,7 +7,9 @@ use nodelab_scheduling::NodeShape;
 
 use super::{Draft, World};
 
-const SPOT_LABELS: [(&str, &str); 5] = [
+const SPOT_LABELS: [(&str, &str); 7] = [
+    ("node.kubernetes.io/lifecycle", "spot"),
+    ("cluster.x-k8s.io/interruptible", ""),
     ("eks.amazonaws.com/capacityType", "SPOT"),
     ("karpenter.sh/capacity-type", "spot"),
     ("kubernetes.azure.com/scalesetpriority", "spot"),
@@ -68,9 +70,6 @@ fn read_template(draft: &mut Draft, template: &NodeInfo) {
     ];
     let [cpu, memory_mib, gpus] = amounts.map(|amount| u32::try_from(amount).unwrap_or(0));
     let mut shape = MachineType::new("", cpu, memory_mib);
-    (shape.gpus, shape.arch) = (
-        gpus,
-        node.label("kubernetes.io/arch").unwrap_or("amd64").into(),
-    );
+    shape.gpus = gpus;
     draft.shape = (cpu > 0).then_some(shape);
 }

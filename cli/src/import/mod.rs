@@ -1,7 +1,7 @@
 //! Turns real groups into a world file.
 //!
-//! Only names, sizes, zones, labels, taints and template hints are ever read out of the input,
-//! so user-data and secrets cannot reach the file.
+//! Only names, sizes, zones, labels, taints, template hints and options are ever read out of the
+//! input, so user-data and secrets cannot reach the file.
 
 mod aws;
 mod azure;
@@ -31,6 +31,8 @@ struct Draft {
     shape: Option<MachineType>,
     zones: Vec<String>,
     assumptions: Vec<String>,
+    /// Why it is no group that an autoscaler could size.
+    unfit: Option<&'static str>,
 }
 
 impl Draft {
@@ -42,6 +44,7 @@ impl Draft {
             shape: None,
             zones: Vec::new(),
             assumptions: Vec::new(),
+            unfit: None,
         }
     }
 
@@ -77,10 +80,13 @@ impl Draft {
 
     /// Reads `k=v:Effect,k:Effect`.
     fn add_taints(&mut self, list: &str) {
-        for (pair, effect) in list
-            .split(',')
-            .filter_map(|taint| taint.trim().rsplit_once(':'))
-        {
+        for taint in list.split(',').map(str::trim).filter(|it| !it.is_empty()) {
+            let Some((pair, effect)) = taint.rsplit_once(':') else {
+                self.assume(format!(
+                    "the taint {taint} is not KEY=VALUE:EFFECT; took it for none"
+                ));
+                continue;
+            };
             let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
             self.add_taint(key, value, effect);
         }
@@ -177,18 +183,24 @@ impl World {
                 "its size of {size} is outside its bounds; took the nearest"
             ));
         }
+        let machines_before = self.machines.clone();
         self.settle_machine(&mut draft);
         self.settle_zones(&mut draft, all_zones);
+        if let Some(os) = (draft.spec.labels.get("kubernetes.io/os")).filter(|os| *os != "linux") {
+            draft.assume(format!("it runs {os}, and the mock's Nodes run linux"));
+        }
         // The mock's own kubelet sets these, from the machine and the zone.
         draft
             .spec
             .labels
             .retain(|key, _| !is_set_by_the_kubelet(key));
-        match self.refusal(&draft.spec) {
-            Some(why) => self.assumptions.push(format!(
-                "{}: left out, since {why}",
-                real_name.escape_debug()
-            )),
+        match (draft.unfit.map(String::from)).or_else(|| self.refusal(&draft.spec)) {
+            Some(why) => {
+                self.machines = machines_before;
+                let name = real_name.escape_debug();
+                self.assumptions
+                    .push(format!("{name}: left out, since {why}"));
+            }
             None => {
                 self.assumptions.extend(
                     draft
@@ -223,6 +235,9 @@ impl World {
                 ASSUMED_SHAPE.0, ASSUMED_SHAPE.1
             ));
         };
+        if let Some(arch) = draft.spec.labels.get("kubernetes.io/arch") {
+            shape.arch.clone_from(arch);
+        }
         shape.name = draft.machine_name.clone().unwrap_or_else(|| {
             format!(
                 "shape-{}-{}-{}-{}",
@@ -284,15 +299,17 @@ impl World {
     }
 }
 
-pub(crate) fn is_set_by_the_kubelet(label: &str) -> bool {
-    let prefixes = [
-        "kubernetes.io/",
-        "beta.kubernetes.io/",
-        "failure-domain.beta.kubernetes.io/",
-        "topology.",
-    ];
-    prefixes.iter().any(|prefix| label.starts_with(prefix))
-        || label == "node.kubernetes.io/instance-type"
+fn is_set_by_the_kubelet(label: &str) -> bool {
+    let Some((domain, name)) = label.split_once('/') else {
+        return false;
+    };
+    match name {
+        "hostname" | "os" | "arch" | "instance-type" => domain.ends_with("kubernetes.io"),
+        "zone" | "zone-id" | "region" => {
+            domain.starts_with("topology.") || domain.ends_with("kubernetes.io")
+        }
+        _ => false,
+    }
 }
 
 /// One object from a saved listing, and where it came from.
@@ -305,9 +322,12 @@ impl Saved<'_> {
     fn required<T>(&self, path: &str, read: impl Fn(&Value) -> Option<T>) -> Result<T, Error> {
         self.value.pointer(path).and_then(read).ok_or_else(|| {
             let field = path.trim_start_matches('/').replace('/', ".");
+            let names = ["/AutoScalingGroupName", "/name", "/metadata/name"].into_iter();
+            let name = names.filter_map(|path| self.value.pointer(path)).find(|name| name.is_string());
+            let group = name.map_or("a group".into(), |name| format!("the group {name}"));
             let cause = match self.value.pointer(path).filter(|value| !value.is_null()) {
-                Some(_) => format!("a group's {field} is not of the type that the cloud gives it"),
-                None => format!("a group has no {field}; save the whole output, without a query or filter on fields"),
+                Some(_) => format!("the {field} of {group} is not of the type that the cloud gives it"),
+                None => format!("{group} has no {field}; save the whole output, without a query or filter on fields"),
             };
             Error::in_file(self.file, cause)
         })

@@ -75,6 +75,97 @@ fn aws_groups_take_their_type_from_the_template_version_in_use() {
     );
 }
 
+fn aws_group(name: &str, tags: &[(&str, &str)]) -> Value {
+    let tags = Vec::from_iter(
+        tags.iter()
+            .map(|(key, value)| json!({"Key": key, "Value": value})),
+    );
+    json!({"AutoScalingGroupName": name, "MinSize": 0, "MaxSize": 9, "DesiredCapacity": 1, "Tags": tags})
+}
+
+#[test]
+fn an_eks_node_group_goes_with_its_own_cluster() {
+    let group = |cluster| {
+        aws_group(
+            cluster,
+            &[
+                ("eks:nodegroup-name", "workers"),
+                ("eks:cluster-name", cluster),
+            ],
+        )
+    };
+    let described = |cluster| json!({"nodegroup": {"nodegroupName": "workers", "clusterName": cluster, "labels": {"env": cluster}, "instanceTypes": ["c5.xlarge"]}});
+    let (world, said) = imported(&[
+        json!([group("prod"), group("test")]),
+        described("prod"),
+        described("test"),
+    ]);
+    assert_eq!(world["groups"][1]["labels"]["env"], "test");
+    assert_eq!(world["groups"][1]["machine"], "c5.xlarge");
+    assert!(
+        said.contains("test: it is tagged for the cluster test"),
+        "{said}"
+    );
+}
+
+#[test]
+fn what_an_aws_group_says_is_kept_or_named() {
+    let hint = |key| format!("k8s.io/cluster-autoscaler/node-template/{key}");
+    let keys = [
+        "label/kubernetes.io/role",
+        "label/topology.example.com/rack",
+        "label/kubernetes.io/os",
+        "taint/gpu",
+    ]
+    .map(hint);
+    let mut group = aws_group("mixed", &keys.each_ref().map(|key| (key.as_str(), "x")));
+    group["SuspendedProcesses"] = json!([{"ProcessName": "AZRebalance"}]);
+    group["NewInstancesProtectedFromScaleIn"] = true.into();
+    group["MixedInstancesPolicy"] = json!({
+        "LaunchTemplate": {"Overrides": [{"InstanceType": "c5.xlarge", "WeightedCapacity": "4"}]},
+        "InstancesDistribution": {"OnDemandPercentageAboveBaseCapacity": 20},
+    });
+    let (world, said) = imported(&[json!({"AutoScalingGroups": [group], "NextToken": "more"})]);
+    let labels = json!({"kubernetes.io/role": "x", "topology.example.com/rack": "x"});
+    let aws = json!({"protected": true, "suspended": ["AZRebalance"]});
+    assert_has(
+        &world["groups"][0],
+        &json!({"labels": labels, "spot": true, "aws": aws}),
+    );
+    for words in [
+        "runs x",
+        "taint gpu=x",
+        "weights",
+        "20% on-demand",
+        "NextToken",
+    ] {
+        assert!(said.contains(words), "{words}: {said}");
+    }
+}
+
+#[test]
+fn a_group_that_is_left_out_takes_nothing_along() {
+    let group = |name, memory| {
+        let hint = |key| format!("capacity.cluster-autoscaler.kubernetes.io/{key}");
+        let annotations = json!({hint("cpu"): "6", hint("memory"): memory, hint("labels"): "kubernetes.io/arch=arm64"});
+        json!({"kind": "MachineDeployment", "metadata": {"name": name, "annotations": annotations}})
+    };
+    let (world, said) = imported(&[json!([group("tiny", "1Mi"), group("fine", "24Gi")])]);
+    assert!(said.contains("tiny: left out"), "{said}");
+    assert_has(
+        &world["machines"][0],
+        &json!({"memory": "24Gi", "arch": "arm64"}),
+    );
+
+    let set = |name, sku| json!({"type": "Microsoft.Compute/virtualMachineScaleSets", "name": name, "sku": sku, "orchestrationMode": "Flexible"});
+    let (world, said) = imported(&[json!([
+        set("loose", Value::Null),
+        set("sized", json!({"capacity": 2}))
+    ])]);
+    assert!(said.contains("loose: left out"), "{said}");
+    assert_eq!(world["groups"][0]["name"], "sized");
+}
+
 #[test]
 fn azure_tags_are_unescaped() {
     let tags = json!({
@@ -161,6 +252,7 @@ fn cluster_api_capacity_annotations_define_a_machine() {
 fn a_live_provider_gives_back_the_world_that_it_serves() {
     let mut group = usual();
     group["machine"] = json!({"cpu": 4, "memory": "16Gi"});
+    group["spot"] = true.into();
     for cloud in Cloud::ALL {
         let mock = RunningMock::start(
             cloud.as_str(),
@@ -169,7 +261,7 @@ fn a_live_provider_gives_back_the_world_that_it_serves() {
         let found = &mock.nodelab(&["import", "--json"]).exits(0).json()["groups"][0];
         assert_has(
             found,
-            &json!({"name": "batch", "min": 1, "max": 9, "size": 3, "taints": group["taints"]}),
+            &json!({"name": "batch", "min": 1, "max": 9, "size": 3, "spot": true, "taints": group["taints"]}),
         );
         assert_eq!(found["labels"]["example.com/disk_class"], "fast", "{cloud}");
     }
@@ -192,7 +284,7 @@ fn the_wrong_file_is_named_and_nothing_is_overwritten() {
         nodelab(&["import", &partial])
             .exits(2)
             .stderr
-            .contains("has no MinSize")
+            .contains("the group \"x\" has no MinSize")
     );
     let groups = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/guide/groups.json");
     nodelab(&[
