@@ -54,6 +54,14 @@ impl Output {
                 message += &cause;
             }
         }
+        // kube prints the whole of a server's answer as Rust would debug it.
+        for cause in error.chain() {
+            let boxed = || cause.downcast_ref::<Box<kube::Error>>().map(AsRef::as_ref);
+            if let Some(kube::Error::Api(status)) = cause.downcast_ref().or_else(boxed) {
+                let answer = format!("the cluster answered {} {}", status.code, status.message);
+                message = message.replace(&cause.to_string(), answer.trim_end());
+            }
+        }
         self.note(format_args!("error: {message}"));
         self.error_as_json(&message);
     }

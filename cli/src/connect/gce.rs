@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use axum::http::{Request, Response};
+use futures::TryFutureExt;
 use nodelab_gce::{Builder, DiscoverySpec};
 use nodelab_mock_cloud::{MockCloud, clouds::gce::PROJECT};
 use nodelab_provider_api::{CloudProvider, Error, driver::Tuning};
@@ -45,6 +47,9 @@ pub(super) async fn connect(args: &CloudArgs, tuning: Tuning) -> Result<Arc<dyn 
     let has_groups = !(args.discovery.is_empty() && args.nodes.is_empty());
     if let Some(url) = &args.mock {
         builder = builder.endpoint(url).access_token(args.mock_credential());
+        if is_behind_a_proxy() {
+            builder = past_the_proxy(builder, url)?;
+        }
         project.get_or_insert_with(|| PROJECT.into());
         if !has_groups {
             builder = builder.discovery(mock_cluster()?);
@@ -70,4 +75,28 @@ pub(super) async fn connect(args: &CloudArgs, tuning: Tuning) -> Result<Arc<dyn 
         builder = builder.group(group.clone());
     }
     Ok(builder.build().await?)
+}
+
+fn is_behind_a_proxy() -> bool {
+    let names = ["http_proxy", "https_proxy", "all_proxy"];
+    std::env::vars_os().any(|(name, _)| names.iter().any(|known| name.eq_ignore_ascii_case(known)))
+}
+
+/// The SDK's own client cannot be told to leave the proxy out, and would hand it the mock's token.
+fn past_the_proxy(builder: Builder, mock: &str) -> Result<Builder> {
+    let (client, mock) = (
+        reqwest::Client::builder().no_proxy().build()?,
+        mock.to_owned(),
+    );
+    let send = move |request: Request<String>| {
+        let (head, body) = request.into_parts();
+        let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
+        let request = client.request(head.method, format!("{}{path}", mock.trim_end_matches('/')));
+        request
+            .headers(head.headers)
+            .body(body)
+            .send()
+            .map_ok(Response::from)
+    };
+    Ok(builder.transport(tower::service_fn(send)))
 }

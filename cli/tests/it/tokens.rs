@@ -176,3 +176,42 @@ fn metrics_can_require_a_token_while_health_stays_open() {
         assert_eq!(&reply[9..12], status, "{request}");
     }
 }
+
+#[test]
+fn a_proxy_never_sees_a_mocks_token() {
+    let proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    proxy.set_nonblocking(true).unwrap();
+    let address = format!("http://{}", proxy.local_addr().unwrap());
+    for cloud in Cloud::ALL {
+        let mock = guarded(*cloud);
+        let mut grow = command();
+        grow.args([
+            "groups",
+            "increase",
+            "lab",
+            "1",
+            "--mock",
+            &mock.url,
+            "--cloud",
+            cloud.as_str(),
+        ]);
+        if *cloud == Cloud::ClusterApi {
+            grow.args(["--clusterapi-workload-kubeconfig", &mock.kubeconfig]);
+        }
+        grow.envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, &address)));
+        finish(grow.env("NODELAB_TOKEN", TOKEN)).exits(0);
+        assert!(proxy.accept().is_err(), "{cloud}");
+    }
+}
+
+#[test]
+fn a_clusters_refusal_is_one_plain_line() {
+    let mock = guarded(Cloud::Aws);
+    for inspection in ["audit", "explain"] {
+        let said = mock.nodelab(&[inspection]).exits(2).stderr;
+        assert!(
+            said.ends_with("the cluster answered 401 Unauthorized\n"),
+            "{said}"
+        );
+    }
+}

@@ -1,6 +1,6 @@
 //! The ways to reach a cluster.
 
-use std::{fmt, path::PathBuf};
+use std::{fmt, net::IpAddr, path::PathBuf};
 
 use kube::{
     Client, Config,
@@ -75,6 +75,14 @@ impl Connection {
             }
         };
         config.default_retry = false;
+        let host = config
+            .cluster_url
+            .host()
+            .unwrap_or_default()
+            .trim_matches(['[', ']']);
+        if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()) {
+            config.proxy_url = None;
+        }
         // kube would panic.
         let user = serde_json::json!(config.auth_info);
         if user["token"]
@@ -86,7 +94,7 @@ impl Connection {
             ));
         }
         Client::try_from(config)
-            .map_err(|_| bad("the cluster's credentials or certificates cannot be loaded"))
+            .map_err(|_| bad("the cluster's credentials, certificates or proxy cannot be loaded"))
     }
 }
 
