@@ -326,6 +326,13 @@ impl Fault {
                 self.rate.is_some() || self.burst.is_none(),
                 "given with burst",
             ),
+            (
+                "id",
+                self.id
+                    .as_ref()
+                    .is_none_or(|id| !id.trim_matches('.').is_empty()),
+                "more than dots, and not empty",
+            ),
             ("burst", self.burst != Some(0), "at least 1"),
             ("count", self.count != Some(0), "at least 1"),
             (

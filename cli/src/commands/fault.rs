@@ -119,6 +119,10 @@ fn parse_rule(rule: &str, fields: &[String]) -> Result<Fault> {
 
 impl Args {
     async fn call(&self, method: Method, id: Option<&str>, fault: Option<&Fault>) -> Result<Value> {
+        // A URL would drop such a segment, and so name every rule.
+        if let Some(id) = id.filter(|id| id.trim_matches('.').is_empty()) {
+            bail!("no rule has the id {id:?}");
+        }
         let mut url = self.mock.clone();
         let Ok(mut path) = url.path_segments_mut() else {
             bail!("--mock needs a URL such as http://127.0.0.1:4566")

@@ -174,3 +174,16 @@ fn without_a_cluster_the_cloud_works_and_cluster_api_is_refused() {
     let refused = nodelab(&[&alone[..], &["--cloud=clusterapi"]].concat()).exits(2);
     assert!(refused.stderr.contains("--no-cluster") || refused.stdout.contains("--no-cluster"));
 }
+
+#[test]
+fn a_rule_needs_an_id_that_can_lift_it() {
+    let mock = RunningMock::start(
+        "aws",
+        "version: 1\ngroups: [{name: lab, machine: m5.large, max: 3}]",
+    );
+    for id in ["", ".."] {
+        mock.fault(&["add", "stockout", &format!("id={id}")])
+            .exits(2);
+        mock.fault(&["lift", id]).exits(2);
+    }
+}

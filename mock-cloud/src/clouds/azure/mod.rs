@@ -180,6 +180,10 @@ impl Dialect for Azure {
                 "curl --oauth2-bearer \"{secret}\" '{url}{}/virtualMachineScaleSets?api-version=2024-11-01'",
                 names::compute(RESOURCE_GROUP)
             ),
+            format!(
+                "# Python sends a token over TLS only: base_url=\"{}\", and the authority as connection_verify",
+                url.replacen("http:", "https:", 1)
+            ),
         ]
     }
 }

@@ -59,6 +59,25 @@ async fn a_write_behind_the_gate_reaches_the_world_too() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn more_replicas_than_the_mock_holds_change_nothing() {
+    let lab = Lab::start([web(1)]).await;
+    let (params, change) = (PatchParams::default(), Patch::Merge(replicas(200_001)));
+    let refused = api(gate(&lab.mock), MD)
+        .patch("web", &params, &change)
+        .await;
+    assert!(matches!(refused, Err(kube::Error::Api(status)) if status.code == 422));
+
+    let behind_the_gate = api(lab.cluster.client(), MD);
+    behind_the_gate
+        .patch("web", &params, &change)
+        .await
+        .unwrap();
+    wait(300).await;
+    assert_eq!(lab.truth().target, 1);
+    assert_eq!(lab.objects(MD).await[0]["spec"]["replicas"], 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn marked_machines_go_first_then_unhealthy_ones_then_by_the_order() {
     for (order, survivor) in [(DeleteOrder::Oldest, 2), (DeleteOrder::Newest, 0)] {
         let mut spec = web(4);

@@ -20,6 +20,7 @@ use crate::{
         objects,
     },
     ledger::Cause,
+    spec::MAX_GROUP_SIZE,
     world::{Group, LaunchFailure, Serial, World},
 };
 
@@ -168,7 +169,8 @@ impl Context<'_> {
             let bounds = annotations::bounds(&object.strings("/metadata/annotations"));
             bounds.map_or(1, |(min, max)| agreed.clamp(min, max))
         });
-        if wanted != agreed {
+        // Too many, written behind the gate's back, are set back.
+        if wanted != agreed && wanted <= MAX_GROUP_SIZE {
             let cause = self.or_direct(cause, CallClass::Resize, "update");
             let target = self.mock.with_world(|world| {
                 world.set_target(self.name, wanted, &cause);

@@ -30,6 +30,7 @@ use crate::{
     CallClass, MockCloud,
     access::Visitor,
     ledger::Cause,
+    spec::MAX_GROUP_SIZE,
     world::{Call, Refusal},
 };
 
@@ -177,6 +178,10 @@ impl Passage<'_> {
         cause: &Cause,
     ) -> Response {
         let (mock, group) = (self.mock, call.group.as_deref());
+        if request::replicas(&self.body) > Some(MAX_GROUP_SIZE.into()) {
+            let message = format!("The nodelab mock holds up to {MAX_GROUP_SIZE} instances");
+            return failure(422, "Invalid", &message, None);
+        }
         if let Some(group) = group {
             // What was written behind the gate's back is not this request's doing.
             controller.agree(mock, group, None).await;

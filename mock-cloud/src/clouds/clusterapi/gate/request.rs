@@ -176,3 +176,14 @@ impl Target {
         )
     }
 }
+
+/// The replicas that an object or a patch in JSON asks for.
+pub(super) fn replicas(body: &[u8]) -> Option<u64> {
+    match serde_json::from_slice(body).ok()? {
+        Value::Array(steps) => {
+            let step = steps.iter().rfind(|step| step["path"] == "/spec/replicas");
+            step?["value"].as_u64()
+        }
+        object => object["spec"]["replicas"].as_u64(),
+    }
+}
