@@ -73,6 +73,9 @@ impl Election {
                 .map(Some);
         };
         if holder(&lease).is_some_and(|holder| holder != self.identity) {
+            if sighting.is_none() {
+                tracing::info!(holder = holder(&lease), "waiting for the lease");
+            }
             sighting.take_if(|(seen, _)| *seen != lease);
             let (_, since) = sighting.get_or_insert_with(|| (lease.clone(), Instant::now()));
             let promised = lease

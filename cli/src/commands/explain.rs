@@ -83,7 +83,11 @@ pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
         Subject::Nodes(name) => return nodes(&seen, name, output),
         Subject::Pools => return Ok(pools(&seen, output)),
         Subject::PendingPods => seen.pending_pods().collect(),
-        Subject::Manifest(pods) => pods.iter().map(|pod| seen.pod(pod)).collect(),
+        Subject::Manifest(pods) => {
+            output
+                .note("note: this is about one pod of each workload; more replicas may need more");
+            pods.iter().map(|pod| seen.pod(pod)).collect()
+        }
         Subject::Pod { namespace, name } => {
             let pod = Api::<Pod>::namespaced(cluster, namespace)
                 .get_opt(name)

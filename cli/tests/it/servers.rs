@@ -51,6 +51,29 @@ fn credentials(folder: &Folder) -> Result<[String; 3], rcgen::Error> {
 }
 
 #[test]
+fn a_served_group_is_found_by_the_end_of_its_id() {
+    let mock = RunningMock::start("gce", WORLD);
+    let mut server = Background::start(
+        command()
+            .args(["serve", "--json", "--cloud=gce", "--mock", &mock.url])
+            .args(["--listen=127.0.0.1:0", "--address=127.0.0.1:0"]),
+    );
+    let address = format!(
+        "--grpc={}",
+        server.announcement()["listen"].as_str().unwrap()
+    );
+    nodelab(&[
+        "conform",
+        "provider",
+        &address,
+        "--group=lab",
+        "--only=identity.*",
+        "--yes",
+    ])
+    .exits(0);
+}
+
+#[test]
 fn autoscale_works_through_serve_over_mutual_tls() {
     let (mock, folder) = (RunningMock::start("aws", WORLD), Folder::new());
     let [cert, key, ca] = credentials(&folder).unwrap();

@@ -75,6 +75,19 @@ pub(super) struct Session<'a> {
     ledger_seq: Cell<u64>,
 }
 
+/// Over gRPC a group has only its id, which on most clouds is a path that ends in its name.
+async fn find_group(
+    provider: &dyn CloudProvider,
+    wanted: &str,
+) -> Result<Arc<dyn NodeGroup>, LiveError> {
+    let found = provider.node_groups().await?;
+    let is_named = |group: &&Arc<dyn NodeGroup>| group.id().rsplit('/').next() == Some(wanted);
+    match found.groups.iter().filter(is_named).collect::<Vec<_>>()[..] {
+        [only] => Ok(only.clone()),
+        _ => Ok(provider.node_group(wanted).await?),
+    }
+}
+
 impl<'a> Session<'a> {
     pub(super) async fn open(
         live: &'a Live<'a>,
@@ -82,7 +95,7 @@ impl<'a> Session<'a> {
     ) -> Result<Self, LiveError> {
         let provider = live.provider.as_ref();
         provider.refresh().await?;
-        let group = provider.node_group(&live.group).await?;
+        let group = find_group(provider, &live.group).await?;
         let (view, bounds) = (View::read(provider, group.as_ref()).await?, group.bounds());
         let originals =
             view.ids(|state| matches!(state, InstanceState::Running | InstanceState::Stopped));
