@@ -128,9 +128,9 @@ impl<'a> Recipe<'a> {
             let values = given.map(|word| word.rsplit_once(['=', ':']).map_or("true", |it| it.1));
             let values: Vec<_> = values.collect();
             let Some(last) = values.last() else { continue };
-            let limit = last.parse().ok().filter(|limit| *limit > 0);
+            let limit = last.parse().ok();
             match setting.trim_end_matches('}') {
-                "maxNodes" => settings.max_nodes = limit,
+                "maxNodes" => settings.max_nodes = limit.filter(|nodes| *nodes > 0),
                 "maxCpus" => settings.max_cpus = limit,
                 "maxMemoryGib" => settings.max_memory_gib = limit,
                 "expendableBelow" => settings.expendable_below = last.parse().ok(),

@@ -85,11 +85,11 @@ fn shards_make_up_the_whole_and_faults_can_be_narrowed() {
 #[test]
 fn a_failure_is_shrunk_to_a_file_that_fails_again() {
     let folder = Folder::new();
-    // It never sees a pending pod, since it takes them all to be expendable.
-    let blind = "--core-flag=--expendable-pods-priority-cutoff=1";
+    // It ends every instance before that can join.
+    let hasty = "--core-flag=--max-node-provision-time=5s";
     let world = "version: 1
 groups: [{name: lab, machine: {cpu: 2, memory: 8Gi}, max: 5}, {name: spare, machine: {cpu: 2, memory: 8Gi}, max: 5}]
-timers: {provision: 1m, backoff: 10s, unneeded: 30s, boot: 10s}
+timers: {backoff: 10s, unneeded: 30s, boot: 30s}
 steps: [deploy: {name: web, replicas: 3, requests: {cpu: 1}}]
 ";
     let world = folder.write("world.yaml", world);
@@ -100,7 +100,7 @@ steps: [deploy: {name: web, replicas: 3, requests: {cpu: 1}}]
         "3",
         "--shrink",
         "1",
-        blind,
+        hasty,
         "--report",
         &folder.path("out"),
     ])
@@ -114,7 +114,7 @@ steps: [deploy: {name: web, replicas: 3, requests: {cpu: 1}}]
         "{shrunk}"
     );
     assert!(
-        nodelab(&["run", file, blind])
+        nodelab(&["run", file, hasty])
             .exits(1)
             .stdout
             .contains("converges")

@@ -221,6 +221,22 @@ fn the_core_is_judged_by_the_flags_that_it_was_given() {
 }
 
 #[test]
+fn a_core_of_pools_is_not_held_to_a_groups_unjoined_machine() {
+    let rest = "core: {maxNodes: 1}
+catalogue: {machines: [m5a.large]}
+setup:
+  - fault: {kind: slow-boot, group: lab, delay: 20m}
+  - fault: {kind: preempt, group: lab}
+  - wait: 5m
+  - apply: {apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: a}, spec: {template: {spec: {requirements: []}}}}
+steps:
+  - deploy: {name: web, requests: {cpu: 1}}
+  - expect: {pools: {a: {launched: 1}}, groups: {lab: {target: 1, ready: 0}}, within: 5 scan}
+";
+    run_small(rest, &[]).exits(0);
+}
+
+#[test]
 fn what_tests_nothing_of_the_core_is_an_error() {
     for (rest, expected) in [
         (

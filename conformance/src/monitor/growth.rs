@@ -134,17 +134,24 @@ impl Monitor {
         } else {
             MEMORY_SEEN_PERCENT
         };
-        let sizes = self.cloud.own_groups().map(|(_, group)| {
+        let sizes = self.cloud.own_groups().map(|(name, group)| {
             let unseen = group
                 .surprises
                 .iter()
                 .filter(|at| one_more.is_none() && **at >= since)
                 .count();
             let machine = (group.described.cpu, group.described.memory_mib);
-            (
-                machine,
-                (group.target as usize).saturating_sub(unseen) as i64,
-            )
+            let mut size = (group.target as usize).saturating_sub(unseen);
+            if self.terms.settings.node_pools && one_more.is_none() {
+                // A core that follows NodePools reads no group, and knows one only by its Nodes.
+                let joined = self.cloud.instances.iter().filter(|(node, it)| {
+                    it.group == *name
+                        && self.cluster.nodes.contains_key(*node)
+                        && (it.original || it.registered_at.is_some_and(|at| at < since))
+                });
+                size = size.min(joined.count());
+            }
+            (machine, size as i64)
         });
         let in_pools = self
             .bought(None, one_more.is_some())

@@ -20,9 +20,9 @@ steps:
   - expect: {groups: {lab: {terminated: 1}}, pods: {evicted: 1}, within: 2 unneeded + 10 scan}
 ";
 
-/// Once `big` has gone, a cheaper machine would do for `web`.
+/// Once `first` has gone, `web` is alone on its node and would fit beside `second`.
 const WITH_A_POOL: &str = "version: 1
-catalogue: {machines: [m5a.large, m5a.2xlarge]}
+catalogue: {machines: [m5a.large]}
 setup:
   - apply:
       apiVersion: karpenter.sh/v1
@@ -33,7 +33,7 @@ setup:
           spec:
             requirements: [{key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}]
 steps:
-  - deploy: {name: big, requests: {cpu: 6}}
+  - deploy: {name: first, requests: {cpu: 1500m}}
   - expect: {pods: {running: 1}, within: boot + 5 scan}
   - deploy:
       name: web
@@ -42,7 +42,9 @@ steps:
         karpenter.sh/do-not-disrupt: 'true'
         cluster-autoscaler.kubernetes.io/safe-to-evict: 'true'
   - expect: {pods: {running: 2}, within: 5 scan}
-  - scale: {deployment: big, replicas: 0}
+  - deploy: {name: second, requests: {cpu: 1500m}}
+  - expect: {pods: {running: 3}, within: boot + 5 scan}
+  - scale: {deployment: first, replicas: 0}
   - wait: 2 unneeded + 2 boot + 15 scan
 ";
 
@@ -69,5 +71,8 @@ fn in_a_pool_it_outranks_safe_to_evict() {
     };
     let outcome = run(blind, WITH_A_POOL);
     assert_eq!(outcome.verdict, Verdict::Fail, "{outcome}");
-    assert!(outcome.to_string().contains("is annotated do-not-disrupt"));
+    assert!(
+        outcome.to_string().contains("is annotated do-not-disrupt"),
+        "{outcome}"
+    );
 }
