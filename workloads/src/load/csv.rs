@@ -84,14 +84,18 @@ pub(super) fn read(source: &Source, column: Option<&str>) -> Result<Vec<Point>, 
 }
 
 fn is_time(heading: &str) -> bool {
-    // As in `Timestamp (UTC)`.
-    let name = heading.split('(').next().unwrap_or_default().trim();
-    (TIME_HEADINGS.iter()).any(|known| known.eq_ignore_ascii_case(name))
+    (TIME_HEADINGS.iter()).any(|known| known.eq_ignore_ascii_case(heading.trim()))
 }
 
 fn starts_as_a_number(cell: &str) -> bool {
     let unsigned = cell.trim_start_matches(['-', '+']);
     unsigned.starts_with(|c: char| c.is_ascii_digit())
+}
+
+/// Such as `1,200` or `1.2 K`.
+fn is_amount(cell: &str) -> bool {
+    let unit = cell.trim_start_matches(|c: char| c.is_ascii_digit() || "+-., '".contains(c));
+    starts_as_a_number(cell) && !unit.contains(|c: char| c.is_ascii_digit()) && date(cell).is_none()
 }
 
 fn date(cell: &str) -> Option<Timestamp> {
@@ -164,9 +168,11 @@ impl<'a> Table<'a> {
             if row.iter().all(str::is_empty) || is_hint(lead) {
                 continue;
             }
+            let is_data = starts_as_a_number(lead)
+                || (row.iter().any(|cell| date(cell).is_some()) && row.iter().any(is_amount));
             let is_heading = PREAMBLE.contains(&lead)
                 || (row.iter().any(is_time) && !table.headings.iter().any(is_time))
-                || (table.headings.is_empty() && !starts_as_a_number(lead));
+                || (table.headings.is_empty() && !is_data);
             if table.rows.is_empty() && is_heading {
                 table.headings = row;
             } else if table.rows.len() < MOST_STEPS {
@@ -187,15 +193,25 @@ impl<'a> Table<'a> {
         (self.rows.iter()).filter_map(move |(line, row)| Some((*line, row.get(index)?)))
     }
 
+    fn varies(&self, index: usize) -> bool {
+        let mut cells = self.column(index).map(|(_, cell)| cell);
+        cells
+            .next()
+            .is_some_and(|first| self.rows.len() == 1 || cells.any(|cell| cell != first))
+    }
+
     fn times_column(&self) -> usize {
+        let headed = |is_it: fn(&str) -> bool| self.headings.iter().position(is_it);
         let of_dates = || {
-            self.rows
-                .first()?
-                .1
-                .iter()
-                .position(|cell| date(cell).is_some())
+            let mut cells = self.rows.first()?.1.iter().enumerate();
+            cells.position(|(index, cell)| date(cell).is_some() && self.varies(index))
         };
-        (self.headings.iter().position(is_time).or_else(of_dates)).unwrap_or(0)
+        // `Time (ms)` may also head a latency.
+        let with_unit = || headed(|heading| is_time(heading.split('(').next().unwrap_or_default()));
+        headed(is_time)
+            .or_else(of_dates)
+            .or_else(with_unit)
+            .unwrap_or(0)
     }
 
     fn levels_column(&self, times: usize, wanted: Option<&str>) -> Result<usize, Error> {
@@ -214,11 +230,12 @@ impl<'a> Table<'a> {
             .first()
             .map_or(0, |(_, row)| row.len())
             .max(headings.len());
-        // A column of `1.2 K` may well be the one that is meant.
-        let is_amount = |cell| {
-            self.number(cell).is_some() || (starts_as_a_number(cell) && date(cell).is_none())
+        let has_numbers = |index: &usize| {
+            let mut cells = self.column(*index).map(|(_, cell)| cell);
+            // Amounts with units cannot be read, but may well be the column that is meant.
+            cells.clone().any(|cell| self.number(cell).is_some())
+                || (cells.any(is_amount) && self.varies(*index))
         };
-        let has_numbers = |index: &usize| self.column(*index).any(|(_, cell)| is_amount(cell));
         match (0..width)
             .filter(|index| *index != times)
             .filter(has_numbers)
@@ -227,6 +244,9 @@ impl<'a> Table<'a> {
             [only] => Ok(only),
             // Its cells will be refused one by one.
             [] => Ok(times + 1),
+            _ if headings.is_empty() => Err(bad(
+                "has several columns of numbers; add headings, with no # before them, and choose one with `column`".into(),
+            )),
             _ => Err(bad(format!(
                 "has several columns of numbers; choose one with `column`, from the headings {headings:?}"
             ))),
@@ -292,6 +312,9 @@ mod tests {
             "Monday's requests\n\nTime;rps\n0;2\n60;3.5\n",
             "When,Traffic\nTime,rps\n0,2\n60,3.5\n",
             "-120,2\n-60,3.5\n",
+            "api,2026-01-31 09:00:00,2\napi,2026-01-31 09:01:00,3.5\n",
+            "Time,instance,code,value\n0,10.0.0.1:9100,2xx,2\n60,10.0.0.2:9100,2xx,3.5\n",
+            "elapsed,run,rps\n0,2026-01-31,2\n60,2026-01-31,3.5\n",
             "host,at,rps\nweb,2026-01-31 9:00:00,2\nweb,2026-01-31 9:01:00,3.5\n",
         ] {
             assert_eq!(steps(text, None).as_deref(), Ok("0s=2 1m=3.5 "), "{text}");
@@ -300,6 +323,8 @@ mod tests {
             steps("Time,a,b\n0,1,5\n", Some("b")).as_deref(),
             Ok("0s=5 ")
         );
+        let latency = "at,rps,Time (s)\n2026-01-31 09:00:00,2,0.5\n2026-01-31 09:01:00,3,0.2\n";
+        assert_eq!(steps(latency, Some("rps")).as_deref(), Ok("0s=2 1m=3 "));
         for time in ["at", "Timestamp (UTC)"] {
             let numbered =
                 format!(",{time},rps\n0,2026-01-31 09:00:00,2\n1,2026-01-31 09:01:00,3\n");

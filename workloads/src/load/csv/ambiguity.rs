@@ -6,7 +6,16 @@ use super::{Table, starts_as_a_number};
 
 /// A spreadsheet counts days, and these are the years 2000 to 2099.
 const SPREADSHEET_DAYS: std::ops::Range<f64> = 36_526.0..73_051.0;
-const OTHER_UNITS: [&str; 6] = ["minute", "min", "hour", "day", "ms", "millisecond"];
+const OTHER_UNITS: [&str; 8] = [
+    "minute",
+    "min",
+    "hour",
+    "hr",
+    "h",
+    "day",
+    "ms",
+    "millisecond",
+];
 
 /// The line to blame, and why.
 type Doubt = Option<(u64, String)>;
