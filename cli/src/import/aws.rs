@@ -2,7 +2,7 @@
 //! configurations and EKS node groups if they are given too.
 
 use nodelab_input::Error;
-use nodelab_mock_cloud::MachineType;
+use nodelab_mock_cloud::{MachineType, clouds::aws::Process};
 use serde_json::Value;
 
 use super::{Draft, Saved, count, items, text};
@@ -69,6 +69,9 @@ fn read_behaviour(draft: &mut Draft, group: &Value) {
     draft.spec.aws.suspended = items(&group["SuspendedProcesses"])
         .filter_map(process)
         .collect();
+    if draft.spec.aws.suspended.contains(&Process::Launch) {
+        draft.assume("its launches are suspended; took that to last, so it cannot grow");
+    }
     draft.spec.aws.protected = group["NewInstancesProtectedFromScaleIn"] == true;
     draft.spec.warm_pool = count(&group["WarmPoolSize"]).unwrap_or(0);
     let mut overrides = items(&group["MixedInstancesPolicy"]["LaunchTemplate"]["Overrides"]);
@@ -163,6 +166,13 @@ fn read_machine(draft: &mut Draft, group: &Value, all: &[Saved<'_>]) {
     if let Some(share @ 1..100) = on_demand {
         draft.assume(format!(
             "it is {share}% on-demand and the rest Spot; took the larger share for all"
+        ));
+    }
+    if let Some(base @ 1..) = count(&policy["InstancesDistribution"]["OnDemandBaseCapacity"])
+        && on_demand.is_some_and(|share| share < 50)
+    {
+        draft.assume(format!(
+            "its first {base} instances are on-demand; took all for Spot"
         ));
     }
     draft.spec.spot |= on_demand.is_some_and(|share| share < 50)

@@ -231,7 +231,7 @@ impl World {
         let Some(mut shape) = draft.shape.take() else {
             draft.spec.machine = Machine::shape(ASSUMED_SHAPE.0, ASSUMED_SHAPE.1);
             return draft.assume(format!(
-                "{what}; took {} CPUs and {} GiB, which you should correct",
+                "{what}; took {} amd64 CPUs and {} GiB, which you should correct",
                 ASSUMED_SHAPE.0, ASSUMED_SHAPE.1
             ));
         };

@@ -277,7 +277,8 @@ fn what_asks_for_nothing_in_a_dump_stays_out() {
     let dump = [
         "Pulled: example.com/chart:1\nDigest: sha256:0\n---\n{}\n---\napiVersion: v1\nkind: List\nitems:\n".into(),
         pod("done", "", "phase: Succeeded"),
-        pod("probe", "annotations: {helm.sh/hook: test}", ""),
+        pod("probe", "annotations: {helm.sh/hook: 'test,pre-delete'}", ""),
+        pod("going", "deletionTimestamp: '2026-01-01T00:00:00Z'", ""),
         pod("agent", "ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: gone, uid: a}]", ""),
         pod("web-5d-x", "labels: {pod-template-hash: 5d}, ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web-5d, uid: b}]", ""),
         "- {apiVersion: batch/v1, kind: Job, metadata: {name: nightly}, status: {conditions: [{type: Complete, status: 'True'}]}}
@@ -313,6 +314,7 @@ fn a_slip_in_a_manifest_is_not_laid_on_the_core() {
             2,
             "\"mem\" is no resource",
         ),
+        (other.replace("Deployment", "Deploymnet"), 2, "has no kind"),
         (vpa.into(), 2, "labels: expected a map"),
         (
             other.replace(

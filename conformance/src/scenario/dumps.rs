@@ -34,18 +34,18 @@ pub(super) fn reason_to_pass_over(object: &Value) -> Option<&'static str> {
     let is_end =
         |it: &Value| it["status"] == "True" && (it["type"] == "Complete" || it["type"] == "Failed");
     let hooks = metadata["annotations"]["helm.sh/hook"].as_str();
+    let is_of_a_release = |hook: &str| hook.contains("install") || hook.contains("upgrade");
     match object["kind"].as_str()? {
         "Pod" if status["phase"] == "Succeeded" || status["phase"] == "Failed" => {
             Some("has finished")
         }
+        "Pod" if metadata["deletionTimestamp"].is_string() => Some("is being deleted"),
         "Job" if conditions.any(is_end) => Some("has finished"),
         "PriorityClass" if metadata["name"].as_str()?.starts_with("system-") => {
             Some("every cluster has")
         }
-        _ => (hooks?
-            .split(',')
-            .all(|hook| hook.trim().starts_with("test")))
-        .then_some("only `helm test` runs"),
+        _ => (!hooks?.split(',').any(is_of_a_release))
+            .then_some("Helm runs in no install or upgrade"),
     }
 }
 
@@ -101,9 +101,8 @@ pub(super) fn drop_blanks(value: &mut Value, key: &str) {
     match value {
         Value::Object(fields) => {
             fields.retain(|name, child| match key {
-                "labels" | "annotations" | "nodeSelector" | "data" | "requests" | "limits" => {
-                    !child.is_null()
-                }
+                "labels" | "matchLabels" | "annotations" | "nodeSelector" | "data" | "requests"
+                | "limits" => !child.is_null(),
                 "metadata" => name != "namespace" || *child != "",
                 _ => true,
             });

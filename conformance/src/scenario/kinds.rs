@@ -98,6 +98,15 @@ pub(super) fn checker(version: &str, kind: &str) -> Result<Option<Check>, Proble
                 "Kubernetes no longer serves this, or never did; it has {spelling} in {served}"
             ),
         )),
+        // A slip here would lose a workload.
+        None if ["apps", "batch"].contains(&group)
+            && !["ControllerRevision", "CronJob"].contains(&kind) =>
+        {
+            Err(Problem::at(
+                "kind",
+                format!("{version} has no kind {kind:?}"),
+            ))
+        }
         _ => Ok(None),
     }
 }

@@ -80,7 +80,9 @@ impl Connection {
             .host()
             .unwrap_or_default()
             .trim_matches(['[', ']']);
-        if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()) {
+        if host.eq_ignore_ascii_case("localhost")
+            || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+        {
             config.proxy_url = None;
         }
         // kube would panic.
