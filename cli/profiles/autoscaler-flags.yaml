@@ -13,6 +13,12 @@ unscaledFlags:
   - --leader-elect-lease-duration
   - --leader-elect-renew-deadline
   - --leader-elect-retry-period
+waitFlags:
+  - --max-node-group-backoff-duration
+  - --new-pod-scale-up-delay
+  - --max-node-startup-time
+  - --scale-down-unready-time
+  - --scale-down-delay-after-failure
 reservedFlags:
   - --kubeconfig
   - --address

@@ -184,7 +184,10 @@ fn plan(args: &Args, scenario: &Scenario, output: &Output) -> Result<Vec<Suite>>
             let mut changes: Vec<_> = point
                 .iter()
                 .filter_map(|(axis, value)| Some((axis.path()?, *value)))
-                .map(|(path, value)| (path, in_timers(value, production)))
+                .map(|(path, value)| {
+                    let production = production.filter(|_| path.starts_with("timers."));
+                    (path, in_timers(value, production))
+                })
                 .collect();
             changes.push(("name".into(), json!(name).to_string()));
             scenarios.push(
@@ -198,7 +201,7 @@ fn plan(args: &Args, scenario: &Scenario, output: &Output) -> Result<Vec<Suite>>
     Ok(suites)
 }
 
-/// On the wall clock, a fixed time is one of production's. As a share of the provisioning timeout
+/// On the wall clock, a timer's value is one of production's. As a share of the provisioning timeout
 /// it shrinks by the ratio with which the results are scaled back.
 fn in_timers(value: &str, production: Option<Timers>) -> String {
     let fixed = value.parse::<kube::core::Duration>().ok();

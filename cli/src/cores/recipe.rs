@@ -145,18 +145,12 @@ impl<'a> Recipe<'a> {
         settings
     }
 
-    /// The longest time in the user's flags that sets no timer.
+    /// The longest time that the user gives to a flag which can hold the core up.
     pub(super) fn longest_wait(&self, clock: Clock) -> Duration {
-        let words = self.other_flags().map(|word| self.shrunk(word, clock));
+        let waits = (self.profile.files().iter()).flat_map(|file| &file.wait_flags);
+        let words = waits.filter_map(|flag| Some(self.shrunk(self.user.get(flag)?, clock)));
         let times = words.filter_map(|word| Some(flags::time(&word)?.1));
         times.max().unwrap_or_default()
-    }
-
-    /// The user's flags that set no timer.
-    fn other_flags(&self) -> impl Iterator<Item = &'a String> {
-        let timer_flags = self.timer_flags();
-        let words = self.user.words().iter();
-        words.filter(move |word| !timer_flags.keys().any(|flag| same_flag(flag, word)))
     }
 
     pub(super) fn lacks(&self, feature: Feature) -> bool {
@@ -184,10 +178,9 @@ impl<'a> Recipe<'a> {
         for layer in &self.layers {
             add(layer.args.iter().flat_map(|a| a.render(values)).collect());
         }
-        add(self
-            .other_flags()
-            .map(|word| self.shrunk(word, clock))
-            .collect());
+        let is_other = |word: &&String| !timer_flags.keys().any(|flag| same_flag(flag, word));
+        let others = self.user.words().iter().filter(is_other);
+        add(others.map(|word| self.shrunk(word, clock)).collect());
         args
     }
 
@@ -346,6 +339,18 @@ mod tests {
         let expected = json!({"balance": true, "maxCpus": 64, "maxMemoryGib": 256,
             "expendableBelow": -3, "startupTaints": ["a", "b"], "dryRun": true});
         assert_eq!(json!(read), expected);
+    }
+
+    #[test]
+    fn only_a_flag_that_holds_the_core_up_is_waited_for() {
+        let words = [
+            "--max-node-group-backoff-duration=1h",
+            "--node-group-backoff-reset-timeout=3h",
+        ];
+        let wait = with(&words, Some(60.0), |recipe| {
+            recipe.longest_wait(Clock::Wall)
+        });
+        assert_eq!(wait.as_secs(), 60);
     }
 
     #[test]

@@ -254,6 +254,20 @@ fn what_tests_nothing_of_the_core_is_an_error() {
 }
 
 #[test]
+fn a_lease_is_taken_once_the_core_has_it() {
+    let rest = "core: {replicas: 2}\nfaults: [{kind: lose-lease}]\nsteps: [wait: 30 scan]";
+    run_small(rest, &[]).exits(0);
+}
+
+#[test]
+fn a_group_that_may_not_launch_is_no_way_to_converge() {
+    let folder = Folder::new();
+    let world = SMALL_WORLD.replace("max: 3", "max: 3, aws: {suspended: [Launch]}");
+    let steps = "steps: [deploy: {name: web, replicas: 2, requests: {cpu: 1500m}}, wait: 3 scan]";
+    nodelab(&["run", &folder.write("s.yaml", format!("{world}{steps}"))]).exits(0);
+}
+
+#[test]
 fn a_file_can_let_its_faults_miss() {
     let rest = "faultsMayMiss: true\nfaults: [{kind: stockout}]\nsteps: [wait: scan]";
     run_small(rest, &[]).exits(0);

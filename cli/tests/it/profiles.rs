@@ -227,6 +227,7 @@ fn allow_known_fails_only_on_new_failures_and_stale_deviations() {
         (fails, "via: externalgrpc", true, 1, "1 failed"),
         (fails, "rule: expect", true, 0, "known deviation"),
         (fails, "rule: drain-first", true, 1, "1 failed"),
+        (fails, "rule: drain", true, 2, "the rules are within-limits"),
         (fails, "intermittent: true", true, 0, "known deviation"),
         (passes, "intermittent: true", true, 0, "1 passed"),
         (passes, "via: native", true, 1, "stale known deviation"),
@@ -238,7 +239,8 @@ fn allow_known_fails_only_on_new_failures_and_stale_deviations() {
         let profile = script(&folder, &format!("{}; wait", calls_the_cloud()), &known);
         let flags = ["--core", &profile, "--allow-known"];
         let ended = run(&folder, steps, &flags[..2 + usize::from(allow)]).exits(code);
-        assert!(ended.stdout.contains(expected), "{}", ended.stdout);
+        let said = ended.stdout + &ended.stderr;
+        assert!(said.contains(expected), "{said}");
     }
 }
 
@@ -268,7 +270,12 @@ fn a_sweep_on_the_wall_clock_takes_productions_times() {
     let folder = Folder::new();
     let scenario = folder.write("small.yaml", format!("{WORLD}{GROWS}"));
     let out = folder.path("out");
-    let flags = ["--core=nodelab", "--time-scale=60", "--vary=boot=2m"];
+    let flags = [
+        "--core=nodelab",
+        "--time-scale=60",
+        "--vary=boot=2m",
+        "--vary=steps.0.deploy.requests.cpu=1400m",
+    ];
     nodelab(&[&["sweep", &scenario, "--report", &out], &flags[..]].concat()).exits(0);
     let report: Value = serde_json::from_str(&folder.read("out/report.json")).unwrap();
     let elapsed = report["results"][0]["elapsedMs"].as_u64().unwrap();

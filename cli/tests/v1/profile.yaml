@@ -25,6 +25,7 @@ scenarioTimers:
 productionTimers: {scan: 30s}
 timerFlags: {--loop: scan}
 unscaledFlags: [--grace]
+waitFlags: [--longest-backoff]
 reservedFlags: [--account]
 slack: 9s
 surge: 2

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use nodelab_input::format_duration;
-use nodelab_mock_cloud::Phase;
+use nodelab_mock_cloud::{Cloud, Phase, clouds::aws::Process};
 use nodelab_scheduling::{NodeShape, NodeState, Snapshot, runs_on};
 
 use super::{Monitor, pools::UNREGISTERED};
@@ -118,6 +118,7 @@ impl Monitor {
             let exists = state.group(name).is_some_and(|group| !group.deleted);
             let machine = (group.described.cpu, group.described.memory_mib);
             if exists
+                && !self.is_suspended(name)
                 && !self.terms.settings.node_pools
                 && group.target < group.described.max
                 && self.limit_passed(self.now(), Some(machine)).is_none()
@@ -142,6 +143,12 @@ impl Monitor {
                 pod.shape.name()
             ))
         })
+    }
+
+    fn is_suspended(&self, group: &str) -> bool {
+        let mut specs = self.terms.groups.iter();
+        self.mock.cloud() == Cloud::Aws
+            && specs.any(|spec| spec.name == group && spec.aws.suspended.contains(&Process::Launch))
     }
 
     /// A new node with the pods that DaemonSets would put on it.

@@ -75,7 +75,7 @@ impl Replicas {
     pub(super) fn missed_lease(&self) -> Option<String> {
         let (namespace, name) = self.core.lease();
         let has_missed = !self.has_lost_lease.as_ref()?.load(Ordering::Relaxed);
-        has_missed.then(|| format!("lose-lease found no holder of the Lease {namespace}/{name}"))
+        has_missed.then(|| format!("lose-lease found no holder of the Lease {namespace}/{name} (a lone replica may need none)"))
     }
 
     fn add(&mut self, after: Duration) {
@@ -206,22 +206,24 @@ impl Replicas {
     }
 }
 
-/// Holds the Lease as a third party for a while, so that the leader's renewals fail, then lets it run out.
+/// Once the core has the Lease, holds it as a third party for a while, so that the leader's
+/// renewals fail, then lets it run out.
 async fn usurp(leases: Api<Lease>, name: String, scan: Duration, has_lost: Arc<AtomicBool>) {
+    let is_the_cores = |lease: Lease| {
+        let holder = lease.spec.and_then(|spec| spec.holder_identity);
+        holder.is_some_and(|holder| !holder.is_empty())
+    };
+    while !has_lost.load(Ordering::Relaxed) && !leases.get(&name).await.is_ok_and(is_the_cores) {
+        sleep(scan / 4).await;
+    }
     let mut until = None;
     while until.is_none_or(|until| Instant::now() < until) {
-        let held = leases
-            .get(&name)
-            .await
-            .ok()
-            .and_then(|lease| lease.spec?.holder_identity);
-        let is_the_cores = held.is_some_and(|holder| !["", USURPER].contains(&&*holder));
         let take = json!({"spec": {"holderIdentity": USURPER, "renewTime": MicroTime(jiff::Timestamp::now())}});
         if let Ok(lease) = leases
             .patch(&name, &PatchParams::default(), &Patch::Merge(take))
             .await
         {
-            has_lost.fetch_or(is_the_cores, Ordering::Relaxed);
+            has_lost.store(true, Ordering::Relaxed);
             let seconds = lease
                 .spec
                 .and_then(|spec| spec.lease_duration_seconds)

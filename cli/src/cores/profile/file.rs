@@ -10,6 +10,23 @@ use serde_json::Value;
 
 use super::{Template, Via};
 
+/// What a core can be failed for.
+const RULES: [&str; 13] = [
+    "within-limits",
+    "drain-first",
+    "budgets-hold",
+    "no-runaway",
+    "no-futile-growth",
+    "hands-off",
+    "one-writer",
+    "call-budget",
+    "converges",
+    "no-leak",
+    "expect",
+    "hold",
+    "core",
+];
+
 /// How nodelab runs an autoscaler that is a program of its own.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -58,6 +75,10 @@ pub(crate) struct File {
     /// Flags whose times `--time-scale` leaves alone.
     #[serde(default)]
     pub(crate) unscaled_flags: Vec<String>,
+    /// Flags whose times can hold the core up. The longest that `--core-flag` gives is added to
+    /// its time to converge.
+    #[serde(default)]
+    pub(crate) wait_flags: Vec<String>,
     /// Flags that `--core-flag` may not set, as they could point the core away from the mock.
     #[serde(default)]
     pub(crate) reserved_flags: Vec<String>,
@@ -299,6 +320,12 @@ impl File {
                 .ok_or_else(|| Problem::new("an object needs apiVersion, kind and metadata.name"))
         })?;
         each("knownDeviations", &self.known_deviations, |deviation| {
+            if (deviation.rule.as_deref()).is_some_and(|rule| !RULES.contains(&rule)) {
+                return Err(Problem::at(
+                    "rule",
+                    format!("the rules are {}", RULES.join(", ")),
+                ));
+            }
             let is_explained = !deviation.reason.trim().is_empty();
             (is_explained.then_some(())).ok_or_else(|| Problem::at("reason", "the reason is empty"))
         })
