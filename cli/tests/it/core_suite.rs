@@ -268,6 +268,21 @@ fn a_group_that_may_not_launch_is_no_way_to_converge() {
 }
 
 #[test]
+fn the_victim_of_anothers_resize_is_not_laid_on_a_delete_just_after() {
+    let text = "version: 1
+groups: [{name: lab, machine: {cpu: 8, memory: 32Gi}, min: 2, max: 5}]
+setup: [deploy: {name: web, replicas: 2, requests: {cpu: 5}}]
+steps:
+  - fault: {kind: external-resize, by: 2}
+  - fault: {kind: external-resize, afterCall: read, beforeCall: delete, by: -1}
+  - wait: unneeded + 4 boot
+";
+    let suite = Suite::new(Reference::default()).clouds(Cloud::ALL.iter().copied());
+    let scenario = Scenario::parse("resized", text).unwrap();
+    suite.scenarios([scenario]).run().assert_passed();
+}
+
+#[test]
 fn a_file_can_let_its_faults_miss() {
     let rest = "faultsMayMiss: true\nfaults: [{kind: stockout}]\nsteps: [wait: scan]";
     run_small(rest, &[]).exits(0);

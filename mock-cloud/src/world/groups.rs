@@ -184,7 +184,8 @@ impl World {
         self.move_target(name, target, cause);
     }
 
-    fn move_target(&mut self, name: &str, target: u32, cause: &Cause) {
+    /// For a change that comes with named instances, and so is not why the cloud picks a victim.
+    pub(crate) fn move_target(&mut self, name: &str, target: u32, cause: &Cause) {
         let (seq, target) = (self.ledger.next_seq(), target.min(MAX_GROUP_SIZE));
         let Some(group) = self
             .fleet

@@ -71,7 +71,8 @@ pub(super) fn terminate(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) 
         ))
     })?;
     let (name, serials) = (group.name().to_owned(), serials(&instances));
-    edit.world.delete_instances(&serials, false, edit.cause);
+    edit.world.delete_instances(&serials, decrement, edit.cause);
+    // Lower still only where an instance counts twice, which does cost another.
     edit.world.set_target(&name, target, edit.cause);
 
     let view = edit.view();
@@ -155,7 +156,7 @@ fn move_to(edit: &mut Edit<'_>, group: &str, serials: &[Serial], phase: Phase, t
     for &serial in serials {
         edit.world.set_phase(serial, phase, edit.cause);
     }
-    edit.world.set_target(group, target, edit.cause);
+    edit.world.move_target(group, target, edit.cause);
     edit.world.reconcile_soon(group);
 }
 
