@@ -86,6 +86,8 @@ fault_kinds! {
         LostReply = "lost-reply" [],
         /// Reads show the cloud as it was `delay` ago. Default: 3 scan.
         StaleRead = "stale-read" ["delay"],
+        /// Reads of a group that has machines give its size as 0, or with `hides: instances` list none.
+        FalseRead = "false-read" ["hides"],
         /// Calls lack a permission.
         AccessDenied = "access-denied" [],
         /// Calls carry credentials that have expired.
@@ -106,6 +108,8 @@ fault_kinds! {
         Rebalance = "rebalance" [],
         /// Someone else changes the target `by` this much. Default: 1.
         ExternalResize = "external-resize" ["by"],
+        /// Someone copies our cluster's tags to a running group of another cluster.
+        MistakenSelection = "mistaken-selection" [],
         /// Someone else deletes the group.
         GroupDeleted = "group-deleted" [],
         /// Someone changes the group's template and a rollout begins (Cluster API).
@@ -140,6 +144,9 @@ impl FaultKind {
         match self {
             Self::FailedUpdate => cloud == Cloud::Azure,
             Self::Rollout => cloud == Cloud::ClusterApi,
+            // Its reads come from etcd, which can be late and is never wrong, and the cluster that
+            // a group names is the one that its machines join.
+            Self::FalseRead | Self::MistakenSelection => cloud != Cloud::ClusterApi,
             Self::Rebalance => cloud != Cloud::ClusterApi,
             _ => true,
         }
@@ -178,6 +185,18 @@ impl CallClass {
             Self::Other => "other",
         }
     }
+}
+
+/// What a false read leaves out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Hidden {
+    /// The size, which reads as 0.
+    #[default]
+    Size,
+    /// The instances.
+    Instances,
 }
 
 macro_rules! fault_fields {
@@ -265,6 +284,8 @@ fault_fields! {
     percent as "percent": f64 = f64,
     /// The change that someone else makes to the target.
     by as "by": i32 = i32,
+    /// What a false read leaves out. Default: size.
+    hides as "hides": Hidden = Hidden,
 }
 
 const SPAN_KEYS: [&str; 8] = [

@@ -381,8 +381,8 @@ impl MockCloud {
         view: impl FnOnce(&Fleet, &World) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
         let read = |world: &mut World, _: &Cause| {
-            let stale = world.fleet_for(&call, self.caller());
-            view(world.fleet_at(stale), world)
+            let shown = world.fleet_for(&call, self.caller());
+            view(world.fleet_at(&shown), world)
         };
         self.write(call.clone(), read).await
     }

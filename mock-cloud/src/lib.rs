@@ -37,7 +37,7 @@ pub use axum;
 pub use catalogue::{CatalogueSpec, InstanceSpec, Model, Offering};
 pub use cloud::Cloud;
 pub use error::Error;
-pub use fault::{CallClass, Fault, FaultKind};
+pub use fault::{CallClass, Fault, FaultKind, Hidden};
 pub use handle::{Builder, Checked, MockCloud};
 pub use jiff;
 pub use k8s_openapi;

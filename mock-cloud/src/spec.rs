@@ -48,6 +48,9 @@ pub struct GroupSpec {
     /// Whether it belongs to another cluster: discovery must not find it and its instances do not join.
     #[serde(default, skip_serializing_if = "is_default")]
     pub foreign: bool,
+    /// Whether a foreign group has been given our cluster's tags.
+    #[serde(skip)]
+    pub(crate) is_mistagged: bool,
     /// How many stopped instances wait in a warm pool (AWS).
     #[serde(default, skip_serializing_if = "is_default")]
     pub warm_pool: u32,
@@ -84,6 +87,14 @@ pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 impl GroupSpec {
+    /// The cluster that its tags name.
+    pub(crate) fn tagged_cluster(&self) -> &'static str {
+        match self.foreign && !self.is_mistagged {
+            true => crate::MockCloud::OTHER_CLUSTER,
+            false => crate::MockCloud::CLUSTER,
+        }
+    }
+
     /// An empty group of 0..10 machines with 2 CPUs and 8 GiB.
     pub fn new(name: impl Into<String>) -> Self {
         Self {
@@ -99,6 +110,7 @@ impl GroupSpec {
             taints: Vec::new(),
             tags: BTreeMap::new(),
             foreign: false,
+            is_mistagged: false,
             warm_pool: 0,
             aws: clouds::aws::Options::default(),
             azure: clouds::azure::Options::default(),

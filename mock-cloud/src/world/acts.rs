@@ -93,6 +93,16 @@ impl World {
                 };
                 Aim::Group(groups.find(has_room)?.name().to_owned())
             }
+            FaultKind::MistakenSelection => {
+                let is_theirs = |group: &&super::Group| {
+                    let spec = &group.spec;
+                    let subject =
+                        Subject::launch(group.name(), &group.zones[0], &group.machine, spec.spot);
+                    let is_running = (self.fleet.members(group)).any(|i| i.phase == Phase::Running);
+                    spec.foreign && !spec.is_mistagged && is_running && rule.selects(&subject)
+                };
+                Aim::Group(self.fleet.groups().find(is_theirs)?.name().to_owned())
+            }
             FaultKind::GroupDeleted | FaultKind::Rollout => {
                 Aim::Group(groups.next()?.name().to_owned())
             }
@@ -145,6 +155,10 @@ impl World {
                         .clamp(group.spec.min, group.spec.max);
                     self.set_target(&name, target, cause);
                 }
+            }
+            (FaultKind::MistakenSelection, Aim::Group(name)) => {
+                // A spec that was valid stays so.
+                let _ = self.update_group(&name, |spec| spec.is_mistagged = true);
             }
             (FaultKind::GroupDeleted, Aim::Group(name)) => self.delete_group(&name, cause),
             (_, Aim::Group(name)) => {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Fleet, LaunchFailure, World, rules::Subject};
 use crate::{
-    CallClass, FaultKind,
+    CallClass, FaultKind, Hidden, Phase,
     ledger::{Cause, Event},
 };
 
@@ -16,6 +16,7 @@ pub(crate) struct Call {
     pub(crate) group: Option<String>,
     zone: Option<String>,
     shows_sizes: bool,
+    shows_members: bool,
 }
 
 impl Call {
@@ -27,6 +28,7 @@ impl Call {
             group: None,
             zone: None,
             shows_sizes: false,
+            shows_members: false,
         }
     }
 
@@ -44,6 +46,12 @@ impl Call {
     /// Marks a read whose reply has the target of its group, or of all groups.
     pub(crate) fn showing_sizes(mut self) -> Self {
         self.shows_sizes = true;
+        self
+    }
+
+    /// Marks a read whose reply lists the instances of its group, or of all groups.
+    pub(crate) fn showing_members(mut self) -> Self {
+        self.shows_members = true;
         self
     }
 
@@ -98,6 +106,14 @@ impl Refusal {
             Self::Native { code, .. } => code,
         }
     }
+}
+
+/// Which fleet a read shows.
+pub(crate) enum Shown {
+    Present,
+    /// Its place in the history.
+    Past(usize),
+    False(Box<Fleet>),
 }
 
 /// A caller's latest look at the sizes.
@@ -176,8 +192,8 @@ impl World {
         (outcome, latency)
     }
 
-    /// The fleet that a read should show: the present one, or under `stale-read` an older one.
-    pub(crate) fn fleet_for(&mut self, call: &Call, caller: &str) -> Option<usize> {
+    /// The fleet that a read should show: the present one, unless it is stale or false.
+    pub(crate) fn fleet_for(&mut self, call: &Call, caller: &str) -> Shown {
         let stale = self.read_lag(call).and_then(|lag| {
             let index = self
                 .history
@@ -195,13 +211,45 @@ impl World {
                 },
             );
         }
-        stale
+        let shown = stale.map_or(Shown::Present, Shown::Past);
+        self.falsify(call, &shown).map_or(shown, Shown::False)
     }
 
-    pub(crate) fn fleet_at(&self, stale: Option<usize>) -> &Fleet {
-        stale
-            .and_then(|index| self.history.get(index))
-            .map_or(&self.fleet, |(_, _, fleet)| fleet)
+    pub(crate) fn fleet_at<'a>(&'a self, shown: &'a Shown) -> &'a Fleet {
+        match shown {
+            Shown::Present => &self.fleet,
+            Shown::Past(index) => &self.history[*index].2,
+            Shown::False(fleet) => fleet,
+        }
+    }
+
+    /// A copy of the fleet with what a `false-read` rule hides, if one strikes this call.
+    fn falsify(&mut self, call: &Call, shown: &Shown) -> Option<Box<Fleet>> {
+        let zone = self.zone_of(call);
+        let subject = subject(call, zone.as_deref());
+        let (key, hidden) = self.rules.iter().find_map(|rule| {
+            let hidden = rule.fault.hides.unwrap_or_default();
+            let would_show = match hidden {
+                Hidden::Size => call.shows_sizes,
+                Hidden::Instances => call.shows_members,
+            };
+            let strikes = would_show && rule.is(FaultKind::FalseRead) && rule.selects(&subject);
+            strikes.then_some((rule.key, hidden))
+        })?;
+        let truth = self.fleet_at(shown);
+        let mut fleet = Box::new(truth.clone());
+        let mut is_false = false;
+        for (name, group) in &mut fleet.groups {
+            let has_machines = (truth.members(group)).any(|i| i.phase == Phase::Running);
+            if has_machines && call.group.as_ref().is_none_or(|wanted| wanted == name) {
+                match hidden {
+                    Hidden::Size => group.target = 0,
+                    Hidden::Instances => group.members.clear(),
+                }
+                is_false = true;
+            }
+        }
+        (is_false && self.fire(key, subject.group).is_some()).then_some(fleet)
     }
 
     /// Whether an `api-error` rule for this zone strikes its share of a read that spans zones.

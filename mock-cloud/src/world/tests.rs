@@ -46,8 +46,8 @@ fn resize(world: &mut World, target: u32) -> Result<(), Refusal> {
 fn read_target(world: &mut World) -> Result<u32, Refusal> {
     let call = Call::new(CallClass::Read, "Get").showing_sizes();
     let cause = world.admit(&call, "test")?;
-    let stale = world.fleet_for(&call, "test");
-    let target = world.fleet_at(stale).group("lab").unwrap().target;
+    let shown = world.fleet_for(&call, "test");
+    let target = world.fleet_at(&shown).group("lab").unwrap().target;
     world.finish(&call, &cause, Ok(target)).0
 }
 

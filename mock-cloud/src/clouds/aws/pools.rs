@@ -50,6 +50,8 @@ impl Groupless for Aws {
         let tags = [
             (POOL_TAG.into(), pool.into()),
             (cluster_tag(cluster), "owned".into()),
+            // A scenario's instances stand for ones that the core launched before the run.
+            ("nodelab-launch-token".into(), "before-the-run".into()),
         ];
         order(tags.into(), None)
     }

@@ -5,17 +5,13 @@ use std::collections::BTreeMap;
 use nodelab_input::Problem;
 
 use super::GPU_LABEL;
-use crate::{GroupSpec, MockCloud, Taint, cloud::Kubelet, spec::check_label, world::Group};
+use crate::{GroupSpec, Taint, cloud::Kubelet, spec::check_label, world::Group};
 
 const HINT: &str = "k8s.io/cluster-autoscaler/node-template/";
 const SPOT_LABEL: &str = "node.kubernetes.io/lifecycle";
 
 pub(super) fn cluster(spec: &GroupSpec) -> &str {
-    let usual = if spec.foreign {
-        MockCloud::OTHER_CLUSTER
-    } else {
-        MockCloud::CLUSTER
-    };
+    let usual = spec.tagged_cluster();
     spec.aws.edits.cluster.as_deref().unwrap_or(usual)
 }
 

@@ -19,11 +19,7 @@ const MOST_TAGS: usize = 50;
 
 /// The tags of a group that a file or a test described. Raw tags have the last word.
 pub(super) fn advertised(spec: &GroupSpec) -> Tags {
-    let cluster = if spec.foreign {
-        MockCloud::OTHER_CLUSTER
-    } else {
-        MockCloud::CLUSTER
-    };
+    let cluster = spec.tagged_cluster();
     let mut tags = Tags::from([
         ("cluster-autoscaler-enabled".into(), "true".into()),
         (CLUSTER_NAME.into(), cluster.into()),

@@ -94,7 +94,7 @@ async fn serve(
         ("POST", [GROUPS, name, "setInstanceTemplate"]) => answer!(update(Other, "setInstanceTemplate", name), setup::patch, name),
         ("DELETE", [GROUPS, name]) => answer!(call(Other, "instanceGroupManagers.delete", "delete").group(*name), setup::delete, name),
 
-        ("POST", [GROUPS, name, "listManagedInstances"]) => answer!(list_groups("listManagedInstances").group(*name), members::list, name),
+        ("POST", [GROUPS, name, "listManagedInstances"]) => answer!(list_groups("listManagedInstances").group(*name).showing_members(), members::list, name),
         ("POST", [GROUPS, name, "resize"]) => answer!(update(Resize, "resize", name), members::resize, name),
         ("POST", [GROUPS, name, "createInstances"]) => answer!(update(Resize, "createInstances", name), members::create, name),
         ("POST", [GROUPS, name, "deleteInstances"]) => answer!(update(Delete, "deleteInstances", name), members::delete, name),

@@ -135,8 +135,8 @@ pub(super) async fn aggregated(request: &Request<'_>) -> Reply {
         if !down.is_empty() && !takes_part {
             return Err(Refusal::ServerError);
         }
-        let stale = world.fleet_for(&request.call, request.mock.caller());
-        let fleet = world.fleet_at(stale);
+        let shown = world.fleet_for(&request.call, request.mock.caller());
+        let fleet = world.fleet_at(&shown);
         let reachable = (fleet.groups())
             .filter(|group| !matches!(Scope::of(group), Scope::Zone(zone) if down.contains(zone)));
         let (groups, next) = request.page(reachable.map(|group| (group.name(), group)), true)?;

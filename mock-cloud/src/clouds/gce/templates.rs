@@ -12,7 +12,7 @@ use super::{
     wire::{self, Reply, Request},
 };
 use crate::{
-    GroupSpec, MockCloud,
+    GroupSpec,
     ledger::Cause,
     world::{Fleet, Group, Refusal, World},
 };
@@ -69,11 +69,7 @@ pub(super) fn find(fleet: &Fleet, link: &str) -> Option<Value> {
 fn derive(group: &Group, link: &str) -> Value {
     let (spec, machine) = (&group.spec, &group.machine);
     let env = KubeEnv::of(spec, machine);
-    let cluster = if spec.foreign {
-        MockCloud::OTHER_CLUSTER
-    } else {
-        MockCloud::CLUSTER
-    };
+    let cluster = spec.tagged_cluster();
     let mut metadata = BTreeMap::from([
         (CLUSTER_KEY, cluster.to_owned()),
         (MIN_KEY, spec.min.to_string()),

@@ -22,7 +22,8 @@ pub(super) async fn list_members(request: &Request, name: &str) -> Reply {
         CallClass::Read,
         "virtualMachineScaleSets/virtualMachines/read",
     )
-    .group(name);
+    .group(name)
+    .showing_members();
     let read = request.mock.read(call, |fleet, _| {
         let set = fleet.group(name).ok_or_else(|| {
             let message = format!("The parent resource '{name}' was not found.");
@@ -49,7 +50,7 @@ pub(super) async fn list_members(request: &Request, name: &str) -> Reply {
 pub(super) async fn list_flexible(request: &Request) -> Reply {
     let only =
         (request.query("$filter")).map(|filter| Some(request.set_name(&filtered_set(filter)?)));
-    let mut call = call(CallClass::Read, "virtualMachines/read");
+    let mut call = call(CallClass::Read, "virtualMachines/read").showing_members();
     if let Some(Some(name)) = &only {
         call = call.group(name);
     }

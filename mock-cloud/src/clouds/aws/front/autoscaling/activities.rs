@@ -1,5 +1,7 @@
 //! Scaling activities: the only place where a failed launch shows.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use super::find_group;
@@ -12,6 +14,18 @@ use crate::{
     },
     world::{Activity, Doing, Group, LaunchFailure},
 };
+
+/// AWS's default, which every group of the mock has.
+pub(super) const COOLDOWN: Duration = Duration::from_secs(300);
+
+/// The id of a launch or termination that is under way, or whose cooldown is.
+pub(super) fn recent(view: &View<'_>, group: &Group, now: Duration) -> Option<String> {
+    let blocks = |activity: &&Activity| {
+        matches!(activity.what, Doing::Launch { .. } | Doing::End { .. })
+            && (now < activity.at + COOLDOWN || is_under_way(view, activity))
+    };
+    Some(id(group, group.activities.iter().rfind(blocks)?))
+}
 
 pub(super) fn describe(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Outcome {
     let groups = match params.text("AutoScalingGroupName") {

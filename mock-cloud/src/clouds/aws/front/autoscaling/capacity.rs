@@ -7,7 +7,7 @@ use crate::{
         front::{Edit, Outcome, Params, View, Xml},
         uuid,
     },
-    world::{Doing, Fleet, Group, Instance, Serial},
+    world::{Doing, Fleet, Group, Instance, Refusal, Serial},
 };
 
 pub(super) fn set_desired(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Outcome {
@@ -26,6 +26,12 @@ pub(super) fn set_desired(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) 
     }
     if desired < group.spec.min {
         return Err(outside("below min", group.spec.min));
+    }
+    let view = edit.view();
+    let blocker = activities::recent(&view, find_group(view.fleet, &name)?, edit.world.now());
+    if let Some(activity) = blocker.filter(|_| params.text("HonorCooldown") == Some("true")) {
+        let message = format!("Scaling activity {activity} is in progress and blocks this action");
+        return Err(Refusal::native(400, "ScalingActivityInProgress", message));
     }
     edit.world.note_window(&name, desired, edit.cause);
     edit.world.set_target(&name, desired, edit.cause);

@@ -83,7 +83,7 @@ fn write_group(xml: &mut Xml, view: &View<'_>, group: &Group, tags: Tags) {
         .text("MinSize", spec.min)
         .text("MaxSize", spec.max)
         .text("DesiredCapacity", group.target)
-        .text("DefaultCooldown", 300)
+        .text("DefaultCooldown", super::activities::COOLDOWN.as_secs())
         .text("HealthCheckType", "EC2")
         .text("CreatedTime", view.clock.iso(Duration::ZERO))
         .text("VPCZoneIdentifier", subnets.join(","))

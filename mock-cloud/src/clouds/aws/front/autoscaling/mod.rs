@@ -47,7 +47,7 @@ pub(super) fn action(name: &str) -> Option<Action> {
 /// Says which group a call is about, for the ledger and the rules.
 pub(super) fn aim(mut call: Call, action: &str, params: Params<'_>, mock: &MockCloud) -> Call {
     if action == "DescribeAutoScalingGroups" {
-        call = call.showing_sizes();
+        call = call.showing_sizes().showing_members();
     }
     let named = match params.texts("AutoScalingGroupNames")[..] {
         [only] => Some(only),
