@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{Api, ResourceExt, api::ListParams};
 use nodelab_provider_api::{
-    CloudProvider, ErrorKind, Instance, InstanceId, InstanceState, Machine, NodeGroup,
+    CloudProvider, ErrorKind, Instance, InstanceId, InstanceState, LeftoverKind, Machine, NodeGroup,
 };
 use nodelab_scheduling::NodeShape;
 use serde::Serialize;
@@ -331,12 +331,15 @@ impl Audit {
         match provider.leftovers().await {
             Ok(leftovers) => {
                 for leftover in leftovers {
-                    let kind = if leftover.kind == nodelab_provider_api::LeftoverKind::Disk {
-                        "leftover-disk"
-                    } else {
-                        "leftover-address"
+                    let (kind, why) = match leftover.kind {
+                        LeftoverKind::Disk => ("leftover-disk", "it is attached to nothing"),
+                        LeftoverKind::Protection => (
+                            "leftover-protection",
+                            "nodelab protected its instances from scale-in for a resize; its next write to the group lifts that",
+                        ),
+                        _ => ("leftover-address", "it is attached to nothing"),
                     };
-                    self.add(kind, leftover.id, "it is attached to nothing".into(), None);
+                    self.add(kind, leftover.id, why.into(), None);
                 }
             }
             Err(error) if error.kind() == ErrorKind::Unsupported => self.unchecked.push(format!(

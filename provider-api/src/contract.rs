@@ -20,6 +20,7 @@ pub trait CloudProvider: Send + Sync {
     fn name(&self) -> &str;
 
     /// Reads the cloud again. After an error, reads go on answering from the last good refresh.
+    /// A selection that has groups of more than one cluster is an error.
     async fn refresh(&self) -> Result<()>;
 
     /// The groups that discovery matches. Before the first refresh it performs one, so an outage
@@ -64,7 +65,8 @@ pub trait CloudProvider: Send + Sync {
 ///
 /// A write returns once the cloud has accepted it, and every later read shows it. Dropping the
 /// future of a write never makes it happen twice or by half; after an error,
-/// [`Error::applied`] says whether it happened.
+/// [`Error::applied`] says whether it happened. A write may wait before it is sent, so put what
+/// it depends on in a [`Condition`](crate::Condition).
 #[async_trait]
 pub trait NodeGroup: Send + Sync {
     /// Unique and stable, in the form Cluster Autoscaler uses on that cloud.
@@ -86,6 +88,11 @@ pub trait NodeGroup: Send + Sync {
     /// Settings that override the autoscaler's own for this group.
     fn options(&self) -> GroupOptions {
         GroupOptions::default()
+    }
+
+    /// What the cloud calls the cluster that the group belongs to, if the group says.
+    fn cluster(&self) -> Option<String> {
+        None
     }
 
     /// How many instances the cloud has been asked for.
@@ -116,6 +123,13 @@ pub trait NodeGroup: Send + Sync {
     /// instance to show for it. The next increase clears it.
     async fn increase_failure(&self) -> Result<Option<Error>> {
         Ok(None)
+    }
+
+    /// Whether the cloud has carried out or given up every write that it accepted, from any
+    /// process. It asks the cloud each time. While this is false, a delete or an increase that no
+    /// read shows may still land.
+    async fn is_at_rest(&self) -> Result<bool> {
+        Ok(true)
     }
 
     /// Like [`increase`](Self::increase), but the cloud delivers all of `count` or none.

@@ -143,6 +143,9 @@ pub struct Instance {
     /// A change shows that a replacement has happened, whoever asked for it. Where the cloud has no
     /// such number, a driver sets [`write_finished`](crate::driver::GroupState::write_finished).
     pub incarnation: Option<u64>,
+    /// Whether the cloud knows that it became a Node of some cluster. Such an instance did not
+    /// fail to join, even if the caller sees no Node for it.
+    pub has_joined: bool,
 }
 
 impl Instance {
@@ -163,6 +166,7 @@ impl Instance {
             node_name: None,
             addresses: Vec::new(),
             incarnation: None,
+            has_joined: false,
         }
     }
 

@@ -1,6 +1,7 @@
 //! What an instance can leave behind.
 
-/// A disk or address that is attached to nothing and may still be billed.
+/// A disk or address that is attached to nothing and may still be billed, or a passing change of
+/// a provider's that was never undone.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Leftover {
@@ -18,6 +19,8 @@ pub enum LeftoverKind {
     Disk,
     /// An address, or the network interface that holds one.
     Address,
+    /// Scale-in protection that a provider put on a group's instances. The id is the group's.
+    Protection,
 }
 
 impl Leftover {

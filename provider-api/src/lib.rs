@@ -24,6 +24,7 @@
 //! [`driver::Driver`] and let [`driver::Provider`] keep the laws for you.
 
 mod catalogue;
+mod condition;
 mod contract;
 pub mod driver;
 mod error;
@@ -36,6 +37,7 @@ pub use async_trait::async_trait;
 pub use catalogue::{
     CapacityType, Catalogue, Launch, LaunchFailure, LaunchRequest, Machine, Offering, OfferingId,
 };
+pub use condition::Condition;
 pub use contract::{BrokenGroup, CloudProvider, Discovery, NodeGroup};
 pub use error::{Applied, Error, ErrorKind, Result};
 pub use group::{Bounds, Capabilities, GroupOptions};

@@ -11,7 +11,7 @@ use std::{
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::Tuning;
-use crate::{Applied, Error, ErrorKind, Result};
+use crate::{Applied, Condition, Error, ErrorKind, Result};
 
 const ATTEMPTS: u32 = 3;
 /// A refresh waits out this many throttles in a row, each for up to `BRIEF_WAIT` backoffs. One that
@@ -219,6 +219,24 @@ impl Calls {
         self.wait_for_gate(Class::Write).await
     }
 
+    /// Asks the caller's condition, unless it held a moment ago and nothing has waited since.
+    pub(super) async fn check_condition(&self) -> Result<()> {
+        let Tuning {
+            backoff,
+            call_timeout,
+            ..
+        } = *self.tuning();
+        let Some(condition) = Condition::current().filter(|it| !it.held_within(backoff / 4)) else {
+            return Ok(());
+        };
+        let late = |_| {
+            Err(Condition::unmet(
+                "the caller's condition gave no answer".into(),
+            ))
+        };
+        (timeout(call_timeout, condition.check()).await).unwrap_or_else(late)
+    }
+
     pub(super) async fn back_off(&self, failures: u32) {
         let wait = self.pace().backoff(self.tuning(), failures);
         sleep(wait).await;
@@ -237,6 +255,9 @@ impl Calls {
         let mut attempt = 0;
         loop {
             self.admit(class).await?;
+            if class == Class::Write {
+                self.check_condition().await?;
+            }
             let started = Instant::now();
             let limit = self.tuning().request_timeout;
             let outcome = timeout(limit, request()).await.unwrap_or_else(|_| {

@@ -10,8 +10,8 @@ use tokio::time::Instant;
 
 use super::{Calls, Driver, GroupState, view::View};
 use crate::{
-    Applied, Bounds, Capabilities, Deletion, Error, ErrorKind, GroupOptions, Instance, InstanceId,
-    NodeGroup, NodeInfo, Result,
+    Applied, Bounds, Capabilities, Condition, Deletion, Error, ErrorKind, GroupOptions, Instance,
+    InstanceId, NodeGroup, NodeInfo, Result,
 };
 
 /// What all groups of a provider share.
@@ -98,6 +98,7 @@ impl<D: Driver> Handle<D> {
             .in_time("an earlier write to the group", turn)
             .await?;
         let (calls, work) = (group.backend.calls.clone(), work(group.clone()));
+        let work = Condition::carry(Condition::current(), work);
         let waiting = Arc::new(());
         let caller = Arc::downgrade(&waiting);
         let task = tokio::spawn(async move {
@@ -137,6 +138,18 @@ impl<D: Driver> NodeGroup for Handle<D> {
 
     fn options(&self) -> GroupOptions {
         self.0.state().options.clone()
+    }
+
+    fn cluster(&self) -> Option<String> {
+        Some(self.0.state().cluster_marks.first()?.cluster().to_owned())
+    }
+
+    async fn is_at_rest(&self) -> Result<bool> {
+        let Ok(_turn) = self.0.writing.try_lock() else {
+            return Ok(false);
+        };
+        let state = (self.0.backend.in_time("reading the group", self.0.read())).await?;
+        Ok(!state.is_changing && self.0.view().is_settled())
     }
 
     async fn target_size(&self) -> Result<u32> {
@@ -193,14 +206,14 @@ impl<D: Driver> NodeGroup for Handle<D> {
     }
 
     async fn delete(&self, ids: &[InstanceId]) -> Result<Vec<Deletion>> {
-        let ids = ids.to_vec();
-        self.write(|group| async move { group.delete(ids, false).await })
+        let (ids, seen) = (ids.to_vec(), self.0.state());
+        self.write(|group| async move { group.delete(ids, &seen, false).await })
             .await
     }
 
     async fn replace(&self, id: &InstanceId) -> Result<()> {
-        let id = id.clone();
-        self.write(|group| async move { group.replace(&id).await })
+        let (id, seen) = (id.clone(), self.0.state());
+        self.write(|group| async move { group.replace(&id, &seen).await })
             .await
     }
 
@@ -220,8 +233,8 @@ impl<D: Driver> NodeGroup for Handle<D> {
         if !self.capabilities().force_delete {
             return Err(Error::unsupported("forced delete"));
         }
-        let ids = ids.to_vec();
-        self.write(|group| async move { group.delete(ids, true).await })
+        let (ids, seen) = (ids.to_vec(), self.0.state());
+        self.write(|group| async move { group.delete(ids, &seen, true).await })
             .await
     }
 

@@ -8,9 +8,12 @@
 //! [`CatalogueDriver`] and [`Launcher`] are the same pair for machines without groups.
 
 mod calls;
+mod cluster;
 mod group;
 mod launcher;
 mod provider;
+mod settle;
+mod signs;
 mod state;
 mod static_group;
 mod tuning;
@@ -19,6 +22,7 @@ mod writes;
 
 use async_trait::async_trait;
 pub use calls::Calls;
+pub use cluster::{ClusterMark, SEVERAL_CLUSTERS};
 pub use launcher::{CatalogueDriver, Launcher, MachineListing};
 pub use provider::Provider;
 pub use state::{GroupState, Listing, PRICE_TAG, tagged_price};
@@ -33,7 +37,9 @@ use crate::{Error, Instance, NodeInfo, Result};
 /// given the state that was read just before, with bounds and membership already checked. Make
 /// them conditional on that state where the API allows: after an
 /// [`ErrorKind::Conflict`](crate::ErrorKind::Conflict) that was not applied, the group is read
-/// again and the write repeated.
+/// again and the write repeated. [`Calls`] checks the caller's [`Condition`](crate::Condition)
+/// before each request of a write, so [waive](crate::Condition::waived) it for those that only
+/// finish or undo what has begun.
 #[async_trait]
 pub trait Driver: Send + Sync + 'static {
     /// What the driver wants to remember about a group, such as its ETag.

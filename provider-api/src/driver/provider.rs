@@ -9,7 +9,7 @@ use std::{
 use async_trait::async_trait;
 
 use super::{
-    Calls, Driver, Listing,
+    Calls, Driver, Listing, cluster,
     group::{Backend, Group, Handle},
 };
 use crate::{
@@ -123,7 +123,9 @@ impl<D: Driver> CloudProvider for Provider<D> {
         let refresh = async {
             let _alone = self.refreshing.lock().await;
             let order = self.backend.next_order();
-            self.take_in(self.backend.driver.list().await?, order);
+            let listing = self.backend.driver.list().await?;
+            cluster::check_single(&listing.groups)?;
+            self.take_in(listing, order);
             Ok(())
         };
         self.backend.in_time("the refresh", refresh).await

@@ -1,5 +1,6 @@
 //! What a driver reports about the cloud.
 
+use super::ClusterMark;
 use crate::{Bounds, BrokenGroup, Capabilities, Error, GroupOptions, Instance, InstanceId};
 
 /// The tag, annotation or metadata item in which a group's owner states what one instance costs
@@ -53,6 +54,14 @@ pub struct GroupState<Detail> {
     /// Whether an unfinished operation makes `target` unsafe to build on. Writes wait for it, and
     /// reads go on showing our own accepted write for as long.
     pub busy: bool,
+    /// Whether the cloud says that it is still carrying out some write, whoever sent it. Unlike
+    /// `busy`, it holds up no write; see [`NodeGroup::is_at_rest`](crate::NodeGroup::is_at_rest).
+    pub is_changing: bool,
+    /// Whether the driver sees to it that having more machines than the target harms none. If
+    /// not, such a read is taken to be false or passing, and writes wait for another.
+    pub surplus_is_harmless: bool,
+    /// What says which cluster the group belongs to, the most telling first.
+    pub cluster_marks: Vec<ClusterMark>,
     /// Changes when the template does, such as a launch template's id and version.
     pub template_revision: String,
     /// See [`NodeGroup::options`](crate::NodeGroup::options).
@@ -79,6 +88,9 @@ impl<Detail> GroupState<Detail> {
             write_failure: None,
             write_finished: false,
             busy: false,
+            is_changing: false,
+            surplus_is_harmless: false,
+            cluster_marks: Vec::new(),
             template_revision: String::new(),
             options: GroupOptions::default(),
             capabilities: Capabilities::default(),
@@ -93,15 +105,23 @@ impl<Detail> GroupState<Detail> {
         })
     }
 
+    /// How many instances take a place in the target.
+    pub(super) fn filled(&self) -> u32 {
+        let counts = |instance: &Instance| u32::from(instance.state.counts_toward_target());
+        self.instances.iter().map(counts).sum()
+    }
+
     /// How many places in the target have no instance.
-    pub(super) fn unfilled(&self) -> u32 {
-        let filled = self
-            .instances
-            .iter()
-            .filter(|instance| instance.state.counts_toward_target())
-            .count();
-        self.target
-            .saturating_sub(u32::try_from(filled).unwrap_or(u32::MAX))
+    pub fn unfilled(&self) -> u32 {
+        self.target.saturating_sub(self.filled())
+    }
+
+    /// How many machines the cloud may end, by its own choice, to meet the target.
+    pub fn surplus(&self) -> u32 {
+        match self.surplus_is_harmless {
+            true => 0,
+            false => self.filled().saturating_sub(self.target),
+        }
     }
 }
 

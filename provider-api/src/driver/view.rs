@@ -8,7 +8,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use super::GroupState;
+use super::{GroupState, signs::Signs};
 use crate::{Error, Instance, InstanceId, InstanceState, Result};
 
 /// How many departed instances are remembered, so that deleting one again is no error.
@@ -77,6 +77,7 @@ pub(super) struct View<D> {
     /// Whether the latest read was set aside as older than the one before it.
     behind: bool,
     departed: VecDeque<InstanceId>,
+    pub(super) signs: Signs,
     /// Set while the group is broken or gone.
     pub(super) problem: Option<Error>,
     /// Set once discovery has stopped matching the group. It may be someone else's now.
@@ -95,6 +96,7 @@ impl<D> View<D> {
             deleted: Vec::new(),
             behind: false,
             departed: VecDeque::new(),
+            signs: Signs::default(),
             problem: None,
             disowned: false,
         }
@@ -106,7 +108,7 @@ impl<D> View<D> {
     }
 
     /// Takes in a read, unless a later read or write has overtaken it.
-    pub(super) fn observe(&mut self, state: GroupState<D>, order: u64, read_lag: Duration) {
+    pub(super) fn observe(&mut self, mut state: GroupState<D>, order: u64, read_lag: Duration) {
         if order < self.read_order {
             return;
         }
@@ -120,6 +122,13 @@ impl<D> View<D> {
             self.problem = None;
             return;
         }
+        let expected = match &self.unseen {
+            Some((write, _)) if write.accepted || write.target_after == state.target => {
+                write.target_after
+            }
+            _ => self.read.target,
+        };
+        self.signs.review(&self.read, expected, &mut state);
         if state.target != self.read.target {
             self.past_targets.push((self.read.target, Instant::now()));
         }
@@ -225,7 +234,7 @@ impl<D> View<D> {
         self.read_order = order;
     }
 
-    /// Whether the last read is safe to build a write on.
+    /// Whether the last read shows all that has been asked of the cloud.
     pub(super) fn is_settled(&self) -> bool {
         self.unseen.is_none() && !self.behind && !self.read.busy
     }

@@ -7,10 +7,12 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::{
     Driver, GroupState,
     group::Group,
+    settle::Intent,
     view::{Write, has_left},
 };
 use crate::{
-    Applied, Deletion, Error, ErrorKind, Instance, InstanceId, InstanceState, Removed, Result,
+    Applied, Condition, Deletion, Error, ErrorKind, Instance, InstanceId, InstanceState, Removed,
+    Result,
 };
 
 /// How often a write that certainly changed nothing is tried in all.
@@ -18,7 +20,7 @@ const ATTEMPTS: u32 = 4;
 /// How many reads look for a write whose reply was lost before the caller is told so.
 const LOOKS: u32 = 3;
 
-type State<D> = Arc<GroupState<<D as Driver>::Detail>>;
+pub(super) type State<D> = Arc<GroupState<<D as Driver>::Detail>>;
 
 fn is_worth_repeating(error: &Error) -> bool {
     error.applied() == Applied::No
@@ -46,13 +48,14 @@ impl<D: Driver> Group<D> {
         }
         let doubted = self.view().doubted_growth();
         // The caller could not see that increase, so this call may well be its retry.
-        if doubted.is_some() && doubted == Some(repeating(|| self.settled_state()).await?.target) {
+        let settled = || self.settled_state(Intent::Grow(count));
+        if doubted.is_some() && doubted == Some(repeating(settled).await?.target) {
             let why =
                 "an earlier increase whose reply was lost did take effect; read the target again";
             return Err(self.error(ErrorKind::Conflict, why));
         }
         repeating(|| async {
-            let state = self.settled_state().await?;
+            let state = settled().await?;
             let Some(target) = state
                 .target
                 .checked_add(count)
@@ -94,7 +97,7 @@ impl<D: Driver> Group<D> {
     /// Returns how many it cancelled, and whether they were places without an instance while
     /// failed instances remain.
     async fn cancel_some(&self, count: u32) -> Result<(u32, bool)> {
-        let state = self.settled_state().await?;
+        let state = self.settled_state(Intent::Cancel).await?;
         let failed: Vec<_> = state
             .instances
             .iter()
@@ -133,12 +136,19 @@ impl<D: Driver> Group<D> {
         }
     }
 
-    pub(super) async fn delete(&self, ids: Vec<InstanceId>, force: bool) -> Result<Vec<Deletion>> {
+    /// `seen` is the group as the caller saw it.
+    pub(super) async fn delete(
+        &self,
+        ids: Vec<InstanceId>,
+        seen: &State<D>,
+        force: bool,
+    ) -> Result<Vec<Deletion>> {
         if ids.is_empty() {
             return Ok(Vec::new());
         }
-        let mut outcomes = self.delete_once(&ids, force).await?;
-        for _ in 1..ATTEMPTS {
+        let mut outcomes = self.delete_once(&ids, seen, force).await?;
+        let (mut attempts, deadline) = (1, self.backend.calls.write_deadline());
+        while attempts < ATTEMPTS && Instant::now() < deadline {
             let again: Vec<_> = (0..ids.len())
                 .filter(|&i| outcomes[i].as_ref().is_err_and(is_worth_repeating))
                 .collect();
@@ -146,8 +156,14 @@ impl<D: Driver> Group<D> {
                 break;
             }
             let batch: Vec<_> = again.iter().map(|&i| ids[i].clone()).collect();
-            let Ok(retried) = self.delete_once(&batch, force).await else {
+            let Ok(retried) = self.delete_once(&batch, seen, force).await else {
                 break;
+            };
+            // A throttle may let a long batch through a few at a time.
+            attempts = if retried.iter().any(Result::is_ok) {
+                0
+            } else {
+                attempts + 1
             };
             for (i, outcome) in again.into_iter().zip(retried) {
                 outcomes[i] = outcome;
@@ -160,15 +176,20 @@ impl<D: Driver> Group<D> {
             .collect())
     }
 
-    async fn delete_once(&self, ids: &[InstanceId], force: bool) -> Result<Vec<Result<Removed>>> {
-        let state = self.settled_state().await?;
+    async fn delete_once(
+        &self,
+        ids: &[InstanceId],
+        seen: &State<D>,
+        force: bool,
+    ) -> Result<Vec<Result<Removed>>> {
+        let state = self.settled_state(Intent::End).await?;
         let room = state
             .target
             .saturating_sub(if force { 0 } else { state.bounds.min }) as usize;
         let mut batch: Vec<Instance> = Vec::new();
         // For each id, its place in the batch and whether it is the first to name that instance.
         let mut place = |id| {
-            let Some(instance) = self.member(&state, id)? else {
+            let Some(instance) = self.member(&state, seen, id)? else {
                 return Ok(None);
             };
             if let Some(index) = batch.iter().position(|chosen| chosen == instance) {
@@ -193,10 +214,10 @@ impl<D: Driver> Group<D> {
         Ok(places.into_iter().map(outcome).collect())
     }
 
-    pub(super) async fn replace(&self, id: &InstanceId) -> Result<()> {
+    pub(super) async fn replace(&self, id: &InstanceId, seen: &State<D>) -> Result<()> {
         repeating(|| async {
-            let state = self.settled_state().await?;
-            let Some(instance) = self.member(&state, id)? else {
+            let state = self.settled_state(Intent::End).await?;
+            let Some(instance) = self.member(&state, seen, id)? else {
                 return Ok(());
             };
             let sent = self.backend.driver.replace(&state, instance);
@@ -207,13 +228,24 @@ impl<D: Driver> Group<D> {
     }
 
     /// The instance to end, or `None` if it is already going or gone.
-    fn member<'a>(&self, state: &'a State<D>, id: &InstanceId) -> Result<Option<&'a Instance>> {
+    fn member<'a>(
+        &self,
+        state: &'a State<D>,
+        seen: &State<D>,
+        id: &InstanceId,
+    ) -> Result<Option<&'a Instance>> {
+        let was_undelivered = seen.find(id).is_some_and(|was| was.state.is_undelivered());
         match state.find(id) {
             Some(instance) if instance.state == InstanceState::Deleting => Ok(None),
             Some(instance) if instance.state == InstanceState::Standby => Err(self.error(
                 ErrorKind::Refused,
                 &format!("{id} is on standby, outside the target"),
             )),
+            // The caller chose a launch that had failed, and this is a machine that may hold pods.
+            Some(instance) if was_undelivered && !instance.state.is_undelivered() => {
+                let why = format!("group {}: {id} has come up since it was read", state.name);
+                Err(Condition::unmet(why))
+            }
             Some(instance) => Ok(Some(instance)),
             None if self.view().has_departed(id) => Ok(None),
             None => Err(self.error(
@@ -223,53 +255,6 @@ impl<D: Driver> Group<D> {
         }
     }
 
-    /// Reads the group until it shows our last write, so that no write builds on a stale size.
-    async fn settled_state(&self) -> Result<State<D>> {
-        if self.view().disowned {
-            return Err(self.error(ErrorKind::NotFound, "discovery no longer finds it"));
-        }
-        let calls = &self.backend.calls;
-        let settle = async {
-            let mut looks = 0;
-            loop {
-                calls.ready_to_write().await?;
-                let state = self.read().await?;
-                // A caller that has lost its Lease meanwhile must not be heard from again.
-                if calls.is_abandoned() {
-                    return Err(self.error(
-                        ErrorKind::Refused,
-                        "the caller went away before the write was sent",
-                    ));
-                }
-                if self.view().is_settled() {
-                    return Ok(state);
-                }
-                calls.back_off(looks.min(3)).await;
-                looks += 1;
-            }
-        };
-        timeout_at(calls.write_deadline(), settle)
-            .await
-            .unwrap_or_else(|_| {
-                let why =
-                    "no read showed it at rest in time; an earlier change may still be under way";
-                Err(self.error(ErrorKind::Timeout, why))
-            })
-    }
-
-    async fn read(&self) -> Result<State<D>> {
-        let order = self.backend.next_order();
-        let state = self
-            .backend
-            .driver
-            .read(&self.state())
-            .await
-            .map_err(|error| error.with_applied(Applied::No))?;
-        let mut view = self.view();
-        view.observe(state, order, self.backend.calls.tuning().read_lag);
-        Ok(view.state().clone())
-    }
-
     async fn send(
         &self,
         state: &State<D>,
@@ -277,6 +262,7 @@ impl<D: Driver> Group<D> {
         removed: Vec<Instance>,
         request: impl Future<Output = Result<()>>,
     ) -> Result<()> {
+        self.backend.calls.check_condition().await?;
         let limit = self.backend.calls.tuning().call_timeout;
         let outcome = timeout(limit, request)
             .await
@@ -303,6 +289,9 @@ impl<D: Driver> Group<D> {
     }
 
     async fn send_delete(&self, state: &State<D>, batch: &[Instance]) -> Vec<Result<()>> {
+        if let Err(unmet) = self.backend.calls.check_condition().await {
+            return vec![Err(unmet); batch.len()];
+        }
         let limit = self.backend.calls.tuning().call_timeout;
         let mut outcomes = timeout(limit, self.backend.driver.delete(state, batch))
             .await
@@ -393,7 +382,7 @@ impl<D: Driver> Group<D> {
         )
     }
 
-    fn error(&self, kind: ErrorKind, why: &str) -> Error {
+    pub(super) fn error(&self, kind: ErrorKind, why: &str) -> Error {
         Error::new(kind, format!("group {}: {why}", self.state().name))
     }
 }

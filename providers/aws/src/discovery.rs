@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use nodelab_provider_api::{Bounds, Error, ErrorKind, Result, driver::StaticGroup};
+use nodelab_provider_api::{
+    Bounds, Error, ErrorKind, Result,
+    driver::{ClusterMark, StaticGroup},
+};
 
 /// A tag's key, and its value unless any will do.
 pub(crate) type WantedTag = (String, Option<String>);
@@ -41,6 +44,35 @@ impl Selection {
         };
         self.named.contains_key(name) || (!self.tags.is_empty() && self.tags.iter().all(has))
     }
+}
+
+/// The tags that say whose a group is. Cluster Autoscaler's comes last, as its name is only a custom.
+pub(crate) fn cluster_marks(tags: &BTreeMap<String, String>) -> Vec<ClusterMark> {
+    let in_value = |kind, key: &str| {
+        let name = tags.get(key).filter(|name| !name.is_empty())?;
+        Some(ClusterMark::new(
+            kind,
+            name,
+            format!("asg:tag={key}={name}"),
+        ))
+    };
+    let in_key = |kind, prefix: &'static str| {
+        tags.keys().filter_map(move |key| {
+            let name = key.strip_prefix(prefix)?;
+            let is_name = !matches!(name, "" | "enabled" | "disabled") && !name.contains('/');
+            is_name.then(|| ClusterMark::new(kind, name, format!("asg:tag={key}")))
+        })
+    };
+    (in_value("eks", "eks:cluster-name").into_iter())
+        .chain(in_key("owner", "kubernetes.io/cluster/"))
+        .chain(in_key(
+            "owner",
+            "sigs.k8s.io/cluster-api-provider-aws/cluster/",
+        ))
+        .chain(in_value("owner", "alpha.eksctl.io/cluster-name"))
+        .chain(in_value("owner", "KubernetesCluster"))
+        .chain(in_key("autoscaler", "k8s.io/cluster-autoscaler/"))
+        .collect()
 }
 
 fn parse(spec: &str) -> Result<Vec<WantedTag>> {

@@ -1,6 +1,9 @@
 //! Which scale sets are ours, and their bounds.
 
-use nodelab_provider_api::{Bounds, Result, driver::StaticGroup};
+use nodelab_provider_api::{
+    Bounds, Result,
+    driver::{ClusterMark, StaticGroup},
+};
 
 use crate::{arm::model::ScaleSet, builder::misconfigured};
 
@@ -85,6 +88,27 @@ impl Selector {
         }
         Ok(Bounds { min, max })
     }
+}
+
+/// The tags that say whose a scale set is.
+pub(crate) fn cluster_marks(set: &ScaleSet) -> Vec<ClusterMark> {
+    const OWNER_PREFIXES: [&str; 2] = [
+        "kubernetes.io_cluster_",
+        "sigs.k8s.io_cluster-api-provider-azure_cluster_",
+    ];
+    let owners = set.tags.iter().filter_map(|(key, value)| {
+        let name = OWNER_PREFIXES.iter().find_map(|it| key.strip_prefix(it))?;
+        Some(ClusterMark::new(
+            "owner",
+            name,
+            format!("label:{key}={value}"),
+        ))
+    });
+    let named = ["aks-managed-resourceNameSuffix", "cluster-autoscaler-name"].map(|key| {
+        let name = set.tag(key).filter(|name| !name.is_empty())?;
+        Some(ClusterMark::new(key, name, format!("label:{key}={name}")))
+    });
+    owners.chain(named.into_iter().flatten()).collect()
 }
 
 #[cfg(test)]

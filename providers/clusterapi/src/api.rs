@@ -53,6 +53,10 @@ pub(crate) fn escape(text: &str) -> String {
 }
 
 impl Resource {
+    pub(crate) fn is_version(&self, version: &str) -> bool {
+        self.api_version.rsplit('/').next() == Some(version)
+    }
+
     fn collection(&self, namespace: Option<&str>) -> String {
         let scope = namespace.map(|namespace| format!("/namespaces/{}", escape(namespace)));
         format!(

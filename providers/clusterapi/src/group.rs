@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use nodelab_provider_api::{
     Bounds, Error, ErrorKind, GroupOptions, Instance, InstanceState, Result,
-    driver::{GroupState, PRICE_TAG, tagged_price},
+    driver::{ClusterMark, GroupState, PRICE_TAG, tagged_price},
 };
 
 use crate::{
@@ -165,10 +165,19 @@ impl Settings {
     ) -> Result<State> {
         let metadata = &object.metadata;
         // The condition also covers a paused Cluster, as during `clusterctl move`.
-        if metadata.annotations.contains_key(&self.key("paused")) || object.holds("Paused") {
+        if metadata.annotations.contains_key(&self.key("paused"))
+            || object.spec.paused
+            || object.holds("Paused")
+        {
             return Err(
                 problem(ErrorKind::Refused, kind, &object, "it is paused").with_code("Paused")
             );
+        }
+        let manager = self.key("replicas-managed-by");
+        if (metadata.annotations.get(&manager)).is_some_and(|value| value != "false") {
+            let why =
+                format!("it has the annotation {manager}, so another autoscaler sets its size");
+            return Err(problem(ErrorKind::Refused, kind, &object, &why));
         }
         let Some(target) = object
             .spec
@@ -224,6 +233,10 @@ impl Settings {
             () if has_excess => Some("it has more Machines than replicas"),
             () => None,
         };
+        let (namespace, cluster) = (&metadata.namespace, self.cluster_of(&object));
+        let term = format!("namespace={namespace},clusterName={cluster}");
+        let mark = (!cluster.is_empty())
+            .then(|| ClusterMark::new("cluster", format!("{namespace}/{cluster}"), term));
         let id = kind.id(&object);
         let detail = Detail {
             kind,
@@ -236,6 +249,9 @@ impl Settings {
         (state.name, state.options, state.instances) = (name, options, instances);
         state.hourly_price = hourly_price;
         state.busy = is_shrinking || is_unobserved || lists_lag;
+        // A surge is no reason to wait: growth is conditional, and shrinking is refused.
+        state.surplus_is_harmless = is_rolling || (kind == Kind::Pool && target > 0);
+        state.cluster_marks.extend(mark);
         state.template_revision = template::revision(&state.detail);
         state.capabilities.force_delete = true;
         Ok(state)

@@ -84,6 +84,7 @@ pub(crate) fn instance(machine: &Object) -> Instance {
         found.map(|entry| &entry.address)
     };
     let linked = Some(&status.node_ref.name).filter(|name| !name.is_empty());
+    instance.has_joined = linked.is_some();
     // Most infrastructure providers name the host after the Machine.
     let node_name = linked.or(address("Hostname")).or(address("InternalDNS"));
     instance.node_name = Some(node_name.unwrap_or(name).clone());
@@ -92,6 +93,15 @@ pub(crate) fn instance(machine: &Object) -> Instance {
         .filter_map(|entry| entry.address.parse().ok())
         .collect();
     instance
+}
+
+/// Whether a MachineSet would give this Machine up before a healthy one.
+pub(crate) fn is_unhealthy(machine: &Object) -> bool {
+    let is_bad = |type_| machine.conditions(type_).any(|it| it.status != "True");
+    machine.status.node_ref.name.is_empty()
+        || terminal_failure(machine).is_some()
+        || is_bad("NodeHealthy")
+        || is_bad("HealthCheckSucceeded")
 }
 
 fn state(machine: &Object) -> InstanceState {

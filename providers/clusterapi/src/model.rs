@@ -78,6 +78,7 @@ lenient! {
     Spec {
         cluster_name: String,
         replicas: Option<i64>,
+        paused: bool,
         selector: Selector,
         template: Template,
         infrastructure_ref: Reference,

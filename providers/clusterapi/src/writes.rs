@@ -1,8 +1,8 @@
 //! Resizing, and removing chosen Machines.
 //!
 //! Cluster API has no call that removes a Machine and lowers replicas at once. So the Machine is
-//! marked, which can be undone, and then replicas are lowered on condition that the group has not
-//! changed since it was read.
+//! marked, which on all but Azure's pools can be undone, and then replicas are lowered on
+//! condition that the group has not changed since it was read.
 
 use std::{
     collections::BTreeMap,
@@ -10,18 +10,26 @@ use std::{
 };
 
 use http::Method;
-use nodelab_provider_api::{Applied, Error, ErrorKind, Instance, Result, driver::Driver};
+use nodelab_provider_api::{
+    Applied, Condition, Error, ErrorKind, Instance, Result, driver::Driver,
+};
 use serde_json::json;
+use tokio::time::Instant;
 
 use crate::{
     api::unless_gone,
     driver::ClusterApi,
     group::{Detail, State, problem},
+    machine::is_unhealthy,
     model::{Kind, Object},
 };
 
 /// The value of our marks. Cluster API looks only at the key.
 const MARK: &str = "nodelab";
+/// This kind of pool ends a marked Machine whatever its replicas say.
+const EAGER_POOL: &str = "AzureMachinePool";
+/// How often the replicas of such a pool are lowered in all, while only its status changes.
+const SCALE_ATTEMPTS: u32 = 4;
 
 /// What is to become of a Machine that we marked, if it outlives the write.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,6 +37,8 @@ enum Fate {
     Unmark,
     /// Replicas were lowered for it, and another Machine that was already going took its turn.
     Delete,
+    /// Another process made the mark, and may still have been using it when we saw it at this time.
+    Orphaned(Instant),
 }
 
 /// By Machine. A write holds the lock, so that a refresh cannot sweep its marks away.
@@ -59,9 +69,32 @@ impl Detail {
         self.machines.iter().find(is_it).ok_or_else(refusal)
     }
 
+    fn machines_other_than<'a>(
+        &'a self,
+        chosen: &'a [&Object],
+    ) -> impl Iterator<Item = &'a Object> {
+        let is_other = |it: &&Object| {
+            chosen
+                .iter()
+                .all(|one| one.metadata.name != it.metadata.name)
+        };
+        self.live_machines().filter(is_other)
+    }
+
     fn check_safe_to_shrink(&self) -> Result<()> {
         self.unsafe_to_shrink.map_or(Ok(()), |why| {
             let why = format!("{why}, so fewer replicas could end the wrong Machine");
+            Err(problem(ErrorKind::Conflict, self.kind, &self.object, &why))
+        })
+    }
+
+    /// Refuses while one of `rivals` could be given up in the place of what the caller meant.
+    fn check_no_rival<'a>(&self, mut rivals: impl Iterator<Item = &'a Object>) -> Result<()> {
+        rivals.find(|it| is_unhealthy(it)).map_or(Ok(()), |rival| {
+            let why = format!(
+                "Machine {} has no healthy Node, so fewer replicas could end it instead",
+                rival.metadata.name
+            );
             Err(problem(ErrorKind::Conflict, self.kind, &self.object, &why))
         })
     }
@@ -73,7 +106,23 @@ impl ClusterApi {
     }
 
     pub(crate) async fn shrink_unfilled(&self, group: &State, count: u32) -> Result<()> {
-        group.detail.check_safe_to_shrink()?;
+        let detail = &group.detail;
+        if detail.kind == Kind::Pool {
+            let why =
+                "a pool lists its instances minutes late, so its empty places may have machines";
+            return Err(problem(
+                ErrorKind::Refused,
+                detail.kind,
+                &detail.object,
+                why,
+            ));
+        }
+        detail.check_safe_to_shrink()?;
+        // A Machine that is created just now ties with every other that is unhealthy or marked.
+        let joined = detail.live_machines();
+        detail.check_no_rival(joined.filter(|it| !it.status.node_ref.name.is_empty()))?;
+        let mut marks = self.marks.of(group).lock_owned().await;
+        self.clear_rival_marks(detail, &[], &mut marks).await?;
         self.scale(group, group.target - count).await
     }
 
@@ -96,19 +145,13 @@ impl ClusterApi {
             ));
         }
         detail.check_safe_to_shrink()?;
-        let marks = self.marks.of(group);
-        let mut marks = marks.lock().await;
-        for other in detail.live_machines() {
-            let name = &other.metadata.name;
-            if self.settings.mark_on(other).is_some()
-                && chosen.iter().all(|m| m.metadata.name != *name)
-            {
-                tracing::warn!(
-                    machine = name,
-                    "removing a deletion mark that would end the wrong Machine"
-                );
-                self.unmark(other).await.map_err(not_applied)?;
-            }
+        if detail.kind != Kind::Pool && !self.ranks_marks_first(detail).await? {
+            detail.check_no_rival(detail.machines_other_than(&chosen))?;
+        }
+        let mut marks = self.marks.of(group).lock_owned().await;
+        self.clear_rival_marks(detail, &chosen, &mut marks).await?;
+        if below == EAGER_POOL {
+            return Ok(self.shrink_eager_pool(group, &chosen, instances).await);
         }
 
         let mut outcomes = Vec::new();
@@ -120,7 +163,7 @@ impl ClusterApi {
             if outcome
                 .as_ref()
                 .is_err_and(|error| was_marked || error.applied() != Applied::No)
-                && let Err(error) = self.unmark(machine).await
+                && let Err(error) = Condition::waived(self.unmark(machine)).await
             {
                 self.unmark_all(&chosen[..outcomes.len()]).await;
                 return Err(not_applied(error));
@@ -150,19 +193,102 @@ impl ClusterApi {
         let is_absorbed = detail.live_machines().count() < group.target as usize;
         for machine in marked {
             marks.insert(machine.metadata.name.clone(), Fate::Delete);
-            if is_absorbed && let Err(error) = self.delete_machine(machine).await {
+            if is_absorbed && let Err(error) = Condition::waived(self.delete_machine(machine)).await
+            {
                 tracing::warn!(machine = machine.metadata.name, %error, "left for the next refresh to delete");
             }
         }
         Ok(outcomes)
     }
 
-    /// Deals with our marks on Machines that have outlived their write. Marks of others are left
-    /// alone here: they may belong to a write that is under way.
+    /// Up to Cluster API 1.8 a marked Machine ties with an unhealthy one, and the name decides.
+    /// Later releases serve v1beta2, or preview its conditions.
+    async fn ranks_marks_first(&self, detail: &Detail) -> Result<bool> {
+        Ok(!detail.object.status.v1beta2.conditions.is_empty()
+            || !self.resource("Machine").await?.is_version("v1beta1"))
+    }
+
+    async fn clear_rival_marks(
+        &self,
+        detail: &Detail,
+        chosen: &[&Object],
+        marks: &mut BTreeMap<String, Fate>,
+    ) -> Result<()> {
+        for other in detail.machines_other_than(chosen) {
+            if self.settings.mark_on(other).is_some() {
+                let machine = &other.metadata.name;
+                tracing::warn!(
+                    machine,
+                    "removing a deletion mark that would end the wrong Machine"
+                );
+                self.unmark(other).await.map_err(not_applied)?;
+                marks.remove(machine);
+            }
+        }
+        Ok(())
+    }
+
+    /// Here the mark is the delete, and lower replicas only keep a replacement from coming.
+    async fn shrink_eager_pool(
+        &self,
+        group: &State,
+        chosen: &[&Object],
+        instances: &[Instance],
+    ) -> Vec<Result<()>> {
+        let mut outcomes = Vec::new();
+        for (machine, instance) in chosen.iter().zip(instances) {
+            outcomes.push(self.mark(machine, instance).await);
+        }
+        let count = outcomes.iter().map(|it| u32::from(it.is_ok())).sum();
+        let lower = async {
+            let (mut latest, mut attempt) = (group.clone(), 1);
+            loop {
+                match self
+                    .scale(&latest, group.target.saturating_sub(count))
+                    .await
+                {
+                    Err(error)
+                        if error.kind() == ErrorKind::Conflict && attempt < SCALE_ATTEMPTS =>
+                    {
+                        (latest, attempt) = (self.read(group).await?, attempt + 1);
+                        if latest.target != group.target {
+                            return Err(error);
+                        }
+                    }
+                    outcome => return outcome,
+                }
+            }
+        };
+        if count > 0
+            && let Err(error) = Condition::waived(lower).await
+        {
+            let why = format!(
+                "the Machine is ending and may be replaced: {}",
+                error.message()
+            );
+            let told = Error::new(error.kind(), why).with_applied(Applied::Yes);
+            let marked = outcomes.iter_mut().filter(|outcome| outcome.is_ok());
+            marked.for_each(|outcome| *outcome = Err(told.clone()));
+        }
+        outcomes
+    }
+
+    /// Deals with nodelab's marks on Machines that have outlived their write. The marks of other
+    /// programs are left alone here.
     pub(crate) async fn sweep_marks(&self, listed: &State) {
         let marks = self.marks.of(listed);
-        let Some(mut marks) = marks.try_lock().ok().filter(|marks| !marks.is_empty()) else {
+        let Ok(mut marks) = marks.try_lock() else {
             return;
+        };
+        let live = listed.detail.live_machines();
+        for machine in live.filter(|machine| self.settings.mark_on(machine) == Some(MARK)) {
+            let name = machine.metadata.name.clone();
+            marks.entry(name).or_insert(Fate::Orphaned(Instant::now()));
+        }
+        let tuning = self.management.tuning();
+        let is_due = |fate: &Fate| match fate {
+            Fate::Orphaned(seen) => seen.elapsed() >= tuning.read_lag + tuning.request_timeout,
+            Fate::Unmark | Fate::Delete => true,
         };
         let is_pending = |state: &State, name: &String| {
             state
@@ -171,15 +297,16 @@ impl ClusterApi {
                 .any(|m| m.metadata.name == *name)
         };
         marks.retain(|name, _| is_pending(listed, name));
-        if marks.is_empty() || listed.busy {
+        if !marks.values().any(is_due) || listed.busy {
             return;
         }
         let sweep = async {
             let group = self.read(listed).await?;
             for machine in group.detail.live_machines().filter(|_| !group.busy) {
                 match marks.get(&machine.metadata.name) {
+                    Some(fate) if !is_due(fate) => continue,
                     Some(Fate::Delete) => self.delete_machine(machine).await?,
-                    Some(Fate::Unmark) if self.settings.mark_on(machine).is_some() => {
+                    Some(_) if self.settings.mark_on(machine) == Some(MARK) => {
                         self.unmark(machine).await?
                     }
                     _ => {}
@@ -282,7 +409,7 @@ impl ClusterApi {
 
     async fn unmark_all(&self, machines: &[&Object]) {
         for machine in machines {
-            if let Err(error) = self.unmark(machine).await {
+            if let Err(error) = Condition::waived(self.unmark(machine)).await {
                 tracing::warn!(machine = machine.metadata.name, %error, "left for the next refresh to unmark");
             }
         }

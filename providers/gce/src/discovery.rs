@@ -17,11 +17,14 @@ use crate::{
 /// |---|---|
 /// | `namePrefix=PATTERN` | As in Cluster Autoscaler, the name matches `^PATTERN.+` |
 /// | `cluster=NAME` | The metadata item `cluster-name` is exactly this |
+/// | `clusterLocation=LOCATION`, `clusterUid=UID` | The same for `cluster-location` and `cluster-uid`, which tell GKE clusters of one name apart |
 /// | `min=N`, `max=N` | The bounds. Without them each group gives its own, in the metadata items `autoscaler-min-size` and `autoscaler-max-size` |
 #[derive(Clone, Debug)]
 pub struct DiscoverySpec {
     name: Option<Regex>,
     cluster: Option<String>,
+    cluster_location: Option<String>,
+    cluster_uid: Option<String>,
     bounds: Option<Bounds>,
 }
 
@@ -34,6 +37,7 @@ impl FromStr for DiscoverySpec {
             .strip_prefix("mig:")
             .ok_or_else(|| refuse("must begin with mig:"))?;
         let (mut name, mut cluster, mut min, mut max) = (None, None, None, None);
+        let (mut cluster_location, mut cluster_uid) = (None, None);
         for term in terms.split(',') {
             let (key, value) = (term.split_once('=').filter(|(_, value)| !value.is_empty()))
                 .ok_or_else(|| refuse(&format!("has {term:?} where KEY=VALUE belongs")))?;
@@ -52,17 +56,19 @@ impl FromStr for DiscoverySpec {
                         })?);
                 }
                 "cluster" => cluster = Some(value.to_owned()),
+                "clusterLocation" => cluster_location = Some(value.to_owned()),
+                "clusterUid" => cluster_uid = Some(value.to_owned()),
                 "min" => min = Some(number()?),
                 "max" => max = Some(number()?),
                 _ => {
                     return Err(refuse(&format!(
-                        "has the key {key:?}; use namePrefix, cluster, min or max"
+                        "has the key {key:?}; use namePrefix, cluster, clusterLocation, clusterUid, min or max"
                     )));
                 }
             }
         }
         let bounds = match (min, max) {
-            _ if name.is_none() && cluster.is_none() => {
+            _ if name.is_none() && cluster.is_none() && cluster_uid.is_none() => {
                 return Err(refuse("needs namePrefix or cluster"));
             }
             (None, None) => None,
@@ -76,6 +82,8 @@ impl FromStr for DiscoverySpec {
         Ok(Self {
             name,
             cluster,
+            cluster_location,
+            cluster_uid,
             bounds,
         })
     }
@@ -155,8 +163,13 @@ impl Selection {
             return Some(Ok(*bounds));
         }
         let spec = self.specs.iter().find(|spec| {
+            let terms = [
+                (&spec.cluster, &settings.cluster),
+                (&spec.cluster_location, &settings.cluster_location),
+                (&spec.cluster_uid, &settings.cluster_uid),
+            ];
             spec.allows_name(&group.name)
-                && (spec.cluster.is_none() || spec.cluster == settings.cluster)
+                && (terms.iter()).all(|(wanted, found)| wanted.is_none() || wanted == found)
         })?;
         Some(spec.bounds.map_or_else(|| settings.bounds(&group.name), Ok))
     }

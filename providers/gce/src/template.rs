@@ -3,7 +3,7 @@
 use google_cloud_compute_v1::model::{AttachedDisk, InstanceGroupManager, InstanceTemplate};
 use nodelab_provider_api::{
     Bounds, Result,
-    driver::{PRICE_TAG, tagged_price},
+    driver::{ClusterMark, PRICE_TAG, tagged_price},
 };
 
 use crate::{errors::misconfigured, kube_env::KubeEnv, links};
@@ -30,6 +30,9 @@ pub(crate) struct Template {
 #[derive(Clone, Default)]
 pub(crate) struct Settings {
     pub(crate) cluster: Option<String>,
+    /// GKE's names are unique only within a location, and its uids everywhere.
+    pub(crate) cluster_location: Option<String>,
+    pub(crate) cluster_uid: Option<String>,
     min: Option<String>,
     max: Option<String>,
 }
@@ -97,9 +100,27 @@ impl Settings {
         };
         Self {
             cluster: item(CLUSTER_KEY, &self.cluster),
+            cluster_location: item("cluster-location", &self.cluster_location),
+            cluster_uid: item("cluster-uid", &self.cluster_uid),
             min: item(MIN_KEY, &self.min),
             max: item(MAX_KEY, &self.max),
         }
+    }
+
+    pub(crate) fn cluster_marks(&self) -> Vec<ClusterMark> {
+        let name = self.cluster.as_deref();
+        let by_uid = self.cluster_uid.as_ref().map(|uid| {
+            let cluster = format!("{} ({uid})", name.unwrap_or("the cluster"));
+            ClusterMark::new("uid", cluster, format!("clusterUid={uid}"))
+        });
+        let by_place = name
+            .zip(self.cluster_location.as_ref())
+            .map(|(name, place)| {
+                let term = format!("cluster={name},clusterLocation={place}");
+                ClusterMark::new("location", format!("{name} in {place}"), term)
+            });
+        let by_name = name.map(|name| ClusterMark::new("name", name, format!("cluster={name}")));
+        [by_uid, by_place, by_name].into_iter().flatten().collect()
     }
 
     pub(crate) fn bounds(&self, group: &str) -> Result<Bounds> {

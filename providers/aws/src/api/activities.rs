@@ -11,6 +11,8 @@ pub(crate) struct LaunchAttempt {
     /// By AWS's clock, so it is fit only for comparing with other attempts.
     pub(crate) started: i128,
     pub(crate) is_finished: bool,
+    /// Its instance's id, once AWS has one.
+    pub(crate) instance: Option<String>,
     pub(crate) failure: Option<Error>,
 }
 
@@ -50,6 +52,9 @@ impl LaunchAttempt {
             id: activity.activity_id.clone()?,
             started: activity.start_time()?.as_nanos(),
             is_finished: is_finished(activity),
+            instance: (description.split_whitespace())
+                .find(|word| word.starts_with("i-"))
+                .map(|id| id.trim_end_matches('.').to_owned()),
             failure,
         })
     }

@@ -1,6 +1,6 @@
 //! An Auto Scaling group as it was described.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use aws_sdk_autoscaling::types::{self as sdk, AutoScalingGroup};
 use nodelab_provider_api::{Bounds, Error, ErrorKind, InstanceState, Result};
@@ -18,6 +18,7 @@ pub(crate) struct Asg {
     pub(crate) launch: Launch,
     pub(crate) launch_suspended: bool,
     pub(crate) has_warm_pool: bool,
+    pub(crate) cooldown: Duration,
 }
 
 #[derive(Clone, Debug)]
@@ -155,6 +156,7 @@ impl Asg {
                 .iter()
                 .any(|process| process.process_name() == Some("Launch")),
             has_warm_pool: group.warm_pool_configuration.is_some(),
+            cooldown: Duration::from_secs(size(group.default_cooldown).unwrap_or(0).into()),
         })
     }
 
@@ -164,6 +166,11 @@ impl Asg {
             .iter()
             .map(|member| u32::from(member.state.counts_toward_target()))
             .sum()
+    }
+
+    /// Whether scale-in can take none of its instances.
+    pub(crate) fn is_all_protected(&self) -> bool {
+        (self.members.iter()).all(|one| one.is_protected || !one.state.counts_toward_target())
     }
 
     pub(crate) fn is_short(&self) -> bool {

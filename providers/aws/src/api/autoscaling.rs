@@ -14,7 +14,7 @@ use aws_sdk_autoscaling::{
         ConfigBag, Intercept, RuntimeComponents,
         interceptors::AfterDeserializationInterceptorContextRef,
     },
-    types::{AutoScalingGroup, Filter},
+    types::{AutoScalingGroup, Filter, Tag, builders::TagBuilder},
 };
 use nodelab_provider_api::{Error, ErrorKind, Result};
 use tower::BoxError;
@@ -80,6 +80,11 @@ impl Intercept for SizeCounter {
         );
         Ok(())
     }
+}
+
+fn tag(group: &str, key: &str) -> TagBuilder {
+    let of_group = Tag::builder().resource_type("auto-scaling-group");
+    of_group.resource_id(group).key(key)
 }
 
 impl AutoScaling {
@@ -225,6 +230,16 @@ impl AutoScaling {
         self.session.read_pages(OPERATION, page).await
     }
 
+    /// How many launches are under way whose instances this description lacks.
+    pub(crate) async fn unlisted_launches(&self, asg: &Asg) -> Result<u32> {
+        let is_unlisted = |attempt: &LaunchAttempt| {
+            let is_it = |member: &Member| Some(&member.id) == attempt.instance.as_ref();
+            u32::from(!attempt.is_finished && !asg.members.iter().any(is_it))
+        };
+        let attempts = self.launch_attempts(&asg.name).await?;
+        Ok(attempts.iter().map(is_unlisted).sum())
+    }
+
     pub(crate) async fn launch_configuration(&self, name: &str) -> Result<LaunchData> {
         const OPERATION: &str = "DescribeLaunchConfigurations";
         let page = |token| async move {
@@ -269,6 +284,18 @@ impl AutoScaling {
     }
 
     pub(crate) async fn set_desired(&self, group: &str, desired: u32) -> Result<()> {
+        self.send_desired(group, desired, false).await
+    }
+
+    /// Returns false, with nothing changed, if the group is in a scaling activity or its cooldown.
+    pub(crate) async fn set_desired_if_quiet(&self, group: &str, desired: u32) -> Result<bool> {
+        match self.send_desired(group, desired, true).await {
+            Err(error) if error.code() == Some("ScalingActivityInProgress") => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
+    }
+
+    async fn send_desired(&self, group: &str, desired: u32, honor_cooldown: bool) -> Result<()> {
         const OPERATION: &str = "SetDesiredCapacity";
         let desired = i32::try_from(desired).map_err(|_| {
             Error::new(
@@ -281,7 +308,7 @@ impl AutoScaling {
             .set_desired_capacity()
             .auto_scaling_group_name(group)
             .desired_capacity(desired)
-            .honor_cooldown(false);
+            .honor_cooldown(honor_cooldown);
         let send = || self.session.send(OPERATION, request.clone().send());
         self.session.calls.write(OPERATION, send).await.map(drop)
     }
@@ -296,6 +323,35 @@ impl AutoScaling {
             .should_decrement_desired_capacity(decrement);
         let send = || self.session.send(OPERATION, request.clone().send());
         self.session.calls.write(OPERATION, send).await.map(drop)
+    }
+
+    pub(crate) async fn set_tags(
+        &self,
+        group: &str,
+        tags: &BTreeMap<String, String>,
+    ) -> Result<()> {
+        const OPERATION: &str = "CreateOrUpdateTags";
+        let tags = (tags.iter()).map(|(key, value)| {
+            tag(group, key)
+                .value(value)
+                .propagate_at_launch(false)
+                .build()
+        });
+        let request = (self.client.create_or_update_tags()).set_tags(Some(tags.collect()));
+        let send = || self.session.send(OPERATION, request.clone().send());
+        (self.session.calls.idempotent_write(OPERATION, send).await).map(drop)
+    }
+
+    pub(crate) async fn delete_tags(
+        &self,
+        group: &str,
+        keys: impl Iterator<Item = &String>,
+    ) -> Result<()> {
+        const OPERATION: &str = "DeleteTags";
+        let tags = keys.map(|key| tag(group, key).build());
+        let request = self.client.delete_tags().set_tags(Some(tags.collect()));
+        let send = || self.session.send(OPERATION, request.clone().send());
+        (self.session.calls.idempotent_write(OPERATION, send).await).map(drop)
     }
 
     pub(crate) async fn set_protection(

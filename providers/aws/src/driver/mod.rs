@@ -1,26 +1,25 @@
 //! Auto Scaling groups under the shared driver layer.
 
 mod failures;
+mod loan;
 mod machines;
-mod shrink;
+mod resize;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
 use nodelab_provider_api::{
-    Applied, BrokenGroup, Error, ErrorKind, Instance, NodeInfo, Result,
+    Applied, BrokenGroup, Error, ErrorKind, Instance, Leftover, LeftoverKind, NodeInfo, Result,
     driver::{Driver, GroupState, Listing, PRICE_TAG, tagged_price},
 };
 use tokio::time::Instant;
 
+pub(crate) use self::loan::LOAN_TAG;
 use crate::{
     api::{Api, Asg, Member},
-    discovery::Selection,
+    discovery::{self, Selection},
     template::{self, Templates},
 };
-
-/// How often one instance's terminate is sent while AWS throttles it.
-const THROTTLED_ATTEMPTS: u32 = 3;
 
 pub(crate) struct AwsDriver {
     api: Api,
@@ -28,7 +27,7 @@ pub(crate) struct AwsDriver {
     templates: Templates,
     failures: failures::Failures,
     machines: machines::Machines,
-    shrinker: shrink::Shrinker,
+    resizer: resize::Resizer,
 }
 
 pub(crate) struct Detail {
@@ -46,7 +45,7 @@ impl AwsDriver {
             templates: Templates::default(),
             failures: failures::Failures::default(),
             machines: machines::Machines::default(),
-            shrinker: shrink::Shrinker::default(),
+            resizer: resize::Resizer::default(),
         }
     }
 
@@ -108,7 +107,9 @@ impl AwsDriver {
         let mut state = GroupState::new(&asg.name, bounds, asg.desired, detail.clone());
         state.instances = self.machines.instances(detail.members());
         state.launch_failure = suspension(asg).or_else(|| self.failures.current(&asg.name));
-        state.busy = self.shrinker.awaits_resize(&self.api, asg);
+        state.busy = self.resizer.awaits_resize(&self.api, asg);
+        state.surplus_is_harmless = asg.is_all_protected() && !asg.tags.contains_key(LOAN_TAG);
+        state.cluster_marks = discovery::cluster_marks(&asg.tags);
         state.template_revision = template::revision(asg);
         state.options = template::options(&asg.tags);
         state.hourly_price = tagged_price(asg.tags.get(PRICE_TAG));
@@ -153,20 +154,24 @@ impl Driver for AwsDriver {
         Some("k8s.amazonaws.com/accelerator")
     }
 
-    async fn leftovers(&self) -> Result<Vec<nodelab_provider_api::Leftover>> {
-        self.api.ec2.leftovers().await
+    async fn leftovers(&self) -> Result<Vec<Leftover>> {
+        let mut leftovers = self.api.ec2.leftovers().await?;
+        let groups = self.describe_all().await?.into_values().flatten();
+        let lent = groups.filter(|asg| asg.tags.contains_key(LOAN_TAG));
+        leftovers.extend(lent.map(|asg| Leftover::new(LeftoverKind::Protection, asg.name)));
+        Ok(leftovers)
     }
 
     async fn list(&self) -> Result<Listing<Self::Detail>> {
         let described = self.describe_all().await?;
         self.failures.retain(|name| described.contains_key(name));
-        self.shrinker.retain(|name| described.contains_key(name));
+        self.resizer.retain(|name| described.contains_key(name));
         let (mut listing, mut details) = (Listing::default(), Vec::new());
         for (name, asg) in described {
             match asg {
                 Ok(asg) => {
                     self.failures.follow(&self.api, &asg).await;
-                    self.shrinker.finish(&self.api, &asg).await;
+                    self.resizer.tidy(&self.api, &asg).await;
                     details.push(Detail {
                         warm_pool: self.warm_pool(&asg).await,
                         asg,
@@ -190,7 +195,7 @@ impl Driver for AwsDriver {
             .failures
             .look_before_write(&self.api, &group.id)
             .await?;
-        let asg = self.api.autoscaling.group(&group.id).await?;
+        let mut asg = self.api.autoscaling.group(&group.id).await?;
         if !self.selection.includes(&asg.name, &asg.tags) {
             return Err(Error::new(
                 ErrorKind::NotFound,
@@ -199,6 +204,9 @@ impl Driver for AwsDriver {
                     asg.name
                 ),
             ));
+        }
+        if self.resizer.take_over(&self.api, &asg).await {
+            asg = self.api.autoscaling.group(&group.id).await?;
         }
         self.failures.judge(&asg, attempts.as_deref());
         Ok(self.state(Detail {
@@ -216,7 +224,10 @@ impl Driver for AwsDriver {
             return Err(error);
         }
         let desired = group.target.saturating_add(count);
-        let outcome = self.api.autoscaling.set_desired(&group.id, desired).await;
+        let outcome = self
+            .resizer
+            .set(&self.api, &group.detail.asg, desired)
+            .await;
         if !outcome
             .as_ref()
             .is_err_and(|error| error.applied() == Applied::No)
@@ -227,12 +238,9 @@ impl Driver for AwsDriver {
     }
 
     async fn cancel(&self, group: &State, count: u32) -> Result<()> {
-        self.shrinker
-            .lower(
-                &self.api,
-                &group.detail.asg,
-                group.target.saturating_sub(count),
-            )
+        let desired = group.target.saturating_sub(count);
+        self.resizer
+            .set(&self.api, &group.detail.asg, desired)
             .await
     }
 
@@ -245,23 +253,18 @@ impl Driver for AwsDriver {
         );
         let mut outcomes: Vec<Result<()>> = Vec::new();
         for instance in instances {
-            let mut outcome = Err(Error::new(
-                ErrorKind::Timeout,
-                "the instances before it used up the time",
-            ));
-            for _ in 0..THROTTLED_ATTEMPTS {
-                if began.elapsed() > allowed {
-                    break;
-                }
-                outcome = self.terminate(instance, true).await;
-                if !outcome
-                    .as_ref()
-                    .is_err_and(|error| error.kind() == ErrorKind::Throttled)
-                {
-                    break;
-                }
-            }
-            outcomes.push(outcome);
+            // After a throttle the read is old, so the rest go back to the layer that reads again.
+            let throttle = (outcomes.last()).filter(|last| {
+                (last.as_ref()).is_err_and(|error| error.kind() == ErrorKind::Throttled)
+            });
+            outcomes.push(match throttle {
+                Some(throttle) => throttle.clone(),
+                None if began.elapsed() > allowed => Err(Error::new(
+                    ErrorKind::Timeout,
+                    "the instances before it used up the time",
+                )),
+                None => self.terminate(instance, true).await,
+            });
         }
         outcomes
     }

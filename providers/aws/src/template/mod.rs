@@ -27,7 +27,14 @@ pub(crate) struct Templates {
 
 /// Changes whenever the group's own description shows that its template has.
 pub(crate) fn revision(asg: &Asg) -> String {
-    format!("{:?}", (&asg.launch, asg.zones.first(), &asg.tags))
+    let tags = asg
+        .tags
+        .iter()
+        .filter(|(key, _)| !key.starts_with(crate::driver::LOAN_TAG));
+    format!(
+        "{:?}",
+        (&asg.launch, asg.zones.first(), Vec::from_iter(tags))
+    )
 }
 
 impl Templates {

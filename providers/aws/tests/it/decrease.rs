@@ -1,7 +1,7 @@
 //! Lowering the desired capacity while launches may yet succeed.
 
 use nodelab_mock_cloud::{CallClass, Fault, FaultKind};
-use nodelab_provider_api::{Applied, ErrorKind};
+use nodelab_provider_api::{Applied, CloudProvider, ErrorKind, Leftover, LeftoverKind};
 use serde_json::json;
 
 use crate::lab::{Lab, spec, wait};
@@ -158,4 +158,56 @@ async fn a_group_that_protects_its_own_instances_is_left_as_it_was() {
     );
     wait(10).await;
     assert_eq!((lab.truth().target, lab.protections()), (1, vec![true]));
+}
+
+/// Leaves the group as a process does that is killed just after it has protected the instances.
+async fn killed_during_a_decrease() -> Lab {
+    let lab = short_of_five(stockout()).await;
+    let id = lab.id(1).to_string();
+    let owners = format!(
+        "ProtectedFromScaleIn=true&InstanceIds.member.1={}",
+        id.rsplit('/').next().unwrap()
+    );
+    lab.owner_calls("SetInstanceProtection", &owners).await;
+    let outage = lab.fault(Fault::new(FaultKind::ApiError).after_call("SetInstanceProtection"));
+    lab.group().await.decrease_target(5).await.unwrap_err();
+    lab.mock.lift_fault(&outage).unwrap();
+    assert_eq!(lab.protections(), [true; 3]);
+    Lab::on(lab.mock).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_next_write_lifts_what_a_dead_process_protected_and_not_the_owners() {
+    let lab = killed_during_a_decrease().await;
+    let left = lab.provider.leftovers().await.unwrap();
+    assert_eq!(left, [Leftover::new(LeftoverKind::Protection, "lab")]);
+    assert_eq!(lab.group().await.decrease_target(5).await, Ok(5));
+    assert_eq!(lab.protections(), [false, true, false]);
+    assert_eq!(lab.provider.leftovers().await, Ok(vec![]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn refreshes_lift_it_once_no_live_process_can_be_using_it() {
+    let lab = killed_during_a_decrease().await;
+    lab.group().await;
+    assert_eq!(lab.protections(), [true; 3]);
+    wait(120).await;
+    lab.group().await;
+    assert_eq!(lab.protections(), [false, true, false]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_increase_in_a_quiet_group_is_one_write_and_a_later_one_leaves_no_protection() {
+    let lab = Lab::new([spec(2, json!({}))]).await;
+    let writes = || {
+        let calls = lab.operations().into_iter();
+        calls.filter(|call| !call.contains("Describe")).count()
+    };
+    lab.group().await.increase(1).await.unwrap();
+    assert_eq!(writes(), 1);
+    wait(30).await;
+    lab.group().await.increase(1).await.unwrap();
+    wait(30).await;
+    assert_eq!((lab.truth().target, lab.protections()), (4, vec![false; 4]));
+    assert_eq!(lab.provider.leftovers().await, Ok(vec![]));
 }

@@ -465,3 +465,24 @@ async fn a_source_of_credentials_that_fails_is_not_quoted() {
         "{error}"
     );
 }
+
+#[tokio::test]
+async fn a_launch_that_only_an_activity_shows_holds_up_a_decrease() {
+    let sizes = SIZES.replace(">1</Desired", ">2</Desired");
+    let short = group("web", &format!("{sizes}{}", instances(&["InService"])));
+    let aws = Aws::with_groups(&[short]).await;
+    let launch = "<Activities><member><ActivityId>a</ActivityId><StatusCode>InProgress</StatusCode>\
+        <Description>Launching a new EC2 instance: i-late</Description>\
+        <StartTime>2026-01-01T00:00:00Z</StartTime></member></Activities>";
+    let activities = "DescribeScalingActivities";
+    aws.answer(activities, result(activities, launch)).await;
+    for write in ["CreateOrUpdateTags", "DeleteTags", "SetInstanceProtection"] {
+        aws.answer(write, result(write, "")).await;
+    }
+    let resize = on("SetDesiredCapacity").respond_with(result("SetDesiredCapacity", ""));
+    resize.expect(0).mount(&aws.0).await;
+    let group = aws.provider().await.node_group("web").await.unwrap();
+    let error = group.decrease_target(1).await.unwrap_err();
+    assert_eq!(error.applied(), Applied::No);
+    assert!(error.message().contains("launching"), "{error}");
+}

@@ -24,6 +24,7 @@ pub(crate) struct ScaleSet {
     pub(crate) etag: Option<String>,
     pub(crate) size: String,
     pub(crate) capacity: Option<u32>,
+    pub(crate) is_updating: bool,
     pub(crate) is_flexible: bool,
     pub(crate) is_spot: bool,
     pub(crate) is_windows: bool,
@@ -57,6 +58,7 @@ impl From<Value> for ScaleSet {
             etag: text(&set["etag"]),
             size: text(&set["sku"]["name"]).unwrap_or_default(),
             capacity: number(&set["sku"]["capacity"]),
+            is_updating: is(&properties["provisioningState"], "Updating"),
             is_flexible: is(&properties["orchestrationMode"], "Flexible"),
             is_spot: is(&profile["priority"], "Spot") || is(&profile["priority"], "Low"),
             is_windows: profile["osProfile"]["windowsConfiguration"].is_object()

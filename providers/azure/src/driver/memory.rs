@@ -64,7 +64,7 @@ impl Memory {
     pub(super) fn doubt(&mut self, state: &mut State, read_lag: Duration) {
         let set = &state.detail.set;
         // Their VMs may be about to appear, or missing only from a list that lags.
-        let is_filling = unfilled(state) > 0;
+        let is_filling = state.unfilled() > 0;
         self.filling_since = is_filling.then(|| self.filling_since.unwrap_or_else(Instant::now));
         let refused_at = (self.refused_etag.as_ref())
             .filter(|(etag, _)| set.etag.as_ref() == Some(etag))
@@ -114,7 +114,7 @@ impl Write {
             Effect::Delete(names) => {
                 let lingering = set_state(state, names, InstanceState::Deleting);
                 if lingering || is_untouched {
-                    let still_counted = unfilled(state).min(names.len() as u32);
+                    let still_counted = state.unfilled().min(names.len() as u32);
                     state.target -= still_counted;
                     state.busy |= lingering || still_counted > 0;
                 }
@@ -140,12 +140,4 @@ fn set_state(group: &mut State, names: &[String], state: InstanceState) -> bool 
         }
     }
     changed
-}
-
-fn unfilled(state: &State) -> u32 {
-    let filled = state
-        .instances
-        .iter()
-        .filter(|i| i.state.counts_toward_target());
-    state.target.saturating_sub(filled.count() as u32)
 }

@@ -12,7 +12,7 @@ use super::{Detail, ScaleSets, Sizes, State, lock, memory::Write};
 use crate::{
     arm::{Progress, model::ScaleSet},
     builder::misconfigured,
-    instances, tags,
+    discovery, instances, tags,
     template::Size,
 };
 
@@ -102,6 +102,8 @@ impl ScaleSets {
         };
         let mut state = GroupState::new(&set.name, bounds, capacity, detail);
         state.instances = vms.iter().map(instances::instance).collect();
+        state.is_changing = set.is_updating || write.is_some_and(|it| it.operation.is_some());
+        state.cluster_marks = discovery::cluster_marks(&set);
         state.options = tags::options(&set);
         state.hourly_price = tagged_price(set.tags.get(PRICE_TAG));
         state.capabilities.force_delete = true;

@@ -1,7 +1,7 @@
 //! Replacing a VM. Azure lowers the capacity with every delete, so this takes a delete and a
 //! resize. At the minimum the VM is renewed in place: growing first could pass a cluster's limits.
 
-use nodelab_provider_api::{Applied, Error, ErrorKind, Instance, InstanceState, Result};
+use nodelab_provider_api::{Applied, Condition, Error, ErrorKind, Instance, InstanceState, Result};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{ScaleSets, State, writes::check_not_stuck};
@@ -60,7 +60,7 @@ impl ScaleSets {
         let state = deleted.unwrap_or_else(late)?;
         let finished = timeout_at(
             deadline,
-            self.insist(Step::GrowTo(group.target), state, instance),
+            Condition::waived(self.insist(Step::GrowTo(group.target), state, instance)),
         )
         .await;
         finished
@@ -126,7 +126,7 @@ impl ScaleSets {
         let mut looks = 0;
         loop {
             match self.read_one(name).await {
-                Ok(state) if is_wanted(&state) => return Ok(state),
+                Ok(state) if state.surplus() == 0 && is_wanted(&state) => return Ok(state),
                 Err(error) if !error.kind().is_transient() => return Err(error),
                 _ => self.pause(looks).await,
             }

@@ -318,3 +318,58 @@ async fn the_provider_calls_nothing_outside_the_documented_role() {
         ["*:list", "nodes:get"]
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_group_that_is_paused_or_scaled_by_another_is_not_used() {
+    let managed = json!({"cluster.x-k8s.io/replicas-managed-by": "external-autoscaler"});
+    for (change, cause) in [
+        (json!({"spec": {"paused": true}}), "paused"),
+        (
+            json!({"metadata": {"annotations": managed}}),
+            "another autoscaler",
+        ),
+    ] {
+        let lab = Lab::start([web(2)]).await;
+        lab.patch("MachineDeployment", "web", change).await;
+        let error = lab.provider.node_group("web").await.unwrap_err();
+        assert!(error.message().contains(cause), "{error}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_mark_that_a_dead_process_left_is_taken_off() {
+    let lab = Lab::start([web(2)]).await;
+    let machine = lab.machine_name(&lab.running()[0]).await;
+    let mark = json!({"metadata": {"annotations": {MARK: "nodelab"}}});
+    lab.patch("Machine", &machine, mark).await;
+    for (seconds, marks) in [(0, 1), (120, 0)] {
+        wait(seconds).await;
+        lab.group().await;
+        let machines = lab.objects("Machine").await.into_iter();
+        let marked =
+            machines.filter(|machine| machine["metadata"]["annotations"][MARK].is_string());
+        assert_eq!(marked.count(), marks);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn where_a_mark_ties_with_a_booting_machine_a_delete_waits_for_it() {
+    let mut old = web(2);
+    old.clusterapi.version = nodelab_mock_cloud::clouds::clusterapi::Version::V1Beta1;
+    let lab = Lab::start([old]).await;
+    let victim = [lab.running().remove(0)];
+    lab.group().await.increase(1).await.unwrap();
+    wait(10).await;
+    let outcome = async || {
+        lab.group()
+            .await
+            .delete(&victim)
+            .await
+            .unwrap()
+            .remove(0)
+            .outcome
+    };
+    assert_eq!(outcome().await.unwrap_err().kind(), ErrorKind::Conflict);
+    wait(120).await;
+    outcome().await.unwrap();
+}

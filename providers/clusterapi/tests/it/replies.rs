@@ -360,3 +360,37 @@ async fn a_broken_kubeconfig_is_named_and_not_quoted() {
         "{error}"
     );
 }
+
+#[tokio::test]
+async fn the_empty_places_of_a_pool_are_not_cancelled_on_the_word_of_its_list() {
+    let mut pool = group(5);
+    pool["spec"]["providerIDList"] = json!(["aws:///a/i-1", "aws:///a/i-2", "aws:///a/i-3"]);
+    let server = Server::start(json!([]), json!([pool]), json!([])).await;
+    let scale = Mock::given(method("PATCH")).respond_with(ok(json!({})));
+    scale.expect(0).mount(&server.0).await;
+    let group = server.provider().await.node_group("web").await.unwrap();
+    let error = group.decrease_target(2).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Refused);
+}
+
+#[tokio::test]
+async fn a_marked_machine_of_an_azure_pool_counts_as_ending_even_if_replicas_stay() {
+    let mut pool = group(1);
+    pool["spec"]["template"]["spec"]["infrastructureRef"]["kind"] = "AzureMachinePool".into();
+    let owners = json!([{"kind": "MachinePool", "name": "web"}]);
+    let machine = json!({
+        "metadata": {"name": "m", "namespace": "fleet", "ownerReferences": owners},
+        "spec": {"providerID": "azure:///m"},
+    });
+    let server = Server::start(json!([]), json!([pool]), json!([machine])).await;
+    let patch =
+        |at: &str| Mock::given(method("PATCH")).and(path(format!("{API}/namespaces/fleet/{at}")));
+    let mark = patch("machines/m").respond_with(ok(json!({})));
+    mark.expect(1).mount(&server.0).await;
+    let scale = patch("machinepools/web/scale").respond_with(ResponseTemplate::new(403));
+    scale.mount(&server.0).await;
+    let group = server.provider().await.node_group("web").await.unwrap();
+    let deletions = group.delete(&["azure:///m".into()]).await.unwrap();
+    let error = deletions[0].outcome.clone().unwrap_err();
+    assert_eq!(error.applied(), nodelab_provider_api::Applied::Yes);
+}

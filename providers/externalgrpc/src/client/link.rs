@@ -2,12 +2,18 @@
 
 use std::time::Duration;
 
+use futures::{SinkExt, channel::mpsc};
 use nodelab_provider_api::{Applied, Error, ErrorKind, Result};
 use prost_types::Timestamp;
 use tokio::time::timeout;
-use tonic::{Response, Status, transport::Channel};
+use tonic::{Request, Response, Status, transport::Channel};
 
-use crate::wire::{error, pb, signed};
+use crate::wire::{
+    error,
+    extension::CONDITION_ENTRY,
+    pb::{self, ext_conditions_client::ExtConditionsClient},
+    signed,
+};
 
 /// Room for a listing of about a million instances.
 const LARGEST_REPLY: usize = 256 << 20;
@@ -16,14 +22,63 @@ pub(super) type Rpc = pb::cloud_provider_client::CloudProviderClient<Channel>;
 
 #[derive(Clone)]
 pub(super) struct Link {
+    channel: Channel,
     rpc: Rpc,
+    /// The number of the open condition that writes name.
+    condition: Option<u64>,
     timeout: Duration,
 }
 
 impl Link {
     pub(super) fn new(channel: Channel, timeout: Duration) -> Self {
-        let rpc = Rpc::new(channel).max_decoding_message_size(LARGEST_REPLY);
-        Self { rpc, timeout }
+        let rpc = Rpc::new(channel.clone()).max_decoding_message_size(LARGEST_REPLY);
+        Self {
+            channel,
+            rpc,
+            condition: None,
+            timeout,
+        }
+    }
+
+    /// Makes a write through nodelab's own server, which asks `holds` before it sends anything.
+    pub(super) async fn conditionally<T, W, H>(
+        mut self,
+        write: impl FnOnce(Self) -> W,
+        holds: impl Fn() -> H,
+    ) -> Result<T>
+    where
+        W: Future<Output = Result<T>>,
+        H: Future<Output = Result<()>>,
+    {
+        let (mut answers, outgoing) = mpsc::channel(1);
+        let mut conditions = ExtConditionsClient::new(self.channel.clone());
+        let open = |_| async {
+            let mut questions = conditions.open(outgoing).await?.into_inner();
+            Ok(Response::new((questions.message().await?, questions)))
+        };
+        let (first, mut questions) = self.read(open).await?;
+        self.condition = Some(first.unwrap_or_default().condition);
+        let answer = async {
+            while let Ok(Some(_)) = questions.message().await {
+                let objection = holds().await.err().map(|why| why.message().to_owned());
+                let _ = answers.send(pb::ExtAnswer { objection }).await;
+            }
+            // The server refuses the write, or has gone, and its reply says which.
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            outcome = write(self) => outcome,
+            outcome = answer => outcome,
+        }
+    }
+
+    fn naming_condition<T>(&self, message: T) -> Request<T> {
+        let mut request = Request::new(message);
+        if let Some(number) = self.condition {
+            (request.metadata_mut()).insert(CONDITION_ENTRY, number.into());
+        }
+        request
     }
 
     pub(super) async fn read<T, F>(&self, call: impl FnOnce(Rpc) -> F) -> Result<T>
@@ -104,6 +159,7 @@ impl Link {
             delta,
             ext_atomic,
         };
+        let request = self.naming_condition(request);
         let call = |mut rpc: Rpc| async move { rpc.node_group_increase_size(request).await };
         self.write(call).await.map(drop)
     }
@@ -117,6 +173,7 @@ impl Link {
             id: id.into(),
             delta: -signed(count),
         };
+        let request = self.naming_condition(request);
         self.write(|mut rpc| async move { rpc.node_group_decrease_target_size(request).await })
             .await
     }
@@ -132,6 +189,7 @@ impl Link {
             nodes,
             ext_mode: mode.into(),
         };
+        let request = self.naming_condition(request);
         self.write(|mut rpc| async move { rpc.node_group_delete_nodes(request).await })
             .await
     }

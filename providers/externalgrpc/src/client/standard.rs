@@ -76,6 +76,8 @@ impl Standard {
             .filter(|target| *target <= LARGEST_TARGET)
             .ok_or_else(|| bad_reply(format!("group {id} has a target of {target}")))?;
         let mut state = State::new(id, bounds, target, ());
+        // The server sizes its writes by its own reads, and many list an ended machine as running.
+        state.surplus_is_harmless = true;
         for instance in self.calls.read("NodeGroupNodes", nodes).await?.instances {
             if instance.id.is_empty() {
                 return Err(bad_reply(format!(

@@ -1,6 +1,7 @@
 //! A provider, offered to Cluster Autoscaler.
 
 mod catalog;
+mod conditions;
 mod connection;
 mod deletion;
 mod placeholders;
@@ -99,8 +100,14 @@ impl Server {
             .await;
 
         let stop = CancellationToken::new();
-        let service = CloudProviderServer::new(Service::new(catalog, tasks.clone()));
-        let routes = Routes::new(health_service).add_service(service);
+        let conditions = Arc::new(conditions::Conditions::default());
+        let service = Service::new(catalog, tasks.clone(), conditions.clone());
+        let service = CloudProviderServer::new(service);
+        let conditions =
+            crate::wire::pb::ext_conditions_server::ExtConditionsServer::from_arc(conditions);
+        let routes = Routes::new(health_service)
+            .add_service(service)
+            .add_service(conditions);
         let mut serving = pin!(
             transport
                 .add_routes(limit_bodies(routes.into_axum_router()).into())

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use nodelab_provider_api::{Error, ErrorKind, NodeGroup, Result};
+use nodelab_provider_api::{Condition, Error, ErrorKind, NodeGroup, Result};
 use tokio::time::Instant;
 use tonic::{Request, Response, Status};
 
 use super::{
     Tasks,
     catalog::{Catalog, Entry, Groups},
+    conditions::Conditions,
     deletion, pricing,
 };
 use crate::wire::{EXTENSIONS, error, extension, kubernetes, options::Settings, pb, signed};
@@ -19,11 +20,16 @@ type Reply<T> = Result<Response<T>, Status>;
 pub(super) struct Service {
     catalog: Arc<Catalog>,
     tasks: Tasks,
+    conditions: Arc<Conditions>,
 }
 
 impl Service {
-    pub(super) fn new(catalog: Arc<Catalog>, tasks: Tasks) -> Self {
-        Self { catalog, tasks }
+    pub(super) fn new(catalog: Arc<Catalog>, tasks: Tasks, conditions: Arc<Conditions>) -> Self {
+        Self {
+            catalog,
+            tasks,
+            conditions,
+        }
     }
 
     async fn entry(&self, id: &str) -> Result<Entry> {
@@ -35,6 +41,7 @@ impl Service {
         &self,
         id: &str,
         change: String,
+        condition: Option<Condition>,
         work: impl FnOnce(Entry) -> F,
     ) -> Result<T>
     where
@@ -42,7 +49,7 @@ impl Service {
         F: Future<Output = Result<T>> + Send + 'static,
     {
         let entry = self.entry(id).await?;
-        let work = work(entry.clone());
+        let work = Condition::carry(condition, work(entry.clone()));
         let write = async move {
             let outcome = work.await;
             let group = entry.group.id();
@@ -162,7 +169,11 @@ impl pb::cloud_provider_server::CloudProvider for Service {
         answer("NodeGroups", async {
             let groups = self.catalog.groups().await?;
             if request.ext_in_full {
-                return Ok(in_full(&groups, &request.ext_only_id).await);
+                let is_changing = request.ext_ask_at_rest
+                    && !groups.get(&request.ext_only_id)?.group.is_at_rest().await?;
+                let mut response = in_full(&groups, &request.ext_only_id).await;
+                response.ext_is_changing = is_changing;
+                return Ok(response);
             }
             let summaries = groups.usable.values().map(|entry| summary(&*entry.group));
             Ok(pb::NodeGroupsResponse {
@@ -219,7 +230,7 @@ impl pb::cloud_provider_server::CloudProvider for Service {
         &self,
         request: Request<pb::NodeGroupIncreaseSizeRequest>,
     ) -> Reply<pb::NodeGroupIncreaseSizeResponse> {
-        let request = request.into_inner();
+        let (condition, request) = (self.conditions.of(&request), request.into_inner());
         answer("NodeGroupIncreaseSize", async {
             let (count, atomic) = (count(request.delta, 1)?, request.ext_atomic);
             let increase = |entry: Entry| async move {
@@ -229,8 +240,13 @@ impl pb::cloud_provider_server::CloudProvider for Service {
                     entry.group.increase(count).await
                 }
             };
-            self.write(&request.id, format!("increase by {count}"), increase)
-                .await?;
+            self.write(
+                &request.id,
+                format!("increase by {count}"),
+                condition,
+                increase,
+            )
+            .await?;
             Ok(pb::NodeGroupIncreaseSizeResponse {})
         })
         .await
@@ -241,12 +257,12 @@ impl pb::cloud_provider_server::CloudProvider for Service {
         &self,
         request: Request<pb::NodeGroupDecreaseTargetSizeRequest>,
     ) -> Reply<pb::NodeGroupDecreaseTargetSizeResponse> {
-        let request = request.into_inner();
+        let (condition, request) = (self.conditions.of(&request), request.into_inner());
         answer("NodeGroupDecreaseTargetSize", async {
             let count = count(request.delta, -1)?;
             let decrease = |entry: Entry| async move { entry.group.decrease_target(count).await };
             let change = format!("decrease by up to {count}");
-            let ext_cancelled = self.write(&request.id, change, decrease).await?;
+            let ext_cancelled = self.write(&request.id, change, condition, decrease).await?;
             Ok(pb::NodeGroupDecreaseTargetSizeResponse { ext_cancelled })
         })
         .await
@@ -256,12 +272,12 @@ impl pb::cloud_provider_server::CloudProvider for Service {
         &self,
         request: Request<pb::NodeGroupDeleteNodesRequest>,
     ) -> Reply<pb::NodeGroupDeleteNodesResponse> {
-        let request = request.into_inner();
+        let (condition, request) = (self.conditions.of(&request), request.into_inner());
         answer("NodeGroupDeleteNodes", async {
             let ids: Vec<_> = request.nodes.iter().map(|node| &node.provider_id).collect();
             let (group, change) = (request.id.clone(), format!("delete {ids:?}"));
             let delete = |entry: Entry| async move { deletion::delete(&entry, &request).await };
-            let ext_deletions = self.write(&group, change, delete).await?;
+            let ext_deletions = self.write(&group, change, condition, delete).await?;
             Ok(pb::NodeGroupDeleteNodesResponse { ext_deletions })
         })
         .await

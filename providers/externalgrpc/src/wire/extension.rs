@@ -11,6 +11,9 @@ use super::{
     pb,
 };
 
+/// The metadata entry in which a write names its condition.
+pub(crate) const CONDITION_ENTRY: &str = "nodelab-condition";
+
 pub(crate) async fn encode_group(group: &dyn NodeGroup) -> Result<pb::ExtGroup> {
     let (bounds, capabilities) = (group.bounds(), group.capabilities());
     Ok(pb::ExtGroup {
@@ -25,6 +28,7 @@ pub(crate) async fn encode_group(group: &dyn NodeGroup) -> Result<pb::ExtGroup> 
         atomic_increase: capabilities.atomic_increase,
         force_delete: capabilities.force_delete,
         pricing: capabilities.pricing,
+        cluster: group.cluster(),
     })
 }
 
@@ -36,6 +40,8 @@ fn encode_instance(instance: Instance) -> pb::ExtInstance {
             InstanceState::Failed(failure) => Some(error::encode(failure)),
             _ => None,
         },
+        incarnation: instance.incarnation,
+        has_joined: instance.has_joined,
         cloud_name: instance.cloud_name,
         node_name: instance.node_name,
         addresses: instance.addresses.iter().map(ToString::to_string).collect(),
@@ -56,6 +62,7 @@ pub(crate) fn decode_instance(wire: pb::ExtInstance) -> Result<Instance> {
     instance.id = wire.id.map(InstanceId::from);
     instance.cloud_name = wire.cloud_name;
     instance.node_name = wire.node_name;
+    (instance.incarnation, instance.has_joined) = (wire.incarnation, wire.has_joined);
     for address in wire.addresses {
         let invalid = |_| bad_reply(format!("{address:?} is no IP address"));
         instance.addresses.push(address.parse().map_err(invalid)?);

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use nodelab_provider_api::{
-    Applied, CloudProvider, Error, ErrorKind, Instance, InstanceId, InstanceState, Removed,
+    Applied, CloudProvider, Condition, Error, ErrorKind, Instance, InstanceId, InstanceState,
+    Removed,
 };
 
 use crate::{
@@ -227,4 +228,41 @@ async fn an_outage_is_an_error_and_a_broken_group_is_reported_alone() {
         b.target_size().await.unwrap_err().kind(),
         ErrorKind::NotFound
     );
+}
+
+#[tokio::test]
+async fn the_server_asks_a_writes_condition_of_the_client() {
+    for extended in [true, false] {
+        let cloud = Cloud::default().with_group("web", 0, 5, 1);
+        let served = Served::cloud(&cloud).await;
+        let client = served.client(extended).await;
+        let group = client.node_group("web").await.unwrap();
+        let below_two = || {
+            let group = group.clone();
+            Condition::new(move || {
+                let group = group.clone();
+                async move {
+                    match group.target_size().await {
+                        Ok(..2) => Ok(()),
+                        size => Err(format!("the size is {size:?}")),
+                    }
+                }
+            })
+        };
+        assert_eq!(below_two().during(group.increase(1)).await, Ok(()));
+        let error = below_two().during(group.increase(1)).await.unwrap_err();
+        assert!(Condition::was_unmet(&error), "{error}");
+        assert_eq!(cloud.edit("web", |group| group.target), 2);
+    }
+}
+
+#[tokio::test]
+async fn the_extensions_tell_whether_a_group_is_at_rest() {
+    let cloud = Cloud::default().with_group("web", 0, 5, 1);
+    let served = Served::cloud(&cloud).await;
+    let client = served.client(true).await;
+    let group = client.node_group("web").await.unwrap();
+    assert_eq!(group.is_at_rest().await, Ok(true));
+    cloud.edit("web", |group| group.is_changing = true);
+    assert_eq!(group.is_at_rest().await, Ok(false));
 }

@@ -169,13 +169,18 @@ impl Gce {
         let key = template_key(manager)
             .ok_or_else(|| misconfigured(format!("group {} has no template", group.name)))?;
         let template = self.template_at(&key).await?;
-        let Some(bounds) = self
-            .selection
-            .bounds(group, &template.settings.for_group(manager))
-            .transpose()?
-        else {
+        let settings = template.settings.for_group(manager);
+        let Some(bounds) = self.selection.bounds(group, &settings).transpose()? else {
             return Ok(None);
         };
+        let autoscaler = (manager.status.as_ref()).and_then(|status| status.autoscaler.as_deref());
+        if let Some(autoscaler) = autoscaler.filter(|link| !link.is_empty()) {
+            return Err(misconfigured(format!(
+                "group {}: Compute Engine's autoscaler {} sets its size, and would end instances of its own choosing; delete that autoscaler",
+                group.name,
+                links::last_segment(autoscaler)
+            )));
+        }
         let target = (manager
             .target_size
             .and_then(|size| u32::try_from(size).ok()))
@@ -189,7 +194,7 @@ impl Gce {
             template.takes_resize_requests && matches!(group.location, Location::Zone(_));
         let is_stable = manager.status.as_ref().and_then(|status| status.is_stable) == Some(true);
         let mut members = Members::default();
-        if target > 0 || !is_stable {
+        if target > 0 || !is_stable || placed(manager) > Some(0) {
             members = Members::new(self.api.members(group).await?, manager);
         }
         let mut requests = Vec::new();
@@ -231,6 +236,7 @@ impl Gce {
             requests,
         };
         let mut state = GroupState::new(group.id(), bounds, target, detail);
+        state.cluster_marks = settings.cluster_marks();
         state.hourly_price = state.detail.template.hourly_price;
         (state.name, state.template_revision, state.options) =
             (group.name.clone(), revision, options);

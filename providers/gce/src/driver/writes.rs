@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use nodelab_provider_api::{Applied, Error, ErrorKind, Instance, Result};
+use nodelab_provider_api::{Applied, Condition, Error, ErrorKind, Instance, Result};
 use tokio::time::sleep;
 
 use super::{
@@ -80,7 +80,7 @@ impl Gce {
             return outcome;
         }
         self.await_request(group, name.clone());
-        self.tidy_requests(state, &name).await;
+        Condition::waived(self.tidy_requests(state, &name)).await;
         outcome
     }
 

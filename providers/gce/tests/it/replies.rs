@@ -282,3 +282,24 @@ async fn retry_after_is_honoured_where_it_is_sent() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_group_that_googles_autoscaler_drives_is_not_used() {
+    let server = cloud(1, json!([]), json!({})).await;
+    let manager = json!({
+        "name": "lab",
+        "targetSize": 1,
+        "instanceTemplate": format!("{PROJECT}/regions/r1/instanceTemplates/t"),
+        "allInstancesConfig": { "properties": { "metadata": { "autoscaler-max-size": "20" } } },
+        "status": { "autoscaler": format!("{PROJECT}/regions/r1/autoscalers/by-cpu") },
+    });
+    let items = json!({ "items": { "regions/r1": { "instanceGroupManagers": [manager] } } });
+    let listing = Mock::given(path_regex("aggregated/instanceGroupManagers$"));
+    (listing
+        .respond_with(ok(items))
+        .with_priority(1)
+        .mount(&server))
+    .await;
+    let error = provider(&server).await.node_group("lab").await.unwrap_err();
+    assert!(error.message().contains("autoscaler by-cpu"), "{error}");
+}

@@ -7,8 +7,8 @@ use std::{
 
 use async_trait::async_trait;
 use nodelab_provider_api::{
-    Applied, Bounds, Capabilities, Deletion, Error, ErrorKind, GroupOptions, Instance, InstanceId,
-    NodeGroup, NodeInfo, Result,
+    Applied, Bounds, Capabilities, Condition, Deletion, Error, ErrorKind, GroupOptions, Instance,
+    InstanceId, NodeGroup, NodeInfo, Result,
 };
 
 use super::{Remote, gone};
@@ -20,6 +20,7 @@ use crate::{
 
 pub(super) struct State {
     name: String,
+    cluster: Option<String>,
     bounds: Bounds,
     capabilities: Capabilities,
     options: GroupOptions,
@@ -42,6 +43,7 @@ impl State {
         capabilities.pricing = wire.pricing;
         Ok(Self {
             name: wire.name,
+            cluster: wire.cluster,
             bounds: Bounds {
                 min: wire.min,
                 max: wire.max,
@@ -116,6 +118,14 @@ impl Group {
         lock(&self.view).state.clone()
     }
 
+    /// Returns whether the group is changing, if that was asked.
+    async fn read_again(&self, ask_at_rest: bool) -> Result<bool> {
+        let mut listing = self.remote.list(&self.id, ask_at_rest).await?;
+        let state = listing.states.remove(&*self.id);
+        self.observe(state.unwrap_or_else(|| Err(gone(&self.id))), listing.order);
+        Ok(listing.is_changing)
+    }
+
     /// The state, read again first if it is older than our latest write.
     async fn current_state(&self) -> Result<Arc<State>> {
         let is_behind = {
@@ -123,9 +133,7 @@ impl Group {
             view.read_order < view.write_order
         };
         if is_behind {
-            let mut listing = self.remote.list(&self.id).await?;
-            let state = listing.states.remove(&*self.id);
-            self.observe(state.unwrap_or_else(|| Err(gone(&self.id))), listing.order);
+            self.read_again(false).await?;
         }
         let view = lock(&self.view);
         view.problem
@@ -134,17 +142,30 @@ impl Group {
     }
 
     /// Runs a write in a task of its own, so that it ends whole even if the caller goes away.
-    async fn write<T, F>(&self, send: impl FnOnce(Link, Arc<str>) -> F) -> Result<T>
+    async fn write<T, F>(
+        &self,
+        send: impl FnOnce(Link, Arc<str>) -> F + Send + 'static,
+    ) -> Result<T>
     where
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        let (group, sent) = (
-            self.clone(),
-            send(self.remote.link.clone(), self.id.clone()),
-        );
+        let (group, condition) = (self.clone(), Condition::current());
         let task = tokio::spawn(async move {
-            let outcome = sent.await;
+            let (link, send) = (group.remote.link.clone(), |link| {
+                send(link, group.id.clone())
+            });
+            let outcome = match &condition {
+                Some(condition) => {
+                    // The condition may read the group, and must see what the server builds on.
+                    let holds = || async {
+                        group.read_again(false).await?;
+                        condition.check().await
+                    };
+                    link.conditionally(send, holds).await
+                }
+                None => send(link).await,
+            };
             if outcome.as_ref().is_err_and(was_not_delivered) {
                 return outcome;
             }
@@ -170,7 +191,7 @@ impl Group {
         ids: &[InstanceId],
     ) -> Result<Vec<Deletion>> {
         let nodes = ids.iter().map(|id| node_for(id.as_str())).collect();
-        let reply = self.write(|link, id| async move { link.delete(&id, nodes, mode).await });
+        let reply = self.write(move |link, id| async move { link.delete(&id, nodes, mode).await });
         let failure = match reply.await {
             Ok(reply) if reply.ext_deletions.len() == ids.len() => {
                 let outcomes = ids.iter().cloned().zip(reply.ext_deletions);
@@ -218,6 +239,14 @@ impl NodeGroup for Group {
         self.last_state().options.clone()
     }
 
+    fn cluster(&self) -> Option<String> {
+        self.last_state().cluster.clone()
+    }
+
+    async fn is_at_rest(&self) -> Result<bool> {
+        Ok(!self.read_again(true).await?)
+    }
+
     async fn target_size(&self) -> Result<u32> {
         Ok(self.current_state().await?.target)
     }
@@ -254,17 +283,17 @@ impl NodeGroup for Group {
     }
 
     async fn increase(&self, count: u32) -> Result<()> {
-        self.write(|link, id| async move { link.increase(&id, count, false).await })
+        self.write(move |link, id| async move { link.increase(&id, count, false).await })
             .await
     }
 
     async fn increase_atomically(&self, count: u32) -> Result<()> {
-        self.write(|link, id| async move { link.increase(&id, count, true).await })
+        self.write(move |link, id| async move { link.increase(&id, count, true).await })
             .await
     }
 
     async fn decrease_target(&self, count: u32) -> Result<u32> {
-        let reply = self.write(|link, id| async move { link.decrease(&id, count).await });
+        let reply = self.write(move |link, id| async move { link.decrease(&id, count).await });
         Ok(reply.await?.ext_cancelled)
     }
 
@@ -281,7 +310,7 @@ impl NodeGroup for Group {
             vec![node_for(instance.as_str())],
             pb::ExtDeleteMode::Replace,
         );
-        let reply = self.write(|link, id| async move { link.delete(&id, nodes, mode).await });
+        let reply = self.write(move |link, id| async move { link.delete(&id, nodes, mode).await });
         reply.await.map(drop)
     }
 }

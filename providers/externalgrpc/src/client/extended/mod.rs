@@ -33,6 +33,7 @@ struct Remote {
 struct Listing {
     order: u64,
     states: BTreeMap<String, Result<State>>,
+    is_changing: bool,
 }
 
 impl Remote {
@@ -42,11 +43,12 @@ impl Remote {
     }
 
     /// All groups if `only_id` is empty. The server answers from memory.
-    async fn list(&self, only_id: &str) -> Result<Listing> {
+    async fn list(&self, only_id: &str, ext_ask_at_rest: bool) -> Result<Listing> {
         let order = self.next_order();
         let request = pb::NodeGroupsRequest {
             ext_in_full: true,
             ext_only_id: only_id.into(),
+            ext_ask_at_rest,
         };
         let reply = self.link.groups(request).await?;
         let usable =
@@ -60,6 +62,7 @@ impl Remote {
         Ok(Listing {
             order,
             states: usable.chain(broken).collect(),
+            is_changing: reply.ext_is_changing,
         })
     }
 }
@@ -100,7 +103,7 @@ impl Extended {
         Ok(lock(&self.known).clone().unwrap_or_default())
     }
 
-    fn take_in(&self, Listing { order, states }: Listing) {
+    fn take_in(&self, Listing { order, states, .. }: Listing) {
         let mut slot = lock(&self.known);
         let mut before = slot
             .as_ref()
@@ -143,7 +146,7 @@ impl CloudProvider for Extended {
     async fn refresh(&self) -> Result<()> {
         let _alone = self.refreshing.lock().await;
         self.remote.link.refresh().await?;
-        self.take_in(self.remote.list("").await?);
+        self.take_in(self.remote.list("", false).await?);
         Ok(())
     }
 

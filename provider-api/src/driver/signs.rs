@@ -1,0 +1,60 @@
+//! Signs that a read of a group is false: it contradicts itself, or the one before it.
+
+use std::{collections::HashSet, time::Duration};
+
+use tokio::time::Instant;
+
+use super::GroupState;
+
+#[derive(Default)]
+pub(super) struct Signs {
+    /// The size in the latest read, if that fell below the machines which the same read listed.
+    pub(super) impossible_size: Option<u32>,
+    /// Whether the latest read is the first to show a fall that was not our doing.
+    pub(super) has_just_fallen: bool,
+    /// When a machine last left the list with no sign of ending.
+    lost_machines_at: Option<Instant>,
+    /// Since when the group has had machines beyond a size that it was seen to keep.
+    surging_since: Option<Instant>,
+}
+
+impl Signs {
+    /// Holds a read against the one before. An impossible size gives way to the `expected` one.
+    pub(super) fn review<D>(
+        &mut self,
+        before: &GroupState<D>,
+        expected: u32,
+        read: &mut GroupState<D>,
+    ) {
+        let has_fallen = read.target < before.target.min(expected);
+        self.impossible_size = (has_fallen && read.surplus() > 0).then_some(read.target);
+        self.has_just_fallen = has_fallen;
+        if self.impossible_size.is_some() {
+            read.target = expected.max(read.filled());
+        }
+        if read.surplus() == 0 {
+            self.surging_since = None;
+        } else if before.surplus() == 0 {
+            self.surging_since = Some(Instant::now());
+        }
+        if read.unfilled() > 0 {
+            let listed: HashSet<_> = (read.instances.iter())
+                .map(|instance| (&instance.cloud_name, &instance.id))
+                .collect();
+            let mut machines = (before.instances.iter())
+                .filter(|i| i.state.counts_toward_target() && !i.state.is_undelivered());
+            if machines.any(|machine| !listed.contains(&(&machine.cloud_name, &machine.id))) {
+                self.lost_machines_at = Some(Instant::now());
+            }
+        }
+    }
+
+    pub(super) fn has_lost_machines(&self, read_lag: Duration) -> bool {
+        (self.lost_machines_at).is_some_and(|at| at.elapsed() < read_lag)
+    }
+
+    /// Whether the surplus has lasted too long to come from a size that lags behind the list.
+    pub(super) fn has_lasting_surge(&self, read_lag: Duration) -> bool {
+        (self.surging_since).is_some_and(|since| since.elapsed() >= read_lag)
+    }
+}
