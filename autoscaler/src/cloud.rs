@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use nodelab_provider_api::{
     Bounds, Discovery, Error, GroupOptions, Instance, NodeGroup, NodeInfo, Result,
 };
+use tokio::time::Instant;
 
 use crate::{
     Settings,
@@ -18,6 +19,7 @@ pub(crate) type GroupId = Arc<str>;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Reading {
     pub(crate) name: String,
+    pub(crate) cluster: Option<String>,
     pub(crate) bounds: Bounds,
     pub(crate) options: GroupOptions,
     pub(crate) target: u32,
@@ -32,6 +34,7 @@ impl Reading {
             instances: group.instances().await?,
             increase_failure: group.increase_failure().await?,
             name: group.name().to_owned(),
+            cluster: group.cluster(),
             bounds: group.bounds(),
             options: group.options(),
         })
@@ -66,6 +69,8 @@ pub(crate) struct CloudGroup {
     pub(crate) problem: Option<Error>,
     /// Whether the reading is new since the last loop and began after our last write ended.
     pub(crate) is_current: bool,
+    /// When the cloud was last found to have carried out every write that it had accepted.
+    pub(crate) at_rest_at: Option<Instant>,
     pub(crate) advertised: Option<Blueprint>,
     pub(crate) template_problem: Option<Error>,
     pub(crate) price: Option<f64>,

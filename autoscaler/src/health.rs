@@ -34,7 +34,8 @@ impl Health {
     }
 
     /// False once the leader has run no loop for `--max-inactivity`, or none with success for
-    /// `--max-failing-time`. A replica that waits for the lease is healthy.
+    /// `--max-failing-time`. A replica that waits for another's lease is healthy, and one that
+    /// cannot reach the lease for that long is not.
     pub fn is_healthy(&self) -> bool {
         self.activity().as_ref().is_none_or(|last| {
             last.attempt.elapsed() <= self.max_inactivity

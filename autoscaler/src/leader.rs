@@ -9,7 +9,9 @@ use k8s_openapi::{
 use kube::{Api, Client, api::PostParams};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::Settings;
+use crate::{Health, Settings};
+
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Election {
     leases: Api<Lease>,
@@ -38,7 +40,7 @@ impl Election {
         }
     }
 
-    pub(crate) async fn acquire(&self) -> Held {
+    pub(crate) async fn acquire(&self, health: &Health) -> Held {
         let mut sighting = None;
         loop {
             let began = Instant::now();
@@ -47,9 +49,15 @@ impl Election {
                     tracing::info!(identity = self.identity, "leading");
                     return Held(lease, began);
                 }
-                Ok(Ok(None)) => {}
-                Ok(Err(error)) => tracing::warn!(%error, "cannot take the lease"),
-                Err(_) => tracing::warn!("the request for the lease timed out"),
+                Ok(Ok(None)) => health.stand_by(),
+                Ok(Err(error)) => {
+                    tracing::warn!(%error, "cannot take the lease");
+                    health.record(false);
+                }
+                Err(_) => {
+                    tracing::warn!("the request for the lease timed out");
+                    health.record(false);
+                }
             }
             sleep(self.retry_period).await;
         }
@@ -119,6 +127,27 @@ impl Election {
     pub(crate) async fn confirm(&self) -> bool {
         let current = timeout(self.renew_deadline, self.leases.get(&self.name)).await;
         matches!(current, Ok(Ok(lease)) if holder(&lease) == Some(&self.identity))
+    }
+
+    /// Gives the lease up if it is ours, so that the next replica need not wait for it to lapse.
+    pub(crate) async fn release(&self) {
+        let release = async {
+            let lease = self.leases.get_opt(&self.name).await?;
+            if let Some(mut lease) = lease.filter(|it| holder(it) == Some(&self.identity)) {
+                lease.spec.get_or_insert_default().holder_identity = None;
+                (self
+                    .leases
+                    .replace(&self.name, &PostParams::default(), &lease))
+                .await?;
+            }
+            kube::Result::Ok(())
+        };
+        if !matches!(
+            timeout(RELEASE_TIMEOUT, release).await,
+            Ok(Ok::<_, kube::Error>(()))
+        ) {
+            tracing::warn!("cannot release the lease; it will lapse");
+        }
     }
 
     async fn write(&self, lease: Lease) -> kube::Result<Lease> {

@@ -114,6 +114,12 @@ impl Autoscaler {
     /// It returns only for bad settings. Outages of the cloud or the cluster are waited out and
     /// show in [`Health`]. On losing the lease it stops writing and stands for election again.
     pub async fn run(self) -> Result<(), Error> {
+        self.run_until(std::future::pending()).await
+    }
+
+    /// Like [`run`](Self::run), until `stop` completes. It then opens the nodes that it was
+    /// draining, lets writes that were sent finish, and releases the lease, all within 25 s.
+    pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
         self.settings.validate()?;
         let catalogue = self.settings.catalogue_of(&*self.provider)?;
         let mut random = fastrand::Rng::with_seed(self.seed);
@@ -126,19 +132,42 @@ impl Autoscaler {
             catalogue,
             settings: self.settings,
             election,
+            stopping: tokio::sync::watch::Sender::new(false),
         });
-        loop {
-            let lead = term::lead(context.clone(), &self.health, random.fork());
-            let Some(election) = &context.election else {
-                match lead.await {}
-            };
-            self.health.stand_by();
-            let held = election.acquire().await;
-            tokio::select! {
-                biased;
-                () = election.keep(held) => tracing::warn!("lost the lease; standing for election again"),
-                never = lead => match never {},
-            }
+        let relay_stop = async {
+            stop.await;
+            context.stopping.send_replace(true);
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            () = relay_stop => {}
+            () = serve_terms(&context, &self.health, &mut random) => {}
+        }
+        if let Some(election) = &context.election {
+            election.release().await;
+        }
+        Ok(())
+    }
+}
+
+/// Leads whenever it is elected, until the process is stopping.
+async fn serve_terms(context: &Arc<Context>, health: &Health, random: &mut fastrand::Rng) {
+    loop {
+        let lead = term::lead(context.clone(), health, random.fork());
+        let Some(election) = &context.election else {
+            return lead.await;
+        };
+        health.stand_by();
+        let held = tokio::select! {
+            biased;
+            () = context.until_stopping() => return,
+            held = election.acquire(health) => held,
+        };
+        tokio::select! {
+            biased;
+            () = election.keep(held) => tracing::warn!("lost the lease; standing for election again"),
+            () = lead => return,
         }
     }
 }

@@ -16,6 +16,8 @@ pub(crate) const MIRROR_POD: &str = "kubernetes.io/config.mirror";
 
 /// On a Node that was cordoned already when its removal began, so that a rollback leaves it so.
 pub(crate) const KEEP_CORDON: &str = "autoscaler.nodelab/keep-cordon";
+/// On a closed Node whose instance may have been asked to end, so that no leader opens it too soon.
+pub(crate) const ENDING: &str = "autoscaler.nodelab/ending";
 /// On the status ConfigMap: what the next leader needs to know.
 pub(crate) const JOURNAL: &str = "autoscaler.nodelab/journal";
 
@@ -23,6 +25,7 @@ pub(crate) const PRIORITY_CONFIG_MAP: &str = "cluster-autoscaler-priority-expand
 pub(crate) const COMPONENT: &str = "cluster-autoscaler";
 pub(crate) const INSTANCE_TYPE_LABEL: &str = "node.kubernetes.io/instance-type";
 
+pub(crate) const KARPENTER_LEASE: &str = "karpenter-leader-election";
 pub(crate) const POOL_LABEL: &str = "karpenter.sh/nodepool";
 pub(crate) const REGISTERED_LABEL: &str = "karpenter.sh/registered";
 pub(crate) const UNREGISTERED_TAINT: &str = "karpenter.sh/unregistered";

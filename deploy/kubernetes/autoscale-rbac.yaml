@@ -32,6 +32,10 @@ rules:
   - apiGroups: [karpenter.sh]
     resources: [nodepools]
     verbs: [list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [karpenter-leader-election]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

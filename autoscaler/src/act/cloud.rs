@@ -1,31 +1,51 @@
 //! Writes to the cloud that involve no Node.
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
 use k8s_openapi::api::core::v1::Node;
 use kube::Api;
 use nodelab_provider_api::{
-    Applied, Catalogue, Error, ErrorKind, Instance, InstanceId, Launch, LaunchRequest, NodeGroup,
-    Result,
+    Applied, Catalogue, Condition, Error, ErrorKind, Instance, InstanceId, Launch, LaunchRequest,
+    NodeGroup, Result,
 };
 
-use super::{Context, Keeper};
+use super::{Context, Keeper, Moment};
 use crate::{
     census::may_be,
     cluster::{NodeRecord, watch},
-    decide::Repair,
+    decide::{Increase, Repair},
+    memory::Condemned,
 };
 
-pub(crate) async fn increase(context: &Context, group: &dyn NodeGroup, count: u32) -> Result<()> {
-    context.confirm_lead().await?;
-    group.increase(count).await
+/// An increase is for what the group lacked at the size that the plan saw. If the group has grown
+/// since, as when a stuck request lands at last, the next loop decides again.
+pub(crate) async fn increase(
+    context: &Arc<Context>,
+    group: Arc<dyn NodeGroup>,
+    &Increase { from, count, .. }: &Increase,
+) -> Result<()> {
+    let watched = group.clone();
+    let has_not_grown = move |_| {
+        let group = watched.clone();
+        async move {
+            match group.target_size().await {
+                Ok(target) if target > from => Err(format!("its size is {target} by now")),
+                outcome => outcome.map(drop).map_err(|error| error.to_string()),
+            }
+        }
+    };
+    context.write_if(has_not_grown, group.increase(count)).await
 }
 
 pub(crate) async fn launch(
-    context: &Context,
+    context: &Arc<Context>,
     catalogue: &dyn Catalogue,
     request: &LaunchRequest,
 ) -> Result<Launch> {
-    context.confirm_lead().await?;
-    catalogue.launch(request).await
+    (context.write_if(|_| async { Ok(()) }, catalogue.launch(request))).await
 }
 
 #[derive(Debug, Default)]
@@ -34,8 +54,19 @@ pub(crate) struct Repaired {
     pub(crate) removed: u32,
     /// Instances whose time to register starts again.
     pub(crate) reprieved: Vec<InstanceId>,
+    /// The requests to end an instance that were not refused, by [`Condemned::key`].
+    pub(crate) sent: Vec<(InstanceId, Applied)>,
     pub(crate) has_relaunched: bool,
     pub(crate) error: Option<Error>,
+}
+
+impl Repaired {
+    fn note<T>(&mut self, instance: &Instance, outcome: &Result<T>) -> Applied {
+        let applied = (outcome.as_ref()).map_or_else(Error::applied, |_| Applied::Yes);
+        let key = Condemned::key(instance).filter(|_| applied != Applied::No);
+        self.sent.extend(key.map(|key| (key, applied)));
+        applied
+    }
 }
 
 /// As in a rollout, which may itself be waiting for the dead instance. That must then be replaced.
@@ -43,90 +74,109 @@ pub(super) fn cannot_shrink_now(error: &Error) -> bool {
     error.kind() == ErrorKind::Conflict && error.applied() == Applied::No
 }
 
-pub(crate) async fn repair(context: &Context, group: &Keeper, repair: Repair) -> Repaired {
-    let mut repaired = Repaired::default();
-    if let Err(error) = try_repair(context, group, repair, &mut repaired).await {
-        repaired.error = Some(error);
-    }
-    repaired
+/// A repair under way.
+#[derive(Clone)]
+pub(crate) struct Repairing {
+    pub(crate) context: Arc<Context>,
+    pub(crate) group: Keeper,
+    /// See [`Condemned::is_sent`].
+    pub(crate) is_sent: Arc<AtomicBool>,
 }
 
-async fn try_repair(
-    context: &Context,
-    group: &Keeper,
-    mut repair: Repair,
-    done: &mut Repaired,
-) -> Result<()> {
-    if repair.cancel > 0 {
-        context.confirm_lead().await?;
-        match group.decrease_target(repair.cancel).await {
-            Ok(cancelled) => done.removed += cancelled,
-            Err(error) => done.error = Some(error),
+impl Repairing {
+    pub(crate) async fn run(self, repair: Repair) -> Repaired {
+        let mut repaired = Repaired::default();
+        if let Err(error) = self.try_repair(repair, &mut repaired).await {
+            repaired.error = Some(error);
         }
+        // The plan was overtaken, which is nobody's failure.
+        repaired.error.take_if(|error| Condition::was_unmet(error));
+        repaired
     }
-    spare_latecomers(context, &mut repair, done).await?;
-    if !repair.delete.is_empty() {
-        let doomed = std::mem::take(&mut repair.delete);
-        let ids: Vec<_> = doomed.iter().map(|(id, _)| id.clone()).collect();
-        context.confirm_lead().await?;
-        for (deletion, (id, instance)) in group.delete(&ids).await?.into_iter().zip(doomed) {
-            match deletion.outcome {
-                Ok(_) => done.removed += 1,
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                Err(error) => {
-                    if cannot_shrink_now(&error) {
-                        repair.replace.push((id, instance));
+
+    async fn try_repair(&self, mut repair: Repair, done: &mut Repaired) -> Result<()> {
+        if repair.cancel > 0 {
+            let cancel = self.group.decrease_target(repair.cancel);
+            match self.unless_joined(None, cancel).await {
+                Ok(cancelled) => done.removed += cancelled,
+                Err(error) => done.error = Some(error),
+            }
+        }
+        if !repair.delete.is_empty() {
+            let (ids, doomed): (Vec<_>, Vec<_>) = repair.delete.iter().cloned().unzip();
+            let delete = self.group.delete(&ids);
+            let deletions = self.unless_joined(Some(doomed), delete).await?;
+            for (deletion, (id, instance)) in deletions.into_iter().zip(repair.delete) {
+                done.note(&instance, &deletion.outcome);
+                match deletion.outcome {
+                    Ok(_) => done.removed += 1,
+                    Err(error) if error.kind() == ErrorKind::NotFound => {}
+                    Err(error) => {
+                        if cannot_shrink_now(&error) {
+                            repair.replace.push((id, instance));
+                        }
+                        done.error = Some(error);
                     }
-                    done.error = Some(error);
                 }
             }
         }
-        spare_latecomers(context, &mut repair, done).await?;
-    }
-    while !repair.replace.is_empty() {
-        let (id, _) = repair.replace.remove(0);
-        context.confirm_lead().await?;
-        done.has_relaunched = true;
-        // The new machine may have the same name, and the reply may be lost.
-        let outcome = group.replace(&id).await;
-        if outcome
-            .as_ref()
-            .err()
-            .is_none_or(|error| error.applied() != Applied::No)
-        {
-            done.reprieved.push(id);
+        for (id, instance) in repair.replace {
+            let replace = self.group.replace(&id);
+            let outcome = (self.unless_joined(Some(vec![instance.clone()]), replace)).await;
+            done.has_relaunched = true;
+            // The new machine may have the same name, and the reply may be lost.
+            if done.note(&instance, &outcome) != Applied::No {
+                done.reprieved.push(id);
+            }
+            outcome?;
+            done.removed += 1;
         }
-        outcome?;
-        done.removed += 1;
-        spare_latecomers(context, &mut repair, done).await?;
+        Ok(())
     }
-    Ok(())
-}
 
-/// Asks the API server itself whether any of the instances has a Node after all: the watch may
-/// lag, and ending such an instance would end its pods.
-async fn spare_latecomers(
-    context: &Context,
-    repair: &mut Repair,
-    done: &mut Repaired,
-) -> Result<()> {
-    if repair.delete.is_empty() && repair.replace.is_empty() {
-        return Ok(());
+    /// Makes a write on condition that none of the `doomed` instances has a Node. With `None`
+    /// they are the undelivered ones, among which the provider chooses.
+    async fn unless_joined<T>(
+        &self,
+        doomed: Option<Vec<Instance>>,
+        write: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let repairing = self.clone();
+        let has_no_node = move |moment| {
+            let (repairing, doomed) = (repairing.clone(), doomed.clone());
+            async move {
+                repairing.check_nodeless(doomed.as_deref()).await?;
+                let is_sending = moment == Moment::Sending && doomed.is_some();
+                repairing.is_sent.fetch_or(is_sending, Ordering::Relaxed);
+                Ok(())
+            }
+        };
+        self.context.write_if(has_no_node, write).await
     }
-    let nodes: Api<Node> = Api::all(context.client.clone());
-    let listed = watch::list(&nodes, None, |node| {
-        let node = NodeRecord::parse(node);
-        for doomed in [&mut repair.delete, &mut repair.replace] {
-            let has_joined = |(_, instance): &mut (InstanceId, Instance)| may_be(instance, &node);
-            done.reprieved
-                .extend(doomed.extract_if(.., has_joined).map(|(id, _)| id));
+
+    /// Asks the API server itself: the watch may lag, and ending such an instance would end its pods.
+    async fn check_nodeless(&self, doomed: Option<&[Instance]>) -> Result<(), String> {
+        // The provider's latest read may know a name or an address that the plan did not.
+        let mut suspects = match &self.group {
+            Keeper::Group(group) => group.instances().await.map_err(|it| it.to_string())?,
+            Keeper::Catalogue(_) => Vec::new(),
+        };
+        suspects.retain(|now| match doomed {
+            Some(doomed) => (doomed.iter()).any(|was| Condemned::key(was) == Condemned::key(now)),
+            None => now.state.is_undelivered() && now.id.is_some(),
+        });
+        suspects.extend(doomed.into_iter().flatten().cloned());
+        if suspects.is_empty() {
+            return Ok(());
         }
-    });
-    let unreadable = |error| {
-        Error::new(
-            ErrorKind::Unavailable,
-            format!("cannot list Nodes: {error}"),
-        )
-    };
-    listed.await.map(drop).map_err(unreadable)
+        let (nodes, mut joined) = (Api::<Node>::all(self.context.client.clone()), None);
+        let listed = watch::list(&nodes, None, |node| {
+            let node = NodeRecord::parse(node);
+            if suspects.iter().any(|instance| may_be(instance, &node)) {
+                joined = Some(format!("node {} has joined after all", node.name()));
+            }
+        });
+        (listed.await).map_err(|error| format!("cannot list Nodes: {error}"))?;
+        joined.map_or(Ok(()), Err)
+    }
 }

@@ -1,6 +1,7 @@
 //! Carrying out a plan. Each action is one future, which reports how it ended.
 
 pub(crate) mod cloud;
+pub(crate) mod drain;
 pub(crate) mod node;
 pub(crate) mod removal;
 
@@ -8,8 +9,10 @@ use std::sync::Arc;
 
 use kube::Client;
 use nodelab_provider_api::{
-    Catalogue, CloudProvider, Deletion, Error, ErrorKind, InstanceId, NodeGroup,
+    Catalogue, CloudProvider, Condition, Deletion, Error, InstanceId, NodeGroup,
 };
+
+use tokio::sync::watch;
 
 use crate::{Settings, leader::Election};
 
@@ -21,22 +24,59 @@ pub(crate) struct Context {
     pub(crate) catalogue: Option<Arc<dyn Catalogue>>,
     pub(crate) settings: Settings,
     pub(crate) election: Option<Election>,
+    /// True once the process has been asked to stop.
+    pub(crate) stopping: watch::Sender<bool>,
 }
 
 impl Context {
-    /// Comes just before every write to the cloud.
-    async fn confirm_lead(&self) -> Result<(), Error> {
+    pub(crate) async fn until_stopping(&self) {
+        // The sender is ours, so the wait cannot fail.
+        let _ = self.stopping.subscribe().wait_for(|it| *it).await;
+    }
+
+    async fn confirm_lead(&self) -> Result<(), String> {
         match &self.election {
-            Some(election) if !election.confirm().await => Err(Error::new(
-                ErrorKind::Conflict,
-                "this replica may no longer be the leader",
-            )),
+            _ if *self.stopping.borrow() => Err("the autoscaler is stopping".into()),
+            Some(election) if !election.confirm().await => {
+                Err("this replica may no longer be the leader".into())
+            }
             _ => Ok(()),
         }
     }
+
+    /// Every write to the cloud goes through here. The provider asks whether we lead and whether
+    /// `holds` at the moment of the write. We ask beforehand too, as not every provider does.
+    async fn write_if<T, F>(
+        self: &Arc<Self>,
+        holds: impl Fn(Moment) -> F + Clone + Send + Sync + 'static,
+        write: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error>
+    where
+        F: Future<Output = Result<(), String>> + Send + 'static,
+    {
+        let condition = |moment| {
+            let (context, holds) = (self.clone(), holds.clone());
+            Condition::new(move || {
+                let (context, holds) = (context.clone(), holds(moment));
+                async move {
+                    context.confirm_lead().await?;
+                    holds.await
+                }
+            })
+        };
+        condition(Moment::Beforehand).check().await?;
+        condition(Moment::Sending).during(write).await
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Moment {
+    Beforehand,
+    Sending,
 }
 
 /// What holds the machines of a group, and can end them.
+#[derive(Clone)]
 pub(crate) enum Keeper {
     Group(Arc<dyn NodeGroup>),
     Catalogue(Arc<dyn Catalogue>),

@@ -14,7 +14,7 @@ use super::Context;
 use crate::{
     cluster::{NodeRecord, has_code, in_time},
     decide::{Edit, Enrolment},
-    names::{CANDIDATE_TAINT, DELETION_TAINT, KEEP_CORDON, UNREGISTERED_TAINT},
+    names::{CANDIDATE_TAINT, DELETION_TAINT, ENDING, KEEP_CORDON, UNREGISTERED_TAINT},
 };
 
 /// A Node has other writers, so a conflict is routine.
@@ -35,11 +35,15 @@ pub(crate) async fn edit(context: &Context, known: &NodeRecord, edit: &Edit) -> 
         Edit::Release => {
             taints(node).find(|taint| taint.key == DELETION_TAINT)?;
             let mut patch = without_taints(node, &[DELETION_TAINT, CANDIDATE_TAINT])?;
-            if node.annotations().contains_key(KEEP_CORDON) {
-                patch["metadata"] = json!({"annotations": {KEEP_CORDON: null}});
-            } else if cordons {
+            patch["metadata"] = json!({"annotations": {KEEP_CORDON: null, ENDING: null}});
+            if cordons && !node.annotations().contains_key(KEEP_CORDON) {
                 patch["spec"]["unschedulable"] = Value::Null;
             }
+            Some(patch)
+        }
+        Edit::Condemn => {
+            let mut patch = closed(node, cordons).unwrap_or_default();
+            patch["metadata"]["annotations"][ENDING] = "true".into();
             Some(patch)
         }
     })
@@ -68,19 +72,22 @@ fn registered(node: &Node, enrolment: &Enrolment) -> Option<Value> {
     })
 }
 
-/// Closes a node to new pods. The taint, the cordon and the note of whose cordon it is go in one
-/// write, so that a crash cannot part them.
+/// Closes a node to new pods.
 pub(super) async fn close(context: &Context, known: &NodeRecord) -> kube::Result<()> {
-    change(context, known, |node| {
-        let mut patch = with_taint(node, DELETION_TAINT, "NoSchedule")?;
-        if node.spec.as_ref().and_then(|spec| spec.unschedulable) == Some(true) {
-            patch["metadata"] = json!({"annotations": {KEEP_CORDON: "true"}});
-        } else if context.settings.cordon_node_before_terminating {
-            patch["spec"]["unschedulable"] = true.into();
-        }
-        Some(patch)
-    })
-    .await
+    let cordons = context.settings.cordon_node_before_terminating;
+    change(context, known, |node| closed(node, cordons)).await
+}
+
+/// The taint, the cordon and the note of whose cordon it is go in one write, so that a crash
+/// cannot part them.
+fn closed(node: &Node, cordons: bool) -> Option<Value> {
+    let mut patch = with_taint(node, DELETION_TAINT, "NoSchedule")?;
+    if node.spec.as_ref().and_then(|spec| spec.unschedulable) == Some(true) {
+        patch["metadata"] = json!({"annotations": {KEEP_CORDON: "true"}});
+    } else if cordons {
+        patch["spec"]["unschedulable"] = true.into();
+    }
+    Some(patch)
 }
 
 async fn change(

@@ -5,12 +5,12 @@ use std::{collections::HashMap, time::Duration};
 use nodelab_provider_api::{Instance, InstanceId, InstanceState};
 use tokio::time::Instant;
 
-use super::{Census, Group, Match, Member, Policy, Status, matching};
+use super::{Census, Claim, Group, Match, Member, Policy, Status, doubts, matching};
 use crate::{
     Settings,
     cloud::{CloudGroup, GroupId, Reading},
     cluster::{Key, NodeRecord, Readiness, Store},
-    memory::{Failure, GroupMemory, Memory, NodeMemory, Outcome, Pause, Progress},
+    memory::{Failure, GroupMemory, Host, Memory, NodeMemory, Outcome, Pause, Progress},
     names,
     template::Blueprint,
 };
@@ -61,13 +61,14 @@ impl<'a> Count<'a> {
     pub(super) fn run(
         &self,
         matches: Vec<Option<Match>>,
+        claim: Claim,
         all: &mut Memory,
     ) -> (Group, Option<Failure>) {
         let (reading, advertised) = (self.reading, self.cloud.advertised.as_ref());
         let memory = all.groups.entry(self.id.clone()).or_default();
         let ids = || reading.instances.iter().filter_map(handle);
         all.inherited
-            .hand_over(self.id, memory, advertised, ids(), self.now);
+            .hand_over(self.id, memory, advertised, ids(), self.settings, self.now);
         if let Some(advertised) = advertised {
             memory.learning.check_basis(advertised, ids());
         }
@@ -80,7 +81,7 @@ impl<'a> Count<'a> {
             });
         }
 
-        let mut members = self.members(matches, memory, &mut all.nodes);
+        let mut members = self.members(matches, claim, memory, &mut all.nodes);
         self.learn(&members, memory, &mut all.nodes);
         let target = self.follow_request(memory, &members);
         members.extend((reading.target..target).map(|_| Member::promised()));
@@ -97,6 +98,8 @@ impl<'a> Count<'a> {
             target,
             policy: self.policy,
             members,
+            claim,
+            unlisted_nodes: self.unlisted_nodes(&all.nodes),
             problem: self.cloud.problem.clone(),
             is_settled: self.cloud.is_current && !is_writing,
             backoff: memory
@@ -112,12 +115,25 @@ impl<'a> Count<'a> {
             price: self.cloud.price,
             origin: self.cloud.origin.clone(),
         };
+        let cloud = (self.id, self.cloud);
+        doubts::keep_closed(cloud, &group.members, all, self.settings, self.now);
         (group, news)
+    }
+
+    fn unlisted_nodes(&self, nodes: &Nodes) -> usize {
+        let was_member = |node: &NodeRecord| {
+            let host = nodes.get(node.name()).and_then(|known| known.host.as_ref());
+            host.is_some_and(|host| host.group == *self.id)
+        };
+        (self.census.strangers.iter())
+            .filter(|node| node.readiness == Readiness::Ready && was_member(node))
+            .count()
     }
 
     fn members(
         &self,
         matches: Vec<Option<Match>>,
+        claim: Claim,
         memory: &mut GroupMemory,
         nodes: &mut Nodes,
     ) -> Vec<Member> {
@@ -133,6 +149,7 @@ impl<'a> Count<'a> {
         memory.unnamed.resize(unnamed, self.now);
         let mut places = memory.unnamed.iter().copied();
         let earlier = std::mem::take(&mut memory.nodeless);
+        let orphans = std::mem::take(&mut memory.orphans);
 
         let mut members = Vec::with_capacity(instances.len());
         for (instance, matched) in instances.iter().zip(matches) {
@@ -141,7 +158,16 @@ impl<'a> Count<'a> {
             let status = if let Some(Match { node, .. }) = &matched {
                 nodes
                     .get_mut(node.name())
-                    .map_or(Status::Starting, |known| self.node_status(node, known))
+                    .map_or(Status::Starting, |known| {
+                        let is_working = node.readiness == Readiness::Ready
+                            && instance.state == InstanceState::Running;
+                        known.host = id.clone().filter(|_| is_working).map(|id| Host {
+                            group: self.id.clone(),
+                            instance: id,
+                            incarnation: instance.incarnation,
+                        });
+                        self.node_status(node, known)
+                    })
             } else {
                 let since = match &id {
                     Some(id) => earlier.get(id).copied(),
@@ -152,7 +178,13 @@ impl<'a> Count<'a> {
                     memory.nodeless.insert(id, since);
                 }
                 nodeless = Some((Box::new(instance.clone()), self.now - since));
-                self.nodeless_status(instance, since, nodes)
+                let orphan = id.as_ref().and_then(|id| orphans.get_key_value(id));
+                let orphan = orphan.filter(|(_, incarnation)| {
+                    instance.state == InstanceState::Running
+                        && instance.incarnation == **incarnation
+                });
+                (memory.orphans).extend(orphan.map(|(id, it)| (id.clone(), *it)));
+                self.nodeless_status(instance, since, (claim, orphan.is_some()), nodes)
             };
             let status = match &instance.state {
                 InstanceState::Deleting => Status::Leaving,
@@ -178,7 +210,13 @@ impl<'a> Count<'a> {
         members
     }
 
-    fn nodeless_status(&self, instance: &Instance, since: Instant, nodes: &Nodes) -> Status {
+    fn nodeless_status(
+        &self,
+        instance: &Instance,
+        since: Instant,
+        (claim, is_orphan): (Claim, bool),
+        nodes: &Nodes,
+    ) -> Status {
         let could_be = |node: &NodeRecord| {
             // One with a providerID of its own that was there long before is someone else's.
             let is_older = node.provider_id.is_some()
@@ -190,9 +228,15 @@ impl<'a> Count<'a> {
         };
         match &instance.state {
             InstanceState::Failed(error) => Status::Failed(error.clone()),
+            _ if is_orphan => Status::Spared("its Node was deleted while it was ready"),
             _ if self.now - since < self.policy.provision_time => Status::Provisioning,
+            InstanceState::Requested => Status::Overdue,
+            _ if claim != Claim::Ours => {
+                Status::Spared("nothing shows that its group is meant for this cluster")
+            }
+            _ if instance.has_joined => Status::Spared("the cloud says that it has a Node"),
             InstanceState::Running if self.census.strangers.iter().any(|node| could_be(node)) => {
-                Status::Spared
+                Status::Spared("it may be a Node that nothing ties to it")
             }
             _ => Status::Overdue,
         }
@@ -303,12 +347,16 @@ impl<'a> Count<'a> {
             _ => {}
         }
         let has_lapsed = self.now - request.since >= self.settings.benefit_of_doubt();
+        // The cloud may sit on an increase that it accepted, and carry it out much later.
+        let may_land = (request.shown_by(self.settings))
+            .is_some_and(|shown_by| self.cloud.at_rest_at < Some(shown_by))
+            && self.now - request.since < self.policy.provision_time;
         let is_on_its_way = members
             .iter()
             .any(|member| member.status == Status::Provisioning);
         match request.outcome {
             Outcome::Awaited | Outcome::Accepted => return target.max(request.target),
-            Outcome::Unknown if !has_lapsed => {
+            Outcome::Unknown if may_land => {
                 return request.target.min(self.reading.bounds.max).max(target);
             }
             Outcome::Confirmed if !has_lapsed && is_shown && is_on_its_way => {}

@@ -1,7 +1,7 @@
 //! Which Node is which instance.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     net::IpAddr,
     sync::Arc,
 };
@@ -20,8 +20,19 @@ const SHORTEST_DISTINCT_NAME: usize = 8;
 #[derive(Clone, Debug)]
 pub(crate) struct Match {
     pub(crate) node: Arc<NodeRecord>,
-    /// Whether the providerID says so. A guess is enough to spare an instance, never to end one.
-    pub(crate) is_certain: bool,
+    pub(crate) basis: Basis,
+}
+
+/// What ties a Node to an instance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Basis {
+    /// The providerID, or the end of it where only the rest is wrong.
+    Id,
+    /// The name, with no address against it and no other candidate on either side. Another
+    /// cluster's machine can have the same name, so this is certain only in a group of ours.
+    Name,
+    /// Enough to spare an instance, never to end one.
+    Guess,
 }
 
 pub(super) struct Matches {
@@ -99,6 +110,21 @@ pub(super) fn could_be_anonymous(
         })
 }
 
+fn basis_of_sole_match(instance: &Instance, node: &NodeRecord) -> Basis {
+    let own_tail = instance.id.as_ref().and_then(tail);
+    let is_named = (instance.node_name.as_deref()).is_some_and(|it| host(it) == host(node.name()));
+    let addresses_agree = instance.addresses.is_empty()
+        || (instance.addresses.iter()).any(|address| node.addresses.contains(address));
+    // An id that ends in the machine's name is no better than the name.
+    let has_distinct_id = own_tail.as_ref().is_some_and(|it| *it != host(node.name()))
+        && own_tail == node.provider_id.as_ref().and_then(tail);
+    match () {
+        () if has_distinct_id => Basis::Id,
+        () if is_named && addresses_agree => Basis::Name,
+        () => Basis::Guess,
+    }
+}
+
 pub(super) fn pair(cluster: &Store, cloud: &Cloud) -> Matches {
     let mut by_id: HashMap<&InstanceId, Match> = HashMap::with_capacity(cluster.nodes.len());
     for node in cluster.nodes.values() {
@@ -108,12 +134,15 @@ pub(super) fn pair(cluster: &Store, cloud: &Cloud) -> Matches {
         let is_live = |node: &NodeRecord| node.readiness != Readiness::Unreachable;
         let found = by_id.entry(id).or_insert_with(|| Match {
             node: node.clone(),
-            is_certain: true,
+            basis: Basis::Id,
         });
         if !Arc::ptr_eq(&found.node, node) && is_live(node) {
             *found = Match {
                 node: node.clone(),
-                is_certain: !is_live(&found.node),
+                basis: match is_live(&found.node) {
+                    true => Basis::Guess,
+                    false => Basis::Id,
+                },
             };
         }
     }
@@ -143,19 +172,34 @@ pub(super) fn pair(cluster: &Store, cloud: &Cloud) -> Matches {
         .filter(|node| !taken.contains(&Arc::as_ptr(node)));
     let mut strangers: Vec<_> = unmatched.cloned().map(Some).collect();
     if groups.iter().flatten().any(Option::is_none) {
-        let mut by_clue = HashMap::new();
+        let mut by_clue = HashMap::<_, BTreeSet<_>>::new();
         for (index, node) in strangers.iter().flatten().enumerate() {
-            by_clue.extend(node_clues(node).map(|clue| (clue, index)));
-        }
-        for (instance, slot) in instances().flatten().zip(groups.iter_mut().flatten()) {
-            if slot.is_none() {
-                let node = instance_clues(instance)
-                    .find_map(|clue| strangers[*by_clue.get(&clue)?].take());
-                *slot = node.map(|node| Match {
-                    node,
-                    is_certain: false,
-                });
+            for clue in node_clues(node) {
+                by_clue.entry(clue).or_default().insert(index);
             }
+        }
+        let slots = instances().flatten().zip(groups.iter_mut().flatten());
+        let open: Vec<_> = (slots.filter(|(_, slot)| slot.is_none()))
+            .map(|(instance, slot)| {
+                let found = instance_clues(instance).filter_map(|clue| by_clue.get(&clue));
+                let mut candidates: Vec<usize> = found.flatten().copied().collect();
+                candidates.dedup();
+                (instance, slot, candidates)
+            })
+            .collect();
+        let mut suitors = vec![0; strangers.len()];
+        (open.iter().flat_map(|(.., candidates)| candidates))
+            .for_each(|index| suitors[*index] += 1);
+        for (instance, slot, candidates) in open {
+            let is_sole = matches!(candidates[..], [only] if suitors[only] == 1);
+            let node = candidates.iter().find_map(|index| strangers[*index].take());
+            *slot = node.map(|node| Match {
+                basis: match is_sole {
+                    true => basis_of_sole_match(instance, &node),
+                    false => Basis::Guess,
+                },
+                node,
+            });
         }
     }
     Matches {

@@ -1,6 +1,8 @@
 //! The cloud's instances joined with the cluster's Nodes: the state of every machine, now.
 
+mod claim;
 mod count;
+mod doubts;
 mod matching;
 mod sizes;
 
@@ -13,13 +15,14 @@ use std::{
 use nodelab_provider_api::{Bounds, Error, GroupOptions, Instance, InstanceId, InstanceState};
 use tokio::time::Instant;
 
-pub(crate) use matching::{Match, may_be};
+pub(crate) use claim::Claim;
+pub(crate) use matching::{Basis, Match, may_be};
 
 use crate::{
     Settings,
     cloud::{Cloud, GroupId},
     cluster::{Key, NodeRecord, Readiness, Store},
-    memory::{Failure, Memory, NodeMemory},
+    memory::{CATALOGUE, Failure, Memory, NodeMemory},
     names,
     pools::{Menu, Origin},
     template::Blueprint,
@@ -31,8 +34,8 @@ pub(crate) enum Status {
     Provisioning,
     /// It has no Node, and its time is up.
     Overdue,
-    /// Overdue, but it may be a Node that nothing ties to it.
-    Spared,
+    /// Its time is up, but nothing proves that it failed to join, for this reason.
+    Spared(&'static str),
     Failed(Error),
     /// Its Node cannot take pods yet, and is still in time.
     Starting,
@@ -126,6 +129,9 @@ pub(crate) struct Group {
     pub(crate) target: u32,
     pub(crate) policy: Policy,
     pub(crate) members: Vec<Member>,
+    pub(crate) claim: Claim,
+    /// How many of its ready Nodes have no instance in the list.
+    pub(crate) unlisted_nodes: usize,
     /// Why it could not be read; the rest is then as last seen.
     pub(crate) problem: Option<Error>,
     /// Whether this is known to be the group as it is, with no write of ours unaccounted for.
@@ -202,6 +208,7 @@ impl Census {
             .removals
             .retain(|_, removal| cloud.groups.contains_key(&removal.group));
         let matches = matching::pair(cluster, cloud);
+        let claims = claim::weigh(cloud, &matches.groups, memory);
         let mut census = Self {
             now,
             groups: Vec::with_capacity(cloud.groups.len()),
@@ -217,7 +224,8 @@ impl Census {
             match &group.reading {
                 Some(reading) => {
                     let count = count::Count::new(id, group, reading, cluster, settings, &census);
-                    let (group, news) = count.run(matches, memory);
+                    let scope = group.origin.as_ref().map_or(&**id, |_| CATALOGUE);
+                    let (group, news) = count.run(matches, claims[scope], memory);
                     census.groups.push(group);
                     census
                         .news
@@ -280,10 +288,13 @@ impl Census {
 
 fn note_nodes(cluster: &Store, memory: &mut Memory, settings: &Settings, now: Instant) {
     memory.nodes.retain(|name, known| {
-        cluster
-            .nodes
-            .get(name)
-            .is_some_and(|node| node.uid == known.uid)
+        let exists = (cluster.nodes.get(name)).is_some_and(|node| node.uid == known.uid);
+        if let Some(host) = known.host.take_if(|_| !exists)
+            && let Some(group) = memory.groups.get_mut(&host.group)
+        {
+            group.orphans.insert(host.instance, host.incarnation);
+        }
+        exists
     });
     if memory.nodes.len() == cluster.nodes.len() {
         return;

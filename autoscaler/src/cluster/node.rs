@@ -39,6 +39,8 @@ pub(crate) struct NodeRecord {
     pub(crate) is_protected: bool,
     pub(crate) forbids_disruption: bool,
     pub(crate) keeps_cordon: bool,
+    /// Whether it is closed, and a request to end its instance may have been sent.
+    pub(crate) is_ending: bool,
     pub(crate) delays_deletion: bool,
 }
 
@@ -94,6 +96,8 @@ impl NodeRecord {
                 .is_some_and(|value| value == "true"),
             forbids_disruption: names::forbids_disruption(annotations),
             keeps_cordon: annotations.contains_key(names::KEEP_CORDON),
+            is_ending: annotations.contains_key(names::ENDING)
+                && (shape.taints.iter()).any(|taint| taint.key == names::DELETION_TAINT),
             delays_deletion: annotations
                 .keys()
                 .any(|key| key.starts_with(names::DELAY_DELETION_PREFIX)),

@@ -20,7 +20,7 @@ use kube::{
     api::{ListParams, WatchEvent, WatchParams},
 };
 use tokio::{
-    sync::watch,
+    sync::{Notify, watch},
     time::{Instant, sleep, timeout},
 };
 
@@ -59,6 +59,7 @@ pub(crate) struct Mirror {
     /// How many kinds are not known to be current.
     behind: watch::Sender<usize>,
     retry: Duration,
+    node_added: Notify,
 }
 
 impl Mirror {
@@ -94,6 +95,7 @@ impl Mirror {
             sources,
             behind,
             retry: settings.scan_interval,
+            node_added: Notify::new(),
         }
     }
 
@@ -112,6 +114,11 @@ impl Mirror {
             .subscribe()
             .wait_for(|behind| *behind == 0)
             .await;
+    }
+
+    /// Returns once a Node has registered since it last returned.
+    pub(crate) async fn until_node_added(&self) {
+        self.node_added.notified().await;
     }
 
     pub(crate) async fn follow(&self) -> Infallible {
@@ -198,7 +205,9 @@ impl<K: Kind> Source<K> {
             while let Ok(Some(event)) = timeout(LONGEST_SILENCE, events.next()).await {
                 let seen = match event? {
                     WatchEvent::Added(object) | WatchEvent::Modified(object) => {
-                        known.insert(key_of(object.meta()));
+                        if known.insert(key_of(object.meta())) && K::kind(&()) == "Node" {
+                            mirror.node_added.notify_one();
+                        }
                         object.put(&mut mirror.store(), Instant::now());
                         object.meta().resource_version.clone()
                     }

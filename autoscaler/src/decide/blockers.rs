@@ -6,7 +6,8 @@ use nodelab_scheduling::Resources;
 
 use super::{Situation, pools::disruption};
 use crate::{
-    census::{Group, Member, Status},
+    Settings,
+    census::{Basis, Claim, Group, Member, Status},
     cluster::{Consent, NodeRecord, Owner, PodRecord},
     names,
 };
@@ -136,10 +137,11 @@ pub(super) fn of_node<'a>(
         Status::Standby => Some(Blocker::Passing("on standby")),
         _ => Some(Blocker::Passing("still starting")),
     };
-    let is_certain = member
-        .matched
-        .as_ref()
-        .is_some_and(|matched| matched.is_certain);
+    let is_certain = (member.matched.as_ref()).is_some_and(|matched| match matched.basis {
+        Basis::Id => true,
+        Basis::Name => group.claim == Claim::Ours,
+        Basis::Guess => false,
+    });
     let marks = [
         (!is_certain).then_some(Blocker::Unidentified),
         node.is_protected.then_some(Blocker::Annotated),
@@ -203,13 +205,17 @@ pub(super) fn utilization(
     (resource, share, group.policy.utilization_threshold)
 }
 
-fn of_pod(situation: Situation<'_>, pod: &PodRecord) -> Option<Blocker> {
-    let (settings, name) = (situation.settings, || pod.key.to_string());
-    let budgets = || situation.cluster.budgets_over(&pod.shape);
+/// What forbids evicting a pod, apart from the budgets that the API server enforces itself.
+pub(crate) fn against_eviction(
+    pod: &PodRecord,
+    settings: &Settings,
+    has_budget: impl Fn() -> bool,
+) -> Option<Blocker> {
+    let name = || pod.key.to_string();
     let is_unguarded_system_pod = || {
         settings.skip_nodes_with_system_pods
             && pod.shape.namespace() == "kube-system"
-            && budgets().next().is_none()
+            && !has_budget()
     };
     match (pod.consent, pod.owner, &pod.local_volume) {
         (Consent::Given, ..) => {}
@@ -227,12 +233,21 @@ fn of_pod(situation: Situation<'_>, pod: &PodRecord) -> Option<Blocker> {
         }
         _ => {}
     }
+    None
+}
+
+fn of_pod(situation: Situation<'_>, pod: &PodRecord) -> Option<Blocker> {
+    let budgets = || situation.cluster.budgets_over(&pod.shape);
+    let blocker = against_eviction(pod, situation.settings, || budgets().next().is_some());
+    if blocker.is_some() {
+        return blocker;
+    }
     // The Eviction API refuses any pod that two budgets cover.
     let (_, refusing) = budgets()
         .enumerate()
         .find(|(index, budget)| *index > 0 || !budget.allows_disruption)?;
     Some(Blocker::Budget {
-        pod: name(),
+        pod: pod.key.to_string(),
         budget: refusing.name.clone(),
     })
 }

@@ -23,6 +23,7 @@ use std::{
 use nodelab_scheduling::{Resources, Snapshot};
 
 pub use blockers::Blocker;
+pub(crate) use blockers::against_eviction;
 pub(crate) use expander::Priorities;
 pub(crate) use grow::Increase;
 pub use obstacle::Obstacle;
@@ -76,6 +77,8 @@ pub(crate) enum Edit {
     Register(Enrolment),
     /// Undoes a removal that nobody is carrying out.
     Release,
+    /// Closes a node whose instance is about to end, or may be.
+    Condemn,
     Mark,
     Unmark,
 }

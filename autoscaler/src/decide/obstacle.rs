@@ -12,6 +12,8 @@ pub enum Obstacle {
     Misfit(Misfit),
     /// The group cannot be read, for this reason.
     Unreadable(String),
+    /// Its running machines are no Nodes of this cluster, so it seems to serve another.
+    Foreign,
     /// Nothing says what a new node would look like, for this reason.
     NoTemplate(String),
     /// The group failed to grow a short while ago, for this reason.
@@ -37,6 +39,10 @@ impl fmt::Display for Obstacle {
         match self {
             Self::Misfit(misfit) => misfit.fmt(f),
             Self::Unreadable(why) => write!(f, "the group cannot be read: {why}"),
+            Self::Foreign => f.write_str(
+                "none of the running machines is a Node here, so they may serve another cluster; \
+                 check the selection and the kubeconfig, or delete them by hand if they are dead",
+            ),
             Self::NoTemplate(why) => write!(f, "the group has no template: {why}"),
             Self::BackedOff(why) => write!(f, "backed off after a failure: {why}"),
             Self::Unhealthy => f.write_str("too many of the group's nodes are unready"),

@@ -10,6 +10,7 @@ use super::{
     pack::{self, Batch, Packer},
 };
 use crate::{
+    census::Claim,
     census::{Group, Status},
     cluster::{Key, PodRecord, Stage},
     template,
@@ -116,6 +117,9 @@ impl<'a> Prospects<'a> {
         );
         if let Some(problem) = &group.problem {
             return Err(Obstacle::Unreadable(problem.to_string()));
+        }
+        if group.claim == Claim::Foreign {
+            return Err(Obstacle::Foreign);
         }
         if let Some(failure) = &group.backoff {
             return Err(Obstacle::BackedOff(failure.message.clone()));

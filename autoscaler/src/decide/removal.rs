@@ -21,7 +21,7 @@ pub(crate) struct Removal {
     pub(crate) lowers_target: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Doomed {
     pub(crate) node: Arc<NodeRecord>,
     pub(crate) instance: InstanceId,

@@ -6,7 +6,7 @@ use nodelab_provider_api::{Instance, InstanceId};
 
 use super::{Plan, Situation, blockers, removal};
 use crate::{
-    census::{Group, Status},
+    census::{Claim, Group, Status},
     cloud::GroupId,
     memory::is_within,
 };
@@ -27,7 +27,7 @@ pub(super) fn plan(situation: Situation<'_>, plan: &mut Plan) {
         .census
         .groups
         .iter()
-        .filter(|group| group.is_settled)
+        .filter(|group| group.is_settled && group.claim != Claim::Foreign)
     {
         if situation
             .of_group(group)
@@ -49,6 +49,7 @@ fn nodeless(situation: Situation<'_>, group: &Group, mut room: usize) -> Option<
     let may_relaunch = !is_within(memory.relaunched_at, pace, situation.census.now);
     let is_dead = |status: &Status, waited: Duration| match status {
         Status::Failed(_) | Status::Overdue => true,
+        Status::Stopped if group.claim != Claim::Ours => false,
         Status::Stopped => memory.is_starved || waited >= group.policy.provision_time,
         _ => false,
     };
@@ -67,7 +68,13 @@ fn nodeless(situation: Situation<'_>, group: &Group, mut room: usize) -> Option<
         delete: Vec::new(),
         replace: Vec::new(),
     };
+    let mut unlisted = group.unlisted_nodes;
     for (member, (instance, _)) in dead {
+        // A place is not empty if the list only lacks the machine of one of the group's Nodes.
+        if member.id.is_none() && unlisted > 0 {
+            unlisted -= 1;
+            continue;
+        }
         match (member.id.clone(), room > 0) {
             (None, true) => repair.cancel += 1,
             (Some(id), true) => repair.delete.push((id, Instance::clone(instance))),

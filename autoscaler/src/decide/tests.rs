@@ -71,6 +71,7 @@ impl World {
             .iter()
             .for_each(|name| self.put::<Node>(node(name, cpu)));
         let reading = Reading {
+            cluster: None,
             name: id.into(),
             bounds: Bounds { min: 0, max: 20 },
             options: GroupOptions::default(),

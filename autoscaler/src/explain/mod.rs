@@ -147,10 +147,7 @@ impl Observation {
             }
         };
         let cluster = Mirror::new(client, &settings).read_once().await?;
-        let mut memory = Memory {
-            inherited: StatusMap::new(client, &settings).read_journal().await,
-            ..Memory::default()
-        };
+        let mut memory = Memory::inheriting(StatusMap::new(client, &settings).read_journal().await);
         let (settings, now) = (
             settings.with_pools_of(&cluster).into_owned(),
             Instant::now(),

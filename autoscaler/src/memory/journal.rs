@@ -1,8 +1,8 @@
 //! The part of memory that outlives a leader, kept in an annotation.
 //!
-//! It holds what the cloud and the cluster cannot tell a successor: increases and launches that
-//! reads may not show yet, and templates that proved wrong. Without it the autoscaler works, but may launch a
-//! node too many just after a restart.
+//! It holds what the cloud and the cluster cannot tell a successor: writes that reads may not
+//! show yet, which groups are ours, and templates that proved wrong. Without it the autoscaler
+//! works, but may launch a node too many after a restart, or leave a dead instance alone.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -12,8 +12,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{GroupMemory, Launching, Memory, Outcome, PoolsMemory, Request, learning::Lesson};
+use super::{
+    Condemned, GroupMemory, Launching, Memory, Outcome, PoolsMemory, Request, Standing,
+    learning::Lesson,
+};
 use crate::{
+    Settings,
     cloud::{Cloud, GroupId},
     pools::Origin,
     template::Blueprint,
@@ -27,6 +31,8 @@ pub(crate) struct Journal {
     /// By token.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     launches: BTreeMap<String, LaunchEntry>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) standings: BTreeMap<GroupId, Standing>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,6 +72,10 @@ struct Entry {
     nodes_predate_template: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     shortfall: Option<Shortfall>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    orphans: BTreeMap<String, Option<u64>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    condemned: Vec<String>,
 }
 
 /// How real nodes offered less than the template.
@@ -137,9 +147,12 @@ impl Journal {
     pub(crate) fn of(memory: &Memory, cloud: &Cloud) -> Self {
         let mut journal = memory.inherited.clone();
         journal.groups.retain(|id, _| cloud.groups.contains_key(id));
+        journal.standings.clone_from(&memory.standings);
         for (id, group) in &memory.groups {
             let entry = journal.groups.entry(id.clone()).or_default();
             entry.requested_target = group.request.map(|request| request.target);
+            entry.orphans = (group.orphans.iter().map(|(id, it)| (id.to_string(), *it))).collect();
+            entry.condemned = group.condemned.keys().map(ToString::to_string).collect();
             let Some(advertised) = cloud
                 .groups
                 .get(id)
@@ -164,6 +177,10 @@ impl Journal {
             journal.launches.insert(token.clone(), entry);
         }
         journal
+    }
+
+    pub(super) fn has_request(&self, id: &str) -> bool {
+        (self.groups.get(id)).is_some_and(|entry| entry.requested_target.is_some())
     }
 
     /// The groups whose nodes have fallen short of their template.
@@ -197,11 +214,21 @@ impl Journal {
         memory: &mut GroupMemory,
         advertised: Option<&Blueprint>,
         instances: impl Iterator<Item = InstanceId>,
+        settings: &Settings,
         now: Instant,
     ) {
         let Some(entry) = self.groups.get_mut(id) else {
             return;
         };
+        let orphans = std::mem::take(&mut entry.orphans).into_iter();
+        (memory.orphans).extend(orphans.map(|(id, incarnation)| (id.into(), incarnation)));
+        for key in entry.condemned.drain(..) {
+            let condemned = Condemned {
+                is_sent: Arc::new(true.into()),
+                shown_by: Some(now + settings.benefit_of_doubt()),
+            };
+            memory.condemned.insert(key.into(), condemned);
+        }
         if let Some(target) = entry.requested_target.take() {
             memory.request = Some(Request {
                 target,

@@ -7,10 +7,12 @@ mod pools;
 
 use std::{
     collections::{BTreeMap, HashMap, VecDeque},
+    sync::{Arc, atomic::AtomicBool},
     time::Duration,
 };
 
-use nodelab_provider_api::InstanceId;
+use nodelab_provider_api::{Instance, InstanceId};
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 pub(crate) use backoff::{Backoff, Failure, Pause};
@@ -18,15 +20,19 @@ pub(crate) use journal::Journal;
 pub(crate) use learning::Learning;
 pub(crate) use pools::{Launching, PoolsMemory, Swap};
 
-use crate::{cloud::GroupId, cluster::Key};
+use crate::{Settings, cloud::GroupId, cluster::Key};
 
 /// Whether `moment` was less than `span` ago.
 pub(crate) fn is_within(moment: Option<Instant>, span: Duration, now: Instant) -> bool {
     moment.is_some_and(|moment| now - moment < span)
 }
 
+/// Stands for all the machines of the pools, where a group's id is expected.
+pub(crate) const CATALOGUE: &str = "catalogue";
+
 #[derive(Debug, Default)]
 pub(crate) struct Memory {
+    pub(crate) standings: BTreeMap<GroupId, Standing>,
     pub(crate) groups: BTreeMap<GroupId, GroupMemory>,
     pub(crate) nodes: HashMap<Key, NodeMemory>,
     pub(crate) removals: BTreeMap<Key, Removing>,
@@ -40,8 +46,74 @@ pub(crate) struct Memory {
     pub(crate) pools: PoolsMemory,
 }
 
+impl Memory {
+    /// Starts from what the last leader left.
+    pub(crate) fn inheriting(mut journal: Journal) -> Self {
+        Self {
+            standings: std::mem::take(&mut journal.standings),
+            inherited: journal,
+            ..Self::default()
+        }
+    }
+
+    /// Whether machines that we asked for, or the last leader did, may be yet to show.
+    pub(crate) fn is_ordering(&self, scope: &str) -> bool {
+        let request = self.groups.get(scope).and_then(|group| group.request);
+        request.is_some() || self.inherited.has_request(scope) || !self.pools.launches.is_empty()
+    }
+
+    pub(crate) fn note_order(&mut self, scope: &str) {
+        let standing = self.standings.entry(scope.into()).or_default();
+        *standing = Standing::Ordered.max(*standing);
+    }
+}
+
+/// What has been seen of whose a group is, from the weakest evidence to the strongest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Standing {
+    #[default]
+    Unknown,
+    /// It once had no running machine, so all that it has now were launched as we watched.
+    Watched,
+    /// We have grown it since.
+    Ordered,
+    /// One of its machines has been a Node of this cluster.
+    Proven,
+}
+
+/// An instance without a Node that we are ending. If it registers after all, its Node is closed.
+#[derive(Debug)]
+pub(crate) struct Condemned {
+    /// Set as the request leaves. Until then a Node that registers stops the request instead.
+    pub(crate) is_sent: Arc<AtomicBool>,
+    /// When reads must show the request, if the cloud is at rest. `None` until the call has ended.
+    pub(crate) shown_by: Option<Instant>,
+}
+
+impl Condemned {
+    /// The name that an instance keeps even if its id changes as it starts.
+    pub(crate) fn key(instance: &Instance) -> Option<InstanceId> {
+        (instance.cloud_name.as_deref().map(InstanceId::from)).or_else(|| instance.id.clone())
+    }
+}
+
+/// The machine behind a ready Node.
+#[derive(Debug)]
+pub(crate) struct Host {
+    pub(crate) group: GroupId,
+    pub(crate) instance: InstanceId,
+    pub(crate) incarnation: Option<u64>,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct GroupMemory {
+    /// Running instances whose Node was deleted while it was ready, with their incarnations.
+    pub(crate) orphans: BTreeMap<InstanceId, Option<u64>>,
+    /// By [`Condemned::key`].
+    pub(crate) condemned: BTreeMap<InstanceId, Condemned>,
+    /// From when it would settle a doubt to find the cloud at rest.
+    pub(crate) ask_at_rest_from: Option<Instant>,
     pub(crate) backoff: Backoff,
     pub(crate) growth_pause: Pause,
     pub(crate) repair_pause: Pause,
@@ -69,6 +141,13 @@ pub(crate) struct Request {
     pub(crate) target: u32,
     pub(crate) outcome: Outcome,
     pub(crate) since: Instant,
+}
+
+impl Request {
+    /// For one whose outcome is unknown, when reads must show it if the cloud is at rest.
+    pub(crate) fn shown_by(&self, settings: &Settings) -> Option<Instant> {
+        (self.outcome == Outcome::Unknown).then(|| self.since + settings.benefit_of_doubt())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -106,6 +185,9 @@ pub(crate) struct NodeMemory {
     pub(crate) has_taught: bool,
     /// Whether an earlier leader had begun to remove it.
     pub(crate) is_half_removed: bool,
+    /// When reads must show a request to end its instance, if the cloud is at rest.
+    pub(crate) end_shown_by: Option<Instant>,
+    pub(crate) host: Option<Host>,
     /// Whether a change to its taints is under way.
     pub(crate) is_being_edited: bool,
     pub(crate) unneeded_since: Option<Instant>,
@@ -126,6 +208,8 @@ impl NodeMemory {
             has_started: false,
             has_taught: false,
             is_half_removed: false,
+            end_shown_by: None,
+            host: None,
             is_being_edited: false,
             unneeded_since: None,
             cramped: None,

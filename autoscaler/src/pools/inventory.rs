@@ -54,7 +54,8 @@ impl Inventory {
             .filter(|origin| cluster.pools.contains_key(&origin.pool))
             .map(|origin| (origin, Vec::new()))
             .collect();
-        for machine in &self.machines {
+        let is_ours = |machine: &&Machine| settings.adopt_machines || machine.token.is_some();
+        for machine in self.machines.iter().filter(is_ours) {
             let instances = members.entry(Origin::of(machine)).or_default();
             instances.push(machine.instance.clone());
         }
@@ -85,6 +86,8 @@ impl Inventory {
                 group.origin = Some(origin);
             }
             let is_current = self.is_fresh && !group.was_written;
+            // The catalogue accepts no write to carry out later.
+            group.at_rest_at = self.is_fresh.then_some(now);
             cloud.take_reading(&id, Ok(reading(&id, instances, settings)), is_current);
         }
     }
@@ -103,6 +106,7 @@ fn reading(id: &str, instances: Vec<Instance>, settings: &Settings) -> Reading {
     options.scale_down_unneeded_time = Some(settings.scan_interval);
     Reading {
         name: id.to_owned(),
+        cluster: None,
         bounds: Bounds {
             min: 0,
             max: target,

@@ -8,9 +8,11 @@ mod inventory;
 mod menu;
 mod origin;
 mod requirement;
+mod rival;
 mod spec;
 
 pub(crate) use inventory::Inventory;
 pub(crate) use menu::{Item, Menu, Shelf};
 pub(crate) use origin::Origin;
+pub(crate) use rival::Rival;
 pub(crate) use spec::{NodePool, Pool};

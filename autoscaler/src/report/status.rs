@@ -64,7 +64,7 @@ impl Tally {
                 (Status::Starting, _) => &mut self.not_started,
                 (Status::Unready | Status::NeverReady, _) => &mut self.unready,
                 (Status::Provisioning | Status::Failed(_), _) => &mut self.unregistered,
-                (Status::Overdue | Status::Spared, _) => &mut self.long_unregistered,
+                (Status::Overdue | Status::Spared(_), _) => &mut self.long_unregistered,
                 (Status::Stopped | Status::Standby, true) => &mut self.suspended,
                 (Status::Leaving, true) => &mut self.being_deleted,
                 (Status::Stopped | Status::Standby | Status::Leaving, false) => continue,

@@ -18,6 +18,9 @@ pub struct Settings {
     /// Where nodes come from.
     #[arg(long, default_value = "groups", value_name = "NAME")]
     pub strategy: Strategy,
+    /// With node-pools, also manage the pools' machines that another program launched.
+    #[arg(long, default_value = "false", action = Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub adopt_machines: bool,
     /// The pause between loops.
     #[arg(long, default_value = "10s", value_parser = parse::duration, value_name = "TIME")]
     pub scan_interval: Duration,

@@ -2,10 +2,12 @@
 //!
 //! Everything is polled from one future, so dropping it stops every read and write at once.
 
+mod latecomers;
 mod outcomes;
 mod pools;
 mod publish;
 mod start;
+mod stop;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -16,7 +18,7 @@ use std::{
 };
 
 use futures::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
-use nodelab_provider_api::{NodeGroup, Result};
+use nodelab_provider_api::{Condition, NodeGroup, Result};
 use tokio::time::{Instant, sleep};
 
 use self::{outcomes::Done, publish::Published};
@@ -28,28 +30,27 @@ use crate::{
     cluster::{Key, Store, watch::Mirror},
     decide::{Plan, Situation, decide},
     memory::Memory,
-    pools::Inventory,
+    pools::{Inventory, Rival},
     report::{Events, StatusMap},
 };
 
 /// Keeps an absurd Retry-After from stopping the loop for good.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
-pub(crate) async fn lead(
-    context: Arc<Context>,
-    health: &Health,
-    random: fastrand::Rng,
-) -> Infallible {
+/// Returns only once the process is stopping.
+pub(crate) async fn lead(context: Arc<Context>, health: &Health, random: fastrand::Rng) {
     health.record(true);
-    let mirror = Mirror::new(&context.client, &context.settings);
+    let mirror = Arc::new(Mirror::new(&context.client, &context.settings));
     let (events, event_writer) = Events::new(context.client.clone(), &context.settings);
-    let term = Term {
+    let mut term = Term {
+        mirror: mirror.clone(),
+        rival: Rival::default(),
         status_map: StatusMap::writable(&context),
         cloud: Cloud {
             gpu_label: context.provider.gpu_label().map(str::to_owned),
             ..Cloud::default()
         },
-        context,
+        context: context.clone(),
         events,
         random,
         memory: Memory::default(),
@@ -61,11 +62,19 @@ pub(crate) async fn lead(
         explained: HashMap::new(),
         calm_at: None,
     };
+    let work = async {
+        tokio::select! {
+            biased;
+            () = context.until_stopping() => {}
+            never = term.run(health) => match never {},
+        }
+        term.wind_down().await;
+    };
     tokio::select! {
         biased;
-        never = mirror.follow() => never,
-        never = term.run(&mirror, health) => never,
-        never = event_writer => never,
+        never = mirror.follow() => match never {},
+        () = work => {}
+        never = event_writer => match never {},
     }
 }
 
@@ -86,6 +95,8 @@ enum Question {
 
 struct Term {
     context: Arc<Context>,
+    mirror: Arc<Mirror>,
+    rival: Rival,
     events: Events,
     status_map: Option<StatusMap>,
     random: fastrand::Rng,
@@ -105,15 +116,19 @@ struct Term {
 }
 
 impl Term {
-    async fn run(mut self, mirror: &Mirror, health: &Health) -> Infallible {
-        let context = self.context.clone();
+    async fn run(&mut self, health: &Health) -> Infallible {
+        let (context, mirror) = (self.context.clone(), self.mirror.clone());
         if context.settings.write_status_configmap {
-            self.memory.inherited = StatusMap::new(&context.client, &context.settings)
-                .read_journal()
-                .await;
+            let map = StatusMap::new(&context.client, &context.settings);
+            self.memory = Memory::inheriting(map.read_journal().await);
         }
         loop {
             self.alongside(mirror.until_current()).await;
+            if self.gives_way_to_karpenter().await {
+                health.record(false);
+                self.alongside(sleep(context.settings.scan_interval)).await;
+                continue;
+            }
             let has_demand = !mirror.store().waiting.is_empty();
             let surveyed = match &context.catalogue {
                 Some(catalogue) => self.survey_catalogue(&**catalogue).await,
@@ -141,11 +156,12 @@ impl Term {
 
     /// Awaits `main` while the jobs go on.
     async fn alongside<T>(&mut self, main: impl Future<Output = T>) -> T {
-        let mut main = pin!(main);
+        let (mut main, mirror) = (pin!(main), self.mirror.clone());
         loop {
             tokio::select! {
                 biased;
                 Some(done) = self.jobs.next() => self.absorb(done),
+                () = mirror.until_node_added() => self.close_latecomers(&mirror.store()),
                 output = &mut main => return output,
             }
         }
@@ -154,7 +170,10 @@ impl Term {
     /// Reads the cloud. A group that is slow to answer is left for a later loop.
     async fn survey(&mut self, has_demand: bool) -> Result<()> {
         let provider = self.context.provider.clone();
-        self.alongside(provider.refresh()).await?;
+        // A refresh may undo what an earlier process left half done, which is a write.
+        let never = || Condition::new(|| async { Err("this is a dry run".into()) });
+        let condition = self.context.settings.dry_run.then(never);
+        (self.alongside(Condition::carry(condition, provider.refresh()))).await?;
         let discovery = self.alongside(provider.node_groups()).await?;
         self.cloud.discover(&discovery);
         self.links
@@ -188,10 +207,16 @@ impl Term {
         if !std::mem::replace(&mut link.is_reading, true) {
             self.awaited.insert((id.clone(), Question::Reading));
             let (id, group, writes) = (id.clone(), group.clone(), link.writes);
+            let (memory, now) = (self.memory.groups.get(&id), Instant::now());
+            let doubt = memory.and_then(|memory| memory.ask_at_rest_from);
+            let is_due = doubt.is_some_and(|from| now >= from) && !self.context.settings.dry_run;
             self.jobs.push(Box::pin(async move {
+                // Asked first, so that the reading shows whatever is no longer under way.
+                let is_at_rest = is_due && group.is_at_rest().await == Ok(true);
                 Done::Read {
                     id,
                     writes,
+                    at_rest_at: is_at_rest.then_some(now),
                     reading: Reading::of(&*group).await,
                 }
             }));
@@ -237,6 +262,7 @@ impl Term {
                 versions.filter(|_| !awaits_pools && self.is_calm(&plan, &census, cluster));
             self.announce(&plan, &census, cluster);
             self.start(plan, &census, cluster);
+            self.close_latecomers(cluster);
         }
         self.publish(now);
         self.cloud
@@ -283,7 +309,7 @@ impl Term {
                 .memory
                 .groups
                 .values()
-                .all(|group| group.request.is_none())
+                .all(|group| group.request.is_none() && group.condemned.is_empty())
             && census.groups.iter().all(|group| {
                 group.is_settled
                     && group.backoff.is_none()

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use metrics::counter;
-use nodelab_provider_api::{Applied, Error, ErrorKind, Launch, LaunchRequest};
+use nodelab_provider_api::{Applied, Condition, Error, ErrorKind, Launch, LaunchRequest};
 use tokio::time::Instant;
 
 use super::{Question, Term};
@@ -20,6 +20,7 @@ pub(super) enum Done {
     Read {
         id: GroupId,
         writes: u64,
+        at_rest_at: Option<Instant>,
         reading: Result<Reading, Error>,
     },
     Offered(GroupId, Box<Offer>),
@@ -40,11 +41,15 @@ impl Term {
             Done::Read {
                 id,
                 writes,
+                at_rest_at,
                 reading,
             } => {
                 if let Some(link) = self.links.get_mut(&id) {
                     link.is_reading = false;
                     self.cloud.take_reading(&id, reading, link.writes == writes);
+                }
+                if let Some(group) = self.cloud.groups.get_mut(&id).filter(|it| it.is_current) {
+                    group.at_rest_at = at_rest_at.or(group.at_rest_at);
                 }
                 self.awaited.remove(&(id, Question::Reading));
             }
@@ -119,6 +124,16 @@ impl Term {
             }
         }
 
+        // The plan was overtaken, which is nobody's failure.
+        if let Err(error) = &outcome
+            && Condition::was_unmet(error)
+        {
+            return tracing::info!(
+                group = &**id,
+                why = error.message(),
+                "an increase is dropped"
+            );
+        }
         let Some(error) = outcome.err().filter(|_| applied != Applied::Yes) else {
             memory.growth_pause = Pause::default();
             counter!("cluster_autoscaler_scaled_up_nodes_total").increment((*count).into());
@@ -164,6 +179,18 @@ impl Term {
             return;
         };
         memory.repair = Some(Progress::Ended);
+        memory.condemned.retain(|key, condemned| {
+            let Some((_, applied)) = repaired.sent.iter().rfind(|(sent, _)| sent == key) else {
+                return condemned.shown_by.is_some();
+            };
+            let doubt = match applied {
+                Applied::Unknown => settings.benefit_of_doubt(),
+                _ => Duration::ZERO,
+            };
+            condemned.is_sent = Arc::new(true.into());
+            condemned.shown_by = condemned.shown_by.max(Some(now + doubt));
+            true
+        });
         for instance in &repaired.reprieved {
             memory.nodeless.remove(instance);
         }
@@ -210,8 +237,11 @@ impl Term {
             let Err(kept) = outcome else {
                 memory.shrunk_at = Some(now);
                 // A replacement may come back under the same name, even as the same Node.
-                if let Some(known) = known.filter(|_| !removal.lowers_target) {
-                    *known = NodeMemory::newborn(&node.uid, now);
+                if let Some(known) = known {
+                    if !removal.lowers_target {
+                        *known = NodeMemory::newborn(&node.uid, now);
+                    }
+                    (known.end_shown_by, known.host) = (Some(now), None);
                 }
                 memory.nodeless.remove(&doomed.instance);
                 let reason = match (doomed.is_alive, doomed.pods.is_empty()) {

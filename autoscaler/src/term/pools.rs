@@ -14,13 +14,29 @@ use crate::{
     census::Census,
     cluster::{PodRecord, Store},
     decide::{Order, Purpose, SwapEnd},
-    memory::{Failure, Launching, Outcome, Pause, Swap},
+    memory::{CATALOGUE, Failure, Launching, Outcome, Pause, Swap},
     names,
     pools::{Inventory, Menu},
     report::Subject,
 };
 
 impl Term {
+    /// A dry run may stand beside Karpenter, as it changes nothing.
+    pub(super) async fn gives_way_to_karpenter(&mut self) -> bool {
+        let context = self.context.clone();
+        if context.catalogue.is_none() || context.settings.dry_run {
+            return false;
+        }
+        let mut rival = std::mem::take(&mut self.rival);
+        let checked = (self.alongside(rival.check(&context.client, &context.settings))).await;
+        self.rival = rival;
+        let Err(why) = checked else {
+            return false;
+        };
+        self.warn_of(vec![("KarpenterIsRunning", why)]);
+        true
+    }
+
     pub(super) async fn survey_catalogue(&mut self, catalogue: &dyn Catalogue) -> Result<()> {
         if let Some(inventory) = &mut self.inventory {
             inventory.is_fresh = false;
@@ -108,6 +124,7 @@ impl Term {
             missing: order.count,
         };
         self.memory.pools.launches.insert(token.clone(), launching);
+        self.memory.note_order(CATALOGUE);
         match &order.purpose {
             Purpose::Growth => {}
             Purpose::Trial => {

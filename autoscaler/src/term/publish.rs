@@ -6,9 +6,9 @@ use tokio::time::Instant;
 
 use super::{Done, Term};
 use crate::{
-    census::Census,
+    census::{Census, Claim, Status},
     cluster::{Key, Stage, Store},
-    decide::Plan,
+    decide::{Obstacle, Plan},
     memory::{Failure, Journal, is_within},
     report::{Subject, Summary, Transitions, set_gauges},
 };
@@ -27,6 +27,8 @@ pub(super) struct Published {
     is_writing: bool,
     /// What a dry run last said that it would do.
     pub(super) rehearsed: Vec<String>,
+    /// The warnings that still stand, each with its reason.
+    warnings: Vec<(&'static str, String)>,
     /// What each NodePool was last told.
     pub(super) pool_notes: Vec<(Key, String)>,
 }
@@ -40,11 +42,32 @@ impl Published {
     }
 }
 
+/// Why machines that have no Node are not removed.
+fn left_alone(census: &Census) -> Vec<(&'static str, String)> {
+    let mut warnings = Vec::new();
+    for group in &census.groups {
+        let id = &group.id;
+        if group.claim == Claim::Foreign {
+            let message = format!("Group {id} is left alone: {}", Obstacle::Foreign);
+            warnings.push(("GroupLeftAlone", message));
+            continue;
+        }
+        for member in &group.members {
+            if let (Status::Spared(why), Some(instance)) = (&member.status, &member.id) {
+                let message = format!("Instance {instance} of {id} has no Node, and stays: {why}");
+                warnings.push(("InstanceLeftAlone", message));
+            }
+        }
+    }
+    warnings
+}
+
 impl Term {
     pub(super) fn announce(&mut self, plan: &Plan, census: &Census, cluster: &Store) {
         if let Some(menu) = &census.menu {
             self.announce_pools(menu);
         }
+        self.warn_of(left_alone(census));
         let settings = &self.context.settings;
         for (id, failure) in &census.news {
             let reason = if failure.kind == Failure::TIMEOUT {
@@ -92,6 +115,17 @@ impl Term {
         if earlier != Some(&summary) {
             (self.published.summary, self.published.written_at) = (Some(summary), None);
         }
+    }
+
+    /// Gives each of the standing warnings once, for as long as it stands.
+    pub(super) fn warn_of(&mut self, standing: Vec<(&'static str, String)>) {
+        for warning @ (reason, message) in &standing {
+            if !self.published.warnings.contains(warning) {
+                let subject = Subject::status(&self.context.settings);
+                self.events.warning(subject, reason, message.clone());
+            }
+        }
+        self.published.warnings = standing;
     }
 
     /// Writes the status and the journal, if either has changed or the heartbeat is due.

@@ -1,5 +1,7 @@
 //! Turning a plan into running jobs.
 
+use std::sync::Arc;
+
 use futures::{
     FutureExt,
     future::{BoxFuture, Shared},
@@ -8,11 +10,11 @@ use tokio::time::{Instant, timeout};
 
 use super::{Done, Term};
 use crate::{
-    act::{self, Keeper},
+    act::{self, Keeper, cloud::Repairing},
     census::Census,
     cluster::Store,
     decide::{Edit, Increase, Plan, Removal, Repair},
-    memory::{Journal, Outcome, Progress, Removing, Request},
+    memory::{Condemned, Journal, Outcome, Progress, Removing, Request},
     report::Subject,
 };
 
@@ -116,9 +118,22 @@ impl Term {
             return;
         };
         memory.repair = Some(Progress::Running);
-        let context = self.context.clone();
+        let repairing = Repairing {
+            context: self.context.clone(),
+            group: keeper,
+            is_sent: Arc::default(),
+        };
+        let doomed = repair.delete.iter().chain(&repair.replace);
+        for key in doomed.filter_map(|(_, instance)| Condemned::key(instance)) {
+            memory.condemned.entry(key).or_insert_with(|| Condemned {
+                is_sent: repairing.is_sent.clone(),
+                shown_by: None,
+            });
+        }
+        let journaled = self.write_journal_first();
         self.jobs.push(Box::pin(async move {
-            Done::Repaired(id, act::cloud::repair(&context, &keeper, repair).await)
+            journaled.await;
+            Done::Repaired(id, repairing.run(repair).await)
         }));
     }
 
@@ -128,6 +143,7 @@ impl Term {
             return;
         }
         for increase in &increases {
+            self.memory.note_order(&increase.group);
             let memory = self
                 .memory
                 .groups
@@ -150,7 +166,7 @@ impl Term {
                 .collect();
             self.jobs.push(Box::pin(async move {
                 journaled.await;
-                let outcome = act::cloud::increase(&context, &*group, increase.count).await;
+                let outcome = act::cloud::increase(&context, group, &increase).await;
                 Done::Increased(increase, pods, outcome)
             }));
         }
@@ -170,7 +186,7 @@ impl Term {
             };
             self.memory.removals.insert(name.clone(), removing);
             if let Some(known) = self.memory.nodes.get_mut(name) {
-                known.is_half_removed = false;
+                (known.is_half_removed, known.end_shown_by) = (false, None);
             }
             let (reason, message) = match doomed.pods.len() {
                 0 => (

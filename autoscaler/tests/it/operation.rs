@@ -213,3 +213,34 @@ async fn explanations_name_the_label_and_the_pod() {
     );
     assert_eq!(seen.node("nowhere"), None);
 }
+
+#[tokio::test(start_paused = true)]
+async fn stopping_opens_the_node_being_removed_and_releases_the_lease() {
+    let lab = Lab::new(&[("a", (0, 1, 9))]);
+    let settings = Settings::from_flags(["--node-delete-delay-after-taint=5m"]).unwrap();
+    let autoscaler = Autoscaler::new(lab.cluster.client(), lab.cloud.clone(), settings);
+    let stop = async {
+        lab.until_tainted().await;
+    };
+    autoscaler.run_until(stop).await.unwrap();
+    assert_eq!((lab.closed_nodes().await, lab.sizes()), (vec![], vec![1]));
+    let lease = lab.api::<Lease>("kube-system");
+    let lease = lease.get("cluster-autoscaler").await.unwrap();
+    assert_eq!(lease.spec.unwrap().holder_identity, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replica_that_can_never_lead_is_unhealthy_and_a_standby_is_not() {
+    let lab = Lab::new(&[]);
+    let _leader = lab.start(&[]);
+    seconds(5).await;
+    let health = [["--namespace=kube-system"], ["--namespace=missing"]].map(|flags| {
+        let settings = Settings::from_flags(flags).unwrap();
+        let autoscaler = Autoscaler::new(lab.cluster.client(), lab.cloud.clone(), settings);
+        let health = autoscaler.health();
+        tokio::spawn(autoscaler.run());
+        health
+    });
+    minutes(16).await;
+    assert_eq!(health.map(|health| health.is_healthy()), [true, false]);
+}

@@ -1,6 +1,6 @@
 //! `nodelab autoscale`.
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, pin::pin, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use clap::{ArgAction, Args as _, Command};
@@ -8,7 +8,10 @@ use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use nodelab_autoscaler::{Autoscaler, Settings, SettingsError};
 use nodelab_externalgrpc::Client;
 use nodelab_input::Timers;
-use nodelab_provider_api::{CloudProvider, driver::Tuning};
+use nodelab_provider_api::{
+    CloudProvider,
+    driver::{SEVERAL_CLUSTERS, Tuning},
+};
 use serde_json::json;
 
 use super::{Exit, Output, maybe_cloud::MaybeCloud, monitoring, serve::read_tls, shutdown_signal};
@@ -19,7 +22,7 @@ use super::{Exit, Output, maybe_cloud::MaybeCloud, monitoring, serve::read_tls, 
     mut_arg("cloud", |cloud| cloud.required(false).required_unless_present("grpc")),
     mut_arg("expander", |chain| chain.action(ArgAction::Set)),
     after_help = "Examples:
-  nodelab autoscale --cloud aws --node-group-auto-discovery asg:tag=k8s.io/cluster-autoscaler/enabled
+  nodelab autoscale --cloud aws --node-group-auto-discovery asg:tag=k8s.io/cluster-autoscaler/prod
   nodelab autoscale --cloud aws --strategy node-pools --aws-cluster prod --aws-launch-template prod-nodes
   nodelab autoscale --grpc 127.0.0.1:8086 --kubeconfig ./kubeconfig --dry-run"
 )]
@@ -71,26 +74,42 @@ pub(super) fn lacking_flags(words: impl Iterator<Item = String>) -> Option<Setti
 pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
     args.settings.validate()?;
     let token = args.monitoring.token(args.address)?;
-    let stop = shutdown_signal()?;
-    let work = async {
+    let mut stop = pin!(shutdown_signal()?);
+    let connect = async {
         let client = cluster(args.kubeconfig.as_slice()).await?;
         let listener = monitoring::listen(args.address).await?;
-        let address = listener.local_addr()?;
-        let autoscaler = Autoscaler::new(client, args.provider().await?, args.settings.clone());
-        let health = autoscaler.health();
-        let _monitoring = monitoring::serve(listener, token, move || health.is_healthy())?;
-        output.announce(
-            &json!({"address": address}),
-            format_args!("Autoscaling; metrics at http://{address}/metrics"),
-        );
-        anyhow::Ok(autoscaler.run().await?)
+        anyhow::Ok((client, listener, args.provider().await?))
     };
-    tokio::select! {
+    let (client, listener, provider) = tokio::select! {
         biased;
-        () = stop => {}
-        ended = work => ended?,
+        () = &mut stop => return Ok(Exit::Success),
+        connected = connect => connected?,
+    };
+    let address = listener.local_addr()?;
+    let autoscaler = Autoscaler::new(client, provider.clone(), args.settings.clone());
+    let health = autoscaler.health();
+    let _monitoring = monitoring::serve(listener, token, move || health.is_healthy())?;
+    output.announce(
+        &json!({"address": address}),
+        format_args!("Autoscaling; metrics at http://{address}/metrics"),
+    );
+    // An outage is waited out, but no wait mends a selection that is wrong from the start.
+    let mut refusal = None;
+    let stop = async {
+        tokio::select! {
+            () = stop => {}
+            Err(error) = refuse_several_clusters(&*provider) => refusal = Some(error),
+        }
+    };
+    autoscaler.run_until(stop).await?;
+    refusal.map_or(Ok(Exit::Success), |error| Err(error.into()))
+}
+
+async fn refuse_several_clusters(provider: &dyn CloudProvider) -> nodelab_provider_api::Result<()> {
+    match provider.node_groups().await {
+        Err(error) if error.code() == Some(SEVERAL_CLUSTERS) => Err(error),
+        _ => Ok(()),
     }
-    Ok(Exit::Success)
 }
 
 impl Args {

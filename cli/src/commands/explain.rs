@@ -77,6 +77,8 @@ pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
         || (!is_stated && provider.catalogue().is_some() && has_node_pools(&cluster).await?)
     {
         settings.strategy = Strategy::NodePools;
+        // Nothing is changed here, and the machines are most likely Karpenter's.
+        settings.adopt_machines = true;
     }
     let seen = Observation::take(&cluster, &*provider, settings).await?;
     let reports = match subject {

@@ -17,7 +17,7 @@ use super::{Exit, Output, monitoring, shutdown_signal};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:
-  nodelab serve --cloud aws --node-group-auto-discovery asg:tag=k8s.io/cluster-autoscaler/enabled \\
+  nodelab serve --cloud aws --node-group-auto-discovery asg:tag=k8s.io/cluster-autoscaler/prod \\
     --listen :8086 --cert tls.crt --key tls.key --client-ca ca.crt")]
 pub(super) struct Args {
     /// The address of the gRPC service. Port 0 picks a free one

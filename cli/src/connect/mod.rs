@@ -48,7 +48,7 @@ pub struct CloudArgs {
         value_name = "TOKEN"
     )]
     mock_token: Option<Secret>,
-    /// Find groups as Cluster Autoscaler does, such as asg:tag=k8s.io/cluster-autoscaler/enabled. Default with --mock: the mock's cluster
+    /// Find groups as Cluster Autoscaler does, such as asg:tag=k8s.io/cluster-autoscaler/prod. Default with --mock: the mock's cluster
     #[arg(long = "node-group-auto-discovery", value_name = "SPEC")]
     discovery: Vec<String>,
     /// Name a group outright

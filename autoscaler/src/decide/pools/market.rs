@@ -6,6 +6,7 @@ use nodelab_scheduling::{Misfit, NodeState, PodShape, Prepared, Snapshot};
 
 use super::room::Room;
 use crate::{
+    census::Claim,
     decide::{Obstacle, Situation},
     memory::Failure,
     names,
@@ -101,6 +102,9 @@ impl<'a> Market<'a> {
         let (pool, now) = (&stall.shelf.pool, self.situation.census.now);
         if let Some(problem) = &pool.problem {
             return Err(Obstacle::Unusable(problem.clone()));
+        }
+        if (self.situation.census.groups.iter()).any(|group| group.claim == Claim::Foreign) {
+            return Err(Obstacle::Foreign);
         }
         let all = stall.choices.get_or_init(|| self.choices(stall.shelf));
         let mut options: Vec<_> = all.iter().filter(|one| pod.admits(&one.node)).collect();

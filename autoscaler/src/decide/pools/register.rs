@@ -5,7 +5,7 @@ use nodelab_provider_api::CapacityType;
 use nodelab_scheduling::Labels;
 
 use crate::{
-    census::{Group, Member},
+    census::{Basis, Group, Member},
     decide::Situation,
     names,
 };
@@ -26,7 +26,7 @@ pub(crate) fn enrolment(
 ) -> Option<Enrolment> {
     let (origin, matched) = (group.origin.as_ref()?, member.matched.as_ref()?);
     // A Node that is known only by its name or address must ask for it.
-    let is_ours = matched.is_certain || matched.node.has_taint(names::UNREGISTERED_TAINT);
+    let is_ours = matched.basis == Basis::Id || matched.node.has_taint(names::UNREGISTERED_TAINT);
     if !is_ours || !matched.node.awaits_registration() {
         return None;
     }

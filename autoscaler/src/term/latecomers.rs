@@ -1,0 +1,49 @@
+//! Nodes that register after their instance was asked to end.
+
+use std::sync::atomic::Ordering;
+
+use tokio::time::Instant;
+
+use super::{Done, Term};
+use crate::{
+    act,
+    census::may_be,
+    cluster::Store,
+    decide::Edit,
+    memory::{Condemned, NodeMemory},
+};
+
+impl Term {
+    /// Closes each such Node at once, as the scheduler will not wait for the next loop.
+    pub(super) fn close_latecomers(&mut self, cluster: &Store) {
+        if self.context.settings.dry_run {
+            return;
+        }
+        let (memory, now) = (&mut self.memory, Instant::now());
+        let groups = memory.groups.iter();
+        for (id, group) in groups.filter(|(_, group)| !group.condemned.is_empty()) {
+            let reading = self.cloud.groups.get(id).and_then(|it| it.reading.as_ref());
+            for instance in reading.into_iter().flat_map(|reading| &reading.instances) {
+                let condemned = Condemned::key(instance).and_then(|it| group.condemned.get(&it));
+                let Some(condemned) = condemned.filter(|it| it.is_sent.load(Ordering::Relaxed))
+                else {
+                    continue;
+                };
+                let open = cluster.nodes.values().filter(|node| !node.is_ending);
+                for node in open.filter(|node| may_be(instance, node)) {
+                    let known = (memory.nodes.entry(node.name().clone()))
+                        .or_insert_with(|| NodeMemory::newborn(&node.uid, now));
+                    if std::mem::replace(&mut known.is_being_edited, true) {
+                        continue;
+                    }
+                    known.end_shown_by = condemned.shown_by;
+                    let (context, node) = (self.context.clone(), node.clone());
+                    self.jobs.push(Box::pin(async move {
+                        let outcome = act::drain::evacuate(&context, &node).await;
+                        Done::Edited(node, Edit::Condemn, outcome)
+                    }));
+                }
+            }
+        }
+    }
+}
