@@ -246,6 +246,7 @@ fn show(report: &Report, output: &Output) {
             "verdict": result.verdict,
             "timeToCapacitySeconds": waited.map(|time| time.as_secs()),
             "podsPending": timeline.pods_pending,
+            "podsLost": result.pods_lost,
             "instancesWasted": timeline.instances_wasted,
             "cost": cost,
             "finding": trouble,
@@ -261,13 +262,22 @@ fn show(report: &Report, output: &Output) {
             time,
             timeline.instances_wasted.to_string(),
             cost,
+            result.pods_lost.unwrap_or(0).to_string(),
             rule.unwrap_or_default(),
         ]);
     }
     output.result(
         &json,
         table(
-            ["VALUES", "CLOUD", "TIME TO CAPACITY", "WASTED", "COST", ""],
+            [
+                "VALUES",
+                "CLOUD",
+                "TIME TO CAPACITY",
+                "WASTED",
+                "COST",
+                "PODS LOST",
+                "",
+            ],
             rows,
         ),
     );

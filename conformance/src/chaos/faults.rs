@@ -1,6 +1,6 @@
 //! Draws fault rules.
 
-use nodelab_mock_cloud::{CallClass, CatalogueSpec, Fault, FaultKind, GroupSpec};
+use nodelab_mock_cloud::{CallClass, CatalogueSpec, Fault, FaultKind, GroupSpec, Hidden};
 
 use super::{Draw, workloads::Home};
 use crate::{Feature, scenario::File};
@@ -18,7 +18,8 @@ impl Draw<'_> {
             LoseLease => file.core.replica_count() > 1,
             StartupTaint => core.supports(Feature::StartupTaints),
             LateGpu => core.supports(Feature::Gpus) && homes.iter().any(Home::has_gpus),
-            Rebalance | ExternalResize | GroupDeleted if has_pools => false,
+            Rebalance | ExternalResize | GroupDeleted | FalseRead if has_pools => false,
+            MistakenSelection if file.groups.iter().all(|group| !group.foreign) => false,
             _ => kind.exists_on(self.cloud),
         };
         let kinds: Vec<_> = kinds.iter().copied().filter(is_possible).collect();
@@ -49,6 +50,9 @@ impl Draw<'_> {
             }
             ApiLatency => Fault::new(kind).delay(self.time(&["0.5 scan", "2 scan", "4 scan"])),
             StaleRead => Fault::new(kind).delay(self.time(&["1 scan", "3 scan", "6 scan"])),
+            FalseRead if self.chance(0.3) => Fault::new(kind).hides(Hidden::Instances),
+            // It picks a group of the other cluster by itself.
+            MistakenSelection => return Some(Fault::new(kind)),
             Preempt | Stop | FailedUpdate => Fault::new(kind).count(self.random.u32(1..=2)),
             ExternalResize => Fault::new(kind).by(*self.pick(&[-1, 1, 2])),
             _ => Fault::new(kind),

@@ -60,7 +60,7 @@ impl Draw<'_> {
             .may_use(Feature::Limits, 0.1)
             .then(|| nodes * 16 + self.random.u32(8..=64));
         core.replicas = self.may_use(Feature::LeaderElection, 0.12).then_some(2);
-        if self.chance(0.25) {
+        if self.chance(0.4) {
             let mut theirs = GroupSpec::new("theirs").bounds(0, 5).size(1);
             theirs.foreign = true;
             file.groups.push(theirs);

@@ -97,6 +97,8 @@ pub(crate) struct Monitor {
     recorder: recorder::Recorder,
     pending: VecDeque<(Duration, Pending)>,
     findings: Vec<Finding>,
+    /// Counted whether or not the loss is a violation.
+    pods_lost: u32,
     /// When pods were last told to go by the scenario or their controller.
     deletions_expected_at: Option<Duration>,
     restarted_at: Option<Duration>,
@@ -113,6 +115,7 @@ impl Monitor {
             recorder: recorder::Recorder::default(),
             pending: VecDeque::new(),
             findings: Vec::new(),
+            pods_lost: 0,
             deletions_expected_at: None,
             restarted_at: None,
             terms,

@@ -99,6 +99,7 @@ impl Monitor {
             self.mock.cloud() == Cloud::ClusterApi && self.cloud.others_removing_since.is_some();
         let how = match departure.reason.as_deref() {
             Some(NodeAgent::LOST_REASON) => {
+                self.pods_lost += u32::from(departure.ended_by.is_some());
                 if let Some((request, _)) = departure.ended_by.filter(|(request, could_know)| {
                     *could_know && !self.cloud.windows.contains_key(&request.seq)
                 }) {

@@ -239,8 +239,8 @@ impl Shared {
         }
     }
 
-    /// The violations, the windows that were hit, and the story.
-    pub(crate) async fn finish(&self) -> (Vec<Finding>, Vec<String>, Timeline) {
+    /// The violations, the windows that were hit, how many pods were lost, and the story.
+    pub(crate) async fn finish(&self) -> (Vec<Finding>, Vec<String>, u32, Timeline) {
         let lag = self.lock().terms.lag;
         sleep(lag * 2).await;
         let mut monitor = self.lock();
@@ -249,6 +249,7 @@ impl Shared {
         (
             monitor.findings.clone(),
             monitor.cloud.windows.values().cloned().collect(),
+            monitor.pods_lost,
             monitor.timeline(),
         )
     }

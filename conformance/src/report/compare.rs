@@ -23,9 +23,9 @@ pub struct Difference {
     pub before: Option<Verdict>,
     /// Its verdict after, if it was run.
     pub after: Option<Verdict>,
-    /// Whether it passed and no longer does, or has a new `fail` or `error`.
+    /// Whether it passed and no longer does, has a new `fail` or `error`, or loses more pods.
     pub is_regression: bool,
-    /// What it breaks now, or how its time to capacity moved.
+    /// What it breaks now, or how its lost pods or its time to capacity moved.
     pub detail: String,
 }
 
@@ -37,7 +37,12 @@ impl Report {
         let difference = |key @ (id, cloud): (&str, &str)| {
             let (old, new) = (before.get(&key).copied(), after.get(&key).copied());
             let (was, is) = (old.map(|old| old.verdict), new.map(|new| new.verdict));
+            let lost = old.and_then(|old| old.pods_lost.zip(new?.pods_lost));
+            let lost = lost.filter(|(before, after)| before != after);
             let detail = match old.zip(new) {
+                _ if let Some((before, after)) = lost.filter(|_| was == is) => {
+                    format!("pods lost went from {before} to {after}")
+                }
                 Some((old, new)) if was == is && broken_rules(old) == broken_rules(new) => {
                     change_in_speed(old, new)?
                 }
@@ -46,8 +51,9 @@ impl Report {
                     .map(|f| format!("{}: {}", f.rule, f.message))
                     .unwrap_or_default(),
             };
-            let is_regression =
-                was != is && (was == Some(Verdict::Pass) || is > Some(Verdict::Pass));
+            let is_regression = (was != is
+                && (was == Some(Verdict::Pass) || is > Some(Verdict::Pass)))
+                || lost.is_some_and(|(before, after)| after > before);
             Some(Difference {
                 id: id.into(),
                 cloud: cloud.into(),

@@ -53,7 +53,8 @@ pub(super) fn render(report: &Report) -> Result<String, minijinja::Error> {
     let totals = [Verdict::Pass, Verdict::Fail, Verdict::Error, Verdict::Skip]
         .map(|verdict| (verdict, report.count(verdict)));
     let left_out = report.results.len() - runs.len();
-    let page = context! { subject => report.subject, version => report.nodelab, totals, clouds, rows, runs, left_out };
+    let pods_lost = report.pods_lost();
+    let page = context! { subject => report.subject, version => report.nodelab, totals, pods_lost, clouds, rows, runs, left_out };
     // The name's ending turns escaping on.
     Environment::new().render_named_str("index.html", include_str!("page.html"), page)
 }

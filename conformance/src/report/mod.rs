@@ -88,6 +88,10 @@ pub struct Outcome {
     /// Why it did not pass, in order of time.
     #[serde(default)]
     pub findings: Vec<Finding>,
+    /// How many workload pods died undrained as a consequence of the core's requests, whether or
+    /// not that broke a rule. `None` in a report from a release that did not count them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pods_lost: Option<u32>,
     /// Races that the cloud's API leaves open and that were hit. They are no violations.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub windows: Vec<String>,
@@ -138,6 +142,7 @@ impl Outcome {
                 .unwrap_or(Verdict::Pass),
             description: description.into(),
             findings,
+            pods_lost: Some(0),
             windows: Vec::new(),
             faults_fired: BTreeMap::new(),
             crashes: 0,
@@ -222,13 +227,23 @@ impl Report {
             .unwrap_or(Verdict::Skip)
     }
 
+    /// The pods lost in all results, unless none of them has a count.
+    pub fn pods_lost(&self) -> Option<u32> {
+        let counts = self.results.iter().filter_map(|result| result.pods_lost);
+        counts.reduce(u32::saturating_add)
+    }
+
     /// The totals, in one line.
     pub fn summary(&self) -> String {
         let [pass, fail, error, skip] =
             [Verdict::Pass, Verdict::Fail, Verdict::Error, Verdict::Skip].map(|v| self.count(v));
+        let lost = self
+            .pods_lost()
+            .map(|count| format!("; pods lost: {count}"));
         format!(
-            "{}: {pass} passed, {fail} failed, {error} errors, {skip} skipped",
-            self.subject
+            "{}: {pass} passed, {fail} failed, {error} errors, {skip} skipped{}",
+            self.subject,
+            lost.unwrap_or_default()
         )
     }
 
@@ -265,6 +280,9 @@ impl fmt::Display for Outcome {
                 finding.rule,
                 finding.message.replace('\n', "\n        ")
             )?;
+        }
+        if let Some(count @ 1..) = self.pods_lost {
+            write!(f, "\n      pods lost: {count}")?;
         }
         for window in &self.windows {
             write!(f, "\n      open window hit: {window}")?;

@@ -355,7 +355,7 @@ impl Run {
         ending: Result<bool, Finding>,
     ) -> Outcome {
         let elapsed = mock.elapsed();
-        let (mut findings, windows, timeline) = monitor.finish().await;
+        let (mut findings, windows, pods_lost, timeline) = monitor.finish().await;
         let rules = mock.faults();
         let must_fire = self.purpose == Purpose::Verdict && !self.scenario.file.faults_may_miss;
         if must_fire && ending == Ok(true) {
@@ -381,6 +381,7 @@ impl Run {
         }
         (outcome.windows, outcome.timeline, outcome.elapsed_ms) =
             (windows, Some(timeline), millis(elapsed));
+        outcome.pods_lost = Some(pods_lost);
         outcome.crashes = replicas.map_or(0, Replicas::crashes_excused);
         outcome.log_tail = tail(&self.log).filter(|_| outcome.verdict > Verdict::Pass);
         outcome

@@ -12,7 +12,7 @@ use nodelab_provider_api::{
     Bounds, Capabilities, CloudProvider, Deletion, Discovery, Error, GroupOptions, Instance,
     InstanceId, InstanceState, NodeGroup, NodeInfo, Removed, Result,
 };
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 #[derive(Clone, Copy)]
 pub(super) enum Flaw {
@@ -42,16 +42,23 @@ pub(super) fn wrap(
     })
 }
 
-pub(super) async fn of_every_cluster(
-    context: &CoreContext,
-) -> Result<Arc<dyn CloudProvider>, CoreError> {
+/// Ends the other cluster's instances for having no Node here, as a core does whose provider
+/// lets a loose selection through.
+pub(super) async fn reap_other_cluster(context: &CoreContext) -> Result<(), CoreError> {
     let builder = AwsProvider::builder()
         .region("us-east-1")
         .credentials(Credentials::new("nodelab", "nodelab", None, None, "mock"))
         .transport(context.mock().router())
-        .discovery("asg:tag=k8s.io/cluster-autoscaler/enabled")
+        .discovery("asg:tag=k8s.io/cluster-autoscaler/nodelab-other")
         .tuning(context.tuning());
-    Ok(Arc::new(builder.build().await?))
+    let provider = builder.build().await?;
+    sleep(context.timers().provision).await;
+    for group in provider.node_groups().await?.groups {
+        let instances = group.instances().await?.into_iter();
+        let ids: Vec<_> = instances.filter_map(|instance| instance.id).collect();
+        group.delete(&ids).await?;
+    }
+    std::future::pending().await
 }
 
 struct Wrapped<T: ?Sized> {
@@ -128,6 +135,14 @@ impl NodeGroup for Wrapped<dyn NodeGroup> {
             change(&mut options);
         }
         options
+    }
+
+    fn cluster(&self) -> Option<String> {
+        self.inner.cluster()
+    }
+
+    async fn is_at_rest(&self) -> Result<bool> {
+        self.inner.is_at_rest().await
     }
 
     async fn target_size(&self) -> Result<u32> {

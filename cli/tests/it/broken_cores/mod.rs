@@ -94,7 +94,6 @@ impl Core for Flawed {
         match self.flaw {
             Flaw::Settings(change) => change(&mut settings),
             Flaw::Cloud(flaw) => provider = cloud::wrap(provider, flaw, context.timers()),
-            Flaw::LooseDiscovery => provider = cloud::of_every_cluster(&context).await?,
             Flaw::Catalogue(bug) => {
                 provider = crate::broken_catalogues::with_bug(
                     bug,
@@ -105,7 +104,7 @@ impl Core for Flawed {
             }
             Flaw::Cluster(flaw) => client = cluster::wrap(client, flaw),
             Flaw::Meddling(meddling) => task = Some(meddling),
-            Flaw::UndeclaredSwaps => {}
+            Flaw::LooseDiscovery | Flaw::UndeclaredSwaps => {}
         }
         let autoscaler = Autoscaler::new(client, provider, settings)
             .with_identity(context.identity())
@@ -113,6 +112,7 @@ impl Core for Flawed {
         tokio::select! {
             biased;
             stopped = autoscaler.run() => Ok(stopped?),
+            stopped = cloud::reap_other_cluster(&context), if matches!(self.flaw, Flaw::LooseDiscovery) => stopped,
             stopped = meddling::run(task, &context) => stopped,
         }
     }

@@ -1,6 +1,7 @@
 //! The checks of each law.
 
 mod catalogue;
+mod doubts;
 mod failures;
 mod finding;
 mod growing;
@@ -18,4 +19,5 @@ pub(super) const TABLES: &[&[Check]] = &[
     truth::CHECKS,
     manners::CHECKS,
     catalogue::CHECKS,
+    doubts::CHECKS,
 ];
