@@ -1,5 +1,5 @@
 //! What nodelab's servers share, so that a slow, silent or malformed client hurts no other:
-//! deadlines, limits on size and number, and tokens.
+//! deadlines, limits on size and number, and tokens. A server without a token is closed to web pages.
 //!
 //! ```
 //! use axum::{Router, routing::get};
@@ -18,6 +18,7 @@
 
 mod body;
 mod connection;
+mod local;
 mod server;
 mod token;
 
@@ -27,7 +28,8 @@ pub use axum;
 pub use body::limit_bodies;
 pub use connection::{Connection, connections};
 pub use futures::Stream;
-pub use server::{Tls, serve};
+pub use local::local_only;
+pub use server::{Tls, serve, serve_guarded};
 pub use token::{BadToken, Token, bearer};
 pub use tokio_rustls::rustls;
 

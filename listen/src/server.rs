@@ -22,7 +22,7 @@ use tokio::{
 use tokio_rustls::{TlsAcceptor, rustls::ServerConfig};
 use tower::ServiceExt;
 
-use crate::{Connection, PATIENCE, connections, limit_bodies};
+use crate::{Connection, PATIENCE, connections, limit_bodies, local_only};
 
 const TLS_HANDSHAKE: u8 = 0x16;
 /// For the wait between requests and the next head together. Clients drop an idle connection
@@ -42,9 +42,18 @@ pub enum Tls {
 }
 
 /// Serves until it is dropped, which closes the port and its connections. Each request has its
-/// [`Scheme`] as an extension.
+/// [`Scheme`] as an extension. Only [local requests](local_only) reach the routes.
 pub async fn serve(listener: TcpListener, routes: Router, tls: Tls) {
-    let routes = limit_bodies(routes).with_state(());
+    accept(listener, local_only(limit_bodies(routes)), tls).await;
+}
+
+/// Like [`serve`], under any host name, for routes that ask for a credential themselves.
+pub async fn serve_guarded(listener: TcpListener, routes: Router, tls: Tls) {
+    accept(listener, limit_bodies(routes), tls).await;
+}
+
+async fn accept(listener: TcpListener, routes: Router, tls: Tls) {
+    let routes = routes.with_state(());
     let (mut arrivals, mut served) = (pin!(connections(listener)), JoinSet::new());
     while let Some(connection) = arrivals.next().await {
         let client = Client {

@@ -6,7 +6,8 @@ use std::{
 };
 
 use axum::{Router, routing::any_service};
-use nodelab_listen::{Tls, is_loopback};
+use futures::FutureExt;
+use nodelab_listen::{Tls, is_loopback, serve, serve_guarded};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
 };
@@ -14,7 +15,7 @@ use rustls::{ServerConfig, crypto::aws_lc_rs, pki_types::PrivatePkcs8KeyDer};
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Cloud, Error, MockCloud, access::KUBERNETES_ROOTS};
+use crate::{Cloud, Error, MockCloud, access::KUBERNETES_ROOTS, clouds::clusterapi::API_GROUPS};
 
 /// A listening mock. Dropping it closes the port and its connections.
 #[derive(Debug)]
@@ -60,12 +61,13 @@ impl Server {
 
 impl MockCloud {
     /// Serves the cloud's API and the control API. Port 0 picks a free port. An address that is
-    /// not loopback needs [a token](Self::with_token).
+    /// not loopback needs [a token](Self::with_token), and so does a host name that is not.
     pub async fn listen(&self, address: SocketAddr) -> Result<Server, Error> {
         self.listen_with(address, |router| router).await
     }
 
-    /// Like [`listen`](Self::listen), with a Kubernetes API on the same port.
+    /// Like [`listen`](Self::listen), with a Kubernetes API on the same port. A mock of Cluster API
+    /// still answers for its own resources.
     pub async fn listen_beside(
         &self,
         address: SocketAddr,
@@ -76,7 +78,15 @@ impl MockCloud {
         let routes = paths.fold(Router::new(), |routes, path| {
             routes.route(&path, any_service(kubernetes.clone()))
         });
-        (self.listen_with(address, |cloud| routes.fallback_service(cloud))).await
+        let gated = (API_GROUPS.iter()).filter(|_| self.cloud() == Cloud::ClusterApi);
+        let join = |cloud: Router| {
+            let routes = gated.fold(routes, |routes, group| {
+                let path = format!("/apis/{group}/{{*rest}}");
+                routes.route(&path, any_service(cloud.clone()))
+            });
+            routes.fallback_service(cloud)
+        };
+        self.listen_with(address, join).await
     }
 
     /// Like [`listen`](Self::listen), with the routes wrapped or added to first.
@@ -93,7 +103,10 @@ impl MockCloud {
         let address = listener.local_addr().map_err(|error| failed(&error))?;
         let (tls, authority_pem) = tls(reachable(address)).map_err(|error| failed(&error))?;
         let routes = self.guard(wrap(self.router()));
-        let served = nodelab_listen::serve(listener, routes, Tls::Optional(tls));
+        let served = match self.token {
+            Some(_) => serve_guarded(listener, routes, Tls::Optional(tls)).boxed(),
+            None => serve(listener, routes, Tls::Optional(tls)).boxed(),
+        };
         Ok(Server {
             cloud: self.cloud(),
             address,

@@ -98,21 +98,15 @@ async fn serve(
     output: &Output,
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
-    // Cluster API's front is itself a gate to the Kubernetes API.
-    let kubernetes = cluster
-        .and_then(Cluster::router)
-        .filter(|_| args.cloud != Cloud::ClusterApi);
     let mock = (token.clone()).map_or_else(|| mock.clone(), |token| mock.with_token(token));
-    let server = match kubernetes {
+    let server = match cluster.and_then(Cluster::router) {
         Some(kubernetes) => mock.listen_beside(args.listen, kubernetes).await?,
         None => mock.listen(args.listen).await?,
     };
     let url = server.url();
     let own_kubeconfig = file_with(".kubeconfig", &kubeconfig_for(&server, token.as_ref()))?;
     let kubeconfig = match cluster {
-        Some(cluster) if cluster.is_embedded() || args.cloud == Cloud::ClusterApi => {
-            Some(own_kubeconfig.path().to_owned())
-        }
+        Some(cluster) if cluster.is_embedded() => Some(own_kubeconfig.path().to_owned()),
         Some(cluster) => Some(cluster.kubeconfig().await?),
         None => None,
     };

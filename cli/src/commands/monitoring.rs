@@ -69,6 +69,7 @@ pub(super) fn serve(
     let recorder = PrometheusBuilder::new()
         .set_buckets(&BUCKET_SECONDS)?
         .install_recorder()?;
+    let is_guarded = token.is_some();
     let scraped = recorder.clone();
     let health = async move || match is_healthy() {
         true => (StatusCode::OK, "OK"),
@@ -83,7 +84,12 @@ pub(super) fn serve(
         .route("/metrics", get(metrics))
         .route("/health-check", get(move || async move { health().await }));
     let mut tasks = JoinSet::new();
-    tasks.spawn(nodelab_listen::serve(listener, routes, Tls::Never));
+    if is_guarded {
+        // A kubelet and Prometheus both call a pod by its address.
+        tasks.spawn(nodelab_listen::serve_guarded(listener, routes, Tls::Never));
+    } else {
+        tasks.spawn(nodelab_listen::serve(listener, routes, Tls::Never));
+    }
     tasks.spawn(async move {
         loop {
             tokio::time::sleep(FOLD_EVERY).await;

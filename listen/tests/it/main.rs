@@ -11,7 +11,7 @@ use axum::{
     routing::{get, post},
 };
 use futures::{StreamExt, stream};
-use nodelab_listen::{PATIENCE, Tls, Token, is_loopback, serve};
+use nodelab_listen::{PATIENCE, Tls, Token, is_loopback, serve, serve_guarded};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
@@ -113,7 +113,7 @@ async fn an_idle_connection_is_closed_but_a_quiet_watch_is_not() {
 #[tokio::test]
 async fn a_client_that_stops_reading_or_vanishes_frees_its_reply() {
     let (address, replies) = start().await;
-    let request = "GET /endless HTTP/1.1\r\nhost: a\r\n\r\n";
+    let request = "GET /endless HTTP/1.1\r\nhost: localhost\r\n\r\n";
     let (mut deaf, mut gone) = (send(address, request).await, send(address, request).await);
     deaf.read_u8().await.unwrap();
     gone.read_u8().await.unwrap();
@@ -147,6 +147,49 @@ async fn what_is_malformed_or_too_large_is_refused_unread() {
         assert!(reply.contains(status), "{request:.60}: {reply}");
         assert_serves(address).await;
     }
+}
+
+async fn status_of(address: SocketAddr, target: &str, headers: &str) -> String {
+    let request = format!("POST {target} HTTP/1.1\r\n{headers}\r\nconnection: close\r\n\r\n");
+    until_closed(send(address, &request).await).await[9..12].to_owned()
+}
+
+#[tokio::test]
+async fn without_a_credential_only_local_requests_are_served() {
+    let (open, _) = start().await;
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let guarded = listener.local_addr().unwrap();
+    let routes = Router::new().route("/", post("hello"));
+    tokio::spawn(serve_guarded(listener, routes, Tls::Never));
+    for headers in [
+        "host: localhost",
+        "host: LocalHost.:8080",
+        "host: mock.localhost:1",
+        "host: 127.8.9.10:4566",
+        "host: [::1]:4566",
+        "host: localhost\r\norigin: http://localhost:3000\r\nsec-fetch-site: same-site",
+        "host: localhost\r\nsec-fetch-site: none",
+    ] {
+        assert_eq!(status_of(open, "/", headers).await, "200", "{headers}");
+    }
+    for (target, headers) in [
+        ("/", "host: site.example"),
+        ("/", "host: localhost.site.example"),
+        ("/", "host: 127.0.0.1.site.example:4566"),
+        ("/", "host: notlocalhost"),
+        ("/", "host: localhost@site.example"),
+        ("/", "host: 0.0.0.0:4566"),
+        ("/", "host: localhost\r\nhost: site.example"),
+        ("http://site.example/", "host: localhost"),
+        ("/", "host: localhost\r\norigin: https://site.example"),
+        ("/", "host: localhost\r\norigin: null"),
+        ("/", "host: localhost\r\nsec-fetch-site: cross-site"),
+    ] {
+        assert_eq!(status_of(open, target, headers).await, "403", "{headers}");
+        assert_eq!(status_of(guarded, target, headers).await, "200");
+    }
+    let unrouted = status_of(open, "/other", "host: site.example").await;
+    assert_eq!(unrouted, "403");
 }
 
 #[test]

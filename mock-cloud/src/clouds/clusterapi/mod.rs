@@ -16,6 +16,7 @@ mod status;
 use std::sync::OnceLock;
 
 use async_trait::async_trait;
+pub(crate) use gate::API_GROUPS;
 use nodelab_input::Problem;
 use nodelab_quantity::Quantity;
 pub use options::{Capacity, DeleteOrder, GroupKind, Options, Version};

@@ -9,7 +9,7 @@ mod service;
 
 use std::{fmt, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
-use nodelab_listen::{is_loopback, limit_bodies};
+use nodelab_listen::{is_loopback, limit_bodies, local_only};
 use nodelab_provider_api::{Applied, CloudProvider, Error, ErrorKind, Result};
 use tokio::{net::TcpListener, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -41,7 +41,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// A server in plaintext, for a loopback address.
+    /// A server in plaintext, for a loopback address. It answers to no other host name.
     pub fn new(provider: Arc<dyn CloudProvider>) -> Self {
         Self {
             provider,
@@ -67,7 +67,7 @@ impl Server {
         self
     }
 
-    /// Serves plaintext on any address. Whoever can reach it can then delete machines.
+    /// Serves plaintext on any address and under any name. Whoever can reach it can then delete machines.
     pub fn allow_plaintext_off_loopback(mut self) -> Self {
         self.plaintext_anywhere = true;
         self
@@ -91,6 +91,7 @@ impl Server {
     ) -> Result<()> {
         let address = listener.local_addr().map_err(|error| stopped(&error))?;
         let mut transport = self.transport(address)?;
+        let is_local = self.tls.is_none() && !self.plaintext_anywhere;
         let tasks = Tasks::default();
         let catalog = Catalog::new(self.provider, self.min_refresh_interval, tasks.clone());
         let (mut health, health_service) = tonic_health::server::health_reporter();
@@ -101,9 +102,11 @@ impl Server {
         let stop = CancellationToken::new();
         let service = CloudProviderServer::new(Service::new(catalog, tasks.clone()));
         let routes = Routes::new(health_service).add_service(service);
+        let routes = limit_bodies(routes.into_axum_router());
+        let routes = if is_local { local_only(routes) } else { routes };
         let mut serving = pin!(
             transport
-                .add_routes(limit_bodies(routes.into_axum_router()).into())
+                .add_routes(routes.into())
                 .serve_with_incoming_shutdown(connection::incoming(listener), stop.cancelled())
         );
         tokio::select! {

@@ -1,7 +1,8 @@
 //! A gate in front of the management cluster's API. Requests for Cluster API's resources are
-//! recorded and struck by faults; all others pass untouched.
+//! recorded and struck by faults; discovery passes untouched, and the rest is refused.
 
 mod request;
+mod scope;
 mod stale;
 
 use axum::{
@@ -17,6 +18,7 @@ use http::{
     header::{ACCEPT, CONNECTION, CONTENT_TYPE, RETRY_AFTER, TRANSFER_ENCODING, USER_AGENT},
     request::Parts,
 };
+pub(crate) use scope::API_GROUPS;
 use serde_json::{Value, json};
 pub(super) use stale::History;
 use tokio::sync::Mutex;
@@ -67,6 +69,14 @@ fn unauthorized() -> Response {
 
 async fn serve(State(mock): State<MockCloud>, request: Request) -> Response {
     let (head, body) = request.into_parts();
+    if !scope::admits(&mock, &head) {
+        let message = format!(
+            "the mock forwards only Cluster API's resources, not {} {}; use the cluster's own kubeconfig",
+            head.method,
+            head.uri.path()
+        );
+        return failure(403, "Forbidden", &message, None);
+    }
     let Ok(body) = to_bytes(body, LARGEST_BODY).await else {
         let message = format!("Request entity too large: limit is {LARGEST_BODY}");
         return failure(413, "RequestEntityTooLarge", &message, None);
