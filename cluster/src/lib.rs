@@ -60,7 +60,10 @@ impl Cluster {
     ///
     /// Outside a tokio runtime.
     pub fn embedded() -> Self {
-        Self::embedded_at(jiff::Timestamp::now())
+        let now = jiff::Timestamp::now();
+        // A client may outlive a cluster and resume its watches at the next one on that port. Were its
+        // versions valid there too, it would miss whatever came before them, and never know.
+        Self::embedded_from(now, now.as_microsecond().unsigned_abs())
     }
 
     /// Starts an embedded cluster whose timestamps are `epoch` plus the tokio time since this call.
@@ -72,7 +75,11 @@ impl Cluster {
     ///
     /// Outside a tokio runtime.
     pub fn embedded_at(epoch: jiff::Timestamp) -> Self {
-        let embedded = Embedded::start(epoch);
+        Self::embedded_from(epoch, 1)
+    }
+
+    fn embedded_from(epoch: jiff::Timestamp, first_revision: u64) -> Self {
+        let embedded = Embedded::start(epoch, first_revision);
         Self::new(
             kube::Client::new(embedded.router(), "default"),
             Backend::Embedded(embedded),

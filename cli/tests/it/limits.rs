@@ -36,6 +36,10 @@ fn a_file_past_a_limit_is_refused_within_half_a_gibibyte() {
             "{deploy: {name: w, replicas: 2000000000}}".into(),
             "0 to 200000",
         ),
+        (
+            "{apply: {apiVersion: batch/v1, kind: Job, metadata: {name: j}, spec: {parallelism: 2000000000}}}".into(),
+            "parallelism must be 0 to 200000",
+        ),
         (load("long.csv"), "100000 rows"),
         (load("wide.csv"), "10000000 cells"),
         (load("padded.csv").repeat(2), "64 MiB"),
@@ -47,4 +51,12 @@ fn a_file_past_a_limit_is_refused_within_half_a_gibibyte() {
         let said = finish(isolated("sh").args(args)).exits(2).stderr;
         assert!(said.contains(limit), "{limit}: {said}");
     }
+}
+
+#[test]
+fn warm_pools_are_counted_together() {
+    let group = |name| format!("{{name: {name}, machine: m5.large, max: 1, warmPool: 150000}}");
+    let world = format!("version: 1\ngroups: [{}, {}]", group("a"), group("b"));
+    let refusal = nodelab_conformance::Scenario::parse("world.yaml", &world).unwrap_err();
+    assert!(refusal.cause().contains("200000 instances"), "{refusal}");
 }

@@ -43,8 +43,8 @@ impl Shared {
 pub(crate) struct Embedded(Arc<Shared>);
 
 impl Embedded {
-    pub(crate) fn start(epoch: jiff::Timestamp) -> Self {
-        let mut store = Store::new(Clock::starting_at(epoch));
+    pub(crate) fn start(epoch: jiff::Timestamp, first_revision: u64) -> Self {
+        let mut store = Store::new(Clock::starting_at(epoch), first_revision);
         let namespaces = ["default", "kube-system", "kube-public", "kube-node-lease"]
             .map(|name| (Kind::NAMESPACE, json!({"metadata": {"name": name}})));
         let classes = [

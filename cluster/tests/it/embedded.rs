@@ -244,3 +244,37 @@ async fn dropping_the_cluster_ends_watches_and_removes_its_kubeconfig() {
     assert_eq!(lab.get("pods").await["code"], 503);
     assert!(!path.exists());
 }
+
+#[tokio::test(start_paused = true)]
+async fn more_pods_than_it_could_hold_are_refused() {
+    let (_cluster, lab) = start().await;
+    let never = json!({"template": {"spec": {"restartPolicy": "Never"}}});
+    for (plural, spec) in [
+        ("deployments", json!({"replicas": 2_000_000_000})),
+        ("replicasets", json!({"replicas": 200_001})),
+        ("statefulsets", json!({"replicas": 2_000_000_000})),
+        ("jobs", merged(never, json!({"parallelism": 2_000_000_000}))),
+    ] {
+        let workload = lab.workload("huge", "1", spec);
+        let refusal = expect(422, lab.send("POST", plural, workload).await);
+        assert!(text(&refusal["message"]).contains("at most 200000"));
+    }
+    lab.create("deployments", lab.workload("web", "1", json!({})))
+        .await;
+    let huge = json!({"spec": {"replicas": 2_000_000_000}});
+    for path in ["deployments/web", "deployments/web/scale"] {
+        expect(422, lab.try_patch(path, MERGE, huge.clone()).await);
+    }
+}
+
+#[tokio::test]
+async fn a_watch_from_an_earlier_cluster_is_told_to_start_again() {
+    let earlier = Cluster::embedded();
+    let seen = Lab::new(earlier.client(), "lab").await.get("pods").await;
+    let cluster = Cluster::embedded();
+    let lab = Lab::new(cluster.client(), "lab").await;
+    lab.create("pods", lab.pod("a", "1")).await;
+    let resumed = format!("pods?watch=1&resourceVersion={}", version(&seen));
+    let first = lab.watch(&resumed).await.next().await.unwrap();
+    assert_eq!(first["object"]["code"], 410, "{first}");
+}

@@ -16,6 +16,8 @@ use super::{
 pub(super) const VERSION: u32 = 1;
 /// Of groups, machine types, rules or steps.
 const LONGEST_LIST: usize = 5000;
+/// In all warm pools together. The mock makes each of them at its start.
+const MOST_WARM: u64 = 200_000;
 
 /// A world and what happens in it. Without `steps` it is just a world.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -124,6 +126,11 @@ impl File {
         if in_catalogue > Some(LONGEST_LIST) {
             let cause = format!("`catalogue` is over the limit of {LONGEST_LIST} entries");
             return Err(Problem::at("catalogue", cause));
+        }
+        let warm: u64 = self.groups.iter().map(|it| u64::from(it.warm_pool)).sum();
+        if warm > MOST_WARM {
+            let cause = format!("the warm pools are over the limit of {MOST_WARM} instances");
+            return Err(Problem::at("groups", cause));
         }
         let counts = [
             ("groups", self.groups.len()),

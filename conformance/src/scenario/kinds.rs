@@ -122,13 +122,12 @@ pub(super) fn prepare_made(object: &mut Value) -> Result<(), Problem> {
 
 pub(super) fn prepare(object: &mut Value, check: Check) -> Result<(), Problem> {
     normalize(object, "")?;
-    if object["spec"]["replicas"]
-        .as_i64()
-        .is_some_and(|replicas| !(0..=MAX_REPLICAS.into()).contains(&replicas))
-    {
-        return Err(
-            Problem::at("replicas", format!("replicas must be 0 to {MAX_REPLICAS}")).within("spec"),
-        );
+    for key in ["replicas", "parallelism"] {
+        let count = object["spec"][key].as_i64();
+        if count.is_some_and(|count| !(0..=MAX_REPLICAS.into()).contains(&count)) {
+            let cause = format!("{key} must be 0 to {MAX_REPLICAS}");
+            return Err(Problem::at(key, cause).within("spec"));
+        }
     }
     let has_containers = |path| {
         object

@@ -15,6 +15,8 @@ type Checked = Result<(), Flaw>;
 const LABEL_SYNTAX: &str = "must be at most 63 alphanumeric characters, '-', '_' or '.', and start and end with an alphanumeric character";
 const NAME_SYNTAX: &str = "must consist of lower case alphanumeric characters, '-' or '.', and start and end with an alphanumeric character (RFC 1123)";
 const NOT_NEGATIVE: &str = "must be greater than or equal to 0";
+/// Of one workload. A real server takes any number, but here each pod is made at once, in memory.
+const MOST_PODS: i64 = 200_000;
 
 pub(super) fn object(store: &Store, resource: &Resource, value: &Value) -> Checked {
     metadata(resource, value)?;
@@ -265,6 +267,12 @@ fn workload(kind: Kind, value: &Value) -> Checked {
         "spec.revisionHistoryLimit",
     ] {
         not_negative(value, path)?;
+    }
+    for path in ["spec.replicas", "spec.parallelism"] {
+        if value.int(path) > MOST_PODS {
+            let why = format!("must be at most {MOST_PODS} in nodelab's embedded cluster");
+            return Err(Flaw::invalid(path, value.int(path), why));
+        }
     }
     for path in [
         "spec.strategy.rollingUpdate.maxSurge",

@@ -71,12 +71,12 @@ pub(super) struct Collection {
 }
 
 impl Collection {
-    pub(super) fn new(resource: Arc<Resource>) -> Self {
+    pub(super) fn new(resource: Arc<Resource>, first_revision: u64) -> Self {
         Self {
             resource,
             objects: BTreeMap::new(),
             history: VecDeque::new(),
-            forgotten: 0,
+            forgotten: first_revision,
             watchers: Vec::new(),
         }
     }

@@ -40,6 +40,8 @@ pub(crate) struct Store {
     /// What answers for each `apiVersion` that is not stored here.
     pub added_apis: BTreeMap<String, axum::Router>,
     pub pod_hooks: Vec<PodHook>,
+    /// Any revision before it is of another cluster.
+    first_revision: u64,
     revision: u64,
     collections: Vec<Collection>,
     /// By `apiVersion`, then by plural.
@@ -50,7 +52,7 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    pub(crate) fn new(clock: Clock) -> Self {
+    pub(crate) fn new(clock: Clock, first_revision: u64) -> Self {
         let mut store = Self {
             clock,
             rng: fastrand::Rng::with_seed(1),
@@ -59,7 +61,8 @@ impl Store {
             dry_run: false,
             added_apis: BTreeMap::new(),
             pod_hooks: Vec::new(),
-            revision: 1,
+            first_revision,
+            revision: first_revision,
             collections: Vec::new(),
             served: BTreeMap::new(),
             defined: HashMap::new(),
@@ -67,7 +70,9 @@ impl Store {
         };
         for resource in catalog::built_in().flatten().map(Arc::new) {
             if resource.api_version == resource.stored_as {
-                store.collections.push(Collection::new(resource.clone()));
+                store
+                    .collections
+                    .push(Collection::new(resource.clone(), first_revision));
             }
             store.serve(resource);
         }
@@ -281,10 +286,8 @@ impl Store {
         let stored = stored.unwrap_or(&Value::Null);
         if kind == next {
             let stored_as = format!("{}/{}", spec.text("group"), stored.text("name"));
-            self.collections
-                .push(Collection::new(Arc::new(catalog::custom(
-                    kind, spec, stored, &stored_as,
-                ))));
+            let resource = Arc::new(catalog::custom(kind, spec, stored, &stored_as));
+            (self.collections).push(Collection::new(resource, self.first_revision));
         }
         let stored_as = self.resource(kind).stored_as.clone();
         for version in spec
