@@ -16,8 +16,8 @@ use tokio::{
 };
 
 use crate::{
-    CatalogueSpec, Cloud, Error, Fault, FaultStatus, GroupSpec, MachineType, Model, State, agent,
-    clouds, control,
+    CatalogueSpec, Cloud, Error, Fault, FaultStatus, GroupSpec, MachineType, Model, State, Taint,
+    agent, clouds, control,
     ledger::{Cause, Entry},
     world::{Call, Fleet, Refusal, World},
 };
@@ -40,6 +40,7 @@ struct Shared {
     due: watch::Sender<Option<Duration>>,
     changes: watch::Sender<()>,
     clusterapi: clouds::clusterapi::Link,
+    reservation: Option<Taint>,
 }
 
 /// Describes a mock before it starts.
@@ -53,6 +54,7 @@ pub struct Builder {
     ledger_limit: usize,
     machine_types: Vec<MachineType>,
     common_labels: BTreeMap<String, String>,
+    reservation: Option<Taint>,
     groups: Vec<GroupSpec>,
     catalogue: Option<CatalogueSpec>,
     faults: Vec<Fault>,
@@ -86,6 +88,17 @@ impl Builder {
     /// Puts a label on every Node that the mock registers.
     pub fn node_label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.common_labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Keeps every Node for the pods that tolerate `key` by name, as in a cluster that has pods of
+    /// its own. The Nodes get the taint `key=true:NoSchedule`, which these groups advertise.
+    pub fn reserve_nodes(mut self, key: impl Into<String>) -> Self {
+        self.reservation = Some(Taint {
+            key: key.into(),
+            value: "true".into(),
+            effect: "NoSchedule".into(),
+        });
         self
     }
 
@@ -131,6 +144,7 @@ impl Builder {
             due,
             changes: watch::Sender::new(()),
             clusterapi: clouds::clusterapi::Link::default(),
+            reservation: self.reservation,
         });
         tokio::spawn(keep_time(Arc::downgrade(&shared), shared.began, alarm));
         Ok(MockCloud {
@@ -153,8 +167,10 @@ impl Builder {
             world.machine_types.insert(0, machine.clone());
         }
         for (index, group) in self.groups.iter().enumerate() {
+            let mut group = group.clone();
+            (self.reservation.iter()).for_each(|taint| taint.add_to(&mut group.taints));
             world
-                .create_group(group.clone(), &Cause::Setup)
+                .create_group(group, &Cause::Setup)
                 .map_err(|problem| problem.within(index).within("groups"))?;
         }
         if let Some(catalogue) = &self.catalogue {
@@ -242,10 +258,16 @@ impl MockCloud {
             ledger_limit: 200_000,
             machine_types: Vec::new(),
             common_labels: BTreeMap::new(),
+            reservation: None,
             groups: Vec::new(),
             catalogue: None,
             faults: Vec::new(),
         }
+    }
+
+    /// The taint of [`Builder::reserve_nodes`].
+    pub(crate) fn reservation(&self) -> Option<&Taint> {
+        self.shared.reservation.as_ref()
     }
 
     /// Which cloud it is.

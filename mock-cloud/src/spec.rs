@@ -203,6 +203,13 @@ impl GroupSpec {
 }
 
 impl Taint {
+    /// A Node may have each key and effect only once.
+    pub(crate) fn add_to(&self, taints: &mut Vec<Self>) {
+        if !(taints.iter()).any(|other| other.key == self.key && other.effect == self.effect) {
+            taints.push(self.clone());
+        }
+    }
+
     pub(crate) fn check(&self) -> Result<(), Problem> {
         if !["NoSchedule", "PreferNoSchedule", "NoExecute"].contains(&self.effect.as_str()) {
             let cause = format!(

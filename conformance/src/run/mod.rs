@@ -206,21 +206,14 @@ impl Run {
     }
 
     fn start_mock(&self) -> Result<MockCloud, Trouble> {
-        let mut file = (*self.scenario.file).clone();
-        let scenario = if self.is_shared() {
-            file.groups = file
-                .groups
-                .into_iter()
-                .map(|group| group.taint(OWNED, "true", "NoSchedule"))
-                .collect();
-            &Scenario::from_file(&file)?
-        } else {
-            &self.scenario
-        };
-        let world = scenario.world(
+        let scenario = &self.scenario;
+        let mut world = scenario.world(
             self.cloud,
             self.core.timers_for(scenario, self.clock(), self.cloud),
         )?;
+        if self.is_shared() {
+            world = world.reserve_nodes(OWNED);
+        }
         let world = world
             .seed(self.seed)
             .node_label(OWNED, "true")

@@ -42,10 +42,21 @@ pub(crate) enum ObjectError {
 impl ObjectError {
     fn refused(title: &str) -> impl Fn(kube::Error) -> Self + Copy {
         move |error| match error {
-            kube::Error::Api(status) => Self::Refused(title.to_owned(), status.message),
+            kube::Error::Api(status) => Self::Refused(title.to_owned(), unquoted(&status.message)),
             other => Self::Refused(title.to_owned(), other.to_string()),
         }
     }
+}
+
+/// A real server that refuses a change to a pod or a Job quotes its spec, `env` and all: as a diff
+/// on further lines, or in braces.
+fn unquoted(message: &str) -> String {
+    let line = message.lines().next().unwrap_or_default();
+    let quoted = line.split_once('{').and_then(|(before, rest)| {
+        let (spec, after) = rest.rsplit_once('}')?;
+        (spec.to_lowercase().contains("containers")).then(|| format!("{before}{{...}}{after}"))
+    });
+    quoted.unwrap_or_else(|| line.to_owned())
 }
 
 pub(crate) struct Objects {
@@ -96,7 +107,16 @@ impl Objects {
     pub(crate) async fn patch(&self, reference: &Value, merge: &Value) -> Result<(), ObjectError> {
         let (api, name, title) = self.locate_ours(reference).await?;
         let refused = ObjectError::refused(&title);
-        let (params, patch) = (PatchParams::default(), Patch::Merge(merge));
+        let mut merge = merge.clone();
+        let taints = merge.pointer_mut("/spec/taints");
+        // A merge replaces the whole list, which would open the Node to the cluster's own pods.
+        if let Some(taints) = taints.filter(|_| self.shared && reference["kind"] == "Node") {
+            let given = taints.as_array().into_iter().flatten();
+            let ours = json!({"key": OWNED, "value": "true", "effect": "NoSchedule"});
+            let others = given.filter(|taint| taint["key"] != OWNED).cloned();
+            *taints = others.chain([ours]).collect();
+        }
+        let (params, patch) = (PatchParams::default(), Patch::Merge(&merge));
         // Each endpoint ignores what belongs to the other.
         if merge.get("status").is_some() {
             api.patch_status(&name, &params, &patch)
@@ -202,4 +222,15 @@ async fn create(api: &Api<DynamicObject>, object: &DynamicObject) -> kube::Resul
         }
     }
     api.create(&PostParams::default(), object).await.map(drop)
+}
+
+#[test]
+fn a_refusal_does_not_quote_the_spec() {
+    let job =
+        r#"spec.template: Invalid value: {"Containers":[{"Env":"p1anted"}]}: field is immutable"#;
+    let expected = "spec.template: Invalid value: {...}: field is immutable";
+    assert_eq!(unquoted(job), expected);
+    assert_eq!(unquoted("spec: Forbidden\n- p1anted"), "spec: Forbidden");
+    let labels = r#"Invalid value: {"app":"web"}: `selector` does not match"#;
+    assert_eq!(unquoted(labels), labels);
 }

@@ -8,7 +8,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
 use kube::{
-    Api,
+    Api, ResourceExt,
     api::{DeleteParams, Patch, PatchParams, PostParams},
 };
 use serde_json::json;
@@ -92,15 +92,26 @@ impl Agent {
 
     async fn register(&self, facts: &NodeFacts) -> kube::Result<()> {
         let (nodes, now) = (self.node_api(), self.now());
+        let mut facts = facts.clone();
+        // Here it also reaches Nodes without a group, and those of groups made through the API.
+        if let Some(taint) = self.mock.reservation() {
+            taint.add_to(&mut facts.taints);
+        }
+        let labels = self.mock.with_world(|world| world.common_labels.clone());
         let node = match nodes
-            .create(&PostParams::default(), &objects::node(facts, now))
+            .create(&PostParams::default(), &objects::node(&facts, now))
             .await
         {
-            // An earlier attempt got this far.
-            Err(kube::Error::Api(status)) if status.code == 409 => nodes.get(&facts.name).await?,
+            // An earlier attempt got this far, unless a real Node has the name.
+            Err(kube::Error::Api(status)) if status.code == 409 => {
+                let node = nodes.get(&facts.name).await?;
+                if !labels.keys().all(|key| node.labels().contains_key(key)) {
+                    return Err(kube::Error::Api(status));
+                }
+                node
+            }
             created => created?,
         };
-        let labels = self.mock.with_world(|world| world.common_labels.clone());
         match self
             .lease_api()
             .create(&PostParams::default(), &objects::lease(&node, labels, now))

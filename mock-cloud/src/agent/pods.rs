@@ -71,7 +71,8 @@ impl Agent {
             Ok(Event::Apply(pod) | Event::InitApply(pod)) => {
                 let key = PodKey::of(&pod);
                 self.pods.remove(&key);
-                if let Some(chore) = chore(&pod) {
+                let is_due = |chore: &Chore| matches!(chore, Chore::Delete) || self.welcomes(&pod);
+                if let Some(chore) = chore(&pod).filter(is_due) {
                     self.pods.insert(key.clone(), chore);
                     self.changed_pods.insert(key);
                 }
@@ -81,6 +82,20 @@ impl Agent {
             Ok(Event::InitDone) => {}
             Err(error) => tracing::debug!(%error, "the node agent's watch broke"),
         }
+    }
+
+    /// No taint keeps off a pod that tolerates everything. Were it reported Ready, its rollout would
+    /// go on to remove a pod that really runs. A DaemonSet's pod stands in for no other.
+    fn welcomes(&self, pod: &Pod) -> bool {
+        let Some(reserved) = self.mock.reservation() else {
+            return true;
+        };
+        let mut tolerations = pod
+            .spec
+            .iter()
+            .flat_map(|it| it.tolerations.iter().flatten());
+        tolerations.any(|toleration| toleration.key.as_ref() == Some(&reserved.key))
+            || (pod.owner_references().iter()).any(|owner| owner.kind == "DaemonSet")
     }
 
     pub(super) fn wake_pods_on(&mut self, node: &str) {

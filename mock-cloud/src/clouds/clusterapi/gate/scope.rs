@@ -35,7 +35,7 @@ pub(super) fn admits(mock: &MockCloud, head: &Parts) -> bool {
 /// Whether every server and proxy reads this segment as the gate does. An escape, a run of dots or
 /// an empty segment could lead one of them to another resource.
 fn is_plain(segment: &str) -> bool {
-    let is_of_a_name = |c: char| c.is_ascii_alphanumeric() || "-.".contains(c);
+    let is_of_a_name = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
     segment.starts_with(|c: char| c.is_ascii_alphanumeric()) && segment.chars().all(is_of_a_name)
 }
 
