@@ -26,6 +26,8 @@
 
 pub mod chaos;
 mod core;
+mod evidence;
+mod files;
 mod monitor;
 pub mod provider;
 mod report;

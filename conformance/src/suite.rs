@@ -1,8 +1,6 @@
 //! Runs scenarios side by side and gathers a report.
 
 use std::{
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    io::Write,
     num::NonZeroUsize,
     path::{Path, PathBuf},
     sync::{
@@ -13,16 +11,14 @@ use std::{
 
 use globset::Glob;
 use nodelab_input::{Error, Problem};
-use nodelab_mock_cloud::{Cloud, ledger::Entry};
+use nodelab_mock_cloud::Cloud;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     Clock, ClusterChoice, Core, Finding, Outcome, Report, Scenario, Verdict,
+    evidence::Evidence,
     run::{Purpose, Run},
 };
-
-/// In bytes. A file's whole name may have 255.
-const LONGEST_STEM: usize = 200;
 
 /// Runs on the wall clock mostly wait, so more of them than cores can share a machine.
 const WAITING_RUNS_PER_CPU: usize = 3;
@@ -132,7 +128,8 @@ impl Suite {
         self
     }
 
-    /// Checks each scenario against each cloud, and returns how many results a run will give.
+    /// Checks each scenario against each cloud, and that its evidence can be kept. Returns how many
+    /// results a run will give.
     pub fn check(&self) -> Result<usize, Error> {
         let scenarios = self.chosen();
         for (scenario, cloud) in scenarios
@@ -141,6 +138,10 @@ impl Suite {
         {
             if scenario.runs_on(cloud) {
                 drop(scenario.world(cloud, Default::default())?);
+            }
+            if let Some(root) = &self.evidence {
+                let checked = Evidence::of(root, cloud, scenario.name()).check();
+                checked.map_err(|error| Error::in_file(root.display(), error))?;
             }
         }
         Ok(scenarios.len() * self.clouds.len())
@@ -242,49 +243,24 @@ impl Suite {
             .evidence
             .as_deref()
             .or(scratch.as_ref().map(tempfile::TempDir::path));
-        let folder = root.unwrap_or(Path::new("")).join(cloud.as_str());
-        std::fs::create_dir_all(&folder)?;
-        let stem = file_stem(scenario.name());
-        let log = folder.join(format!("{stem}.log"));
-        if log.exists() {
-            std::fs::remove_file(&log)?;
-        }
+        let evidence = Evidence::of(root.unwrap_or(Path::new("")), cloud, scenario.name());
+        evidence.begin()?;
         let run = Run {
             core: self.core.clone(),
             scenario: scenario.clone(),
             cloud,
             cluster: self.cluster.clone(),
             seed,
-            log,
+            log: evidence.log.clone(),
             purpose: self.purpose,
             interrupt: self.interrupt.clone(),
         };
         let (outcome, ledger) = run.execute();
-        if self.evidence.is_some() && !ledger.is_empty() {
-            write_ledger(&folder.join(format!("{stem}.ledger.jsonl")), &ledger)?;
+        if self.evidence.is_some() {
+            evidence.keep(&ledger)?;
         }
         Ok(outcome)
     }
-}
-
-/// A name that has to be changed or cut gets a hash, so that two never share a file.
-fn file_stem(name: &str) -> String {
-    let safe = name.replace(|c: char| !c.is_alphanumeric() && c != '-', "_");
-    let stem = &safe[..safe.floor_char_boundary(LONGEST_STEM)];
-    if stem == name {
-        return safe;
-    }
-    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(name);
-    format!("{stem}-{hash:016x}")
-}
-
-fn write_ledger(path: &Path, ledger: &[Entry]) -> std::io::Result<()> {
-    let mut file = std::io::BufWriter::new(std::fs::File::create(path)?);
-    for entry in ledger {
-        serde_json::to_writer(&mut file, entry)?;
-        file.write_all(b"\n")?;
-    }
-    file.flush()
 }
 
 impl std::fmt::Debug for Suite {

@@ -1,8 +1,10 @@
 //! Random worlds, workloads and faults, judged by the invariants alone.
 
 mod faults;
+mod keep;
 mod load;
 mod pools;
+mod redact;
 mod shrink;
 mod workloads;
 mod world;
@@ -60,7 +62,7 @@ impl Campaign {
     }
 
     /// Uses this scenario's groups, settings and workloads in place of random ones. Its
-    /// expectations and faults are left out.
+    /// expectations and faults are left out, and so is what may be a secret, such as `env`.
     pub fn world(mut self, scenario: Scenario) -> Self {
         self.world = Some(scenario);
         self
@@ -259,7 +261,7 @@ impl Draw<'_> {
         let may_extend = !matches!(self.suite.cluster, ClusterChoice::Kubeconfig { .. });
         let has_pools = may_extend && self.may_have_pools();
         let mut file = match &campaign.world {
-            Some(given) => world::without_plot(&given.file),
+            Some(given) => redact::without_secrets(world::without_plot(&given.file)),
             None if has_pools && (wants_pools || !core.has_groups()) => self.world_of_pools(),
             None => self.world(&campaign.kinds),
         };

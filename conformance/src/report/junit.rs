@@ -9,6 +9,9 @@ use quick_xml::{
 
 use super::{Outcome, Report, Verdict};
 
+/// Tells this file from another tool's of the same name.
+pub(super) const MARK: &str = "<!-- Written by nodelab -->";
+
 pub(super) fn render(report: &Report) -> io::Result<Vec<u8>> {
     let mut by_cloud = BTreeMap::<_, Vec<_>>::new();
     report
@@ -17,6 +20,7 @@ pub(super) fn render(report: &Report) -> io::Result<Vec<u8>> {
         .for_each(|result| by_cloud.entry(&result.cloud).or_default().push(result));
     let mut xml = Writer::new_with_indent(Vec::new(), ' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+    xml.get_mut().extend(format!("\n{MARK}").bytes());
     let all = totals(&report.subject, &report.results.iter().collect::<Vec<_>>());
     xml.create_element("testsuites")
         .with_attributes(borrowed(&all))

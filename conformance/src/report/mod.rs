@@ -2,6 +2,7 @@
 
 mod chart;
 mod compare;
+mod folder;
 mod html;
 mod junit;
 
@@ -229,16 +230,6 @@ impl Report {
         format!(
             "{}: {pass} passed, {fail} failed, {error} errors, {skip} skipped",
             self.subject
-        )
-    }
-
-    /// Writes `report.json`, `junit.xml` and `index.html` into a folder that exists.
-    pub fn write(&self, folder: &Path) -> std::io::Result<()> {
-        std::fs::write(folder.join("report.json"), serde_json::to_vec_pretty(self)?)?;
-        std::fs::write(folder.join("junit.xml"), junit::render(self)?)?;
-        std::fs::write(
-            folder.join("index.html"),
-            html::render(self).map_err(std::io::Error::other)?,
         )
     }
 

@@ -1,0 +1,81 @@
+//! The ledger and the core's log that one run leaves in a folder.
+
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    io,
+    path::{Path, PathBuf},
+};
+
+use nodelab_mock_cloud::{Cloud, ledger::Entry};
+
+use crate::files::{self, Staged};
+
+/// In bytes. A file's whole name may have 255.
+const LONGEST_STEM: usize = 200;
+
+/// A log holds whatever the core printed, so it is known as ours only by the ledger beside it.
+pub(crate) struct Evidence {
+    folder: PathBuf,
+    ledger: PathBuf,
+    pub(crate) log: PathBuf,
+}
+
+impl Evidence {
+    pub(crate) fn of(root: &Path, cloud: Cloud, scenario: &str) -> Self {
+        let (folder, stem) = (root.join(cloud.as_str()), file_stem(scenario));
+        Self {
+            ledger: folder.join(format!("{stem}.ledger.jsonl")),
+            log: folder.join(format!("{stem}.log")),
+            folder,
+        }
+    }
+
+    /// Fails if the folder is unusable or someone else's file is in the way. It changes nothing.
+    pub(crate) fn check(&self) -> io::Result<()> {
+        if self.folder.exists() {
+            files::prepare_folder(&self.folder)?;
+        }
+        files::check_place(&self.ledger, |head| {
+            head.starts_with(r#"{"seq":"#) && head.contains(r#","atMs":"#)
+        })?;
+        files::check_place(&self.log, |_| self.ledger.exists())
+    }
+
+    /// Removes an earlier run's log. An empty ledger vouches for the new one if this run is killed.
+    pub(crate) fn begin(&self) -> io::Result<()> {
+        files::prepare_folder(&self.folder)?;
+        self.check()?;
+        if self.log.exists() {
+            std::fs::remove_file(&self.log)?;
+        }
+        let mut ledger = std::fs::File::options();
+        ledger
+            .create(true)
+            .append(true)
+            .open(&self.ledger)
+            .map(drop)
+    }
+
+    pub(crate) fn keep(&self, ledger: &[Entry]) -> io::Result<()> {
+        if ledger.is_empty() && !self.log.exists() {
+            return std::fs::remove_file(&self.ledger);
+        }
+        let mut lines = Vec::new();
+        for entry in ledger {
+            serde_json::to_writer(&mut lines, entry)?;
+            lines.push(b'\n');
+        }
+        Staged::new(&self.ledger, &lines)?.publish()
+    }
+}
+
+/// A name that has to be changed or cut gets a hash, so that two never share a file.
+fn file_stem(name: &str) -> String {
+    let safe = name.replace(|c: char| !c.is_alphanumeric() && c != '-', "_");
+    let stem = &safe[..safe.floor_char_boundary(LONGEST_STEM)];
+    if stem == name {
+        return safe;
+    }
+    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(name);
+    format!("{stem}-{hash:016x}")
+}
