@@ -21,6 +21,8 @@ fn start_logging(default_level: &str) {
     tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_ansi(ansi)
+        // It would panic over a terminal that has hung up, in the middle of the clean-up.
+        .log_internal_errors(false)
         .with_writer(std::io::stderr)
         .init();
 }
@@ -35,5 +37,5 @@ fn main() -> ExitCode {
         output.error(&error);
         Exit::BadInput
     });
-    ExitCode::from(exit as u8)
+    ExitCode::from(output.conclude(exit) as u8)
 }

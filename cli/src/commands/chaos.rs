@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, num::NonZeroU64, path::PathBuf};
 use anyhow::{Context, Result, bail};
 use nodelab_conformance::{
     Cloud, Verdict,
-    chaos::{Campaign, Discoveries},
+    chaos::{Campaign, Discoveries, Failure},
 };
 use nodelab_mock_cloud::FaultKind;
 
@@ -99,6 +99,10 @@ pub(super) fn run(args: Args, output: &Output) -> Result<Exit> {
     }
     words.push("--seeds=1".into());
     reporting::prepare_folder(args.suite.report.as_ref())?;
+    if args.suite.report.is_none() && args.shrink > 0 {
+        Failure::prepare_folder(".".as_ref())
+            .context("cannot keep failures in this folder; give --report DIR or --shrink 0")?;
+    }
 
     let progress = Progress::new(campaign.runs(), output);
     let found = suite.chaos(&campaign, |outcome| {
@@ -178,14 +182,8 @@ fn keep_failures(args: &Args, found: &Discoveries, output: &Output) -> Result<()
         .zip(failed)
         .filter(|(failure, _)| failure.is_shrunk || args.suite.report.is_some());
     for (failure, result) in kept.take(MOST_FILES.max(args.shrink)) {
-        let file = args
-            .suite
-            .report
-            .clone()
-            .unwrap_or_default()
-            .join(format!("{}-{}.yaml", result.id, result.cloud));
-        std::fs::write(&file, failure.scenario.to_yaml())
-            .with_context(|| format!("cannot write {}", file.display()))?;
+        let folder = args.suite.report.clone().unwrap_or_default();
+        let file = failure.write(&folder).context("cannot keep a failure")?;
         if failure.is_shrunk {
             let command = args.suite.command(
                 &["run".into(), file.to_string_lossy().into()],

@@ -1,11 +1,6 @@
 //! `nodelab conform provider`.
 
-use std::{
-    io::{IsTerminal, stdin},
-    path::PathBuf,
-    sync::Arc,
-    time::Duration,
-};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use nodelab::connect::to_mock;
@@ -20,6 +15,7 @@ use serde_json::json;
 use super::{
     Exit, Output, block_on,
     reporting::{self, Clouds, Progress},
+    signals::interrupt_token,
 };
 
 #[derive(clap::Args)]
@@ -158,8 +154,7 @@ impl Args {
         }
         reporting::prepare_folder(self.report.as_ref())?;
         let output = *output;
-        let interrupt =
-            tokio::task::spawn_blocking(move || reporting::interrupt_token(&output)).await??;
+        let interrupt = tokio::task::spawn_blocking(move || interrupt_token(&output)).await??;
         let progress = Progress::new(live.checks().len(), &output);
         let live = live
             .interrupt_on(interrupt)
@@ -199,14 +194,9 @@ fn ask_for_consent(address: &str, group: &str, output: &Output) -> Result<()> {
     let warning = format!(
         "the checks launch and delete machines in {group} through {address}, and a faulty provider may end others in it"
     );
-    if !stdin().is_terminal() {
-        bail!("{warning}; give --yes to agree");
+    match output.confirm(&warning)? {
+        Some(true) => Ok(()),
+        Some(false) => bail!("nothing was changed"),
+        None => bail!("{warning}; give --yes to agree"),
     }
-    output.note(format_args!("warning: {warning}\nGo on? [y/N]"));
-    let mut answer = String::new();
-    stdin().read_line(&mut answer)?;
-    if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
-        bail!("nothing was changed");
-    }
-    Ok(())
 }

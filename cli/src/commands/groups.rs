@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use nodelab::connect::CloudArgs;
 use nodelab_provider_api::{
     CloudProvider, Deletion, Error, ErrorKind, Instance, InstanceId, InstanceState, NodeGroup,
@@ -10,7 +10,7 @@ use nodelab_provider_api::{
 };
 use serde_json::{Value, json};
 
-use super::{Exit, Output, output::table};
+use super::{Exit, Output, output::table, shutdown_signal, signals::exit_at_second_signal};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -71,6 +71,9 @@ enum Command {
         /// The instances
         #[arg(required = true, value_name = "PROVIDER_ID")]
         ids: Vec<String>,
+        /// Do not ask before ending machines that may hold pods. Without a terminal it never asks
+        #[arg(long, short)]
+        yes: bool,
     },
 }
 
@@ -118,7 +121,7 @@ async fn carry_out(command: Command, output: &Output) -> Result<Exit> {
         Command::Show { group } => show(&*group.find().await?, output).await?,
         Command::Increase { group, count } => {
             let group = group.find().await?;
-            group.increase(count).await?;
+            unless_stopped(&*group, group.increase(count), output).await?;
             let summary = summary(&*group).await?;
             output.result(
                 &summary,
@@ -127,7 +130,7 @@ async fn carry_out(command: Command, output: &Output) -> Result<Exit> {
         }
         Command::Decrease { group, count } => {
             let group = group.find().await?;
-            let cancelled = group.decrease_target(count).await?;
+            let cancelled = unless_stopped(&*group, group.decrease_target(count), output).await?;
             let mut summary = summary(&*group).await?;
             summary["cancelled"] = cancelled.into();
             output.result(
@@ -139,9 +142,60 @@ async fn carry_out(command: Command, output: &Output) -> Result<Exit> {
                 ),
             );
         }
-        Command::Delete { group, ids } => return delete(&*group.find().await?, ids, output).await,
+        Command::Delete { group, ids, yes } => {
+            let group = group.find().await?;
+            let ids: Vec<_> = ids.into_iter().map(InstanceId::from).collect();
+            if !yes && !is_agreed(&*group, &ids, output).await? {
+                output.error(&anyhow::anyhow!("nothing was deleted"));
+                return Ok(Exit::Failure);
+            }
+            return delete(&*group, &ids, output).await;
+        }
     }
     Ok(Exit::Success)
+}
+
+/// At a signal, a write that has not been sent is given up, and one that has is seen to its end:
+/// AWS, for one, lends the instances scale-in protection during a decrease.
+async fn unless_stopped<T>(
+    group: &dyn NodeGroup,
+    write: impl Future<Output = Result<T, Error>>,
+    output: &Output,
+) -> Result<T> {
+    let stop = shutdown_signal()?;
+    tokio::select! {
+        biased;
+        () = stop => {}
+        written = write => return Ok(written?),
+    }
+    tokio::spawn(exit_at_second_signal(*output));
+    // Writes to a group take turns, so this one, which does nothing, ends after the other has.
+    drop(group.delete(&[]).await);
+    let name = group.name();
+    bail!("interrupted; the change may have been made, see `nodelab groups show {name}`")
+}
+
+/// Asks, if there is a terminal and any of the instances may have been given pods.
+async fn is_agreed(group: &dyn NodeGroup, ids: &[InstanceId], output: &Output) -> Result<bool> {
+    let instances = group.instances().await?;
+    let name_if_in_use = |id: &InstanceId| {
+        let listed = instances.iter().find(|it| it.id.as_ref() == Some(id));
+        match listed.map(|it| (&it.state, &it.node_name)) {
+            Some((state, _)) if state.is_undelivered() || *state == InstanceState::Deleting => None,
+            Some((_, Some(node))) => Some(format!("{id} (Node {node})")),
+            // One that is not listed may be by the time of the write.
+            _ => Some(id.to_string()),
+        }
+    };
+    let in_use: Vec<_> = ids.iter().filter_map(name_if_in_use).collect();
+    if in_use.is_empty() {
+        return Ok(true);
+    }
+    let warning = format!(
+        "these machines may hold pods, which will end without being drained:\n  {}",
+        in_use.join("\n  ")
+    );
+    Ok(output.confirm(warning)?.unwrap_or(true))
 }
 
 async fn summary(group: &dyn NodeGroup) -> Result<Value> {
@@ -220,10 +274,8 @@ async fn show(group: &dyn NodeGroup, output: &Output) -> Result<()> {
     Ok(())
 }
 
-async fn delete(group: &dyn NodeGroup, ids: Vec<String>, output: &Output) -> Result<Exit> {
-    let deletions = group
-        .delete(&ids.into_iter().map(InstanceId::from).collect::<Vec<_>>())
-        .await?;
+async fn delete(group: &dyn NodeGroup, ids: &[InstanceId], output: &Output) -> Result<Exit> {
+    let deletions = unless_stopped(group, group.delete(ids), output).await?;
     let outcome = |deletion: &Deletion| match &deletion.outcome {
         Ok(Removed::Now) => "deleted",
         Ok(Removed::Already) => "already-deleted",

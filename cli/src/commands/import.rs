@@ -1,6 +1,11 @@
 //! `nodelab import`.
 
-use std::path::PathBuf;
+use std::{
+    fs::Permissions,
+    io::{self, Write},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, bail};
 use nodelab_provider_api::driver::Tuning;
@@ -49,10 +54,21 @@ pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
         output.result(&world.to_json(), yaml.trim_end());
         return Ok(Exit::Success);
     };
-    // The file may have steps in it by now.
-    let written = std::fs::File::create_new(path)
-        .and_then(|mut file| std::io::Write::write_all(&mut file, yaml.as_bytes()));
-    written.with_context(|| format!("cannot write {}", path.display()))?;
+    write_new(path, &yaml).with_context(|| format!("cannot write {}", path.display()))?;
     output.result(&world.to_json(), format_args!("wrote {}", path.display()));
     Ok(Exit::Success)
+}
+
+/// Writes it whole or not at all, and over no file: an earlier world may have steps in it by now.
+fn write_new(path: &Path, text: &str) -> io::Result<()> {
+    let mut draft = tempfile::Builder::new()
+        .prefix(".nodelab-")
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(path.parent().unwrap_or(Path::new("")))?;
+    draft.as_file_mut().write_all(text.as_bytes())?;
+    draft.as_file().sync_data()?;
+    draft
+        .persist_noclobber(path)
+        .map_err(|failed| failed.error)?;
+    Ok(())
 }

@@ -5,7 +5,7 @@ use std::{io::Write, net::SocketAddr, path::PathBuf, time::Duration};
 use anyhow::{Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nodelab_cluster::Cluster;
-use nodelab_conformance::{ClusterChoice, Timers};
+use nodelab_conformance::{ClusterChoice, OWNED_LABEL, Timers};
 use nodelab_listen::is_loopback;
 use nodelab_mock_cloud::{Cloud, Heartbeats, MockCloud, Server, Token};
 use serde_json::json;
@@ -69,7 +69,9 @@ pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
         nodelab_conformance::define_node_pools(&cluster.client()).await?;
     }
     let mock = if is_shared {
-        world.node_label(nodelab_conformance::OWNED_LABEL, "true")
+        world
+            .node_label(OWNED_LABEL, "true")
+            .reserve_nodes(OWNED_LABEL)
     } else {
         world
     }
@@ -131,13 +133,13 @@ async fn serve(
         "# The same port speaks TLS; trust {}",
         quoted(authority.path())?
     ));
+    if let Ok(ClusterChoice::Kubeconfig { .. }) = args.cluster.choice() {
+        lines.push(format!(
+            "# Its Nodes run only pods that tolerate {{key: {OWNED_LABEL}, operator: Exists}}"
+        ));
+    }
     let json = json!({"cloud": args.cloud, "url": url, "kubeconfig": kubeconfig, "authority": authority.path()});
-    // On one line, so that a script can read it while the mock runs on.
-    Output::new(false).line(if output.is_json() {
-        json.to_string()
-    } else {
-        lines.join("\n")
-    });
+    output.announce(&json, lines.join("\n"));
     stop.await;
     Ok(())
 }

@@ -19,6 +19,7 @@ mod monitoring;
 mod output;
 mod reporting;
 mod serve;
+mod signals;
 mod suite_args;
 mod sweep;
 #[cfg(test)]
@@ -27,6 +28,7 @@ mod tests;
 use anyhow::Result;
 use clap::{Parser, Subcommand, error::ErrorKind};
 pub(crate) use output::Output;
+use signals::shutdown_signal;
 
 /// The exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -122,8 +124,11 @@ impl Cli {
             if error.use_stderr() {
                 let message = error.to_string();
                 Output::new(wants_json).error_as_json(message.trim_start_matches("error: ").trim());
+                error.exit()
             }
-            error.exit()
+            // The help or the version.
+            output::note_outcome(error.print());
+            std::process::exit(Output::new(false).conclude(Exit::Success) as i32)
         })
     }
 
@@ -168,19 +173,4 @@ impl Cli {
 
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Runtime::new()?.block_on(work)
-}
-
-/// Ends at Ctrl-C or SIGTERM. The signals are caught from the moment that this is called.
-fn shutdown_signal() -> Result<impl Future<Output = ()> + use<>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) = (
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-    );
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
 }

@@ -1,8 +1,20 @@
 //! Results go to standard output, as text or JSON; everything else goes to standard error.
 
-use std::{fmt::Display, io::Write};
+use std::{
+    fmt::Display,
+    io::{self, IsTerminal, Write},
+    sync::{LazyLock, OnceLock},
+};
 
 use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+use super::Exit;
+
+/// The first failure to write to standard output.
+static LOST: OnceLock<io::Error> = OnceLock::new();
+/// Cancelled when a server could not say where it listens, so that it stops.
+pub(super) static UNANNOUNCED: LazyLock<CancellationToken> = LazyLock::new(CancellationToken::new);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Output {
@@ -31,7 +43,14 @@ impl Output {
 
     /// Says that a server is up. The JSON is on one line, for a script to read while it runs on.
     pub(super) fn announce(self, json: &serde_json::Value, text: impl Display) {
-        if self.json { print(json) } else { print(text) }
+        if self.json {
+            print(json)
+        } else {
+            print(text)
+        }
+        if LOST.get().is_some() {
+            UNANNOUNCED.cancel();
+        }
     }
 
     /// Prints a line that the JSON result leaves out or repeats.
@@ -42,7 +61,30 @@ impl Output {
     }
 
     pub(super) fn note(self, text: impl Display) {
-        drop(writeln!(std::io::stderr(), "{text}"));
+        drop(writeln!(io::stderr(), "{text}"));
+    }
+
+    /// The user's answer to a warning, or `None` if there is no terminal to ask at.
+    pub(super) fn confirm(self, warning: impl Display) -> io::Result<Option<bool>> {
+        if !io::stdin().is_terminal() {
+            return Ok(None);
+        }
+        self.note(format_args!("warning: {warning}\nGo on? [y/N]"));
+        let mut answer = String::new();
+        io::stdin().read_line(&mut answer)?;
+        let answer = answer.trim().to_lowercase();
+        Ok(Some(answer == "y" || answer == "yes"))
+    }
+
+    /// The exit code of a command that ended so, given whether its output arrived.
+    pub(crate) fn conclude(self, exit: Exit) -> Exit {
+        let Some(error) = LOST.get() else {
+            return exit;
+        };
+        self.note(format_args!(
+            "error: cannot write to standard output: {error}"
+        ));
+        Exit::BadInput
     }
 
     pub(crate) fn error(self, error: &anyhow::Error) {
@@ -73,9 +115,19 @@ impl Output {
     }
 }
 
-/// A closed pipe, as after `| head`, is no reason to panic.
+/// A failure does not stop the command, which may still have a report to write or a cluster to tidy.
 fn print(text: impl Display) {
-    drop(writeln!(std::io::stdout(), "{text}"));
+    note_outcome(writeln!(io::stdout(), "{text}"));
+}
+
+/// Takes the outcome of a write to standard output. A closed pipe, as after `| head`, means that the
+/// reader has all it wants, and is no failure.
+pub(super) fn note_outcome(written: io::Result<()>) {
+    if let Err(error) = written.and_then(|()| io::stdout().flush())
+        && error.kind() != io::ErrorKind::BrokenPipe
+    {
+        LOST.get_or_init(|| error);
+    }
 }
 
 /// Lines up rows in columns, the first row being the heading.

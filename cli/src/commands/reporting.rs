@@ -1,16 +1,14 @@
 //! What the suites share: progress, the report and the exit code.
 
-use std::{
-    path::{Path, PathBuf},
-    str::FromStr,
-};
+use std::{path::PathBuf, str::FromStr};
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use nodelab_conformance::{Cloud, Outcome, Report, Verdict};
-use tokio_util::sync::CancellationToken;
 
-use super::{Exit, Output, shutdown_signal};
+use super::{Exit, Output};
+
+const CANNOT_WRITE: &str = "cannot write the report";
 
 /// The value of `--cloud`: one cloud, several with commas, or `all`.
 #[derive(Clone, Debug)]
@@ -76,15 +74,15 @@ impl Drop for Progress {
     }
 }
 
-/// Makes the folder before the run, so that a bad path wastes no time.
+/// Tries the folder before the run, so that a bad one wastes no time.
 pub(super) fn prepare_folder(folder: Option<&PathBuf>) -> Result<()> {
-    folder.map_or(Ok(()), |folder| {
-        std::fs::create_dir_all(folder).with_context(|| cannot_write(folder))
-    })
+    let prepared = folder.map_or(Ok(()), |folder| Report::prepare_folder(folder));
+    prepared.context(CANNOT_WRITE)
 }
 
-fn cannot_write(folder: &Path) -> String {
-    format!("cannot write the report to {}", folder.display())
+pub(super) fn write(report: &Report, folder: Option<&PathBuf>) -> Result<()> {
+    let written = folder.map_or(Ok(()), |folder| report.write(folder));
+    written.context(CANNOT_WRITE)
 }
 
 /// Writes and prints the report, and gives the exit code. With `allow_known`, a failure that the
@@ -95,9 +93,7 @@ pub(super) fn conclude(
     allow_known: bool,
     output: &Output,
 ) -> Result<Exit> {
-    if let Some(folder) = folder {
-        report.write(folder).with_context(|| cannot_write(folder))?;
-    }
+    write(report, folder)?;
     output.result(report, format_args!("\n{}", report.summary()));
     let counted =
         report
@@ -117,28 +113,4 @@ pub(super) fn conclude(
             Exit::BadInput
         }
     })
-}
-
-/// A token that Ctrl-C cancels, so that runs can clean up. A second Ctrl-C ends the process.
-pub(super) fn interrupt_token(output: &Output) -> Result<CancellationToken> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    let first = runtime.block_on(async { shutdown_signal() })?;
-    let (token, output) = (CancellationToken::new(), *output);
-    let cancel = token.clone();
-    std::thread::spawn(move || {
-        runtime.block_on(async {
-            first.await;
-            output.note("interrupted; cleaning up");
-            cancel.cancel();
-            // `timeout` signals a process and then its group, which is one request.
-            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
-            if let Ok(second) = shutdown_signal() {
-                second.await;
-                std::process::exit(Exit::BadInput as i32);
-            }
-        });
-    });
-    Ok(token)
 }

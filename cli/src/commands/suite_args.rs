@@ -6,10 +6,7 @@ use anyhow::{Result, bail};
 use nodelab::cores::{External, ExternalBuilder, Profile, Reference, Via};
 use nodelab_conformance::{ClusterChoice, Core, Suite};
 
-use super::{
-    Output,
-    reporting::{self, Clouds},
-};
+use super::{Output, reporting::Clouds, signals::interrupt_token};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub(super) enum ClusterKind {
@@ -170,7 +167,7 @@ pub(super) struct SuiteArgs {
 }
 
 impl SuiteArgs {
-    /// A suite of the built-in scenarios that stops cleanly at Ctrl-C. It writes nothing yet.
+    /// A suite of the built-in scenarios that stops cleanly at a signal. It writes nothing yet.
     pub(super) fn suite(&self, output: &Output) -> Result<Suite> {
         let cluster = self.cluster.choice()?;
         let core = self.core.core(&cluster)?;
@@ -180,7 +177,7 @@ impl SuiteArgs {
         }
         let mut suite = Suite::for_shared(core)
             .cluster(cluster)
-            .interrupt_on(reporting::interrupt_token(output)?);
+            .interrupt_on(interrupt_token(output)?);
         if let Some(clouds) = &self.cloud {
             suite = suite.clouds(clouds.0.iter().copied());
         }

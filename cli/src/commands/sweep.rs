@@ -144,11 +144,7 @@ pub(super) fn run(args: &Args, output: &Output) -> Result<Exit> {
     let mut report = reports.next().context("there is nothing to run")?;
     report.results.extend(reports.flat_map(|more| more.results));
     drop(progress);
-    if let Some(folder) = &args.suite.report {
-        report
-            .write(folder)
-            .with_context(|| format!("cannot write the report to {}", folder.display()))?;
-    }
+    reporting::write(&report, args.suite.report.as_ref())?;
     show(&report, output);
     let is_whole = report.results.len() == total
         && report.count(Verdict::Error) == 0

@@ -8,7 +8,17 @@ use std::{
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use crate::common::eventually;
+use crate::common::{command, eventually, isolated};
+
+/// The binary with SIGHUP in force, although the tests themselves may run under `nohup`.
+pub(crate) fn with_hangups() -> Command {
+    if !cfg!(target_os = "linux") {
+        return command();
+    }
+    let mut env = isolated("env");
+    env.args(["--default-signal=HUP", env!("CARGO_BIN_EXE_nodelab")]);
+    env
+}
 
 /// A command that is killed when this is dropped.
 pub(crate) struct Background(Child);
@@ -26,6 +36,10 @@ impl Background {
         let (stdout, mut line) = (self.0.stdout.as_mut().expect("it is piped"), String::new());
         BufReader::new(stdout).read_line(&mut line).expect("a line");
         serde_json::from_str(&line).unwrap_or_else(|_| panic!("it said {line:?}"))
+    }
+
+    pub(crate) fn id(&self) -> u32 {
+        self.0.id()
     }
 
     /// Returns the exit code, which it lacks if the signal killed it.

@@ -27,4 +27,7 @@ mod scenario_files;
 mod secrets;
 mod servers;
 mod shared_cluster;
+mod stopping;
+mod strangers;
 mod tokens;
+mod writing;

@@ -8,12 +8,13 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, Patch},
 };
 use nodelab_cluster::Cluster;
+use nodelab_conformance::OWNED_LABEL;
 use rustix::process::Signal;
 use serde_json::json;
 use tokio::runtime::Runtime;
 
 use crate::{
-    background::Background,
+    background::{Background, with_hangups},
     common::{Folder, command, eventually, finish, nodelab, outside_program},
 };
 
@@ -142,7 +143,7 @@ fn a_cluster_like_kinds_is_left_as_it_was_found() {
     let before = kind.inventory();
     let run = |last_steps: &str| {
         let file = folder.write("scenario.yaml", format!("{SCENARIO}{last_steps}"));
-        let mut run = command();
+        let mut run = with_hangups();
         run.args(["run", &file, "--core=nodelab", "--cluster=kubeconfig"]);
         run.arg(&kind.kubeconfig).env("TMPDIR", folder.root());
         run
@@ -154,7 +155,7 @@ fn a_cluster_like_kinds_is_left_as_it_was_found() {
     finish(&mut run(shrinks)).exits(0);
     kind.is_as(&before);
 
-    for signal in [Signal::INT, Signal::KILL] {
+    for signal in [Signal::INT, Signal::HUP, Signal::KILL] {
         let run = Background::start(&mut run("  - wait: 1h"));
         let nodes = eventually("every pod is placed", || {
             let has_daemons = kind.nodes_of_pods_in("kube-system").len() == 8;
@@ -171,6 +172,67 @@ fn a_cluster_like_kinds_is_left_as_it_was_found() {
     }
     let again = nodelab(&["clean", "--json", &kind.kubeconfig]).exits(0);
     assert_eq!(again.json()["removed"], 0);
+}
+
+#[test]
+fn a_mock_runs_only_the_pods_that_ask_for_its_nodes() {
+    if outside_program("NODELAB_CONTROL_PLANE").is_none() {
+        return;
+    }
+    let (kind, folder) = (Kind::start().unwrap(), Folder::new());
+    let before = kind.inventory();
+    let world = format!("{SCENARIO}faults: [kind: foreign-node]");
+    let mut mock = with_hangups();
+    mock.args(["mock", &folder.write("world.yaml", world), "--json"]);
+    mock.args(["--listen=127.0.0.1:0", "--cloud=clusterapi"]);
+    mock.args(["--cluster=kubeconfig", &kind.kubeconfig]);
+    let mut mock = Background::start(mock.env("TMPDIR", folder.root()));
+    let url = mock.announcement()["url"].as_str().unwrap().to_owned();
+    let secrets = crate::strangers::get(&url, "/api/v1/secrets", "host: localhost");
+    assert!(secrets.starts_with("HTTP/1.0 403"), "{secrets}");
+    let show = ["groups", "show", "lab", "--cloud=clusterapi", "--json"];
+    let shown = nodelab(&[&show[..], &["--mock", &url]].concat()).json();
+    assert_eq!(shown["template"]["spec"]["taints"][0]["key"], OWNED_LABEL);
+    eventually("both Nodes are ready for pods", || {
+        let nodes = kind.list("v1", "Node", None);
+        let taints = nodes.iter().map(|node| node.data["spec"].to_string());
+        (taints.filter(|it| !it.contains("not-ready")).count() == 3).then_some(())
+    });
+
+    let pods = api(&kind.client, "v1", "Pod", Some("default"));
+    let start = |name: &str, tolerations, sign: &str| {
+        let spec = json!({
+            "nodeSelector": {OWNED_LABEL: "true"},
+            "tolerations": tolerations,
+            "containers": [{"name": "a", "image": "a"}],
+        });
+        let pod =
+            json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec});
+        let (pod, params) = (serde_json::from_value(pod).unwrap(), Default::default());
+        eventually(name, || {
+            kind.runtime.block_on(pods.create(&params, &pod)).ok()
+        });
+        eventually(sign, || {
+            let pod = kind.runtime.block_on(pods.get(name)).unwrap();
+            let status = pod.data["status"].to_string();
+            assert!(name == "guest" || !status.contains("Running"), "{status}");
+            status.find(sign)
+        });
+    };
+    start("own", json!([]), "Unschedulable");
+    start("tolerant", json!([{"operator": "Exists"}]), "PodScheduled");
+    let by_name = json!([{"key": OWNED_LABEL, "operator": "Exists"}]);
+    start("guest", by_name, "Running");
+    let tolerant = kind.runtime.block_on(pods.get("tolerant")).unwrap();
+    assert_eq!(tolerant.data["status"]["phase"], "Pending");
+
+    let deleted = kind
+        .runtime
+        .block_on(pods.delete("own", &Default::default()));
+    deleted.unwrap();
+    assert_eq!(mock.end_with(Signal::HUP), Some(0));
+    kind.is_as(&before);
+    assert_eq!(folder.root().read_dir().unwrap().count(), 1);
 }
 
 #[test]

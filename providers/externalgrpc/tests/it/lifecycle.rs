@@ -152,3 +152,20 @@ async fn clients_that_stall_or_talk_nonsense_are_dropped_and_others_are_served()
     }
     client.refresh().await.unwrap();
 }
+
+#[tokio::test]
+async fn plaintext_is_served_under_another_name_only_with_consent() {
+    let server = || Server::new(Cloud::default().provider());
+    for (server, is_served) in [
+        (server(), false),
+        (server().allow_plaintext_off_loopback(), true),
+    ] {
+        let served = Served::start(server).await;
+        let address = format!("http://{}", served.address);
+        let endpoint = tonic::transport::Endpoint::from_shared(address).unwrap();
+        let endpoint = endpoint.origin("http://provider.example:8086".parse().unwrap());
+        let mut health = HealthClient::new(endpoint.connect_lazy());
+        let answer = health.check(HealthCheckRequest::default()).await;
+        assert_eq!(answer.is_ok(), is_served, "{answer:?}");
+    }
+}
