@@ -180,17 +180,13 @@ async fn stale_read_makes_lists_old_and_events_late() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn other_resources_pass_the_gate_untouched() {
+async fn the_mocks_own_node_passes_the_gate_untouched() {
     let lab = Lab::start([web(1)]).await;
     lab.fault(Fault::new(FaultKind::ApiError));
     let before = lab.mock.ledger().len();
     let nodes = kube::Api::<k8s_openapi::api::core::v1::Node>::all(gate(&lab.mock));
-    let node = nodes
-        .list(&Default::default())
-        .await
-        .unwrap()
-        .items
-        .remove(0);
+    let name = lab.truth().instances.remove(0).node_name;
+    let node = nodes.get(&name).await.unwrap();
     let machine = lab.machine_name(&lab.running()[0]).await;
     assert_eq!(
         node.metadata.annotations.unwrap()["cluster.x-k8s.io/machine"],

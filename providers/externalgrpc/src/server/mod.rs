@@ -10,18 +10,19 @@ mod service;
 
 use std::{fmt, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
-use nodelab_listen::{is_loopback, limit_bodies};
+use nodelab_listen::{is_loopback, limit_bodies, local_only};
 use nodelab_provider_api::{Applied, CloudProvider, Error, ErrorKind, Result};
 use tokio::{net::TcpListener, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::{service::Routes, transport::ServerTlsConfig};
 use tonic_health::ServingStatus;
 
-use self::{catalog::Catalog, service::Service};
+use self::{catalog::Catalog, conditions::Conditions, service::Service};
 use crate::{
     root_cause,
     tls::{self, Credentials},
     wire::pb::cloud_provider_server::{CloudProviderServer, SERVICE_NAME},
+    wire::pb::ext_conditions_server::ExtConditionsServer,
 };
 
 /// Within the 30 s that Kubernetes gives a pod by default.
@@ -42,7 +43,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// A server in plaintext, for a loopback address.
+    /// A server in plaintext, for a loopback address. It answers to no other host name.
     pub fn new(provider: Arc<dyn CloudProvider>) -> Self {
         Self {
             provider,
@@ -68,7 +69,7 @@ impl Server {
         self
     }
 
-    /// Serves plaintext on any address. Whoever can reach it can then delete machines.
+    /// Serves plaintext on any address and under any name. Whoever can reach it can then delete machines.
     pub fn allow_plaintext_off_loopback(mut self) -> Self {
         self.plaintext_anywhere = true;
         self
@@ -92,6 +93,7 @@ impl Server {
     ) -> Result<()> {
         let address = listener.local_addr().map_err(|error| stopped(&error))?;
         let mut transport = self.transport(address)?;
+        let is_local = self.tls.is_none() && !self.plaintext_anywhere;
         let tasks = Tasks::default();
         let catalog = Catalog::new(self.provider, self.min_refresh_interval, tasks.clone());
         let (mut health, health_service) = tonic_health::server::health_reporter();
@@ -100,17 +102,16 @@ impl Server {
             .await;
 
         let stop = CancellationToken::new();
-        let conditions = Arc::new(conditions::Conditions::default());
+        let conditions = Arc::new(Conditions::default());
         let service = Service::new(catalog, tasks.clone(), conditions.clone());
-        let service = CloudProviderServer::new(service);
-        let conditions =
-            crate::wire::pb::ext_conditions_server::ExtConditionsServer::from_arc(conditions);
         let routes = Routes::new(health_service)
-            .add_service(service)
-            .add_service(conditions);
+            .add_service(CloudProviderServer::new(service))
+            .add_service(ExtConditionsServer::from_arc(conditions));
+        let routes = limit_bodies(routes.into_axum_router());
+        let routes = if is_local { local_only(routes) } else { routes };
         let mut serving = pin!(
             transport
-                .add_routes(limit_bodies(routes.into_axum_router()).into())
+                .add_routes(routes.into())
                 .serve_with_incoming_shutdown(connection::incoming(listener), stop.cancelled())
         );
         tokio::select! {
