@@ -134,13 +134,15 @@ impl Builder {
 
     /// Starts the mock. It needs a tokio runtime, and stops when its last clone is dropped.
     pub fn start(self) -> Result<MockCloud, Error> {
-        let world = self.world()?;
+        let mut world = self.world()?;
+        let epoch = self.epoch.unwrap_or_else(Timestamp::now);
+        world.fleet.epoch = epoch;
         let (due, alarm) = watch::channel(world.next_due());
         let shared = Arc::new(Shared {
             cloud: self.cloud,
             world: Mutex::new(world),
             began: Instant::now(),
-            epoch: self.epoch.unwrap_or_else(Timestamp::now),
+            epoch,
             due,
             changes: watch::Sender::new(()),
             clusterapi: clouds::clusterapi::Link::default(),

@@ -15,6 +15,9 @@ pub(crate) fn sample(name: &str) -> PathBuf {
         .collect()
 }
 
+/// Samples of the keys that version 1 has gained since it was first released.
+const ADDITIONS: &str = "../v1-additions";
+
 /// Everything that was written is still there. More may have been added.
 fn assert_kept(written: &Value, read: &Value, path: &str) {
     match written {
@@ -62,8 +65,9 @@ fn every_key_of_a_format_is_in_a_sample() {
     for format in ["scenario", "profile"] {
         let mut left = keys(&nodelab(&["schema", format]).exits(0).json(), true);
         assert!(left.contains("version"));
-        for entry in sample("").read_dir().unwrap() {
-            let name = entry.unwrap().file_name().into_string().unwrap();
+        let folders = ["", ADDITIONS].map(|folder| sample(folder).read_dir().unwrap());
+        for entry in folders.into_iter().flatten() {
+            let name = entry.unwrap().path().display().to_string();
             if name.ends_with(&format!("{format}.yaml")) {
                 left = &left - &keys(&as_written(&name), false);
             }
@@ -74,7 +78,8 @@ fn every_key_of_a_format_is_in_a_sample() {
 
 #[test]
 fn a_scenario_keeps_every_value() {
-    for name in ["scenario.yaml", "pools-scenario.yaml"] {
+    let added = format!("{ADDITIONS}/false-read-scenario.yaml");
+    for name in ["scenario.yaml", "pools-scenario.yaml", &added] {
         assert_kept(&as_written(name), &as_read(name), name);
     }
     assert_eq!(

@@ -22,7 +22,8 @@ use nodelab_provider_api::{
 use serde_json::{from_value, json};
 use tokio::time::{sleep, timeout};
 
-const HOUR: Duration = Duration::from_secs(3600);
+/// Well past the provision time, and short of the hour for which events are kept.
+const TERM: Duration = Duration::from_secs(45 * 60);
 
 #[track_caller]
 fn passes(text: &str) {
@@ -31,11 +32,11 @@ fn passes(text: &str) {
     suite.scenarios([scenario]).run().assert_passed();
 }
 
-/// Runs a core against `cluster` for an hour.
+/// Runs a core against `cluster` for one term.
 async fn autoscale(cluster: &Cluster, provider: Arc<dyn CloudProvider>, flags: &[&str]) {
     let settings = Settings::from_flags(flags.iter().copied()).unwrap();
     let core = Autoscaler::new(cluster.client(), provider, settings);
-    core.run_until(sleep(HOUR)).await.unwrap();
+    core.run_until(sleep(TERM)).await.unwrap();
 }
 
 async fn provider(mock: &MockCloud) -> Arc<dyn CloudProvider> {
@@ -122,7 +123,7 @@ async fn a_machine_whose_node_was_deleted_by_mistake_stays_across_a_restart() {
         let (mock, cluster) = (three_nodes(cloud), Cluster::embedded());
         let _agent = mock.join(cluster.client(), Heartbeats::Off).await.unwrap();
         let mistake = async {
-            sleep(HOUR - Duration::from_secs(60)).await;
+            sleep(TERM - Duration::from_secs(60)).await;
             let nodes = Api::<Node>::all(cluster.client());
             let name = nodes.list(&Default::default()).await.unwrap().items[0].name_any();
             nodes.delete(&name, &DeleteParams::default()).await.unwrap();
@@ -231,7 +232,7 @@ async fn nothing_is_done_while_karpenter_renews_its_lease() {
         .create(&params, &from_value(lease).unwrap())
         .await
         .unwrap();
-    let karpenter = timeout(HOUR / 2, async {
+    let karpenter = timeout(TERM / 2, async {
         for beat in 0.. {
             sleep(Duration::from_secs(5)).await;
             lease.spec.get_or_insert_default().lease_transitions = Some(beat);

@@ -239,7 +239,7 @@ impl Suite {
         let mut outcome = self.run_one(&scenario, cloud, seed);
         outcome
             .timeline
-            .take_if(|_| outcome.verdict == Verdict::Pass);
+            .take_if(|_| outcome.verdict == Verdict::Pass && outcome.pods_lost == Some(0));
         let failed = outcome.verdict == Verdict::Fail;
         (outcome, failed.then_some(scenario))
     }

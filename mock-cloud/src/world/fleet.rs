@@ -7,6 +7,8 @@ use std::{
     time::Duration,
 };
 
+use jiff::Timestamp;
+
 use super::{Operation, Order, boot::Boot, pools::Pool};
 use crate::{
     FaultKind, GroupSpec, GroupStatus, InstanceStatus, Leftover, MachineType, Phase, State,
@@ -18,6 +20,8 @@ pub(crate) type Serial = u64;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Fleet {
+    /// The date at which the world began.
+    pub(crate) epoch: Timestamp,
     /// Deleted groups stay, for their counters; see [`Fleet::groups`].
     pub(super) groups: BTreeMap<String, Group>,
     /// Shared with the old copies until one changes.
@@ -41,6 +45,7 @@ pub(crate) struct Group {
     /// In the cloud's own names; never empty.
     pub(crate) zones: Vec<String>,
     pub(crate) target: u32,
+    pub(crate) created_at: Duration,
     pub(crate) deleted: bool,
     /// Rises when the spec changes.
     pub(crate) revision: u64,
@@ -154,6 +159,10 @@ impl Fleet {
 
     pub(crate) fn group(&self, name: &str) -> Option<&Group> {
         self.groups.get(name).filter(|group| !group.deleted)
+    }
+
+    pub(crate) fn creation_date(&self, group: &Group) -> Timestamp {
+        (self.epoch.checked_add(group.created_at)).unwrap_or(Timestamp::MAX)
     }
 
     /// Every instance, oldest first.

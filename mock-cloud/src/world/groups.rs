@@ -55,6 +55,7 @@ impl World {
             machine,
             zones,
             target: 0,
+            created_at: self.now,
             deleted: false,
             revision: 1,
             version: 1,

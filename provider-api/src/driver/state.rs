@@ -60,6 +60,9 @@ pub struct GroupState<Detail> {
     /// Whether the driver sees to it that having more machines than the target harms none. If
     /// not, such a read is taken to be false or passing, and writes wait for another.
     pub surplus_is_harmless: bool,
+    /// When the group was created, in any form. A change shows that another has taken its name,
+    /// so that a smaller size is not mistaken for a lagging read of the old one.
+    pub created: Option<String>,
     /// What says which cluster the group belongs to, the most telling first.
     pub cluster_marks: Vec<ClusterMark>,
     /// Changes when the template does, such as a launch template's id and version.
@@ -90,6 +93,7 @@ impl<Detail> GroupState<Detail> {
             busy: false,
             is_changing: false,
             surplus_is_harmless: false,
+            created: None,
             cluster_marks: Vec::new(),
             template_revision: String::new(),
             options: GroupOptions::default(),

@@ -112,6 +112,11 @@ impl<D> View<D> {
         if order < self.read_order {
             return;
         }
+        if (state.created.as_ref().zip(self.read.created.as_ref())).is_some_and(|(a, b)| a != b) {
+            *self = Self::new(state, order);
+            return;
+        }
+        let was_behind = self.behind;
         self.past_targets.retain(|(_, at)| at.elapsed() < read_lag);
         self.deleted.retain(|(_, at)| at.elapsed() < read_lag);
         self.behind = self.wrote_at.is_some_and(|at| at.elapsed() < read_lag)
@@ -119,6 +124,14 @@ impl<D> View<D> {
             && self.shows_the_past(&state)
             && !self.brings_news(&state);
         if self.behind {
+            if !was_behind {
+                let (group, size) = (&state.name, state.target);
+                tracing::info!(
+                    group,
+                    size,
+                    "reads show the group as it was before our last write; they are set aside for up to {read_lag:?}"
+                );
+            }
             self.problem = None;
             return;
         }

@@ -129,3 +129,16 @@ async fn an_old_target_beside_a_fresh_list_of_instances_is_set_aside() {
     provider.refresh().await.unwrap();
     assert_eq!(group.target_size().await, Ok(5));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_new_group_under_the_old_name_is_not_taken_for_a_lagging_read() {
+    let (fake, provider, group) = start().await;
+    fake.world().group.created = Some("first".into());
+    let mut anew = fake.truth();
+    group.increase(2).await.unwrap();
+    provider.refresh().await.unwrap();
+    anew.created = Some("second".into());
+    fake.world().group = anew;
+    provider.refresh().await.unwrap();
+    assert_eq!(group.target_size().await, Ok(3));
+}

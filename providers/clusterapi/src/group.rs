@@ -251,6 +251,7 @@ impl Settings {
         state.busy = is_shrinking || is_unobserved || lists_lag;
         // A surge is no reason to wait: growth is conditional, and shrinking is refused.
         state.surplus_is_harmless = is_rolling || (kind == Kind::Pool && target > 0);
+        state.created = state.detail.object.metadata.creation_timestamp.clone();
         state.cluster_marks.extend(mark);
         state.template_revision = template::revision(&state.detail);
         state.capabilities.force_delete = true;

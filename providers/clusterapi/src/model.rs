@@ -68,6 +68,7 @@ lenient! {
         uid: String,
         resource_version: String,
         generation: i64,
+        creation_timestamp: Option<String>,
         deletion_timestamp: Option<String>,
         labels: Labels,
         annotations: Labels,

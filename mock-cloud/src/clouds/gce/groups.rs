@@ -48,6 +48,7 @@ fn render(fleet: &Fleet, group: &Group) -> Value {
         "kind": "compute#instanceGroupManager",
         "id": names::numeric_id(&self_link, 0).to_string(),
         "name": group.name(),
+        "creationTimestamp": fleet.creation_date(group).to_string(),
         "selfLink": self_link,
         "instanceGroup": group.id,
         "baseInstanceName": names::base_of(group),

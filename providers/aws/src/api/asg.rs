@@ -19,6 +19,7 @@ pub(crate) struct Asg {
     pub(crate) launch_suspended: bool,
     pub(crate) has_warm_pool: bool,
     pub(crate) cooldown: Duration,
+    pub(crate) created: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -156,6 +157,7 @@ impl Asg {
                 .iter()
                 .any(|process| process.process_name() == Some("Launch")),
             has_warm_pool: group.warm_pool_configuration.is_some(),
+            created: group.created_time.map(|time| time.as_nanos().to_string()),
             cooldown: Duration::from_secs(size(group.default_cooldown).unwrap_or(0).into()),
         })
     }

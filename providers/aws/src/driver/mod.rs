@@ -109,6 +109,7 @@ impl AwsDriver {
         state.launch_failure = suspension(asg).or_else(|| self.failures.current(&asg.name));
         state.busy = self.resizer.awaits_resize(&self.api, asg);
         state.surplus_is_harmless = asg.is_all_protected() && !asg.tags.contains_key(LOAN_TAG);
+        state.created.clone_from(&asg.created);
         state.cluster_marks = discovery::cluster_marks(&asg.tags);
         state.template_revision = template::revision(asg);
         state.options = template::options(&asg.tags);

@@ -50,6 +50,10 @@ pub(super) enum Effect {
 impl Memory {
     /// The scale set as read, unless its ETag shows that the reply is older than an earlier one.
     pub(super) fn newest(&mut self, read: ScaleSet, read_lag: Duration) -> Arc<ScaleSet> {
+        // Another scale set has taken the name, and its ETags count from the start.
+        if (self.newest.as_ref()).is_some_and(|(known, _)| known.created != read.created) {
+            *self = Self::default();
+        }
         if let Some((known, seen_at)) = &self.newest
             && read.is_older_than(known)
             && seen_at.elapsed() < read_lag

@@ -103,6 +103,7 @@ impl ScaleSets {
         let mut state = GroupState::new(&set.name, bounds, capacity, detail);
         state.instances = vms.iter().map(instances::instance).collect();
         state.is_changing = set.is_updating || write.is_some_and(|it| it.operation.is_some());
+        state.created.clone_from(&set.created);
         state.cluster_marks = discovery::cluster_marks(&set);
         state.options = tags::options(&set);
         state.hourly_price = tagged_price(set.tags.get(PRICE_TAG));

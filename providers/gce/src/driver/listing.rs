@@ -236,6 +236,7 @@ impl Gce {
             requests,
         };
         let mut state = GroupState::new(group.id(), bounds, target, detail);
+        state.created.clone_from(&manager.creation_timestamp);
         state.cluster_marks = settings.cluster_marks();
         state.hourly_price = state.detail.template.hourly_price;
         (state.name, state.template_revision, state.options) =

@@ -70,6 +70,7 @@ fn render(fleet: &Fleet, set: &Group) -> Value {
         "properties": {
             "provisioningState": provisioning_state(fleet, set),
             "orchestrationMode": if set.spec.azure.is_flexible() { "Flexible" } else { "Uniform" },
+            "timeCreated": fleet.creation_date(set).to_string(),
             "singlePlacementGroup": false,
         },
     });

@@ -1,6 +1,6 @@
 //! Describing groups, their instances and launch configurations.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use super::{invalid, named_group};
 use crate::{
@@ -85,7 +85,7 @@ fn write_group(xml: &mut Xml, view: &View<'_>, group: &Group, tags: Tags) {
         .text("DesiredCapacity", group.target)
         .text("DefaultCooldown", super::activities::COOLDOWN.as_secs())
         .text("HealthCheckType", "EC2")
-        .text("CreatedTime", view.clock.iso(Duration::ZERO))
+        .text("CreatedTime", view.clock.iso(group.created_at))
         .text("VPCZoneIdentifier", subnets.join(","))
         .text("NewInstancesProtectedFromScaleIn", spec.aws.protected)
         .texts("AvailabilityZones", &group.zones)
