@@ -5,7 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use nodelab_provider_api::{Instance, InstanceId, InstanceState};
 use tokio::time::Instant;
 
-use super::{Census, Claim, Group, Match, Member, Policy, Status, doubts, matching};
+use super::{Census, Claim, Group, Match, Member, Policy, Status, Unlisted, doubts, matching};
 use crate::{
     Settings,
     cloud::{CloudGroup, GroupId, Reading},
@@ -87,6 +87,8 @@ impl<'a> Count<'a> {
         members.extend((reading.target..target).map(|_| Member::promised()));
         let news = self.note_failures(&members, memory);
 
+        let unlisted = Unlisted::count((self.id, self.cloud), self.census, memory, &all.nodes);
+
         let is_writing = memory.repair.is_some()
             || memory.request.is_some_and(|request| {
                 matches!(request.outcome, Outcome::Awaited | Outcome::Accepted)
@@ -99,7 +101,7 @@ impl<'a> Count<'a> {
             policy: self.policy,
             members,
             claim,
-            unlisted_nodes: self.unlisted_nodes(&all.nodes),
+            unlisted,
             problem: self.cloud.problem.clone(),
             is_settled: self.cloud.is_current && !is_writing,
             backoff: memory
@@ -118,16 +120,6 @@ impl<'a> Count<'a> {
         let cloud = (self.id, self.cloud);
         doubts::keep_closed(cloud, &group.members, all, self.settings, self.now);
         (group, news)
-    }
-
-    fn unlisted_nodes(&self, nodes: &Nodes) -> usize {
-        let was_member = |node: &NodeRecord| {
-            let host = nodes.get(node.name()).and_then(|known| known.host.as_ref());
-            host.is_some_and(|host| host.group == *self.id)
-        };
-        (self.census.strangers.iter())
-            .filter(|node| node.readiness == Readiness::Ready && was_member(node))
-            .count()
     }
 
     fn members(

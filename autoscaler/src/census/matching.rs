@@ -101,10 +101,14 @@ pub(super) fn could_be_anonymous(
     instance.node_name.is_none()
         && instance.addresses.is_empty()
         && theirs.is_none_or(|theirs| Some(theirs) == instance.id.as_ref().and_then(scheme))
-        && node
-            .shape
-            .label("node-role.kubernetes.io/control-plane")
-            .is_none()
+        && looks_like(node, template)
+}
+
+/// Whether a Node could have come from a group with this template.
+pub(super) fn looks_like(node: &NodeRecord, template: Option<&Blueprint>) -> bool {
+    node.shape
+        .label("node-role.kubernetes.io/control-plane")
+        .is_none()
         && template.is_none_or(|template| {
             template.shape.capacity.cpu_millis() == node.shape.capacity.cpu_millis()
         })

@@ -5,6 +5,7 @@ mod count;
 mod doubts;
 mod matching;
 mod sizes;
+mod unlisted;
 
 use std::{
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
@@ -17,6 +18,7 @@ use tokio::time::Instant;
 
 pub(crate) use claim::Claim;
 pub(crate) use matching::{Basis, Match, may_be};
+use unlisted::Unlisted;
 
 use crate::{
     Settings,
@@ -130,8 +132,7 @@ pub(crate) struct Group {
     pub(crate) policy: Policy,
     pub(crate) members: Vec<Member>,
     pub(crate) claim: Claim,
-    /// How many of its ready Nodes have no instance in the list.
-    pub(crate) unlisted_nodes: usize,
+    pub(crate) unlisted: Unlisted,
     /// Why it could not be read; the rest is then as last seen.
     pub(crate) problem: Option<Error>,
     /// Whether this is known to be the group as it is, with no write of ours unaccounted for.

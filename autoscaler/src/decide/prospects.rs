@@ -118,6 +118,10 @@ impl<'a> Prospects<'a> {
         if let Some(problem) = &group.problem {
             return Err(Obstacle::Unreadable(problem.to_string()));
         }
+        if group.unlisted.is_everything {
+            let why = "the cloud lists none of its machines, though their Nodes are ready";
+            return Err(Obstacle::Unreadable(why.into()));
+        }
         if group.claim == Claim::Foreign {
             return Err(Obstacle::Foreign);
         }

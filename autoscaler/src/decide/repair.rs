@@ -68,7 +68,7 @@ fn nodeless(situation: Situation<'_>, group: &Group, mut room: usize) -> Option<
         delete: Vec::new(),
         replace: Vec::new(),
     };
-    let mut unlisted = group.unlisted_nodes;
+    let mut unlisted = group.unlisted.places;
     for (member, (instance, _)) in dead {
         // A place is not empty if the list only lacks the machine of one of the group's Nodes.
         if member.id.is_none() && unlisted > 0 {

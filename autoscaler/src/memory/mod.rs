@@ -110,6 +110,8 @@ pub(crate) struct Host {
 pub(crate) struct GroupMemory {
     /// Running instances whose Node was deleted while it was ready, with their incarnations.
     pub(crate) orphans: BTreeMap<InstanceId, Option<u64>>,
+    /// When it was last seen with a target of 0.
+    pub(crate) empty_at: Option<Instant>,
     /// By [`Condemned::key`].
     pub(crate) condemned: BTreeMap<InstanceId, Condemned>,
     /// From when it would settle a doubt to find the cloud at rest.

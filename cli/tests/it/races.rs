@@ -71,15 +71,48 @@ steps:
 }
 
 #[test]
-fn a_list_that_lacks_its_machines_for_long_cancels_none() {
+fn reads_that_are_false_for_long_end_no_machine() {
+    let (list, size) = ("{kind: false-read, hides: instances}", "{kind: false-read}");
+    let cases = [
+        ("list", format!("{{fault: {list}}}")),
+        (
+            "list-and-restart",
+            format!("{{fault: {list}}}, {{fault: {{kind: restart-core}}}}"),
+        ),
+        (
+            "size-and-restart",
+            format!("{{fault: {size}}}, {{fault: {{kind: restart-core}}}}"),
+        ),
+        ("both", format!("{{fault: {list}}}, {{fault: {size}}}")),
+    ];
+    loses_no_pod(cases.map(|(name, lies)| {
+        scenario(&format!(
+            "name: {name}
+clouds: [aws, azure]
+groups: [{{name: g, machine: {{cpu: 2, memory: 8Gi}}, max: 9, size: 3}}]
+steps: [
+  {{deploy: {{name: web, replicas: 3, requests: {{cpu: 1500m}}}}}},
+  {{wait: 3 scan}},
+  {lies},
+  {{scale: {{deployment: web, replicas: 4}}}},
+  {{hold: {{groups: {{g: {{target: 3..4, originals: 3}}}}, for: 2 provision}}}}]"
+        ))
+    }));
+}
+
+#[test]
+fn no_second_swap_begins_while_the_node_of_one_in_vain_stands_idle() {
     loses_no_pod([scenario(
-        "groups: [{name: g, machine: {cpu: 2, memory: 8Gi}, max: 9, size: 3}]
-clouds: [aws, azure, gce]
+        "catalogue: {machines: [c5a.large, m5a.xlarge, c5a.2xlarge]}
+setup:
+  - apply: {apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: a}, spec: {template: {spec: {requirements: []}}}}
 steps:
-  - deploy: {name: web, replicas: 3, requests: {cpu: 1500m}}
-  - wait: 3 scan
-  - fault: {kind: false-read, hides: instances}
-  - hold: {groups: {g: {target: 3, originals: 3}}, for: 2 provision}",
+  - deploy: {name: web, replicas: 9, requests: {cpu: 600m}}
+  - expect: {pods: {running: 9}, within: 2 boot}
+  - scale: {deployment: web, replicas: 6}
+  - expect: {pools: {a: {instances: 2}}, within: 2 unneeded}
+  - scale: {deployment: web, replicas: 7}
+  - wait: 2 unneeded",
     )]);
 }
 

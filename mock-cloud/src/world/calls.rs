@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Fleet, LaunchFailure, World, rules::Subject};
+use super::{
+    Fleet, Group, LaunchFailure, World,
+    rules::{Rule, Subject},
+};
 use crate::{
     CallClass, FaultKind, Hidden, Phase,
     ledger::{Cause, Event},
@@ -227,29 +230,45 @@ impl World {
     fn falsify(&mut self, call: &Call, shown: &Shown) -> Option<Box<Fleet>> {
         let zone = self.zone_of(call);
         let subject = subject(call, zone.as_deref());
-        let (key, hidden) = self.rules.iter().find_map(|rule| {
-            let hidden = rule.fault.hides.unwrap_or_default();
-            let would_show = match hidden {
-                Hidden::Size => call.shows_sizes,
-                Hidden::Instances => call.shows_members,
-            };
-            let strikes = would_show && rule.is(FaultKind::FalseRead) && rule.selects(&subject);
-            strikes.then_some((rule.key, hidden))
-        })?;
-        let truth = self.fleet_at(shown);
-        let mut fleet = Box::new(truth.clone());
+        let strikes = |rule: &&Rule| rule.is(FaultKind::FalseRead) && rule.selects(&subject);
+        let lies: Vec<_> = self
+            .rules
+            .iter()
+            .filter(strikes)
+            .filter_map(|rule| {
+                let hidden = rule.fault.hides.unwrap_or_default();
+                let would_show = match hidden {
+                    Hidden::Size => call.shows_sizes,
+                    Hidden::Instances => call.shows_members,
+                };
+                would_show.then_some((rule.key, hidden))
+            })
+            .collect();
+        if lies.is_empty() {
+            return None;
+        }
+        let mut fleet = Box::new(self.fleet_at(shown).clone());
+        let is_struck = |group: &&Group| {
+            call.group.as_ref().is_none_or(|name| name == group.name())
+                && fleet.members(group).any(|i| i.phase == Phase::Running)
+        };
+        let struck: Vec<_> = (fleet.groups().filter(is_struck))
+            .map(|group| group.name().to_owned())
+            .collect();
         let mut is_false = false;
-        for (name, group) in &mut fleet.groups {
-            let has_machines = (truth.members(group)).any(|i| i.phase == Phase::Running);
-            if has_machines && call.group.as_ref().is_none_or(|wanted| wanted == name) {
+        for (key, hidden) in lies {
+            if struck.is_empty() || self.fire(key, subject.group).is_none() {
+                continue;
+            }
+            is_false = true;
+            for (_, group) in (fleet.groups.iter_mut()).filter(|(name, _)| struck.contains(name)) {
                 match hidden {
                     Hidden::Size => group.target = 0,
                     Hidden::Instances => group.members.clear(),
                 }
-                is_false = true;
             }
         }
-        (is_false && self.fire(key, subject.group).is_some()).then_some(fleet)
+        is_false.then_some(fleet)
     }
 
     /// Whether an `api-error` rule for this zone strikes its share of a read that spans zones.

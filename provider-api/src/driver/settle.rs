@@ -60,6 +60,9 @@ impl<D: Driver> Group<D> {
                 "the cloud gives its size as {size} and lists {machines} machines"
             ));
         }
+        if signs.was_just_emptied(lag) {
+            return Some("all the machines that it listed a moment ago are missing".into());
+        }
         if !view.is_settled() || signs.has_just_fallen {
             return Some("an earlier change may still be under way".into());
         }

@@ -14,6 +14,8 @@ pub(super) struct Signs {
     pub(super) has_just_fallen: bool,
     /// When a machine last left the list with no sign of ending.
     lost_machines_at: Option<Instant>,
+    /// When the size last fell to 0 and took several machines along, with no sign of ending.
+    emptied_at: Option<Instant>,
     /// Since when the group has had machines beyond a size that it was seen to keep.
     surging_since: Option<Instant>,
 }
@@ -37,6 +39,11 @@ impl Signs {
         } else if before.surplus() == 0 {
             self.surging_since = Some(Instant::now());
         }
+        if has_fallen && read.instances.is_empty() && before.filled() > 1 {
+            self.emptied_at = Some(Instant::now());
+        } else if !read.instances.is_empty() {
+            self.emptied_at = None;
+        }
         if read.unfilled() > 0 {
             let listed: HashSet<_> = (read.instances.iter())
                 .map(|instance| (&instance.cloud_name, &instance.id))
@@ -51,6 +58,10 @@ impl Signs {
 
     pub(super) fn has_lost_machines(&self, read_lag: Duration) -> bool {
         (self.lost_machines_at).is_some_and(|at| at.elapsed() < read_lag)
+    }
+
+    pub(super) fn was_just_emptied(&self, read_lag: Duration) -> bool {
+        (self.emptied_at).is_some_and(|at| at.elapsed() < read_lag)
     }
 
     /// Whether the surplus has lasted too long to come from a size that lags behind the list.

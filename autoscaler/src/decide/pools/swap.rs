@@ -96,7 +96,15 @@ fn is_at_rest(situation: Situation<'_>, plan: &Plan) -> bool {
         .values()
         .filter(|pod| pod.is_workload(settings));
     let stranded: usize = plan.unhelped.iter().map(|(pods, _)| pods.len()).sum();
+    // Such a node, as after a swap in vain, is about to go, and no second swap may count on it.
+    let has_idle_node = |group| {
+        Group::nodes(group).any(|(_, node)| {
+            disruption::is_settling(situation, group, node)
+                && cluster.workload_on(node.name(), settings).next().is_none()
+        })
+    };
     !census.is_blind
+        && !census.groups.iter().any(has_idle_node)
         && plan.is_idle()
         && plan.unneeded.is_empty()
         && memory.removals.is_empty()
