@@ -130,6 +130,12 @@ pub enum Event {
     },
 }
 
+impl Event {
+    /// The window in which someone else resizes a group while an accepted operation is stuck. It
+    /// explains a size outside the group's bounds, and nothing else.
+    pub const RESIZED_WHILE_QUEUED: &str = "resized-while-queued";
+}
+
 /// Why something changed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "by", rename_all = "kebab-case")]

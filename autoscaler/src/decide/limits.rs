@@ -1,9 +1,14 @@
-//! Cluster-wide limits. Every machine counts, whoever owns it and whether or not it has joined.
+//! Cluster-wide limits. Every machine counts, whoever owns it and whether or not it has joined,
+//! unless it seems to serve another cluster.
 
 use nodelab_scheduling::NodeShape;
 
 use super::Situation;
-use crate::{Limit, census::Status, names};
+use crate::{
+    Limit,
+    census::{Claim, Status},
+    names,
+};
 
 enum Measure {
     Nodes,
@@ -96,6 +101,7 @@ impl Totals {
                 for member in &group.members {
                     let amount = match (member.node(), &member.status) {
                         (None, Status::Standby) => 0,
+                        (None, Status::Spared(_)) if group.claim == Claim::Foreign => 0,
                         (None, _) => expected,
                         (Some(node), Status::Starting) => gauge.of(Some(&node.shape)).max(expected),
                         (Some(node), _) => gauge.of(Some(&node.shape)),

@@ -93,22 +93,25 @@ pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
         &json!({"address": address}),
         format_args!("Autoscaling; metrics at http://{address}/metrics"),
     );
-    // An outage is waited out, but no wait mends a selection that is wrong from the start.
-    let mut refusal = None;
-    let stop = async {
-        tokio::select! {
-            () = stop => {}
-            Err(error) = refuse_several_clusters(&*provider) => refusal = Some(error),
-        }
-    };
+    let mut outcome = Ok(Exit::Success);
+    let stop = async { outcome = until_stopped_or_refused(stop, &*provider).await };
     autoscaler.run_until(stop).await?;
-    refusal.map_or(Ok(Exit::Success), |error| Err(error.into()))
+    outcome
 }
 
-async fn refuse_several_clusters(provider: &dyn CloudProvider) -> nodelab_provider_api::Result<()> {
-    match provider.node_groups().await {
-        Err(error) if error.code() == Some(SEVERAL_CLUSTERS) => Err(error),
-        _ => Ok(()),
+/// An outage is waited out, but no wait mends a selection that spans clusters from the start.
+pub(super) async fn until_stopped_or_refused(
+    stop: impl Future<Output = ()>,
+    provider: &dyn CloudProvider,
+) -> Result<Exit> {
+    let refusal = async {
+        let error = provider.node_groups().await.err();
+        error.filter(|error| error.code() == Some(SEVERAL_CLUSTERS))
+    };
+    tokio::select! {
+        biased;
+        () = stop => Ok(Exit::Success),
+        Some(error) = refusal => Err(error.into()),
     }
 }
 

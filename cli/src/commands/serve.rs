@@ -59,7 +59,7 @@ pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
     let token = args.monitoring.token(args.address)?;
     let interval: Duration = args.min_refresh_interval.resolve(&Timers::default());
     let provider = args.cloud.connect(Tuning::default()).await?;
-    let mut server = Server::new(provider).min_refresh_interval(interval);
+    let mut server = Server::new(provider.clone()).min_refresh_interval(interval);
     if let Some([cert, key, client_ca]) = &tls {
         server = server.tls(cert, key, client_ca);
     } else if args.allow_plaintext {
@@ -73,6 +73,7 @@ pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
     let (listen, address) = (grpc.local_addr()?, http.local_addr()?);
     // Restarting the server would not end an outage of the cloud.
     let _monitoring = monitoring::serve(http, token, || true)?;
+    let mut outcome = Ok(Exit::Success);
     let announce_then_wait = async {
         let mode = tls.as_ref().map_or("in plaintext", |_| "with mutual TLS");
         output.announce(
@@ -82,10 +83,10 @@ pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
                 args.cloud.cloud()
             ),
         );
-        stop.await;
+        outcome = super::autoscale::until_stopped_or_refused(stop, &*provider).await;
     };
     server.serve(grpc, announce_then_wait).await?;
-    Ok(Exit::Success)
+    outcome
 }
 
 /// A certificate, its key and an authority, if all three are named.

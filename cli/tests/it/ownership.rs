@@ -78,6 +78,21 @@ steps:
 }
 
 #[test]
+fn such_a_groups_machines_do_not_use_up_our_limits() {
+    passes(
+        "clouds: [gce]
+core: {maxNodes: 3}
+groups:
+  - {name: ours, machine: {cpu: 2, memory: 8Gi}, min: 1, max: 5}
+  - {name: theirs, machine: {cpu: 2, memory: 8Gi}, max: 5, size: 2, foreign: true}
+faults: [{kind: mistaken-selection}]
+steps:
+  - deploy: {name: web, replicas: 3, requests: {cpu: 1500m}}
+  - expect: {pods: {running: 3}, within: provision + 2 boot}",
+    );
+}
+
+#[test]
 fn our_own_dead_instance_is_cleared_after_a_restart_though_no_group_has_a_node() {
     passes(
         "groups: [{name: lab, machine: {cpu: 2, memory: 8Gi}, max: 3}]
@@ -250,4 +265,22 @@ async fn nothing_is_done_while_karpenter_renews_its_lease() {
     let ((), ended_meanwhile) = tokio::join!(core, ended_meanwhile);
     assert_eq!((ended_meanwhile, ended(&mock)), (0, 1));
     assert!(warned_of(&cluster, "KarpenterIsRunning").await);
+}
+
+#[test]
+fn the_commands_refuse_a_selection_that_spans_clusters() {
+    let world = "version: 1\ngroups: [{name: ours, max: 3}, {name: theirs, max: 3, foreign: true}]";
+    let mock = crate::common::Mock::start("aws", world);
+    let loose = "--node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled";
+    let ports = ["--listen=127.0.0.1:0", "--address=127.0.0.1:0"];
+    for command in [
+        vec!["groups", "list", loose],
+        vec!["serve", loose, ports[0], ports[1]],
+    ] {
+        let said = mock.nodelab(&command).stderr;
+        for cluster in ["nodelab", "nodelab-other"] {
+            let advice = format!("asg:tag=kubernetes.io/cluster/{cluster} for {cluster},");
+            assert!(said.contains(&advice), "{said}");
+        }
+    }
 }

@@ -55,6 +55,23 @@ steps:
 }
 
 #[test]
+fn a_stuck_increase_does_not_undo_a_larger_one_by_someone_else() {
+    loses_no_pod([scenario(
+        "clouds: [azure, gce]
+groups: [{name: g, machine: {cpu: 2, memory: 8Gi}, min: 1, max: 9}]
+faults: [{kind: operation-hangs, id: hang}]
+steps:
+  - deploy: {name: web, replicas: 2, requests: {cpu: 1500m}}
+  - wait: 3 scan
+  - fault: {kind: external-resize, by: 3}
+  - scale: {deployment: web, replicas: 4}
+  - wait: 4 boot
+  - lift: hang
+  - wait: 4 boot",
+    )]);
+}
+
+#[test]
 fn a_node_is_opened_again_once_a_delete_in_doubt_can_no_longer_land() {
     loses_no_pod([scenario(
         "clouds: [aws, azure, gce]

@@ -50,7 +50,8 @@ impl Draw<'_> {
             }
             ApiLatency => Fault::new(kind).delay(self.time(&["0.5 scan", "2 scan", "4 scan"])),
             StaleRead => Fault::new(kind).delay(self.time(&["1 scan", "3 scan", "6 scan"])),
-            FalseRead if self.chance(0.3) => Fault::new(kind).hides(Hidden::Instances),
+            // A run has one kind of lie. Both at once would be a read that agrees with itself.
+            FalseRead if file.seed.is_multiple_of(3) => Fault::new(kind).hides(Hidden::Instances),
             // It picks a group of the other cluster by itself.
             MistakenSelection => return Some(Fault::new(kind)),
             Preempt | Stop | FailedUpdate => Fault::new(kind).count(self.random.u32(1..=2)),

@@ -24,6 +24,8 @@ pub(super) struct CloudFacts {
     write_times: BTreeMap<u64, Duration>,
     /// The writes that fell into a window, and what to say of each.
     pub(super) windows: BTreeMap<u64, String>,
+    /// The same for writes that were stuck while someone else resized, which excuses only the bounds.
+    pub(super) overtaken: BTreeMap<u64, String>,
     pub(super) api_trouble_at: Option<Duration>,
     pub(super) stale_read_at: Option<Duration>,
     /// When the cloud or someone else last started to remove machines in an orderly way.
@@ -276,9 +278,11 @@ impl Monitor {
                 name,
                 ..
             } => {
-                self.cloud
-                    .windows
-                    .insert(*request, format!("{name} on {group}"));
+                let hits = match name == Event::RESIZED_WHILE_QUEUED {
+                    true => &mut self.cloud.overtaken,
+                    false => &mut self.cloud.windows,
+                };
+                hits.insert(*request, format!("{name} on {group}"));
             }
             _ => {}
         }

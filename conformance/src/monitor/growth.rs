@@ -94,7 +94,8 @@ impl Monitor {
         if self.cloud.windows.contains_key(&request.seq) {
             return;
         }
-        if (to > max && to > from) || (to < min && to < from) {
+        let is_outside = (to > max && to > from) || (to < min && to < from);
+        if is_outside && !self.cloud.overtaken.contains_key(&request.seq) {
             self.violated(
                 "within-limits",
                 request.at,

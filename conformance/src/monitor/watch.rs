@@ -248,7 +248,13 @@ impl Shared {
         monitor.judge_call_rate();
         (
             monitor.findings.clone(),
-            monitor.cloud.windows.values().cloned().collect(),
+            (monitor
+                .cloud
+                .windows
+                .values()
+                .chain(monitor.cloud.overtaken.values()))
+            .cloned()
+            .collect(),
             monitor.pods_lost,
             monitor.timeline(),
         )

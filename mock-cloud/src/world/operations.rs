@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use super::{LaunchFailure, Serial, Task, World, rules::Subject};
-use crate::{CallClass, FaultKind, Phase, ledger::Cause};
+use crate::{
+    CallClass, FaultKind, Phase,
+    ledger::{Cause, Event},
+};
 
 const OPERATIONS_KEPT: usize = 2000;
 
@@ -31,6 +34,8 @@ pub(crate) struct Operation {
     /// The instances that it launched or is ending.
     pub(crate) instances: Vec<Serial>,
     cause: Cause,
+    /// The group's target when it was accepted.
+    target_then: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -85,6 +90,7 @@ impl World {
             progress: Progress::Queued,
             instances: Vec::new(),
             cause: cause.clone(),
+            target_then: self.fleet.group(group).map_or(0, |group| group.target),
         };
         let zone = self.fleet.group(group).map(|group| group.zones[0].clone());
         let doomed = self
@@ -140,6 +146,7 @@ impl World {
             Progress::Queued => {
                 if operation.started_at < self.now {
                     self.note_if_orphaned(&operation.group, &operation.cause);
+                    self.note_if_overtaken(&operation);
                 }
                 operation.instances = self.apply(&operation);
                 Progress::Applied
@@ -173,6 +180,30 @@ impl World {
             operation.ended_at = Some(self.now);
         }
         self.fleet.operations.insert(id, operation);
+    }
+
+    /// A stuck change by some number cannot be withdrawn. If it was within bounds when it was
+    /// accepted, and someone else has resized the group since, the ledger says so.
+    fn note_if_overtaken(&mut self, operation: &Operation) {
+        let (Some(group), Cause::Request { seq, .. }) =
+            (self.fleet.group(&operation.group), &operation.cause)
+        else {
+            return;
+        };
+        let then = operation.target_then as usize;
+        let was_within = match &operation.change {
+            Change::Create(names) => then + names.len() <= group.spec.max as usize,
+            Change::Delete(serials) => then >= group.spec.min as usize + serials.len(),
+            _ => false,
+        };
+        let by_another = matches!(group.target_cause, Cause::Fault { .. });
+        if was_within && by_another && group.resized_seq > *seq {
+            self.record(Event::Window {
+                group: operation.group.clone(),
+                request: *seq,
+                name: Event::RESIZED_WHILE_QUEUED.into(),
+            });
+        }
     }
 
     /// Returns the instances that the operation now waits for.

@@ -1,6 +1,6 @@
 //! Waiting for a read that a write can be built on.
 
-use tokio::time::timeout_at;
+use tokio::time::{Instant, timeout_at};
 
 use super::{Driver, group::Group, writes::State};
 use crate::{Applied, ErrorKind, Result};
@@ -23,6 +23,7 @@ impl<D: Driver> Group<D> {
         }
         let calls = &self.backend.calls;
         let mut doubt = "the cloud did not answer".to_owned();
+        let began = Instant::now();
         let settle = async {
             let mut looks = 0;
             loop {
@@ -39,6 +40,10 @@ impl<D: Driver> Group<D> {
                     Some(why) => doubt = why,
                     None => return Ok(state),
                 }
+                // A lag passes, but nothing says that a false read will.
+                if self.is_impossible() && began.elapsed() >= calls.tuning().request_timeout {
+                    return Err(self.error(ErrorKind::Timeout, &doubt));
+                }
                 calls.back_off(looks.min(3)).await;
                 looks += 1;
             }
@@ -48,6 +53,12 @@ impl<D: Driver> Group<D> {
             let why = format!("no read showed it at rest in time; {doubt}");
             Err(self.error(ErrorKind::Timeout, &why))
         })
+    }
+
+    fn is_impossible(&self) -> bool {
+        let view = self.view();
+        let state = view.state();
+        view.signs.impossible_size.is_some() || (state.target == 0 && state.surplus() > 1)
     }
 
     /// Why the latest read is no basis for this write.

@@ -128,6 +128,33 @@ fn each_broken_core_with_pools_fails_its_scenario_by_its_rule() {
     none_escapes(pools::all());
 }
 
+#[test]
+fn a_resize_by_another_excuses_only_a_stuck_delete_that_was_within_bounds() {
+    let outcome = |core: Arc<dyn Core>| {
+        let scenario = "version: 1
+groups: [{name: g, machine: {cpu: 2, memory: 8Gi}, min: 2, max: 5, size: 3}]
+faults: [{kind: operation-hangs, id: hang}]
+steps:
+  - wait: unneeded + 10 scan
+  - fault: {kind: external-resize, by: -1}
+  - wait: 3 scan
+  - lift: hang
+  - wait: 2 boot";
+        let scenario = Scenario::parse("stuck.yaml", scenario).unwrap();
+        let suite = Suite::for_shared(core).clouds([Cloud::Azure]);
+        suite.scenarios([scenario]).run().results.remove(0)
+    };
+    let careful = outcome(Arc::new(Reference::default()));
+    assert_eq!(careful.verdict, Verdict::Pass, "{careful}");
+    assert_eq!(careful.windows, ["resized-while-queued on g"]);
+    let careless = outcome(Arc::new(Flawed {
+        name: "no-minimum",
+        flaw: Flaw::Cloud(cloud::Flaw::NoMinimum),
+    }));
+    let is_caught = |found: &nodelab_conformance::Finding| found.rule == "within-limits";
+    assert!(careless.findings.iter().any(is_caught), "{careless}");
+}
+
 fn none_escapes(cores: Vec<Broken>) {
     let scenarios = Scenario::built_in();
     let escapes = cores.into_iter().filter_map(|broken| {

@@ -91,6 +91,12 @@ impl Write {
         }
     }
 
+    /// Whether this is a resize that is still open, and would now undo someone else's increase.
+    pub(super) fn is_outgrown(&self, capacity: u32) -> bool {
+        let is_below = |own: u32| own.max(self.capacity_before) < capacity;
+        self.operation.is_some() && matches!(self.effect, Effect::Resize(own) if is_below(own))
+    }
+
     /// Corrects a read that began after this was last brought up to date.
     pub(super) fn correct(&self, state: &mut State, read_lag: Duration) {
         if let Some(failure) = &self.failure {

@@ -39,7 +39,12 @@ impl ScaleSets {
             };
             let write = writes.get(&set.name);
             match async { self.state_of(set.clone(), bounds?, write).await }.await {
-                Ok(state) => listing.groups.push(state),
+                Ok(state) => {
+                    if write.is_some_and(|write| write.is_outgrown(state.detail.capacity)) {
+                        self.withdraw_resize(&state).await;
+                    }
+                    listing.groups.push(state);
+                }
                 Err(error) => match error.kind() {
                     // It was deleted after the list was read.
                     ErrorKind::NotFound if error.code().is_some() => {}

@@ -23,6 +23,13 @@ impl ScaleSets {
         self.record(group, Effect::Resize(capacity), outcome)
     }
 
+    /// Only a newer resize stops a stuck one, which would make Azure choose VMs to remove.
+    pub(super) async fn withdraw_resize(&self, group: &State) {
+        if let Err(error) = self.resize(group, group.detail.capacity).await {
+            tracing::warn!(scale_set = group.id, %error, "a stuck resize may yet lower the capacity");
+        }
+    }
+
     pub(super) async fn delete_vms(&self, group: &State, instances: &[Instance]) -> Result<()> {
         check_not_stuck(group)?;
         let names: Vec<_> = instances.iter().map(name_of).collect();
