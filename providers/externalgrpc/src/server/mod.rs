@@ -32,6 +32,7 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE: Duration = Duration::from_secs(60);
 /// At once on one connection. A client holds back the rest.
 const MOST_CALLS: u32 = 1000;
+const LONGEST_ANSWER: usize = 16 << 10;
 
 /// Serves one provider to Cluster Autoscaler 1.30 to 1.36, and to a [`Client`](crate::Client).
 #[must_use]
@@ -104,10 +105,12 @@ impl Server {
         let stop = CancellationToken::new();
         let conditions = Arc::new(Conditions::default());
         let service = Service::new(catalog, tasks.clone(), conditions.clone());
-        let routes = Routes::new(health_service)
-            .add_service(CloudProviderServer::new(service))
-            .add_service(ExtConditionsServer::from_arc(conditions));
-        let routes = limit_bodies(routes.into_axum_router());
+        let routes = Routes::new(health_service).add_service(CloudProviderServer::new(service));
+        // The answers are a stream, which cannot be read whole first. Each has a limit of its own.
+        let conditions =
+            ExtConditionsServer::from_arc(conditions).max_decoding_message_size(LONGEST_ANSWER);
+        let routes = Routes::from(limit_bodies(routes.into_axum_router()));
+        let routes = routes.add_service(conditions).into_axum_router();
         let routes = if is_local { local_only(routes) } else { routes };
         let mut serving = pin!(
             transport
