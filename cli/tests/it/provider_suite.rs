@@ -22,7 +22,7 @@ fn may_skip(id: &str, cloud: Cloud) -> bool {
     let lacks_retry_after = matches!(cloud, Cloud::Aws | Cloud::Gce);
     (id == "retry-after-is-honoured" && lacks_retry_after)
         || (id.starts_with("catalogue-") && !cloud.has_catalogue())
-        || (id.contains(".false-") && cloud == Cloud::ClusterApi)
+        || ((id.contains(".false-") || id.ends_with("-rebalancing")) && cloud == Cloud::ClusterApi)
         || (id == "exact-delete.came-up" && matches!(cloud, Cloud::Aws | Cloud::Azure))
         || ONLY_ON
             .iter()

@@ -95,6 +95,14 @@ pub(crate) fn instance(machine: &Object) -> Instance {
     instance
 }
 
+pub(crate) fn is_delivered(machine: &Object) -> bool {
+    !matches!(state(machine), InstanceState::Failed(_))
+}
+
+pub(crate) fn is_booting(machine: &Object) -> bool {
+    is_delivered(machine) && machine.status.node_ref.name.is_empty()
+}
+
 /// Whether a MachineSet would give this Machine up before a healthy one.
 pub(crate) fn is_unhealthy(machine: &Object) -> bool {
     let is_bad = |type_| machine.conditions(type_).any(|it| it.status != "True");

@@ -14,13 +14,13 @@ use nodelab_provider_api::{
     Applied, Condition, Error, ErrorKind, Instance, Result, driver::Driver,
 };
 use serde_json::json;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use crate::{
     api::unless_gone,
     driver::ClusterApi,
     group::{Detail, State, problem},
-    machine::is_unhealthy,
+    machine::{is_booting, is_delivered, is_unhealthy},
     model::{Kind, Object},
 };
 
@@ -146,7 +146,12 @@ impl ClusterApi {
         }
         detail.check_safe_to_shrink()?;
         if detail.kind != Kind::Pool && !self.ranks_marks_first(detail).await? {
-            detail.check_no_rival(detail.machines_other_than(&chosen))?;
+            // One whose launch has failed costs nothing if it goes first.
+            let rivals = || (detail.machines_other_than(&chosen)).filter(|it| is_delivered(it));
+            if rivals().any(is_booting) {
+                self.await_boots(group).await?;
+            }
+            detail.check_no_rival(rivals())?;
         }
         let mut marks = self.marks.of(group).lock_owned().await;
         self.clear_rival_marks(detail, &chosen, &mut marks).await?;
@@ -206,6 +211,21 @@ impl ClusterApi {
     async fn ranks_marks_first(&self, detail: &Detail) -> Result<bool> {
         Ok(!detail.object.status.v1beta2.conditions.is_empty()
             || !self.resource("Machine").await?.is_version("v1beta1"))
+    }
+
+    /// Gives booting Machines time to join. The write is then refused all the same, as its read is
+    /// old, and the driver layer tries it again.
+    async fn await_boots(&self, group: &State) -> Result<()> {
+        let tuning = self.management.tuning();
+        let began = Instant::now();
+        while began.elapsed() < tuning.call_timeout / 4 {
+            sleep(tuning.backoff * 5).await;
+            let now = self.read(group).await.map_err(not_applied)?;
+            if !now.detail.live_machines().any(is_booting) {
+                break;
+            }
+        }
+        Ok(())
     }
 
     async fn clear_rival_marks(

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use nodelab_mock_cloud::{CallClass, Fault, FaultKind, Phase, clouds::clusterapi::GroupKind};
+use nodelab_mock_cloud::{
+    CallClass, Fault, FaultKind, Phase,
+    clouds::clusterapi::{GroupKind, Version},
+};
 use nodelab_provider_api::{Applied, ErrorKind, InstanceState, Removed};
 
 use crate::lab::*;
@@ -18,6 +21,9 @@ async fn each_failed_launch_has_its_kind_and_is_cancelled_alone() {
         (FaultKind::OperationFails, ErrorKind::Other),
     ] {
         for spec in variants(1) {
+            let options = &spec.clusterapi;
+            let may_tie =
+                options.version == Version::V1Beta1 && options.kind != GroupKind::MachinePool;
             let lab = Lab::start([spec]).await;
             // Its Machine has no Node, so Cluster API would as soon remove it as a failed one.
             lab.fault(Fault::new(FaultKind::NeverRegisters));
@@ -34,9 +40,14 @@ async fn each_failed_launch_has_its_kind_and_is_cancelled_alone() {
                 _ => None,
             });
             assert_eq!(failures.collect::<Vec<_>>(), [kind; 2], "{fault}");
-            assert_eq!(group.decrease_target(5).await, Ok(2));
+            let cancelled = group.decrease_target(5).await.map_err(|error| error.kind());
+            let (reply, target) = match may_tie {
+                true => (Err(ErrorKind::Conflict), 4),
+                false => (Ok(2), 2),
+            };
+            assert_eq!(cancelled, reply);
             wait(60).await;
-            assert_eq!((lab.truth().target, lab.running()), (2, delivered));
+            assert_eq!((lab.truth().target, lab.running()), (target, delivered));
         }
     }
 }

@@ -190,21 +190,23 @@ async fn discovery_finds_ours_and_reports_a_broken_or_paused_group_alone() {
         ("paused", ErrorKind::Refused),
     ];
     let broken = broken.map(|(name, kind)| (format!("MachineDeployment/default/{name}"), kind));
+    let error = lab.provider.refresh().await.unwrap_err();
+    let advice = "namespace=edge,clusterName=nodelab for edge/nodelab";
+    assert!(error.message().contains(advice), "{error}");
+    let ours = builder(&lab.mock).discovery("clusterapi:namespace=default,clusterName=nodelab");
     assert_eq!(
-        found(&*lab.provider).await,
-        (vec!["web".into(), "far".into()], broken.into())
+        found(&*ours.build().await.unwrap()).await,
+        (vec!["web".into()], broken.into())
     );
+    let edge = builder(&lab.mock).discovery("clusterapi:namespace=edge");
+    assert_eq!(found(&*edge.build().await.unwrap()).await.0, ["far"]);
 
     let narrow = builder(&lab.mock)
-        .discovery("clusterapi:namespace=edge")
         .group("2:4:MachineDeployment/default/typo".parse().unwrap())
         .group("0:1:MachineSet/default/absent".parse().unwrap());
     let narrow = narrow.build().await.unwrap();
     let absent = vec![("MachineSet/default/absent".into(), ErrorKind::NotFound)];
-    assert_eq!(
-        found(&*narrow).await,
-        (vec!["typo".into(), "far".into()], absent)
-    );
+    assert_eq!(found(&*narrow).await, (vec!["typo".into()], absent));
     assert_eq!(
         narrow
             .node_group("typo")
@@ -360,16 +362,8 @@ async fn where_a_mark_ties_with_a_booting_machine_a_delete_waits_for_it() {
     let victim = [lab.running().remove(0)];
     lab.group().await.increase(1).await.unwrap();
     wait(10).await;
-    let outcome = async || {
-        lab.group()
-            .await
-            .delete(&victim)
-            .await
-            .unwrap()
-            .remove(0)
-            .outcome
-    };
-    assert_eq!(outcome().await.unwrap_err().kind(), ErrorKind::Conflict);
-    wait(120).await;
-    outcome().await.unwrap();
+    let deletions = lab.group().await.delete(&victim).await.unwrap();
+    assert!(deletions[0].outcome.is_ok(), "{deletions:?}");
+    let instances = lab.group().await.instances().await.unwrap();
+    assert!(instances.len() == 3 && instances.iter().all(|it| it.has_joined));
 }
