@@ -93,8 +93,9 @@ impl World {
         self.cloud.groups.entry(id.into()).or_insert(group)
     }
 
-    /// Adds an instance that has no Node and of which only the id is known.
+    /// Adds an instance that we ordered, which has no Node and of which only the id is known.
     fn booting(&mut self, group: &str, name: &str) {
+        self.memory.note_order(group);
         let reading = self
             .cloud
             .groups

@@ -31,8 +31,6 @@ pub(crate) struct Journal {
     /// By token.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     launches: BTreeMap<String, LaunchEntry>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub(super) standings: BTreeMap<GroupId, Standing>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,6 +70,8 @@ struct Entry {
     nodes_predate_template: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     shortfall: Option<Shortfall>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    standing: Option<Standing>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     orphans: BTreeMap<String, Option<u64>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -147,7 +147,9 @@ impl Journal {
     pub(crate) fn of(memory: &Memory, cloud: &Cloud) -> Self {
         let mut journal = memory.inherited.clone();
         journal.groups.retain(|id, _| cloud.groups.contains_key(id));
-        journal.standings.clone_from(&memory.standings);
+        for (scope, standing) in &memory.standings {
+            journal.groups.entry(scope.clone()).or_default().standing = Some(*standing);
+        }
         for (id, group) in &memory.groups {
             let entry = journal.groups.entry(id.clone()).or_default();
             entry.requested_target = group.request.map(|request| request.target);
@@ -177,6 +179,11 @@ impl Journal {
             journal.launches.insert(token.clone(), entry);
         }
         journal
+    }
+
+    pub(super) fn take_standings(&mut self) -> BTreeMap<GroupId, Standing> {
+        let entries = self.groups.iter_mut();
+        (entries.filter_map(|(id, entry)| Some((id.clone(), entry.standing.take()?)))).collect()
     }
 
     pub(super) fn has_request(&self, id: &str) -> bool {

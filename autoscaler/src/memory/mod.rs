@@ -50,7 +50,7 @@ impl Memory {
     /// Starts from what the last leader left.
     pub(crate) fn inheriting(mut journal: Journal) -> Self {
         Self {
-            standings: std::mem::take(&mut journal.standings),
+            standings: journal.take_standings(),
             inherited: journal,
             ..Self::default()
         }

@@ -104,7 +104,9 @@ impl Lab {
     /// A machine in zone a. Returns the Node that it would have once registered.
     fn machine(&mut self, name: &str, kind: &str) -> Value {
         let instance = Instance::new(format!("test://{name}"), InstanceState::Running);
-        (self.inventory.machines).push(Machine::new(instance, "default", offering(kind, "a")));
+        let machine = Machine::new(instance, "default", offering(kind, "a"));
+        self.world.memory.note_order(crate::memory::CATALOGUE);
+        self.inventory.machines.push(machine.with_token("earlier"));
         let mut node = node_of(kind, "a");
         node["metadata"]["name"] = name.into();
         node["metadata"]["labels"][names::REGISTERED_LABEL] = "true".into();

@@ -236,8 +236,11 @@ impl AutoScaling {
             let is_it = |member: &Member| Some(&member.id) == attempt.instance.as_ref();
             u32::from(!attempt.is_finished && !asg.members.iter().any(is_it))
         };
-        let attempts = self.launch_attempts(&asg.name).await?;
-        Ok(attempts.iter().map(is_unlisted).sum())
+        match self.launch_attempts(&asg.name).await {
+            // Waiting would not help, and protection must come off in the end.
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(0),
+            attempts => Ok(attempts?.iter().map(is_unlisted).sum()),
+        }
     }
 
     pub(crate) async fn launch_configuration(&self, name: &str) -> Result<LaunchData> {
