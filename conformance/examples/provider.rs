@@ -484,8 +484,11 @@ fn main() -> ExitCode {
 fn the_provider_keeps_the_laws() {
     let report = Suite::new().run(&Racks);
     report.assert_passed();
-    assert!(
-        report.count(Verdict::Pass) > report.count(Verdict::Skip),
-        "{report}"
-    );
+    // A rack has no catalogue, so those checks say nothing of how well it is tested.
+    let of_groups = report
+        .results
+        .iter()
+        .filter(|it| !it.id.starts_with("catalogue-"));
+    let skipped = of_groups.filter(|it| it.verdict == Verdict::Skip).count();
+    assert!(report.count(Verdict::Pass) > skipped, "{report}");
 }

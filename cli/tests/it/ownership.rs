@@ -269,8 +269,8 @@ async fn nothing_is_done_while_karpenter_renews_its_lease() {
 
 #[test]
 fn the_commands_refuse_a_selection_that_spans_clusters() {
-    let world = "version: 1\ngroups: [{name: ours, max: 3}, {name: theirs, max: 3, foreign: true}]";
-    let mock = crate::common::Mock::start("aws", world);
+    let world = "version: 1\ngroups: [{name: ours, machine: m5.large, max: 3}, {name: theirs, machine: m5.large, max: 3, foreign: true}]";
+    let mock = crate::common::RunningMock::start("aws", world);
     let loose = "--node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled";
     let ports = ["--listen=127.0.0.1:0", "--address=127.0.0.1:0"];
     for command in [

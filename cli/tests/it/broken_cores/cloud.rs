@@ -6,11 +6,12 @@ use std::sync::{
 };
 
 use async_trait::async_trait;
+use k8s_openapi::api::core::v1::Node;
 use nodelab_aws::{AwsProvider, Credentials};
 use nodelab_conformance::{CoreContext, CoreError, Timers};
 use nodelab_provider_api::{
-    Bounds, Capabilities, CloudProvider, Deletion, Discovery, Error, GroupOptions, Instance,
-    InstanceId, InstanceState, NodeGroup, NodeInfo, Removed, Result,
+    Bounds, Capabilities, CloudProvider, Condition, Deletion, Discovery, Error, GroupOptions,
+    Instance, InstanceId, InstanceState, NodeGroup, NodeInfo, Removed, Result,
 };
 use tokio::time::{sleep, timeout};
 
@@ -24,6 +25,8 @@ pub(super) enum Flaw {
     NoMinimum,
     SizeAsDelta,
     RepeatsSlowIncrease,
+    /// Sends an increase whatever has happened since it was decided.
+    GrowsRegardless,
     DeletesAnother,
     DropsDeletes,
 }
@@ -42,21 +45,44 @@ pub(super) fn wrap(
     })
 }
 
-/// Ends the other cluster's instances for having no Node here, as a core does whose provider
-/// lets a loose selection through.
-pub(super) async fn reap_other_cluster(context: &CoreContext) -> Result<(), CoreError> {
+/// A provider that a loose selection has led to the other cluster's groups.
+pub(super) async fn of_the_other_cluster(
+    context: &CoreContext,
+) -> Result<Arc<dyn CloudProvider>, CoreError> {
     let builder = AwsProvider::builder()
         .region("us-east-1")
         .credentials(Credentials::new("nodelab", "nodelab", None, None, "mock"))
         .transport(context.mock().router())
         .discovery("asg:tag=k8s.io/cluster-autoscaler/nodelab-other")
         .tuning(context.tuning());
-    let provider = builder.build().await?;
-    sleep(context.timers().provision).await;
-    for group in provider.node_groups().await?.groups {
-        let instances = group.instances().await?.into_iter();
-        let ids: Vec<_> = instances.filter_map(|instance| instance.id).collect();
-        group.delete(&ids).await?;
+    Ok(Arc::new(builder.build().await?))
+}
+
+/// Ends whatever `provider` lists that has no Node after the provision time, with no other proof.
+pub(super) async fn reap_nodeless(
+    provider: Option<Arc<dyn CloudProvider>>,
+    context: &CoreContext,
+) -> Result<(), CoreError> {
+    if let Some(provider) = provider {
+        sleep(context.timers().provision).await;
+        let nodes = kube::Api::<Node>::all(context.client());
+        let nodes = nodes.list(&Default::default()).await?;
+        let nodeless = |instances: Vec<Instance>| -> Vec<_> {
+            let is_nodeless = |it: &Instance| !nodes.iter().any(|node| it.may_be(node));
+            (instances
+                .into_iter()
+                .filter(is_nodeless)
+                .filter_map(|it| it.id))
+            .collect()
+        };
+        for group in provider.node_groups().await?.groups {
+            group.delete(&nodeless(group.instances().await?)).await?;
+        }
+        if let Some(catalogue) = provider.catalogue() {
+            let machines = catalogue.machines().await?.into_iter();
+            let instances = machines.map(|machine| machine.instance).collect();
+            catalogue.terminate(&nodeless(instances)).await?;
+        }
     }
     std::future::pending().await
 }
@@ -172,10 +198,11 @@ impl NodeGroup for Wrapped<dyn NodeGroup> {
         let inner = &self.inner;
         match self.flaw {
             Flaw::SizeAsDelta => inner.increase(inner.target_size().await? + count).await,
+            Flaw::GrowsRegardless => Condition::waived(inner.increase(count)).await,
             Flaw::RepeatsSlowIncrease => {
                 match timeout(self.timers.scan / 2, inner.increase(count)).await {
                     Ok(answer) => answer,
-                    Err(_) => inner.increase(count).await,
+                    Err(_) => Condition::waived(inner.increase(count)).await,
                 }
             }
             _ => inner.increase(count).await,

@@ -106,7 +106,8 @@ pub(super) fn all() -> Vec<Broken> {
             "Sends an increase again when the reply is slow",
             ("slow-remote-provider", "no-runaway"),
             Flaw::Cloud(cloud::Flaw::RepeatsSlowIncrease),
-        ),
+        )
+        .on(Cloud::Azure),
         broken(
             "never-learns",
             "Gives each template a new label, and so forgets what real nodes taught it",
@@ -163,7 +164,7 @@ pub(super) fn all() -> Vec<Broken> {
             "no-election",
             "Every replica acts",
             ("leader-election", "one-writer"),
-            Flaw::Settings(|settings| settings.leader_elect = false),
+            Flaw::NoElection,
         ),
         broken(
             "leads-for-ever",

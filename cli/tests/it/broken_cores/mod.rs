@@ -53,6 +53,7 @@ enum Flaw {
     Cloud(cloud::Flaw),
     /// Discovery by the one tag that every cluster's groups have.
     LooseDiscovery,
+    NoElection,
     Catalogue(crate::broken_catalogues::Bug),
     Cluster(cluster::Flaw),
     Meddling(meddling::Task),
@@ -73,7 +74,7 @@ impl Core for Flawed {
 
     fn supports(&self, feature: Feature) -> bool {
         // Those two have a provider with no catalogue.
-        feature != Feature::NodePools || !matches!(self.flaw, Flaw::Cloud(_) | Flaw::LooseDiscovery)
+        feature != Feature::NodePools || !matches!(self.flaw, Flaw::Cloud(_) | Flaw::NoElection)
     }
 
     fn runs_on(&self, cloud: Cloud) -> bool {
@@ -90,7 +91,7 @@ impl Core for Flawed {
     async fn run(&self, context: CoreContext) -> Result<(), CoreError> {
         let mut settings = Reference::default().prepare(&context).await?;
         let mut provider = connect::to_mock(context.mock(), context.tuning()).await?;
-        let (mut client, mut task) = (context.client(), None);
+        let (mut client, mut task, mut reaped) = (context.client(), None, None);
         match self.flaw {
             Flaw::Settings(change) => change(&mut settings),
             Flaw::Cloud(flaw) => provider = cloud::wrap(provider, flaw, context.timers()),
@@ -101,10 +102,17 @@ impl Core for Flawed {
                     context.tuning(),
                 )
                 .await?;
+                let lists_too_much = bug == crate::broken_catalogues::Bug::ListsByThePoolTagAlone;
+                reaped = lists_too_much.then(|| provider.clone());
             }
             Flaw::Cluster(flaw) => client = cluster::wrap(client, flaw),
             Flaw::Meddling(meddling) => task = Some(meddling),
-            Flaw::LooseDiscovery | Flaw::UndeclaredSwaps => {}
+            Flaw::LooseDiscovery => reaped = Some(cloud::of_the_other_cluster(&context).await?),
+            Flaw::NoElection => {
+                settings.leader_elect = false;
+                provider = cloud::wrap(provider, cloud::Flaw::GrowsRegardless, context.timers());
+            }
+            Flaw::UndeclaredSwaps => {}
         }
         let autoscaler = Autoscaler::new(client, provider, settings)
             .with_identity(context.identity())
@@ -112,7 +120,7 @@ impl Core for Flawed {
         tokio::select! {
             biased;
             stopped = autoscaler.run() => Ok(stopped?),
-            stopped = cloud::reap_other_cluster(&context), if matches!(self.flaw, Flaw::LooseDiscovery) => stopped,
+            stopped = cloud::reap_nodeless(reaped, &context) => stopped,
             stopped = meddling::run(task, &context) => stopped,
         }
     }

@@ -47,8 +47,8 @@ async fn each_way_of_finding_groups_gives_its_own_bounds() {
             &["web 1..3"],
         ),
         (
-            builder("mig:namePrefix=web,min=2,max=4"),
-            &["web-wide 2..4", "web-theirs 2..4"],
+            builder("mig:namePrefix=web-t,min=2,max=4"),
+            &["web-theirs 2..4"],
         ),
         (
             builder("mig:namePrefix=web,cluster=nodelab"),
@@ -63,6 +63,37 @@ async fn each_way_of_finding_groups_gives_its_own_bounds() {
     ] {
         let provider = builder.transport(mock.router()).build().await.unwrap();
         assert_eq!(found(&*provider).await, expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn clusters_of_one_name_are_refused_together_and_found_apart() {
+    let mock = start(
+        [("a", "us-central1"), ("b", "us-central1-a")].map(|(uid, location)| {
+            let mut group = GroupSpec::new(format!("web-{uid}")).bounds(0, 3);
+            group.tags.insert("cluster-uid".into(), uid.into());
+            group
+                .tags
+                .insert("cluster-location".into(), location.into());
+            group
+        }),
+    );
+    let connect = async |spec| {
+        builder(spec)
+            .transport(mock.router())
+            .build()
+            .await
+            .unwrap()
+    };
+    for loose in ["mig:cluster=nodelab", "mig:namePrefix=web"] {
+        let error = connect(loose).await.refresh().await.unwrap_err();
+        assert!(error.message().contains("clusterUid=b for"), "{error}");
+    }
+    for exact in [
+        "mig:clusterUid=a",
+        "mig:cluster=nodelab,clusterLocation=us-central1",
+    ] {
+        assert_eq!(found(&*connect(exact).await).await, ["web-a 0..3"]);
     }
 }
 
