@@ -19,7 +19,7 @@ pub(crate) enum Claim {
     Ours,
     /// Nothing speaks for or against it. It may grow, and its machines are spared.
     Open,
-    /// Its machines seem to serve another cluster. Nothing is written to it.
+    /// It may have machines that serve another cluster. Nothing is written to it.
     Foreign,
 }
 
@@ -114,7 +114,9 @@ pub(super) fn weigh(
         Standing::Watched if evidence.cluster.is_some() && proven.contains(&evidence.cluster) => {
             Claim::Ours
         }
-        Standing::Watched | Standing::Unknown => Claim::Open,
+        Standing::Watched => Claim::Open,
+        // It has only ever shown a target with nothing behind it, so its list may hide machines.
+        Standing::Unknown => Claim::Foreign,
     };
     all()
         .map(|(scope, evidence, standing)| (scope.clone(), claim(evidence, standing)))

@@ -78,6 +78,22 @@ steps:
 }
 
 #[test]
+fn nor_is_one_whose_machines_a_false_list_hides() {
+    passes(
+        "clouds: [aws, gce]
+groups:
+  - {name: ours, machine: {cpu: 2, memory: 8Gi}, min: 1, max: 1}
+  - {name: theirs, machine: {cpu: 2, memory: 8Gi}, max: 5, size: 1, foreign: true}
+steps:
+  - wait: 3 scan
+  - fault: {kind: false-read, hides: instances}
+  - fault: {kind: mistaken-selection}
+  - deploy: {name: web, replicas: 6, requests: {cpu: 1500m}}
+  - hold: {groups: {theirs: {target: 1, originals: 1}}, for: 2 provision}",
+    );
+}
+
+#[test]
 fn such_a_groups_machines_do_not_use_up_our_limits() {
     passes(
         "clouds: [gce]
