@@ -203,6 +203,7 @@ struct Server {
     name: String,
     up_at: Instant,
     failure: Option<Code>,
+    registers: bool,
 }
 
 const BOOT: Duration = Duration::from_secs(30);
@@ -240,6 +241,7 @@ impl Pool {
             name: format!("{}-{}-{index:03}", self.spec.name, self.version),
             up_at: Instant::now() + boot,
             failure,
+            registers: true,
         }));
     }
 }
@@ -327,6 +329,12 @@ impl Rack {
         };
         let update = |world: &mut World| {
             let failure = (add > 0).then(|| world.refusal(LAUNCH_FAULTS, class, Some(name)));
+            let mut is_mute = || {
+                world
+                    .strike(FaultKind::NeverRegisters, class, Some(name))
+                    .is_some()
+            };
+            let mute: Vec<_> = (0..add).map(|_| is_mute()).collect();
             let pool = world.pools.get_mut(name).ok_or("NoSuchPool")?;
             if pool.version != version {
                 return Err("OldVersion");
@@ -340,6 +348,9 @@ impl Rack {
                 world.history.push(Record::now(ended));
             }
             pool.add(add, BOOT, failure.flatten());
+            for (server, is_mute) in pool.servers.iter_mut().rev().zip(mute) {
+                server.registers = !is_mute;
+            }
             let resized = Event::resized(name, from, pool.size());
             world.history.push(Record::now(resized));
             Ok(())
@@ -410,7 +421,11 @@ impl Testbed for Rack {
             .values()
             .filter(|pool| !pool.spec.foreign)
         {
-            for server in pool.servers.iter().filter(|server| server.is_up()) {
+            for server in pool
+                .servers
+                .iter()
+                .filter(|server| server.is_up() && server.registers)
+            {
                 nodes.push(serde_json::from_value(json!({
                     "metadata": {"name": server.name, "labels": pool.spec.labels},
                     "spec": {"providerID": server.provider_id(), "taints": pool.spec.taints},
@@ -437,7 +452,10 @@ impl Testbed for Rack {
         let mut world = self.world();
         let is_known = matches!(
             fault.kind,
-            FaultKind::LostReply | FaultKind::ApiLatency | FaultKind::ExternalResize
+            FaultKind::LostReply
+                | FaultKind::ApiLatency
+                | FaultKind::ExternalResize
+                | FaultKind::NeverRegisters
         ) || CALL_FAULTS
             .iter()
             .chain(&LAUNCH_FAULTS)
@@ -484,11 +502,8 @@ fn main() -> ExitCode {
 fn the_provider_keeps_the_laws() {
     let report = Suite::new().run(&Racks);
     report.assert_passed();
-    // A rack has no catalogue, so those checks say nothing of how well it is tested.
-    let of_groups = report
-        .results
-        .iter()
-        .filter(|it| !it.id.starts_with("catalogue-"));
-    let skipped = of_groups.filter(|it| it.verdict == Verdict::Skip).count();
-    assert!(report.count(Verdict::Pass) > skipped, "{report}");
+    assert!(
+        report.count(Verdict::Pass) > report.count(Verdict::Skip),
+        "{report}"
+    );
 }
