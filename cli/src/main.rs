@@ -2,6 +2,7 @@
 
 mod audit;
 mod commands;
+mod connect;
 mod import;
 
 use std::process::ExitCode;

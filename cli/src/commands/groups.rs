@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use crate::connect::CloudArgs;
 use anyhow::{Result, bail};
-use nodelab::connect::CloudArgs;
 use nodelab_provider_api::{
     CloudProvider, Deletion, Error, ErrorKind, Instance, InstanceId, InstanceState, NodeGroup,
     Removed, driver::Tuning,

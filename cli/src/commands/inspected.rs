@@ -2,8 +2,8 @@
 
 use std::{path::PathBuf, sync::Arc};
 
+use crate::connect::CloudArgs;
 use anyhow::{Result, ensure};
-use nodelab::connect::CloudArgs;
 use nodelab_provider_api::{CloudProvider, driver::Tuning};
 
 #[derive(clap::Args)]

@@ -1,6 +1,6 @@
 //! The provider's flags, for commands that can do without them.
 
-use nodelab::connect::CloudArgs;
+use crate::connect::CloudArgs;
 
 /// They are there only if `--cloud` is. The command says what may stand in for that flag.
 pub(super) struct MaybeCloud(pub(super) Option<CloudArgs>);

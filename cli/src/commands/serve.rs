@@ -6,8 +6,8 @@ use std::{
     time::Duration,
 };
 
+use crate::connect::CloudArgs;
 use anyhow::{Context, Result, bail};
-use nodelab::connect::CloudArgs;
 use nodelab_externalgrpc::Server;
 use nodelab_input::{Time, Timers};
 use nodelab_provider_api::driver::Tuning;

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use nodelab_aws::{AwsProvider, Builder, Credentials, Fleet};
-use nodelab_mock_cloud::MockCloud;
-use nodelab_provider_api::{CloudProvider, Error, driver::Tuning};
+use nodelab::{
+    aws::{AwsProvider, Builder, Fleet},
+    connect::aws as mock,
+};
+use nodelab_provider_api::{CloudProvider, driver::Tuning};
 
 use super::CloudArgs;
-
-const MOCK_REGION: &str = "us-east-1";
 
 #[derive(Clone, Debug, clap::Args)]
 pub(super) struct AwsArgs {
@@ -75,34 +75,9 @@ impl AwsArgs {
     }
 }
 
-fn for_mock(secret: &str) -> Builder {
-    let credentials = Credentials::new("nodelab", secret, None, None, "mock");
-    AwsProvider::builder()
-        .region(MOCK_REGION)
-        .credentials(credentials)
-        .catalogue(Fleet::new(MockCloud::CLUSTER, MockCloud::LAUNCH_TEMPLATE))
-}
-
-fn mock_discovery() -> String {
-    format!(
-        "asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/{}",
-        MockCloud::CLUSTER
-    )
-}
-
-pub(super) async fn in_process(
-    mock: &MockCloud,
-    tuning: Tuning,
-) -> Result<Arc<dyn CloudProvider>, Error> {
-    let builder = for_mock("nodelab")
-        .transport(mock.router())
-        .discovery(mock_discovery());
-    Ok(Arc::new(builder.tuning(tuning).build().await?))
-}
-
 pub(super) async fn connect(args: &CloudArgs, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
     let mut builder = match (&args.mock, &args.aws.aws_endpoint) {
-        (Some(url), _) => for_mock(args.mock_credential()).endpoint(url),
+        (Some(url), _) => mock::builder(args.mock_credential()).endpoint(url),
         (None, Some(url)) => AwsProvider::builder().endpoint(url),
         (None, None) => AwsProvider::builder(),
     };
@@ -113,7 +88,7 @@ pub(super) async fn connect(args: &CloudArgs, tuning: Tuning) -> Result<Arc<dyn 
         builder = builder.catalogue(fleet);
     }
     if args.mock.is_some() && args.discovery.is_empty() && args.nodes.is_empty() {
-        builder = builder.discovery(mock_discovery());
+        builder = builder.discovery(mock::DISCOVERY);
     }
     builder = args.discovery.iter().fold(builder, Builder::discovery);
     builder = args.nodes.iter().cloned().fold(builder, Builder::group);

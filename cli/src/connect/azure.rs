@@ -3,12 +3,11 @@
 use std::{env, sync::Arc};
 
 use anyhow::{Context, Result};
-use nodelab_azure::{AzureProvider, Credentials};
-use nodelab_mock_cloud::{
-    MockCloud,
-    clouds::azure::{DISCOVERY, RESOURCE_GROUP, SUBSCRIPTION},
+use nodelab::{
+    azure::{AzureProvider, Credentials},
+    connect::azure::{DISCOVERY, RESOURCE_GROUP, SUBSCRIPTION},
 };
-use nodelab_provider_api::{CloudProvider, Error, driver::Tuning};
+use nodelab_provider_api::{CloudProvider, driver::Tuning};
 
 use super::CloudArgs;
 
@@ -31,17 +30,6 @@ pub(super) struct AzureArgs {
     /// Act as whoever is logged in to `az`, in place of workload or managed identity
     #[arg(long, conflicts_with = "mock", help_heading = "Azure")]
     azure_cli: bool,
-}
-
-pub(super) async fn in_process(
-    mock: &MockCloud,
-    tuning: Tuning,
-) -> Result<Arc<dyn CloudProvider>, Error> {
-    let builder = AzureProvider::builder(SUBSCRIPTION, RESOURCE_GROUP)
-        .discovery(DISCOVERY)
-        .credentials(Credentials::token("nodelab"))
-        .transport(mock.router());
-    Ok(Arc::new(builder.tuning(tuning).build()?))
 }
 
 pub(super) async fn connect(args: &CloudArgs, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {

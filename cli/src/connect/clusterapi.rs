@@ -3,9 +3,11 @@
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::Result;
-use nodelab_clusterapi::{Builder, Connection};
-use nodelab_mock_cloud::{MockCloud, clouds::clusterapi::POOL_INFRASTRUCTURE};
-use nodelab_provider_api::{CloudProvider, Error, driver::Tuning};
+use nodelab::{
+    clusterapi::{Builder, Connection},
+    connect::clusterapi as mock,
+};
+use nodelab_provider_api::{CloudProvider, driver::Tuning};
 
 use super::CloudArgs;
 
@@ -32,24 +34,15 @@ pub(super) struct ClusterApiArgs {
     clusterapi_pool_honours_marks: Vec<String>,
 }
 
-pub(super) async fn in_process(
-    mock: &MockCloud,
-    tuning: Tuning,
-) -> Result<Arc<dyn CloudProvider>, Error> {
-    let client = kube::Client::new(mock.router(), "default");
-    let builder = for_mock(Connection::client(client)).discovery(mock_cluster());
-    builder.tuning(tuning).build().await
-}
-
 pub(super) async fn connect(args: &CloudArgs, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
     let own = args.clusterapi.clone();
     let mut builder = match (&args.mock, own.clusterapi_kubeconfig) {
-        (Some(url), _) => for_mock(Connection::endpoint(url, args.mock_credential())),
+        (Some(url), _) => mock::builder(Connection::endpoint(url, args.mock_credential())),
         (None, Some(path)) => Builder::new().management(Connection::kubeconfig(path)),
         (None, None) => Builder::new(),
     };
     if args.mock.is_some() && args.discovery.is_empty() && args.nodes.is_empty() {
-        builder = builder.discovery(mock_cluster());
+        builder = builder.discovery(mock::DISCOVERY);
     }
     let workload = own
         .clusterapi_workload_kubeconfig
@@ -74,14 +67,4 @@ pub(super) async fn connect(args: &CloudArgs, tuning: Tuning) -> Result<Arc<dyn 
         .into_iter()
         .fold(builder, Builder::pool_honours_marks);
     Ok(builder.tuning(tuning).build().await?)
-}
-
-fn for_mock(connection: Connection) -> Builder {
-    Builder::new()
-        .management(connection)
-        .pool_honours_marks(POOL_INFRASTRUCTURE)
-}
-
-fn mock_cluster() -> String {
-    format!("clusterapi:clusterName={}", MockCloud::CLUSTER)
 }

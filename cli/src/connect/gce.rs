@@ -5,9 +5,11 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use axum::http::{Request, Response};
 use futures::TryFutureExt;
-use nodelab_gce::{Builder, DiscoverySpec};
-use nodelab_mock_cloud::{MockCloud, clouds::gce::PROJECT};
-use nodelab_provider_api::{CloudProvider, Error, driver::Tuning};
+use nodelab::{
+    connect::gce::{DISCOVERY, PROJECT},
+    gce::Builder,
+};
+use nodelab_provider_api::{CloudProvider, driver::Tuning};
 
 use super::CloudArgs;
 
@@ -25,22 +27,6 @@ pub(super) struct GceArgs {
     gce_endpoint: Option<String>,
 }
 
-fn mock_cluster() -> Result<DiscoverySpec, Error> {
-    format!("mig:cluster={}", MockCloud::CLUSTER).parse()
-}
-
-pub(super) async fn in_process(
-    mock: &MockCloud,
-    tuning: Tuning,
-) -> Result<Arc<dyn CloudProvider>, Error> {
-    let builder = Builder::new().project(PROJECT).discovery(mock_cluster()?);
-    builder
-        .transport(mock.router())
-        .tuning(tuning)
-        .build()
-        .await
-}
-
 pub(super) async fn connect(args: &CloudArgs, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
     let mut builder = Builder::new().tuning(tuning);
     let mut project = args.gce.gce_project.clone();
@@ -52,7 +38,7 @@ pub(super) async fn connect(args: &CloudArgs, tuning: Tuning) -> Result<Arc<dyn 
         }
         project.get_or_insert_with(|| PROJECT.into());
         if !has_groups {
-            builder = builder.discovery(mock_cluster()?);
+            builder = builder.discovery(DISCOVERY.parse()?);
         }
     } else if !has_groups {
         bail!("say which groups to manage, with --node-group-auto-discovery mig:... or --nodes");

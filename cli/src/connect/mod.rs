@@ -8,32 +8,15 @@ mod gce;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use nodelab_mock_cloud::{Cloud, MockCloud};
+use nodelab_mock_cloud::Cloud;
 use nodelab_provider_api::{
-    CloudProvider, Error, ErrorKind,
+    CloudProvider,
     driver::{StaticGroup, Tuning},
 };
 
-/// The real provider of a mock's cloud, finding the groups of the mock's cluster. It repeats
-/// exactly on virtual time. A Cluster API mock must have joined a cluster.
-pub async fn to_mock(mock: &MockCloud, tuning: Tuning) -> Result<Arc<dyn CloudProvider>, Error> {
-    match mock.cloud() {
-        Cloud::Aws => aws::in_process(mock, tuning).await,
-        Cloud::Azure => azure::in_process(mock, tuning).await,
-        Cloud::Gce => gce::in_process(mock, tuning).await,
-        Cloud::ClusterApi => clusterapi::in_process(mock, tuning).await,
-        other => Err(Error::new(
-            ErrorKind::Unsupported,
-            format!("there is no provider for {other}"),
-        )),
-    }
-}
-
 /// The flags that say which cloud to talk to and which groups are ours.
-// Public only because the command is a crate of its own. It is no part of the library's API.
-#[doc(hidden)]
 #[derive(Clone, Debug, clap::Args)]
-pub struct CloudArgs {
+pub(crate) struct CloudArgs {
     /// The cloud: aws, azure, gce or clusterapi
     #[arg(long, alias = "cloud-provider")]
     cloud: Cloud,
@@ -66,17 +49,17 @@ pub struct CloudArgs {
 
 impl CloudArgs {
     /// The cloud that the flags name.
-    pub fn cloud(&self) -> Cloud {
+    pub(crate) fn cloud(&self) -> Cloud {
         self.cloud
     }
 
     /// The mock to talk to, if it is not a real cloud.
-    pub fn mock_url(&self) -> Option<&str> {
+    pub(crate) fn mock_url(&self) -> Option<&str> {
         self.mock.as_deref()
     }
 
     /// Makes the provider. Without `--mock` it uses the cloud's standard credential chain.
-    pub async fn connect(&self, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
+    pub(crate) async fn connect(&self, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
         match self.cloud {
             Cloud::Aws => aws::connect(self, tuning).await,
             Cloud::Azure => azure::connect(self, tuning).await,
@@ -87,10 +70,10 @@ impl CloudArgs {
     }
 
     /// What to present to a mock as the secret key, bearer token or the like.
-    pub fn mock_credential(&self) -> &str {
+    pub(crate) fn mock_credential(&self) -> &str {
         self.mock_token
             .as_ref()
-            .map_or("nodelab", |token| token.0.trim())
+            .map_or(nodelab::connect::ANY_CREDENTIAL, |token| token.0.trim())
     }
 }
 
