@@ -7,8 +7,7 @@ use std::{
 };
 
 use nodelab_mock_cloud::{Cloud, ledger::Entry};
-
-use crate::files::{self, Staged};
+use nodelab_report::files::{self, Staged};
 
 /// In bytes. A file's whole name may have 255.
 const LONGEST_STEM: usize = 200;

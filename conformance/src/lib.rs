@@ -1,7 +1,8 @@
-//! Conformance suites for Kubernetes node autoscalers and their cloud providers.
+//! The conformance suite for Kubernetes node autoscalers. With the default feature `provider`, it
+//! also re-exports the suite for their cloud providers under that name.
 //!
-//! Implement [`Core`] for an autoscaler and hand it to a [`Suite`]; for a provider, see
-//! [`provider`]. This core does nothing, so the suite finds it wanting:
+//! Implement [`Core`] for an autoscaler and hand it to a [`Suite`].
+//! This core does nothing, so the suite finds it wanting:
 //!
 //! ```no_run
 //! use nodelab_conformance::{Core, CoreContext, CoreError, Suite, Verdict, async_trait};
@@ -27,21 +28,19 @@
 pub mod chaos;
 mod core;
 mod evidence;
-mod files;
 mod monitor;
-pub mod provider;
-mod report;
 mod run;
 mod scenario;
 mod suite;
-pub mod timeline;
 
 pub use async_trait::async_trait;
 pub use k8s_openapi;
 pub use kube;
 pub use nodelab_input::Timers;
 pub use nodelab_mock_cloud::Cloud;
-pub use report::{Difference, Finding, Outcome, Report, Verdict};
+#[cfg(feature = "provider")]
+pub use nodelab_provider_suite as provider;
+pub use nodelab_report::{Difference, Finding, Outcome, Report, Verdict, timeline};
 pub use run::{ClusterChoice, clean_up, define_node_pools};
 pub use scenario::{CoreSettings, Expander, Feature, Scenario, pods_in};
 pub use suite::Suite;

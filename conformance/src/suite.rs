@@ -3,15 +3,12 @@
 use std::{
     num::NonZeroUsize,
     path::{Path, PathBuf},
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering},
-    },
+    sync::Arc,
 };
 
-use globset::Glob;
 use nodelab_input::{Error, Problem};
 use nodelab_mock_cloud::Cloud;
+use nodelab_runner::Choice;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -67,16 +64,15 @@ impl Suite {
 
     /// Keeps the scenarios whose names match a pattern, such as `spot-*` or `{a,b}`.
     pub fn only(self, pattern: &str) -> Result<Self, Problem> {
-        let matcher = Glob::new(pattern).map_err(Problem::new)?.compile_matcher();
-        let kept: Vec<_> = self
-            .chosen()
-            .into_iter()
-            .filter(|scenario| matcher.is_match(scenario.name()))
-            .collect();
-        if kept.is_empty() {
-            return Err(Problem::new(format!("no scenario matches {pattern:?}")));
-        }
-        Ok(self.scenarios(kept))
+        let mut scenarios = self.chosen();
+        let mut choice = Choice::default();
+        let added = choice.add(pattern, scenarios.iter().map(Scenario::name));
+        added.map_err(|bad| match bad.syntax_error() {
+            Some(error) => Problem::new(error),
+            None => Problem::new(format!("no scenario matches {pattern:?}")),
+        })?;
+        scenarios.retain(|scenario| choice.includes(scenario.name()));
+        Ok(self.scenarios(scenarios))
     }
 
     /// Runs each scenario on each of these.
@@ -184,7 +180,7 @@ impl Suite {
         count: usize,
         job: impl Fn(usize) -> T + Sync,
     ) -> Vec<T> {
-        let cpus = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let cpus = nodelab_runner::cpus();
         let threads = match (&self.cluster, self.jobs) {
             (ClusterChoice::Kubeconfig { .. }, _) => 1,
             _ if self.core.runs_alone() => 1,
@@ -194,20 +190,7 @@ impl Suite {
             }
             _ => cpus,
         };
-        let next = AtomicUsize::new(0);
-        let work = || {
-            let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            let turns = turns.take_while(|index| *index < count && !self.interrupt.is_cancelled());
-            turns.map(|index| (index, job(index))).collect::<Vec<_>>()
-        };
-        let mut results: Vec<_> = std::thread::scope(|scope| {
-            let workers: Vec<_> = (0..threads.min(count)).map(|_| scope.spawn(work)).collect();
-            let done = workers.into_iter().map(|worker| worker.join());
-            done.flat_map(|done| done.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                .collect()
-        });
-        results.sort_by_key(|(index, _)| *index);
-        results.into_iter().map(|(_, result)| result).collect()
+        nodelab_runner::side_by_side(count, threads, || self.interrupt.is_cancelled(), job)
     }
 
     pub(crate) fn run_one(&self, scenario: &Scenario, cloud: Cloud, seed: u64) -> Outcome {

@@ -33,3 +33,7 @@ pub use nodelab_gce as gce;
 #[cfg(feature = "mock")]
 pub use nodelab_mock_cloud as mock;
 pub use nodelab_provider_api as api;
+#[cfg(feature = "provider-suite")]
+pub use nodelab_provider_suite as provider_suite;
+#[cfg(feature = "report")]
+pub use nodelab_report as report;

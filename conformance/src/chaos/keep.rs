@@ -5,8 +5,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use nodelab_report::files::{self, Staged};
+
 use super::Failure;
-use crate::files::{self, Staged};
 
 impl Failure {
     /// Makes the folder if need be, and fails unless [`write`](Self::write) could use it.

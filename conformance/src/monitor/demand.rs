@@ -5,9 +5,10 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use nodelab_workloads::{Demand, History, Sample};
 
+use nodelab_report::millis;
+
 use super::{Monitor, cloud::InstanceFacts, cluster::PodFacts, recorder::Arrival};
 use crate::{
-    report::millis,
     run::OWNED,
     timeline::{Lane, LoadHistory, LoadSample, Spike},
 };
@@ -140,16 +141,12 @@ impl DemandFacts {
             if histories.contains_key(&name) {
                 name = format!("{namespace}/{name}");
             }
-            let spike = workload.longest_spike(&samples, lag);
-            histories.insert(
-                name,
-                LoadHistory {
-                    samples: thinned(workload.merged_with(&samples)),
-                    spike,
-                    offered,
-                    unserved,
-                },
-            );
+            let mut history = LoadHistory::default();
+            history.samples = thinned(workload.merged_with(&samples));
+            history.spike = workload.longest_spike(&samples, lag);
+            history.offered = offered;
+            history.unserved = unserved;
+            histories.insert(name, history);
         }
         histories
     }
@@ -169,26 +166,13 @@ impl Workload {
             };
             let replicas =
                 self.replicas[..self.replicas.partition_point(|(from, _)| *from <= at)].last();
-            let Sample {
-                load,
-                served,
-                ready,
-                ..
-            } = *sample;
-            let (at_ms, replicas) = (
-                millis(at),
-                replicas.map_or(ready, |(_, replicas)| *replicas),
-            );
-            merged.insert(
-                at_ms,
-                LoadSample {
-                    at_ms,
-                    load,
-                    served,
-                    replicas,
-                    ready,
-                },
-            );
+            let mut point = LoadSample::default();
+            point.at_ms = millis(at);
+            point.load = sample.load;
+            point.served = sample.served;
+            point.replicas = replicas.map_or(sample.ready, |(_, replicas)| *replicas);
+            point.ready = sample.ready;
+            merged.insert(point.at_ms, point);
         }
         merged.into_values().collect()
     }
@@ -223,11 +207,11 @@ impl Workload {
         let raised = rises
             .find(|at| (began..=ended + lag).contains(at))
             .map_or(began, |at| at.min(ended));
-        Some(Spike {
-            at_ms: millis(began),
-            reaction_ms: millis(raised - began),
-            stages: arrival.stages(raised, ended),
-        })
+        let mut spike = Spike::default();
+        spike.at_ms = millis(began);
+        spike.reaction_ms = millis(raised - began);
+        spike.stages = arrival.stages(raised, ended);
+        Some(spike)
     }
 }
 

@@ -3,12 +3,10 @@
 use std::time::Duration;
 
 use nodelab_mock_cloud::{FaultKind, Phase};
+use nodelab_report::millis;
 
 use super::{Monitor, cloud::InstanceFacts};
-use crate::{
-    report::millis,
-    timeline::{FaultSpan, Lane, Moment, Size, Stages, Timeline},
-};
+use crate::timeline::{FaultSpan, Lane, Moment, Size, Stages, Timeline};
 
 /// Past this many moments, like ones are merged however far apart they are.
 const MOMENTS_KEPT_APART: usize = 2000;
@@ -46,12 +44,12 @@ impl Arrival {
             millis(reached - from)
         };
         let [requested, running, usable] = self.0;
-        Stages {
-            decision_ms: stage(requested),
-            launch_ms: stage(running),
-            boot_ms: stage(usable),
-            start_ms: stage(until),
-        }
+        let mut stages = Stages::default();
+        stages.decision_ms = stage(requested);
+        stages.launch_ms = stage(running);
+        stages.boot_ms = stage(usable);
+        stages.start_ms = stage(until);
+        stages
     }
 }
 
@@ -64,13 +62,7 @@ impl Recorder {
         };
         match moments.iter_mut().rev().take(MERGE_REACH).find(is_like) {
             Some(like) => like.count += 1,
-            None => moments.push(Moment {
-                at_ms,
-                lane,
-                what: what.into(),
-                subject: subject.into(),
-                count: 1,
-            }),
+            None => moments.push(Moment::new(at_ms, lane, subject, what)),
         }
     }
 
@@ -78,20 +70,13 @@ impl Recorder {
         let sizes = self.timeline.sizes.entry(group.into()).or_default();
         let at_ms = millis(at).max(sizes.last().map_or(0, |last| last.at_ms));
         sizes.pop_if(|last| last.at_ms == at_ms);
-        sizes.push(Size {
-            at_ms,
-            target,
-            ready,
-        });
+        sizes.push(Size::new(at_ms, target, ready));
     }
 
     pub(super) fn fault_started(&mut self, at: Duration, id: &str, kind: FaultKind) {
-        self.timeline.faults.push(FaultSpan {
-            id: id.into(),
-            kind: kind.to_string(),
-            from_ms: millis(at),
-            to_ms: None,
-        });
+        self.timeline
+            .faults
+            .push(FaultSpan::new(id, kind, millis(at)));
     }
 
     pub(super) fn fault_ended(&mut self, at: Duration, id: &str) {

@@ -21,6 +21,8 @@ use nodelab_mock_cloud::{
     Cloud, Heartbeats, MockCloud,
     ledger::{Entry, Event},
 };
+use nodelab_report::millis;
+use nodelab_runner::FaultTally;
 pub(crate) use objects::{OWNED, Objects, WORKLOAD};
 use replicas::Replicas;
 use steps::Player;
@@ -29,7 +31,6 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     Clock, Core, CoreContext, Finding, Outcome, Scenario, Verdict,
     monitor::{CORE_PREFIX, Shared, Terms},
-    report::millis,
 };
 
 /// Where virtual time starts: 2026-01-01.
@@ -276,9 +277,9 @@ impl Run {
                 tokio::time::sleep(mock.timers().scan).await;
             }
             // The core has no part in the setup.
-            (player.play("setup step", &file.setup).await).map_err(|finding| Finding {
-                verdict: Verdict::Error,
-                ..finding
+            (player.play("setup step", &file.setup).await).map_err(|mut finding| {
+                finding.verdict = Verdict::Error;
+                finding
             })?;
             let replicas =
                 replicas.insert(Replicas::start(self.core.clone(), context, monitor.clone()));
@@ -349,29 +350,20 @@ impl Run {
     ) -> Outcome {
         let elapsed = mock.elapsed();
         let (mut findings, windows, pods_lost, timeline) = monitor.finish().await;
-        let rules = mock.faults();
         let must_fire = self.purpose == Purpose::Verdict && !self.scenario.file.faults_may_miss;
-        if must_fire && ending == Ok(true) {
-            let idle = rules.iter().filter(|rule| rule.fired == 0);
-            let idle = idle.map(|rule| format!("the rule {} never fired", rule.id));
-            let misses = idle.chain(replicas.and_then(Replicas::missed_lease));
-            findings.extend(misses.map(|miss| {
-                Finding::new(
-                    Verdict::Error,
-                    "fault",
-                    elapsed,
-                    format!("{miss}, so it tested nothing"),
-                )
-            }));
+        let mut tally = FaultTally::new(must_fire && ending == Ok(true), elapsed);
+        for rule in mock.faults() {
+            let complaint = format!("the rule {} never fired, so it tested nothing", rule.id);
+            tally.require(rule.rule.kind, rule.fired.into(), complaint);
         }
+        if let Some(miss) = replicas.and_then(Replicas::missed_lease) {
+            tally.missed(format!("{miss}, so it tested nothing"));
+        }
+        let (fired, misses) = tally.finish();
+        findings.extend(misses);
         findings.extend(ending.err());
         let mut outcome = self.outcome(findings);
-        for rule in rules {
-            *outcome
-                .faults_fired
-                .entry(rule.rule.kind.to_string())
-                .or_default() += u64::from(rule.fired);
-        }
+        outcome.faults_fired = fired;
         (outcome.windows, outcome.timeline, outcome.elapsed_ms) =
             (windows, Some(timeline), millis(elapsed));
         outcome.pods_lost = Some(pods_lost);

@@ -1,0 +1,219 @@
+//! What happened in a run, for people to read. No verdict depends on it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// The story of one run. Times are milliseconds from its start.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Timeline {
+    /// What happened, in order.
+    pub moments: Vec<Moment>,
+    /// When each rule was in force.
+    pub faults: Vec<FaultSpan>,
+    /// Each group's size, at every change.
+    pub sizes: BTreeMap<String, Vec<Size>>,
+    /// Each workload that was given a load, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub loads: BTreeMap<String, LoadHistory>,
+    /// Where the time went for the pod that waited longest for a new node.
+    pub time_to_capacity: Option<Stages>,
+    /// Pods of the scenario that were still pending at the end.
+    pub pods_pending: u32,
+    /// Instances that were launched and never ran a workload pod.
+    pub instances_wasted: u32,
+    /// What the instances cost over the run in production time, if all their prices are known.
+    pub cost: Option<f64>,
+    /// What the instances that were left at the end cost an hour.
+    pub final_hourly_cost: f64,
+    /// How many times longer the run would take with production's timers.
+    pub time_scale: f64,
+}
+
+impl Timeline {
+    /// The whole time to capacity, as it would be with production's timers.
+    pub fn production_time_to_capacity(&self) -> Option<std::time::Duration> {
+        let millis = self.time_to_capacity?.total_ms() as f64 * self.time_scale.max(1.0);
+        Some(std::time::Duration::from_millis(millis as u64))
+    }
+}
+
+/// The five layers that an operator watches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Lane {
+    /// Pods wait, are evicted or are lost.
+    Pods,
+    /// The core resizes, deletes, taints or restarts.
+    Decisions,
+    /// Instances start, fail and end.
+    Cloud,
+    /// Nodes register, turn Ready and go.
+    Nodes,
+    /// Pods are bound.
+    Scheduling,
+}
+
+/// One thing that happened, or several of a kind in quick succession.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Moment {
+    /// When.
+    pub at_ms: u64,
+    /// Where.
+    pub lane: Lane,
+    /// What, such as `is Ready`.
+    pub what: String,
+    /// To which pod, node or group, the first if there were several.
+    pub subject: String,
+    /// To how many.
+    pub count: u32,
+}
+
+impl Moment {
+    /// Something that happened to one subject.
+    pub fn new(at_ms: u64, lane: Lane, subject: &str, what: &str) -> Self {
+        Self {
+            at_ms,
+            lane,
+            what: what.into(),
+            subject: subject.into(),
+            count: 1,
+        }
+    }
+}
+
+/// When a rule was in force.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct FaultSpan {
+    /// The rule.
+    pub id: String,
+    /// Its kind.
+    pub kind: String,
+    /// When it came into force.
+    pub from_ms: u64,
+    /// When it ended, if it did.
+    pub to_ms: Option<u64>,
+}
+
+impl FaultSpan {
+    /// A rule that has not ended yet.
+    pub fn new(id: &str, kind: impl ToString, from_ms: u64) -> Self {
+        Self {
+            id: id.into(),
+            kind: kind.to_string(),
+            from_ms,
+            to_ms: None,
+        }
+    }
+}
+
+/// A group's size from some time on.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Size {
+    /// From when.
+    pub at_ms: u64,
+    /// Its target.
+    pub target: u32,
+    /// Its Ready Nodes.
+    pub ready: u32,
+}
+
+impl Size {
+    /// A target and a number of Ready Nodes.
+    pub fn new(at_ms: u64, target: u32, ready: u32) -> Self {
+        Self {
+            at_ms,
+            target,
+            ready,
+        }
+    }
+}
+
+/// The time from a pending pod to a running one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Stages {
+    /// Until the request that in the end gave it a node, failed attempts included.
+    pub decision_ms: u64,
+    /// Until that instance ran.
+    pub launch_ms: u64,
+    /// Until its Node could take pods.
+    pub boot_ms: u64,
+    /// Until the pod ran.
+    pub start_ms: u64,
+}
+
+impl Stages {
+    /// All stages together.
+    pub fn total_ms(&self) -> u64 {
+        let stages = [
+            self.decision_ms,
+            self.launch_ms,
+            self.boot_ms,
+            self.start_ms,
+        ];
+        stages.into_iter().fold(0, u64::saturating_add)
+    }
+}
+
+/// How a workload fared under its load. Load is in the scenario's own unit.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct LoadHistory {
+    /// In order of time; each holds until the next. The last is at the end of the run.
+    pub samples: Vec<LoadSample>,
+    /// The rise in load that took longest to serve, of those that were served in the end.
+    pub spike: Option<Spike>,
+    /// The load over the whole run, in units times seconds.
+    pub offered: f64,
+    /// The part of that for which the ready pods had no room.
+    pub unserved: f64,
+}
+
+/// A workload's load and pods from some time on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct LoadSample {
+    /// From when.
+    pub at_ms: u64,
+    /// The load.
+    pub load: f64,
+    /// The part of it that the ready pods had room for.
+    pub served: f64,
+    /// The replicas that it was set to.
+    pub replicas: u32,
+    /// Its ready pods.
+    pub ready: u32,
+}
+
+/// The time from more load than the ready pods can serve until they can.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Spike {
+    /// When it began.
+    pub at_ms: u64,
+    /// Until the workload's replicas were first raised.
+    pub reaction_ms: u64,
+    /// From then on, for the pod that closed the gap.
+    pub stages: Stages,
+}
+
+impl Spike {
+    /// The reaction and all stages together.
+    pub fn total_ms(&self) -> u64 {
+        self.reaction_ms + self.stages.total_ms()
+    }
+}
