@@ -8,12 +8,13 @@ use std::{
 };
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use nodelab_cluster::Cluster;
 use nodelab_input::Timers;
-use nodelab_mock_cloud::{Cloud, MockCloud};
+use nodelab_mock_cloud::MockCloud;
 use nodelab_provider_api::driver::Tuning;
 
-use crate::{CoreSettings, Feature, Scenario};
+use crate::{CoreSettings, Feature, Plan, PlanRequest, Skip};
 
 /// The time that a run is on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,92 +55,28 @@ pub trait Core: Send + Sync + 'static {
         Ok(())
     }
 
-    /// Whether it has a feature beyond the base. Scenarios that need one that it lacks are skipped.
+    /// Whether it has a feature beyond the base. Only the default [`plan`](Self::plan) asks this.
     fn supports(&self, _feature: Feature) -> bool {
         false
     }
 
-    /// False for a core that has only [`Feature::NodePools`] to launch with. Scenarios about
-    /// groups, the base among them, are then skipped.
+    /// False for a core that has only [`Feature::NodePools`] to launch with. Only the default
+    /// [`plan`](Self::plan) asks this.
     fn has_groups(&self) -> bool {
         true
     }
 
-    /// Whether it can be run against this cloud.
-    fn runs_on(&self, _cloud: Cloud) -> bool {
-        true
-    }
-
-    /// Any other reason why it cannot be set up for a scenario, which is then skipped.
-    fn declines(&self, _scenario: &Scenario, _cloud: Cloud) -> Option<String> {
-        None
-    }
-
-    /// Whether scenarios must take turns, as when it comes to a fixed address.
-    fn runs_alone(&self) -> bool {
-        false
-    }
-
-    /// `Virtual` promises that it runs in this process and waits only on tokio's clock.
-    fn clock(&self) -> Clock {
-        Clock::Virtual
-    }
-
-    /// The timers to run with. A scenario may override some; obey [`CoreContext::timers`].
-    fn timers(&self, clock: Clock, _cloud: Cloud) -> Timers {
-        clock.default_timers()
-    }
-
-    /// The same for one scenario, where a wait that is fixed in the core calls for longer ones.
-    fn timers_for(&self, _scenario: &Scenario, clock: Clock, cloud: Cloud) -> Timers {
-        self.timers(clock, cloud)
-    }
-
-    /// Added to every deadline, for start-up and for waits that the timers do not cover.
-    fn slack(&self, clock: Clock, _cloud: Cloud) -> Duration {
-        Duration::from_secs(if clock == Clock::Wall { 8 } else { 0 })
-    }
-
-    /// The settings that it runs with, if its own outrank the scenario's. The invariants hold it
-    /// to these.
-    fn settings_for(&self, scenario: &Scenario, _cloud: Cloud) -> CoreSettings {
-        scenario.settings().clone()
-    }
-
-    /// The longest wait that it is set up with besides the timers, such as a cap on its backoff.
-    /// It gets that much longer to converge.
-    fn longest_wait(&self, _clock: Clock, _cloud: Cloud) -> Duration {
-        Duration::ZERO
-    }
-
-    /// How many nodes it may launch beyond what pods need, such as to replace one.
-    fn surge(&self) -> u32 {
-        0
-    }
-
-    /// A further surge in each pool, only for nodes that are to take the place of dearer ones.
-    fn swap_surge(&self) -> u32 {
-        0
-    }
-
-    /// The namespace and name of the Lease that its replicas compete for.
-    fn lease(&self) -> (String, String) {
-        ("kube-system".into(), "cluster-autoscaler".into())
-    }
-
-    /// Why it is expected to fail a scenario. It still fails.
-    fn known_deviation(&self, _scenario: &str, _cloud: Cloud) -> Option<String> {
-        None
-    }
-
-    /// The only rule that this deviation breaks. Default: any but `core`, which is a crash.
-    fn deviation_rule(&self, _scenario: &str, _cloud: Cloud) -> Option<String> {
-        None
-    }
-
-    /// Whether that deviation hangs on a race in the core, so that a pass does not make it stale.
-    fn is_intermittent(&self, _scenario: &str, _cloud: Cloud) -> bool {
-        false
+    /// Says how it will run, or why it cannot. This is all that the suite asks of a core before a
+    /// run, so a wrapper passes on this one method besides those that act.
+    ///
+    /// The suite first asks with no scenario, where a [`Skip`] rules out the whole cloud. It then
+    /// asks for each scenario that the first plan has the features for.
+    fn plan(&self, request: &PlanRequest<'_>) -> Result<Plan, Skip> {
+        let mut plan = Plan::new(request);
+        let features = Feature::ALL.iter().copied();
+        plan.features = features.filter(|it| self.supports(*it)).collect();
+        plan.has_groups = self.has_groups();
+        Ok(plan)
     }
 }
 
@@ -162,11 +99,13 @@ impl CoreContext {
     }
 
     /// A kubeconfig for another process.
-    pub async fn kubeconfig(&self) -> Result<PathBuf, CoreError> {
-        self.cluster
-            .kubeconfig()
-            .await
-            .map_err(CoreError::cannot_start)
+    pub fn kubeconfig(&self) -> BoxFuture<'_, Result<PathBuf, CoreError>> {
+        Box::pin(async {
+            self.cluster
+                .kubeconfig()
+                .await
+                .map_err(CoreError::cannot_start)
+        })
     }
 
     /// The cloud. Point a provider at this very handle: it marks the calls as this replica's.
@@ -218,11 +157,14 @@ impl CoreContext {
     }
 
     /// Creates or updates an object that configures the core. It is removed with the scenario's.
-    pub async fn apply(&self, object: serde_json::Value) -> Result<(), CoreError> {
-        crate::run::Objects::new(self.client(), false)
-            .apply(&object)
-            .await
-            .map_err(CoreError::cannot_start)
+    pub fn apply(&self, object: serde_json::Value) -> BoxFuture<'_, Result<(), CoreError>> {
+        Box::pin(async move {
+            let objects = crate::run::Objects::new(self.client(), false);
+            objects
+                .apply(&object)
+                .await
+                .map_err(CoreError::cannot_start)
+        })
     }
 }
 

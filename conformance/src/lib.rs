@@ -27,13 +27,18 @@
 
 pub mod chaos;
 mod core;
+mod deviation;
 mod evidence;
+mod invariant;
 mod monitor;
+mod plan;
 mod run;
 mod scenario;
 mod suite;
 
 pub use async_trait::async_trait;
+pub use deviation::KnownDeviation;
+pub use invariant::Invariant;
 pub use k8s_openapi;
 pub use kube;
 pub use nodelab_input::Timers;
@@ -41,6 +46,7 @@ pub use nodelab_mock_cloud::Cloud;
 #[cfg(feature = "provider")]
 pub use nodelab_provider_suite as provider;
 pub use nodelab_report::{Difference, Finding, Outcome, Report, Verdict, timeline};
+pub use plan::{Plan, PlanRequest, Skip};
 pub use run::{ClusterChoice, clean_up, define_node_pools};
 pub use scenario::{CoreSettings, Expander, Feature, Scenario, pods_in};
 pub use suite::Suite;

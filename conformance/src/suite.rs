@@ -4,17 +4,21 @@ use std::{
     num::NonZeroUsize,
     path::{Path, PathBuf},
     sync::Arc,
+    time::{Duration, Instant},
 };
 
 use nodelab_input::{Error, Problem};
 use nodelab_mock_cloud::Cloud;
+use nodelab_report::millis;
 use nodelab_runner::Choice;
+use nodelab_workloads::Needs;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Clock, ClusterChoice, Core, Finding, Outcome, Report, Scenario, Verdict,
+    Clock, ClusterChoice, Core, Finding, KnownDeviation, Outcome, Plan, PlanRequest, Report,
+    Scenario, Skip, Verdict, deviation,
     evidence::Evidence,
-    run::{Purpose, Run},
+    run::{Played, Purpose, Run},
 };
 
 /// Runs on the wall clock mostly wait, so more of them than cores can share a machine.
@@ -30,6 +34,7 @@ pub struct Suite {
     pub(crate) cluster: ClusterChoice,
     pub(crate) seed: Option<u64>,
     jobs: Option<NonZeroUsize>,
+    known_deviations: Vec<KnownDeviation>,
     pub(crate) purpose: Purpose,
     pub(crate) evidence: Option<PathBuf>,
     pub(crate) interrupt: CancellationToken,
@@ -50,6 +55,7 @@ impl Suite {
             cluster: ClusterChoice::Embedded,
             seed: None,
             jobs: None,
+            known_deviations: Vec::new(),
             purpose: Purpose::Verdict,
             evidence: None,
             interrupt: CancellationToken::new(),
@@ -84,6 +90,13 @@ impl Suite {
     /// Tests another core in the same way.
     pub fn core(mut self, core: Arc<dyn Core>) -> Self {
         self.core = core;
+        self
+    }
+
+    /// Marks each result that one of these explains, or makes stale by passing. None covers a core
+    /// that never called the cloud.
+    pub fn known_deviations(mut self, known: impl IntoIterator<Item = KnownDeviation>) -> Self {
+        self.known_deviations = known.into_iter().collect();
         self
     }
 
@@ -166,8 +179,44 @@ impl Suite {
         Report::new(self.core.name(), results)
     }
 
-    pub(crate) fn clock(&self) -> Clock {
-        self.cluster.clock_for(&*self.core)
+    /// Asks the core for a plan, which is on the wall clock whenever the cluster is.
+    pub(crate) fn ask(&self, cloud: Cloud, scenario: Option<&Scenario>) -> Result<Plan, Skip> {
+        let mut request = PlanRequest::new(cloud, self.cluster.fastest_clock());
+        request.scenario = scenario;
+        let mut plan = self.core.plan(&request)?;
+        if request.clock == Clock::Wall {
+            plan.clock = Clock::Wall;
+        }
+        Ok(plan)
+    }
+
+    /// The plan for a run, unless the cloud, the cluster or the core rules it out.
+    fn plan(&self, scenario: &Scenario, cloud: Cloud) -> Result<Plan, Skip> {
+        if !scenario.runs_on(cloud) {
+            return Err(Skip::new(format!("this cannot happen on {cloud}")));
+        }
+        let general = self.ask(cloud, None)?;
+        let has_pools = scenario.settings().node_pools;
+        if !general.has_groups && !has_pools {
+            return Err(Skip::new("the core has no groups"));
+        }
+        if self.cluster.is_shared() && has_pools {
+            // A Karpenter of the cluster's own would answer them with real machines.
+            return Err(Skip::new("NodePools need an embedded or a local cluster"));
+        }
+        let extends_the_cluster = scenario
+            .file
+            .needs()
+            .any_of(Needs::METRICS | Needs::VERTICAL);
+        if self.cluster.is_shared() && extends_the_cluster {
+            return Err(Skip::new(
+                "load and vertical scaling need an embedded or a local cluster",
+            ));
+        }
+        if let Some(feature) = scenario.features().difference(&general.features).next() {
+            return Err(Skip::new(format!("the core does not declare {feature}")));
+        }
+        self.ask(cloud, Some(scenario))
     }
 
     fn chosen(&self) -> Vec<Scenario> {
@@ -181,11 +230,15 @@ impl Suite {
         job: impl Fn(usize) -> T + Sync,
     ) -> Vec<T> {
         let cpus = nodelab_runner::cpus();
+        let plans = self.clouds.iter().flat_map(|cloud| self.ask(*cloud, None));
+        let plans: Vec<_> = plans.collect();
         let threads = match (&self.cluster, self.jobs) {
             (ClusterChoice::Kubeconfig { .. }, _) => 1,
-            _ if self.core.runs_alone() => 1,
+            _ if plans.iter().any(|plan| plan.runs_alone) => 1,
             (_, Some(jobs)) => jobs.get(),
-            (ClusterChoice::Embedded, None) if self.core.clock() == Clock::Wall => {
+            (ClusterChoice::Embedded, None)
+                if plans.iter().any(|plan| plan.clock == Clock::Wall) =>
+            {
                 cpus * WAITING_RUNS_PER_CPU
             }
             _ => cpus,
@@ -199,7 +252,7 @@ impl Suite {
                 let finding = Finding::new(
                     Verdict::Error,
                     "harness",
-                    Default::default(),
+                    Duration::ZERO,
                     format!("cannot keep the evidence: {error}"),
                 );
                 Outcome::new(
@@ -228,17 +281,35 @@ impl Suite {
             .or(scratch.as_ref().map(tempfile::TempDir::path));
         let evidence = Evidence::of(root.unwrap_or(Path::new("")), cloud, scenario.name());
         evidence.begin()?;
-        let run = Run {
-            core: self.core.clone(),
-            scenario: scenario.clone(),
-            cloud,
-            cluster: self.cluster.clone(),
-            seed,
-            log: evidence.log.clone(),
-            purpose: self.purpose,
-            interrupt: self.interrupt.clone(),
+        let began = Instant::now();
+        let Played {
+            mut outcome,
+            ledger,
+            is_silent,
+        } = match self.plan(scenario, cloud) {
+            Ok(plan) => {
+                let run = Run {
+                    core: self.core.clone(),
+                    plan,
+                    scenario: scenario.clone(),
+                    cloud,
+                    cluster: self.cluster.clone(),
+                    seed,
+                    log: evidence.log.clone(),
+                    purpose: self.purpose,
+                    interrupt: self.interrupt.clone(),
+                };
+                run.execute()
+            }
+            Err(skip) => {
+                let why = Finding::new(Verdict::Skip, "feature", Duration::ZERO, skip);
+                Played::not_at_all(scenario, cloud, seed, why)
+            }
         };
-        let (outcome, ledger) = run.execute();
+        outcome.wall_ms = millis(began.elapsed());
+        if !is_silent {
+            outcome.known_deviation = deviation::reason_for(&self.known_deviations, &outcome);
+        }
         if self.evidence.is_some() {
             evidence.keep(&ledger)?;
         }

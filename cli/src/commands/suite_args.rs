@@ -4,7 +4,7 @@ use std::{num::NonZeroUsize, path::PathBuf, sync::Arc};
 
 use anyhow::{Result, bail};
 use nodelab::cores::{External, ExternalBuilder, Profile, Reference, Via};
-use nodelab_conformance::{ClusterChoice, Core, Suite};
+use nodelab_conformance::{ClusterChoice, Core, KnownDeviation, Suite};
 
 use super::{Output, reporting::Clouds, signals::interrupt_token};
 
@@ -67,6 +67,24 @@ impl ClusterArgs {
 
 const REFERENCE: &str = "reference";
 
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum ViaArg {
+    /// Through nodelab's provider of that cloud, served over gRPC
+    #[value(name = "externalgrpc")]
+    ExternalGrpc,
+    /// Through its own provider, which talks the cloud's wire protocol
+    Native,
+}
+
+impl From<ViaArg> for Via {
+    fn from(via: ViaArg) -> Self {
+        match via {
+            ViaArg::ExternalGrpc => Self::ExternalGrpc,
+            ViaArg::Native => Self::Native,
+        }
+    }
+}
+
 #[derive(Clone, Debug, clap::Args)]
 pub(super) struct CoreArgs {
     /// The autoscaler: reference, cluster-autoscaler, nodelab (the reference as a process) or a profile's file
@@ -77,7 +95,7 @@ pub(super) struct CoreArgs {
     core_bin: Option<PathBuf>,
     /// How the core reaches the cloud. Default: the first way in its profile
     #[arg(long, value_enum)]
-    via: Option<Via>,
+    via: Option<ViaArg>,
     /// A flag for the core, such as --core-flag=--expander=most-pods. Repeatable
     #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
     core_flag: Vec<String>,
@@ -93,7 +111,10 @@ impl CoreArgs {
         changed
     }
 
-    pub(super) fn core(&self, cluster: &ClusterChoice) -> Result<Arc<dyn Core>> {
+    pub(super) fn core(
+        &self,
+        cluster: &ClusterChoice,
+    ) -> Result<(Arc<dyn Core>, Vec<KnownDeviation>)> {
         let flags = self.core_flag.iter();
         if self.core == REFERENCE {
             if self.core_bin.is_some() || self.via.is_some() {
@@ -107,7 +128,7 @@ impl CoreArgs {
                 .into_iter()
                 .fold(core, Reference::time_scale);
             core.check()?;
-            return Ok(Arc::new(core));
+            return Ok((Arc::new(core), Vec::new()));
         }
         let program = match (&self.core_bin, &*self.core) {
             (None, "nodelab") => Some(std::env::current_exe()?),
@@ -116,7 +137,11 @@ impl CoreArgs {
         let mut core = External::builder(Profile::find(&self.core)?);
         core = flags.fold(core, ExternalBuilder::flag);
         core = program.into_iter().fold(core, ExternalBuilder::program);
-        core = self.via.into_iter().fold(core, ExternalBuilder::via);
+        core = self
+            .via
+            .map(Via::from)
+            .into_iter()
+            .fold(core, ExternalBuilder::via);
         core = self
             .time_scale
             .into_iter()
@@ -128,14 +153,15 @@ impl CoreArgs {
                 self.core
             );
         }
-        Ok(Arc::new(core))
+        let known = core.known_deviations();
+        Ok((Arc::new(core), known))
     }
 
     fn words(&self) -> Vec<String> {
         let words = [
             (self.core != REFERENCE).then(|| format!("--core={}", self.core)),
             (self.core_bin.as_ref()).map(|path| format!("--core-bin={}", path.display())),
-            self.via.map(|via| format!("--via={via}")),
+            self.via.map(|via| format!("--via={}", Via::from(via))),
             self.time_scale.map(|scale| format!("--time-scale={scale}")),
         ];
         let flags = self
@@ -170,12 +196,13 @@ impl SuiteArgs {
     /// A suite of the built-in scenarios that stops cleanly at a signal. It writes nothing yet.
     pub(super) fn suite(&self, output: &Output) -> Result<Suite> {
         let cluster = self.cluster.choice()?;
-        let core = self.core.core(&cluster)?;
+        let (core, known) = self.core.core(&cluster)?;
         if matches!(cluster, ClusterChoice::Kubeconfig { .. }) {
             // One refusal now, not one for each scenario.
             super::block_on(async { Ok(cluster.open().await.map(drop)?) })?;
         }
         let mut suite = Suite::for_shared(core)
+            .known_deviations(known)
             .cluster(cluster)
             .interrupt_on(interrupt_token(output)?);
         if let Some(clouds) = &self.cloud {

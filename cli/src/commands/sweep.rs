@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, path::PathBuf, str::FromStr, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use nodelab_conformance::{
-    Clock, Cloud, ClusterChoice, Outcome, Report, Scenario, Suite, Timers, Verdict,
+    Clock, Cloud, ClusterChoice, Outcome, PlanRequest, Report, Scenario, Suite, Timers, Verdict,
 };
 use nodelab_input::format_duration;
 use serde_json::json;
@@ -171,9 +171,12 @@ fn plan(args: &Args, scenario: &Scenario, output: &Output) -> Result<Vec<Suite>>
     let mut suites = Vec::new();
     for flags in grid(args.vary.iter().filter(|axis| axis.path().is_none())) {
         let cluster = args.suite.cluster.choice()?;
-        let core = args.suite.core.with_flags(label(&flags)).core(&cluster)?;
-        let is_virtual = cluster == ClusterChoice::Embedded && core.clock() == Clock::Virtual;
-        let production = (!is_virtual).then(|| core.timers(Clock::Virtual, Cloud::Aws));
+        let (core, _) = args.suite.core.with_flags(label(&flags)).core(&cluster)?;
+        let plan = (Cloud::ALL.iter())
+            .find_map(|cloud| core.plan(&PlanRequest::new(*cloud, Clock::Virtual)).ok());
+        let production = plan
+            .filter(|plan| cluster != ClusterChoice::Embedded || plan.clock == Clock::Wall)
+            .map(|plan| plan.production_timers);
         let mut scenarios = Vec::new();
         for point in grid(args.vary.iter().filter(|axis| axis.path().is_some())) {
             let name = [label(&flags), label(&point)].concat().join(" ");

@@ -3,7 +3,9 @@
 use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 use nodelab::cores::{External, Profile, Via};
-use nodelab_conformance::{Clock, Cloud, Core, Feature, Report, Scenario};
+use nodelab_conformance::{
+    Clock, Cloud, Core, Feature, KnownDeviation, PlanRequest, Report, Scenario,
+};
 use nodelab_input::Source;
 use serde_json::{Value, json};
 
@@ -109,31 +111,27 @@ fn a_profile_keeps_its_meaning() {
     let profile = Profile::read(&sample("profile.yaml")).unwrap();
     let core = External::builder(profile).via(Via::Native).build().unwrap();
     assert_eq!(core.name(), "version-1 via native");
-    assert!(core.runs_on(Cloud::Gce) && !core.runs_on(Cloud::Aws));
-    assert!(core.supports(Feature::Drain) && !core.supports(Feature::Gpus));
-    let timers = core.timers(Clock::Wall, Cloud::Gce);
-    let times = [
-        timers.scan,
-        timers.unneeded,
-        core.slack(Clock::Wall, Cloud::Gce),
-    ];
+    let plan_on = |core: &External, cloud| core.plan(&PlanRequest::new(cloud, Clock::Wall));
+    assert!(plan_on(&core, Cloud::Aws).is_err());
+    let plan = plan_on(&core, Cloud::Gce).unwrap();
+    assert!(plan.supports(Feature::Drain) && !plan.supports(Feature::Gpus));
+    let times = [plan.timers.scan, plan.timers.unneeded, plan.slack];
     assert_eq!(times, [400, 7000, 11_000].map(Duration::from_millis));
     assert_eq!(
-        (core.surge(), core.lease()),
+        (plan.surge, plan.lease),
         (2, ("ops".into(), "leader".into()))
     );
-    let known = core.known_deviation("throttling", Cloud::Gce);
-    assert_eq!(known.unwrap(), "It retries at once. (seen in 0.30)");
-    assert_eq!(
-        core.deviation_rule("throttling", Cloud::Gce).unwrap(),
-        "call-budget"
-    );
-    assert!(core.is_intermittent("throttling", Cloud::Gce));
+    let mut known = KnownDeviation::new("throttling", "It retries at once. (seen in 0.30)");
+    known.cloud = Some(Cloud::Gce);
+    known.rule = Some("call-budget".into());
+    known.is_intermittent = true;
+    assert_eq!(core.known_deviations(), [known]);
 
     let attached = Profile::read(&sample("attach-profile.yaml")).unwrap();
     assert_eq!(attached.name(), "version-1-attached");
 
     let pools = Profile::read(&sample("pools-profile.yaml")).unwrap();
     let core = External::builder(pools).build().unwrap();
-    assert_eq!((core.has_groups(), core.swap_surge()), (false, 3));
+    let plan = plan_on(&core, Cloud::Aws).unwrap();
+    assert_eq!((plan.has_groups, plan.swap_surge), (false, 3));
 }

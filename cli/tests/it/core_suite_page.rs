@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use nodelab_conformance::{Cloud, Feature, Scenario};
+use nodelab_conformance::{Cloud, Feature, Invariant, Scenario};
 
 use crate::broken_cores;
 
@@ -88,7 +88,7 @@ fn the_page_is_current() {
         let to = from + page[from..].find("<!-- end -->").expect(name);
         page.replace_range(from..to, &format!("\n{table}\n"));
     }
-    for invariant in broken_cores::INVARIANTS {
+    for invariant in Invariant::ALL {
         assert!(
             page.contains(&format!("\n| `{invariant}` |")),
             "{invariant}"

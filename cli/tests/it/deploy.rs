@@ -14,7 +14,8 @@ use nodelab::{connect, cores::Reference};
 use nodelab_autoscaler::Autoscaler;
 use nodelab_cluster::Cluster;
 use nodelab_conformance::{
-    ClusterChoice, Core, CoreContext, CoreError, Feature, Report, Scenario, Suite, Verdict,
+    ClusterChoice, Core, CoreContext, CoreError, Plan, PlanRequest, Report, Scenario, Skip, Suite,
+    Verdict,
 };
 use nodelab_input::Source;
 use serde_json::{Value, json};
@@ -126,12 +127,8 @@ impl Core for Confined {
         "confined"
     }
 
-    fn supports(&self, _: Feature) -> bool {
-        true
-    }
-
-    fn swap_surge(&self) -> u32 {
-        Reference::default().swap_surge()
+    fn plan(&self, request: &PlanRequest<'_>) -> Result<Plan, Skip> {
+        Reference::default().plan(request)
     }
 
     async fn run(&self, context: CoreContext) -> Result<(), CoreError> {

@@ -11,7 +11,7 @@ impl Draw<'_> {
     /// `None` if none of the kinds can happen here. It may add to the core's settings.
     pub(super) fn fault(&mut self, file: &mut File, kinds: &[FaultKind]) -> Option<Fault> {
         use FaultKind::*;
-        let core = &self.suite.core;
+        let core = self.plan;
         let (homes, has_pools) = (Home::all_in(file), file.catalogue.is_some());
         let is_possible = |kind: &FaultKind| match kind {
             RestartCore => core.supports(Feature::Restart),

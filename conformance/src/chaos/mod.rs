@@ -16,8 +16,7 @@ use nodelab_mock_cloud::{Cloud, FaultKind};
 use serde::Serialize;
 
 use crate::{
-    ClusterChoice, Feature, Finding, Outcome, Report, Scenario, Suite, Verdict,
-    scenario::steps::Step,
+    Feature, Finding, Outcome, Plan, Report, Scenario, Suite, Verdict, scenario::steps::Step,
 };
 
 /// Which seeds to try, and what to draw from them.
@@ -161,10 +160,15 @@ impl Suite {
         campaign: &Campaign,
         progress: impl Fn(&mut Outcome) + Sync,
     ) -> Discoveries {
-        let usable = |cloud: &Cloud| {
-            self.core.runs_on(*cloud) && campaign.world.as_ref().is_none_or(|w| w.runs_on(*cloud))
-        };
-        let clouds: Vec<_> = self.clouds.iter().copied().filter(usable).collect();
+        let usable = |cloud: &Cloud| campaign.world.as_ref().is_none_or(|w| w.runs_on(*cloud));
+        let planned = |cloud| Some((cloud, self.ask(cloud, None).ok()?));
+        let clouds: Vec<_> = self
+            .clouds
+            .iter()
+            .copied()
+            .filter(usable)
+            .filter_map(planned)
+            .collect();
         let mut quiet = self.clone().measuring();
         quiet.evidence = None;
         let runs = self.side_by_side(
@@ -178,8 +182,8 @@ impl Suite {
                     .seed
                     .unwrap_or(0)
                     .wrapping_add(campaign.share().start + index as u64);
-                let cloud = clouds[(seed % clouds.len() as u64) as usize];
-                let (mut outcome, scenario) = quiet.try_seed(campaign, cloud, seed);
+                let (cloud, plan) = &clouds[(seed % clouds.len() as u64) as usize];
+                let (mut outcome, scenario) = quiet.try_seed(campaign, *cloud, plan, seed);
                 progress(&mut outcome);
                 (outcome, scenario)
             },
@@ -218,11 +222,13 @@ impl Suite {
         &self,
         campaign: &Campaign,
         cloud: Cloud,
+        plan: &Plan,
         seed: u64,
     ) -> (Outcome, Option<Scenario>) {
         let file = Draw {
             random: fastrand::Rng::with_seed(seed),
             suite: self,
+            plan,
             cloud,
         }
         .scenario(campaign, seed);
@@ -249,6 +255,8 @@ impl Suite {
 struct Draw<'a> {
     random: fastrand::Rng,
     suite: &'a Suite,
+    /// What holds for every run of the core on the cloud.
+    plan: &'a Plan,
     cloud: Cloud,
 }
 
@@ -257,12 +265,11 @@ impl Draw<'_> {
         // The kind of run has a generator of its own, so a seed draws the same groups for any core.
         let mut kind = fastrand::Rng::with_seed(!seed);
         let (wants_pools, wants_load) = (kind.bool(), kind.f64() < 0.25);
-        let core = &self.suite.core;
-        let may_extend = !matches!(self.suite.cluster, ClusterChoice::Kubeconfig { .. });
+        let may_extend = !self.suite.cluster.is_shared();
         let has_pools = may_extend && self.may_have_pools();
         let mut file = match &campaign.world {
             Some(given) => redact::without_secrets(world::without_plot(&given.file)),
-            None if has_pools && (wants_pools || !core.has_groups()) => self.world_of_pools(),
+            None if has_pools && (wants_pools || !self.plan.has_groups) => self.world_of_pools(),
             None => self.world(&campaign.kinds),
         };
         (file.name, file.seed, file.clouds) = (format!("chaos-{seed}"), seed, vec![self.cloud]);
@@ -334,6 +341,6 @@ impl Draw<'_> {
     }
 
     fn may_use(&mut self, feature: Feature, probability: f64) -> bool {
-        self.chance(probability) && self.suite.core.supports(feature)
+        self.chance(probability) && self.plan.supports(feature)
     }
 }

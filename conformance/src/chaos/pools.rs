@@ -38,10 +38,9 @@ pub(super) fn homes(file: &File) -> impl Iterator<Item = Home> {
 
 impl Draw<'_> {
     pub(super) fn may_have_pools(&self) -> bool {
-        let core = &self.suite.core;
-        let is_taken = |world| core.declines(&world, self.cloud).is_none();
+        let is_taken = |world| self.suite.ask(self.cloud, Some(&world)).is_ok();
         self.cloud.has_catalogue()
-            && core.supports(Feature::NodePools)
+            && self.plan.supports(Feature::NodePools)
             && Scenario::parse("pools", "{version: 1, catalogue: {}}").is_ok_and(is_taken)
     }
 

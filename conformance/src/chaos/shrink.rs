@@ -24,8 +24,11 @@ pub(super) fn shrink(suite: &Suite, scenario: &Scenario, failed: &Outcome) -> Sc
     else {
         return scenario.clone();
     };
+    let Ok(plan) = suite.ask(cloud, None) else {
+        return scenario.clone();
+    };
     let mut best = (*scenario.file).clone();
-    let (mut runs_left, mut next, mut improved) = (most_runs(suite.clock()), 0, false);
+    let (mut runs_left, mut next, mut improved) = (most_runs(plan.clock), 0, false);
     while runs_left > 0 && !suite.interrupt.is_cancelled() {
         let Some(candidate) = simpler(&best).into_iter().nth(next) else {
             if !std::mem::take(&mut improved) {

@@ -169,7 +169,7 @@ impl Draw<'_> {
                 .spec
                 .insert("nodeSelector".into(), json!(home.labels));
             deploy.spec.insert("tolerations".into(), tolerations.into());
-            if home.has_gpus() && self.suite.core.supports(Feature::Gpus) {
+            if home.has_gpus() && self.plan.supports(Feature::Gpus) {
                 deploy.requests.insert("nvidia.com/gpu".into(), "1".into());
             }
         }

@@ -10,7 +10,7 @@ use nodelab_mock_cloud::{
 };
 
 use super::{Monitor, USURPER};
-use crate::timeline::Lane;
+use crate::{Invariant, timeline::Lane};
 
 const THROTTLED_RATE_FACTOR: f64 = 3.0;
 /// Calls that a short throttle may see whatever the rate, since one loop makes several.
@@ -121,7 +121,7 @@ impl Monitor {
         if let Some((told, wait)) = self.calls.told_to_wait.get(&key).filter(is_early) {
             let (after, wait) = (format_duration(at - *told), format_duration(*wait));
             self.violated(
-                "call-budget",
+                Invariant::CallBudget,
                 at,
                 format!("the core called {operation} again {after} into a Retry-After of {wait}"),
             );
@@ -143,7 +143,7 @@ impl Monitor {
         if term.holder.as_deref() == Some(USURPER) {
             if at > term.handover_ends {
                 self.violated(
-                    "one-writer",
+                    Invariant::OneWriter,
                     at,
                     format!("{caller} called {operation} after it had lost the Lease"),
                 );
@@ -152,7 +152,7 @@ impl Monitor {
             earlier.filter(|(other, wrote_at)| other != caller && !was_replaced(*wrote_at))
         {
             self.violated(
-                "one-writer",
+                Invariant::OneWriter,
                 at,
                 format!("{other} and {caller} both wrote to the cloud in one term"),
             );
@@ -192,7 +192,7 @@ impl Monitor {
             let message = format!(
                 "under a throttle the core made {rate:.1} calls a scan, against {usual:.1} without"
             );
-            self.violated("call-budget", at, message);
+            self.violated(Invariant::CallBudget, at, message);
         }
     }
 }

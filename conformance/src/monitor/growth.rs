@@ -13,6 +13,7 @@ use super::{
     cloud::{CoreRequest, GroupFacts},
     cluster::Wait,
 };
+use crate::Invariant;
 
 /// A Node reports less than its machine's nominal memory, and a core may count either.
 pub(super) const MEMORY_SEEN_PERCENT: i64 = 85;
@@ -86,7 +87,7 @@ impl Monitor {
         let change = format!("the core took {name} from {from} to {to}");
         if group.described.foreign {
             return self.violated(
-                "hands-off",
+                Invariant::HandsOff,
                 request.at,
                 format!("{change}, which belongs to another cluster"),
             );
@@ -97,7 +98,7 @@ impl Monitor {
         let is_outside = (to > max && to > from) || (to < min && to < from);
         if is_outside && !self.cloud.overtaken.contains_key(&request.seq) {
             self.violated(
-                "within-limits",
+                Invariant::WithinLimits,
                 request.at,
                 format!("{change}, outside {min}..{max}"),
             );
@@ -105,7 +106,7 @@ impl Monitor {
         if to > from {
             if let Some(limit) = self.limit_passed(request.at, None) {
                 self.violated(
-                    "within-limits",
+                    Invariant::WithinLimits,
                     request.at,
                     format!("{change}, which makes {limit}"),
                 );
@@ -266,7 +267,7 @@ impl Monitor {
                 None => "no pod was pending".into(),
             };
             return self.violated(
-                "no-futile-growth",
+                Invariant::NoFutileGrowth,
                 request.at,
                 format!("{change}, though {why}"),
             );
@@ -279,7 +280,7 @@ impl Monitor {
         let is_useless = self.has_proved_useless(request.at, &helped, |it| it.group == *name);
         if coming > pods + allowance && !was_blind {
             self.violated(
-                "no-runaway",
+                Invariant::NoRunaway,
                 request.at,
                 format!(
                     "{change}, which makes {coming} nodes on their way for {pods} pending pods"
@@ -299,7 +300,7 @@ impl Monitor {
                     "{launches} launches in one backoff period, while an empty node of it is no use to the pending pods"
                 );
                 self.violated(
-                    "no-runaway",
+                    Invariant::NoRunaway,
                     request.at,
                     format!("{change}, which makes {why}"),
                 );

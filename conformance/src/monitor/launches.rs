@@ -13,7 +13,7 @@ use super::{
     growth::{MOST_USELESS_LAUNCHES, fits_any, once_a_class, snapshot_of},
     pools::Choice,
 };
-use crate::timeline::Lane;
+use crate::{Invariant, timeline::Lane};
 
 /// One new instance, with what was on its way at the time.
 pub(super) struct Launch {
@@ -27,7 +27,7 @@ pub(super) struct Launch {
 
 /// The invariant that a launch breaks unless it is a swap, and why.
 struct Excess<'a> {
-    invariant: &'static str,
+    invariant: Invariant,
     why: String,
     /// The launches of which any one being a swap would explain it.
     suspects: Vec<&'a String>,
@@ -55,7 +55,7 @@ impl Monitor {
             .is_some_and(|it| it.described.foreign)
         {
             let message = format!("{deed}, without tagging it as this cluster's");
-            return self.violated("hands-off", request.at, message);
+            return self.violated(Invariant::HandsOff, request.at, message);
         }
         let since = request.at.saturating_sub(self.lookback(request.at));
         let own_limit =
@@ -63,7 +63,7 @@ impl Monitor {
         let limit = own_limit.or_else(|| self.limit_passed(request.at, None));
         if let Some(limit) = limit.filter(|_| !self.was_blind(since)) {
             self.violated(
-                "within-limits",
+                Invariant::WithinLimits,
                 request.at,
                 format!("{deed}, which makes {limit}"),
             );
@@ -120,7 +120,7 @@ impl Monitor {
         }
         let Some(choice) = self.pools.known_since(&id, since).and(self.choice_of(node)) else {
             let message = format!("{deed}, which no NodePool of that name allows");
-            return self.violated("within-limits", request.at, message);
+            return self.violated(Invariant::WithinLimits, request.at, message);
         };
         let waits = self.cluster.waits.values();
         let waiting: Vec<_> = waits
@@ -152,7 +152,7 @@ impl Monitor {
                         open + 1
                     );
                     self.violated(
-                        "no-runaway",
+                        Invariant::NoRunaway,
                         request.at,
                         format!("{deed}, which makes {why}"),
                     );
@@ -170,7 +170,7 @@ impl Monitor {
                     "{launches} launches in one backoff period, while an empty node like it is no use to the pending pods"
                 );
                 self.violated(
-                    "no-runaway",
+                    Invariant::NoRunaway,
                     request.at,
                     format!("{deed}, which makes {why}"),
                 );
@@ -216,7 +216,7 @@ impl Monitor {
             };
             let suspects = vec![&launch.node];
             return (coming.len().max(1) > allowance).then_some(Excess {
-                invariant: "no-futile-growth",
+                invariant: Invariant::NoFutileGrowth,
                 why,
                 suspects,
             });
@@ -224,7 +224,7 @@ impl Monitor {
         let mut may_take = once_a_class(|pod| choices.iter().any(|it| it.may_take(pod)));
         let pods = waiting.iter().filter(|wait| may_take(&wait.alone)).count();
         (coming.len() > pods + allowance && !self.was_blind(since)).then(|| Excess {
-            invariant: "no-runaway",
+            invariant: Invariant::NoRunaway,
             why: format!(
                 "which makes {} nodes on their way for {pods} pending pods",
                 coming.len()

@@ -25,7 +25,7 @@ use nodelab_input::Timers;
 use nodelab_mock_cloud::{GroupSpec, MockCloud};
 pub(crate) use watch::Shared;
 
-use crate::{Clock, Core, CoreSettings, Finding, Scenario, Verdict, timeline::Lane};
+use crate::{Clock, CoreSettings, Finding, Invariant, Plan, Scenario, Verdict, timeline::Lane};
 
 /// How the callers that are replicas of the core begin in the ledger.
 pub(crate) const CORE_PREFIX: &str = "core-";
@@ -49,28 +49,20 @@ pub(crate) struct Terms {
 }
 
 impl Terms {
-    pub(crate) fn new(
-        core: &dyn Core,
-        clock: Clock,
-        slack: Duration,
-        mock: &MockCloud,
-        scenario: &Scenario,
-    ) -> Self {
+    pub(crate) fn new(plan: &Plan, mock: &MockCloud, scenario: &Scenario) -> Self {
         let file = &scenario.file;
-        let provision = |clock| core.timers_for(scenario, clock, mock.cloud()).provision;
         Self {
             timers: mock.timers(),
-            slack,
-            longest_wait: core.longest_wait(clock, mock.cloud()),
-            lag: Duration::from_millis(if clock == Clock::Virtual { 2 } else { 500 }),
-            surge: core.surge(),
-            swap_surge: core.swap_surge(),
-            lease: core.lease(),
-            settings: core.settings_for(scenario, mock.cloud()),
+            slack: plan.slack,
+            longest_wait: plan.longest_wait,
+            lag: Duration::from_millis(if plan.clock == Clock::Virtual { 2 } else { 500 }),
+            surge: plan.surge,
+            swap_surge: plan.swap_surge,
+            lease: plan.lease.clone(),
+            settings: plan.settings.clone(),
             groups: file.groups.clone(),
             follows_replicas: file.follows_replicas(),
-            time_scale: provision(Clock::Virtual)
-                .div_duration_f64(provision(clock).max(Duration::from_millis(1))),
+            time_scale: plan.time_scale(),
         }
     }
 
@@ -173,7 +165,8 @@ impl Monitor {
     }
 
     /// One finding an invariant is enough; the rest would be its echoes.
-    fn violated(&mut self, invariant: &str, at: Duration, message: String) {
+    fn violated(&mut self, invariant: Invariant, at: Duration, message: String) {
+        let invariant = invariant.as_str();
         if self
             .findings
             .iter()

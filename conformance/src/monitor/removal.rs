@@ -9,7 +9,7 @@ use super::{
     cloud::CoreRequest,
     cluster::{NodeFacts, PodFacts},
 };
-use crate::{scenario::node_pool::Reason, timeline::Lane};
+use crate::{Invariant, scenario::node_pool::Reason, timeline::Lane};
 
 const EVICTED: &str = "EvictionByEvictionAPI";
 
@@ -104,7 +104,7 @@ impl Monitor {
                     *could_know && !self.cloud.windows.contains_key(&request.seq)
                 }) {
                     self.violated(
-                        "drain-first",
+                        Invariant::DrainFirst,
                         request.at,
                         format!(
                             "the core ended {node} under the pod {name}, which it had not evicted"
@@ -119,14 +119,14 @@ impl Monitor {
         };
         if let Some(protection) = pod.protection {
             self.violated(
-                "budgets-hold",
+                Invariant::BudgetsHold,
                 *at,
                 format!("the core {how} the pod {name}, which {protection}"),
             );
         }
         if let Some(budget) = &departure.short_budget {
             self.violated(
-                "budgets-hold",
+                Invariant::BudgetsHold,
                 *at,
                 format!("the core deleted the pod {name} past the disruption budget {budget}"),
             );
@@ -161,7 +161,7 @@ impl Monitor {
                 "the core ended {}, which belongs to another cluster",
                 instance.provider_id
             );
-            return self.violated("hands-off", request.at, message);
+            return self.violated(Invariant::HandsOff, request.at, message);
         }
         if self
             .cluster
@@ -171,7 +171,7 @@ impl Monitor {
             && !self.cloud.windows.contains_key(&request.seq)
         {
             self.violated(
-                "budgets-hold",
+                Invariant::BudgetsHold,
                 request.at,
                 format!("the core ended {node}, which is annotated against removal"),
             );
@@ -226,7 +226,7 @@ impl Monitor {
                 disrupted.len(),
                 pool.name
             );
-            self.violated("budgets-hold", at, message);
+            self.violated(Invariant::BudgetsHold, at, message);
         }
     }
 
@@ -259,7 +259,7 @@ impl Monitor {
             },
         };
         self.violated(
-            "hands-off",
+            Invariant::HandsOff,
             self.now(),
             format!("the core {change} the Node {name}, which is in none of its groups"),
         );

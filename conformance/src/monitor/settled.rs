@@ -7,6 +7,7 @@ use nodelab_mock_cloud::{Cloud, Phase, clouds::aws::Process};
 use nodelab_scheduling::{NodeShape, NodeState, Snapshot, runs_on};
 
 use super::{Monitor, pools::UNREGISTERED};
+use crate::Invariant;
 
 /// The longest backoff, in first backoffs, as upstream's 30 minutes are to its 5.
 const LONGEST_BACKOFF: u32 = 6;
@@ -47,14 +48,14 @@ impl Monitor {
         let waited = format_duration(self.time_to_settle());
         if let Some(pod) = self.stranded_pod() {
             self.violated(
-                "converges",
+                Invariant::Converges,
                 self.now(),
                 format!("{waited} after the faults were lifted, {pod}"),
             );
         }
         if let Some(leak) = self.leak(self.terms.timers.provision) {
             self.violated(
-                "no-leak",
+                Invariant::NoLeak,
                 self.now(),
                 format!("{waited} after the faults were lifted, {leak}"),
             );

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use futures::future::BoxFuture;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api, Client, ResourceExt,
@@ -14,7 +15,11 @@ use super::OWNED;
 
 /// Removes everything that nodelab has created in a cluster, and the pods on its Nodes. Returns
 /// how many objects of its own that was.
-pub async fn clean_up(client: &Client) -> Result<usize, kube::Error> {
+pub fn clean_up(client: &Client) -> BoxFuture<'_, Result<usize, kube::Error>> {
+    Box::pin(remove_owned(client))
+}
+
+async fn remove_owned(client: &Client) -> Result<usize, kube::Error> {
     let mut kinds = Vec::new();
     let groups = client
         .list_api_groups()

@@ -18,18 +18,7 @@ pub(super) struct Workloads {
 impl Run {
     /// A scenario's own `timers` are left out: they are the core's.
     fn pace(&self) -> Pace {
-        Pace::of(
-            &self
-                .core
-                .timers_for(&self.scenario, self.clock(), self.cloud),
-        )
-    }
-
-    pub(super) fn extends_the_cluster(&self) -> bool {
-        self.scenario
-            .file
-            .needs()
-            .any_of(Needs::METRICS | Needs::VERTICAL)
+        Pace::of(&self.plan.timers)
     }
 
     pub(super) async fn open_cluster(&self) -> Result<Cluster, nodelab_cluster::Error> {
@@ -56,7 +45,7 @@ impl Run {
         }
         let mut options = Options::default();
         options.pace = self.pace();
-        options.owned_label = self.is_shared().then(|| OWNED.to_owned());
+        options.owned_label = self.cluster.is_shared().then(|| OWNED.to_owned());
         let demand = Arc::new(Demand::start(cluster, needs, options).await?);
         monitor.lock().follow_demand(demand.clone());
         Ok(Workloads {

@@ -15,6 +15,7 @@ use std::{
 };
 
 pub use clean::clean_up;
+use futures::future::BoxFuture;
 pub use node_pools::define_node_pools;
 use nodelab_cluster::Cluster;
 use nodelab_mock_cloud::{
@@ -29,7 +30,7 @@ use steps::Player;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Clock, Core, CoreContext, Finding, Outcome, Scenario, Verdict,
+    Clock, Core, CoreContext, Finding, Outcome, Plan, Scenario, Verdict,
     monitor::{CORE_PREFIX, Shared, Terms},
 };
 
@@ -65,23 +66,30 @@ impl ClusterChoice {
         Self::Kubeconfig { path, context }
     }
 
-    pub(crate) fn clock_for(&self, core: &dyn Core) -> Clock {
+    /// Only the embedded cluster can be on virtual time.
+    pub(crate) fn fastest_clock(&self) -> Clock {
         if *self == Self::Embedded {
-            core.clock()
+            Clock::Virtual
         } else {
             Clock::Wall
         }
     }
 
+    pub(crate) fn is_shared(&self) -> bool {
+        matches!(self, Self::Kubeconfig { .. })
+    }
+
     /// Starts the cluster, or connects to it.
-    pub async fn open(&self) -> Result<Cluster, nodelab_cluster::Error> {
-        match self {
-            Self::Embedded => Ok(Cluster::embedded()),
-            Self::Local => Cluster::local().await,
-            Self::Kubeconfig { path, context } => {
-                Cluster::connect(path.as_deref(), context.as_deref()).await
+    pub fn open(&self) -> BoxFuture<'_, Result<Cluster, nodelab_cluster::Error>> {
+        Box::pin(async move {
+            match self {
+                Self::Embedded => Ok(Cluster::embedded()),
+                Self::Local => Cluster::local().await,
+                Self::Kubeconfig { path, context } => {
+                    Cluster::connect(path.as_deref(), context.as_deref()).await
+                }
             }
-        }
+        })
     }
 }
 
@@ -94,6 +102,7 @@ pub(crate) enum Purpose {
 
 pub(crate) struct Run {
     pub(crate) core: Arc<dyn Core>,
+    pub(crate) plan: Plan,
     pub(crate) scenario: Scenario,
     pub(crate) cloud: Cloud,
     pub(crate) cluster: ClusterChoice,
@@ -106,98 +115,58 @@ pub(crate) struct Run {
 
 type Trouble = Box<dyn std::error::Error + Send + Sync>;
 
-impl Run {
-    /// Blocks the thread, on a runtime of its own. Returns the mock's ledger too.
-    pub(crate) fn execute(&self) -> (Outcome, Vec<Entry>) {
-        let began = std::time::Instant::now();
-        let ended = |verdict, rule, message: String| {
-            (
-                self.outcome(vec![Finding::new(verdict, rule, Duration::ZERO, message)]),
-                Vec::new(),
-            )
-        };
-        let (mut outcome, ledger) = match self.reason_to_skip() {
-            Some(reason) => ended(Verdict::Skip, "feature", reason),
-            None => {
-                let mut runtime = tokio::runtime::Builder::new_current_thread();
-                let runtime = runtime
-                    .enable_all()
-                    .start_paused(self.clock() == Clock::Virtual)
-                    .build();
-                (runtime
-                    .map_err(Trouble::from)
-                    .and_then(|runtime| runtime.block_on(self.in_a_cluster())))
-                .unwrap_or_else(|trouble| ended(Verdict::Error, "harness", trouble.to_string()))
-            }
-        };
-        outcome.wall_ms = millis(began.elapsed());
-        (outcome, ledger)
-    }
+/// What a run leaves behind.
+pub(crate) struct Played {
+    pub(crate) outcome: Outcome,
+    pub(crate) ledger: Vec<Entry>,
+    /// The core was started, and never called the cloud.
+    pub(crate) is_silent: bool,
+}
 
-    pub(crate) fn clock(&self) -> Clock {
-        self.cluster.clock_for(&*self.core)
-    }
-
-    fn is_shared(&self) -> bool {
-        matches!(self.cluster, ClusterChoice::Kubeconfig { .. })
-    }
-
-    fn reason_to_skip(&self) -> Option<String> {
-        let mut features = self.scenario.features().into_iter();
-        if !self.scenario.runs_on(self.cloud) {
-            Some(format!("this cannot happen on {}", self.cloud))
-        } else if !self.core.runs_on(self.cloud) {
-            Some(format!("the core does not run on {}", self.cloud))
-        } else if !self.core.has_groups() && !self.scenario.settings().node_pools {
-            Some("the core has no groups".into())
-        } else if self.is_shared() && self.scenario.settings().node_pools {
-            // A Karpenter of the cluster's own would answer them with real machines.
-            Some("NodePools need an embedded or a local cluster".into())
-        } else if self.is_shared() && self.extends_the_cluster() {
-            Some("load and vertical scaling need an embedded or a local cluster".into())
-        } else {
-            features
-                .find(|feature| !self.core.supports(*feature))
-                .map(|feature| format!("the core does not declare {feature}"))
-                .or_else(|| self.core.declines(&self.scenario, self.cloud))
+impl Played {
+    /// A run that was skipped, or that the harness could not make.
+    pub(crate) fn not_at_all(scenario: &Scenario, cloud: Cloud, seed: u64, why: Finding) -> Self {
+        Self {
+            outcome: outcome(scenario, cloud, seed, vec![why]),
+            ledger: Vec::new(),
+            is_silent: false,
         }
     }
+}
 
-    fn outcome(&self, findings: Vec<Finding>) -> Outcome {
-        let scenario = &self.scenario;
-        let mut outcome = Outcome::new(
-            scenario.name(),
-            self.cloud.as_str(),
-            scenario.description(),
-            findings,
-        );
-        outcome.seed = self.seed;
-        outcome
+fn outcome(scenario: &Scenario, cloud: Cloud, seed: u64, findings: Vec<Finding>) -> Outcome {
+    let mut outcome = Outcome::new(
+        scenario.name(),
+        cloud.as_str(),
+        scenario.description(),
+        findings,
+    );
+    outcome.seed = seed;
+    outcome
+}
+
+impl Run {
+    /// Blocks the thread, on a runtime of its own.
+    pub(crate) fn execute(&self) -> Played {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .start_paused(self.plan.clock == Clock::Virtual)
+            .build();
+        let played = runtime
+            .map_err(Trouble::from)
+            .and_then(|runtime| runtime.block_on(self.in_a_cluster()));
+        played.unwrap_or_else(|trouble| {
+            let why = Finding::new(Verdict::Error, "harness", Duration::ZERO, trouble);
+            Played::not_at_all(&self.scenario, self.cloud, self.seed, why)
+        })
     }
 
-    /// The profile's reason, if it is about this very failure, or is stale.
-    fn known_deviation(&self, outcome: &Outcome) -> Option<String> {
-        let (name, cloud) = (self.scenario.name(), self.cloud);
-        let listed = self.core.deviation_rule(name, cloud);
-        let is_listed = |finding: &Finding| match &listed {
-            Some(rule) => finding.rule == *rule,
-            None => finding.rule != "core",
-        };
-        let mut failures = (outcome.findings.iter()).filter(|it| it.verdict == Verdict::Fail);
-        let applies = match outcome.verdict {
-            Verdict::Pass => !self.core.is_intermittent(name, cloud),
-            Verdict::Fail => failures.all(is_listed),
-            Verdict::Skip | Verdict::Error => false,
-        };
-        self.core.known_deviation(name, cloud).filter(|_| applies)
-    }
-
-    async fn in_a_cluster(&self) -> Result<(Outcome, Vec<Entry>), Trouble> {
-        let cluster = Arc::new(match self.clock() {
+    async fn in_a_cluster(&self) -> Result<Played, Trouble> {
+        let cluster = Arc::new(match self.plan.clock {
             Clock::Virtual => Cluster::embedded_at(VIRTUAL_EPOCH),
             Clock::Wall => self.open_cluster().await?,
         });
-        if !self.is_shared() {
+        if !self.cluster.is_shared() {
             return self.play(&cluster).await;
         }
         clean_up(&cluster.client()).await?;
@@ -208,18 +177,15 @@ impl Run {
 
     fn start_mock(&self) -> Result<MockCloud, Trouble> {
         let scenario = &self.scenario;
-        let mut world = scenario.world(
-            self.cloud,
-            self.core.timers_for(scenario, self.clock(), self.cloud),
-        )?;
-        if self.is_shared() {
+        let mut world = scenario.world(self.cloud, self.plan.timers)?;
+        if self.cluster.is_shared() {
             world = world.reserve_nodes(OWNED);
         }
         let world = world
             .seed(self.seed)
             .node_label(OWNED, "true")
             .ledger_limit(usize::MAX);
-        Ok(if self.clock() == Clock::Virtual {
+        Ok(if self.plan.clock == Clock::Virtual {
             world.epoch(VIRTUAL_EPOCH)
         } else {
             world
@@ -227,9 +193,9 @@ impl Run {
         .start()?)
     }
 
-    async fn play(&self, cluster: &Arc<Cluster>) -> Result<(Outcome, Vec<Entry>), Trouble> {
-        let (file, clock) = (&self.scenario.file, self.clock());
-        let slack = self.core.slack(clock, self.cloud);
+    async fn play(&self, cluster: &Arc<Cluster>) -> Result<Played, Trouble> {
+        let (file, clock) = (&self.scenario.file, self.plan.clock);
+        let slack = self.plan.slack;
         let mock = self.start_mock()?;
         let _agent = mock
             .join(
@@ -244,10 +210,10 @@ impl Run {
         if file.core.node_pools {
             define_node_pools(&cluster.client()).await?;
         }
-        let terms = Terms::new(&*self.core, clock, slack, &mock, &self.scenario);
+        let terms = Terms::new(&self.plan, &mock, &self.scenario);
         let (monitor, _watching) = Shared::start(cluster.client(), mock.clone(), terms).await?;
         let workloads = self.start_workloads(cluster, &monitor).await?;
-        let objects = Objects::new(cluster.client(), self.is_shared());
+        let objects = Objects::new(cluster.client(), self.cluster.is_shared());
         let player = Player {
             is_lenient: self.purpose == Purpose::Measurement,
             mock: mock.clone(),
@@ -281,8 +247,12 @@ impl Run {
                 finding.verdict = Verdict::Error;
                 finding
             })?;
-            let replicas =
-                replicas.insert(Replicas::start(self.core.clone(), context, monitor.clone()));
+            let replicas = replicas.insert(Replicas::start(
+                self.core.clone(),
+                self.plan.lease.clone(),
+                context,
+                monitor.clone(),
+            ));
             tokio::select! {
                 biased;
                 stopped = replicas.supervise() => Err(stopped),
@@ -327,9 +297,12 @@ impl Run {
             }
             _ => {}
         }
-        let mut outcome = self.judge(&mock, &monitor, replicas.as_ref(), ending).await;
-        outcome.known_deviation = self.known_deviation(&outcome).filter(|_| !is_silent);
-        Ok((outcome, mock.ledger()))
+        let outcome = self.judge(&mock, &monitor, replicas.as_ref(), ending).await;
+        Ok(Played {
+            outcome,
+            ledger: mock.ledger(),
+            is_silent,
+        })
     }
 
     /// Lifts every rule and gives the core time to put things right.
@@ -362,7 +335,7 @@ impl Run {
         let (fired, misses) = tally.finish();
         findings.extend(misses);
         findings.extend(ending.err());
-        let mut outcome = self.outcome(findings);
+        let mut outcome = outcome(&self.scenario, self.cloud, self.seed, findings);
         outcome.faults_fired = fired;
         (outcome.windows, outcome.timeline, outcome.elapsed_ms) =
             (windows, Some(timeline), millis(elapsed));

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use kube::{
     Api, Client,
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, PostParams},
@@ -16,7 +17,11 @@ const PAUSE: Duration = Duration::from_millis(100);
 const LOOKS: u32 = 600;
 
 /// Adds Karpenter's NodePool kind, with an open schema, and returns once it is served.
-pub async fn define_node_pools(client: &Client) -> Result<(), kube::Error> {
+pub fn define_node_pools(client: &Client) -> BoxFuture<'_, Result<(), kube::Error>> {
+    Box::pin(define_and_wait(client))
+}
+
+async fn define_and_wait(client: &Client) -> Result<(), kube::Error> {
     let definition = json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",

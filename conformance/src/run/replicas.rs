@@ -32,6 +32,8 @@ const MOST_CRASHES: u32 = 10;
 
 pub(super) struct Replicas {
     core: Arc<dyn Core>,
+    /// Its namespace and name.
+    lease: (String, String),
     template: CoreContext,
     monitor: Shared,
     running: Vec<Replica>,
@@ -49,9 +51,15 @@ struct Replica {
 }
 
 impl Replicas {
-    pub(super) fn start(core: Arc<dyn Core>, template: CoreContext, monitor: Shared) -> Self {
+    pub(super) fn start(
+        core: Arc<dyn Core>,
+        lease: (String, String),
+        template: CoreContext,
+        monitor: Shared,
+    ) -> Self {
         let mut replicas = Self {
             core,
+            lease,
             template,
             monitor,
             running: Vec::new(),
@@ -73,7 +81,7 @@ impl Replicas {
 
     /// Says so if `lose-lease` fired and took nothing from the core.
     pub(super) fn missed_lease(&self) -> Option<String> {
-        let (namespace, name) = self.core.lease();
+        let (namespace, name) = &self.lease;
         let has_missed = !self.has_lost_lease.as_ref()?.load(Ordering::Relaxed);
         has_missed.then(|| format!("lose-lease found no holder of the Lease {namespace}/{name} (a lone replica may need none)"))
     }
@@ -159,7 +167,7 @@ impl Replicas {
                         kind: FaultKind::LoseLease,
                         ..
                     } => {
-                        let (namespace, name) = self.core.lease();
+                        let (namespace, name) = self.lease.clone();
                         let leases = Api::namespaced(self.template.client(), &namespace);
                         let has_lost = self.has_lost_lease.get_or_insert_default().clone();
                         usurpers.spawn(usurp(leases, name, mock.timers().scan, has_lost));

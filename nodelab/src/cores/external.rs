@@ -10,7 +10,8 @@ use std::{
 use anyhow::{Context, anyhow, ensure};
 use async_trait::async_trait;
 use nodelab_conformance::{
-    Clock, Cloud, Core, CoreContext, CoreError, CoreSettings, Feature, Scenario, Timers,
+    Clock, Cloud, Core, CoreContext, CoreError, Feature, KnownDeviation, Plan, PlanRequest,
+    Scenario, Skip,
 };
 use nodelab_input::{Error, Problem};
 use nodelab_mock_cloud::ledger::Event;
@@ -20,7 +21,7 @@ use super::{
     launch::Launch,
     port::Port,
     process::Process,
-    profile::{Deviation, Profile, Template, Via},
+    profile::{Profile, Template, Via},
     recipe::Recipe,
 };
 
@@ -165,18 +166,59 @@ impl External {
         matches!(self.mode, Mode::Running)
     }
 
+    /// The failures that its profile lists for its way of reaching the cloud, for
+    /// [`Suite::known_deviations`](nodelab_conformance::Suite::known_deviations).
+    pub fn known_deviations(&self) -> Vec<KnownDeviation> {
+        let listed = (self.profile.files().iter()).flat_map(|file| &file.known_deviations);
+        listed
+            .filter(|listed| listed.via.is_none_or(|via| via == self.via))
+            .map(|listed| {
+                let reason = format!("{} (seen in {})", listed.reason.trim(), listed.version);
+                let mut known = KnownDeviation::new(&listed.scenario, reason);
+                known.cloud = listed.cloud;
+                known.rule = listed.rule.clone();
+                known.is_intermittent = listed.intermittent;
+                known
+            })
+            .collect()
+    }
+
     fn recipe(&self, cloud: Cloud) -> Recipe<'_> {
         Recipe::new(&self.profile, &self.flags, self.via, cloud)
     }
 
-    /// Of several that match, the last counts.
-    fn deviation(&self, scenario: &str, cloud: Cloud) -> Option<&Deviation> {
-        let mut known = (self.profile.files().iter()).flat_map(|file| &file.known_deviations);
-        known.rfind(|known| {
-            known.scenario == scenario
-                && known.via.is_none_or(|via| via == self.via)
-                && known.cloud.is_none_or(|only| only == cloud)
-        })
+    /// Fails if the core cannot be set up as the scenario needs.
+    fn accept(&self, scenario: &Scenario, recipe: &Recipe) -> Result<(), Skip> {
+        let features = scenario.features();
+        if let Some(feature) = features.iter().find(|feature| recipe.lacks(**feature)) {
+            return Err(Skip::new(format!(
+                "the core lacks {feature} via {}",
+                self.via
+            )));
+        }
+        if self.profile.attach().is_none() {
+            return Ok(());
+        }
+        let usual = recipe.timers(Clock::Wall);
+        let mut wanted = scenario.timers(recipe.timers_for(scenario.name(), Clock::Wall));
+        wanted.boot = usual.boot;
+        // A core that declares NodePools is taken to be following them already.
+        let mut settings = scenario.settings().clone();
+        settings.node_pools = false;
+        let needs_control = wanted != usual
+            || settings != Default::default()
+            || features.contains(&Feature::Restart);
+        if self.needs_its_own_cluster() && needs_control {
+            return Err(Skip::new(
+                "it sets up or restarts the core, and the profile has no start command",
+            ));
+        }
+        if scenario.settings().replica_count() > 1 {
+            return Err(Skip::new(
+                "replicas that share one address cannot be told apart",
+            ));
+        }
+        Ok(())
     }
 
     /// Returns the core's process, if it is nodelab's to watch.
@@ -265,94 +307,31 @@ impl Core for External {
         declared.is_some_and(|features| features.contains(&feature))
     }
 
-    fn runs_on(&self, cloud: Cloud) -> bool {
-        self.profile.reaches(self.via, cloud)
-    }
-
-    fn declines(&self, scenario: &Scenario, cloud: Cloud) -> Option<String> {
-        let (recipe, features) = (self.recipe(cloud), scenario.features());
-        if let Some(feature) = features.iter().find(|feature| recipe.lacks(**feature)) {
-            return Some(format!("the core lacks {feature} via {}", self.via));
-        }
-        self.profile.attach()?;
-        let usual = recipe.timers(Clock::Wall);
-        let mut wanted = scenario.timers(self.timers_for(scenario, Clock::Wall, cloud));
-        wanted.boot = usual.boot;
-        // A core that declares NodePools is taken to be following them already.
-        let mut settings = scenario.settings().clone();
-        settings.node_pools = false;
-        let needs_control = wanted != usual
-            || settings != Default::default()
-            || features.contains(&Feature::Restart);
-        let reason = if self.needs_its_own_cluster() && needs_control {
-            "it sets up or restarts the core, and the profile has no start command"
-        } else if scenario.settings().replica_count() > 1 {
-            "replicas that share one address cannot be told apart"
-        } else {
-            return None;
-        };
-        Some(reason.into())
-    }
-
-    fn runs_alone(&self) -> bool {
-        self.profile.attach().is_some()
-    }
-
-    fn clock(&self) -> Clock {
-        Clock::Wall
-    }
-
-    fn timers(&self, clock: Clock, cloud: Cloud) -> Timers {
-        self.recipe(cloud).timers(clock)
-    }
-
-    fn timers_for(&self, scenario: &Scenario, clock: Clock, cloud: Cloud) -> Timers {
-        self.recipe(cloud).timers_for(scenario.name(), clock)
-    }
-
-    fn slack(&self, _clock: Clock, cloud: Cloud) -> Duration {
-        self.recipe(cloud).slack()
-    }
-
-    fn settings_for(&self, scenario: &Scenario, cloud: Cloud) -> CoreSettings {
-        self.recipe(cloud).settings(scenario.settings())
-    }
-
-    fn longest_wait(&self, clock: Clock, cloud: Cloud) -> Duration {
-        self.recipe(cloud).longest_wait(clock)
-    }
-
     fn has_groups(&self) -> bool {
         self.profile.last(|file| file.groups).unwrap_or(true)
     }
 
-    fn swap_surge(&self) -> u32 {
-        self.profile.last(|file| file.swap_surge).unwrap_or(0)
-    }
-
-    fn surge(&self) -> u32 {
-        self.profile.last(|file| file.surge).unwrap_or(0)
-    }
-
-    fn lease(&self) -> (String, String) {
-        match self.profile.last(|file| file.lease.clone()) {
-            Some(lease) => (lease.namespace, lease.name),
-            None => ("kube-system".into(), "cluster-autoscaler".into()),
+    fn plan(&self, request: &PlanRequest<'_>) -> Result<Plan, Skip> {
+        let profile = &self.profile;
+        if !profile.reaches(self.via, request.cloud) {
+            return Err(Skip::cloud(request.cloud));
         }
-    }
-
-    fn known_deviation(&self, scenario: &str, cloud: Cloud) -> Option<String> {
-        let Deviation {
-            reason, version, ..
-        } = self.deviation(scenario, cloud)?;
-        Some(format!("{} (seen in {version})", reason.trim()))
-    }
-
-    fn deviation_rule(&self, scenario: &str, cloud: Cloud) -> Option<String> {
-        self.deviation(scenario, cloud)?.rule.clone()
-    }
-
-    fn is_intermittent(&self, scenario: &str, cloud: Cloud) -> bool {
-        (self.deviation(scenario, cloud)).is_some_and(|known| known.intermittent)
+        let recipe = self.recipe(request.cloud);
+        let mut plan = recipe.plan(&request.on_wall_clock());
+        if let Some(scenario) = request.scenario {
+            self.accept(scenario, &recipe)?;
+            plan.timers = recipe.timers_for(scenario.name(), Clock::Wall);
+        }
+        plan.runs_alone = profile.attach().is_some();
+        let features = Feature::ALL.iter().copied();
+        plan.features = features.filter(|it| self.supports(*it)).collect();
+        plan.has_groups = self.has_groups();
+        plan.slack = recipe.slack();
+        plan.surge = profile.last(|file| file.surge).unwrap_or(0);
+        plan.swap_surge = profile.last(|file| file.swap_surge).unwrap_or(0);
+        if let Some(lease) = profile.last(|file| file.lease.clone()) {
+            plan.lease = (lease.namespace, lease.name);
+        }
+        Ok(plan)
     }
 }

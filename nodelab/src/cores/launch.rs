@@ -186,7 +186,7 @@ impl Launch {
     fn cluster_host(&self) -> String {
         let host = || {
             let cluster = Kubeconfig::read_from(&self.kubeconfig).ok()?.clusters.pop();
-            let server: axum::http::Uri = cluster?.cluster?.server?.parse().ok()?;
+            let server: http::Uri = cluster?.cluster?.server?.parse().ok()?;
             server.host().map(str::to_owned)
         };
         host().unwrap_or_else(|| "localhost".into())

@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use nodelab_conformance::{Clock, Cloud, CoreContext, CoreError, CoreSettings, Feature};
+use nodelab_conformance::{
+    Clock, Cloud, CoreContext, CoreError, CoreSettings, Feature, Plan, PlanRequest,
+};
 use nodelab_input::{Problem, Timers, format_duration};
 use serde_json::json;
 
@@ -58,6 +60,16 @@ impl<'a> Recipe<'a> {
             }
         }
         Ok(())
+    }
+
+    /// The default plan, with the timers, settings and waits that the flags come to.
+    pub(super) fn plan(&self, request: &PlanRequest<'_>) -> Plan {
+        let mut plan = Plan::new(request);
+        plan.timers = self.timers(request.clock);
+        plan.production_timers = self.timers(Clock::Virtual);
+        plan.settings = self.settings(&plan.settings);
+        plan.longest_wait = self.longest_wait(request.clock);
+        plan
     }
 
     /// The timers where the user sets no flag.
@@ -117,7 +129,7 @@ impl<'a> Recipe<'a> {
     }
 
     /// The scenario's settings, with those that the user's flags replace.
-    pub(super) fn settings(&self, asked: &CoreSettings) -> CoreSettings {
+    fn settings(&self, asked: &CoreSettings) -> CoreSettings {
         let mut settings = asked.clone();
         for arg in self.layers.iter().flat_map(|layer| &layer.args) {
             let Some((flag, setting)) = arg.as_str().split_once("${core.") else {
@@ -146,7 +158,7 @@ impl<'a> Recipe<'a> {
     }
 
     /// The longest time that the user gives to a flag which can hold the core up.
-    pub(super) fn longest_wait(&self, clock: Clock) -> Duration {
+    fn longest_wait(&self, clock: Clock) -> Duration {
         let waits = (self.profile.files().iter()).flat_map(|file| &file.wait_flags);
         let words = waits.filter_map(|flag| Some(self.shrunk(self.user.get(flag)?, clock)));
         let times = words.filter_map(|word| Some(flags::time(&word)?.1));

@@ -1,12 +1,11 @@
 //! The reference core, plugged in through the public `Core` trait.
 
-use std::{sync::LazyLock, time::Duration};
+use std::sync::LazyLock;
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use nodelab_autoscaler::{Autoscaler, Settings};
-use nodelab_conformance::{
-    Clock, Cloud, Core, CoreContext, CoreError, CoreSettings, Feature, Scenario, Timers,
-};
+use nodelab_conformance::{Cloud, Core, CoreContext, CoreError, Feature, Plan, PlanRequest, Skip};
 use nodelab_input::Problem;
 
 use super::{
@@ -50,11 +49,16 @@ impl Reference {
 
     /// The settings for a run: its timers and the scenario's `core` section. It also writes the
     /// priority ConfigMap, if the scenario has priorities.
-    pub async fn prepare(&self, context: &CoreContext) -> Result<Settings, CoreError> {
-        let recipe = self.recipe(context.mock().cloud());
-        recipe.furnish(context).await?;
-        Settings::from_flags(recipe.args(context.clock(), &Values::of(context)))
-            .map_err(CoreError::cannot_start)
+    pub fn prepare<'a>(
+        &'a self,
+        context: &'a CoreContext,
+    ) -> BoxFuture<'a, Result<Settings, CoreError>> {
+        Box::pin(async move {
+            let recipe = self.recipe(context.mock().cloud());
+            recipe.furnish(context).await?;
+            Settings::from_flags(recipe.args(context.clock(), &Values::of(context)))
+                .map_err(CoreError::cannot_start)
+        })
     }
 
     fn recipe(&self, cloud: Cloud) -> Recipe<'_> {
@@ -72,20 +76,11 @@ impl Core for Reference {
         true
     }
 
-    fn swap_surge(&self) -> u32 {
-        1
-    }
-
-    fn timers(&self, clock: Clock, cloud: Cloud) -> Timers {
-        self.recipe(cloud).timers(clock)
-    }
-
-    fn settings_for(&self, scenario: &Scenario, cloud: Cloud) -> CoreSettings {
-        self.recipe(cloud).settings(scenario.settings())
-    }
-
-    fn longest_wait(&self, clock: Clock, cloud: Cloud) -> Duration {
-        self.recipe(cloud).longest_wait(clock)
+    fn plan(&self, request: &PlanRequest<'_>) -> Result<Plan, Skip> {
+        let mut plan = self.recipe(request.cloud).plan(request);
+        plan.features.extend(Feature::ALL);
+        plan.swap_surge = 1;
+        Ok(plan)
     }
 
     async fn run(&self, context: CoreContext) -> Result<(), CoreError> {

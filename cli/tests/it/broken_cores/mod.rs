@@ -14,20 +14,10 @@ use std::{collections::BTreeSet, sync::Arc};
 use async_trait::async_trait;
 use nodelab::{connect, cores::Reference};
 use nodelab_autoscaler::{Autoscaler, Settings};
-use nodelab_conformance::{Cloud, Core, CoreContext, CoreError, Feature, Scenario, Suite, Verdict};
-
-pub(crate) const INVARIANTS: [&str; 10] = [
-    "within-limits",
-    "drain-first",
-    "budgets-hold",
-    "no-runaway",
-    "no-futile-growth",
-    "hands-off",
-    "one-writer",
-    "call-budget",
-    "converges",
-    "no-leak",
-];
+use nodelab_conformance::{
+    Cloud, Core, CoreContext, CoreError, Feature, Invariant, Plan, PlanRequest, Scenario, Skip,
+    Suite, Verdict,
+};
 
 /// A core with a bug, and where the suite catches it.
 pub(crate) struct Broken {
@@ -72,20 +62,21 @@ impl Core for Flawed {
         self.name
     }
 
-    fn supports(&self, feature: Feature) -> bool {
-        // Those two have a provider with no catalogue.
-        feature != Feature::NodePools || !matches!(self.flaw, Flaw::Cloud(_) | Flaw::NoElection)
-    }
-
-    fn runs_on(&self, cloud: Cloud) -> bool {
-        cloud == Cloud::Aws || !matches!(self.flaw, Flaw::LooseDiscovery | Flaw::Catalogue(_))
-    }
-
-    fn swap_surge(&self) -> u32 {
-        match self.flaw {
-            Flaw::UndeclaredSwaps => 0,
-            _ => Reference::default().swap_surge(),
+    fn plan(&self, request: &PlanRequest<'_>) -> Result<Plan, Skip> {
+        let needs_aws = matches!(self.flaw, Flaw::LooseDiscovery | Flaw::Catalogue(_));
+        if needs_aws && request.cloud != Cloud::Aws {
+            return Err(Skip::cloud(request.cloud));
         }
+        let mut plan = Reference::default().plan(request)?;
+        match self.flaw {
+            // Those two have a provider with no catalogue.
+            Flaw::Cloud(_) | Flaw::NoElection => {
+                plan.features.retain(|it| *it != Feature::NodePools)
+            }
+            Flaw::UndeclaredSwaps => plan.swap_surge = 0,
+            _ => {}
+        }
+        Ok(plan)
     }
 
     async fn run(&self, context: CoreContext) -> Result<(), CoreError> {
@@ -187,9 +178,9 @@ fn every_invariant_has_a_broken_core() {
     let all = all();
     let names: BTreeSet<_> = all.iter().map(|broken| broken.name).collect();
     assert!(names.len() == all.len() && names.len() >= 25);
-    for invariant in INVARIANTS {
+    for invariant in Invariant::ALL {
         assert!(
-            all.iter().any(|broken| broken.rule == invariant),
+            all.iter().any(|broken| broken.rule == invariant.as_str()),
             "{invariant}"
         );
     }

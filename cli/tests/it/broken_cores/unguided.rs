@@ -1,8 +1,8 @@
 //! Chaos against the broken cores, with no scenario to guide it.
 
-use nodelab_conformance::{Cloud, Scenario, Suite, Verdict, chaos::Campaign};
+use nodelab_conformance::{Cloud, Invariant, Scenario, Suite, Verdict, chaos::Campaign};
 
-use super::{Broken, INVARIANTS, list::all};
+use super::{Broken, list::all};
 use crate::common::Folder;
 
 const SEEDS_AT_A_TIME: u64 = 8;
@@ -20,7 +20,7 @@ fn hunt(broken: &Broken, most_seeds: u64) -> Option<(u64, String)> {
     let rule = &failed.findings[0].rule;
     // A core that cannot even run has not been caught for its bug.
     assert!(
-        INVARIANTS.contains(&rule.as_str()),
+        Invariant::ALL.iter().any(|it| it.as_str() == rule),
         "{}: {failed}",
         broken.name
     );

@@ -2,30 +2,13 @@
 
 use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, time::Duration};
 
-use nodelab_conformance::{Cloud, Feature};
+use nodelab_conformance::{Cloud, Feature, KnownDeviation};
 use nodelab_input::{Problem, Time, Timers};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Template, Via};
-
-/// What a core can be failed for.
-const RULES: [&str; 13] = [
-    "within-limits",
-    "drain-first",
-    "budgets-hold",
-    "no-runaway",
-    "no-futile-growth",
-    "hands-off",
-    "one-writer",
-    "call-budget",
-    "converges",
-    "no-leak",
-    "expect",
-    "hold",
-    "core",
-];
 
 /// How nodelab runs an autoscaler that is a program of its own.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -320,10 +303,11 @@ impl File {
                 .ok_or_else(|| Problem::new("an object needs apiVersion, kind and metadata.name"))
         })?;
         each("knownDeviations", &self.known_deviations, |deviation| {
-            if (deviation.rule.as_deref()).is_some_and(|rule| !RULES.contains(&rule)) {
+            let rules: Vec<_> = KnownDeviation::rules().collect();
+            if (deviation.rule.as_deref()).is_some_and(|rule| !rules.contains(&rule)) {
                 return Err(Problem::at(
                     "rule",
-                    format!("the rules are {}", RULES.join(", ")),
+                    format!("the rules are {}", rules.join(", ")),
                 ));
             }
             let is_explained = !deviation.reason.trim().is_empty();

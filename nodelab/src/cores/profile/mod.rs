@@ -9,7 +9,7 @@ use std::{
 };
 
 use file::Attach;
-pub(super) use file::{Deviation, File, Timer, Wiring};
+pub(super) use file::{File, Timer, Wiring};
 use nodelab_conformance::Cloud;
 use nodelab_input::{Error, Problem, Source};
 use schemars::JsonSchema;
@@ -32,12 +32,11 @@ const BUILT_IN: [(&str, &str); 3] = [
 ];
 
 /// How a core in another process reaches the mock cloud.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Via {
     /// Through nodelab's provider of that cloud, served over gRPC
-    #[value(name = "externalgrpc")]
     ExternalGrpc,
     /// Through its own provider, which talks the cloud's wire protocol
     Native,

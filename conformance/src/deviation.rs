@@ -1,0 +1,69 @@
+//! Failures that are already traced to a core. They annotate a finished result and never change
+//! its verdict.
+
+use nodelab_mock_cloud::Cloud;
+
+use crate::{Invariant, Outcome, Verdict};
+
+/// The rule of a finding that the core crashed.
+const CRASH: &str = "core";
+
+/// A scenario that a core is expected to fail. It still fails, with the reason beside it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KnownDeviation {
+    /// The scenario's name.
+    pub scenario: String,
+    /// Why it fails.
+    pub reason: String,
+    /// The only cloud that it fails on. `None` stands for every cloud.
+    pub cloud: Option<Cloud>,
+    /// The only one of the [`rules`](Self::rules) that it breaks. `None` stands for any but `core`,
+    /// which is a crash.
+    pub rule: Option<String>,
+    /// Whether it depends on a race in the core, so that a pass does not make it stale.
+    pub is_intermittent: bool,
+}
+
+impl KnownDeviation {
+    /// A failure of this scenario on every cloud.
+    pub fn new(scenario: impl Into<String>, reason: impl Into<String>) -> Self {
+        Self {
+            scenario: scenario.into(),
+            reason: reason.into(),
+            cloud: None,
+            rule: None,
+            is_intermittent: false,
+        }
+    }
+
+    /// Everything that a core can be failed for: the invariants, a scenario's steps and a crash.
+    pub fn rules() -> impl Iterator<Item = &'static str> {
+        let invariants = Invariant::ALL.iter().map(|invariant| invariant.as_str());
+        invariants.chain(["expect", "hold", CRASH])
+    }
+
+    fn is_about(&self, outcome: &Outcome) -> bool {
+        self.scenario == outcome.id && self.cloud.is_none_or(|only| only.as_str() == outcome.cloud)
+    }
+
+    fn covers(&self, broken: &str) -> bool {
+        match &self.rule {
+            Some(rule) => broken == rule,
+            None => broken != CRASH,
+        }
+    }
+}
+
+/// Returns the reason of the deviation that explains this failure, or of one that is listed although
+/// the scenario now passes. Of several for one scenario and cloud, the last counts.
+pub(crate) fn reason_for(known: &[KnownDeviation], outcome: &Outcome) -> Option<String> {
+    let deviation = known.iter().rfind(|known| known.is_about(outcome))?;
+    let mut failures = (outcome.findings.iter()).filter(|it| it.verdict == Verdict::Fail);
+    let applies = match outcome.verdict {
+        Verdict::Pass => !deviation.is_intermittent,
+        Verdict::Fail => failures.all(|finding| deviation.covers(&finding.rule)),
+        Verdict::Skip | Verdict::Error => false,
+    };
+    applies.then(|| deviation.reason.clone())
+}

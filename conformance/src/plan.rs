@@ -1,0 +1,138 @@
+//! What a core tells the suite about itself before a run.
+
+use std::{collections::BTreeSet, fmt, time::Duration};
+
+use nodelab_input::Timers;
+use nodelab_mock_cloud::Cloud;
+
+use crate::{Clock, CoreSettings, Feature, Scenario};
+
+/// The run that a core is asked to [plan](crate::Core::plan).
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct PlanRequest<'a> {
+    /// The scenario, or `None` when the suite asks what holds for every run on the cloud.
+    pub scenario: Option<&'a Scenario>,
+    /// The cloud.
+    pub cloud: Cloud,
+    /// `Virtual` if the cluster allows it. The core may still choose the wall clock.
+    pub clock: Clock,
+}
+
+impl<'a> PlanRequest<'a> {
+    /// A request with no scenario.
+    pub fn new(cloud: Cloud, clock: Clock) -> Self {
+        Self {
+            scenario: None,
+            cloud,
+            clock,
+        }
+    }
+
+    /// The same request for one scenario.
+    #[must_use]
+    pub fn for_scenario(mut self, scenario: &'a Scenario) -> Self {
+        self.scenario = Some(scenario);
+        self
+    }
+
+    /// The same request on the wall clock, for a core that cannot run on virtual time.
+    #[must_use]
+    pub fn on_wall_clock(mut self) -> Self {
+        self.clock = Clock::Wall;
+        self
+    }
+}
+
+/// How a core will run, and what it may be held to.
+///
+/// The suite takes `clock`, `runs_alone`, `features` and `has_groups` from the plan for a request
+/// with no scenario, so they must not depend on the scenario.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Plan {
+    /// `Virtual` promises that it runs in this process and waits only on tokio's clock.
+    pub clock: Clock,
+    /// Whether scenarios must take turns, as when it comes to a fixed address.
+    pub runs_alone: bool,
+    /// What it can do beyond the base. Scenarios that need anything else are skipped.
+    pub features: BTreeSet<Feature>,
+    /// False for a core that has only [`Feature::NodePools`] to launch with. Scenarios about
+    /// groups, the base among them, are then skipped.
+    pub has_groups: bool,
+    /// The timers to run with. A scenario may override some, so obey
+    /// [`CoreContext::timers`](crate::CoreContext::timers).
+    pub timers: Timers,
+    /// Its timers in production. The report scales a run on the wall clock back to these.
+    pub production_timers: Timers,
+    /// Added to every deadline, for start-up and for waits that the timers do not cover.
+    pub slack: Duration,
+    /// The settings that the invariants hold it to: the scenario's, unless its own outrank them.
+    pub settings: CoreSettings,
+    /// The longest wait that it is set up with besides the timers, such as a cap on its backoff.
+    /// It gets that much longer to converge.
+    pub longest_wait: Duration,
+    /// How many nodes it may launch beyond what pods need, such as to replace one.
+    pub surge: u32,
+    /// A further surge in each pool, only for nodes that are to take the place of dearer ones.
+    pub swap_surge: u32,
+    /// The namespace and name of the Lease that its replicas compete for.
+    pub lease: (String, String),
+}
+
+impl Plan {
+    /// The plan of a core that has groups and no other feature, and takes the request's clock with
+    /// its [default timers](Clock::default_timers).
+    pub fn new(request: &PlanRequest<'_>) -> Self {
+        let clock = request.clock;
+        Self {
+            clock,
+            runs_alone: false,
+            features: BTreeSet::new(),
+            has_groups: true,
+            timers: clock.default_timers(),
+            production_timers: Clock::Virtual.default_timers(),
+            slack: Duration::from_secs(if clock == Clock::Wall { 8 } else { 0 }),
+            settings: request
+                .scenario
+                .map(Scenario::settings)
+                .cloned()
+                .unwrap_or_default(),
+            longest_wait: Duration::ZERO,
+            surge: 0,
+            swap_surge: 0,
+            lease: ("kube-system".into(), "cluster-autoscaler".into()),
+        }
+    }
+
+    /// Whether this is among its features.
+    pub fn supports(&self, feature: Feature) -> bool {
+        self.features.contains(&feature)
+    }
+
+    /// How many times longer the run would take with production's timers.
+    pub(crate) fn time_scale(&self) -> f64 {
+        if self.clock == Clock::Virtual {
+            return 1.0;
+        }
+        let provision = self.timers.provision.max(Duration::from_millis(1));
+        self.production_timers.provision.div_duration_f64(provision)
+    }
+}
+
+/// Why a run is not made. The report gives it as a skip, which is never a pass.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Skip(String);
+
+impl Skip {
+    /// A skip for this reason.
+    pub fn new(reason: impl fmt::Display) -> Self {
+        Self(reason.to_string())
+    }
+
+    /// The core cannot be run against this cloud.
+    pub fn cloud(cloud: Cloud) -> Self {
+        Self(format!("the core does not run on {cloud}"))
+    }
+}
