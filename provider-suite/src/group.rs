@@ -20,6 +20,8 @@ pub(super) struct Group<'a> {
     pub(super) spec: &'a GroupSpec,
     pub(super) name: &'a str,
     pub(super) id: String,
+    /// The target that it was created with.
+    pub(super) size: u32,
     /// The instances that ran at the start, oldest first.
     pub(super) originals: Vec<InstanceId>,
 }
@@ -37,6 +39,7 @@ impl<'a> Group<'a> {
             spec,
             name: &spec.name,
             id: truth.id.clone(),
+            size: spec.size.unwrap_or(spec.min),
             originals: truth.running(),
         }
     }
@@ -184,13 +187,7 @@ impl<'a> Group<'a> {
     }
 
     pub(super) async fn increase_fails_with(&self, count: u32, kind: ErrorKind) -> Step {
-        for error in self.doomed_increase(count).await? {
-            ensure!(
-                error.kind() == kind,
-                "expected a failure of kind {kind}, and got {error}"
-            );
-        }
-        Ok(())
+        expect_kind(&self.doomed_increase(count).await?, kind)
     }
 
     /// Raises the target during a stockout, and refreshes once the launches have failed.
@@ -366,5 +363,15 @@ pub(super) fn expect_refused<T>(what: &str, reply: Reply<T>, kind: ErrorKind) ->
         error.kind() == kind && error.applied() == Applied::No,
         "{what} should fail as {kind} and change nothing, and gave {error}"
     );
+    Ok(())
+}
+
+pub(super) fn expect_kind(failures: &[Error], kind: ErrorKind) -> Step {
+    for error in failures {
+        ensure!(
+            error.kind() == kind,
+            "expected a failure of kind {kind}, and got {error}"
+        );
+    }
     Ok(())
 }

@@ -33,6 +33,7 @@ mod ledger;
 mod live;
 #[cfg(feature = "mock-backend")]
 mod mock;
+mod shared;
 mod suite;
 mod template;
 

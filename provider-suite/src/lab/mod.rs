@@ -100,7 +100,7 @@ impl From<Refusal> for Stop {
 
 /// Faults of which at least one must strike.
 #[derive(Clone)]
-pub(super) struct Injected(Vec<(String, FaultKind)>);
+pub(super) struct Injected(pub(super) Vec<(String, FaultKind)>);
 
 pub(super) struct Lab<'a> {
     backend: &'a dyn Backend,

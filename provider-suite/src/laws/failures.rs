@@ -7,15 +7,16 @@ use tokio::time::sleep;
 use crate::{
     group::expect_refused,
     lab::{Lab, SCAN, Step, ensure, minutes, spec},
+    shared::sizing::launch_fails,
     suite::checks,
 };
 
 checks! {
     "typed-failure" {
-        "quota" => |lab| launch(lab, FaultKind::Quota, ErrorKind::Quota), "A used-up quota shows as one within a refresh";
-        "stockout" => |lab| launch(lab, FaultKind::Stockout, ErrorKind::Stockout), "A stockout shows as one within a refresh";
-        "addresses" => |lab| launch(lab, FaultKind::IpExhaustion, ErrorKind::AddressesExhausted), "A full subnet shows as one within a refresh";
-        "configuration" => |lab| launch(lab, FaultKind::BadTemplate, ErrorKind::Configuration), "A missing image shows as bad configuration within a refresh";
+        "quota" => |lab| launch_fails(lab, FaultKind::Quota, ErrorKind::Quota), "A used-up quota shows as one within a refresh";
+        "stockout" => |lab| launch_fails(lab, FaultKind::Stockout, ErrorKind::Stockout), "A stockout shows as one within a refresh";
+        "addresses" => |lab| launch_fails(lab, FaultKind::IpExhaustion, ErrorKind::AddressesExhausted), "A full subnet shows as one within a refresh";
+        "configuration" => |lab| launch_fails(lab, FaultKind::BadTemplate, ErrorKind::Configuration), "A missing image shows as bad configuration within a refresh";
         "permission" => |lab| call(lab, FaultKind::AccessDenied, ErrorKind::PermissionDenied), "A missing permission shows as one, and as not applied";
         "credentials" => |lab| call(lab, FaultKind::ExpiredCredentials, ErrorKind::Unauthenticated), "Expired credentials show as such, and as not applied";
         "throttle" => |lab| call(lab, FaultKind::Throttle, ErrorKind::Throttled), "A throttle shows as one, whatever its HTTP status";
@@ -23,14 +24,6 @@ checks! {
         "old-failure" => old_failure, "An old failure is not blamed on a later increase";
         "atomic-increase" => atomic_increase, "An atomic increase gives all or says why it gave none, and is refused if not declared";
     }
-}
-
-async fn launch<'a>(lab: &'a Lab<'a>, fault: FaultKind, kind: ErrorKind) -> Step {
-    let [web] = lab.start([spec("web", 1)]).await?;
-    lab.inject(Fault::new(fault))?;
-    web.increase_fails_with(2, kind).await?;
-    web.give_back().await?;
-    web.settles_at(1).await
 }
 
 async fn call<'a>(lab: &'a Lab<'a>, fault: FaultKind, kind: ErrorKind) -> Step {

@@ -1,15 +1,12 @@
 //! Finding groups and instances, and seeing one's own writes.
 
-use std::collections::BTreeSet;
-
-use k8s_openapi::api::core::v1::Node;
 use nodelab_mock_cloud::{CallClass, Cloud, Fault, FaultKind};
-use nodelab_provider_api::{Bounds, InstanceId};
 use tokio::time::sleep;
 
 use crate::{
     group::Group,
     lab::{Lab, SCAN, Step, ensure, minutes, seconds, spec},
+    shared::finding::{any_case, at_once, exact, expect_listed, foreign_ids, writes_show},
     suite::checks,
 };
 
@@ -34,59 +31,7 @@ checks! {
 }
 
 async fn expect_found(lab: &Lab<'_>, expected: &[&Group<'_>]) -> Step {
-    let discovery = lab.discover().await?;
-    let found: BTreeSet<_> = discovery.groups.iter().map(|group| group.id()).collect();
-    ensure!(
-        found.len() == discovery.groups.len(),
-        "a group is listed twice"
-    );
-    let expected: BTreeSet<_> = expected.iter().map(|group| group.id.as_str()).collect();
-    let missing: Vec<_> = expected.difference(&found).take(3).collect();
-    let extra: Vec<_> = found.difference(&expected).take(3).collect();
-    ensure!(
-        missing.is_empty(),
-        "discovery missed {missing:?}; it reports as broken {:?}",
-        discovery.broken
-    );
-    ensure!(
-        extra.is_empty(),
-        "discovery found {extra:?}, which it should not"
-    );
-    Ok(())
-}
-
-async fn exact<'a>(lab: &'a Lab<'a>) -> Step {
-    let mut theirs = spec("theirs", 1);
-    theirs.foreign = true;
-    let [web, empty, theirs] = lab
-        .start([spec("web", 2).bounds(1, 7), spec("empty", 0), theirs])
-        .await?;
-    expect_found(lab, &[&web, &empty]).await?;
-    for group in [&web, &empty] {
-        let bounds = group
-            .call("bounds", async |group| Ok(group.bounds()))
-            .await?;
-        let expected = Bounds {
-            min: group.spec.min,
-            max: group.spec.max,
-        };
-        ensure!(
-            bounds == expected,
-            "{} has the bounds {expected}, not {bounds}",
-            group.name
-        );
-        group.expect_true_view().await?;
-    }
-    let owner = lab.owner(&theirs.originals[0]).await?;
-    ensure!(
-        owner.is_none(),
-        "an instance of another cluster resolves to {owner:?}"
-    );
-    ensure!(
-        theirs.increase(1).await.is_err(),
-        "a group of another cluster took an increase"
-    );
-    Ok(())
+    expect_listed(&lab.discover().await?, expected)
 }
 
 async fn every_page<'a>(lab: &'a Lab<'a>) -> Step {
@@ -180,55 +125,6 @@ async fn deleted_group<'a>(lab: &'a Lab<'a>) -> Step {
     expect_found(lab, &[&web]).await
 }
 
-async fn any_case<'a>(lab: &'a Lab<'a>) -> Step {
-    let groups = lab.start([spec("web", 2), spec("web-2", 1)]).await?;
-    groups[1].increase(1).await?;
-    for group in &groups {
-        group.settles_at(2).await?;
-        for node in group.nodes().await? {
-            let owner = lab.owner_of_node(&node).await?;
-            ensure!(
-                owner.as_ref() == Some(&group.id),
-                "a Node of {} resolves to {owner:?}",
-                group.name
-            );
-        }
-        for id in group.truth().running() {
-            for spelling in [id.as_str().to_uppercase(), id.as_str().to_lowercase()] {
-                let owner = lab.owner(&spelling.as_str().into()).await?;
-                ensure!(
-                    owner.as_ref() == Some(&group.id),
-                    "{spelling} resolves to {owner:?}, not {}",
-                    group.name
-                );
-            }
-        }
-    }
-    Ok(())
-}
-
-async fn foreign_ids<'a>(lab: &'a Lab<'a>) -> Step {
-    let [web] = lab.start([spec("web", 1)]).await?;
-    let own = web.originals[0].as_str();
-    let (scheme, rest) = own.split_once(':').unwrap_or_default();
-    let lookalikes = [
-        format!("{own}0"),
-        format!("other{scheme}:{rest}"),
-        format!("{scheme}://"),
-    ];
-    let strangers = ["", " ", "/", "kind://docker/kind/kind-worker", "ünï://çødé"];
-    for id in lookalikes.iter().map(String::as_str).chain(strangers) {
-        let owner = lab.owner(&id.into()).await?;
-        ensure!(owner.is_none(), "{id:?} resolves to {owner:?}");
-    }
-    let owner = lab.owner_of_node(&Node::default()).await?;
-    ensure!(
-        owner.is_none(),
-        "a Node with no providerID resolves to {owner:?}"
-    );
-    Ok(())
-}
-
 async fn no_provider_id<'a>(lab: &'a Lab<'a>) -> Step {
     let [web] = lab.start([spec("web", 1)]).await?;
     lab.inject(Fault::new(FaultKind::MissingProviderId))?;
@@ -255,11 +151,6 @@ async fn no_provider_id<'a>(lab: &'a Lab<'a>) -> Step {
     Ok(())
 }
 
-async fn at_once<'a>(lab: &'a Lab<'a>) -> Step {
-    let [web] = lab.start([spec("web", 3)]).await?;
-    writes_show(&web, 0).await
-}
-
 async fn lagging_reads<'a>(lab: &'a Lab<'a>) -> Step {
     let [web] = lab.start([spec("web", 3)]).await?;
     lab.inject(Fault::new(FaultKind::StaleRead).delay(seconds(30)))?;
@@ -274,32 +165,4 @@ async fn flapping_reads<'a>(lab: &'a Lab<'a>) -> Step {
             .probability(0.5),
     )?;
     writes_show(&web, 6).await
-}
-
-async fn writes_show(web: &Group<'_>, refreshes: u32) -> Step {
-    let shows = async |target: u32, deleted: Option<&InstanceId>| {
-        for look in 0..=refreshes {
-            if look > 0 {
-                sleep(seconds(3)).await;
-                web.lab.refresh().await?;
-            }
-            web.expect_shown(target).await?;
-            let running = web.listed_as_running().await?;
-            ensure!(
-                deleted.is_none_or(|id| !running.contains(id)),
-                "a deleted instance is listed as running"
-            );
-        }
-        Step::Ok(())
-    };
-    web.increase(2).await?;
-    shows(5, None).await?;
-    web.increase(2).await?;
-    shows(7, None).await?;
-    let victim = &web.originals[1];
-    web.delete(victim).await?;
-    shows(6, Some(victim)).await?;
-    web.increase(2).await?;
-    shows(8, Some(victim)).await?;
-    web.settles_at(8).await
 }

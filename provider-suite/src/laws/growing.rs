@@ -9,12 +9,13 @@ use crate::{
     Event,
     group::expect_refused,
     lab::{Lab, SCAN, SETTLE, Step, ensure, seconds, spec},
+    shared::sizing::{above_maximum, lost_increase, raised_by_another},
     suite::checks,
 };
 
 checks! {
     "bounds" {
-        "increase" => increase, "An increase may reach the maximum, and not pass it";
+        "increase" => above_maximum, "An increase may reach the maximum, and not pass it";
         "batch-delete" => batch_delete, "A batch of deletes stops at the minimum";
         "decrease" => decrease, "Cancelling undelivered instances stops at the minimum";
         "concurrent-calls" => concurrent_calls, "Calls that each fit do not pass a bound together";
@@ -35,25 +36,6 @@ checks! {
         "dropped-increase" => dropped_increase, "An increase that is dropped midway happens once or not at all";
         "dropped-delete" => dropped_delete, "A delete that is dropped midway happens whole or not at all";
     }
-}
-
-async fn increase<'a>(lab: &'a Lab<'a>) -> Step {
-    let [web] = lab.start([spec("web", 2).bounds(0, 4)]).await?;
-    for count in [3, u32::MAX, 1 << 31] {
-        expect_refused(
-            &format!("2 + {count} with a maximum of 4"),
-            web.increase(count).await,
-            ErrorKind::OutOfBounds,
-        )?;
-    }
-    ensure!(web.increase(0).await.is_err(), "an increase of 0 succeeded");
-    web.increase(2).await?;
-    expect_refused(
-        "an increase at the maximum",
-        web.increase(1).await,
-        ErrorKind::OutOfBounds,
-    )?;
-    web.settles_at(4).await
 }
 
 async fn batch_delete<'a>(lab: &'a Lab<'a>) -> Step {
@@ -185,14 +167,6 @@ async fn force_delete<'a>(lab: &'a Lab<'a>) -> Step {
     web.expect_gone(victim)
 }
 
-async fn raised_by_another<'a>(lab: &'a Lab<'a>) -> Step {
-    let [web] = lab.start([spec("web", 2)]).await?;
-    lab.inject(Fault::new(FaultKind::ExternalResize).by(3))?;
-    sleep(SETTLE).await;
-    web.increase(1).await?;
-    web.settles_at(6).await
-}
-
 async fn racing_resize<'a>(lab: &'a Lab<'a>) -> Step {
     let [web] = lab.start([spec("web", 2)]).await?;
     lab.inject(
@@ -225,19 +199,6 @@ async fn unreadable_size<'a>(lab: &'a Lab<'a>) -> Step {
     lab.lift(&outage)?;
     let size = web.expect_honest(&reply, 5, 6)?;
     web.settles_at(size).await
-}
-
-async fn lost_increase<'a>(lab: &'a Lab<'a>) -> Step {
-    let [web] = lab.start([spec("web", 1).bounds(0, 20)]).await?;
-    let lost = Fault::new(FaultKind::LostReply).call(CallClass::Resize);
-    for (fault, size) in [(lost.clone().count(1), 1), (lost, 3)] {
-        let lost = lab.inject(fault)?;
-        let reply = web.increase(2).await;
-        lab.lift(&lost)?;
-        web.expect_honest(&reply, size, size + 2)?;
-        web.settles_at(size + 2).await?;
-    }
-    Ok(())
 }
 
 async fn lost_delete<'a>(lab: &'a Lab<'a>) -> Step {

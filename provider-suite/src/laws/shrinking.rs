@@ -6,6 +6,7 @@ use nodelab_provider_api::{ErrorKind, Removed};
 use crate::{
     group::expect_refused,
     lab::{Lab, Step, ensure, spec},
+    shared::sizing::{all_delivered, named_only, repeat},
     suite::checks,
 };
 
@@ -23,44 +24,6 @@ checks! {
         "unregistered" => unregistered, "An instance that runs without a Node was delivered";
         "racing-launch" => racing_launch, "Launches succeed between the provider's read and its decrease";
     }
-}
-
-async fn named_only<'a>(lab: &'a Lab<'a>) -> Step {
-    let [web, other] = lab.start([spec("web", 5), spec("other", 1)]).await?;
-    let victims = [web.originals[3].clone(), web.originals[1].clone()];
-    for deletion in web.try_delete(&victims).await? {
-        ensure!(
-            deletion.outcome == Ok(Removed::Now),
-            "deleting {} gave {:?}",
-            deletion.id,
-            deletion.outcome
-        );
-    }
-    web.settles_at(3).await?;
-    web.expect_gone(&victims)?;
-    other.expect_target(1)
-}
-
-async fn repeat<'a>(lab: &'a Lab<'a>) -> Step {
-    let [web] = lab.start([spec("web", 4)]).await?;
-    let victim = &web.originals[1];
-    let twice = web
-        .try_delete(&[victim.clone(), victim.as_str().to_uppercase().into()])
-        .await?;
-    let outcomes: Vec<_> = twice.into_iter().map(|deletion| deletion.outcome).collect();
-    ensure!(
-        outcomes == [Ok(Removed::Now), Ok(Removed::Already)],
-        "one instance named twice gave {outcomes:?}"
-    );
-    for _ in 0..2 {
-        let again = web.delete(victim).await?;
-        ensure!(
-            again == Removed::Already,
-            "a repeated delete says that it removed the instance"
-        );
-        web.settles_at(3).await?;
-    }
-    Ok(())
 }
 
 async fn outcome_for_each<'a>(lab: &'a Lab<'a>) -> Step {
@@ -116,16 +79,6 @@ async fn refused<'a>(lab: &'a Lab<'a>) -> Step {
     web.delete(&web.originals[2]).await?;
     web.settles_at(4).await?;
     web.expect_gone(&web.originals[2..3])
-}
-
-async fn all_delivered<'a>(lab: &'a Lab<'a>) -> Step {
-    let [web] = lab.start([spec("web", 3)]).await?;
-    expect_refused(
-        "a decrease with nothing to cancel",
-        web.decrease(1).await,
-        ErrorKind::Refused,
-    )?;
-    web.settles_at(3).await
 }
 
 async fn undelivered_only<'a>(lab: &'a Lab<'a>) -> Step {

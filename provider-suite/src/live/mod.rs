@@ -3,9 +3,11 @@
 mod control;
 mod scripts;
 mod session;
+mod subject;
 
 use std::{fmt, sync::Arc, time::Duration};
 
+use futures::future::LocalBoxFuture;
 use nodelab_provider_api::CloudProvider;
 use nodelab_report::{Finding, Outcome, Report, Verdict, millis};
 use nodelab_runner::{BadPattern, Choice};
@@ -104,7 +106,11 @@ impl<'a> Live<'a> {
     }
 
     /// Runs the checks in turn. After one that could not restore the size, the rest are errors.
-    pub async fn run(&self) -> Result<Report, LiveError> {
+    pub fn run(&self) -> LocalBoxFuture<'_, Result<Report, LiveError>> {
+        Box::pin(self.run_in_turn())
+    }
+
+    async fn run_in_turn(&self) -> Result<Report, LiveError> {
         let control = self
             .mock
             .as_ref()

@@ -18,13 +18,22 @@ use tokio::time::{Instant, sleep};
 use super::{Live, LiveError, control::Control, scripts::Check};
 use crate::{
     Event,
-    lab::{Step, Stop, ensure, never_fired},
+    lab::{Injected, Refusal, Step, Stop, ensure, never_fired},
     ledger::history,
 };
 
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self {
+            call: "a call".into(),
+            error,
+        }
+    }
+}
+
 impl From<Error> for Stop {
     fn from(error: Error) -> Self {
-        Self::Fail(format!("a call failed: {error}"))
+        Refusal::from(error).into()
     }
 }
 
@@ -58,7 +67,7 @@ impl View {
     }
 }
 
-pub(super) struct Session<'a> {
+pub(crate) struct Session<'a> {
     live: &'a Live<'a>,
     pub(super) provider: &'a dyn CloudProvider,
     pub(super) group: Arc<dyn NodeGroup>,
@@ -227,7 +236,7 @@ impl<'a> Session<'a> {
     }
 
     /// Starts a fault on this group until the check ends.
-    pub(super) async fn inject(&self, fault: Fault) -> Step {
+    pub(super) async fn inject(&self, fault: Fault) -> Step<Injected> {
         let (Some(control), Some(truth)) = (&self.control, self.truth().await?) else {
             return Err(Stop::Skip(format!(
                 "the {} fault needs a mock behind the provider",
@@ -238,12 +247,16 @@ impl<'a> Session<'a> {
             .add(&fault.clone().group(&truth.name))
             .await
             .map_err(Stop::Harness)?;
-        self.rules.borrow_mut().push((id, fault.kind));
-        Ok(())
+        self.rules.borrow_mut().push((id.clone(), fault.kind));
+        Ok(Injected(vec![(id, fault.kind)]))
+    }
+
+    pub(super) fn room(&self) -> u32 {
+        self.group.bounds().max.saturating_sub(self.size)
     }
 
     pub(super) fn needs_room(&self, count: u32) -> Step {
-        if self.group.bounds().max.saturating_sub(self.size) < count {
+        if self.room() < count {
             return Err(Stop::Skip(format!(
                 "the group has no room for {count} more"
             )));
@@ -329,8 +342,8 @@ impl<'a> Session<'a> {
         Ok(reply)
     }
 
-    /// The target comes to be `size + extra`, with just the originals and `kept` running.
-    pub(super) async fn expect_rest(&self, extra: u32, kept: &[InstanceId]) -> Step {
+    /// The target comes to be `wanted`, with just the originals and `kept` running.
+    pub(super) async fn expect_rest(&self, wanted: u32, kept: &[InstanceId]) -> Step {
         let expected: BTreeSet<_> = self.originals.iter().chain(kept).cloned().collect();
         let at_rest = async || {
             let view = self.look().await?;
@@ -359,9 +372,8 @@ impl<'a> Session<'a> {
             }
             for (who, target, present) in accounts {
                 ensure!(
-                    target == self.size + extra,
-                    "the {who} shows a target of {target}, not {}",
-                    self.size + extra
+                    target == wanted,
+                    "the {who} shows a target of {target}, not {wanted}"
                 );
                 if let Some(id) = present.symmetric_difference(&expected).next() {
                     ensure!(
