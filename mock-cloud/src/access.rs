@@ -2,28 +2,20 @@
 
 use axum::{
     Json, Router,
-    body::{Bytes, to_bytes},
+    body::to_bytes,
     extract::{Request, State},
-    http::{StatusCode, header::WWW_AUTHENTICATE, request::Parts},
+    http::{StatusCode, header::WWW_AUTHENTICATE},
     middleware::{Next, from_fn_with_state},
     response::{IntoResponse, Response},
 };
 use serde_json::json;
 
-use crate::{Cloud, MockCloud, Token};
+use crate::{MockCloud, Token, plugin::Visitor};
 
 /// The first segments of the Kubernetes API's paths, which no cloud's API uses.
 pub(crate) const KUBERNETES_ROOTS: [&str; 7] = [
     "api", "apis", "version", "openapi", "healthz", "readyz", "livez",
 ];
-
-/// A request that has not yet been let in.
-pub(crate) struct Visitor<'a> {
-    pub(crate) mock: &'a MockCloud,
-    pub(crate) token: &'a Token,
-    pub(crate) head: &'a Parts,
-    pub(crate) body: &'a Bytes,
-}
 
 impl MockCloud {
     /// The same mock, for servers that require this token. It serves as the cloud's credential:
@@ -60,13 +52,25 @@ async fn admit(
     };
     let answer = match head.uri.path().split('/').nth(1).unwrap_or_default() {
         "_nodelab" => (!token.is_in(&head.headers)).then(control_refusal),
-        root if KUBERNETES_ROOTS.contains(&root) => Cloud::ClusterApi.dialect().turn_away(&visitor),
-        _ => mock.cloud().dialect().turn_away(&visitor),
+        root if KUBERNETES_ROOTS.contains(&root) => kubernetes_refusal(&visitor),
+        _ => match mock.behaviour().front() {
+            Some(front) => front.turn_away(&visitor),
+            None => visitor.unless_bearer(),
+        },
     };
     match answer {
         Some(answer) => answer,
         None => next.run(Request::from_parts(head, body.into())).await,
     }
+}
+
+pub(crate) fn kubernetes_refusal(visitor: &Visitor<'_>) -> Option<Response> {
+    let status = json!({
+        "kind": "Status", "apiVersion": "v1", "metadata": {},
+        "status": "Failure", "message": "Unauthorized", "reason": "Unauthorized", "code": 401,
+    });
+    let refusal = (StatusCode::UNAUTHORIZED, Json(status));
+    (!visitor.token.is_in(&visitor.head.headers)).then(|| refusal.into_response())
 }
 
 fn control_refusal() -> Response {

@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use axum::http::Extensions;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use nodelab_input::{Problem, Timers};
@@ -17,8 +18,9 @@ use tokio::{
 
 use crate::{
     CatalogueSpec, Cloud, Error, Fault, FaultStatus, GroupSpec, MachineType, Model, State, Taint,
-    agent, clouds, control,
+    agent, control,
     ledger::{Cause, Entry},
+    plugin::Behaviour,
     world::{Call, Fleet, Refusal, World},
 };
 
@@ -39,7 +41,8 @@ struct Shared {
     /// When the world next has something to do.
     due: watch::Sender<Option<Duration>>,
     changes: watch::Sender<()>,
-    clusterapi: clouds::clusterapi::Link,
+    behaviour: &'static dyn Behaviour,
+    extensions: Mutex<Extensions>,
     reservation: Option<Taint>,
 }
 
@@ -145,7 +148,8 @@ impl Builder {
             epoch,
             due,
             changes: watch::Sender::new(()),
-            clusterapi: clouds::clusterapi::Link::default(),
+            behaviour: self.cloud.behaviour()?,
+            extensions: Mutex::default(),
             reservation: self.reservation,
         });
         tokio::spawn(keep_time(Arc::downgrade(&shared), shared.began, alarm));
@@ -157,7 +161,12 @@ impl Builder {
     }
 
     fn world(&self) -> Result<World, Problem> {
-        let mut world = World::new(self.cloud, self.seed, self.timers, self.ledger_limit);
+        let mut world = World::new(
+            self.cloud.behaviour()?,
+            self.seed,
+            self.timers,
+            self.ledger_limit,
+        );
         world.common_labels = self.common_labels.clone();
         for (index, machine) in self.machine_types.iter().enumerate() {
             machine
@@ -244,7 +253,7 @@ impl MockCloud {
     /// The name of the cluster that groups belong to, in discovery tags and labels.
     pub const CLUSTER: &str = "nodelab";
     /// The cluster that foreign groups belong to. It begins with ours, to catch a prefix match.
-    pub(crate) const OTHER_CLUSTER: &str = "nodelab-other";
+    pub const OTHER_CLUSTER: &str = "nodelab-other";
     /// The launch template that a world with a catalogue has on AWS.
     pub const LAUNCH_TEMPLATE: &str = "nodelab";
 
@@ -268,7 +277,7 @@ impl MockCloud {
     }
 
     /// The taint of [`Builder::reserve_nodes`].
-    pub(crate) fn reservation(&self) -> Option<&Taint> {
+    pub fn reservation(&self) -> Option<&Taint> {
         self.shared.reservation.as_ref()
     }
 
@@ -294,7 +303,11 @@ impl MockCloud {
 
     /// The cloud's API and the control API as a service, for calls without a socket.
     pub fn router(&self) -> axum::Router {
-        control::router(self.clone()).fallback_service(self.cloud().dialect().front(self.clone()))
+        let control = control::router(self.clone());
+        match self.behaviour().front() {
+            Some(front) => control.fallback_service(front.router(self.clone())),
+            None => control,
+        }
     }
 
     /// The time since it started.
@@ -380,26 +393,36 @@ impl MockCloud {
         models.map(model).collect()
     }
 
-    /// Brings the world up to the present and lends it.
-    pub(crate) fn with_world<T>(&self, work: impl FnOnce(&mut World) -> T) -> T {
+    /// Brings the world up to the present and lends it, for what a cloud does by itself. A
+    /// caller's request goes through [`read`](Self::read) or [`write`](Self::write).
+    pub fn with_world<T>(&self, work: impl FnOnce(&mut World) -> T) -> T {
         self.shared.with_world(work)
     }
 
     /// The date of a time in the world.
-    pub(crate) fn timestamp(&self, at: Duration) -> Timestamp {
+    pub fn timestamp(&self, at: Duration) -> Timestamp {
         self.shared.epoch.checked_add(at).unwrap_or(Timestamp::MAX)
     }
 
-    pub(crate) fn caller(&self) -> &str {
+    /// The name that calls through this handle have in the ledger.
+    pub fn caller(&self) -> &str {
         &self.caller
     }
 
-    pub(crate) fn clusterapi(&self) -> &clouds::clusterapi::Link {
-        &self.shared.clusterapi
+    pub(crate) fn behaviour(&self) -> &'static dyn Behaviour {
+        self.shared.behaviour
+    }
+
+    /// This mock's one value of a type, made on first use: a place for what a cloud keeps outside
+    /// the world, such as a client. What reads should show late belongs in [`Fleet::own`].
+    pub fn extension<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        let extensions = self.shared.extensions.lock();
+        let mut extensions = extensions.unwrap_or_else(PoisonError::into_inner);
+        extensions.get_or_insert_default::<Arc<T>>().clone()
     }
 
     /// Serves a read under the API faults. `view` gets the fleet to show, which may be stale.
-    pub(crate) async fn read<T>(
+    pub async fn read<T>(
         &self,
         call: Call,
         view: impl FnOnce(&Fleet, &World) -> Result<T, Refusal>,
@@ -412,7 +435,7 @@ impl MockCloud {
     }
 
     /// Serves a write under the API faults. `change` should refuse before it changes anything.
-    pub(crate) async fn write<T>(
+    pub async fn write<T>(
         &self,
         call: Call,
         change: impl FnOnce(&mut World, &Cause) -> Result<T, Refusal>,

@@ -1,4 +1,5 @@
 //! A fault-injecting mock of AWS, Azure, GCE and Cluster API whose instances join a cluster.
+//! Each cloud is a Cargo feature, and any other can be a [`plugin`].
 //!
 //! ```
 //! use nodelab_mock_cloud::{Cloud, Fault, FaultKind, GroupSpec, MockCloud};
@@ -27,17 +28,19 @@ mod fault;
 mod handle;
 pub mod ledger;
 mod machine;
+pub mod options;
+pub mod plugin;
 mod server;
 mod spec;
 mod status;
-mod world;
+pub mod world;
 
 pub use agent::{Heartbeats, NodeAgent};
 pub use axum;
 pub use catalogue::{CatalogueSpec, InstanceSpec, Model, Offering};
-pub use cloud::Cloud;
+pub use cloud::{Cloud, PlugIn};
 pub use error::Error;
-pub use fault::{CallClass, Fault, FaultKind, Hidden};
+pub use fault::{CallClass, Fault, FaultKind, HarnessFault, Hidden};
 pub use handle::{Builder, Checked, MockCloud};
 pub use jiff;
 pub use k8s_openapi;

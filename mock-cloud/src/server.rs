@@ -15,15 +15,14 @@ use rustls::{ServerConfig, crypto::aws_lc_rs, pki_types::PrivatePkcs8KeyDer};
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Cloud, Error, MockCloud, access::KUBERNETES_ROOTS, clouds::clusterapi::API_GROUPS};
+use crate::{Error, MockCloud, access::KUBERNETES_ROOTS};
 
 /// A listening mock. Dropping it closes the port and its connections.
 #[derive(Debug)]
 pub struct Server {
-    cloud: Cloud,
     address: SocketAddr,
     authority_pem: String,
-    has_token: bool,
+    instructions: Vec<String>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -51,11 +50,7 @@ impl Server {
     /// Lines for a shell that point the cloud's own tools at it. They take any token from
     /// `$NODELAB_TOKEN`.
     pub fn instructions(&self) -> Vec<String> {
-        let secret = match self.has_token {
-            true => "$NODELAB_TOKEN",
-            false => "nodelab",
-        };
-        self.cloud.dialect().instructions(&self.url(), secret)
+        self.instructions.clone()
     }
 }
 
@@ -78,7 +73,10 @@ impl MockCloud {
         let routes = paths.fold(Router::new(), |routes, path| {
             routes.route(&path, any_service(kubernetes.clone()))
         });
-        let gated = (API_GROUPS.iter()).filter(|_| self.cloud() == Cloud::ClusterApi);
+        let front = self.behaviour().front();
+        let gated = front
+            .into_iter()
+            .flat_map(|front| front.kubernetes_groups());
         let join = |cloud: Router| {
             let routes = gated.fold(routes, |routes, group| {
                 let path = format!("/apis/{group}/{{*rest}}");
@@ -107,11 +105,13 @@ impl MockCloud {
             Some(_) => serve_guarded(listener, routes, Tls::Optional(tls)).boxed(),
             None => serve(listener, routes, Tls::Optional(tls)).boxed(),
         };
+        let secret = self.token.as_ref().map_or("nodelab", |_| "$NODELAB_TOKEN");
+        let url = format!("http://{}", reachable(address));
+        let front = self.behaviour().front();
         Ok(Server {
-            cloud: self.cloud(),
             address,
             authority_pem,
-            has_token: self.token.is_some(),
+            instructions: front.map_or_else(Vec::new, |front| front.instructions(&url, secret)),
             _task: AbortOnDropHandle::new(tokio::spawn(served)),
         })
     }
@@ -162,7 +162,7 @@ fn tls(address: SocketAddr) -> Result<(Arc<ServerConfig>, String), Box<dyn std::
 
 #[tokio::test]
 async fn an_address_off_loopback_needs_a_token() {
-    let open = MockCloud::builder(Cloud::Aws).start().unwrap();
+    let open = MockCloud::builder(crate::Cloud::Aws).start().unwrap();
     let guarded = open.with_token("0123456789abcdef".parse().unwrap());
     let (own, any) = (([127, 0, 0, 1], 1).into(), ([0, 0, 0, 0], 1).into());
     assert!(open.may_listen(own).is_ok());

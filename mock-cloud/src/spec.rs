@@ -6,7 +6,7 @@ use nodelab_input::Problem;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Machine, clouds};
+use crate::{Machine, options};
 
 pub(crate) const MAX_GROUP_SIZE: u32 = 200_000;
 
@@ -56,16 +56,16 @@ pub struct GroupSpec {
     pub warm_pool: u32,
     /// What matters only on AWS.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub aws: clouds::aws::Options,
+    pub aws: options::aws::Options,
     /// What matters only on Azure.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub azure: clouds::azure::Options,
+    pub azure: options::azure::Options,
     /// What matters only on GCE.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub gce: clouds::gce::Options,
+    pub gce: options::gce::Options,
     /// What matters only on Cluster API.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub clusterapi: clouds::clusterapi::Options,
+    pub clusterapi: options::clusterapi::Options,
 }
 
 /// A taint, written as on a Node.
@@ -87,8 +87,8 @@ pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 impl GroupSpec {
-    /// The cluster that its tags name.
-    pub(crate) fn tagged_cluster(&self) -> &'static str {
+    /// The cluster that its tags name, which `mistaken-selection` makes ours for a foreign group.
+    pub fn tagged_cluster(&self) -> &'static str {
         match self.foreign && !self.is_mistagged {
             true => crate::MockCloud::OTHER_CLUSTER,
             false => crate::MockCloud::CLUSTER,
@@ -112,10 +112,10 @@ impl GroupSpec {
             foreign: false,
             is_mistagged: false,
             warm_pool: 0,
-            aws: clouds::aws::Options::default(),
-            azure: clouds::azure::Options::default(),
-            gce: clouds::gce::Options::default(),
-            clusterapi: clouds::clusterapi::Options::default(),
+            aws: options::aws::Options::default(),
+            azure: options::azure::Options::default(),
+            gce: options::gce::Options::default(),
+            clusterapi: options::clusterapi::Options::default(),
         }
     }
 

@@ -2,7 +2,7 @@
 //! configurations and EKS node groups if they are given too.
 
 use nodelab_input::Error;
-use nodelab_mock_cloud::{MachineType, clouds::aws::Process};
+use nodelab_mock_cloud::{MachineType, options::aws::Process};
 use serde_json::Value;
 
 use super::{Draft, Saved, count, items, text};

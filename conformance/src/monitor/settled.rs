@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use nodelab_input::format_duration;
-use nodelab_mock_cloud::{Cloud, Phase, clouds::aws::Process};
+use nodelab_mock_cloud::{Cloud, Phase, options::aws::Process};
 use nodelab_scheduling::{NodeShape, NodeState, Snapshot, runs_on};
 
 use super::{Monitor, pools::UNREGISTERED};

@@ -74,10 +74,7 @@ impl MockCloud {
         };
         agent.sync_nodes().await?;
         let mut tasks = JoinSet::new();
-        self.cloud()
-            .dialect()
-            .join(self, &cluster, &mut tasks)
-            .await?;
+        self.behaviour().join(self, &cluster, &mut tasks).await?;
         tasks.spawn(agent.run(heartbeats));
         Ok(NodeAgent { _tasks: tasks })
     }

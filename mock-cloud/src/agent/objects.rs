@@ -16,7 +16,7 @@ use k8s_openapi::{
 use kube::Resource;
 use nodelab_quantity::Quantity;
 
-use crate::{cloud::Kubelet, world::NodeFacts};
+use crate::{plugin::Kubelet, world::NodeFacts};
 
 const ATTACH_DETACH: &str = "volumes.kubernetes.io/controller-managed-attach-detach";
 const KUBELET_VERSION: &str = "v1.34.0";

@@ -1,6 +1,12 @@
-//! What is particular to each cloud: its names, its options for a group, and its wire protocol.
+//! The clouds that come with the mock, each behind the Cargo feature of its name.
 
+#[cfg(feature = "aws")]
 pub mod aws;
+#[cfg(feature = "azure")]
 pub mod azure;
+#[cfg(feature = "clusterapi")]
 pub mod clusterapi;
+#[cfg(any(feature = "aws", feature = "clusterapi"))]
+mod ec2_types;
+#[cfg(feature = "gce")]
 pub mod gce;

@@ -1,185 +1,172 @@
 //! Faults in which the cloud, someone else or the harness acts unasked.
 
 use super::{
-    Instance, Serial, Task, World,
+    Group, Instance, Serial, Task, World,
     rules::{Rule, Stage, Subject},
 };
-use crate::{FaultKind, Phase, cloud::Recovery, fault::Family, ledger::Cause};
+use crate::{HarnessFault, Phase, fault::Act, ledger::Cause, plugin::Recovery};
 
-/// What a rule has found to act on.
-enum Aim {
-    Instance(Serial, String),
-    Move {
-        victim: Serial,
-        group: String,
-        to_zone: String,
-    },
-    Group(String),
-    Harness,
+/// What a rule will do, now that it has found something to act on.
+enum Deed {
+    Preempt(Serial),
+    Stop(Serial),
+    FailUpdate(Serial),
+    Move { victim: Serial, to_zone: String },
+    Resize(u32),
+    Mistag,
+    DeleteGroup,
+    BeginRollout,
+    Harness(HarnessFault),
 }
 
 impl World {
     /// Lets every such rule act if it can. One that finds nothing yet stays in force and waits.
     pub(super) fn act(&mut self) {
-        let acts = |rule: &Rule| matches!(rule.fault.kind.family(), Family::Act | Family::Harness);
-        for key in self.keys(|rule| rule.stage == Stage::InForce && acts(rule)) {
-            while let Some((id, aim)) = self.aim(key) {
+        let acts = |rule: &Rule| rule.stage == Stage::InForce && rule.fault.kind.act().is_some();
+        for key in self.keys(acts) {
+            while let Some((id, group, deed)) = self.aim(key) {
                 self.remember();
-                let group = match &aim {
-                    Aim::Instance(_, group) | Aim::Move { group, .. } | Aim::Group(group) => {
-                        Some(group.as_str())
-                    }
-                    Aim::Harness => None,
-                };
-                let Some(fault) = self.fire(key, group) else {
+                if self.fire(key, group.as_deref()).is_none() {
                     break;
-                };
-                self.carry_out(fault.kind, fault.by.unwrap_or(1), aim, &Cause::Fault { id });
+                }
+                self.carry_out(deed, &group.unwrap_or_default(), &Cause::Fault { id });
             }
         }
     }
 
-    fn aim(&self, key: u64) -> Option<(String, Aim)> {
+    /// The rule's id, the group or pool that it strikes, and what it does there.
+    fn aim(&self, key: u64) -> Option<(String, Option<String>, Deed)> {
         let rule = self
             .rules
             .iter()
             .find(|rule| rule.key == key && rule.stage == Stage::InForce)?;
-        let mut groups = self.fleet.groups().filter(|group| {
-            let selects = |zone: &String| {
-                rule.selects(&Subject::launch(
-                    group.name(),
-                    zone,
-                    &group.machine,
-                    group.spec.spot,
-                ))
+        let groups = || {
+            self.fleet.groups().filter(|group| {
+                let selects = |zone: &String| {
+                    rule.selects(&Subject::launch(
+                        group.name(),
+                        zone,
+                        &group.machine,
+                        group.spec.spot,
+                    ))
+                };
+                !group.spec.foreign && group.zones.iter().any(selects)
+            })
+        };
+        let newest_victim = |deed: fn(Serial) -> Deed| {
+            let is_exposed = |i: &&Instance| {
+                i.phase == Phase::Running && !i.failed_update && rule.selects(&Subject::instance(i))
             };
-            !group.spec.foreign && group.zones.iter().any(selects)
-        });
-        let aim = match rule.fault.kind {
-            FaultKind::Preempt | FaultKind::Stop | FaultKind::FailedUpdate => {
-                let is_exposed = |i: &&Instance| {
-                    i.phase == Phase::Running
-                        && !i.failed_update
-                        && rule.selects(&Subject::instance(i))
-                };
-                let is_alone = |i: &&Instance| i.order.as_ref().is_some_and(|o| !o.foreign);
-                let victim = groups
-                    .find_map(|group| self.fleet.members(group).rfind(is_exposed))
-                    .or_else(|| self.fleet.instances().filter(is_alone).rfind(is_exposed))?;
-                Aim::Instance(victim.serial, victim.group.clone())
+            let is_alone = |i: &&Instance| i.order.as_ref().is_some_and(|o| !o.foreign);
+            let victim = groups()
+                .find_map(|group| self.fleet.members(group).rfind(is_exposed))
+                .or_else(|| self.fleet.instances().filter(is_alone).rfind(is_exposed))?;
+            Some((victim.group.as_str(), deed(victim.serial)))
+        };
+        let (group, deed) = match rule.fault.kind.act()? {
+            Act::Preempt => newest_victim(Deed::Preempt)?,
+            Act::Stop => newest_victim(Deed::Stop)?,
+            Act::FailedUpdate => newest_victim(Deed::FailUpdate)?,
+            Act::Rebalance => {
+                groups().find_map(|group| Some((group.name(), self.evening_move(group)?)))?
             }
-            FaultKind::Rebalance => groups.find_map(|group| {
-                let (zones, allowed) = (self.by_zone(group), self.dialect.may_rebalance(group));
-                let (emptiest, few) = zones.iter().min_by_key(|(_, instances)| instances.len())?;
-                let many = zones.values().max_by_key(|instances| instances.len())?;
-                let victim = many
-                    .iter()
-                    .find(|instance| !instance.protected && instance.phase == Phase::Running)?;
-                let (group, to_zone) = (group.name().to_owned(), (*emptiest).to_owned());
-                (allowed && many.len() > few.len() + 1).then_some(Aim::Move {
-                    victim: victim.serial,
-                    group,
-                    to_zone,
-                })
-            })?,
-            FaultKind::ExternalResize => {
+            Act::ExternalResize => {
                 let by = rule.fault.by.unwrap_or(1);
-                let has_room = |g: &&super::Group| {
-                    if by > 0 {
-                        g.target < g.spec.max
-                    } else {
-                        g.target > g.spec.min
-                    }
+                let has_room = |group: &&Group| match by > 0 {
+                    true => group.target < group.spec.max,
+                    false => group.target > group.spec.min,
                 };
-                Aim::Group(groups.find(has_room)?.name().to_owned())
+                let group = groups().find(has_room)?;
+                let target = group.target.saturating_add_signed(by);
+                (
+                    group.name(),
+                    Deed::Resize(target.clamp(group.spec.min, group.spec.max)),
+                )
             }
-            FaultKind::MistakenSelection => {
-                let is_theirs = |group: &&super::Group| {
+            Act::MistakenSelection => {
+                let is_theirs = |group: &&Group| {
                     let spec = &group.spec;
                     let subject =
                         Subject::launch(group.name(), &group.zones[0], &group.machine, spec.spot);
                     let is_running = (self.fleet.members(group)).any(|i| i.phase == Phase::Running);
                     spec.foreign && !spec.is_mistagged && is_running && rule.selects(&subject)
                 };
-                Aim::Group(self.fleet.groups().find(is_theirs)?.name().to_owned())
+                (self.fleet.groups().find(is_theirs)?.name(), Deed::Mistag)
             }
-            FaultKind::GroupDeleted | FaultKind::Rollout => {
-                Aim::Group(groups.next()?.name().to_owned())
-            }
-            _ => Aim::Harness,
+            Act::GroupDeleted => (groups().next()?.name(), Deed::DeleteGroup),
+            Act::Rollout => (groups().next()?.name(), Deed::BeginRollout),
+            Act::Harness(fault) => return Some((rule.id.clone(), None, Deed::Harness(fault))),
         };
-        Some((rule.id.clone(), aim))
+        Some((rule.id.clone(), Some(group.to_owned()), deed))
     }
 
-    fn carry_out(&mut self, kind: FaultKind, by: i32, aim: Aim, cause: &Cause) {
-        match (kind, aim) {
-            (FaultKind::Preempt, Aim::Instance(serial, group)) => {
+    /// A move from the fullest zone to the emptiest, if they differ by more than one.
+    fn evening_move(&self, group: &Group) -> Option<Deed> {
+        let zones = self.by_zone(group);
+        let (emptiest, few) = zones.iter().min_by_key(|(_, instances)| instances.len())?;
+        let many = zones.values().max_by_key(|instances| instances.len())?;
+        let victim = many
+            .iter()
+            .find(|instance| !instance.protected && instance.phase == Phase::Running)?;
+        let is_due = self.behaviour.may_rebalance(group) && many.len() > few.len() + 1;
+        is_due.then(|| Deed::Move {
+            victim: victim.serial,
+            to_zone: (*emptiest).to_owned(),
+        })
+    }
+
+    fn carry_out(&mut self, deed: Deed, group: &str, cause: &Cause) {
+        match deed {
+            Deed::Preempt(serial) => {
                 let own_way = self
                     .fleet
-                    .group(&group)
-                    .and_then(|group| self.dialect.preempted(group));
-                self.recover(serial, own_way.unwrap_or(self.habits.preempted), cause);
+                    .group(group)
+                    .and_then(|group| self.behaviour.preempted(group));
+                self.recover(serial, own_way.unwrap_or(self.policies.preempted), cause);
             }
-            (FaultKind::Stop, Aim::Instance(serial, _)) => {
+            Deed::Stop(serial) => {
                 self.set_phase(serial, Phase::Stopped, cause);
                 self.schedule(self.retry_interval(), Task::Recover(serial));
             }
-            (_, Aim::Instance(serial, _)) => {
+            Deed::FailUpdate(serial) => {
                 if let Some(instance) = self.fleet.instance_mut(serial) {
                     instance.failed_update = true;
                 }
             }
-            (
-                _,
-                Aim::Move {
-                    victim,
-                    group,
-                    to_zone,
-                },
-            ) => {
-                let launched = self.launch(&group, &to_zone, None, cause);
-                if let Some(instance) = self
-                    .fleet
-                    .instance_mut(victim)
-                    .filter(|_| launched.is_some())
+            Deed::Move { victim, to_zone } => {
+                if self.launch(group, &to_zone, None, cause).is_some()
+                    && let Some(instance) = self.fleet.instance_mut(victim)
                 {
                     instance.outgoing = true;
                     self.schedule(self.timers.boot, Task::EndOutgoing(victim));
                 }
             }
-            (FaultKind::ExternalResize, Aim::Group(name)) => {
-                if let Some(group) = self.fleet.group(&name) {
-                    let target = group
-                        .target
-                        .saturating_add_signed(by)
-                        .clamp(group.spec.min, group.spec.max);
-                    self.set_target(&name, target, cause);
-                }
-            }
-            (FaultKind::MistakenSelection, Aim::Group(name)) => {
+            Deed::Resize(target) => self.set_target(group, target, cause),
+            Deed::Mistag => {
                 // A spec that was valid stays so.
-                let _ = self.update_group(&name, |spec| spec.is_mistagged = true);
+                let _ = self.update_group(group, |spec| spec.is_mistagged = true);
             }
-            (FaultKind::GroupDeleted, Aim::Group(name)) => self.delete_group(&name, cause),
-            (_, Aim::Group(name)) => {
-                if let Some(group) = self.fleet.groups.get_mut(&name) {
+            Deed::DeleteGroup => self.delete_group(group, cause),
+            Deed::BeginRollout => {
+                if let Some(group) = self.fleet.groups.get_mut(group) {
                     group.rollouts += 1;
                 }
             }
-            (FaultKind::ForeignNode, Aim::Harness) => self.foreign_nodes += 1,
-            // The harness reads the others from the ledger.
-            (_, Aim::Harness) => {}
+            Deed::Harness(HarnessFault::ForeignNode) => self.foreign_nodes += 1,
+            // The harness reads these from the ledger.
+            Deed::Harness(HarnessFault::RestartCore | HarnessFault::LoseLease) => {}
         }
     }
 
-    pub(crate) fn recover_stopped(&mut self, serial: Serial) {
+    /// Does to a stopped instance what the cloud's policy says, if the group allows repairs.
+    pub fn recover_stopped(&mut self, serial: Serial) {
         let stopped = self
             .fleet
             .instance(serial)
             .filter(|instance| instance.phase == Phase::Stopped);
         let group = stopped.and_then(|instance| self.fleet.group(&instance.group));
-        if group.is_some_and(|group| self.dialect.may_repair(group)) {
-            self.recover(serial, self.habits.stopped, &Cause::Cloud);
+        if group.is_some_and(|group| self.behaviour.may_repair(group)) {
+            self.recover(serial, self.policies.stopped, &Cause::Cloud);
         }
     }
 

@@ -6,8 +6,9 @@ use nodelab_quantity::Quantity;
 
 use super::{Group, Instance, Serial, Task, World, rules::Subject};
 use crate::{
-    FaultKind, MachineType, Phase, Taint,
-    cloud::{GPU_RESOURCE, Kubelet},
+    MachineType, Phase, Taint,
+    fault::Effect,
+    plugin::{GPU_RESOURCE, Kubelet},
 };
 
 const DEFAULT_STARTUP_TAINT: &str = "startup-taint.cluster-autoscaler.kubernetes.io/nodelab";
@@ -62,10 +63,10 @@ impl World {
             let rule = self.strike(kind, &subject)?;
             Some((self.delay_of(&rule).or(default), rule))
         };
-        let takes = trouble(FaultKind::SlowBoot, Some(boot * 3))
+        let takes = trouble(Effect::SlowBoot, Some(boot * 3))
             .and_then(|(delay, _)| delay)
             .unwrap_or(boot);
-        if trouble(FaultKind::NeverRegisters, None).is_some() {
+        if trouble(Effect::NeverRegisters, None).is_some() {
             return Boot {
                 registers: instance.boot.registers,
                 ..Boot::default()
@@ -78,23 +79,22 @@ impl World {
         };
         let mut plan = Boot {
             registers: instance.boot.registers.or(Some(registers)),
-            provider_id: over_at(FaultKind::MissingProviderId, None),
-            ready: over_at(FaultKind::NotReady, None),
-            network: over_at(FaultKind::LateNetwork, Some(boot * 2)).unwrap_or_default(),
+            provider_id: over_at(Effect::MissingProviderId, None),
+            ready: over_at(Effect::NotReady, None),
+            network: over_at(Effect::LateNetwork, Some(boot * 2)).unwrap_or_default(),
             ..Boot::default()
         };
         if instance.machine.gpus > 0 {
-            plan.gpus = over_at(FaultKind::LateGpu, Some(boot * 4)).unwrap_or_default();
+            plan.gpus = over_at(Effect::LateGpu, Some(boot * 4)).unwrap_or_default();
         }
-        plan.startup_taint =
-            trouble(FaultKind::StartupTaint, Some(boot * 3)).map(|(delay, rule)| {
-                (
-                    rule.taint.unwrap_or_else(|| DEFAULT_STARTUP_TAINT.into()),
-                    registers + delay.unwrap_or_default(),
-                )
-            });
-        plan.mangled = trouble(FaultKind::MangledProviderId, None).is_some();
-        plan.missing_memory_percent = trouble(FaultKind::TemplateDrift, None)
+        plan.startup_taint = trouble(Effect::StartupTaint, Some(boot * 3)).map(|(delay, rule)| {
+            (
+                rule.taint.unwrap_or_else(|| DEFAULT_STARTUP_TAINT.into()),
+                registers + delay.unwrap_or_default(),
+            )
+        });
+        plan.mangled = trouble(Effect::MangledProviderId, None).is_some();
+        plan.missing_memory_percent = trouble(Effect::TemplateDrift, None)
             .map_or(0.0, |(_, rule)| rule.percent.unwrap_or(5.0));
 
         let untainted = plan.startup_taint.as_ref().map(|(_, until)| *until);
@@ -187,7 +187,7 @@ impl World {
         zone: &str,
         name: &str,
     ) -> NodeFacts {
-        let mut kubelet = self.dialect.kubelet(group, machine, zone);
+        let mut kubelet = self.behaviour.kubelet(group, machine, zone);
         kubelet.labels.extend(group.spec.labels.clone());
         kubelet.labels.extend(group.spec.hidden_labels.clone());
         NodeFacts::of(machine, name, kubelet, &group.spec.taints)

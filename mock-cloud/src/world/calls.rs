@@ -8,15 +8,19 @@ use super::{
 };
 use crate::{
     CallClass, FaultKind, Hidden, Phase,
+    fault::Effect,
     ledger::{Cause, Event},
 };
 
 /// A call, as a front describes it.
 #[derive(Clone, Debug)]
-pub(crate) struct Call {
-    pub(crate) operation: String,
-    pub(crate) class: CallClass,
-    pub(crate) group: Option<String>,
+pub struct Call {
+    /// The cloud's name for it.
+    pub operation: String,
+    /// What it does.
+    pub class: CallClass,
+    /// The group that it is about.
+    pub group: Option<String>,
     zone: Option<String>,
     shows_sizes: bool,
     shows_members: bool,
@@ -24,7 +28,7 @@ pub(crate) struct Call {
 
 impl Call {
     /// Name the operation as the cloud's permissions do, such as `autoscaling:SetDesiredCapacity`.
-    pub(crate) fn new(class: CallClass, operation: impl Into<String>) -> Self {
+    pub fn new(class: CallClass, operation: impl Into<String>) -> Self {
         Self {
             operation: operation.into(),
             class,
@@ -35,25 +39,26 @@ impl Call {
         }
     }
 
-    pub(crate) fn group(mut self, name: impl Into<String>) -> Self {
+    /// Says which group it is about, so that faults for that group strike it.
+    pub fn group(mut self, name: impl Into<String>) -> Self {
         self.group = Some(name.into());
         self
     }
 
     /// Without this, a call about a group in a single zone is in that zone.
-    pub(crate) fn zone(mut self, zone: impl Into<String>) -> Self {
+    pub fn zone(mut self, zone: impl Into<String>) -> Self {
         self.zone = Some(zone.into());
         self
     }
 
     /// Marks a read whose reply has the target of its group, or of all groups.
-    pub(crate) fn showing_sizes(mut self) -> Self {
+    pub fn showing_sizes(mut self) -> Self {
         self.shows_sizes = true;
         self
     }
 
     /// Marks a read whose reply lists the instances of its group, or of all groups.
-    pub(crate) fn showing_members(mut self) -> Self {
+    pub fn showing_members(mut self) -> Self {
         self.shows_members = true;
         self
     }
@@ -69,28 +74,39 @@ impl Call {
 }
 
 /// Why a call is not answered with success. Each front renders these as its cloud would.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Refusal {
-    /// The wait is in whole seconds, and given only if this cloud sends one.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("the call was refused: {}", self.outcome())]
+#[non_exhaustive]
+pub enum Refusal {
+    /// There have been too many calls.
     Throttled {
+        /// In whole seconds, and given only if this cloud sends one.
         retry_after: Option<Duration>,
     },
+    /// The call failed, and changed nothing.
     ServerError,
     /// The call took effect; answer as a gateway that timed out.
     LostReply,
+    /// The caller lacks a permission.
     AccessDenied,
+    /// The caller's credentials have expired.
     ExpiredCredentials,
+    /// The whole of a resize is refused.
     CannotGrow(LaunchFailure),
     /// The front's own error.
     Native {
+        /// The HTTP status.
         status: u16,
+        /// The cloud's name for it.
         code: &'static str,
+        /// Its text.
         message: String,
     },
 }
 
 impl Refusal {
-    pub(crate) fn native(status: u16, code: &'static str, message: impl Into<String>) -> Self {
+    /// An error that no fault caused, such as for a group that does not exist.
+    pub fn native(status: u16, code: &'static str, message: impl Into<String>) -> Self {
         Self::Native {
             status,
             code,
@@ -98,7 +114,8 @@ impl Refusal {
         }
     }
 
-    fn outcome(&self) -> &'static str {
+    /// What the ledger gives as the outcome: the kind of fault, or the front's own code.
+    pub fn outcome(&self) -> &'static str {
         match self {
             Self::Throttled { .. } => FaultKind::Throttle.as_str(),
             Self::ServerError => FaultKind::ApiError.as_str(),
@@ -112,10 +129,13 @@ impl Refusal {
 }
 
 /// Which fleet a read shows.
-pub(crate) enum Shown {
+#[derive(Debug)]
+pub enum Shown {
+    /// The truth.
     Present,
     /// Its place in the history.
     Past(usize),
+    /// A copy with something left out.
     False(Box<Fleet>),
 }
 
@@ -129,7 +149,7 @@ pub(super) struct SizeRead {
 
 impl World {
     /// Records a call and lets the rules refuse it. If they do not, [`World::finish`] must follow.
-    pub(crate) fn admit(&mut self, call: &Call, caller: &str) -> Result<Cause, Refusal> {
+    pub fn admit(&mut self, call: &Call, caller: &str) -> Result<Cause, Refusal> {
         if self.disconnected.contains(caller) {
             return Err(Refusal::ServerError);
         }
@@ -145,15 +165,15 @@ impl World {
         let zone = self.zone_of(call);
         let subject = subject(call, zone.as_deref());
         let refusal = (self
-            .strike(FaultKind::ExpiredCredentials, &subject)
+            .strike(Effect::ExpiredCredentials, &subject)
             .map(|_| Refusal::ExpiredCredentials))
         .or_else(|| self.throttle(&subject))
         .or_else(|| {
-            self.strike(FaultKind::AccessDenied, &subject)
+            self.strike(Effect::AccessDenied, &subject)
                 .map(|_| Refusal::AccessDenied)
         })
         .or_else(|| {
-            self.strike(FaultKind::ApiError, &subject)
+            self.strike(Effect::ApiError, &subject)
                 .map(|_| Refusal::ServerError)
         });
         if let Some(refusal) = refusal {
@@ -170,7 +190,7 @@ impl World {
     }
 
     /// Records the outcome of a call that was admitted. Returns what to answer, and after how long.
-    pub(crate) fn finish<T>(
+    pub fn finish<T>(
         &mut self,
         call: &Call,
         cause: &Cause,
@@ -180,14 +200,14 @@ impl World {
         let subject = subject(call, zone.as_deref());
         if outcome.is_ok()
             && call.class != CallClass::Read
-            && self.strike(FaultKind::LostReply, &subject).is_some()
+            && self.strike(Effect::LostReply, &subject).is_some()
         {
             outcome = Err(Refusal::LostReply);
         }
         if let (Err(refusal), Cause::Request { seq, .. }) = (&outcome, cause) {
             self.settle(*seq, refusal);
         }
-        let latency = self.strike(FaultKind::ApiLatency, &subject);
+        let latency = self.strike(Effect::ApiLatency, &subject);
         let latency = latency
             .map(|rule| self.delay_of(&rule).unwrap_or(self.timers.scan))
             .unwrap_or_default();
@@ -196,7 +216,7 @@ impl World {
     }
 
     /// The fleet that a read should show: the present one, unless it is stale or false.
-    pub(crate) fn fleet_for(&mut self, call: &Call, caller: &str) -> Shown {
+    pub fn fleet_for(&mut self, call: &Call, caller: &str) -> Shown {
         let stale = self.read_lag(call).and_then(|lag| {
             let index = self
                 .history
@@ -218,7 +238,8 @@ impl World {
         self.falsify(call, &shown).map_or(shown, Shown::False)
     }
 
-    pub(crate) fn fleet_at<'a>(&'a self, shown: &'a Shown) -> &'a Fleet {
+    /// The fleet that [`World::fleet_for`] chose.
+    pub fn fleet_at<'a>(&'a self, shown: &'a Shown) -> &'a Fleet {
         match shown {
             Shown::Present => &self.fleet,
             Shown::Past(index) => &self.history[*index].2,
@@ -230,7 +251,7 @@ impl World {
     fn falsify(&mut self, call: &Call, shown: &Shown) -> Option<Box<Fleet>> {
         let zone = self.zone_of(call);
         let subject = subject(call, zone.as_deref());
-        let strikes = |rule: &&Rule| rule.is(FaultKind::FalseRead) && rule.selects(&subject);
+        let strikes = |rule: &&Rule| rule.is(Effect::FalseRead) && rule.selects(&subject);
         let lies: Vec<_> = self
             .rules
             .iter()
@@ -272,38 +293,35 @@ impl World {
     }
 
     /// Whether an `api-error` rule for this zone strikes its share of a read that spans zones.
-    pub(crate) fn strike_zone(&mut self, call: &Call, zone: &str) -> bool {
+    pub fn strike_zone(&mut self, call: &Call, zone: &str) -> bool {
         let subject = subject(call, Some(zone));
         let keys = self.keys(|rule| {
-            rule.is(FaultKind::ApiError) && rule.fault.zone.is_some() && rule.selects(&subject)
+            rule.is(Effect::ApiError) && rule.fault.zone.is_some() && rule.selects(&subject)
         });
         keys.into_iter().any(|key| self.fire(key, None).is_some())
     }
 
     /// How far `stale-read` would put this call behind.
-    pub(crate) fn read_lag(&self, call: &Call) -> Option<Duration> {
+    pub fn read_lag(&self, call: &Call) -> Option<Duration> {
         let zone = self.zone_of(call);
         let subject = subject(call, zone.as_deref());
         let rule = self
             .rules
             .iter()
-            .find(|rule| rule.is(FaultKind::StaleRead) && rule.selects(&subject))?;
+            .find(|rule| rule.is(Effect::StaleRead) && rule.selects(&subject))?;
         Some(self.delay_of(&rule.fault).unwrap_or(self.timers.scan * 3))
     }
 
     /// Counts a read that is served stale. False if the rule's probability spares it.
-    pub(crate) fn strike_stale_read(&mut self, call: &Call) -> bool {
+    pub fn strike_stale_read(&mut self, call: &Call) -> bool {
         let zone = self.zone_of(call);
-        self.strike(FaultKind::StaleRead, &subject(call, zone.as_deref()))
+        self.strike(Effect::StaleRead, &subject(call, zone.as_deref()))
             .is_some()
     }
 
     /// Keeps a copy of the fleet before it changes, while reads may lag.
     pub(crate) fn remember(&mut self) {
-        let lags = self
-            .rules
-            .iter()
-            .filter(|rule| rule.is(FaultKind::StaleRead));
+        let lags = self.rules.iter().filter(|rule| rule.is(Effect::StaleRead));
         let Some(lag) = lags
             .map(|rule| self.delay_of(&rule.fault).unwrap_or(self.timers.scan * 3))
             .max()
@@ -323,7 +341,7 @@ impl World {
 
     /// Call this before a resize that has no precondition. If the group changed after what the
     /// caller's read, just before, could show, the ledger says so: no care would have helped.
-    pub(crate) fn note_window(&mut self, name: &str, target: u32, cause: &Cause) {
+    pub fn note_window(&mut self, name: &str, target: u32, cause: &Cause) {
         let Cause::Request { seq, caller } = cause else {
             return;
         };
@@ -370,7 +388,7 @@ impl World {
     }
 
     fn throttle(&mut self, subject: &Subject<'_>) -> Option<Refusal> {
-        for key in self.keys(|rule| rule.is(FaultKind::Throttle) && rule.selects(subject)) {
+        for key in self.keys(|rule| rule.is(Effect::Throttle) && rule.selects(subject)) {
             let rule = self.rules.iter_mut().find(|rule| rule.key == key)?;
             let mut wait = self.timers.scan * 2;
             if let Some(rate) = rule.fault.rate {
@@ -388,7 +406,7 @@ impl World {
                     .map_or(wait, |wait| wait.resolve(&self.timers));
                 let wait = Duration::from_secs(wait.as_secs_f64().ceil().max(1.0) as u64);
                 return Some(Refusal::Throttled {
-                    retry_after: self.habits.sends_retry_after.then_some(wait),
+                    retry_after: self.policies.sends_retry_after.then_some(wait),
                 });
             }
         }

@@ -7,21 +7,24 @@ use std::{
     time::Duration,
 };
 
+use axum::http::Extensions;
 use jiff::Timestamp;
 
 use super::{Operation, Order, boot::Boot, pools::Pool};
 use crate::{
     FaultKind, GroupSpec, GroupStatus, InstanceStatus, Leftover, MachineType, Phase, State,
-    cloud::Identity, clouds, ledger::Cause,
+    fault::Effect, ledger::Cause, plugin::Identity,
 };
 
 /// Numbers the instances of a world in order of launch.
-pub(crate) type Serial = u64;
+pub type Serial = u64;
 
+/// What exists in a cloud at one moment.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Fleet {
+#[non_exhaustive]
+pub struct Fleet {
     /// The date at which the world began.
-    pub(crate) epoch: Timestamp,
+    pub epoch: Timestamp,
     /// Deleted groups stay, for their counters; see [`Fleet::groups`].
     pub(super) groups: BTreeMap<String, Group>,
     /// Shared with the old copies until one changes.
@@ -30,36 +33,47 @@ pub(crate) struct Fleet {
     pub(super) pools: BTreeMap<String, Pool>,
     /// See [`Fleet::ended`].
     pub(super) ended: VecDeque<Arc<Instance>>,
-    pub(crate) operations: BTreeMap<u64, Operation>,
-    pub(crate) leftovers: Vec<Leftover>,
-    pub(crate) aws: clouds::aws::Resources,
-    pub(crate) azure: clouds::azure::Resources,
-    pub(crate) gce: clouds::gce::Resources,
+    /// The newest operations, by id.
+    pub operations: BTreeMap<u64, Operation>,
+    /// Disks and addresses whose instance is gone.
+    pub leftovers: Vec<Leftover>,
+    /// Whatever else exists on this cloud, such as templates: one value of each type. It is copied
+    /// for stale reads, so keep what is large behind an `Arc`.
+    pub own: Extensions,
 }
 
+/// A group as it stands.
 #[derive(Clone, Debug)]
-pub(crate) struct Group {
-    pub(crate) spec: GroupSpec,
-    pub(crate) id: String,
-    pub(crate) machine: Arc<MachineType>,
+#[non_exhaustive]
+pub struct Group {
+    /// How it is set up.
+    pub spec: GroupSpec,
+    /// The id that providers know it by.
+    pub id: String,
+    /// The type that its spec picks.
+    pub machine: Arc<MachineType>,
     /// In the cloud's own names; never empty.
-    pub(crate) zones: Vec<String>,
-    pub(crate) target: u32,
-    pub(crate) created_at: Duration,
-    pub(crate) deleted: bool,
+    pub zones: Vec<String>,
+    /// How many instances it is meant to have.
+    pub target: u32,
+    /// When it was created.
+    pub created_at: Duration,
+    /// Whether it has been deleted.
+    pub deleted: bool,
     /// Rises when the spec changes.
-    pub(crate) revision: u64,
+    pub revision: u64,
     /// Rises when the spec or the target changes; an ETag.
-    pub(crate) version: u64,
+    pub version: u64,
     /// How many rollouts have been asked for.
-    pub(crate) rollouts: u32,
+    pub rollouts: u32,
     /// Oldest first, and only the newest thousand.
-    pub(crate) activities: VecDeque<Activity>,
+    pub activities: VecDeque<Activity>,
     /// Why the target is what it is, which is also why instances come and go to meet it.
-    pub(crate) target_cause: Cause,
+    pub target_cause: Cause,
     /// Why the target last fell with no instance named, which is why the cloud picks victims.
     pub(super) shrink_cause: Cause,
-    pub(crate) next_ordinal: u64,
+    /// How many instances it has named.
+    pub next_ordinal: u64,
     pub(super) members: BTreeSet<Serial>,
     pub(super) launched: u32,
     pub(super) terminated: u32,
@@ -69,82 +83,120 @@ pub(crate) struct Group {
     pub(super) reconcile_at: Option<Duration>,
 }
 
+/// An instance as it stands.
 #[derive(Clone, Debug)]
-pub(crate) struct Instance {
-    pub(crate) serial: Serial,
+#[non_exhaustive]
+pub struct Instance {
+    /// Its number in the world.
+    pub serial: Serial,
     /// The name of its group, or the id of its pool.
-    pub(crate) group: String,
+    pub group: String,
     /// Set if it has no group.
-    pub(crate) order: Option<Arc<Order>>,
-    pub(crate) spot: bool,
-    pub(crate) identity: Identity,
-    pub(crate) machine: Arc<MachineType>,
-    pub(crate) zone: String,
-    pub(crate) address: Ipv4Addr,
-    pub(crate) phase: Phase,
-    pub(crate) created_at: Duration,
-    /// When it entered its phase, and why.
-    pub(crate) changed_at: Duration,
-    pub(crate) cause: Cause,
+    pub order: Option<Arc<Order>>,
+    /// Whether it is Spot.
+    pub spot: bool,
+    /// Its names.
+    pub identity: Identity,
+    /// Its type.
+    pub machine: Arc<MachineType>,
+    /// Its zone, in the cloud's own name.
+    pub zone: String,
+    /// Its private address.
+    pub address: Ipv4Addr,
+    /// Where it is in its life.
+    pub phase: Phase,
+    /// When it was launched.
+    pub created_at: Duration,
+    /// When it entered its phase.
+    pub changed_at: Duration,
+    /// Why it entered its phase.
+    pub cause: Cause,
     /// Why the last attempt to create it failed.
-    pub(crate) failure: Option<LaunchFailure>,
+    pub failure: Option<LaunchFailure>,
     /// The group's revision when it was launched.
-    pub(crate) revision: u64,
-    pub(crate) protected: bool,
-    pub(crate) failed_update: bool,
-    pub(crate) original: bool,
+    pub revision: u64,
+    /// Whether a falling target passes it over.
+    pub protected: bool,
+    /// Whether `failed-update` has struck it.
+    pub failed_update: bool,
+    /// Whether it has run since the world began.
+    pub original: bool,
     /// Whether it has ever been powered on.
-    pub(crate) started: bool,
+    pub started: bool,
     /// It was powered off when it began to end.
     pub(super) ends_cold: bool,
     /// Its replacement has been launched, and it ends when that has booted.
     pub(super) outgoing: bool,
     /// How often it has been created again under the same name.
-    pub(crate) incarnation: u32,
+    pub incarnation: u32,
     pub(super) boot: Boot,
 }
 
 /// Why the cloud could not create an instance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum LaunchFailure {
+#[non_exhaustive]
+pub enum LaunchFailure {
+    /// The account may hold no more.
     Quota,
+    /// The cloud has no such machines.
     Stockout,
+    /// The subnet is full.
     Addresses,
+    /// The image does not exist.
     BadTemplate,
+    /// The cloud's own error.
     Internal,
 }
 
 impl LaunchFailure {
-    pub(crate) fn fault(self) -> FaultKind {
+    /// The kind of fault that causes it.
+    pub fn fault(self) -> FaultKind {
+        self.effect().kind()
+    }
+
+    pub(super) fn effect(self) -> Effect {
         match self {
-            Self::Quota => FaultKind::Quota,
-            Self::Stockout => FaultKind::Stockout,
-            Self::Addresses => FaultKind::IpExhaustion,
-            Self::BadTemplate => FaultKind::BadTemplate,
-            Self::Internal => FaultKind::OperationFails,
+            Self::Quota => Effect::Quota,
+            Self::Stockout => Effect::Stockout,
+            Self::Addresses => Effect::IpExhaustion,
+            Self::BadTemplate => Effect::BadTemplate,
+            Self::Internal => Effect::OperationFails,
         }
     }
 }
 
 /// A line of a group's history.
 #[derive(Clone, Debug)]
-pub(crate) struct Activity {
+#[non_exhaustive]
+pub struct Activity {
     /// Unique in the world.
-    pub(crate) seq: u64,
-    pub(crate) at: Duration,
-    pub(crate) zone: String,
-    pub(crate) what: Doing,
+    pub seq: u64,
+    /// When.
+    pub at: Duration,
+    /// Where.
+    pub zone: String,
+    /// What.
+    pub what: Doing,
 }
 
+/// What a group did.
 #[derive(Clone, Debug)]
-pub(crate) enum Doing {
+#[non_exhaustive]
+pub enum Doing {
+    /// It began to create an instance.
     Launch {
+        /// Its number.
         serial: Serial,
+        /// Its name.
         name: String,
     },
+    /// It could not create an instance.
     FailedLaunch(LaunchFailure),
+    /// It began to end an instance.
     End {
+        /// Its number.
         serial: Serial,
+        /// Its name.
         name: String,
     },
     /// The target fell, and every instance is protected.
@@ -153,34 +205,37 @@ pub(crate) enum Doing {
 
 impl Fleet {
     /// The groups that exist, in order of name.
-    pub(crate) fn groups(&self) -> impl Iterator<Item = &Group> {
+    pub fn groups(&self) -> impl Iterator<Item = &Group> {
         self.groups.values().filter(|group| !group.deleted)
     }
 
-    pub(crate) fn group(&self, name: &str) -> Option<&Group> {
+    /// The group with this name, unless it has been deleted.
+    pub fn group(&self, name: &str) -> Option<&Group> {
         self.groups.get(name).filter(|group| !group.deleted)
     }
 
-    pub(crate) fn creation_date(&self, group: &Group) -> Timestamp {
+    /// When a group was created.
+    pub fn creation_date(&self, group: &Group) -> Timestamp {
         (self.epoch.checked_add(group.created_at)).unwrap_or(Timestamp::MAX)
     }
 
     /// Every instance, oldest first.
-    pub(crate) fn instances(&self) -> impl DoubleEndedIterator<Item = &Instance> {
+    pub fn instances(&self) -> impl DoubleEndedIterator<Item = &Instance> {
         self.instances.values().map(Arc::as_ref)
     }
 
-    pub(crate) fn instance(&self, serial: Serial) -> Option<&Instance> {
+    /// The instance with this number, unless it is gone.
+    pub fn instance(&self, serial: Serial) -> Option<&Instance> {
         self.instances.get(&serial).map(Arc::as_ref)
     }
 
     /// For flags such as `protected`. Phases change through the world.
-    pub(crate) fn instance_mut(&mut self, serial: Serial) -> Option<&mut Instance> {
+    pub fn instance_mut(&mut self, serial: Serial) -> Option<&mut Instance> {
         self.instances.get_mut(&serial).map(Arc::make_mut)
     }
 
     /// The instances of a group, oldest first.
-    pub(crate) fn members<'a>(
+    pub fn members<'a>(
         &'a self,
         group: &'a Group,
     ) -> impl DoubleEndedIterator<Item = &'a Instance> {
@@ -220,18 +275,20 @@ impl Fleet {
 }
 
 impl Group {
-    pub(crate) fn name(&self) -> &str {
+    /// Its name on the cloud.
+    pub fn name(&self) -> &str {
         &self.spec.name
     }
 
-    pub(crate) fn price(&self) -> Option<f64> {
+    /// What one instance costs an hour, where known.
+    pub fn price(&self) -> Option<f64> {
         self.machine.hourly_price(self.spec.spot)
     }
 }
 
 impl Instance {
     /// What the cloud's API calls it.
-    pub(crate) fn name(&self) -> &str {
+    pub fn name(&self) -> &str {
         &self.identity.name
     }
 

@@ -9,7 +9,7 @@ use nodelab_input::Problem;
 
 use super::{Group, LaunchFailure, Serial, World, rules::Subject};
 use crate::{
-    Cloud, GroupSpec, MachineType, Phase,
+    GroupSpec, MachineType, Phase,
     ledger::{Cause, Event},
     spec::MAX_GROUP_SIZE,
 };
@@ -18,11 +18,7 @@ const MAX_GROUPS: usize = 5000;
 
 impl World {
     /// With [`Cause::Setup`] its first instances are already Ready; otherwise they are launched.
-    pub(crate) fn create_group(
-        &mut self,
-        mut spec: GroupSpec,
-        cause: &Cause,
-    ) -> Result<(), Problem> {
+    pub fn create_group(&mut self, mut spec: GroupSpec, cause: &Cause) -> Result<(), Problem> {
         let (machine, zones) = self.resolve(&mut spec)?;
         let name = spec.name.clone();
         if self
@@ -71,7 +67,7 @@ impl World {
             launched_seq: 0,
             reconcile_at: None,
         };
-        group.id = self.dialect.group_id(&group);
+        group.id = self.behaviour.group_id(&group);
         let zones = group.zones.clone();
         self.fleet.groups.insert(name.clone(), group);
         self.set_target(&name, size, cause);
@@ -82,12 +78,12 @@ impl World {
         for (phase, zone) in phases.zip(zones.iter().cycle()) {
             self.place_instance(&name, zone, phase);
         }
-        self.dialect.group_changed(self, &name);
+        self.behaviour.group_changed(self, &name);
         Ok(())
     }
 
     /// Changes a group's spec. Its name, target and running instances stay as they are.
-    pub(crate) fn update_group(
+    pub fn update_group(
         &mut self,
         name: &str,
         change: impl FnOnce(&mut GroupSpec),
@@ -106,12 +102,13 @@ impl World {
             group.revision += 1;
             group.version += 1;
         }
-        self.dialect.group_changed(self, name);
+        self.behaviour.group_changed(self, name);
         self.reconcile_soon(name);
         Ok(())
     }
 
-    pub(crate) fn delete_group(&mut self, name: &str, cause: &Cause) {
+    /// Deletes a group and ends its instances.
+    pub fn delete_group(&mut self, name: &str, cause: &Cause) {
         self.set_target(name, 0, cause);
         let Some(group) = self.fleet.groups.get_mut(name) else {
             return;
@@ -125,22 +122,24 @@ impl World {
     fn resolve(&self, spec: &mut GroupSpec) -> Result<(Arc<MachineType>, Vec<String>), Problem> {
         spec.labels.extend(self.common_labels.clone());
         spec.check()?;
-        if spec.warm_pool > 0 && self.cloud != Cloud::Aws {
-            return Err(Problem::at("warmPool", "only AWS has warm pools"));
+        if spec.warm_pool > 0 && !self.policies.has_warm_pools {
+            let cause = format!("there are no warm pools on {}", self.behaviour.name());
+            return Err(Problem::at("warmPool", cause));
         }
-        let custom = self.dialect.custom_machine(spec, &self.machine_types);
+        let custom = self.behaviour.custom_machine(spec, &self.machine_types);
         let machine = (custom.as_ref())
             .map_or_else(|| spec.machine.pick(&self.machine_types), Ok)
             .map_err(|problem| problem.within("machine"))?;
-        self.dialect.check_group(spec, &self.machine_types)?;
+        self.behaviour.check_group(spec, &self.machine_types)?;
         let mut zones = self.zones(&spec.zones)?;
         if zones.is_empty() {
-            zones.push(self.dialect.zones()[0].to_owned());
+            zones.push(self.behaviour.zones()[0].to_owned());
         }
         Ok((Arc::new(machine.clone()), zones))
     }
 
-    pub(crate) fn machine_type(&self, name: &str) -> Result<&MachineType, Problem> {
+    /// The type with exactly this name.
+    pub fn machine_type(&self, name: &str) -> Result<&MachineType, Problem> {
         let known = self.machine_types.iter().find(|known| known.name == name);
         known.ok_or_else(|| Problem::new(format!("this cloud has no machine type {name:?}")))
     }
@@ -161,10 +160,10 @@ impl World {
 
     /// The cloud's own name for a zone.
     pub(super) fn zone(&self, name: &str) -> Result<String, Problem> {
-        let zones = self.dialect.zones();
+        let zones = self.behaviour.zones();
         match ["a", "b", "c"].iter().position(|letter| *letter == name) {
             Some(index) => Ok(zones[index].to_owned()),
-            None if self.dialect.is_zone(name) => Ok(name.to_owned()),
+            None if self.behaviour.is_zone(name) => Ok(name.to_owned()),
             None => Err(Problem::new(format!(
                 "{name:?} is not a, b, c or a zone such as {}",
                 zones[0]
@@ -173,7 +172,7 @@ impl World {
     }
 
     /// Sets the target, bounds or no bounds. The cloud launches or picks victims a beat later.
-    pub(crate) fn set_target(&mut self, name: &str, target: u32, cause: &Cause) {
+    pub fn set_target(&mut self, name: &str, target: u32, cause: &Cause) {
         if let Some(group) = self
             .fleet
             .groups
@@ -186,7 +185,7 @@ impl World {
     }
 
     /// For a change that comes with named instances, and so is not why the cloud picks a victim.
-    pub(crate) fn move_target(&mut self, name: &str, target: u32, cause: &Cause) {
+    pub fn move_target(&mut self, name: &str, target: u32, cause: &Cause) {
         let (seq, target) = (self.ledger.next_seq(), target.min(MAX_GROUP_SIZE));
         let Some(group) = self
             .fleet
@@ -209,12 +208,7 @@ impl World {
     }
 
     /// Ends named instances. Those already ending are passed over and lower nothing.
-    pub(crate) fn delete_instances(
-        &mut self,
-        serials: &[Serial],
-        lower_target: bool,
-        cause: &Cause,
-    ) {
+    pub fn delete_instances(&mut self, serials: &[Serial], lower_target: bool, cause: &Cause) {
         for &serial in serials {
             let Some(instance) = self.fleet.instance(serial) else {
                 continue;
@@ -231,12 +225,12 @@ impl World {
     }
 
     /// The failure for which this cloud would refuse the whole of a resize at once.
-    pub(crate) fn refusal_to_grow(&mut self, name: &str, count: u32) -> Option<LaunchFailure> {
-        self.growth_failure(name, count, self.habits.refuses_up_front)
+    pub fn refusal_to_grow(&mut self, name: &str, count: u32) -> Option<LaunchFailure> {
+        self.growth_failure(name, count, self.policies.refuses_up_front)
     }
 
     /// The first of `failures` that launching `count` more at once would meet.
-    pub(crate) fn growth_failure(
+    pub fn growth_failure(
         &mut self,
         name: &str,
         count: u32,

@@ -6,9 +6,10 @@ use super::{
     Activity, Doing, Instance, LaunchFailure, Serial, Task, World, boot::Boot, rules::Subject,
 };
 use crate::{
-    CallClass, FaultKind, Leftover, MachineType, Phase,
-    cloud::{Company, FailedLaunch, Identity, Launch},
+    CallClass, Leftover, MachineType, Phase,
+    fault::Effect,
     ledger::{Cause, Event},
+    plugin::{BatchPlace, FailedLaunch, Identity, Launch},
 };
 
 const ACTIVITIES_KEPT: usize = 1000;
@@ -23,7 +24,7 @@ const EVERY_FAILURE: [LaunchFailure; 4] = [
 impl World {
     /// Tries to create an instance. On a cloud where a failed launch leaves an instance behind,
     /// that one is returned, in [`Phase::Failed`].
-    pub(crate) fn launch(
+    pub fn launch(
         &mut self,
         group: &str,
         zone: &str,
@@ -32,7 +33,7 @@ impl World {
     ) -> Option<Serial> {
         let machine = self.next_machine(group)?;
         let failure = self.attempt(group, zone, name, &machine);
-        if failure.is_some() && self.habits.failed_launch == FailedLaunch::Nothing {
+        if failure.is_some() && self.policies.failed_launch == FailedLaunch::Nothing {
             return None;
         }
         let serial = self.add_instance(group, zone, name, machine, cause)?;
@@ -41,7 +42,7 @@ impl World {
     }
 
     /// Tries again to create an instance that failed, or creates one anew under its old name.
-    pub(crate) fn recreate(&mut self, serial: Serial, cause: &Cause) {
+    pub fn recreate(&mut self, serial: Serial, cause: &Cause) {
         let Some(instance) = self
             .fleet
             .instance(serial)
@@ -67,7 +68,7 @@ impl World {
     }
 
     /// Powers on an instance that is stopped or waits in the warm pool.
-    pub(crate) fn restart(&mut self, serial: Serial, cause: &Cause) {
+    pub fn restart(&mut self, serial: Serial, cause: &Cause) {
         let Some(instance) = self.fleet.instance(serial) else {
             return;
         };
@@ -77,7 +78,7 @@ impl World {
     }
 
     /// An instance that was there before the world began.
-    pub(crate) fn place_instance(&mut self, group: &str, zone: &str, phase: Phase) {
+    pub fn place_instance(&mut self, group: &str, zone: &str, phase: Phase) {
         let Some(machine) = self.next_machine(group) else {
             return;
         };
@@ -95,7 +96,7 @@ impl World {
     }
 
     /// Begins to end an instance. The target stays, so the cloud may launch another.
-    pub(crate) fn end_instance(&mut self, serial: Serial, cause: &Cause) {
+    pub fn end_instance(&mut self, serial: Serial, cause: &Cause) {
         let Some(instance) = self
             .fleet
             .instance(serial)
@@ -111,10 +112,9 @@ impl World {
                 .groups
                 .get(&instance.group)
                 .map_or_else(Default::default, |group| {
-                    self.dialect.holds(group, &self.timers).1
+                    self.behaviour.holds(group, &self.timers).1
                 });
-            if let Some(rule) = self.strike(FaultKind::SlowTerminate, &Subject::instance(&instance))
-            {
+            if let Some(rule) = self.strike(Effect::SlowTerminate, &Subject::instance(&instance)) {
                 takes = self.delay_of(&rule).unwrap_or(self.timers.boot * 5);
             }
         }
@@ -135,7 +135,7 @@ impl World {
     }
 
     /// Lets an instance that a hook holds start or end without waiting any longer.
-    pub(crate) fn release_hold(&mut self, serial: Serial) {
+    pub fn release_hold(&mut self, serial: Serial) {
         let task = match self.fleet.instance(serial) {
             Some(i) if i.phase == Phase::Creating => Task::PowerOn(serial, i.incarnation),
             Some(i) if i.phase == Phase::Terminating => Task::Gone(serial),
@@ -145,7 +145,7 @@ impl World {
     }
 
     /// For moves that take no time, such as to standby.
-    pub(crate) fn set_phase(&mut self, serial: Serial, phase: Phase, cause: &Cause) {
+    pub fn set_phase(&mut self, serial: Serial, phase: Phase, cause: &Cause) {
         if let Some(instance) = self.fleet.instance(serial) {
             self.change_phase(serial, Some(instance.phase), phase, cause);
         }
@@ -160,7 +160,7 @@ impl World {
             call: Some(CallClass::Resize),
             ..Subject::instance(&instance)
         };
-        if !self.habits.has_operations && self.is_hung(&subject, instance.changed_at) {
+        if !self.policies.has_operations && self.is_hung(&subject, instance.changed_at) {
             return self.schedule(
                 self.retry_interval() / 6,
                 Task::PowerOn(serial, incarnation),
@@ -186,7 +186,7 @@ impl World {
             call: Some(CallClass::Delete),
             ..Subject::instance(&instance)
         };
-        if !self.habits.has_operations
+        if !self.policies.has_operations
             && instance.started
             && self.is_hung(&subject, instance.changed_at)
         {
@@ -200,7 +200,7 @@ impl World {
         }
         let leaks = instance.started
             && self
-                .strike(FaultKind::LeakAttachments, &Subject::instance(&instance))
+                .strike(Effect::LeakAttachments, &Subject::instance(&instance))
                 .is_some();
         if leaks && self.fleet.leftovers.len() < LEFTOVERS_KEPT {
             let Instance {
@@ -233,7 +233,7 @@ impl World {
 
     fn next_machine(&self, group: &str) -> Option<Arc<MachineType>> {
         let group = self.fleet.group(group)?;
-        let mixed_in = (self.dialect.machine_for(group)).and_then(|name| {
+        let mixed_in = (self.behaviour.machine_for(group)).and_then(|name| {
             self.machine_types
                 .iter()
                 .find(|machine| machine.name == name)
@@ -252,9 +252,9 @@ impl World {
         name: Option<&str>,
         machine: &MachineType,
     ) -> Option<LaunchFailure> {
-        let count = match name.map(|name| self.dialect.company(&self.fleet, group, name)) {
-            Some(Company::Follows(failure)) => return failure,
-            Some(Company::Leads(count)) => count,
+        let count = match name.map(|name| self.behaviour.batch_place(&self.fleet, group, name)) {
+            Some(BatchPlace::Follows(failure)) => return failure,
+            Some(BatchPlace::Leads(count)) => count,
             None => 1,
         };
         let spot = self.fleet.groups.get(group).is_some_and(|g| g.spec.spot);
@@ -281,8 +281,8 @@ impl World {
                     call: Some(CallClass::Resize),
                     ..*subject
                 };
-                let fails = !self.habits.has_operations
-                    && self.strike(FaultKind::OperationFails, &resize).is_some();
+                let fails = !self.policies.has_operations
+                    && self.strike(Effect::OperationFails, &resize).is_some();
                 fails.then_some(LaunchFailure::Internal)
             })
     }
@@ -296,7 +296,7 @@ impl World {
     ) -> Option<LaunchFailure> {
         failures.iter().copied().find(|failure| match failure {
             LaunchFailure::Quota => self.exceeds_quota(subject, count, cpu),
-            other => self.strike(other.fault(), subject).is_some(),
+            other => self.strike(other.effect(), subject).is_some(),
         })
     }
 
@@ -311,7 +311,7 @@ impl World {
         let (serial, random) = (self.next_serial, self.random.u128(..));
         let address = self.next_address();
         let group = self.fleet.groups.get_mut(group_name)?;
-        let identity = self.dialect.identify(&Launch {
+        let identity = self.behaviour.identify(&Launch {
             group,
             ordinal: group.next_ordinal,
             zone,
@@ -321,7 +321,7 @@ impl World {
         });
         group.next_ordinal += 1;
         group.members.insert(serial);
-        let protected = self.dialect.protects_new_instances(group);
+        let protected = self.behaviour.protects_new_instances(group);
         let inherited = (group.revision, protected, group.spec.spot);
         let instance = self.new_instance(group_name.to_owned(), identity, machine, zone, cause);
         (instance.revision, instance.protected, instance.spot) = inherited;
@@ -397,7 +397,7 @@ impl World {
         let mut hold = Duration::ZERO;
         if let Some(group) = self.fleet.groups.get_mut(&instance.group) {
             group.launched_seq = seq;
-            hold = self.dialect.holds(group, &self.timers).0;
+            hold = self.behaviour.holds(group, &self.timers).0;
         }
         self.change_phase(serial, from, Phase::Creating, cause);
         self.note(

@@ -1,5 +1,8 @@
 //! The cloud as a pure state machine. Time comes in through [`World::advance`] and randomness
 //! from the seed; nothing here waits, reads a clock or does I/O.
+//!
+//! A [plug-in](crate::plugin) is lent the [`World`] to carry out a write, and a [`Fleet`] to answer
+//! a read. Every change takes the [`Cause`](crate::ledger::Cause) that came with it.
 
 mod acts;
 mod boot;
@@ -20,37 +23,40 @@ use std::{
 };
 
 pub(crate) use boot::NodeFacts;
-pub(crate) use calls::{Call, Refusal};
-pub(crate) use fleet::{Activity, Doing, Fleet, Group, Instance, LaunchFailure, Serial};
+pub use calls::Shown;
+pub use calls::{Call, Refusal};
+pub use fleet::{Activity, Doing, Fleet, Group, Instance, LaunchFailure, Serial};
 use nodelab_input::Timers;
-pub(crate) use operations::{Change, Operation, Progress};
-pub(crate) use pools::Order;
+pub use operations::{Change, Operation, Progress};
+pub use pools::Order;
 
 use crate::{
-    Cloud, MachineType,
-    cloud::{Dialect, Habits},
+    MachineType,
     ledger::{Event, Ledger},
+    plugin::{Behaviour, Policies},
 };
 
-pub(crate) struct World {
-    pub(crate) fleet: Fleet,
-    pub(crate) timers: Timers,
+/// One cloud: what exists in it, the faults in force and what it will do next.
+pub struct World {
+    /// What exists now.
+    pub fleet: Fleet,
+    /// The timers that it runs on.
+    pub timers: Timers,
     /// The user's types, then the cloud's.
-    pub(crate) machine_types: Vec<MachineType>,
+    pub machine_types: Vec<MachineType>,
     pub(crate) catalogue: Option<pools::Catalogue>,
     pub(crate) ledger: Ledger,
     pub(crate) random: fastrand::Rng,
     /// Put on every Node, and advertised by every group.
-    pub(crate) common_labels: BTreeMap<String, String>,
+    pub common_labels: BTreeMap<String, String>,
     /// How many Nodes without a group have been asked for.
     pub(crate) foreign_nodes: u32,
     /// Instances whose Node may need a change; `None` until an agent wants them.
     pub(crate) changed_nodes: Option<BTreeSet<Serial>>,
     /// Callers whose calls no longer arrive.
     pub(crate) disconnected: BTreeSet<String>,
-    cloud: Cloud,
-    dialect: &'static dyn Dialect,
-    habits: Habits,
+    behaviour: &'static dyn Behaviour,
+    policies: Policies,
     now: Duration,
     agenda: BTreeMap<(Duration, u64), Task>,
     next_task: u64,
@@ -78,12 +84,16 @@ enum Task {
 }
 
 impl World {
-    pub(crate) fn new(cloud: Cloud, seed: u64, timers: Timers, ledger_limit: usize) -> Self {
-        let dialect = cloud.dialect();
+    pub(crate) fn new(
+        behaviour: &'static dyn Behaviour,
+        seed: u64,
+        timers: Timers,
+        ledger_limit: usize,
+    ) -> Self {
         Self {
             fleet: Fleet::default(),
             timers,
-            machine_types: dialect.machine_types().to_vec(),
+            machine_types: behaviour.machine_types(),
             catalogue: None,
             ledger: Ledger::new(ledger_limit),
             random: fastrand::Rng::with_seed(seed),
@@ -91,9 +101,8 @@ impl World {
             foreign_nodes: 0,
             changed_nodes: None,
             disconnected: BTreeSet::new(),
-            cloud,
-            dialect,
-            habits: dialect.habits(),
+            behaviour,
+            policies: behaviour.policies(),
             now: Duration::ZERO,
             agenda: BTreeMap::new(),
             next_task: 0,
@@ -106,7 +115,7 @@ impl World {
     }
 
     /// The time since the world began.
-    pub(crate) fn now(&self) -> Duration {
+    pub fn now(&self) -> Duration {
         self.now
     }
 
@@ -145,12 +154,13 @@ impl World {
         self.next_task += 1;
     }
 
-    pub(crate) fn record(&mut self, event: Event) -> u64 {
+    /// Adds to the ledger, and returns the entry's `seq`.
+    pub fn record(&mut self, event: Event) -> u64 {
         self.ledger.record(self.now, event)
     }
 
     /// How long the cloud takes over one small step, such as noticing a new target.
-    pub(crate) fn beat(&self) -> Duration {
+    pub fn beat(&self) -> Duration {
         (self.timers.boot / 30).clamp(Duration::from_millis(1), Duration::from_secs(2))
     }
 
@@ -163,5 +173,14 @@ impl World {
         if let Some(changed) = &mut self.changed_nodes {
             changed.insert(serial);
         }
+    }
+}
+
+impl std::fmt::Debug for World {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("World")
+            .field("cloud", &self.behaviour.name())
+            .field("now", &self.now)
+            .finish_non_exhaustive()
     }
 }

@@ -4,14 +4,17 @@ use std::time::Duration;
 
 use super::{LaunchFailure, Serial, Task, World, rules::Subject};
 use crate::{
-    CallClass, FaultKind, Phase,
+    CallClass, Phase,
+    fault::Effect,
     ledger::{Cause, Event},
 };
 
 const OPERATIONS_KEPT: usize = 2000;
 
+/// What an operation does.
 #[derive(Clone, Debug)]
-pub(crate) enum Change {
+#[non_exhaustive]
+pub enum Change {
     /// Sets the target.
     Resize(u32),
     /// Raises the target by instances whose names the caller chose.
@@ -24,28 +27,38 @@ pub(crate) enum Change {
     Start(Vec<Serial>),
 }
 
+/// A write that the cloud has accepted.
 #[derive(Clone, Debug)]
-pub(crate) struct Operation {
-    pub(crate) group: String,
-    pub(crate) change: Change,
-    pub(crate) started_at: Duration,
-    pub(crate) ended_at: Option<Duration>,
-    pub(crate) progress: Progress,
+#[non_exhaustive]
+pub struct Operation {
+    /// The name of its group.
+    pub group: String,
+    /// What it does.
+    pub change: Change,
+    /// When it was accepted.
+    pub started_at: Duration,
+    /// When it ended, if it has.
+    pub ended_at: Option<Duration>,
+    /// How far it has come.
+    pub progress: Progress,
     /// The instances that it launched or is ending.
-    pub(crate) instances: Vec<Serial>,
+    pub instances: Vec<Serial>,
     cause: Cause,
     /// The group's target when it was accepted.
     target_then: u32,
 }
 
+/// How far an operation has come.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Progress {
+#[non_exhaustive]
+pub enum Progress {
     /// Accepted, with no effect yet.
     Queued,
     /// As `Queued`, and bound to fail.
     Doomed,
     /// It has taken effect, and instances are coming or going.
     Applied,
+    /// It is complete.
     Succeeded,
     /// It took effect, and some instance could not be created.
     LaunchFailed(LaunchFailure),
@@ -66,7 +79,7 @@ impl Change {
 
 impl World {
     /// Accepts a write, and unless a rule strikes applies it at once. Returns the operation's id.
-    pub(crate) fn start_operation(&mut self, group: &str, change: Change, cause: &Cause) -> u64 {
+    pub fn start_operation(&mut self, group: &str, change: Change, cause: &Cause) -> u64 {
         let id = self
             .fleet
             .operations
@@ -95,7 +108,7 @@ impl World {
         let zone = self.fleet.group(group).map(|group| group.zones[0].clone());
         let doomed = self
             .strike(
-                FaultKind::OperationFails,
+                Effect::OperationFails,
                 &subject(&operation, zone.as_deref()),
             )
             .is_some();

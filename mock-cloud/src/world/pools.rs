@@ -7,8 +7,8 @@ use nodelab_input::Problem;
 use super::{Fleet, Instance, LaunchFailure, NodeFacts, Serial, World, rules::Subject};
 use crate::{
     CatalogueSpec, InstanceSpec, MachineType, Offering, PoolStatus,
-    cloud::Groupless,
     ledger::{Cause, Event},
+    plugin::Groupless,
     spec::check_label,
 };
 
@@ -17,13 +17,17 @@ const ENDED_LISTED_FOR: Duration = Duration::from_secs(3600);
 const ENDED_KEPT: usize = 10_000;
 
 /// What an instance without a group was launched with.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Order {
-    /// Empty if it is not tagged with one.
-    pub(crate) pool: String,
-    pub(crate) foreign: bool,
-    pub(crate) tags: BTreeMap<String, String>,
-    pub(crate) disk_gib: Option<u32>,
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Order {
+    /// Its pool. Empty if it is not tagged with one.
+    pub pool: String,
+    /// Whether it belongs to another cluster.
+    pub foreign: bool,
+    /// Its tags.
+    pub tags: BTreeMap<String, String>,
+    /// The size of its disk, if one was asked for.
+    pub disk_gib: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -44,7 +48,7 @@ pub(crate) struct Catalogue {
 
 impl Order {
     /// What stands for its group in the ledger and in rules.
-    pub(crate) fn pool_id(&self) -> String {
+    pub fn pool_id(&self) -> String {
         let id = PoolStatus::id_of(&self.pool);
         if self.foreign {
             format!("foreign-{id}")
@@ -56,25 +60,28 @@ impl Order {
 
 impl World {
     fn groupless(&self) -> Result<&'static dyn Groupless, Problem> {
-        self.dialect
-            .groupless()
-            .ok_or_else(|| Problem::new(format!("{} launches machines only in groups", self.cloud)))
+        self.behaviour.groupless().ok_or_else(|| {
+            Problem::new(format!(
+                "{} launches machines only in groups",
+                self.behaviour.name()
+            ))
+        })
     }
 
     pub(crate) fn open_catalogue(&mut self, spec: &CatalogueSpec) -> Result<(), Problem> {
-        let dialect = self.groupless()?;
+        let behaviour = self.groupless()?;
         for (index, name) in spec.machines.iter().enumerate() {
             self.machine_type(name)
                 .map_err(|problem| problem.within(index).within("machines"))?;
         }
         let mut zones = self.zones(&spec.zones)?;
         if zones.is_empty() {
-            zones.extend(self.dialect.zones().map(str::to_owned));
+            zones.extend(self.behaviour.zones().map(str::to_owned));
         }
         let first_zone = zones[0].clone();
         let machines = spec.machines.clone();
         self.catalogue = Some(Catalogue { machines, zones });
-        dialect.furnish(self);
+        behaviour.furnish(self);
         for (index, instance) in spec.instances.iter().enumerate() {
             self.place_alone(instance, &first_zone)
                 .map_err(|problem| problem.within(index).within("instances"))?;
@@ -100,7 +107,7 @@ impl World {
     }
 
     /// Without a catalogue, everything is offered everywhere.
-    pub(crate) fn offers(&self, machine: &MachineType, zone: &str) -> bool {
+    pub fn offers(&self, machine: &MachineType, zone: &str) -> bool {
         self.catalogue.as_ref().is_none_or(|catalogue| {
             (catalogue.machines.is_empty() || catalogue.machines.contains(&machine.name))
                 && catalogue.zones.iter().any(|offered| offered == zone)
@@ -108,7 +115,7 @@ impl World {
     }
 
     /// Creates an instance at once, or says why the cloud cannot.
-    pub(crate) fn launch_alone(
+    pub fn launch_alone(
         &mut self,
         order: &Arc<Order>,
         machine: &Arc<MachineType>,
@@ -139,7 +146,7 @@ impl World {
         cause: &Cause,
     ) -> Option<Serial> {
         let (address, random) = (self.next_address(), self.random.u128(..));
-        let identity = self.dialect.groupless()?.identify(zone, address, random);
+        let identity = self.behaviour.groupless()?.identify(zone, address, random);
         let group = order.pool_id();
         self.fleet.pools.entry(group.clone()).or_insert(Pool {
             name: order.pool.clone(),
@@ -177,22 +184,22 @@ impl World {
         disk_gib: Option<u32>,
         name: &str,
     ) -> Option<NodeFacts> {
-        let mut kubelet = self.dialect.groupless()?.kubelet(machine, zone, disk_gib);
+        let mut kubelet = self.behaviour.groupless()?.kubelet(machine, zone, disk_gib);
         kubelet.labels.extend(self.common_labels.clone());
         Some(NodeFacts::of(machine, name, kubelet, &[]))
     }
 
     /// All that the cluster can launch, with the Node and the descriptive labels of each.
     pub(crate) fn models(&self) -> Vec<(Offering, NodeFacts, BTreeMap<String, String>)> {
-        let (Some(catalogue), Ok(dialect)) = (&self.catalogue, self.groupless()) else {
+        let (Some(catalogue), Ok(behaviour)) = (&self.catalogue, self.groupless()) else {
             return Vec::new();
         };
         let mut models = Vec::new();
-        for machine in self.machine_types.iter().filter(|m| dialect.boots(m)) {
+        for machine in self.machine_types.iter().filter(|m| behaviour.boots(m)) {
             for zone in catalogue.zones.iter().filter(|z| self.offers(machine, z)) {
                 models.extend([false, true].into_iter().filter_map(|spot| {
                     let node = self.node_alone(machine, zone, None, "model")?;
-                    let labels = dialect.describe(machine, spot);
+                    let labels = behaviour.describe(machine, spot);
                     Some((machine.offering(zone, spot), node, labels))
                 }));
             }
@@ -203,7 +210,7 @@ impl World {
 
 impl Fleet {
     /// The instances without a group that have ended and are still listed.
-    pub(crate) fn ended(&self, now: Duration) -> impl Iterator<Item = &Instance> {
+    pub fn ended(&self, now: Duration) -> impl Iterator<Item = &Instance> {
         let listed = self.ended.iter().map(Arc::as_ref);
         listed.filter(move |instance| instance.changed_at + ENDED_LISTED_FOR > now)
     }

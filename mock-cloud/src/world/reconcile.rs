@@ -5,12 +5,13 @@ use std::{collections::BTreeMap, time::Duration};
 use super::{Doing, Group, Instance, Serial, Task, World};
 use crate::{
     Phase,
-    cloud::{FailedLaunch, ScaleIn},
     ledger::Cause,
+    plugin::{FailedLaunch, ScaleIn},
 };
 
 impl World {
-    pub(crate) fn reconcile_soon(&mut self, name: &str) {
+    /// Has the cloud look at a group again, a beat from now.
+    pub fn reconcile_soon(&mut self, name: &str) {
         self.reconcile_in(name, self.beat());
     }
 
@@ -26,7 +27,7 @@ impl World {
     }
 
     /// Meets the target at once, for APIs that list new instances as soon as they answer.
-    pub(crate) fn reconcile_now(&mut self, name: &str) {
+    pub fn reconcile_now(&mut self, name: &str) {
         if let Some(group) = self.fleet.groups.get_mut(name) {
             group.reconcile_at = Some(self.now);
         }
@@ -50,15 +51,15 @@ impl World {
         {
             return;
         }
-        if self.habits.meets_target {
+        if self.policies.meets_target {
             self.scale_in(name);
         }
-        if self.habits.failed_launch == FailedLaunch::Retried {
+        if self.policies.failed_launch == FailedLaunch::Retried {
             for serial in self.members_in(name, Phase::Failed) {
                 self.recreate(serial, &Cause::Cloud);
             }
         }
-        if self.habits.meets_target {
+        if self.policies.meets_target {
             self.scale_out(name);
         }
     }
@@ -96,7 +97,7 @@ impl World {
         let Some(group) = self
             .fleet
             .group(name)
-            .filter(|group| self.dialect.may_launch(group))
+            .filter(|group| self.behaviour.may_launch(group))
         else {
             return;
         };
@@ -130,7 +131,7 @@ impl World {
         let Some(group) = self
             .fleet
             .group(name)
-            .filter(|group| self.dialect.may_scale_in(group))
+            .filter(|group| self.behaviour.may_scale_in(group))
         else {
             return;
         };
@@ -148,7 +149,7 @@ impl World {
         for mut instances in filled.into_values() {
             let size = instances.len();
             instances.retain(|instance| !instance.protected);
-            match self.habits.scale_in {
+            match self.policies.scale_in {
                 ScaleIn::Oldest => instances.reverse(),
                 ScaleIn::Newest => {}
                 ScaleIn::IdleThenRandom => {

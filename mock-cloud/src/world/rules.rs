@@ -6,8 +6,7 @@ use nodelab_input::Problem;
 
 use super::{Call, Instance, Task, World};
 use crate::{
-    CallClass, Fault, FaultKind, FaultStatus, MachineType, Phase, PoolStatus, fault::Family,
-    ledger::Event,
+    CallClass, Fault, FaultStatus, MachineType, Phase, PoolStatus, fault::Effect, ledger::Event,
 };
 
 const MAX_RULES: usize = 1000;
@@ -83,8 +82,8 @@ impl Rule {
             && (self.fault.call.is_none() || self.fault.call == subject.call)
     }
 
-    pub(super) fn is(&self, kind: FaultKind) -> bool {
-        self.fault.kind == kind && self.stage == Stage::InForce
+    pub(super) fn is(&self, effect: Effect) -> bool {
+        self.fault.kind == effect.kind() && self.stage == Stage::InForce
     }
 }
 
@@ -92,10 +91,11 @@ impl World {
     /// Checks a rule against this world without adding it.
     pub(crate) fn check_fault(&self, fault: &Fault) -> Result<(), Problem> {
         fault.check()?;
-        if !fault.kind.exists_on(self.cloud) {
+        let cloud = self.behaviour.name();
+        if !self.behaviour.can_have(fault.kind) {
             return Err(Problem::at(
                 "kind",
-                format!("there is no {} on {}", fault.kind, self.cloud),
+                format!("there is no {} on {cloud}", fault.kind),
             ));
         }
         let is_unknown = |name: &&String| {
@@ -104,8 +104,8 @@ impl World {
         if let Some(name) = fault.group.as_ref().filter(is_unknown) {
             return Err(Problem::at("group", format!("no group is called {name:?}")));
         }
-        if fault.pool.is_some() && !self.cloud.has_catalogue() {
-            let cause = format!("there are no pools on {}", self.cloud);
+        if fault.pool.is_some() && self.behaviour.groupless().is_none() {
+            let cause = format!("there are no pools on {cloud}");
             return Err(Problem::at("pool", cause));
         }
         if let Some(name) = &fault.machine {
@@ -296,8 +296,8 @@ impl World {
     }
 
     /// Fires the first rule of this kind that selects the subject and wins its draw.
-    pub(super) fn strike(&mut self, kind: FaultKind, subject: &Subject<'_>) -> Option<Fault> {
-        let keys = self.keys(|rule| rule.is(kind) && rule.selects(subject));
+    pub(super) fn strike(&mut self, effect: Effect, subject: &Subject<'_>) -> Option<Fault> {
+        let keys = self.keys(|rule| rule.is(effect) && rule.selects(subject));
         keys.into_iter()
             .find_map(|key| self.fire(key, subject.group))
     }
@@ -319,7 +319,7 @@ impl World {
             kind: fault.kind,
             group: group.map(str::to_owned),
         });
-        let acts_once = matches!(fault.kind.family(), Family::Act | Family::Harness);
+        let acts_once = fault.kind.act().is_some();
         if fault.count.or(acts_once.then_some(1)) == Some(fired) {
             self.end_rule(key);
         }
@@ -355,7 +355,7 @@ impl World {
             }
         };
         let full =
-            self.keys(|rule| rule.is(FaultKind::Quota) && rule.selects(subject) && is_full(rule));
+            self.keys(|rule| rule.is(Effect::Quota) && rule.selects(subject) && is_full(rule));
         full.into_iter()
             .any(|key| self.fire(key, subject.group).is_some())
     }
@@ -364,10 +364,10 @@ impl World {
     /// work would first have finished, and holds it for as long as the rule lasts.
     pub(super) fn is_hung(&mut self, subject: &Subject<'_>, since: Duration) -> bool {
         if self.now - since <= self.beat() * 2 {
-            return self.strike(FaultKind::OperationHangs, subject).is_some();
+            return self.strike(Effect::OperationHangs, subject).is_some();
         }
-        self.rules.iter().any(|rule| {
-            rule.is(FaultKind::OperationHangs) && rule.fired > 0 && rule.selects(subject)
-        })
+        self.rules
+            .iter()
+            .any(|rule| rule.is(Effect::OperationHangs) && rule.fired > 0 && rule.selects(subject))
     }
 }

@@ -12,7 +12,7 @@ use crate::{
 };
 
 fn world(cloud: Cloud, size: u32, faults: impl IntoIterator<Item = Fault>) -> World {
-    let mut world = World::new(cloud, 1, Timers::default(), usize::MAX);
+    let mut world = World::new(cloud.behaviour().unwrap(), 1, Timers::default(), usize::MAX);
     world
         .create_group(GroupSpec::new("lab").size(size), &Cause::Setup)
         .unwrap();
@@ -284,7 +284,7 @@ fn world_with_catalogue(faults: impl IntoIterator<Item = Fault>) -> World {
 }
 
 fn launch_alone(world: &mut World, machine: &MachineType, spot: bool) -> super::Serial {
-    let order = Arc::new(world.dialect.groupless().unwrap().order("lab", false));
+    let order = Arc::new(world.behaviour.groupless().unwrap().order("lab", false));
     let machine = Arc::new(machine.clone());
     world
         .launch_alone(&order, &machine, "us-east-1a", spot, &Cause::Cloud)

@@ -9,19 +9,20 @@ mod requirements;
 mod resources;
 mod tags;
 
-use std::{net::Ipv4Addr, time::Duration};
+use std::{net::Ipv4Addr, sync::LazyLock, time::Duration};
 
 use nodelab_input::{Problem, Time, Timers};
-pub use options::{LaunchFrom, Options, Process};
-pub(crate) use resources::Resources;
+pub(crate) use options::Edits;
+use resources::Resources;
 
+pub use crate::options::aws::{LaunchFrom, Options, Process};
 use crate::{
     GroupSpec, MachineType, MockCloud, Phase,
-    access::Visitor,
-    cloud::{
-        Dialect, FailedLaunch, Groupless, Habits, Identity, Kubelet, Launch, Recovery, ScaleIn,
+    plugin::{
+        Behaviour, FailedLaunch, Front, Groupless, Identity, Kubelet, Launch, Policies, Recovery,
+        ScaleIn, Visitor,
     },
-    world::{Doing, Group, World},
+    world::{Doing, Fleet, Group, World},
 };
 
 const REGION: &str = "us-east-1";
@@ -38,12 +39,17 @@ const ZONES: [&str; 6] = [
 
 pub(crate) struct Aws;
 
-impl Dialect for Aws {
-    fn habits(&self) -> Habits {
-        Habits {
+impl Behaviour for Aws {
+    fn name(&self) -> &'static str {
+        "aws"
+    }
+
+    fn policies(&self) -> Policies {
+        Policies {
             meets_target: true,
             has_operations: false,
             sends_retry_after: false,
+            has_warm_pools: true,
             failed_launch: FailedLaunch::Nothing,
             refuses_up_front: &[],
             scale_in: ScaleIn::Oldest,
@@ -60,12 +66,8 @@ impl Dialect for Aws {
         ZONES.contains(&name)
     }
 
-    fn machine_types(&self) -> &'static [MachineType] {
-        catalogue::machine_types()
-    }
-
-    fn gpu_label(&self) -> &'static str {
-        GPU_LABEL
+    fn machine_types(&self) -> Vec<MachineType> {
+        super::ec2_types::CATALOGUE.types.clone()
     }
 
     fn check_group(&self, spec: &GroupSpec, machines: &[MachineType]) -> Result<(), Problem> {
@@ -79,10 +81,6 @@ impl Dialect for Aws {
         spec.aws
             .check(spec, machines)
             .map_err(|problem| problem.within("aws"))
-    }
-
-    fn group_id(&self, group: &Group) -> String {
-        group.name().to_owned()
     }
 
     fn identify(&self, launch: &Launch<'_>) -> Identity {
@@ -138,7 +136,7 @@ impl Dialect for Aws {
             return;
         };
         let now = world.now();
-        world.fleet.aws.provide_for(&group, now);
+        world.fleet.aws_mut().provide_for(&group, now);
         let standby = if group.revision == 1 {
             group.spec.aws.standby
         } else {
@@ -161,7 +159,13 @@ impl Dialect for Aws {
         Some(&Self)
     }
 
-    fn front(&self, mock: MockCloud) -> axum::Router {
+    fn front(&self) -> Option<&'static dyn Front> {
+        Some(&Self)
+    }
+}
+
+impl Front for Aws {
+    fn router(&self, mock: MockCloud) -> axum::Router {
         front::router(mock)
     }
 
@@ -214,4 +218,15 @@ fn uuid(name: &str) -> uuid::Uuid {
 /// Each zone has one subnet.
 fn subnet(zone: &str) -> String {
     resource_id("subnet", zone)
+}
+
+impl Fleet {
+    fn aws(&self) -> &Resources {
+        static NONE: LazyLock<Resources> = LazyLock::new(Resources::default);
+        self.own.get().unwrap_or(&NONE)
+    }
+
+    fn aws_mut(&mut self) -> &mut Resources {
+        self.own.get_or_insert_default()
+    }
 }

@@ -3,7 +3,7 @@
 use nodelab_quantity::Quantity;
 
 use super::{REGION, catalogue, tags};
-use crate::{MachineType, cloud::Kubelet, world::Group};
+use crate::{MachineType, plugin::Kubelet, world::Group};
 
 const MIB: i64 = 1 << 20;
 const GIB: i64 = 1 << 30;

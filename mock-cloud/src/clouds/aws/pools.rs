@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     MachineType, MockCloud, Taint,
-    cloud::{Groupless, Identity, Kubelet},
+    plugin::{Groupless, Identity, Kubelet},
     world::{Order, World},
 };
 
@@ -38,7 +38,7 @@ impl Groupless for Aws {
             ..LaunchData::default()
         };
         template.versions.push((data, world.now()));
-        Arc::make_mut(&mut world.fleet.aws.templates).insert(template.name.clone(), template);
+        Arc::make_mut(&mut world.fleet.aws_mut().templates).insert(template.name.clone(), template);
     }
 
     fn order(&self, pool: &str, foreign: bool) -> Order {

@@ -14,7 +14,7 @@ pub(super) const ARM64_IMAGE: &str = "ami-0a1b2c3d4e5f60a64";
 
 /// What exists on AWS besides groups and instances. Copies for stale reads share the maps.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Resources {
+pub(super) struct Resources {
     pub(super) templates: Arc<BTreeMap<String, LaunchTemplate>>,
     pub(super) configurations: Arc<BTreeMap<String, (LaunchData, Duration)>>,
     /// For each group that was not given a source through the API, the one made for it.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use nodelab_input::Problem;
 
 use super::GPU_LABEL;
-use crate::{GroupSpec, Taint, cloud::Kubelet, spec::check_label, world::Group};
+use crate::{GroupSpec, Taint, plugin::Kubelet, spec::check_label, world::Group};
 
 const HINT: &str = "k8s.io/cluster-autoscaler/node-template/";
 const SPOT_LABEL: &str = "node.kubernetes.io/lifecycle";

@@ -3,7 +3,7 @@
 use nodelab_quantity::Quantity;
 
 use super::{LOCATION, tags};
-use crate::{GroupSpec, MachineType, cloud::Kubelet};
+use crate::{GroupSpec, MachineType, plugin::Kubelet};
 
 pub(super) const GPU_LABEL: &str = "kubernetes.azure.com/accelerator";
 const MIB: i64 = 1 << 20;

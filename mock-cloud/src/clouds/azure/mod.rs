@@ -6,18 +6,21 @@ mod kubelet;
 mod names;
 mod tags;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
+};
 
 use nodelab_input::Problem;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
+pub use crate::options::azure::{EvictionPolicy, Options, Orchestration};
 use crate::{
-    GroupSpec, MachineType, MockCloud,
-    access::Visitor,
-    cloud::{Dialect, FailedLaunch, Habits, Identity, Kubelet, Launch, Recovery, ScaleIn},
-    spec::is_default,
-    world::{Group, LaunchFailure},
+    FaultKind, GroupSpec, MachineType, MockCloud,
+    plugin::{
+        Behaviour, FailedLaunch, Front, Identity, Kubelet, Launch, Policies, Recovery, ScaleIn,
+        Visitor,
+    },
+    world::{Fleet, Group, LaunchFailure},
 };
 
 /// The subscription that the mock serves.
@@ -29,54 +32,6 @@ pub const RESOURCE_GROUP: &str = "MC_Nodelab_eastus";
 pub const LOCATION: &str = "eastus";
 /// The discovery spec that finds the groups of [`MockCloud::CLUSTER`].
 pub const DISCOVERY: &str = "label:cluster-autoscaler-enabled=true,cluster-autoscaler-name=nodelab";
-
-/// What matters about a group only on this cloud.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-#[schemars(rename = "AzureOptions")]
-#[non_exhaustive]
-pub struct Options {
-    /// How the scale set holds its VMs.
-    #[serde(skip_serializing_if = "is_default")]
-    pub orchestration: Orchestration,
-    /// What becomes of an evicted Spot VM.
-    #[serde(skip_serializing_if = "is_default")]
-    pub eviction_policy: EvictionPolicy,
-    /// Whether a scale-out that fails leaves no VM and no capacity behind, so that only its
-    /// operation tells of it.
-    #[serde(skip_serializing_if = "is_default")]
-    pub roll_back_failures: bool,
-    /// Pods per node, each with an address on the VM's network interface. Default: 110, on an overlay.
-    #[serde(skip_serializing_if = "is_default")]
-    pub max_pods: Option<u32>,
-    /// The size of the OS disk in GiB. Default: 128.
-    #[serde(skip_serializing_if = "is_default")]
-    pub os_disk_gb: Option<u32>,
-}
-
-/// How a scale set holds its VMs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Orchestration {
-    /// As numbered children of the scale set.
-    #[default]
-    Uniform,
-    /// As ordinary VMs that refer to the scale set.
-    Flexible,
-}
-
-/// What becomes of an evicted Spot VM.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum EvictionPolicy {
-    /// It goes, and the capacity falls.
-    #[default]
-    Delete,
-    /// It stays in the scale set, powered off.
-    Deallocate,
-}
 
 impl Options {
     fn is_flexible(&self) -> bool {
@@ -104,7 +59,7 @@ impl Options {
 
 /// What exists on this cloud besides groups and instances.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Resources {
+struct Resources {
     /// Scale sets whose tags were written through the API, and so get none added.
     self_tagged: BTreeSet<String>,
     /// Operations whose scale-out failed and left nothing behind.
@@ -113,12 +68,21 @@ pub(crate) struct Resources {
 
 pub(crate) struct Azure;
 
-impl Dialect for Azure {
-    fn habits(&self) -> Habits {
-        Habits {
+impl Behaviour for Azure {
+    fn name(&self) -> &'static str {
+        "azure"
+    }
+
+    fn can_have(&self, fault: FaultKind) -> bool {
+        fault != FaultKind::Rollout
+    }
+
+    fn policies(&self) -> Policies {
+        Policies {
             meets_target: true,
             has_operations: true,
             sends_retry_after: true,
+            has_warm_pools: false,
             failed_launch: FailedLaunch::Abandoned,
             refuses_up_front: &[LaunchFailure::Quota, LaunchFailure::Addresses],
             scale_in: ScaleIn::Newest,
@@ -131,22 +95,14 @@ impl Dialect for Azure {
         ["eastus-1", "eastus-2", "eastus-3"]
     }
 
-    fn machine_types(&self) -> &'static [MachineType] {
-        &catalogue::TYPES
-    }
-
-    fn gpu_label(&self) -> &'static str {
-        kubelet::GPU_LABEL
+    fn machine_types(&self) -> Vec<MachineType> {
+        catalogue::TYPES.to_vec()
     }
 
     fn check_group(&self, spec: &GroupSpec, _machines: &[MachineType]) -> Result<(), Problem> {
         names::check(&spec.name)?;
         spec.azure.check().map_err(|p| p.within("azure"))?;
         tags::check(spec)
-    }
-
-    fn group_id(&self, group: &Group) -> String {
-        group.name().to_owned()
     }
 
     fn identify(&self, launch: &Launch<'_>) -> Identity {
@@ -161,7 +117,13 @@ impl Dialect for Azure {
         (group.spec.azure.eviction_policy == EvictionPolicy::Deallocate).then_some(Recovery::Leave)
     }
 
-    fn front(&self, mock: MockCloud) -> axum::Router {
+    fn front(&self) -> Option<&'static dyn Front> {
+        Some(&Self)
+    }
+}
+
+impl Front for Azure {
+    fn router(&self, mock: MockCloud) -> axum::Router {
         front::router(mock)
     }
 
@@ -185,5 +147,16 @@ impl Dialect for Azure {
                 url.replacen("http:", "https:", 1)
             ),
         ]
+    }
+}
+
+impl Fleet {
+    fn azure(&self) -> &Resources {
+        static NONE: LazyLock<Resources> = LazyLock::new(Resources::default);
+        self.own.get().unwrap_or(&NONE)
+    }
+
+    fn azure_mut(&mut self) -> &mut Resources {
+        self.own.get_or_insert_default()
     }
 }

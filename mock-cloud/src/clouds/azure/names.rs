@@ -5,7 +5,7 @@ use nodelab_input::Problem;
 use super::{RESOURCE_GROUP, SUBSCRIPTION};
 use crate::{
     GroupSpec,
-    cloud::{Identity, Launch},
+    plugin::{Identity, Launch},
 };
 
 /// A host name has 63 characters, of which the instance takes six.

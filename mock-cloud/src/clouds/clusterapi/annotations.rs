@@ -8,7 +8,7 @@ use nodelab_quantity::Quantity;
 use super::Capacity;
 use crate::{
     GroupSpec, Taint,
-    cloud::{GPU_RESOURCE, Kubelet},
+    plugin::{GPU_RESOURCE, Kubelet},
     spec::check_label,
     world::{Group, World},
 };

@@ -10,26 +10,26 @@ mod controller;
 mod definitions;
 mod gate;
 mod objects;
-mod options;
 mod status;
 
 use std::sync::OnceLock;
 
 use async_trait::async_trait;
-pub(crate) use gate::API_GROUPS;
 use nodelab_input::Problem;
 use nodelab_quantity::Quantity;
-pub use options::{Capacity, DeleteOrder, GroupKind, Options, Version};
 use tokio::{
     sync::{Mutex, OnceCell},
     task::JoinSet,
 };
 
 use self::{api::Kind, controller::Controller};
+pub use crate::options::clusterapi::{Capacity, DeleteOrder, GroupKind, Options, Version};
 use crate::{
-    Cloud, Error, GroupSpec, MachineType, MockCloud,
-    access::Visitor,
-    cloud::{Dialect, FailedLaunch, Habits, Identity, Kubelet, Launch, Recovery, ScaleIn},
+    Cloud, Error, FaultKind, GroupSpec, MachineType, MockCloud,
+    plugin::{
+        Behaviour, FailedLaunch, Front, Identity, Kubelet, Launch, Policies, Recovery, ScaleIn,
+        Visitor,
+    },
     world::Group,
 };
 
@@ -43,7 +43,7 @@ const LONGEST_NAME: usize = 57;
 
 /// The mock's tie to its management cluster.
 #[derive(Default)]
-pub(crate) struct Link {
+struct Link {
     management: OnceLock<kube::Client>,
     /// The gate takes turns with the controllers, so a write and its effect on the world are one step.
     controller: OnceCell<Mutex<Controller>>,
@@ -56,7 +56,7 @@ impl MockCloud {
         if self.cloud() != Cloud::ClusterApi {
             return Err(Problem::new("only Cluster API has a management cluster").into());
         }
-        let chosen = self.clusterapi().management.set(cluster);
+        let chosen = self.extension::<Link>().management.set(cluster);
         chosen.map_err(|_| Problem::new("the mock already has a management cluster").into())
     }
 }
@@ -64,12 +64,27 @@ impl MockCloud {
 pub(crate) struct ClusterApi;
 
 #[async_trait]
-impl Dialect for ClusterApi {
-    fn habits(&self) -> Habits {
-        Habits {
+impl Behaviour for ClusterApi {
+    fn name(&self) -> &'static str {
+        "clusterapi"
+    }
+
+    /// Its reads come from etcd, which can be late and is never wrong, and the cluster that a
+    /// group names is the one that its machines join.
+    fn can_have(&self, fault: FaultKind) -> bool {
+        use FaultKind::{FailedUpdate, FalseRead, MistakenSelection, Rebalance};
+        !matches!(
+            fault,
+            FailedUpdate | FalseRead | MistakenSelection | Rebalance
+        )
+    }
+
+    fn policies(&self) -> Policies {
+        Policies {
             meets_target: false,
             has_operations: false,
             sends_retry_after: true,
+            has_warm_pools: false,
             failed_launch: FailedLaunch::Retried,
             refuses_up_front: &[],
             scale_in: ScaleIn::Newest,
@@ -82,12 +97,8 @@ impl Dialect for ClusterApi {
         ["us-east-1a", "us-east-1b", "us-east-1c"]
     }
 
-    fn machine_types(&self) -> &'static [MachineType] {
-        Cloud::Aws.dialect().machine_types()
-    }
-
-    fn gpu_label(&self) -> &'static str {
-        GPU_LABEL
+    fn machine_types(&self) -> Vec<MachineType> {
+        super::ec2_types::CATALOGUE.types.clone()
     }
 
     fn check_group(&self, spec: &GroupSpec, _machines: &[MachineType]) -> Result<(), Problem> {
@@ -144,18 +155,8 @@ impl Dialect for ClusterApi {
         kubelet
     }
 
-    fn front(&self, mock: MockCloud) -> axum::Router {
-        gate::router(mock)
-    }
-
-    fn turn_away(&self, visitor: &Visitor<'_>) -> Option<axum::response::Response> {
-        gate::turn_away(visitor)
-    }
-
-    fn instructions(&self, url: &str, secret: &str) -> Vec<String> {
-        vec![format!(
-            "curl --oauth2-bearer \"{secret}\" {url}/apis/cluster.x-k8s.io"
-        )]
+    fn front(&self) -> Option<&'static dyn Front> {
+        Some(&Self)
     }
 
     async fn join(
@@ -164,7 +165,7 @@ impl Dialect for ClusterApi {
         cluster: &kube::Client,
         tasks: &mut JoinSet<()>,
     ) -> Result<(), Error> {
-        let link = mock.clusterapi();
+        let link = mock.extension::<Link>();
         let management = link.management.get_or_init(|| cluster.clone());
         let start = || async {
             let controller = Controller::start(mock, management.clone(), cluster.clone()).await?;
@@ -173,6 +174,26 @@ impl Dialect for ClusterApi {
         link.controller.get_or_try_init(start).await?;
         tasks.spawn(controller::run(mock.clone()));
         Ok(())
+    }
+}
+
+impl Front for ClusterApi {
+    fn router(&self, mock: MockCloud) -> axum::Router {
+        gate::router(mock)
+    }
+
+    fn turn_away(&self, visitor: &Visitor<'_>) -> Option<axum::response::Response> {
+        crate::access::kubernetes_refusal(visitor)
+    }
+
+    fn instructions(&self, url: &str, secret: &str) -> Vec<String> {
+        vec![format!(
+            "curl --oauth2-bearer \"{secret}\" {url}/apis/cluster.x-k8s.io"
+        )]
+    }
+
+    fn kubernetes_groups(&self) -> &'static [&'static str] {
+        &gate::API_GROUPS
     }
 }
 

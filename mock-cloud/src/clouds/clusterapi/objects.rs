@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     MockCloud,
-    cloud::GPU_RESOURCE,
+    plugin::GPU_RESOURCE,
     world::{Group, Instance},
 };
 

@@ -3,7 +3,7 @@
 use nodelab_quantity::Quantity;
 
 use super::{kube_env::KubeEnv, names};
-use crate::{GroupSpec, MachineType, cloud::Kubelet};
+use crate::{GroupSpec, MachineType, plugin::Kubelet};
 
 const RESOURCE_LABEL: &str = "clusterautoscaler-nodetemplate-resources.";
 

@@ -16,16 +16,18 @@ mod templates;
 mod tokens;
 mod wire;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, sync::LazyLock};
 
 use nodelab_input::Problem;
-pub use options::{Accelerator, Options};
 
 use self::names::Scope;
+pub use crate::options::gce::{Accelerator, Options};
 use crate::{
     GroupSpec, MachineType, MockCloud,
-    access::Visitor,
-    cloud::{Company, Dialect, FailedLaunch, Habits, Identity, Kubelet, Launch, Recovery, ScaleIn},
+    plugin::{
+        BatchPlace, Behaviour, FailedLaunch, Front, Identity, Kubelet, Launch, Policies, Recovery,
+        ScaleIn, Visitor,
+    },
     world::{Fleet, Group},
 };
 
@@ -36,7 +38,7 @@ const GPU_LABEL: &str = "cloud.google.com/gke-accelerator";
 
 /// What exists on this cloud besides groups and instances.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Resources {
+struct Resources {
     /// The templates that callers made, by URL. A scenario's groups derive theirs.
     templates: BTreeMap<String, Arc<templates::Stored>>,
     /// The URL of such a template, by the name of a group that uses it.
@@ -48,12 +50,17 @@ pub(crate) struct Resources {
 
 pub(crate) struct Gce;
 
-impl Dialect for Gce {
-    fn habits(&self) -> Habits {
-        Habits {
+impl Behaviour for Gce {
+    fn name(&self) -> &'static str {
+        "gce"
+    }
+
+    fn policies(&self) -> Policies {
+        Policies {
             meets_target: true,
             has_operations: true,
             sends_retry_after: false,
+            has_warm_pools: false,
             failed_launch: FailedLaunch::Retried,
             refuses_up_front: &[],
             scale_in: ScaleIn::IdleThenRandom,
@@ -70,8 +77,8 @@ impl Dialect for Gce {
         names::is_zone(name)
     }
 
-    fn machine_types(&self) -> &'static [MachineType] {
-        &catalogue::TYPES
+    fn machine_types(&self) -> Vec<MachineType> {
+        catalogue::TYPES.to_vec()
     }
 
     fn custom_machine(&self, spec: &GroupSpec, machines: &[MachineType]) -> Option<MachineType> {
@@ -81,10 +88,6 @@ impl Dialect for Gce {
             (machine.gpus, machine.gpu_type) = (attached.count, Some(attached.kind.clone()));
         }
         Some(machine)
-    }
-
-    fn gpu_label(&self) -> &'static str {
-        GPU_LABEL
     }
 
     fn check_group(&self, spec: &GroupSpec, _machines: &[MachineType]) -> Result<(), Problem> {
@@ -117,11 +120,17 @@ impl Dialect for Gce {
         kubelet::report(&group.spec, machine, zone)
     }
 
-    fn company(&self, fleet: &Fleet, group: &str, name: &str) -> Company {
-        resize_requests::company(fleet, group, name).unwrap_or(Company::Leads(1))
+    fn batch_place(&self, fleet: &Fleet, group: &str, name: &str) -> BatchPlace {
+        resize_requests::batch_place(fleet, group, name).unwrap_or(BatchPlace::Leads(1))
     }
 
-    fn front(&self, mock: MockCloud) -> axum::Router {
+    fn front(&self) -> Option<&'static dyn Front> {
+        Some(&Self)
+    }
+}
+
+impl Front for Gce {
+    fn router(&self, mock: MockCloud) -> axum::Router {
         front::router(mock)
     }
 
@@ -140,5 +149,16 @@ impl Dialect for Gce {
             format!("# Python: client_options={{\"api_endpoint\": \"{url}\"}}"),
             "# Its operation.result() ignores that and calls Google; wait with a ZoneOperationsClient".into(),
         ]
+    }
+}
+
+impl Fleet {
+    fn gce(&self) -> &Resources {
+        static NONE: LazyLock<Resources> = LazyLock::new(Resources::default);
+        self.own.get().unwrap_or(&NONE)
+    }
+
+    fn gce_mut(&mut self) -> &mut Resources {
+        self.own.get_or_insert_default()
     }
 }

@@ -63,7 +63,7 @@ impl Request<'_> {
                 if !Uuid::try_parse(id).is_ok_and(|id| !id.is_nil()) {
                     return Err(wire::invalid("requestId", id, "Must be a non-zero UUID"));
                 }
-                let mut earlier = world.fleet.gce.operations.iter();
+                let mut earlier = world.fleet.gce().operations.iter();
                 if let Some((number, record)) = earlier.rfind(|(_, record)| {
                     record.request_id.as_deref() == request_id && record.target_link == target_link
                 }) {
@@ -82,7 +82,7 @@ impl Request<'_> {
                 at: world.now(),
                 effect: change(world, cause)?,
             };
-            let records = &mut world.fleet.gce.operations;
+            let records = &mut world.fleet.gce_mut().operations;
             let number = records.last_key_value().map_or(1, |(last, _)| last + 1);
             let reply = self.render(number, &record, None);
             records.insert(number, Arc::new(record));
@@ -154,7 +154,7 @@ fn look_up(request: &Request<'_>, fleet: &Fleet, name: &str) -> Reply {
     let number = name
         .strip_prefix("operation-")
         .and_then(|number| number.parse().ok());
-    let found = number.and_then(|number| fleet.gce.operations.get_key_value(&number));
+    let found = number.and_then(|number| fleet.gce().operations.get_key_value(&number));
     let (number, record) = found
         .filter(|(_, record)| record.scope == request.scope.to_string())
         .ok_or_else(|| wire::not_found(&request.scope.path("operations", name)))?;
@@ -172,7 +172,7 @@ pub(super) async fn list(request: &Request<'_>) -> Reply {
     let view = |fleet: &Fleet, _: &World| {
         let (scope, passes) = (request.scope.to_string(), request.filter("status")?);
         let is_open = |record: &Record| matches!(record.effect, Effect::Started(id) if took_effect(fleet, id).is_none());
-        let listed = (fleet.gce.operations.iter())
+        let listed = (fleet.gce().operations.iter())
             .filter(|(_, record)| record.scope == scope)
             .filter(|(_, record)| passes(if is_open(record) { "RUNNING" } else { "DONE" }))
             .map(|(number, record)| (format!("operation-{number}"), (*number, record)));

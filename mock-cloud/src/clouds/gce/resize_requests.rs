@@ -14,8 +14,8 @@ use super::{
 };
 use crate::{
     Phase,
-    cloud::Company,
     ledger::Cause,
+    plugin::BatchPlace,
     world::{Change, Fleet, Instance, Refusal, World},
 };
 
@@ -42,7 +42,7 @@ fn of_group<'f>(
     fleet: &'f Fleet,
     group: &str,
 ) -> impl Iterator<Item = (&'f String, &'f Arc<ResizeRequest>)> + use<'f> {
-    fleet.gce.resize_requests.get(group).into_iter().flatten()
+    fleet.gce().resize_requests.get(group).into_iter().flatten()
 }
 
 impl ResizeRequest {
@@ -75,7 +75,7 @@ pub(super) fn is_queued(fleet: &Fleet, instance: &Instance) -> bool {
 }
 
 /// The first member asks for room for all, and the others fare as it did.
-pub(super) fn company(fleet: &Fleet, group: &str, name: &str) -> Option<Company> {
+pub(super) fn batch_place(fleet: &Fleet, group: &str, name: &str) -> Option<BatchPlace> {
     let (_, request) = of_group(fleet, group)
         .find(|(_, request)| request.instances.iter().any(|own| own == name))?;
     let member = |name: &str| {
@@ -88,9 +88,9 @@ pub(super) fn company(fleet: &Fleet, group: &str, name: &str) -> Option<Company>
     }
     let first = request.instances.first()?;
     if first == name {
-        return Some(Company::Leads(request.instances.len() as u32));
+        return Some(BatchPlace::Leads(request.instances.len() as u32));
     }
-    Some(Company::Follows(member(first)?.failure))
+    Some(BatchPlace::Follows(member(first)?.failure))
 }
 
 fn path(request: &Request<'_>, group: &str, name: &str) -> String {
@@ -116,7 +116,7 @@ fn find<'f>(
 fn store(world: &mut World, group: &str, name: &str, request: ResizeRequest) {
     let requests = world
         .fleet
-        .gce
+        .gce_mut()
         .resize_requests
         .entry(group.into())
         .or_default();
@@ -264,7 +264,7 @@ pub(super) async fn delete(request: &Request<'_>, group: &str, name: &str) -> Re
         if matches!(state, "CREATING" | "ACCEPTED") {
             return Err(wrong_state(name, "is still active; cancel it first"));
         }
-        if let Some(requests) = world.fleet.gce.resize_requests.get_mut(group) {
+        if let Some(requests) = world.fleet.gce_mut().resize_requests.get_mut(group) {
             requests.remove(name);
         }
         Ok(Effect::Done)

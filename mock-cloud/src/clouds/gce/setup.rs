@@ -140,7 +140,7 @@ fn check_size(size: u32) -> Result<u32, Refusal> {
 
 fn use_template(world: &mut World, group: &str, (link, template): (String, Value)) {
     templates::keep(&mut world.fleet, &link, template);
-    world.fleet.gce.template_of.insert(group.into(), link);
+    world.fleet.gce_mut().template_of.insert(group.into(), link);
 }
 
 pub(super) async fn insert(request: &Request<'_>) -> Reply {
@@ -173,7 +173,7 @@ pub(super) async fn insert(request: &Request<'_>) -> Reply {
         world.create_group(spec, cause).map_err(refused)?;
         world.set_target(name, size, cause);
         world.reconcile_now(name);
-        world.fleet.gce.resize_requests.remove(name);
+        world.fleet.gce_mut().resize_requests.remove(name);
         use_template(world, name, template);
         Ok(Effect::Done)
     };

@@ -40,7 +40,7 @@ pub(super) fn link_of(fleet: &Fleet, group: &Group) -> String {
 pub(super) fn link_at(fleet: &Fleet, group: &Group, revision: u64) -> String {
     let derived = || Scope::Global.link(COLLECTION, &format!("{}-v{revision}", group.name()));
     fleet
-        .gce
+        .gce()
         .template_of
         .get(group.name())
         .cloned()
@@ -56,7 +56,7 @@ pub(super) fn full_link(reference: &str) -> String {
 }
 
 pub(super) fn find(fleet: &Fleet, link: &str) -> Option<Value> {
-    if let Some(stored) = fleet.gce.templates.get(link) {
+    if let Some(stored) = fleet.gce().templates.get(link) {
         return Some(stored.0.clone());
     }
     let (group, _) = names::last_segment(link).rsplit_once("-v")?;
@@ -145,7 +145,7 @@ pub(super) async fn list(request: &Request<'_>) -> Reply {
     let view = |fleet: &Fleet, _: &World| {
         let in_use = fleet.groups().map(|group| link_of(fleet, group));
         let prefix = request.scope.link(COLLECTION, "");
-        let links: BTreeMap<_, _> = (in_use.chain(fleet.gce.templates.keys().cloned()))
+        let links: BTreeMap<_, _> = (in_use.chain(fleet.gce().templates.keys().cloned()))
             .filter_map(|link| Some((link.strip_prefix(&prefix)?.to_owned(), link)))
             .collect();
         request.list("instanceTemplateList", links, |link| {
@@ -165,7 +165,7 @@ pub(super) async fn insert(request: &Request<'_>) -> Reply {
         if find(&world.fleet, &link).is_some() {
             return Err(wire::already_exists(&request.scope.path(COLLECTION, name)));
         }
-        if world.fleet.gce.templates.len() >= MOST_STORED {
+        if world.fleet.gce().templates.len() >= MOST_STORED {
             return Err(Refusal::native(
                 403,
                 "quotaExceeded",
@@ -179,7 +179,7 @@ pub(super) async fn insert(request: &Request<'_>) -> Reply {
         template["properties"]["metadata"]["kind"] = "compute#metadata".into();
         world
             .fleet
-            .gce
+            .gce_mut()
             .templates
             .insert(link.clone(), Arc::new(Stored(template)));
         Ok(Effect::Done)
@@ -190,7 +190,7 @@ pub(super) async fn insert(request: &Request<'_>) -> Reply {
 /// Keeps a template for a second group, whatever becomes of the one that it was derived from.
 pub(super) fn keep(fleet: &mut Fleet, link: &str, template: Value) {
     fleet
-        .gce
+        .gce_mut()
         .templates
         .entry(link.into())
         .or_insert_with(|| Arc::new(Stored(template)));
@@ -214,7 +214,7 @@ pub(super) async fn delete(request: &Request<'_>, name: &str) -> Reply {
                 message,
             ));
         }
-        let removed = fleet.gce.templates.remove(&link);
+        let removed = fleet.gce_mut().templates.remove(&link);
         removed
             .map(|_| Effect::Done)
             .ok_or_else(|| wire::not_found(&path))

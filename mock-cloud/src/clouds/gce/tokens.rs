@@ -11,7 +11,7 @@ use nodelab_listen::bearer;
 use serde_json::{Value, json};
 
 use super::{PROJECT, names, wire};
-use crate::{access::Visitor, world::Refusal};
+use crate::{plugin::Visitor, world::Refusal};
 
 const FLAVOR: [(&str, &str); 1] = [("metadata-flavor", "Google")];
 const DEFAULT_TOKEN: &str = "nodelab";

@@ -11,7 +11,7 @@ use axum::{http::header::AUTHORIZATION, response::Response};
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 
 use super::{Form, Service, pricing};
-use crate::{Token, access::Visitor, world::Refusal};
+use crate::{Token, plugin::Visitor, world::Refusal};
 
 const LARGEST_SKEW: Duration = Duration::from_secs(15 * 60);
 /// The signer panics on an address that outgrows 64 KiB when it is escaped.

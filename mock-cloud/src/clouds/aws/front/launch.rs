@@ -196,7 +196,7 @@ pub(super) fn apply_source(
     source: Source,
     world: &World,
 ) -> Result<(), &'static str> {
-    let resources = &world.fleet.aws;
+    let resources = world.fleet.aws();
     let data = resources
         .data(&source)
         .ok_or("The launch configuration or launch template version does not exist")?;

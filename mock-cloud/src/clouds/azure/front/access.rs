@@ -9,7 +9,7 @@ use nodelab_listen::bearer;
 use serde_json::json;
 
 use super::{Request, errors, identity, segments};
-use crate::{access::Visitor, world::Refusal};
+use crate::{plugin::Visitor, world::Refusal};
 
 pub(crate) fn turn_away(visitor: &Visitor<'_>) -> Option<Response> {
     let Visitor { token, head, .. } = visitor;

@@ -79,7 +79,8 @@ pub(super) async fn get(request: &Request, name: &str) -> Reply {
             .started_at;
         // To a stale read, an operation that it has not heard of is still running.
         let ended = (fleet.operations.get(&id)).and_then(|op| Some((op.ended_at?, op.progress)));
-        let outcome = ended.map(|(_, progress)| ending(progress, fleet.azure.rolled_back.get(&id)));
+        let outcome =
+            ended.map(|(_, progress)| ending(progress, fleet.azure().rolled_back.get(&id)));
         if request.query("monitor").is_some() {
             return match outcome {
                 None => Ok(accepted(request, id)),

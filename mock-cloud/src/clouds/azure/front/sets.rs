@@ -49,7 +49,7 @@ pub(super) fn reply(fleet: &Fleet, set: &Group) -> Response {
 }
 
 pub(super) fn tags_of(fleet: &Fleet, set: &Group) -> tags::Tags {
-    if fleet.azure.self_tagged.contains(set.name()) {
+    if fleet.azure().self_tagged.contains(set.name()) {
         set.spec.tags.clone()
     } else {
         tags::advertised(&set.spec)

@@ -146,7 +146,7 @@ fn create(world: &mut World, name: &str, body: &Body, cause: &Cause) -> Result<u
     world
         .update_group(name, |spec| spec.min = min)
         .map_err(refused)?;
-    world.fleet.azure.self_tagged.insert(name.to_owned());
+    world.fleet.azure_mut().self_tagged.insert(name.to_owned());
     Ok(world.start_operation(name, Change::Resize(capacity), cause))
 }
 
@@ -182,7 +182,7 @@ fn change(
             .map_err(refused)?;
     }
     if body.tags.is_some() {
-        world.fleet.azure.self_tagged.insert(name.to_owned());
+        world.fleet.azure_mut().self_tagged.insert(name.to_owned());
     }
     let Some(capacity) = capacity else {
         return Ok(operations::start_empty(world, name, cause));
@@ -190,9 +190,10 @@ fn change(
     let late = [LaunchFailure::BadTemplate, LaunchFailure::Stockout];
     if rolls_back && let Some(failure) = world.growth_failure(name, added, &late) {
         let id = operations::start_empty(world, name, cause);
-        let fleet = &mut world.fleet;
-        (fleet.azure.rolled_back).retain(|id, _| fleet.operations.contains_key(id));
-        fleet.azure.rolled_back.insert(id, failure);
+        let oldest_kept = world.fleet.operations.keys().next().copied();
+        let rolled_back = &mut world.fleet.azure_mut().rolled_back;
+        rolled_back.retain(|id, _| Some(*id) >= oldest_kept);
+        rolled_back.insert(id, failure);
         return Ok(id);
     }
     // An ETag guards the capacity, but does not change when a VM is created to meet it.

@@ -70,7 +70,8 @@ enum Seen {
 }
 
 pub(super) async fn run(mock: MockCloud) {
-    let Some(controller) = mock.clusterapi().controller.get() else {
+    let link = mock.extension::<super::Link>();
+    let Some(controller) = link.controller.get() else {
         return;
     };
     let mut events = controller.lock().await.watch();

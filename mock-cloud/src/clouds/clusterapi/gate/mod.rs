@@ -30,7 +30,6 @@ use super::{
 };
 use crate::{
     CallClass, MockCloud,
-    access::Visitor,
     ledger::Cause,
     spec::MAX_GROUP_SIZE,
     world::{Call, Refusal},
@@ -59,10 +58,6 @@ pub(super) fn router(mock: MockCloud) -> Router {
     router.fallback(unknown).with_state(mock)
 }
 
-pub(super) fn turn_away(visitor: &Visitor<'_>) -> Option<Response> {
-    (!visitor.token.is_in(&visitor.head.headers)).then(unauthorized)
-}
-
 fn unauthorized() -> Response {
     failure(401, "Unauthorized", "Unauthorized", None)
 }
@@ -83,7 +78,7 @@ async fn serve(State(mock): State<MockCloud>, request: Request) -> Response {
     };
     // In a task of its own, so that a write reaches the world even if its caller hangs up.
     let served = tokio::spawn(async move {
-        let link = mock.clusterapi();
+        let link = mock.extension::<super::Link>();
         let (Some(client), Some(controller)) = (link.management.get(), link.controller.get())
         else {
             return failure(

@@ -140,7 +140,7 @@ pub(super) fn write(xml: &mut Xml, view: &View<'_>, group: &Group, activity: &Ac
 /// A group with a mixed instances policy gives the error's code; any other gives only its text.
 fn failure_message(view: &View<'_>, group: &Group, zone: &str, failure: LaunchFailure) -> String {
     let (code, text) = failures::words(failure, &group.machine, zone, group.spec.spot);
-    let prefix = match view.fleet.aws.source(group) {
+    let prefix = match view.fleet.aws().source(group) {
         Some(Source::Mixed(..)) => {
             format!(
                 "Could not launch {} Instances. {code} - ",

@@ -104,7 +104,7 @@ fn write_group(xml: &mut Xml, view: &View<'_>, group: &Group, tags: Tags) {
             .text("Value", value)
             .text("PropagateAtLaunch", true);
     });
-    match view.fleet.aws.source(group) {
+    match view.fleet.aws().source(group) {
         Some(Source::Configuration(name)) => {
             xml.text("LaunchConfigurationName", name);
         }
@@ -233,7 +233,7 @@ pub(super) fn warm_pool(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> O
 
 pub(super) fn launch_configurations(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Outcome {
     let names = params.at_most(50, "LaunchConfigurationNames")?;
-    let matching = (view.fleet.aws.configurations.iter())
+    let matching = (view.fleet.aws().configurations.iter())
         .filter(|(name, _)| names.is_empty() || names.contains(&name.as_str()))
         .map(|configuration| (configuration.0.clone(), configuration));
     let page = page(params, 50, 1..=100, matching)?;

@@ -112,7 +112,7 @@ fn read_settings(
     spec.aws.protected = params
         .parsed("NewInstancesProtectedFromScaleIn")?
         .unwrap_or(spec.aws.protected);
-    if let Some(source) = read_source(params, &world.fleet.aws)? {
+    if let Some(source) = read_source(params, world.fleet.aws())? {
         launch::apply_source(spec, source, world).map_err(invalid)?;
     }
     Ok(desired)
@@ -233,7 +233,7 @@ pub(super) fn create_launch_configuration(
     params.required("ImageId")?;
     params.required("InstanceType")?;
     let data = launch::read_data(params, LaunchData::default(), edit.world)?;
-    let configurations = &mut edit.world.fleet.aws.configurations;
+    let configurations = &mut edit.world.fleet.aws_mut().configurations;
     if configurations.contains_key(name) {
         return Err(Refusal::native(
             400,

@@ -19,7 +19,7 @@ pub(super) fn describe(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Ou
         params.texts("LaunchTemplateId"),
         params.texts("LaunchTemplateName"),
     );
-    let (templates, filters) = (&view.fleet.aws.templates, Filters::read(params, FIELDS)?);
+    let (templates, filters) = (&view.fleet.aws().templates, Filters::read(params, FIELDS)?);
     if let Some(name) = names.iter().find(|name| !templates.contains_key(**name)) {
         return Err(no_such_name(name));
     }
@@ -40,7 +40,7 @@ pub(super) fn describe(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Ou
 }
 
 pub(super) fn describe_versions(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Outcome {
-    let template = named_template(params, &view.fleet.aws)?;
+    let template = named_template(params, view.fleet.aws())?;
     let named = params
         .texts("LaunchTemplateVersion")
         .into_iter()
@@ -76,7 +76,7 @@ pub(super) fn create(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> 
             message,
         ));
     }
-    if edit.world.fleet.aws.templates.contains_key(name) {
+    if edit.world.fleet.aws().templates.contains_key(name) {
         return Err(Refusal::native(
             400,
             "InvalidLaunchTemplateName.AlreadyExistsException",
@@ -91,7 +91,7 @@ pub(super) fn create(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> 
 }
 
 pub(super) fn create_version(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> Outcome {
-    let mut template = named_template(params, &edit.world.fleet.aws)?.clone();
+    let mut template = named_template(params, edit.world.fleet.aws())?.clone();
     let base = match params.text("SourceVersion") {
         Some(version) => template.versions[number(&template, version)? - 1].0.clone(),
         None => LaunchData::default(),
@@ -105,7 +105,7 @@ pub(super) fn create_version(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut 
 }
 
 pub(super) fn modify(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> Outcome {
-    let mut template = named_template(params, &edit.world.fleet.aws)?.clone();
+    let mut template = named_template(params, edit.world.fleet.aws())?.clone();
     template.default_version = number(&template, params.required("SetDefaultVersion")?)?;
     xml.element("launchTemplate", |xml| write_template(xml, &template));
     store(edit.world, template);
@@ -130,10 +130,10 @@ fn add_version(
 /// Stores a template, and lets the groups that use it follow `$Latest` and `$Default`.
 fn store(world: &mut World, template: LaunchTemplate) {
     let name = template.name.clone();
-    Arc::make_mut(&mut world.fleet.aws.templates).insert(name.clone(), template);
+    Arc::make_mut(&mut world.fleet.aws_mut().templates).insert(name.clone(), template);
     let mut followers = Vec::new();
     for group in world.fleet.groups() {
-        let source = world.fleet.aws.source(group);
+        let source = world.fleet.aws().source(group);
         let follows = source.filter(|source| {
             source
                 .template()

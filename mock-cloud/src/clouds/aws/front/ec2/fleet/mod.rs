@@ -45,7 +45,7 @@ pub(super) fn create(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> 
     let request = Request::read(params, edit.world)?;
     super::stop_if_dry_run(params)?;
     let request_digest = params.digest();
-    let mut receipts = edit.world.fleet.aws.receipts.iter();
+    let mut receipts = edit.world.fleet.aws().receipts.iter();
     if let Some(receipt) = receipts.rfind(|receipt| Some(receipt.token.as_str()) == token) {
         if receipt.request_digest != request_digest {
             let message = "The client token has already been used with other parameters.";
@@ -61,7 +61,7 @@ pub(super) fn create(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> 
     let reply = fulfil(request, edit);
     xml.append(&reply);
     if let Some(token) = token {
-        let receipts = Arc::make_mut(&mut edit.world.fleet.aws.receipts);
+        let receipts = Arc::make_mut(&mut edit.world.fleet.aws_mut().receipts);
         if receipts.len() == RECEIPTS_KEPT {
             receipts.pop_front();
         }

@@ -95,7 +95,7 @@ impl Request {
 fn read_config(config: Params<'_>, world: &World, choices: &mut Vec<Choice>) -> Outcome {
     let named = (config.at("LaunchTemplateSpecification"))
         .ok_or_else(|| config.missing("LaunchTemplateSpecification"))?;
-    let template = templates::named_template(named, &world.fleet.aws)?;
+    let template = templates::named_template(named, world.fleet.aws())?;
     let version = templates::number(template, named.required("Version")?)?;
     let data = &template.versions[version - 1].0;
     let mut overrides = config.list("Overrides");

@@ -32,7 +32,8 @@ pub struct Options {
 }
 
 impl Options {
-    pub(super) fn namespace(&self) -> &str {
+    /// The namespace of its objects.
+    pub fn namespace(&self) -> &str {
         self.namespace.as_deref().unwrap_or("default")
     }
 }
@@ -65,7 +66,8 @@ pub enum Version {
 }
 
 impl Version {
-    pub(super) fn as_str(self) -> &'static str {
+    /// Its name in an `apiVersion`.
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::V1Beta1 => "v1beta1",
             Self::V1Beta2 => "v1beta2",

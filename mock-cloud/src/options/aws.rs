@@ -1,0 +1,97 @@
+//! The `aws:` section of a group.
+
+use std::collections::BTreeSet;
+
+use nodelab_input::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::spec::is_default;
+
+/// What matters about a group only on AWS.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+#[schemars(rename = "AwsOptions")]
+#[non_exhaustive]
+pub struct Options {
+    /// Where the group's instance type is written down.
+    #[serde(skip_serializing_if = "is_default")]
+    pub launch_from: LaunchFrom,
+    /// Types that take turns with the group's `machine`, under a mixed instances policy.
+    #[serde(skip_serializing_if = "is_default")]
+    pub instance_types: Vec<String>,
+    /// Whether a mixed instances policy gives the machine's attributes in place of its type.
+    #[serde(skip_serializing_if = "is_default")]
+    pub attribute_based: bool,
+    /// Whether it is an EKS managed node group, whose labels and taints only EKS knows.
+    #[serde(skip_serializing_if = "is_default")]
+    pub managed: bool,
+    /// How long a lifecycle hook holds an instance in `Pending:Wait`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub launch_hook: Option<Time>,
+    /// How long a lifecycle hook holds an instance in `Terminating:Wait`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub terminate_hook: Option<Time>,
+    /// How many instances are on standby at the start, besides `size`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub standby: u32,
+    /// Whether new instances, and the first ones, are protected from scale-in.
+    #[serde(skip_serializing_if = "is_default")]
+    pub protected: bool,
+    /// The processes that are suspended.
+    #[serde(skip_serializing_if = "is_default")]
+    pub suspended: BTreeSet<Process>,
+    /// The size of the root volume in GiB. Default: 20.
+    #[serde(skip_serializing_if = "is_default")]
+    pub disk_gib: Option<u32>,
+    /// Whether terminating an instance that is already terminating lowers the target again. AWS
+    /// does not document which it does.
+    #[serde(skip_serializing_if = "is_default")]
+    pub decrements_twice: bool,
+    #[cfg(feature = "aws")]
+    #[serde(skip)]
+    pub(crate) edits: crate::clouds::aws::Edits,
+}
+
+/// Where a group's instance type is written down.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum LaunchFrom {
+    /// A numbered version of a launch template.
+    #[default]
+    Template,
+    /// The `$Latest` version of a launch template whose default version has another type.
+    LatestVersion,
+    /// The `$Default` version of a launch template whose latest version has another type.
+    DefaultVersion,
+    /// A launch configuration.
+    Configuration,
+}
+
+/// Something that Auto Scaling does by itself, under the name that AWS gives it.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[non_exhaustive]
+pub enum Process {
+    /// Launching instances to meet the target.
+    Launch,
+    /// Ending instances to meet the target.
+    Terminate,
+    /// Marking stopped instances as unhealthy.
+    HealthCheck,
+    /// Replacing unhealthy instances.
+    ReplaceUnhealthy,
+    /// Evening out the zones.
+    #[serde(rename = "AZRebalance")]
+    AzRebalance,
+    /// Has no effect in the mock.
+    AlarmNotification,
+    /// Has no effect in the mock.
+    ScheduledActions,
+    /// Has no effect in the mock.
+    AddToLoadBalancer,
+    /// Has no effect in the mock.
+    InstanceRefresh,
+}

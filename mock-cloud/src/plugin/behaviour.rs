@@ -1,0 +1,158 @@
+//! What a cloud does by itself, whatever its API looks like.
+
+use std::{collections::BTreeMap, net::Ipv4Addr, time::Duration};
+
+use async_trait::async_trait;
+use nodelab_input::{Problem, Timers};
+use tokio::task::JoinSet;
+
+use super::{BatchPlace, Front, Identity, Kubelet, Launch, Policies, Recovery};
+use crate::{
+    Error, FaultKind, GroupSpec, MachineType, MockCloud,
+    world::{Fleet, Group, Order, World},
+};
+
+/// Everything that the world needs to know about one cloud. Only the first three methods have no
+/// default. None may read a clock or draw random numbers, or a seed would not repeat a run.
+#[async_trait]
+pub trait Behaviour: Sync {
+    /// What reports and errors call it.
+    fn name(&self) -> &'static str;
+
+    /// The catalogue. Of the types with a wanted shape, the first is picked.
+    fn machine_types(&self) -> Vec<MachineType>;
+
+    /// Names a new instance.
+    fn identify(&self, launch: &Launch<'_>) -> Identity;
+
+    /// How it meets a target, and what it does when that goes wrong.
+    fn policies(&self) -> Policies {
+        Policies::default()
+    }
+
+    /// Whether such a thing can happen here. Default: all but what only some clouds' fronts and
+    /// controllers give an effect, `failed-update` and `rollout`.
+    fn can_have(&self, fault: FaultKind) -> bool {
+        !matches!(fault, FaultKind::FailedUpdate | FaultKind::Rollout)
+    }
+
+    /// The zones that scenarios call `a`, `b` and `c`.
+    fn zones(&self) -> [&'static str; 3] {
+        ["zone-a", "zone-b", "zone-c"]
+    }
+
+    /// Whether this is the cloud's own name for a zone.
+    fn is_zone(&self, name: &str) -> bool {
+        self.zones().contains(&name)
+    }
+
+    /// The machine of a group that asks for one built to order, which no catalogue can hold.
+    fn custom_machine(&self, _spec: &GroupSpec, _machines: &[MachineType]) -> Option<MachineType> {
+        None
+    }
+
+    /// Checks what only this cloud refuses, such as a name that is too long.
+    fn check_group(&self, _spec: &GroupSpec, _machines: &[MachineType]) -> Result<(), Problem> {
+        Ok(())
+    }
+
+    /// The id that providers know the group by.
+    fn group_id(&self, group: &Group) -> String {
+        group.name().to_owned()
+    }
+
+    /// What the kubelet of such an instance reports, apart from its host name and the group's
+    /// own labels and taints. Default: the whole machine, with nothing reserved.
+    fn kubelet(&self, _group: &Group, machine: &MachineType, zone: &str) -> Kubelet {
+        Kubelet::unreserved(machine, "region", zone)
+    }
+
+    /// The name of the type to launch next, for groups that mix types.
+    fn machine_for(&self, _group: &Group) -> Option<String> {
+        None
+    }
+
+    /// False while the cloud will not launch in this group.
+    fn may_launch(&self, _group: &Group) -> bool {
+        true
+    }
+
+    /// False while the cloud will not end instances to meet a lower target.
+    fn may_scale_in(&self, _group: &Group) -> bool {
+        true
+    }
+
+    /// False while the cloud will not even out this group's zones.
+    fn may_rebalance(&self, _group: &Group) -> bool {
+        true
+    }
+
+    /// False while the cloud leaves this group's stopped instances alone.
+    fn may_repair(&self, _group: &Group) -> bool {
+        true
+    }
+
+    /// Whether new instances are protected from scale-in.
+    fn protects_new_instances(&self, _group: &Group) -> bool {
+        false
+    }
+
+    /// Called when a group has been created or changed, to keep what goes with it in step.
+    fn group_changed(&self, _world: &mut World, _name: &str) {}
+
+    /// Whether the launch of a named instance stands or falls with others.
+    fn batch_place(&self, _fleet: &Fleet, _group: &str, _name: &str) -> BatchPlace {
+        BatchPlace::Leads(1)
+    }
+
+    /// What becomes of a preempted instance, where the group overrides the cloud's policy.
+    fn preempted(&self, _group: &Group) -> Option<Recovery> {
+        None
+    }
+
+    /// How long hooks hold an instance before it starts and before it ends.
+    fn holds(&self, _group: &Group, _timers: &Timers) -> (Duration, Duration) {
+        (Duration::ZERO, Duration::ZERO)
+    }
+
+    /// How it launches machines outside groups, if it does.
+    fn groupless(&self) -> Option<&'static dyn Groupless> {
+        None
+    }
+
+    /// Its wire protocol. Without one, a listening mock serves only the control API.
+    fn front(&self) -> Option<&'static dyn Front> {
+        None
+    }
+
+    /// Starts whatever of the cloud lives in a cluster. The first Nodes exist by now.
+    async fn join(
+        &self,
+        _mock: &MockCloud,
+        _cluster: &kube::Client,
+        _tasks: &mut JoinSet<()>,
+    ) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+/// What the world needs to know about a cloud's instances that belong to no group.
+pub trait Groupless: Sync {
+    /// Makes what the cluster's owner would have made for them, such as a launch template.
+    fn furnish(&self, world: &mut World);
+
+    /// What an instance of this pool is customarily launched with.
+    fn order(&self, pool: &str, foreign: bool) -> Order;
+
+    /// Whether the furnished image runs on this type.
+    fn boots(&self, machine: &MachineType) -> bool;
+
+    /// Names a new instance. `random` is drawn from the seed.
+    fn identify(&self, zone: &str, address: Ipv4Addr, random: u128) -> Identity;
+
+    /// What the kubelet reports, apart from its host name.
+    fn kubelet(&self, machine: &MachineType, zone: &str, disk_gib: Option<u32>) -> Kubelet;
+
+    /// The labels by which Karpenter describes the machine.
+    fn describe(&self, machine: &MachineType, spot: bool) -> BTreeMap<String, String>;
+}

@@ -1,0 +1,108 @@
+//! What a cloud says about one instance: its names, and what its kubelet reports.
+
+use std::{collections::BTreeMap, net::Ipv4Addr};
+
+use nodelab_quantity::Quantity;
+
+use crate::{MachineType, Taint, world::Group};
+
+/// An instance about to be named.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Launch<'a> {
+    /// The group that it joins.
+    pub group: &'a Group,
+    /// Counts the launches of the group, from 0.
+    pub ordinal: u64,
+    /// Its zone, in the cloud's own name.
+    pub zone: &'a str,
+    /// Its private address, which no other instance has.
+    pub address: Ipv4Addr,
+    /// Drawn from the seed.
+    pub random: u128,
+    /// The name that the caller chose, where the API allows it.
+    pub name: Option<&'a str>,
+}
+
+/// The names of an instance.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Identity {
+    /// What the cloud's API calls the instance within its group.
+    pub name: String,
+    /// The providerID of its Node.
+    pub provider_id: String,
+    /// The name of its Node.
+    pub node_name: String,
+}
+
+impl Identity {
+    /// An instance whose Node is named after it.
+    pub fn new(name: &str, provider_id: String) -> Self {
+        Self {
+            name: name.into(),
+            provider_id,
+            node_name: name.into(),
+        }
+    }
+}
+
+/// What a kubelet reports as its Node registers.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Kubelet {
+    /// The labels.
+    pub labels: BTreeMap<String, String>,
+    /// The taints.
+    pub taints: Vec<Taint>,
+    /// What the machine has.
+    pub capacity: BTreeMap<String, Quantity>,
+    /// What of that pods can use.
+    pub allocatable: BTreeMap<String, Quantity>,
+}
+
+impl Kubelet {
+    /// The labels and GPUs that a kubelet reports on any cloud.
+    pub fn standard(machine: &MachineType, region: &str, zone: &str) -> Self {
+        let labels = [
+            ("kubernetes.io/os", "linux"),
+            ("kubernetes.io/arch", &machine.arch),
+            ("node.kubernetes.io/instance-type", &machine.name),
+            ("topology.kubernetes.io/region", region),
+            ("topology.kubernetes.io/zone", zone),
+        ];
+        let mut kubelet = Self {
+            labels: labels.map(|(k, v)| (k.to_owned(), v.to_owned())).into(),
+            ..Self::default()
+        };
+        if machine.gpus > 0 {
+            let gpus = Quantity::from_units(machine.gpus.into());
+            kubelet.set(GPU_RESOURCE, gpus, gpus);
+        }
+        kubelet
+    }
+
+    /// The same, with all of the CPUs and memory, 100 GiB of disk and 110 pods on offer.
+    pub fn unreserved(machine: &MachineType, region: &str, zone: &str) -> Self {
+        let mut kubelet = Self::standard(machine, region, zone);
+        let resources = [
+            ("cpu", Quantity::from_units(machine.cpu.into())),
+            ("memory", machine.memory),
+            ("ephemeral-storage", Quantity::from_units(100 << 30)),
+            ("pods", Quantity::from_units(110)),
+        ];
+        for (name, amount) in resources {
+            kubelet.set(name, amount, amount);
+        }
+        kubelet
+    }
+
+    /// Sets how much of a resource there is, and how much of that pods can use.
+    pub fn set(&mut self, resource: &str, capacity: Quantity, allocatable: Quantity) {
+        self.capacity.insert(resource.into(), capacity);
+        self.allocatable
+            .insert(resource.into(), allocatable.max(Quantity::default()));
+    }
+}
+
+pub(crate) const GPU_RESOURCE: &str = "nvidia.com/gpu";
