@@ -6,7 +6,7 @@ use axum::{
     Router,
     http::{Request, uri::Scheme},
 };
-use futures::StreamExt;
+use futures::{StreamExt, future::BoxFuture};
 use hyper::{body::Incoming, service::service_fn};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
@@ -43,13 +43,13 @@ pub enum Tls {
 
 /// Serves until it is dropped, which closes the port and its connections. Each request has its
 /// [`Scheme`] as an extension. Only [local requests](local_only) reach the routes.
-pub async fn serve(listener: TcpListener, routes: Router, tls: Tls) {
-    accept(listener, local_only(limit_bodies(routes)), tls).await;
+pub fn serve(listener: TcpListener, routes: Router, tls: Tls) -> BoxFuture<'static, ()> {
+    Box::pin(accept(listener, local_only(limit_bodies(routes)), tls))
 }
 
 /// Like [`serve`], under any host name, for routes that ask for a credential themselves.
-pub async fn serve_guarded(listener: TcpListener, routes: Router, tls: Tls) {
-    accept(listener, limit_bodies(routes), tls).await;
+pub fn serve_guarded(listener: TcpListener, routes: Router, tls: Tls) -> BoxFuture<'static, ()> {
+    Box::pin(accept(listener, limit_bodies(routes), tls))
 }
 
 async fn accept(listener: TcpListener, routes: Router, tls: Tls) {

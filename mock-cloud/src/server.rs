@@ -6,7 +6,6 @@ use std::{
 };
 
 use axum::{Router, routing::any_service};
-use futures::FutureExt;
 use nodelab_listen::{Tls, is_loopback, serve, serve_guarded};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
@@ -102,8 +101,8 @@ impl MockCloud {
         let (tls, authority_pem) = tls(reachable(address)).map_err(|error| failed(&error))?;
         let routes = self.guard(wrap(self.router()));
         let served = match self.token {
-            Some(_) => serve_guarded(listener, routes, Tls::Optional(tls)).boxed(),
-            None => serve(listener, routes, Tls::Optional(tls)).boxed(),
+            Some(_) => serve_guarded(listener, routes, Tls::Optional(tls)),
+            None => serve(listener, routes, Tls::Optional(tls)),
         };
         let secret = self.token.as_ref().map_or("nodelab", |_| "$NODELAB_TOKEN");
         let url = format!("http://{}", reachable(address));

@@ -10,8 +10,8 @@ use crate::lab::{Lab, asking, eventually, large};
 
 #[tokio::test]
 async fn it_leads_grows_drains_and_reports() {
-    if std::env::var_os("NODELAB_CONTROL_PLANE").is_none() {
-        return println!("skipped: NODELAB_CONTROL_PLANE is not set");
+    if nodelab_testing::outside_program("NODELAB_CONTROL_PLANE").is_none() {
+        return;
     }
     let cluster = Cluster::local().await.unwrap();
     let lab = Lab::on(

@@ -3,11 +3,12 @@
 use std::{
     ffi::OsStr,
     io::{BufRead, BufReader},
-    path::{Path, PathBuf},
+    path::Path,
     process::{Child, Command, Stdio},
     time::{Duration, Instant},
 };
 
+pub(crate) use nodelab_testing::outside_program;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -63,20 +64,6 @@ pub(crate) fn finish(command: &mut Command) -> Ended {
 
 pub(crate) fn nodelab(args: &[&str]) -> Ended {
     finish(command().args(args))
-}
-
-/// The path in an environment variable. Without it the test says that it was skipped.
-pub(crate) fn outside_program(variable: &str) -> Option<PathBuf> {
-    let path = std::env::var_os(variable).map(PathBuf::from);
-    if path.is_none() {
-        // Straight to the stream, since the test runner hides what a passing test prints.
-        let test = std::thread::current().name().unwrap_or("a test").to_owned();
-        drop(std::io::Write::write_all(
-            &mut std::io::stderr(),
-            format!("skipped: {test} needs {variable}\n").as_bytes(),
-        ));
-    }
-    path
 }
 
 /// A scratch folder.

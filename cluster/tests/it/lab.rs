@@ -17,11 +17,7 @@ pub(crate) const STRATEGIC: &str = "application/strategic-merge-patch+json";
 pub(crate) const MANUAL: &str = "manual";
 
 pub(crate) fn control_plane() -> Option<PathBuf> {
-    let dir = std::env::var_os("NODELAB_CONTROL_PLANE").map(PathBuf::from);
-    if dir.is_none() {
-        eprintln!("skipped: NODELAB_CONTROL_PLANE is not set");
-    }
-    dir
+    nodelab_testing::outside_program("NODELAB_CONTROL_PLANE")
 }
 
 #[derive(Clone)]

@@ -5,6 +5,7 @@ use std::{fmt, sync::Arc};
 use aws_config::Region;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use http_body_util::{BodyExt, Full};
 use nodelab_provider_api::{
     Catalogue, Error, ErrorKind, Result,
@@ -97,48 +98,50 @@ impl Builder {
     }
 
     /// Checks the settings and makes the provider. Groups are first read at the first refresh.
-    pub async fn build(self) -> Result<AwsProvider> {
-        match &self.fleet {
-            Some(fleet) => fleet.check()?,
-            None if self.discovery.is_empty() && self.groups.is_empty() => {
-                let why = "no groups are selected: give a discovery spec such as asg:tag=KEY, or name a group";
-                return Err(Error::new(ErrorKind::Configuration, why));
+    pub fn build(self) -> BoxFuture<'static, Result<AwsProvider>> {
+        Box::pin(async move {
+            match &self.fleet {
+                Some(fleet) => fleet.check()?,
+                None if self.discovery.is_empty() && self.groups.is_empty() => {
+                    let why = "no groups are selected: give a discovery spec such as asg:tag=KEY, or name a group";
+                    return Err(Error::new(ErrorKind::Configuration, why));
+                }
+                None => {}
             }
-            None => {}
-        }
-        let selection = Selection::new(&self.discovery, self.groups)?;
-        let (mut region, mut endpoint) = (self.region, self.endpoint);
-        if self.credentials.is_none() {
-            let mut loader = aws_config::defaults(api::behavior_version());
-            if let Some(region) = &region {
-                loader = loader.region(Region::new(region.clone()));
+            let selection = Selection::new(&self.discovery, self.groups)?;
+            let (mut region, mut endpoint) = (self.region, self.endpoint);
+            if self.credentials.is_none() {
+                let mut loader = aws_config::defaults(api::behavior_version());
+                if let Some(region) = &region {
+                    loader = loader.region(Region::new(region.clone()));
+                }
+                let ambient = loader.load().await;
+                region = ambient.region().map(ToString::to_string);
+                endpoint = endpoint.or(ambient.endpoint_url().map(str::to_owned));
             }
-            let ambient = loader.load().await;
-            region = ambient.region().map(ToString::to_string);
-            endpoint = endpoint.or(ambient.endpoint_url().map(str::to_owned));
-        }
-        let region = checked_region(region)?;
-        let endpoint = endpoint.map(checked_endpoint).transpose()?;
-        let transport = match self.transport {
-            Some(transport) => transport,
-            None => Transport::network(endpoint.is_none())?,
-        };
-        let calls = Calls::new("aws", self.tuning);
-        let credentials = Credentials::new(self.credentials, &region);
-        let session = Session {
-            calls: calls.clone(),
-            credentials,
-            transport,
-            region,
-            endpoint,
-        };
-        let catalogue = self.fleet.map(|fleet| -> Arc<dyn Catalogue> {
-            let driver = FleetDriver::new(Api::new(session.clone()), fleet);
-            Arc::new(Launcher::new(driver, calls.clone()))
-        });
-        Ok(AwsProvider {
-            groups: Provider::new(AwsDriver::new(Api::new(session), selection), calls),
-            catalogue,
+            let region = checked_region(region)?;
+            let endpoint = endpoint.map(checked_endpoint).transpose()?;
+            let transport = match self.transport {
+                Some(transport) => transport,
+                None => Transport::network(endpoint.is_none())?,
+            };
+            let calls = Calls::new("aws", self.tuning);
+            let credentials = Credentials::new(self.credentials, &region);
+            let session = Session {
+                calls: calls.clone(),
+                credentials,
+                transport,
+                region,
+                endpoint,
+            };
+            let catalogue = self.fleet.map(|fleet| -> Arc<dyn Catalogue> {
+                let driver = FleetDriver::new(Api::new(session.clone()), fleet);
+                Arc::new(Launcher::new(driver, calls.clone()))
+            });
+            Ok(AwsProvider {
+                groups: Provider::new(AwsDriver::new(Api::new(session), selection), calls),
+                catalogue,
+            })
         })
     }
 }

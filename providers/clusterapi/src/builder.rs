@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use nodelab_provider_api::{
     CloudProvider, Error, ErrorKind, Result,
     driver::{Calls, Provider, StaticGroup, Tuning},
@@ -111,32 +112,35 @@ impl Builder {
     }
 
     /// Makes the provider, without calling the cluster.
-    pub async fn build(self) -> Result<Arc<dyn CloudProvider>> {
-        let selection = Selection::new(&self.specs, &self.groups)?;
-        let names = [self.api_version.as_ref(), Some(&self.api_group)];
-        if let Some(name) = names
-            .into_iter()
-            .flatten()
-            .find(|name| !is_object_name(name))
-        {
-            let why = format!("{name:?} is not an API group or version");
-            return Err(Error::new(ErrorKind::Configuration, why));
-        }
-        let management = self.management.open().await?;
-        let workload = match self.workload {
-            Some(connection) => connection.open().await?,
-            None => management.clone(),
-        };
-        let calls = Calls::new(NAME, self.tuning);
-        let settings = Settings {
-            selection,
-            api_group: self.api_group,
-            api_version: self.api_version,
-            default_arch: self.default_arch,
-            pool_infrastructure: self.pool_infrastructure,
-        };
-        let api = |client| Api::new(client, calls.clone());
-        let driver = ClusterApi::new(api(management), api(workload), settings);
-        Ok(Arc::new(Provider::new(driver, calls)))
+    pub fn build(self) -> BoxFuture<'static, Result<Arc<dyn CloudProvider>>> {
+        Box::pin(async move {
+            let selection = Selection::new(&self.specs, &self.groups)?;
+            let names = [self.api_version.as_ref(), Some(&self.api_group)];
+            if let Some(name) = names
+                .into_iter()
+                .flatten()
+                .find(|name| !is_object_name(name))
+            {
+                let why = format!("{name:?} is not an API group or version");
+                return Err(Error::new(ErrorKind::Configuration, why));
+            }
+            let management = self.management.open().await?;
+            let workload = match self.workload {
+                Some(connection) => connection.open().await?,
+                None => management.clone(),
+            };
+            let calls = Calls::new(NAME, self.tuning);
+            let settings = Settings {
+                selection,
+                api_group: self.api_group,
+                api_version: self.api_version,
+                default_arch: self.default_arch,
+                pool_infrastructure: self.pool_infrastructure,
+            };
+            let api = |client| Api::new(client, calls.clone());
+            let driver = ClusterApi::new(api(management), api(workload), settings);
+            let provider: Arc<dyn CloudProvider> = Arc::new(Provider::new(driver, calls));
+            Ok(provider)
+        })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
+use futures::future::BoxFuture;
 use google_cloud_auth::credentials::{self, Credentials};
 use http_body_util::BodyExt;
 use nodelab_provider_api::{
@@ -109,24 +110,29 @@ impl Builder {
     }
 
     /// Checks the settings and makes the provider. It does not call Compute Engine yet.
-    pub async fn build(self) -> Result<Arc<dyn CloudProvider>> {
-        let selection = Selection::new(
-            self.project,
-            self.locations,
-            self.specs,
-            &self.static_groups,
-        )?;
-        let clients = match self.transport {
-            Some(transport) => Clients::in_process(transport.with_credentials(self.credentials)),
-            None => {
-                let endpoint = self.endpoint.as_deref().map(check_endpoint).transpose()?;
-                let credentials = self.credentials.map_or_else(default_credentials, Ok)?;
-                Clients::over_http(endpoint, &credentials).await?
-            }
-        };
-        let calls = Calls::new("gce", self.tuning);
-        let driver = Gce::new(Api::new(clients, calls.clone()), selection);
-        Ok(Arc::new(Provider::new(driver, calls)))
+    pub fn build(self) -> BoxFuture<'static, Result<Arc<dyn CloudProvider>>> {
+        Box::pin(async move {
+            let selection = Selection::new(
+                self.project,
+                self.locations,
+                self.specs,
+                &self.static_groups,
+            )?;
+            let clients = match self.transport {
+                Some(transport) => {
+                    Clients::in_process(transport.with_credentials(self.credentials))
+                }
+                None => {
+                    let endpoint = self.endpoint.as_deref().map(check_endpoint).transpose()?;
+                    let credentials = self.credentials.map_or_else(default_credentials, Ok)?;
+                    Clients::over_http(endpoint, &credentials).await?
+                }
+            };
+            let calls = Calls::new("gce", self.tuning);
+            let driver = Gce::new(Api::new(clients, calls.clone()), selection);
+            let provider: Arc<dyn CloudProvider> = Arc::new(Provider::new(driver, calls));
+            Ok(provider)
+        })
     }
 }
 

@@ -48,10 +48,7 @@ impl Lab {
 
     /// As in the embedded cluster, ReplicationControllers make no pods.
     pub(crate) async fn local() -> Option<Self> {
-        if std::env::var_os("NODELAB_CONTROL_PLANE").is_none() {
-            println!("skipped: NODELAB_CONTROL_PLANE is not set");
-            return None;
-        }
+        nodelab_testing::outside_program("NODELAB_CONTROL_PLANE")?;
         let cluster = pace()
             .local_cluster("--controllers=*,-replicationcontroller-controller")
             .await;

@@ -95,8 +95,8 @@ pub(crate) async fn all_three_apis_answer(lab: &Lab) {
 async fn the_embedded_cluster_serves_them_to_kubectl_too() {
     let lab = Lab::embedded().await;
     all_three_apis_answer(&lab).await;
-    let Some(programs) = std::env::var_os("NODELAB_CONTROL_PLANE") else {
-        return println!("skipped: NODELAB_CONTROL_PLANE is not set");
+    let Some(programs) = nodelab_testing::outside_program("NODELAB_CONTROL_PLANE") else {
+        return;
     };
     let kubeconfig = lab.cluster.kubeconfig().await.unwrap();
     let cache = tempfile::tempdir().unwrap();

@@ -238,8 +238,8 @@ impl Trial {
 
 #[tokio::test]
 async fn the_predicates_agree_with_kube_scheduler() {
-    if std::env::var_os("NODELAB_CONTROL_PLANE").is_none() {
-        return println!("skipped: NODELAB_CONTROL_PLANE is not set");
+    if nodelab_testing::outside_program("NODELAB_CONTROL_PLANE").is_none() {
+        return;
     }
     let cases = std::env::var("NODELAB_SCHEDULER_CASES")
         .map_or(QUICK_CASES, |cases| cases.parse().unwrap());

@@ -158,6 +158,19 @@ impl<'a> Refusal<'a> {
     }
 }
 
+/// The error in a reply of a JSON API, which names it in a header or in the body.
+pub(super) fn json_refusal(operation: &str, response: &http::Response<bytes::Bytes>) -> Error {
+    let reply: serde_json::Value = serde_json::from_slice(response.body()).unwrap_or_default();
+    let header = response.headers().get("x-amzn-errortype");
+    let name = (header.and_then(|name| name.to_str().ok()))
+        .or(reply["code"].as_str())
+        .or(reply["__type"].as_str());
+    // It may be written `namespace#Code:URL`.
+    let code = name.and_then(|name| name.split(':').next()?.rsplit('#').next());
+    let message = reply["message"].as_str().or(reply["Message"].as_str());
+    Refusal::of(response, code, message).into_error(operation)
+}
+
 pub(super) fn from_sdk<E>(operation: &str, error: &SdkError<E, HttpResponse>) -> Error
 where
     E: ProvideErrorMetadata + std::error::Error + 'static,
@@ -264,6 +277,29 @@ mod tests {
                 (kind, kind, Some(code)),
                 "{text}"
             );
+        }
+    }
+
+    #[test]
+    fn a_json_api_names_its_error_in_any_of_three_places() {
+        let url = "ThrottlingException:http://internal.example/validate/";
+        for (header, body) in [
+            (Some(url), r#"{"message": "slow"}"#),
+            (
+                None,
+                r#"{"code": "ThrottlingException", "message": "slow"}"#,
+            ),
+            (
+                None,
+                r#"{"__type": "aws.eks#ThrottlingException", "Message": "slow"}"#,
+            ),
+        ] {
+            let mut response = http::Response::builder().status(400);
+            if let Some(name) = header {
+                response = response.header("x-amzn-errortype", name);
+            }
+            let error = json_refusal("Get", &response.body(body.into()).unwrap());
+            assert_eq!((error.kind(), error.message()), (Throttled, "Get: slow"));
         }
     }
 

@@ -7,9 +7,9 @@ mod credentials;
 mod ec2;
 mod eks;
 mod errors;
-mod post;
 mod pricing;
 mod requirements;
+mod signed;
 mod transport;
 
 pub(crate) use activities::LaunchAttempt;

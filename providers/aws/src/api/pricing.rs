@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::{
     Session,
-    errors::{Refusal, incomplete},
-    post::Post,
+    errors::{incomplete, json_refusal},
+    signed::Signed,
 };
 
 const ACTION: &str = "GetProducts";
@@ -61,7 +61,8 @@ async fn read_page(session: &Session, body: String) -> Result<Page> {
         false => ("us-east-1", "amazonaws.com"),
     };
     let host = || format!("https://api.pricing.{region}.{domain}");
-    let post = Post {
+    let post = Signed {
+        method: http::Method::POST,
         url: &(session.endpoint.clone().unwrap_or_else(host) + "/"),
         service: "pricing",
         region,
@@ -75,12 +76,7 @@ async fn read_page(session: &Session, body: String) -> Result<Page> {
         return serde_json::from_slice(response.body())
             .map_err(|_| incomplete(ACTION, "PriceList"));
     }
-    let reply: Value = serde_json::from_slice(response.body()).unwrap_or_default();
-    let code = reply["__type"]
-        .as_str()
-        .and_then(|name| name.rsplit('#').next());
-    let message = reply["message"].as_str().or(reply["Message"].as_str());
-    Err(Refusal::of(&response, code, message).into_error(ACTION))
+    Err(json_refusal(ACTION, &response))
 }
 
 /// A price of zero marks a type that is sold only by reservation.

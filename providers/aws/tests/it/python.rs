@@ -15,10 +15,7 @@ use tokio::{
 use crate::lab::{DISCOVERY, builder};
 
 fn python(script: &str) -> Option<Command> {
-    let Some(interpreter) = std::env::var_os("NODELAB_PYTHON") else {
-        println!("skipped: NODELAB_PYTHON is not set");
-        return None;
-    };
+    let interpreter = nodelab_testing::outside_program("NODELAB_PYTHON")?;
     let script = Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("tests/python")
         .join(script);

@@ -8,8 +8,7 @@ use crate::support::{provider, workers};
 
 #[tokio::test]
 async fn the_python_sdk_drives_the_mock_and_the_provider_finds_what_it_made() {
-    let Some(python) = std::env::var_os("NODELAB_PYTHON") else {
-        println!("skipped: NODELAB_PYTHON is not set");
+    let Some(python) = nodelab_testing::outside_program("NODELAB_PYTHON") else {
         return;
     };
     let mock = MockCloud::builder(Cloud::Azure).group(workers(Orchestration::Uniform, 0, 101, 200));

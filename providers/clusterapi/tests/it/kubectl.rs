@@ -38,11 +38,8 @@ struct Kubectl {
 }
 
 fn program() -> Option<PathBuf> {
-    let directory = std::env::var_os("NODELAB_CONTROL_PLANE");
-    if directory.is_none() {
-        println!("skipped: NODELAB_CONTROL_PLANE is not set");
-    }
-    Some(PathBuf::from(directory?).join("kubectl"))
+    let directory = nodelab_testing::outside_program("NODELAB_CONTROL_PLANE");
+    Some(directory?.join("kubectl"))
 }
 
 impl Kubectl {

@@ -8,6 +8,7 @@ mod unguarded;
 use std::{fmt, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use nodelab_provider_api::{
     CloudProvider, Discovery, Error, ErrorKind, InstanceId, NodeGroup, Result,
     driver::{Calls, Provider, Tuning},
@@ -111,44 +112,46 @@ impl ClientBuilder {
     }
 
     /// Connects, and learns what the server speaks. It changes nothing.
-    pub async fn connect(self) -> Result<Client> {
-        let link = Link::new(self.endpoint()?.connect_lazy(), self.timeout);
-        let greeting =
-            link.read(|mut rpc| async move { rpc.gpu_label(pb::GpuLabelRequest {}).await });
-        let greeting = match greeting.await {
-            Ok(greeting) => greeting,
-            // Providers without GPUs often leave the call out.
-            Err(error) if error.kind() == ErrorKind::Unsupported => Default::default(),
-            Err(error) => {
-                let mode = if self.tls.is_some() {
-                    "with TLS"
-                } else {
-                    "in plaintext"
-                };
-                let why = format!("cannot reach {} {mode}: {}", self.address, error.message());
-                return Err(Error::new(error.kind(), why));
-            }
-        };
-        let extended = self.extensions && greeting.ext_version == EXTENSIONS;
-        let provider: Box<dyn CloudProvider> = if extended {
-            Box::new(Extended::new(link))
-        } else {
-            let mut tuning = self.tuning;
-            tuning.request_timeout = self.timeout;
-            tuning.call_timeout = tuning.call_timeout.max(self.timeout);
-            let calls = Calls::new(NAME, tuning);
-            let driver = Standard::new(link.clone(), calls.clone());
-            if self.guarded {
-                Box::new(Provider::new(driver, calls))
+    pub fn connect(self) -> BoxFuture<'static, Result<Client>> {
+        Box::pin(async move {
+            let link = Link::new(self.endpoint()?.connect_lazy(), self.timeout);
+            let greeting =
+                link.read(|mut rpc| async move { rpc.gpu_label(pb::GpuLabelRequest {}).await });
+            let greeting = match greeting.await {
+                Ok(greeting) => greeting,
+                // Providers without GPUs often leave the call out.
+                Err(error) if error.kind() == ErrorKind::Unsupported => Default::default(),
+                Err(error) => {
+                    let mode = if self.tls.is_some() {
+                        "with TLS"
+                    } else {
+                        "in plaintext"
+                    };
+                    let why = format!("cannot reach {} {mode}: {}", self.address, error.message());
+                    return Err(Error::new(error.kind(), why));
+                }
+            };
+            let extended = self.extensions && greeting.ext_version == EXTENSIONS;
+            let provider: Box<dyn CloudProvider> = if extended {
+                Box::new(Extended::new(link))
             } else {
-                let reader = Arc::new(driver);
-                Box::new(Unguarded { link, reader })
-            }
-        };
-        Ok(Client {
-            provider,
-            gpu_label: Some(greeting.label).filter(|label| !label.is_empty()),
-            extended,
+                let mut tuning = self.tuning;
+                tuning.request_timeout = self.timeout;
+                tuning.call_timeout = tuning.call_timeout.max(self.timeout);
+                let calls = Calls::new(NAME, tuning);
+                let driver = Standard::new(link.clone(), calls.clone());
+                if self.guarded {
+                    Box::new(Provider::new(driver, calls))
+                } else {
+                    let reader = Arc::new(driver);
+                    Box::new(Unguarded { link, reader })
+                }
+            };
+            Ok(Client {
+                provider,
+                gpu_label: Some(greeting.label).filter(|label| !label.is_empty()),
+                extended,
+            })
         })
     }
 

@@ -10,6 +10,7 @@ mod service;
 
 use std::{fmt, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
+use futures::future::BoxFuture;
 use nodelab_listen::{is_loopback, limit_bodies, local_only};
 use nodelab_provider_api::{Applied, CloudProvider, Error, ErrorKind, Result};
 use tokio::{net::TcpListener, time::timeout};
@@ -92,6 +93,26 @@ impl Server {
         listener: TcpListener,
         shutdown: impl Future<Output = ()>,
     ) -> Result<()> {
+        let is_over = CancellationToken::new();
+        let mut serving = self.boxed(listener, is_over.clone());
+        tokio::select! {
+            biased;
+            outcome = &mut serving => return outcome,
+            () = shutdown => is_over.cancel(),
+        }
+        serving.await
+    }
+
+    /// It is not generic and not `async`, so the server is compiled here and not in each caller.
+    fn boxed(
+        self,
+        listener: TcpListener,
+        shutdown: CancellationToken,
+    ) -> BoxFuture<'static, Result<()>> {
+        Box::pin(self.serve_until(listener, shutdown))
+    }
+
+    async fn serve_until(self, listener: TcpListener, shutdown: CancellationToken) -> Result<()> {
         let address = listener.local_addr().map_err(|error| stopped(&error))?;
         let mut transport = self.transport(address)?;
         let is_local = self.tls.is_none() && !self.plaintext_anywhere;
@@ -120,7 +141,7 @@ impl Server {
         tokio::select! {
             biased;
             outcome = &mut serving => return outcome.map_err(|error| stopped(&error)),
-            () = shutdown => {}
+            () = shutdown.cancelled() => {}
         }
 
         for name in ["", SERVICE_NAME] {

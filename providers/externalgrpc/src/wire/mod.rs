@@ -8,9 +8,11 @@ pub(crate) mod options;
 
 use std::time::Duration;
 
+/// Generated from `proto/externalgrpc.proto`, and kept here so that users need not build the
+/// generator. A test holds it to that file.
 #[allow(unreachable_pub, clippy::enum_variant_names)]
 pub(crate) mod pb {
-    tonic::include_proto!("clusterautoscaler.cloudprovider.v1.externalgrpc");
+    include!("generated.rs");
 }
 
 /// The version of the extensions that this crate speaks.

@@ -12,5 +12,6 @@ mod upstream_view;
 
 #[allow(unreachable_pub, clippy::enum_variant_names)]
 mod pb {
-    tonic::include_proto!("clusterautoscaler.cloudprovider.v1.externalgrpc");
+    include!("../../src/wire/generated.rs");
 }
+mod stubs;

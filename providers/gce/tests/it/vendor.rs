@@ -6,8 +6,8 @@ use crate::support::{lab, provider, start};
 
 #[tokio::test]
 async fn the_python_client_works_against_the_mock() {
-    let Some(python) = std::env::var_os("NODELAB_PYTHON") else {
-        return println!("skipped: NODELAB_PYTHON is not set");
+    let Some(python) = nodelab_testing::outside_program("NODELAB_PYTHON") else {
+        return;
     };
     let mock = start([lab(|gce| gce.paginated = true).size(3)]);
     let server = mock.listen(([127, 0, 0, 1], 0).into()).await.unwrap();

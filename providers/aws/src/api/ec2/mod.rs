@@ -23,7 +23,7 @@ pub(super) use xml::Element;
 use super::{
     Session,
     errors::{Refusal, incomplete},
-    post::Post,
+    signed::{Signed, regional_endpoint},
 };
 
 const FORM: &str = "application/x-www-form-urlencoded";
@@ -38,7 +38,7 @@ impl Ec2 {
         let url = session
             .endpoint
             .clone()
-            .unwrap_or_else(|| regional_endpoint(&session.region))
+            .unwrap_or_else(|| regional_endpoint("ec2", &session.region))
             + "/";
         Self { session, url }
     }
@@ -63,7 +63,8 @@ impl Ec2 {
 
     /// Sends one request, once.
     async fn send(&self, action: &'static str, query: &Query) -> Result<Element> {
-        let post = Post {
+        let post = Signed {
+            method: http::Method::POST,
             url: &self.url,
             service: "ec2",
             region: &self.session.region,
@@ -83,22 +84,4 @@ impl Ec2 {
         let (code, message) = (detail("Errors/Error/Code"), detail("Errors/Error/Message"));
         Err(Refusal::of(&response, code, message).into_error(action))
     }
-}
-
-fn regional_endpoint(region: &str) -> String {
-    const PARTITIONS: [(&str, &str); 6] = [
-        ("cn-", "amazonaws.com.cn"),
-        ("eusc-", "amazonaws.eu"),
-        ("us-iso-", "c2s.ic.gov"),
-        ("us-isob-", "sc2s.sgov.gov"),
-        ("us-isof-", "csp.hci.ic.gov"),
-        ("eu-isoe-", "cloud.adc-e.uk"),
-    ];
-    let partition = PARTITIONS
-        .iter()
-        .find(|(prefix, _)| region.starts_with(prefix));
-    format!(
-        "https://ec2.{region}.{}",
-        partition.map_or("amazonaws.com", |(_, domain)| domain)
-    )
 }

@@ -7,20 +7,21 @@ use aws_sigv4::{
     sign::v4::SigningParams,
 };
 use bytes::Bytes;
-use http::{Request, Response};
+use http::{Method, Request, Response};
 use nodelab_provider_api::{Error, ErrorKind, Result};
 use tower::BoxError;
 
 use super::{Session, errors::unanswered};
 
-pub(super) struct Post<'a> {
+pub(super) struct Signed<'a> {
+    pub(super) method: Method,
     pub(super) url: &'a str,
     pub(super) service: &'a str,
     pub(super) region: &'a str,
     pub(super) headers: &'a [(&'a str, &'a str)],
 }
 
-impl Post<'_> {
+impl Signed<'_> {
     /// Sends it once, and returns whatever came back.
     pub(super) async fn send(
         &self,
@@ -49,13 +50,13 @@ impl Post<'_> {
             .settings(SigningSettings::default())
             .build()?;
         let signable = SignableRequest::new(
-            "POST",
+            self.method.as_str(),
             self.url,
             self.headers.iter().copied(),
             SignableBody::Bytes(body.as_bytes()),
         )?;
         let (signature, _) = sign(signable, &params.into())?.into_parts();
-        let mut request = Request::post(self.url);
+        let mut request = Request::builder().method(self.method.clone()).uri(self.url);
         for (name, value) in self.headers {
             request = request.header(*name, *value);
         }
@@ -63,4 +64,22 @@ impl Post<'_> {
         signature.apply_to_request_http1x(&mut request);
         Ok(request)
     }
+}
+
+pub(super) fn regional_endpoint(service: &str, region: &str) -> String {
+    const PARTITIONS: [(&str, &str); 6] = [
+        ("cn-", "amazonaws.com.cn"),
+        ("eusc-", "amazonaws.eu"),
+        ("us-iso-", "c2s.ic.gov"),
+        ("us-isob-", "sc2s.sgov.gov"),
+        ("us-isof-", "csp.hci.ic.gov"),
+        ("eu-isoe-", "cloud.adc-e.uk"),
+    ];
+    let partition = PARTITIONS
+        .iter()
+        .find(|(prefix, _)| region.starts_with(prefix));
+    format!(
+        "https://{service}.{region}.{}",
+        partition.map_or("amazonaws.com", |(_, domain)| domain)
+    )
 }

@@ -1,0 +1,28 @@
+//! Finds the programs that some of nodelab's tests need.
+
+use std::{env, io::Write, path::PathBuf, thread};
+
+/// Set in CI, where a test that cannot run must not look like one that passed.
+const REQUIRE: &str = "NODELAB_REQUIRE_PROGRAMS";
+
+/// CI does not build these, so they may be missing there too.
+const UPSTREAM: [&str; 1] = ["NODELAB_CLUSTER_AUTOSCALER"];
+
+/// The path in an environment variable. Without it, the test should return: it has been reported
+/// as skipped.
+///
+/// # Panics
+///
+/// If the program is missing where programs are required.
+pub fn outside_program(variable: &str) -> Option<PathBuf> {
+    let path = env::var_os(variable).filter(|path| !path.is_empty());
+    if path.is_none() {
+        let is_required = env::var_os(REQUIRE).is_some() && !UPSTREAM.contains(&variable);
+        assert!(!is_required, "{variable} is not set, and {REQUIRE} is");
+        let test = thread::current().name().unwrap_or("a test").to_owned();
+        // Straight to the stream, since the test runner hides what a passing test prints.
+        let line = format!("skipped: {test} needs {variable}\n");
+        drop(std::io::stderr().write_all(line.as_bytes()));
+    }
+    path.map(PathBuf::from)
+}
