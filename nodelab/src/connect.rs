@@ -50,7 +50,7 @@ pub async fn to_mock(mock: &MockCloud, tuning: Tuning) -> Result<Arc<dyn CloudPr
             builder.tuning(tuning).build().await
         }
         other => {
-            drop(tuning);
+            let _ = tuning;
             let cause = format!("this build has no provider for {other}");
             Err(Error::new(ErrorKind::Unsupported, cause))
         }
