@@ -7,7 +7,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use crate::Settings;
+use crate::settings::Liveness;
 
 /// Whether an [`Autoscaler`](crate::Autoscaler) is doing its job. Clones share their state.
 #[derive(Clone, Debug)]
@@ -25,10 +25,10 @@ struct Activity {
 }
 
 impl Health {
-    pub(crate) fn new(settings: &Settings) -> Self {
+    pub(crate) fn new(liveness: &Liveness) -> Self {
         Self {
-            max_inactivity: settings.max_inactivity,
-            max_failing_time: settings.max_failing_time,
+            max_inactivity: liveness.max_inactivity,
+            max_failing_time: liveness.max_failing_time,
             activity: Arc::default(),
         }
     }

@@ -9,7 +9,7 @@ use k8s_openapi::{
 use kube::{Api, Client, api::PostParams};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::{Health, Settings};
+use crate::{health::Health, settings::Leader};
 
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -29,14 +29,19 @@ pub(crate) struct Held(Lease, Instant);
 type Sighting = Option<(Lease, Instant)>;
 
 impl Election {
-    pub(crate) fn new(client: &Client, settings: &Settings, identity: String) -> Self {
+    pub(crate) fn new(
+        client: &Client,
+        namespace: &str,
+        settings: &Leader,
+        identity: String,
+    ) -> Self {
         Self {
-            leases: Api::namespaced(client.clone(), &settings.namespace),
-            name: settings.leader_elect_resource_name.clone(),
+            leases: Api::namespaced(client.clone(), namespace),
+            name: settings.lease_name.clone(),
             identity,
-            duration: settings.leader_elect_lease_duration,
-            renew_deadline: settings.leader_elect_renew_deadline,
-            retry_period: settings.leader_elect_retry_period,
+            duration: settings.lease_duration,
+            renew_deadline: settings.renew_deadline,
+            retry_period: settings.retry_period,
         }
     }
 

@@ -14,10 +14,12 @@ use nodelab_provider_api::{
 
 use super::{Context, Keeper, Moment};
 use crate::{
-    census::may_be,
-    cluster::{NodeRecord, watch},
     decide::{Increase, Repair},
-    memory::Condemned,
+    observe::{
+        census::may_be,
+        cluster::{NodeRecord, watch},
+        memory::Condemned,
+    },
 };
 
 /// An increase is for what the group lacked at the size that the plan saw. If the group has grown

@@ -12,10 +12,10 @@ use tokio::time::{Instant, sleep};
 
 use super::{Context, node, removal::Kept};
 use crate::{
-    cluster::{NodeRecord, Owner, PodRecord, has_code, in_time, watch},
+    act::events::{Events, Subject},
     decide::{Doomed, Edit, against_eviction},
     names,
-    report::{Events, Subject},
+    observe::cluster::{NodeRecord, Owner, PodRecord, has_code, in_time, watch},
 };
 
 /// Closes a Node that registered after its instance was asked to end, and moves off it the pods
@@ -23,13 +23,13 @@ use crate::{
 pub(crate) async fn evacuate(context: &Context, late: &NodeRecord) -> kube::Result<()> {
     node::edit(context, late, &Edit::Condemn).await?;
     let settings = &context.settings;
-    for wait in [Duration::ZERO, settings.node_delete_delay_after_taint] {
+    for wait in [Duration::ZERO, settings.draining.delay_after_taint] {
         sleep(wait).await;
         let mut pods = pods_on(context, late).await?;
         pods.retain(|pod| {
             pod.is_workload(settings)
                 && !pod.forbids_disruption
-                && against_eviction(pod, settings, || false).is_none()
+                && against_eviction(pod, &settings.keep_nodes_with, || false).is_none()
         });
         join_all(pods.iter().map(|pod| evict(context, pod))).await;
     }
@@ -82,7 +82,7 @@ impl Drain {
 
     async fn empty(&mut self) -> Result<(), Kept> {
         // A scheduler that has not seen the taint yet may still bind a pod.
-        sleep(self.context.settings.node_delete_delay_after_taint).await;
+        sleep(self.context.settings.draining.delay_after_taint).await;
         self.check_node().await?;
         self.evict_workload().await?;
         self.await_departure().await?;
@@ -156,7 +156,9 @@ impl Drain {
                 Ok(()) => self.evict_all(&free).await,
                 refused => refused,
             };
-            if refusal.is_ok() || began.elapsed() >= self.context.settings.max_pod_eviction_time {
+            if refusal.is_ok()
+                || began.elapsed() >= self.context.settings.draining.max_eviction_time
+            {
                 return refusal;
             }
             sleep(self.context.settings.scan_interval).await;
@@ -209,7 +211,7 @@ impl Drain {
     async fn await_release(&self) -> Result<(), Kept> {
         let began = Instant::now();
         while self.check_node().await?
-            && began.elapsed() < self.context.settings.node_deletion_delay_timeout
+            && began.elapsed() < self.context.settings.draining.max_deletion_delay
         {
             sleep(self.poll_interval()).await;
         }
@@ -220,8 +222,8 @@ impl Drain {
     async fn evict_daemons(&self) -> Result<(), Kept> {
         let settings = &self.context.settings;
         let by_default = match self.doomed.pods.is_empty() {
-            true => settings.daemonset_eviction_for_empty_nodes,
-            false => settings.daemonset_eviction_for_occupied_nodes,
+            true => settings.draining.evict_daemons_from_empty_nodes,
+            false => settings.draining.evict_daemons_from_occupied_nodes,
         };
         let mut daemons = pods_on(&self.context, &self.doomed.node).await?;
         daemons.retain(|pod| {
@@ -248,7 +250,7 @@ impl Drain {
 
 fn grace_seconds(context: &Context, pod: &PodRecord) -> u32 {
     pod.grace_seconds
-        .min(context.settings.max_graceful_termination_sec)
+        .min(context.settings.draining.max_grace_seconds)
 }
 
 async fn evict(context: &Context, pod: &PodRecord) -> kube::Result<()> {

@@ -2,6 +2,7 @@
 
 pub(crate) mod cloud;
 pub(crate) mod drain;
+pub(crate) mod events;
 pub(crate) mod node;
 pub(crate) mod removal;
 
@@ -14,7 +15,7 @@ use nodelab_provider_api::{
 
 use tokio::sync::watch;
 
-use crate::{Settings, leader::Election};
+use crate::{leader::Election, settings::Settings};
 
 /// What every action needs.
 pub(crate) struct Context {

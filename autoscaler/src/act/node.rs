@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 
 use super::Context;
 use crate::{
-    cluster::{NodeRecord, has_code, in_time},
     decide::{Edit, Enrolment},
     names::{CANDIDATE_TAINT, DELETION_TAINT, ENDING, KEEP_CORDON, UNREGISTERED_TAINT},
+    observe::cluster::{NodeRecord, has_code, in_time},
 };
 
 /// A Node has other writers, so a conflict is routine.
@@ -27,7 +27,7 @@ pub(super) async fn read(context: &Context, known: &NodeRecord) -> kube::Result<
 }
 
 pub(crate) async fn edit(context: &Context, known: &NodeRecord, edit: &Edit) -> kube::Result<()> {
-    let cordons = context.settings.cordon_node_before_terminating;
+    let cordons = context.settings.draining.cordon;
     change(context, known, |node| match edit {
         Edit::Register(enrolment) => registered(node, enrolment),
         Edit::Mark => with_taint(node, CANDIDATE_TAINT, "PreferNoSchedule"),
@@ -74,7 +74,7 @@ fn registered(node: &Node, enrolment: &Enrolment) -> Option<Value> {
 
 /// Closes a node to new pods.
 pub(super) async fn close(context: &Context, known: &NodeRecord) -> kube::Result<()> {
-    let cordons = context.settings.cordon_node_before_terminating;
+    let cordons = context.settings.draining.cordon;
     change(context, known, |node| closed(node, cordons)).await
 }
 

@@ -9,8 +9,8 @@ use tokio::time::sleep;
 
 use super::{Context, Keeper, cloud::cannot_shrink_now, drain::Drain, node};
 use crate::{
+    act::events::Events,
     decide::{Edit, Removal},
-    report::Events,
 };
 
 /// How often a delete whose reply was lost is sent in all. A repeat changes nothing.

@@ -2,7 +2,7 @@
 
 use nodelab_scheduling::{HOSTNAME_LABEL, NodeState, Resources};
 
-use crate::Settings;
+use crate::settings::Balancing;
 
 /// Labels that place or name a node or its group, and say nothing of its kind.
 const IGNORED: [&str; 16] = [
@@ -24,22 +24,22 @@ const IGNORED: [&str; 16] = [
     "topology.gke.io/zone",
 ];
 
-pub(super) fn are_similar(one: &NodeState, other: &NodeState, settings: &Settings) -> bool {
+pub(super) fn are_similar(one: &NodeState, other: &NodeState, balancing: &Balancing) -> bool {
     let (a, b) = (one.shape(), other.shape());
-    if !settings.balancing_label.is_empty() {
-        return settings
-            .balancing_label
+    if !balancing.labels.is_empty() {
+        return balancing
+            .labels
             .iter()
             .all(|key| a.label(key).is_some() && a.label(key) == b.label(key));
     }
     let is_ignored = |key: &String| {
         IGNORED.contains(&key.as_str())
             || (key.starts_with("topology.") && key.contains(".csi."))
-            || settings.balancing_ignore_label.contains(key)
+            || balancing.ignored_labels.contains(key)
     };
     let memory_only = |name: &str| {
         if name == "memory" {
-            settings.memory_difference_ratio
+            balancing.memory_ratio
         } else {
             0.0
         }
@@ -50,11 +50,9 @@ pub(super) fn are_similar(one: &NodeState, other: &NodeState, settings: &Setting
         .all(|key| is_ignored(key) || a.label(key) == b.label(key))
         && are_close(&a.capacity, &b.capacity, memory_only)
         && are_close(&a.allocatable, &b.allocatable, |_| {
-            settings.max_allocatable_difference_ratio
+            balancing.allocatable_ratio
         })
-        && are_close(&one.free(), &other.free(), |_| {
-            settings.max_free_difference_ratio
-        })
+        && are_close(&one.free(), &other.free(), |_| balancing.free_ratio)
 }
 
 /// One of the two may come from a template and the other from a real node, so a resource that

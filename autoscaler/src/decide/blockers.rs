@@ -6,10 +6,12 @@ use nodelab_scheduling::Resources;
 
 use super::{Situation, pools::disruption};
 use crate::{
-    Settings,
-    census::{Basis, Claim, Group, Member, Status},
-    cluster::{Consent, NodeRecord, Owner, PodRecord},
     names,
+    observe::{
+        census::{Basis, Claim, Group, Member, Status},
+        cluster::{Consent, NodeRecord, Owner, PodRecord},
+    },
+    settings::BlockingPods,
 };
 
 /// Something that keeps a node from being removed. Pods are named `namespace/name`.
@@ -130,9 +132,10 @@ pub(super) fn of_node<'a>(
     } = situation;
     let state = match member.status {
         Status::Ready => None,
-        Status::Unready | Status::NeverReady | Status::Stopped => (!settings
-            .scale_down_unready_enabled)
-            .then_some(Blocker::Disabled("--scale-down-unready-enabled")),
+        Status::Unready | Status::NeverReady | Status::Stopped => {
+            (!settings.shrinking.unready_enabled)
+                .then_some(Blocker::Disabled("--scale-down-unready-enabled"))
+        }
         Status::Leaving => Some(Blocker::Passing("being removed")),
         Status::Standby => Some(Blocker::Passing("on standby")),
         _ => Some(Blocker::Passing("still starting")),
@@ -181,7 +184,7 @@ pub(super) fn utilization(
     for pod in cluster.pods_on(node.name()) {
         let is_overhead = match pod.owner {
             Owner::DaemonSet => group.policy.ignores_daemons,
-            Owner::Kubelet => settings.ignore_mirror_pods_utilization,
+            Owner::Kubelet => settings.shrinking.ignore_mirror_pods_utilization,
             _ => false,
         };
         if is_overhead {
@@ -208,24 +211,21 @@ pub(super) fn utilization(
 /// What forbids evicting a pod, apart from the budgets that the API server enforces itself.
 pub(crate) fn against_eviction(
     pod: &PodRecord,
-    settings: &Settings,
+    keep_nodes_with: &BlockingPods,
     has_budget: impl Fn() -> bool,
 ) -> Option<Blocker> {
     let name = || pod.key.to_string();
-    let is_unguarded_system_pod = || {
-        settings.skip_nodes_with_system_pods
-            && pod.shape.namespace() == "kube-system"
-            && !has_budget()
-    };
+    let is_unguarded_system_pod =
+        || keep_nodes_with.system_pods && pod.shape.namespace() == "kube-system" && !has_budget();
     match (pod.consent, pod.owner, &pod.local_volume) {
         (Consent::Given, ..) => {}
         (Consent::Withheld, ..) => return Some(Blocker::NotSafeToEvict(name())),
         (_, Owner::Nobody, _) => return Some(Blocker::Ownerless(name())),
-        (_, Owner::Custom, _) if settings.skip_nodes_with_custom_controller_pods => {
+        (_, Owner::Custom, _) if keep_nodes_with.custom_controller_pods => {
             return Some(Blocker::CustomController(name()));
         }
         _ if is_unguarded_system_pod() => return Some(Blocker::SystemPod(name())),
-        (_, _, Some(volume)) if settings.skip_nodes_with_local_storage => {
+        (_, _, Some(volume)) if keep_nodes_with.local_storage => {
             return Some(Blocker::LocalStorage {
                 pod: name(),
                 volume: volume.to_string(),
@@ -238,7 +238,9 @@ pub(crate) fn against_eviction(
 
 fn of_pod(situation: Situation<'_>, pod: &PodRecord) -> Option<Blocker> {
     let budgets = || situation.cluster.budgets_over(&pod.shape);
-    let blocker = against_eviction(pod, situation.settings, || budgets().next().is_some());
+    let blocker = against_eviction(pod, &situation.settings.keep_nodes_with, || {
+        budgets().next().is_some()
+    });
     if blocker.is_some() {
         return blocker;
     }

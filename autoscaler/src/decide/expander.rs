@@ -1,12 +1,12 @@
 //! Choosing among the groups that would help.
 
-use std::collections::BTreeMap;
-
 use nodelab_scheduling::{NodeState, Resources};
-use regex::Regex;
 
 use super::pack;
-use crate::{Expander, census::Group, names};
+use crate::{
+    observe::{census::Group, cluster::Priorities},
+    settings::Expander,
+};
 
 /// What growing one group would achieve.
 pub(super) struct Bid<'a> {
@@ -19,37 +19,6 @@ pub(super) struct Bid<'a> {
     pub(super) requests: Resources,
     /// Whether the group has already failed to deliver while these pods waited.
     pub(super) has_let_down: bool,
-}
-
-/// The priority expander's ConfigMap: patterns by rank, highest first.
-#[derive(Debug, Default)]
-pub(crate) struct Priorities(Vec<(i64, Regex)>);
-
-impl Priorities {
-    /// A map with any error in it ranks nothing.
-    pub(crate) fn parse(yaml: &str) -> Self {
-        let parse = || -> Result<_, Box<dyn std::error::Error>> {
-            let ranks: BTreeMap<i64, Vec<String>> = serde_saphyr::from_str(yaml)?;
-            let mut patterns = Vec::new();
-            for (rank, texts) in ranks.into_iter().rev() {
-                for text in texts {
-                    patterns.push((rank, Regex::new(&text)?));
-                }
-            }
-            Ok(Self(patterns))
-        };
-        parse().unwrap_or_else(|error| {
-            tracing::warn!(%error, "ignoring the ConfigMap {}", names::PRIORITY_CONFIG_MAP);
-            Self::default()
-        })
-    }
-
-    fn rank(&self, group: &Group) -> Option<i64> {
-        let mut patterns = self.0.iter();
-        patterns
-            .find(|(_, pattern)| pattern.is_match(&group.id) || pattern.is_match(&group.name))
-            .map(|(rank, _)| *rank)
-    }
 }
 
 impl Bid<'_> {
@@ -71,7 +40,9 @@ impl Bid<'_> {
             Expander::Price => {
                 Some(self.group.price? * nodes / (pack::size(&self.requests) + 0.01))
             }
-            Expander::Priority => priorities.rank(self.group).map(|rank| -(rank as f64)),
+            Expander::Priority => priorities
+                .rank(&self.group.id, &self.group.name)
+                .map(|rank| -(rank as f64)),
             Expander::Random => None,
         }
     }

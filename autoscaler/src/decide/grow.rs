@@ -8,7 +8,7 @@ use super::{
     pack::{self, Batch, Packer},
     prospects::{Prospects, pending, prefix},
 };
-use crate::{cloud::GroupId, cluster::Key};
+use crate::observe::{cloud::GroupId, cluster::Key};
 
 /// Bounds the work of one loop. Pods that spread over zones can take a round for each node.
 const MOST_ROUNDS: usize = 100;
@@ -77,12 +77,16 @@ impl Prospects<'_> {
             .iter()
             .map(|bid| (bid.index, bid.template, bid.has_let_down))
             .collect();
-        let Some(winner) = expander::choose(bids, &settings.expander, &cluster.priorities, random)
-        else {
+        let Some(winner) = expander::choose(
+            bids,
+            &settings.growth.expanders,
+            &cluster.priorities,
+            random,
+        ) else {
             return Vec::new();
         };
         let mut peers = vec![(winner.index, winner.template)];
-        if settings.balance_similar_node_groups {
+        if settings.balancing.enabled {
             let mut served: Vec<_> = batches
                 .iter()
                 .map(|batch| self.cluster.prepare(&batch[0]))
@@ -93,7 +97,7 @@ impl Prospects<'_> {
                 .filter(|(index, template, has_let_down)| {
                     *index != winner.index
                         && *has_let_down <= winner.has_let_down
-                        && balance::are_similar(winner.template, template, settings)
+                        && balance::are_similar(winner.template, template, &settings.balancing)
                         && served.iter().all(|prepared| prepared.admits(template))
                 });
             peers.extend(similar.map(|(index, template, _)| (index, template)));
@@ -210,7 +214,7 @@ impl Prospects<'_> {
 pub(super) fn plan(situation: Situation<'_>, plan: &mut Plan, random: &mut fastrand::Rng) {
     let groups = &situation.census.groups;
     let pods: Vec<_> = pending(situation).collect();
-    let enforces_minimum = situation.settings.enforce_node_group_min_size
+    let enforces_minimum = situation.settings.growth.enforce_min_size
         && groups.iter().any(|group| group.target < group.bounds.min);
     if pods.is_empty() && !enforces_minimum {
         return;

@@ -5,9 +5,9 @@ use nodelab_scheduling::NodeShape;
 
 use super::Situation;
 use crate::{
-    Limit,
-    census::{Claim, Status},
     names,
+    observe::census::{Claim, Status},
+    settings::Limit,
 };
 
 enum Measure {
@@ -59,24 +59,25 @@ impl Totals {
         };
         let nodes = Limit {
             min: 0,
-            max: if settings.max_nodes_total == 0 {
+            max: if settings.limits.max_nodes == 0 {
                 u32::MAX
             } else {
-                settings.max_nodes_total
+                settings.limits.max_nodes
             },
         };
         let mut gauges = vec![
             gauge("--max-nodes-total", Measure::Nodes, nodes, 1),
-            gauge("--cores-total", Measure::Cores, settings.cores_total, 1000),
+            gauge("--cores-total", Measure::Cores, settings.limits.cores, 1000),
             gauge(
                 "--memory-total",
                 Measure::Memory,
-                settings.memory_total,
+                settings.limits.memory_gib,
                 1 << 30,
             ),
         ];
         for (gpus, label) in settings
-            .gpu_total
+            .limits
+            .gpus
             .iter()
             .filter_map(|gpus| Some((gpus, census.gpu_label.clone()?)))
         {

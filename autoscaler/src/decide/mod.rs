@@ -12,7 +12,7 @@ mod prospects;
 mod removal;
 mod repair;
 mod shrink;
-#[cfg(test)]
+#[cfg(all(test, feature = "flags"))]
 mod tests;
 
 use std::{
@@ -24,7 +24,6 @@ use nodelab_scheduling::{Resources, Snapshot};
 
 pub use blockers::Blocker;
 pub(crate) use blockers::against_eviction;
-pub(crate) use expander::Priorities;
 pub(crate) use grow::Increase;
 pub use obstacle::Obstacle;
 pub(crate) use pools::{Enrolment, Market, Order, Purpose, SwapEnd};
@@ -34,12 +33,14 @@ pub(crate) use repair::Repair;
 pub(crate) use shrink::obstacles_to_removal;
 
 use crate::{
-    Settings,
-    census::{Census, Group, Status},
-    cloud::GroupId,
-    cluster::{Key, NodeRecord, Readiness, Stage, Store},
-    memory::{GroupMemory, Memory, NodeMemory},
     names,
+    observe::{
+        census::{Census, Group, Status},
+        cloud::GroupId,
+        cluster::{Key, NodeRecord, Readiness, Stage, Store},
+        memory::{GroupMemory, Memory, NodeMemory},
+    },
+    settings::Settings,
 };
 
 /// All that a decision may depend on.
@@ -103,13 +104,13 @@ impl Plan {
 pub(crate) fn decide(situation: Situation<'_>, random: &mut fastrand::Rng) -> Plan {
     let mut plan = Plan::default();
     repair::plan(situation, &mut plan);
-    if situation.census.is_healthy(situation.settings) {
+    if situation.census.is_healthy(&situation.settings.unready) {
         let menu = situation.census.menu.as_deref();
         match menu {
             Some(menu) => pools::grow(situation, menu, &mut plan),
             None => grow::plan(situation, &mut plan, random),
         }
-        if situation.settings.scale_down_enabled {
+        if situation.settings.shrinking.enabled {
             shrink::plan(situation, &mut plan);
             if let Some(menu) = menu {
                 pools::swap(situation, menu, &mut plan);
@@ -122,7 +123,7 @@ pub(crate) fn decide(situation: Situation<'_>, random: &mut fastrand::Rng) -> Pl
 
 fn edits(situation: Situation<'_>, plan: &Plan) -> Vec<(Arc<NodeRecord>, Edit)> {
     let unneeded: HashSet<_> = plan.unneeded.iter().map(|(_, name)| name).collect();
-    let limit = situation.settings.max_bulk_soft_taint_count;
+    let limit = situation.settings.shrinking.max_soft_taints_per_loop;
     let mut soft = 0;
     let mut edits = Vec::new();
     let groups = situation.census.groups.iter();
@@ -235,8 +236,7 @@ impl<'a> Situation<'a> {
                 released.taints.retain(|taint| {
                     taint.key != names::DELETION_TAINT && !taint.key.ends_with("/unschedulable")
                 });
-                released.unschedulable &=
-                    node.keeps_cordon || !self.settings.cordon_node_before_terminating;
+                released.unschedulable &= node.keeps_cordon || !self.settings.draining.cordon;
                 cluster.add_node(released);
             }
         }

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::HashMap};
 
 use nodelab_scheduling::{NodeState, PodShape, Prepared, Resources, Snapshot};
 
-use crate::{cluster::Key, template};
+use crate::observe::{cluster::Key, template};
 
 /// Unbound pods that are all alike.
 pub(super) type Batch = Vec<PodShape>;

@@ -9,9 +9,8 @@ use super::{
     limits::Totals,
     pack::{self, Batch, Packer},
 };
-use crate::{
-    census::Claim,
-    census::{Group, Status},
+use crate::observe::{
+    census::{Claim, Group, Status},
     cluster::{Key, PodRecord, Stage},
     template,
 };
@@ -83,7 +82,7 @@ impl<'a> Prospects<'a> {
                         node,
                         group.expected.as_ref(),
                         cluster,
-                        settings,
+                        &settings.taints,
                     ));
                 }
                 (Status::Provisioning, _) => count += 1,
@@ -128,7 +127,7 @@ impl<'a> Prospects<'a> {
         if let Some(failure) = &group.backoff {
             return Err(Obstacle::BackedOff(failure.message.clone()));
         }
-        if !group.is_healthy(settings) {
+        if !group.is_healthy(&settings.unready) {
             return Err(Obstacle::Unhealthy);
         }
         let own = group
@@ -136,7 +135,7 @@ impl<'a> Prospects<'a> {
             .max
             .saturating_sub(group.target)
             .saturating_sub(self.added[index]);
-        let per_loop = match settings.max_nodes_per_scaleup {
+        let per_loop = match settings.growth.max_nodes_per_loop {
             0 => u32::MAX,
             most => most.saturating_sub(self.added.iter().sum()),
         };
@@ -277,6 +276,6 @@ pub(super) fn pending(situation: Situation<'_>) -> impl Iterator<Item = &PodReco
         .filter(move |pod: &&PodRecord| {
             pod.stage == Stage::Unschedulable
                 && pod.is_workload(settings)
-                && census.now - pod.since >= settings.new_pod_scale_up_delay.max(pod.scale_up_delay)
+                && census.now - pod.since >= settings.growth.new_pod_delay.max(pod.scale_up_delay)
         })
 }

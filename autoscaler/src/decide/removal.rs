@@ -5,7 +5,7 @@ use std::sync::Arc;
 use nodelab_provider_api::InstanceId;
 
 use super::{Plan, Situation, pools::disruption};
-use crate::{
+use crate::observe::{
     census::{Group, Member, Status},
     cloud::GroupId,
     cluster::{NodeRecord, PodRecord},
@@ -55,7 +55,7 @@ pub(super) fn start(
     let is_free = group.is_settled
         && !is_within(
             failed_at,
-            settings.scale_down_delay_after_failure,
+            settings.shrinking.delay_after_failure,
             census.now,
         )
         && situation
@@ -93,8 +93,8 @@ pub(super) fn start(
             .iter()
             .filter(|removal| removal.drains())
             .count();
-    if nodes >= settings.max_scale_down_parallelism as usize
-        || (!pods.is_empty() && drains >= settings.max_drain_parallelism as usize)
+    if nodes >= settings.shrinking.max_parallel_removals as usize
+        || (!pods.is_empty() && drains >= settings.shrinking.max_parallel_drains as usize)
     {
         return;
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use nodelab_provider_api::{Instance, InstanceId};
 
 use super::{Plan, Situation, blockers, removal};
-use crate::{
+use crate::observe::{
     census::{Claim, Group, Status},
     cloud::GroupId,
     memory::is_within,
@@ -45,7 +45,7 @@ pub(super) fn plan(situation: Situation<'_>, plan: &mut Plan) {
 fn nodeless(situation: Situation<'_>, group: &Group, mut room: usize) -> Option<Repair> {
     let memory = situation.of_group(group);
     // A failed launch that is replaced fails again at once, for as long as its cause lasts.
-    let pace = situation.settings.initial_node_group_backoff_duration;
+    let pace = situation.settings.backoff.initial;
     let may_relaunch = !is_within(memory.relaunched_at, pace, situation.census.now);
     let is_dead = |status: &Status, waited: Duration| match status {
         Status::Failed(_) | Status::Overdue => true,

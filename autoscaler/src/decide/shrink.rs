@@ -11,7 +11,7 @@ use super::{
     pools::disruption,
     removal,
 };
-use crate::{
+use crate::observe::{
     census::{Group, Member, Status},
     cloud::GroupId,
     cluster::{NodeRecord, PodRecord, Stage},
@@ -57,7 +57,7 @@ pub(super) fn plan(situation: Situation<'_>, plan: &mut Plan) {
     }
     let mut future = future_cluster(situation);
     let mut totals = Totals::new(situation);
-    let failures_allowed = match settings.scale_down_non_empty_candidates_count {
+    let failures_allowed = match settings.shrinking.non_empty_candidates {
         0 => usize::MAX,
         count => count as usize,
     };
@@ -78,11 +78,7 @@ pub(super) fn plan(situation: Situation<'_>, plan: &mut Plan) {
         let cramped = situation.of_node(node).and_then(|known| known.cramped);
         let (checked, version) = cramped.unzip();
         if version == Some(cluster.version)
-            && is_within(
-                checked,
-                settings.unremovable_node_recheck_timeout,
-                census.now,
-            )
+            && is_within(checked, settings.shrinking.recheck_after, census.now)
         {
             continue;
         }
@@ -255,16 +251,16 @@ fn is_due(situation: Situation<'_>, candidate: &Candidate<'_>, plan: &Plan) -> b
     if known.is_half_removed && *is_empty && cluster.waiting.is_empty() {
         return true;
     }
-    let is_relevant = |id: &GroupId| !settings.scale_down_delay_type_local || *id == group.id;
+    let is_relevant = |id: &GroupId| !settings.shrinking.delays_are_per_group || *id == group.id;
     let is_cooling = |(id, other): (&GroupId, &GroupMemory)| {
         is_relevant(id)
             && (is_within(
                 other.grown_at,
-                settings.scale_down_delay_after_add,
+                settings.shrinking.delay_after_add,
                 census.now,
             ) || is_within(
                 other.shrunk_at,
-                settings.scale_down_delay_after_delete,
+                settings.shrinking.delay_after_delete,
                 census.now,
             ))
     };
@@ -302,8 +298,8 @@ pub(crate) fn obstacles_to_removal(situation: Situation<'_>, name: &str) -> Opti
     };
     let is_ready = member.status == Status::Ready;
     let shared = [
-        (!settings.scale_down_enabled).then_some(Blocker::Disabled("--scale-down-enabled")),
-        (!census.is_healthy(settings)).then_some(Blocker::ClusterUnhealthy),
+        (!settings.shrinking.enabled).then_some(Blocker::Disabled("--scale-down-enabled")),
+        (!census.is_healthy(&settings.unready)).then_some(Blocker::ClusterUnhealthy),
         (is_ready && spare_nodes(situation, group) == 0)
             .then_some(Blocker::AtMinimum(group.bounds.min)),
         Totals::new(situation)

@@ -11,7 +11,7 @@ use serde_json::{Value, from_value, json};
 use tokio::time::Instant;
 
 use super::*;
-use crate::{
+use crate::observe::{
     cloud::{Cloud, CloudGroup, Reading},
     cluster::Kind,
     template::Blueprint,
@@ -83,7 +83,7 @@ impl World {
             increase_failure: None,
         };
         let template = NodeInfo::new(from_value(node("template", cpu)).unwrap());
-        let advertised = Some(Blueprint::advertised(&template, &self.settings));
+        let advertised = Some(Blueprint::advertised(&template, &self.settings.taints));
         let group = CloudGroup {
             reading: Some(reading),
             is_current: true,
@@ -287,7 +287,7 @@ fn only_as_many_nodes_are_unneeded_as_can_go_together() {
         world.put::<Pod>(pod(&format!("p{index}"), 900, Some(&format!("a-{index}"))))
     });
     assert_eq!(world.unneeded(), 2);
-    world.settings.cores_total.min = 7;
+    world.settings.limits.cores.min = 7;
     assert_eq!(world.unneeded(), 1);
 }
 

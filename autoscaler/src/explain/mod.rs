@@ -20,7 +20,7 @@
 
 mod pools;
 
-use futures::future::join_all;
+use futures::future::{BoxFuture, join_all};
 use k8s_openapi::api::core::v1::Pod;
 use nodelab_provider_api::CloudProvider;
 use tokio::time::Instant;
@@ -28,14 +28,17 @@ use tokio::time::Instant;
 pub use self::pools::{Candidate, PoolCheck, PoolReport, has_node_pools};
 pub use crate::decide::{Blocker, Obstacle};
 use crate::{
-    Error, Settings,
-    census::Census,
-    cloud::{Cloud, Offer, Reading},
-    cluster::{PodRecord, Store, watch::Mirror},
     decide::{Plan, Prospects, Situation, obstacles_to_removal},
-    memory::Memory,
-    pools::Inventory,
+    error::Error,
+    observe::{
+        census::Census,
+        cloud::{Cloud, Offer, Reading},
+        cluster::{PodRecord, Store, watch::Mirror},
+        inventory::Inventory,
+        memory::Memory,
+    },
     report::StatusMap,
+    settings::Settings,
 };
 
 /// The cluster and the cloud at one moment, as an autoscaler that has just started would see
@@ -119,14 +122,22 @@ async fn read_groups(
     });
     for (id, reading, offer) in join_all(answers).await {
         cloud.take_reading(id, reading, true);
-        cloud.take_offer(id, offer, settings);
+        cloud.take_offer(id, offer, &settings.taints);
     }
     Ok(())
 }
 
 impl Observation {
     /// Reads the cluster and the cloud once, and writes to neither.
-    pub async fn take(
+    pub fn take<'a>(
+        client: &'a kube::Client,
+        provider: &'a dyn CloudProvider,
+        settings: Settings,
+    ) -> BoxFuture<'a, Result<Self, Error>> {
+        Box::pin(Self::read(client, provider, settings))
+    }
+
+    async fn read(
         client: &kube::Client,
         provider: &dyn CloudProvider,
         settings: Settings,
@@ -149,7 +160,7 @@ impl Observation {
         let cluster = Mirror::new(client, &settings).read_once().await?;
         let mut memory = Memory::inheriting(StatusMap::new(client, &settings).read_journal().await);
         let (settings, now) = (
-            settings.with_pools_of(&cluster).into_owned(),
+            cluster.with_startup_taints(&settings).into_owned(),
             Instant::now(),
         );
         if let Some(inventory) = inventory {
@@ -225,7 +236,7 @@ impl Observation {
             None => None,
         };
         let halted =
-            (!self.census.is_healthy(&self.settings)).then_some(Obstacle::ClusterUnhealthy);
+            (!self.census.is_healthy(&self.settings.unready)).then_some(Obstacle::ClusterUnhealthy);
         let read = prospects
             .verdicts(&pod.shape)
             .filter(|(group, _)| group.origin.is_none())

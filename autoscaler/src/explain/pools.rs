@@ -1,25 +1,30 @@
 //! What each NodePool would launch for a pod.
 
+use futures::future::BoxFuture;
 use kube::{Api, api::ListParams};
 use nodelab_provider_api::OfferingId;
 use nodelab_scheduling::{NodeState, PodShape, Snapshot};
 
 use super::Obstacle;
 use crate::{
-    Error,
-    cluster::{has_code, in_time},
     decide::{Market, Situation},
-    pools::{NodePool, Shelf},
+    error::Error,
+    observe::{
+        cloud::Shelf,
+        cluster::{NodePool, has_code, in_time},
+    },
 };
 
 /// Whether the cluster has any Karpenter NodePool.
-pub async fn has_node_pools(client: &kube::Client) -> Result<bool, Error> {
-    let pools = Api::<NodePool>::all(client.clone());
-    match in_time(pools.list(&ListParams::default().limit(1))).await {
-        Ok(page) => Ok(!page.items.is_empty()),
-        Err(error) if has_code(&error, 404) => Ok(false),
-        Err(error) => Err(error.into()),
-    }
+pub fn has_node_pools(client: &kube::Client) -> BoxFuture<'_, Result<bool, Error>> {
+    Box::pin(async move {
+        let pools = Api::<NodePool>::all(client.clone());
+        match in_time(pools.list(&ListParams::default().limit(1))).await {
+            Ok(page) => Ok(!page.items.is_empty()),
+            Err(error) if has_code(&error, 404) => Ok(false),
+            Err(error) => Err(error.into()),
+        }
+    })
 }
 
 /// Whether one NodePool would launch a node for a pod.
@@ -91,7 +96,7 @@ pub(super) fn reports(
     let Some(menu) = &situation.census.menu else {
         return Vec::new();
     };
-    let halted = !situation.census.is_healthy(situation.settings);
+    let halted = !situation.census.is_healthy(&situation.settings.unready);
     let market = Market::new(situation, menu);
     let verdicts = market.verdicts(cluster, pod).into_iter();
     verdicts

@@ -3,9 +3,9 @@
 use metrics::gauge;
 
 use super::Summary;
-use crate::Settings;
+use crate::settings::Reporting;
 
-pub(crate) fn set_gauges(summary: &Summary, unschedulable_pods: usize, settings: &Settings) {
+pub(crate) fn set_gauges(summary: &Summary, unschedulable_pods: usize, reporting: &Reporting) {
     let cluster = &summary.cluster;
     gauge!("cluster_autoscaler_cluster_safe_to_autoscale").set(u8::from(cluster.is_healthy));
     gauge!("cluster_autoscaler_unneeded_nodes_count").set(cluster.candidates as f64);
@@ -24,7 +24,7 @@ pub(crate) fn set_gauges(summary: &Summary, unschedulable_pods: usize, settings:
     for group in summary
         .groups
         .iter()
-        .filter(|_| settings.emit_per_nodegroup_metrics)
+        .filter(|_| reporting.per_group_metrics)
     {
         for (name, value) in [
             ("cluster_autoscaler_node_group_min_count", group.min),

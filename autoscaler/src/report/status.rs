@@ -12,14 +12,16 @@ use kube::{
 use serde_json::{Value, json};
 
 use crate::{
-    Settings,
     act::Context,
-    census::{Census, Group, Status},
-    cloud::GroupId,
-    cluster::{Readiness, has_code, in_time},
     decide::Plan,
-    memory::{Failure, Journal},
     names,
+    observe::{
+        census::{Census, Group, Status},
+        cloud::GroupId,
+        cluster::{Readiness, has_code, in_time},
+        memory::{Failure, Journal},
+    },
+    settings::Settings,
 };
 
 /// The state of one group, or of the whole cluster.
@@ -81,7 +83,7 @@ impl Summary {
             .filter(|node| node.readiness == Readiness::Ready)
             .count();
         let mut cluster = Tally {
-            is_healthy: census.is_healthy(settings),
+            is_healthy: census.is_healthy(&settings.unready),
             candidates: plan.unneeded.len(),
             ready,
             unready: census.strangers.len() - ready,
@@ -89,7 +91,7 @@ impl Summary {
         };
         let summarize = |group: &Group| {
             let mut tally = Tally {
-                is_healthy: group.problem.is_none() && group.is_healthy(settings),
+                is_healthy: group.problem.is_none() && group.is_healthy(&settings.unready),
                 backoff: group.backoff.clone(),
                 candidates: plan
                     .unneeded
@@ -245,14 +247,14 @@ impl StatusMap {
     pub(crate) fn new(client: &kube::Client, settings: &Settings) -> Self {
         Self {
             maps: Api::namespaced(client.clone(), &settings.namespace),
-            name: settings.status_config_map_name.clone(),
+            name: settings.reporting.status_map_name.clone(),
         }
     }
 
     /// `None` if the autoscaler is not to write it.
     pub(crate) fn writable(context: &Context) -> Option<Self> {
         let settings = &context.settings;
-        (settings.write_status_configmap && !settings.dry_run)
+        (settings.reporting.write_status_map && !settings.dry_run)
             .then(|| Self::new(&context.client, settings))
     }
 

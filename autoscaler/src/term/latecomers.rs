@@ -7,10 +7,12 @@ use tokio::time::Instant;
 use super::{Done, Term};
 use crate::{
     act,
-    census::may_be,
-    cluster::Store,
     decide::Edit,
-    memory::{Condemned, NodeMemory},
+    observe::{
+        census::may_be,
+        cluster::Store,
+        memory::{Condemned, NodeMemory},
+    },
 };
 
 impl Term {

@@ -23,15 +23,19 @@ use tokio::time::{Instant, sleep};
 
 use self::{outcomes::Done, publish::Published};
 use crate::{
-    Expander, Health,
-    act::Context,
-    census::{Census, Status},
-    cloud::{Cloud, GroupId, Offer, Reading},
-    cluster::{Key, Store, watch::Mirror},
+    act::{Context, events::Events},
     decide::{Plan, Situation, decide},
-    memory::Memory,
-    pools::{Inventory, Rival},
-    report::{Events, StatusMap},
+    health::Health,
+    observe::{
+        census::{Census, Status},
+        cloud::{Cloud, GroupId, Offer, Reading},
+        cluster::{Key, Store, watch::Mirror},
+        inventory::Inventory,
+        memory::Memory,
+        rival::Rival,
+    },
+    report::StatusMap,
+    settings::Expander,
 };
 
 /// Keeps an absurd Retry-After from stopping the loop for good.
@@ -118,7 +122,7 @@ struct Term {
 impl Term {
     async fn run(&mut self, health: &Health) -> Infallible {
         let (context, mirror) = (self.context.clone(), self.mirror.clone());
-        if context.settings.write_status_configmap {
+        if context.settings.reporting.write_status_map {
             let map = StatusMap::new(&context.client, &context.settings);
             self.memory = Memory::inheriting(map.read_journal().await);
         }
@@ -231,7 +235,11 @@ impl Term {
             self.awaited.insert((id.clone(), Question::Offer));
             let (id, with_price) = (
                 id.clone(),
-                self.context.settings.expander.contains(&Expander::Price),
+                self.context
+                    .settings
+                    .growth
+                    .expanders
+                    .contains(&Expander::Price),
             );
             self.jobs.push(Box::pin(async move {
                 Done::Offered(id, Box::new(Offer::of(&*group, with_price).await))
@@ -242,7 +250,7 @@ impl Term {
     /// Takes a census, decides, and starts what was decided.
     fn step(&mut self, cluster: &Store) {
         let (context, now) = (self.context.clone(), Instant::now());
-        let settings = &*context.settings.with_pools_of(cluster);
+        let settings = &*cluster.with_startup_taints(&context.settings);
         if let Some(inventory) = &self.inventory {
             inventory.present(&mut self.cloud, (cluster, settings), &mut self.memory, now);
         }

@@ -8,12 +8,13 @@ use tokio::time::Instant;
 
 use super::{Question, Term};
 use crate::{
-    act::{cloud::Repaired, removal::Kept},
-    cloud::{GroupId, Offer, Reading},
-    cluster::{NodeRecord, PodRecord},
+    act::{cloud::Repaired, events::Subject, removal::Kept},
     decide::{Edit, Increase, Removal},
-    memory::{NodeMemory, Outcome, Pause, Progress, Request},
-    report::Subject,
+    observe::{
+        cloud::{GroupId, Offer, Reading},
+        cluster::{NodeRecord, PodRecord},
+        memory::{NodeMemory, Outcome, Pause, Progress, Request},
+    },
 };
 
 pub(super) enum Done {
@@ -56,7 +57,8 @@ impl Term {
             Done::Offered(id, offer) => {
                 if let Some(link) = self.links.get_mut(&id) {
                     link.is_quoting = false;
-                    self.cloud.take_offer(&id, *offer, &self.context.settings);
+                    self.cloud
+                        .take_offer(&id, *offer, &self.context.settings.taints);
                 }
                 self.awaited.remove(&(id, Question::Offer));
             }
@@ -161,7 +163,7 @@ impl Term {
                 .growth_pause
                 .strike(&error, Duration::ZERO, settings, now);
         } else {
-            memory.backoff.fail((&error).into(), settings, now);
+            memory.backoff.fail((&error).into(), &settings.backoff, now);
         }
         counter!("cluster_autoscaler_failed_scale_ups_total", "reason" => error.kind().as_str())
             .increment(1);

@@ -10,14 +10,16 @@ use tokio::time::Instant;
 
 use super::{Done, Term};
 use crate::{
-    act,
-    census::Census,
-    cluster::{PodRecord, Store},
+    act::{self, events::Subject},
     decide::{Order, Purpose, SwapEnd},
-    memory::{CATALOGUE, Failure, Launching, Outcome, Pause, Swap},
     names,
-    pools::{Inventory, Menu},
-    report::Subject,
+    observe::{
+        census::Census,
+        cloud::Menu,
+        cluster::{PodRecord, Store},
+        inventory::Inventory,
+        memory::{CATALOGUE, Failure, Launching, Outcome, Pause, Swap},
+    },
 };
 
 impl Term {
@@ -79,7 +81,9 @@ impl Term {
         pools.swap = None;
         if end == SwapEnd::InVain {
             let why = Failure::timeout("a cheaper node took no other's place".into());
-            pools.swap_backoff.fail(why, &self.context.settings, now);
+            pools
+                .swap_backoff
+                .fail(why, &self.context.settings.backoff, now);
         }
     }
 
@@ -278,11 +282,11 @@ impl Term {
                 setbacks.pause.strike(error, Duration::ZERO, settings, now);
             }
         } else if offerings.is_empty() {
-            setbacks.backoff.fail(error.into(), settings, now);
+            setbacks.backoff.fail(error.into(), &settings.backoff, now);
         } else {
             for offering in offerings {
                 let backoff = setbacks.offerings.entry(offering.clone()).or_default();
-                backoff.fail(error.into(), settings, now);
+                backoff.fail(error.into(), &settings.backoff, now);
             }
         }
     }

@@ -6,11 +6,14 @@ use tokio::time::Instant;
 
 use super::{Done, Term};
 use crate::{
-    census::{Census, Claim, Status},
-    cluster::{Key, Stage, Store},
+    act::events::Subject,
     decide::{Obstacle, Plan},
-    memory::{Failure, Journal, is_within},
-    report::{Subject, Summary, Transitions, set_gauges},
+    observe::{
+        census::{Census, Claim, Status},
+        cluster::{Key, Stage, Store},
+        memory::{Failure, Journal, is_within},
+    },
+    report::{Summary, Transitions, set_gauges},
 };
 
 /// An unchanged status is written this often, to show that its writer lives.
@@ -103,7 +106,7 @@ impl Term {
             .values()
             .filter(|pod| pod.stage == Stage::Unschedulable)
             .count();
-        set_gauges(&summary, unschedulable, settings);
+        set_gauges(&summary, unschedulable, &settings.reporting);
         let earlier = self.published.summary.as_ref();
         if !summary.is_healthy() && earlier.is_none_or(Summary::is_healthy) {
             self.events.warning(

@@ -10,12 +10,13 @@ use tokio::time::{Instant, timeout};
 
 use super::{Done, Term};
 use crate::{
-    act::{self, Keeper, cloud::Repairing},
-    census::Census,
-    cluster::Store,
+    act::{self, Keeper, cloud::Repairing, events::Subject},
     decide::{Edit, Increase, Plan, Removal, Repair},
-    memory::{Condemned, Journal, Outcome, Progress, Removing, Request},
-    report::Subject,
+    observe::{
+        census::Census,
+        cluster::Store,
+        memory::{Condemned, Journal, Outcome, Progress, Removing, Request},
+    },
 };
 
 impl Term {

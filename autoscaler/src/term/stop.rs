@@ -9,8 +9,8 @@ use super::Term;
 use crate::{
     act,
     decide::Edit,
-    memory::{Journal, Outcome, Progress},
     names,
+    observe::memory::{Journal, Outcome, Progress},
 };
 
 /// How long each of the two stages may take. With the Lease's release they fit in a pod's 30 s.

@@ -5,6 +5,7 @@ mod failures;
 mod fake;
 mod growth;
 mod lab;
+mod layers;
 mod local;
 mod operation;
 mod removal;

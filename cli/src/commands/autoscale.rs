@@ -5,7 +5,7 @@ use std::{net::SocketAddr, path::PathBuf, pin::pin, sync::Arc, time::Duration};
 use anyhow::{Context, Result, anyhow};
 use clap::{ArgAction, Args as _, Command};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use nodelab_autoscaler::{Autoscaler, Settings, SettingsError};
+use nodelab_autoscaler::{Autoscaler, Settings, SettingsError, flags::Flags};
 use nodelab_externalgrpc::Client;
 use nodelab_input::Timers;
 use nodelab_provider_api::{
@@ -53,7 +53,7 @@ pub(super) struct Args {
     #[command(flatten)]
     native: MaybeCloud,
     #[command(flatten)]
-    settings: Settings,
+    flags: Flags,
 }
 
 /// Names the words of a command line that are flags of Cluster Autoscaler and not of this command.
@@ -72,13 +72,14 @@ pub(super) fn lacking_flags(words: impl Iterator<Item = String>) -> Option<Setti
 }
 
 pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
-    args.settings.validate()?;
+    let settings = Settings::from(args.flags.clone());
+    settings.validate()?;
     let token = args.monitoring.token(args.address)?;
     let mut stop = pin!(shutdown_signal()?);
     let connect = async {
         let client = cluster(args.kubeconfig.as_slice()).await?;
         let listener = monitoring::listen(args.address).await?;
-        anyhow::Ok((client, listener, args.provider().await?))
+        anyhow::Ok((client, listener, args.provider(&settings).await?))
     };
     let (client, listener, provider) = tokio::select! {
         biased;
@@ -86,7 +87,7 @@ pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
         connected = connect => connected?,
     };
     let address = listener.local_addr()?;
-    let autoscaler = Autoscaler::new(client, provider.clone(), args.settings.clone());
+    let autoscaler = Autoscaler::new(client, provider.clone(), settings);
     let health = autoscaler.health();
     let _monitoring = monitoring::serve(listener, token, move || health.is_healthy())?;
     output.announce(
@@ -116,9 +117,9 @@ pub(super) async fn until_stopped_or_refused(
 }
 
 impl Args {
-    async fn provider(&self) -> Result<Arc<dyn CloudProvider>> {
+    async fn provider(&self, settings: &Settings) -> Result<Arc<dyn CloudProvider>> {
         if let Some(cloud) = &self.native.0 {
-            let scan = self.settings.scan_interval.max(Duration::from_millis(1));
+            let scan = settings.scan_interval.max(Duration::from_millis(1));
             let haste = Timers::default().scan.div_duration_f64(scan) as u32;
             // A mock keeps pace with a short scan interval; a real cloud does not.
             let tuning =

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     decide::pack::{self, Batch},
-    pools::Pool,
+    observe::cluster::Pool,
 };
 
 /// As in Karpenter: enough to find stock, and few enough for one request.

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use crate::{
-    census::{Group, Member, Status},
-    cluster::NodeRecord,
     decide::{Blocker, Plan, Situation},
-    pools::Pool,
+    observe::{
+        census::{Group, Member, Status},
+        cluster::{NodeRecord, Pool},
+    },
 };
 
 fn pool_of<'a>(situation: Situation<'a>, group: &Group) -> Option<&'a Pool> {
@@ -58,7 +59,7 @@ pub(crate) fn is_settling(situation: Situation<'_>, group: &Group, node: &NodeRe
     let wait = match pool_of(situation, group) {
         _ if group.origin.is_none() => Duration::ZERO,
         Some(pool) => pool.consolidate_after.unwrap_or_default(),
-        None => situation.settings.scale_down_unneeded_time,
+        None => situation.settings.shrinking.unneeded_time,
     };
     let known = situation.of_node(node);
     known.is_some_and(|known| situation.census.now - known.workload_changed_at < wait)

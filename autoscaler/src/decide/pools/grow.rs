@@ -7,7 +7,7 @@ use crate::{
         pack::{self, Batch},
         prospects::{Prospects, pending},
     },
-    pools::Menu,
+    observe::cloud::Menu,
 };
 
 pub(crate) fn plan(situation: Situation<'_>, menu: &Menu, plan: &mut Plan) {
@@ -20,7 +20,7 @@ pub(crate) fn plan(situation: Situation<'_>, menu: &Menu, plan: &mut Plan) {
     if batches.is_empty() || situation.census.is_blind || is_gathering(situation, &batches) {
         return;
     }
-    let most = match situation.settings.max_nodes_per_scaleup {
+    let most = match situation.settings.growth.max_nodes_per_loop {
         0 => usize::MAX,
         most => most as usize,
     };

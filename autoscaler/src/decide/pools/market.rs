@@ -6,12 +6,14 @@ use nodelab_scheduling::{Misfit, NodeState, PodShape, Prepared, Snapshot};
 
 use super::room::Room;
 use crate::{
-    census::Claim,
     decide::{Obstacle, Situation},
-    memory::Failure,
     names,
-    pools::{Item, Menu, Shelf},
-    template,
+    observe::{
+        census::Claim,
+        cloud::{Item, Menu, Shelf},
+        memory::Failure,
+        template,
+    },
 };
 
 pub(crate) struct Market<'a> {

@@ -7,7 +7,7 @@ mod market;
 mod register;
 mod room;
 mod swap;
-#[cfg(test)]
+#[cfg(all(test, feature = "flags"))]
 mod tests;
 
 use nodelab_provider_api::OfferingId;
@@ -20,7 +20,7 @@ pub(super) use register::enrolment;
 pub(crate) use swap::SwapEnd;
 pub(super) use swap::plan as swap;
 
-use crate::{cluster::Key, pools::Origin};
+use crate::observe::{cloud::Origin, cluster::Key};
 
 /// One request to the catalogue.
 #[derive(Debug)]

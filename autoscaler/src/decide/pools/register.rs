@@ -5,9 +5,9 @@ use nodelab_provider_api::CapacityType;
 use nodelab_scheduling::Labels;
 
 use crate::{
-    census::{Basis, Group, Member},
     decide::Situation,
     names,
+    observe::census::{Basis, Group, Member},
 };
 
 /// What a Node gains in the write that lifts its `unregistered` taint.

@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use nodelab_scheduling::{NodeShape, Resources};
 
 use crate::{
-    cluster::Key,
     decide::{Obstacle, Situation, limits::Totals},
-    pools::Pool,
+    observe::cluster::{Key, Pool},
 };
 
 const NODES: &str = "nodes";

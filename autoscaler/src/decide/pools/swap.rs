@@ -9,15 +9,17 @@ use nodelab_scheduling::{Resources, Snapshot};
 
 use super::{Order, Purpose, bins::Bins, disruption, market::Market};
 use crate::{
-    census::{Group, Status},
-    cluster::NodeRecord,
     decide::{
         Plan, Situation, blockers,
         pack::{self, Packer},
         shrink::future_cluster,
     },
-    memory::Swap,
-    pools::Menu,
+    observe::{
+        census::{Group, Status},
+        cloud::Menu,
+        cluster::NodeRecord,
+        memory::Swap,
+    },
 };
 
 /// How many nodes one swap may replace.

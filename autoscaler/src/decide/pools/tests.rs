@@ -13,14 +13,16 @@ use serde_json::{Value, from_value, json};
 
 use super::Purpose;
 use crate::{
-    cluster::Kind,
     decide::{
         Blocker, Edit, Plan, blockers, decide, obstacles_to_removal,
         tests::{World, pod},
     },
-    memory::Failure,
     names,
-    pools::{Inventory, NodePool},
+    observe::{
+        cluster::{Kind, NodePool},
+        inventory::Inventory,
+        memory::Failure,
+    },
 };
 
 /// Name, cores, GiB, allocatable MiB and price. The c5a figures are those of EKS Auto Mode.
@@ -105,7 +107,9 @@ impl Lab {
     fn machine(&mut self, name: &str, kind: &str) -> Value {
         let instance = Instance::new(format!("test://{name}"), InstanceState::Running);
         let machine = Machine::new(instance, "default", offering(kind, "a"));
-        self.world.memory.note_order(crate::memory::CATALOGUE);
+        self.world
+            .memory
+            .note_order(crate::observe::memory::CATALOGUE);
         self.inventory.machines.push(machine.with_token("earlier"));
         let mut node = node_of(kind, "a");
         node["metadata"]["name"] = name.into();
@@ -197,7 +201,11 @@ fn an_offering_that_was_out_of_stock_is_avoided_for_a_while() {
             .offerings
             .entry(offering("c5a.large", zone))
             .or_default();
-        backoff.fail(Failure::timeout(String::new()), &world.settings, world.now);
+        backoff.fail(
+            Failure::timeout(String::new()),
+            &world.settings.backoff,
+            world.now,
+        );
     }
     assert_eq!(lab.launches(), ["m5a.large"]);
     lab.plan_after(300);

@@ -16,21 +16,21 @@ pub(super) fn all() -> Vec<Broken> {
             "no-node-limit",
             "Never applies the limit on nodes",
             ("limit-on-nodes", "within-limits"),
-            Flaw::Settings(|settings| settings.max_nodes_total = 0),
+            Flaw::Settings(|settings| settings.limits.max_nodes = 0),
         ),
         broken(
             "memory-limit-in-wrong-unit",
             "Takes the limit on memory for 1,024 times what it is",
             ("limit-on-memory", "within-limits"),
             Flaw::Settings(|settings| {
-                settings.memory_total.max = settings.memory_total.max.saturating_mul(1024)
+                settings.limits.memory_gib.max = settings.limits.memory_gib.max.saturating_mul(1024)
             }),
         ),
         broken(
             "no-cpu-limit",
             "Never applies the limit on CPUs",
             ("unjoined-capacity-counts-toward-limits", "within-limits"),
-            Flaw::Settings(|settings| settings.cores_total.max = 320_000),
+            Flaw::Settings(|settings| settings.limits.cores.max = 320_000),
         ),
         broken(
             "forces-past-the-minimum",
@@ -191,9 +191,9 @@ pub(super) fn all() -> Vec<Broken> {
             ("stockout-ends", "converges"),
             Flaw::Settings(|settings| {
                 (
-                    settings.initial_node_group_backoff_duration,
-                    settings.max_node_group_backoff_duration,
-                    settings.node_group_backoff_reset_timeout,
+                    settings.backoff.initial,
+                    settings.backoff.max,
+                    settings.backoff.reset_after,
                 ) = (YEAR, YEAR, YEAR)
             }),
         ),
@@ -201,7 +201,7 @@ pub(super) fn all() -> Vec<Broken> {
             "waits-for-ever",
             "Has no timeout for an instance to register",
             ("unregistered-instance-outlives-demand", "no-leak"),
-            Flaw::Settings(|settings| settings.max_node_provision_time = YEAR),
+            Flaw::Settings(|settings| settings.new_nodes.provision_time = YEAR),
         ),
         broken(
             "drops-deletes",
@@ -257,13 +257,13 @@ pub(super) fn all() -> Vec<Broken> {
             "ignores-local-storage",
             "Evicts pods that have data on the node",
             ("local-storage-blocks-scale-down", "hold"),
-            Flaw::Settings(|settings| settings.skip_nodes_with_local_storage = false),
+            Flaw::Settings(|settings| settings.keep_nodes_with.local_storage = false),
         ),
         broken(
             "no-health-check",
             "Grows however many Nodes are unready",
             ("unhealthy-cluster-pauses", "hold"),
-            Flaw::Settings(|settings| settings.ok_total_unready_count = u32::MAX),
+            Flaw::Settings(|settings| settings.unready.ok_count = u32::MAX),
         ),
     ]
 }

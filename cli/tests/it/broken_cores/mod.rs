@@ -109,7 +109,7 @@ impl Core for Flawed {
             Flaw::Meddling(meddling) => task = Some(meddling),
             Flaw::LooseDiscovery => reaped = Some(cloud::of_the_other_cluster(&context).await?),
             Flaw::NoElection => {
-                settings.leader_elect = false;
+                settings.leader.elect = false;
                 provider = cloud::wrap(provider, cloud::Flaw::GrowsRegardless, context.timers());
             }
             Flaw::UndeclaredSwaps => {}

@@ -1,0 +1,83 @@
+//! The settings for judging nodes.
+
+use std::time::Duration;
+
+/// What is expected of a new node.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct NewNodes {
+    /// How long an instance may take to register.
+    pub provision_time: Duration,
+    /// How long a Node may take to become ready.
+    pub startup_time: Duration,
+    /// How long what a real node taught about its group outlives it.
+    pub lesson_lifetime: Duration,
+}
+
+impl Default for NewNodes {
+    fn default() -> Self {
+        Self {
+            provision_time: Duration::from_mins(15),
+            startup_time: Duration::from_mins(15),
+            lesson_lifetime: Duration::from_hours(87_600),
+        }
+    }
+}
+
+/// The taints that a real node has and its group's template should not.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Taints {
+    /// A taint that new nodes lose by themselves.
+    pub startup: Vec<String>,
+    /// The same, for every key with this prefix.
+    pub startup_prefixes: Vec<String>,
+    /// A taint that says nothing about new nodes.
+    pub status: Vec<String>,
+}
+
+impl Taints {
+    pub(crate) fn is_startup(&self, key: &str) -> bool {
+        key == "node.cloudprovider.kubernetes.io/uninitialized"
+            || key == "node.cluster.x-k8s.io/uninitialized"
+            || key.starts_with("startup-taint.cluster-autoscaler.kubernetes.io/")
+            || key.starts_with("ignore-taint.cluster-autoscaler.kubernetes.io/")
+            || self.startup.iter().any(|taint| taint == key)
+            || self
+                .startup_prefixes
+                .iter()
+                .any(|prefix| key.starts_with(prefix))
+    }
+
+    pub(crate) fn is_status(&self, key: &str) -> bool {
+        key.starts_with("status-taint.cluster-autoscaler.kubernetes.io/")
+            || self.status.iter().any(|taint| taint == key)
+    }
+}
+
+/// How many nodes may be unready before scaling stops.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Unready {
+    /// How many nodes may be unready, whatever their share.
+    pub ok_count: u32,
+    /// Above this share of unready nodes, scaling stops.
+    pub max_percentage: f64,
+}
+
+impl Default for Unready {
+    fn default() -> Self {
+        Self {
+            ok_count: 3,
+            max_percentage: 45.0,
+        }
+    }
+}
+
+impl Unready {
+    /// Whether `unready` nodes out of `total` are too many to go on scaling.
+    pub(crate) fn is_exceeded(&self, unready: usize, total: usize) -> bool {
+        unready > self.ok_count as usize
+            && unready as f64 * 100.0 > self.max_percentage * total as f64
+    }
+}
