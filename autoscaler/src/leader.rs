@@ -6,7 +6,8 @@ use std::time::Duration;
 use k8s_openapi::{
     api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp,
 };
-use kube::{Api, Client, api::PostParams};
+use kube::{Client, api::PostParams};
+use nodelab_objects::Api;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{health::Health, settings::Leader};

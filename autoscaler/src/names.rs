@@ -12,7 +12,6 @@ pub(crate) const DAEMON_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-
 pub(crate) const SCALE_UP_DELAY: &str = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay";
 pub(crate) const LAST_UPDATED: &str = "cluster-autoscaler.kubernetes.io/last-updated";
 pub(crate) const DELAY_DELETION_PREFIX: &str = "delay-deletion.cluster-autoscaler.kubernetes.io/";
-pub(crate) const MIRROR_POD: &str = "kubernetes.io/config.mirror";
 
 /// On a Node that was cordoned already when its removal began, so that a rollback leaves it so.
 pub(crate) const KEEP_CORDON: &str = "autoscaler.nodelab/keep-cordon";
@@ -23,7 +22,6 @@ pub(crate) const JOURNAL: &str = "autoscaler.nodelab/journal";
 
 pub(crate) const PRIORITY_CONFIG_MAP: &str = "cluster-autoscaler-priority-expander";
 pub(crate) const COMPONENT: &str = "cluster-autoscaler";
-pub(crate) const INSTANCE_TYPE_LABEL: &str = "node.kubernetes.io/instance-type";
 
 pub(crate) const KARPENTER_LEASE: &str = "karpenter-leader-election";
 pub(crate) const POOL_LABEL: &str = "karpenter.sh/nodepool";

@@ -28,6 +28,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 pub use axum;
+use futures::future::BoxFuture;
 pub use jiff;
 pub use k8s_openapi;
 pub use kube;
@@ -91,28 +92,38 @@ impl Cluster {
     ///
     /// The programs come from the directory `$NODELAB_CONTROL_PLANE`, else from
     /// `.tools/control-plane/bin`, else from `PATH`.
-    pub async fn local() -> Result<Self, Error> {
-        Self::local_with("", "").await
+    pub fn local() -> BoxFuture<'static, Result<Self, Error>> {
+        Self::local_with("", "")
     }
 
     /// Like [`local`](Self::local), with more flags for the API server and for the controller
     /// manager, separated by spaces.
-    pub async fn local_with(api_server: &str, controller_manager: &str) -> Result<Self, Error> {
-        let (local, client) = Local::start([api_server, controller_manager]).await?;
-        Ok(Self::new(client, Backend::Local(local)))
+    pub fn local_with<'a>(
+        api_server: &'a str,
+        controller_manager: &'a str,
+    ) -> BoxFuture<'a, Result<Self, Error>> {
+        Box::pin(async move {
+            let (local, client) = Local::start([api_server, controller_manager]).await?;
+            Ok(Self::new(client, Backend::Local(local)))
+        })
     }
 
     /// Uses an existing cluster, from the given kubeconfig or the usual one.
     ///
     /// A server that is not on loopback is refused unless `context` names it.
-    pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Self, Error> {
-        let config = kubeconfig::select(kubeconfig, context)?;
-        let client = kubeconfig::client(config.clone()).await?;
-        client
-            .apiserver_version()
-            .await
-            .map_err(|error| Error::Unreachable(error.into()))?;
-        Ok(Self::new(client, Backend::Existing(Box::new(config))))
+    pub fn connect<'a>(
+        kubeconfig: Option<&'a Path>,
+        context: Option<&'a str>,
+    ) -> BoxFuture<'a, Result<Self, Error>> {
+        Box::pin(async move {
+            let config = kubeconfig::select(kubeconfig, context)?;
+            let client = kubeconfig::client(config.clone()).await?;
+            client
+                .apiserver_version()
+                .await
+                .map_err(|error| Error::Unreachable(error.into()))?;
+            Ok(Self::new(client, Backend::Existing(Box::new(config))))
+        })
     }
 
     fn new(client: kube::Client, backend: Backend) -> Self {
@@ -142,7 +153,11 @@ impl Cluster {
     ///
     /// On the first call an embedded cluster starts to listen on loopback, with plain HTTP and no
     /// authentication.
-    pub async fn kubeconfig(&self) -> Result<PathBuf, Error> {
+    pub fn kubeconfig(&self) -> BoxFuture<'_, Result<PathBuf, Error>> {
+        Box::pin(self.write_kubeconfig())
+    }
+
+    async fn write_kubeconfig(&self) -> Result<PathBuf, Error> {
         let file = match &self.backend {
             Backend::Embedded(embedded) => {
                 let serve = || async {

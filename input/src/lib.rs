@@ -9,6 +9,7 @@
 //! assert!(error.to_string().starts_with("waits.yaml:2:"));
 //! ```
 
+mod duration;
 mod error;
 mod limits;
 mod locate;
@@ -16,6 +17,7 @@ mod quote;
 mod source;
 mod time;
 
+pub use duration::{format_duration, parse_go_duration};
 pub use error::{Error, Problem};
 pub use source::Source;
-pub use time::{Time, Timers, format_duration};
+pub use time::{Time, Timers};

@@ -4,16 +4,12 @@ use std::{fmt, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::Problem;
+use crate::{
+    Problem,
+    duration::{format_duration, plain_seconds, split_number},
+};
 
 const TIMER_NAMES: [&str; 5] = ["scan", "boot", "provision", "backoff", "unneeded"];
-const UNITS: [(&str, f64); 5] = [
-    ("ms", 0.001),
-    ("s", 1.0),
-    ("m", 60.0),
-    ("h", 3600.0),
-    ("d", 86400.0),
-];
 const LONGEST_SECONDS: f64 = 366.0 * 86400.0;
 const MOST_MULTIPLES: f64 = 1e6;
 
@@ -100,7 +96,7 @@ impl Time {
             + if term == "0" {
                 0.0
             } else {
-                fixed_seconds(term)?
+                plain_seconds(term)?
             };
         self.fixed = whole_millis(seconds);
         (seconds <= LONGEST_SECONDS).then_some(())
@@ -109,47 +105,6 @@ impl Time {
 
 fn whole_millis(seconds: f64) -> Duration {
     Duration::from_millis((seconds.min(LONGEST_SECONDS) * 1000.0).round() as u64)
-}
-
-fn split_number(text: &str) -> (&str, &str) {
-    text.split_at(
-        text.find(|c: char| !c.is_ascii_digit() && c != '.')
-            .unwrap_or(text.len()),
-    )
-}
-
-/// Reads `90s` or `1h30m`.
-fn fixed_seconds(text: &str) -> Option<f64> {
-    let (mut rest, mut total) = (text, 0.0);
-    loop {
-        let (number, after) = split_number(rest);
-        let after = after.trim_start();
-        let (unit, seconds) = UNITS.iter().find(|(unit, _)| after.starts_with(unit))?;
-        total += number.parse::<f64>().ok()? * seconds;
-        rest = after[unit.len()..].trim_start();
-        if rest.is_empty() {
-            return Some(total);
-        }
-    }
-}
-
-/// Writes a duration as Go and this crate read it, to the millisecond: `1h30m`, `250ms`.
-pub fn format_duration(duration: Duration) -> String {
-    let millis = duration.as_millis();
-    if (1..1000).contains(&millis) {
-        return format!("{millis}ms");
-    }
-    let (hours, minutes, seconds) = (
-        millis / 3_600_000,
-        millis / 60_000 % 60,
-        (millis % 60_000) as f64 / 1000.0,
-    );
-    let parts = [
-        (hours > 0).then(|| format!("{hours}h")),
-        (minutes > 0).then(|| format!("{minutes}m")),
-        (seconds > 0.0 || millis == 0).then(|| format!("{seconds}s")),
-    ];
-    parts.into_iter().flatten().collect()
 }
 
 impl From<Duration> for Time {

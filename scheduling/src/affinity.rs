@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{PodAffinityTerm, PodSpec};
+use nodelab_objects::labels;
 
 use crate::misfit::Reason;
 use crate::pod::Needs;
@@ -77,10 +78,7 @@ impl PodTerm {
 
 /// The one label that every namespace has.
 pub(crate) fn implied_labels(namespace: &str) -> Labels {
-    Labels::from([(
-        "kubernetes.io/metadata.name".to_owned(),
-        namespace.to_owned(),
-    )])
+    Labels::from([(labels::NAMESPACE_NAME.to_owned(), namespace.to_owned())])
 }
 
 /// Topology domains by key and value, each with a pod that put it there.

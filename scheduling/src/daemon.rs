@@ -1,18 +1,19 @@
 //! Where a DaemonSet runs.
 
 use k8s_openapi::api::core::v1::Toleration;
+use nodelab_objects::taints;
 
 use crate::{Effect, NodeShape, PodShape};
 
 fn implied(host_network: bool) -> &'static [(&'static str, Effect)] {
     const ALL: &[(&str, Effect)] = &[
-        ("node.kubernetes.io/not-ready", Effect::NoExecute),
-        ("node.kubernetes.io/unreachable", Effect::NoExecute),
-        ("node.kubernetes.io/disk-pressure", Effect::NoSchedule),
-        ("node.kubernetes.io/memory-pressure", Effect::NoSchedule),
-        ("node.kubernetes.io/pid-pressure", Effect::NoSchedule),
-        ("node.kubernetes.io/unschedulable", Effect::NoSchedule),
-        ("node.kubernetes.io/network-unavailable", Effect::NoSchedule),
+        (taints::NOT_READY, Effect::NoExecute),
+        (taints::UNREACHABLE, Effect::NoExecute),
+        (taints::DISK_PRESSURE, Effect::NoSchedule),
+        (taints::MEMORY_PRESSURE, Effect::NoSchedule),
+        (taints::PID_PRESSURE, Effect::NoSchedule),
+        (taints::UNSCHEDULABLE, Effect::NoSchedule),
+        (taints::NETWORK_UNAVAILABLE, Effect::NoSchedule),
     ];
     if host_network {
         ALL

@@ -52,6 +52,3 @@ pub use resources::Resources;
 pub use selector::{Labels, Selector};
 pub use snapshot::{NodeState, Snapshot};
 pub use volumes::Volumes;
-
-/// The label that names a node's own topology domain.
-pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";

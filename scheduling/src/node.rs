@@ -4,8 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1 as core;
+use nodelab_objects::labels;
 
-use crate::{HOSTNAME_LABEL, Labels, Resources};
+use crate::{Labels, Resources};
 
 /// What scheduling needs to know about a node. Cheap to clone.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,7 +64,7 @@ impl NodeShape {
     pub fn named(&self, name: &str) -> Self {
         let mut copy = self.clone();
         copy.name = name.into();
-        Arc::make_mut(&mut copy.labels).insert(HOSTNAME_LABEL.to_owned(), name.to_owned());
+        Arc::make_mut(&mut copy.labels).insert(labels::HOSTNAME.to_owned(), name.to_owned());
         copy
     }
 

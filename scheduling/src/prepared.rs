@@ -1,5 +1,7 @@
 //! The predicates, in the scheduler's order.
 
+use nodelab_objects::taints;
+
 use crate::affinity::AffinityState;
 use crate::misfit::Reason;
 use crate::spread::SpreadState;
@@ -66,9 +68,7 @@ impl Prepared {
 
     fn check_identity<R: Reason>(&self, node: &NodeShape) -> Result<(), R> {
         let needs = self.pod.needs();
-        if node.unschedulable
-            && !needs.tolerates("node.kubernetes.io/unschedulable", "", Effect::NoSchedule)
-        {
+        if node.unschedulable && !needs.tolerates(taints::UNSCHEDULABLE, "", Effect::NoSchedule) {
             return R::fail(|| Misfit::Unschedulable);
         }
         if let Some(wanted) = self.pod.node_name().filter(|wanted| **wanted != *node.name) {

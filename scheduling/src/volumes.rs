@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use k8s_openapi::api::storage::v1::StorageClass;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use nodelab_objects::labels;
 
 use crate::misfit::Reason;
 use crate::placement::NodeTerms;
@@ -13,19 +14,10 @@ use crate::{Labels, Misfit, NodeShape, Resources, Selector};
 
 /// Each topology label that a volume may carry, with its current name.
 const ZONE_LABELS: [(&str, &str); 4] = [
-    (
-        "failure-domain.beta.kubernetes.io/zone",
-        "topology.kubernetes.io/zone",
-    ),
-    (
-        "failure-domain.beta.kubernetes.io/region",
-        "topology.kubernetes.io/region",
-    ),
-    ("topology.kubernetes.io/zone", "topology.kubernetes.io/zone"),
-    (
-        "topology.kubernetes.io/region",
-        "topology.kubernetes.io/region",
-    ),
+    (labels::BETA_ZONE, labels::ZONE),
+    (labels::BETA_REGION, labels::REGION),
+    (labels::ZONE, labels::ZONE),
+    (labels::REGION, labels::REGION),
 ];
 
 /// A cluster's claims, volumes and storage classes. Adding an object again replaces it.

@@ -1,15 +1,13 @@
 //! The objects of one kind, in order, kept up to date by a watch.
 
 use std::collections::BTreeMap;
-use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use kube::runtime::WatchStreamExt;
-use kube::runtime::watcher::{Config, Event, watcher};
-use kube::{Api, Resource, ResourceExt};
-use serde::de::DeserializeOwned;
+use kube::ResourceExt;
+use kube::runtime::watcher::{Config, Event};
+use nodelab_objects::{Api, Fetch};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -36,17 +34,14 @@ pub(crate) fn in_namespace<'a, V>(
 }
 
 /// Returns once the objects have been listed. With a `label`, only those that have it are kept.
-pub(crate) async fn follow<K>(
+pub(crate) async fn follow<K: Fetch>(
     api: Api<K>,
     label: Option<&str>,
     tasks: &mut JoinSet<()>,
-) -> Result<Cache<K>, Error>
-where
-    K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
-{
+) -> Result<Cache<K>, Error> {
     let path = api.resource_url().to_owned();
     let config = label.into_iter().fold(Config::default(), Config::labels);
-    let mut events = watcher(api, config).default_backoff().boxed();
+    let mut events = api.follow(config);
     let (sender, mut cache) = watch::channel(Objects::new());
     tasks.spawn(async move {
         let mut listed = Objects::new();

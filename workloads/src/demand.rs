@@ -5,9 +5,10 @@ use std::ops::BitOr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube::Api;
+use futures::future::BoxFuture;
 use nodelab_cluster::{Cluster, LabelQuery};
 use nodelab_input::{Problem, Timers};
+use nodelab_objects::Api;
 use tokio::task::JoinSet;
 
 use crate::load::Loads;
@@ -79,7 +80,15 @@ pub struct Demand {
 impl Demand {
     /// Starts these parts. Call it once for a cluster. [`Needs::METRICS`] and [`Needs::VERTICAL`]
     /// work only in an embedded or a local one.
-    pub async fn start(cluster: &Cluster, needs: Needs, options: Options) -> Result<Self, Error> {
+    pub fn start(
+        cluster: &Cluster,
+        needs: Needs,
+        options: Options,
+    ) -> BoxFuture<'_, Result<Self, Error>> {
+        Box::pin(Self::start_parts(cluster, needs, options))
+    }
+
+    async fn start_parts(cluster: &Cluster, needs: Needs, options: Options) -> Result<Self, Error> {
         let (client, pace) = (cluster.client(), options.pace);
         let (label, clock) = (
             options.owned_label.as_deref(),
@@ -95,7 +104,7 @@ impl Demand {
         }
         if needs.any_of(Needs::HORIZONTAL) && cluster.is_embedded() {
             let autoscalers = cache::follow(
-                horizontal::Controller::api(&client, None),
+                horizontal::Controller::api(&client, None).into(),
                 label,
                 &mut tasks,
             )
@@ -105,7 +114,7 @@ impl Demand {
         }
         if needs.any_of(Needs::VERTICAL) {
             let autoscalers =
-                cache::follow(vertical::define(&client).await?, label, &mut tasks).await?;
+                cache::follow(vertical::define(&client).await?.into(), label, &mut tasks).await?;
             let controller =
                 vertical::Controller::new(client.clone(), loads.clone(), pace, evictions.clone());
             cluster

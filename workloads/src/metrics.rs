@@ -9,8 +9,9 @@ use axum::response::{IntoResponse, Response};
 use axum::{Json, Router, routing};
 use k8s_openapi::api::core::v1::Node;
 use kube::api::ListParams;
-use kube::{Api, Client, ResourceExt};
+use kube::{Client, ResourceExt};
 use nodelab_cluster::LabelQuery;
+use nodelab_objects::Api;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use k8s_openapi::api::core::v1::Node;
-use kube::Api;
+use nodelab_objects::Api;
 use nodelab_provider_api::{
     Applied, Catalogue, Condition, Error, ErrorKind, Instance, InstanceId, Launch, LaunchRequest,
     NodeGroup, Result,

@@ -4,10 +4,8 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Pod;
-use kube::{
-    Api,
-    api::{DeleteParams, EvictParams, Preconditions},
-};
+use kube::api::{DeleteParams, EvictParams, Preconditions};
+use nodelab_objects::Api;
 use tokio::time::{Instant, sleep};
 
 use super::{Context, node, removal::Kept};
@@ -267,7 +265,7 @@ async fn evict(context: &Context, pod: &PodRecord) -> kube::Result<()> {
         delete_options: Some(options),
         ..EvictParams::default()
     };
-    let pods = Api::<Pod>::namespaced(context.client.clone(), pod.shape.namespace());
+    let pods = kube::Api::<Pod>::namespaced(context.client.clone(), pod.shape.namespace());
     match in_time(pods.evict(pod.shape.name(), &params)).await {
         Err(error) if !has_code(&error, 404) => Err(error),
         _ => Ok(()),

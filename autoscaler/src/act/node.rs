@@ -5,9 +5,10 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 use kube::{
-    Api, ResourceExt,
+    ResourceExt,
     api::{Patch, PatchParams},
 };
+use nodelab_objects::Api;
 use serde_json::{Value, json};
 
 use super::Context;

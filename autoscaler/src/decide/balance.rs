@@ -1,16 +1,17 @@
 //! Sharing growth among groups whose nodes are alike.
 
-use nodelab_scheduling::{HOSTNAME_LABEL, NodeState, Resources};
+use nodelab_objects::labels;
+use nodelab_scheduling::{NodeState, Resources};
 
 use crate::settings::Balancing;
 
 /// Labels that place or name a node or its group, and say nothing of its kind.
 const IGNORED: [&str; 16] = [
-    HOSTNAME_LABEL,
-    "topology.kubernetes.io/zone",
-    "topology.kubernetes.io/region",
-    "failure-domain.beta.kubernetes.io/zone",
-    "failure-domain.beta.kubernetes.io/region",
+    labels::HOSTNAME,
+    labels::ZONE,
+    labels::REGION,
+    labels::BETA_ZONE,
+    labels::BETA_REGION,
     "beta.kubernetes.io/fluentd-ds-ready",
     "kops.k8s.io/instancegroup",
     "alpha.eksctl.io/instance-id",

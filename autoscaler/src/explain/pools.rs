@@ -1,7 +1,8 @@
 //! What each NodePool would launch for a pod.
 
 use futures::future::BoxFuture;
-use kube::{Api, api::ListParams};
+use kube::api::ListParams;
+use nodelab_objects::Api;
 use nodelab_provider_api::OfferingId;
 use nodelab_scheduling::{NodeState, PodShape, Snapshot};
 

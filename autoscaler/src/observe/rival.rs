@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
-use kube::{Api, Client, ResourceExt, api::ListParams};
+use kube::{Client, ResourceExt, api::ListParams};
+use nodelab_objects::Api;
 use tokio::time::Instant;
 
 use crate::{names, observe::cluster::in_time, settings::Settings};

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use nodelab_objects::labels;
 use nodelab_provider_api::NodeInfo;
-use nodelab_scheduling::{HOSTNAME_LABEL, NodeShape, NodeState, PodShape, Resources, runs_on};
+use nodelab_scheduling::{NodeShape, NodeState, PodShape, Resources, runs_on};
 
 use crate::{
     names,
@@ -156,7 +157,7 @@ fn nameless(shape: &NodeShape, taints: &Taints) -> NodeShape {
     shape
         .taints
         .retain(|taint| !is_passing(&taint.key, taints) && !taints.is_status(&taint.key));
-    Arc::make_mut(&mut shape.labels).remove(HOSTNAME_LABEL);
+    Arc::make_mut(&mut shape.labels).remove(labels::HOSTNAME);
     shape
 }
 

@@ -6,9 +6,10 @@ use k8s_openapi::{
     api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::ObjectMeta, jiff::Timestamp,
 };
 use kube::{
-    Api, ResourceExt,
+    ResourceExt,
     api::{Patch, PatchParams, PostParams},
 };
+use nodelab_objects::Api;
 use serde_json::{Value, json};
 
 use crate::{

@@ -195,12 +195,7 @@ pub(crate) fn invalid(why: &str) -> SettingsError {
 
 /// Reads a duration as Go writes it.
 pub(crate) fn duration(text: &str) -> Result<Duration, SettingsError> {
-    let parsed = text
-        .parse::<kube::core::Duration>()
-        .ok()
-        .filter(|parsed| !parsed.is_negative());
-    parsed
-        .map(Duration::from)
+    nodelab_input::parse_go_duration(text)
         .filter(|parsed| *parsed <= LONGEST)
         .ok_or_else(|| invalid("expected a time such as 250ms, 90s or 1h30m"))
 }

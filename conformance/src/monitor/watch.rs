@@ -1,7 +1,6 @@
 //! Feeds the monitor, and lets the run wait on it.
 
 use std::{
-    fmt::Debug,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -18,14 +17,11 @@ use k8s_openapi::api::{
     storage::v1::StorageClass,
 };
 use kube::{
-    Api, Client, Resource, ResourceExt,
-    runtime::{
-        WatchStreamExt,
-        watcher::{self, Event},
-    },
+    Client, Resource, ResourceExt,
+    runtime::watcher::{self, Event},
 };
 use nodelab_mock_cloud::MockCloud;
-use serde::de::DeserializeOwned;
+use nodelab_objects::{Api, Fetch};
 use tokio::{
     sync::watch,
     time::{sleep, timeout},
@@ -43,33 +39,28 @@ enum Seen {
 }
 
 /// `take` gets each object, and whether it still exists.
-fn follow<K>(
+fn follow<K: Fetch>(
     api: Api<K>,
     config: watcher::Config,
     take: fn(&mut Monitor, &K, bool),
-) -> BoxStream<'static, Seen>
-where
-    K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
-{
+) -> BoxStream<'static, Seen> {
     let change = move |object: K, exists| {
         Seen::Change(Box::new(move |monitor| take(monitor, &object, exists)))
     };
-    let events = watcher::watcher(api, config)
-        .default_backoff()
-        .filter_map(move |event| {
-            std::future::ready(match event {
-                Ok(Event::Apply(object) | Event::InitApply(object)) => Some(change(object, true)),
-                Ok(Event::Delete(object)) => Some(change(object, false)),
-                Ok(Event::InitDone) => Some(Seen::Listed),
-                Ok(Event::Init) | Err(_) => None,
-            })
-        });
+    let events = api.follow(config).filter_map(move |event| {
+        std::future::ready(match event {
+            Ok(Event::Apply(object) | Event::InitApply(object)) => Some(change(object, true)),
+            Ok(Event::Delete(object)) => Some(change(object, false)),
+            Ok(Event::InitDone) => Some(Seen::Listed),
+            Ok(Event::Init) | Err(_) => None,
+        })
+    });
     events.boxed()
 }
 
 fn follow_all<K>(client: &Client, take: fn(&mut Monitor, &K, bool)) -> BoxStream<'static, Seen>
 where
-    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
+    K: Fetch + Resource<DynamicType = ()>,
 {
     follow(Api::all(client.clone()), watcher::Config::default(), take)
 }
@@ -137,9 +128,10 @@ impl Shared {
     ) -> Result<(Self, AbortOnDropHandle<()>), &'static str> {
         let mut watches = watches(&client, &terms.lease);
         if terms.settings.node_pools {
-            let pools = Api::all_with(client.clone(), &crate::scenario::node_pool::resource());
+            let pools =
+                kube::Api::all_with(client.clone(), &crate::scenario::node_pool::resource());
             watches.push(follow(
-                pools,
+                pools.into(),
                 watcher::Config::default(),
                 Monitor::take_node_pool,
             ));

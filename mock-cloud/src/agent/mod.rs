@@ -11,10 +11,8 @@ use std::{
 
 use futures::{FutureExt, StreamExt};
 use k8s_openapi::api::core::v1::Pod;
-use kube::{
-    Api, Client,
-    runtime::{WatchStreamExt, watcher},
-};
+use kube::{Client, runtime::watcher};
+use nodelab_objects::Api;
 pub(crate) use objects::node;
 use tokio::{
     task::JoinSet,
@@ -106,9 +104,7 @@ struct Agent {
 impl Agent {
     async fn run(mut self, heartbeats: Heartbeats) {
         let bound = watcher::Config::default().fields("spec.nodeName!=");
-        let mut events = watcher(Api::<Pod>::all(self.cluster.clone()), bound)
-            .default_backoff()
-            .boxed();
+        let mut events = Api::<Pod>::all(self.cluster.clone()).follow(bound);
         let mut changes = self.mock.changes();
         let mut heartbeat = Instant::now() + nodes::HEARTBEAT;
         loop {

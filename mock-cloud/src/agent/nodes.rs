@@ -8,9 +8,10 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
 use kube::{
-    Api, ResourceExt,
+    ResourceExt,
     api::{DeleteParams, Patch, PatchParams, PostParams},
 };
+use nodelab_objects::Api;
 use serde_json::json;
 
 use super::{AT_ONCE, Agent, NodeKey, objects, unless_gone};

@@ -14,6 +14,7 @@ use k8s_openapi::{
     },
 };
 use kube::Resource;
+use nodelab_objects::{labels, taints};
 use nodelab_quantity::Quantity;
 
 use crate::{cloud::Kubelet, world::NodeFacts};
@@ -39,10 +40,7 @@ pub(crate) fn node(facts: &NodeFacts, now: Timestamp) -> Node {
             .map(|key| taint(key, "", "NoSchedule")),
     )
     // Present from the start, so that no pod lands before a controller has added it.
-    .chain(
-        (!facts.network_ready)
-            .then(|| taint("node.kubernetes.io/network-unavailable", "", "NoSchedule")),
-    )
+    .chain((!facts.network_ready).then(|| taint(taints::NETWORK_UNAVAILABLE, "", "NoSchedule")))
     .collect();
     // The first Nodes of a world have been Ready for a while, which some autoscalers look at.
     let since = if facts.original {
@@ -114,7 +112,7 @@ pub(super) fn status(facts: &NodeFacts, since: Timestamp) -> NodeStatus {
             architecture: facts
                 .kubelet
                 .labels
-                .get("kubernetes.io/arch")
+                .get(labels::ARCH)
                 .cloned()
                 .unwrap_or_default(),
             operating_system: "linux".into(),
@@ -149,12 +147,8 @@ pub(super) fn foreign(number: u32, labels: &BTreeMap<String, String>) -> NodeFac
         labels: labels.clone(),
         ..Kubelet::default()
     };
-    kubelet
-        .labels
-        .insert("kubernetes.io/hostname".into(), name.clone());
-    kubelet
-        .labels
-        .insert("kubernetes.io/os".into(), "linux".into());
+    kubelet.labels.insert(labels::HOSTNAME.into(), name.clone());
+    kubelet.labels.insert(labels::OS.into(), "linux".into());
     for (resource, units) in [("cpu", 1), ("memory", 1 << 30), ("pods", 110)] {
         kubelet.set(
             resource,

@@ -3,10 +3,11 @@
 use futures::{StreamExt, stream};
 use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::Time};
 use kube::{
-    Api, ResourceExt,
+    ResourceExt,
     api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions},
     runtime::watcher::{self, Event},
 };
+use nodelab_objects::Api;
 use serde_json::{Value, json};
 
 use super::{AT_ONCE, Agent, NodeAgent, unless_gone};

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
-use kube::{Api, Client, ResourceExt};
+use kube::{Client, ResourceExt};
 use nodelab_cluster::LabelQuery;
+use nodelab_objects::Api;
 use nodelab_quantity::Quantity;
 use serde_json::json;
 use tokio::task::JoinSet;

@@ -1,6 +1,6 @@
 //! How each kind of object enters and leaves the store.
 
-use std::{fmt::Debug, sync::Arc};
+use std::sync::Arc;
 
 use k8s_openapi::api::{
     apps::v1::DaemonSet,
@@ -9,15 +9,13 @@ use k8s_openapi::api::{
     storage::v1::StorageClass,
 };
 use kube::{Resource, ResourceExt};
+use nodelab_objects::Fetch;
 use nodelab_scheduling::{PodShape, Selector};
-use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 use super::{Budget, NodePool, NodeRecord, PodRecord, Pool, Priorities, Store, key_of};
 
-pub(crate) trait Kind:
-    Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static
-{
+pub(crate) trait Kind: Fetch + Resource<DynamicType = ()> {
     fn put(&self, store: &mut Store, now: Instant);
     fn remove(store: &mut Store, key: &str);
 }

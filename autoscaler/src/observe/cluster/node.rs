@@ -4,6 +4,7 @@ use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use k8s_openapi::{api::core::v1::Node, jiff::Timestamp};
 use kube::ResourceExt;
+use nodelab_objects::taints;
 use nodelab_provider_api::InstanceId;
 use nodelab_scheduling::NodeShape;
 
@@ -11,10 +12,10 @@ use crate::names;
 
 /// The taints that Kubernetes sets on a node that cannot take pods.
 const UNREADY_TAINTS: [&str; 4] = [
-    "node.kubernetes.io/not-ready",
-    "node.kubernetes.io/unreachable",
-    "node.kubernetes.io/network-unavailable",
-    "node.kubernetes.io/disk-pressure",
+    taints::NOT_READY,
+    taints::UNREACHABLE,
+    taints::NETWORK_UNAVAILABLE,
+    taints::DISK_PRESSURE,
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
+use nodelab_objects::annotations;
 use nodelab_scheduling::PodShape;
 use tokio::time::Instant;
 
@@ -88,7 +89,7 @@ impl PodRecord {
             shape: PodShape::from_pod(pod),
             stage,
             owner: match controller.map(|owner| owner.kind.as_str()) {
-                _ if annotation(names::MIRROR_POD).is_some() => Owner::Kubelet,
+                _ if annotation(annotations::MIRROR_POD).is_some() => Owner::Kubelet,
                 _ if annotation(names::DAEMON_POD) == Some("true") => Owner::DaemonSet,
                 Some("DaemonSet") => Owner::DaemonSet,
                 Some("ReplicaSet" | "ReplicationController" | "StatefulSet" | "Job") => {

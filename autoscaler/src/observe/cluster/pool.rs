@@ -6,6 +6,7 @@ use k8s_openapi::{
     ClusterResourceScope, Metadata, Resource, api::core::v1::Taint,
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
+use nodelab_objects::Fetch;
 use nodelab_quantity::Quantity;
 use nodelab_scheduling::Labels;
 use serde::{Deserialize, de::DeserializeOwned};
@@ -47,6 +48,8 @@ impl Resource for NodePool {
     const URL_PATH_SEGMENT: &str = "nodepools";
     type Scope = ClusterResourceScope;
 }
+
+impl Fetch for NodePool {}
 
 impl Metadata for NodePool {
     type Ty = ObjectMeta;

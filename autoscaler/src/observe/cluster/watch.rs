@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeSet,
     convert::Infallible,
-    pin::pin,
     sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -16,9 +15,10 @@ use k8s_openapi::api::{
     storage::v1::StorageClass,
 };
 use kube::{
-    Api, Client,
+    Client,
     api::{ListParams, WatchEvent, WatchParams},
 };
+use nodelab_objects::Api;
 use tokio::{
     sync::{Notify, watch},
     time::{Instant, sleep, timeout},
@@ -204,7 +204,7 @@ impl<K: Kind> Source<K> {
         loop {
             let began = Instant::now();
             let from = version.clone();
-            let mut events = pin!(in_time(self.api.watch(&params, &from)).await?);
+            let mut events = in_time(self.api.watch(&params, &from)).await?;
             while let Ok(Some(event)) = timeout(LONGEST_SILENCE, events.next()).await {
                 let seen = match event? {
                     WatchEvent::Added(object) | WatchEvent::Modified(object) => {

@@ -5,12 +5,12 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use nodelab_objects::labels;
 use nodelab_provider_api::InstanceId;
 use tokio::time::Instant;
 
 use super::is_within;
 use crate::{
-    names::INSTANCE_TYPE_LABEL,
     observe::{
         cluster::{NodeRecord, Store},
         fingerprint,
@@ -117,11 +117,12 @@ impl Learning {
                 .iter()
                 .flat_map(|advertised| advertised.shape.labels.iter())
         };
-        let machine = advertised.and_then(|advertised| advertised.shape.label(INSTANCE_TYPE_LABEL));
+        let machine =
+            advertised.and_then(|advertised| advertised.shape.label(labels::INSTANCE_TYPE));
         let teacher = nodes
             .filter(|node| {
                 node.shape
-                    .label(INSTANCE_TYPE_LABEL)
+                    .label(labels::INSTANCE_TYPE)
                     .zip(machine)
                     .is_none_or(|(a, b)| a == b)
             })

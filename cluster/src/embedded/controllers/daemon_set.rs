@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::PodTemplateSpec;
+use nodelab_objects::Decode;
 use nodelab_scheduling::{Effect, NodeShape, PodShape, Snapshot, daemon_tolerations, runs_on};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::scheduler::{NODE_TERMS, pinned_node};
@@ -167,7 +167,7 @@ impl Daemon {
                 pod.push("spec.tolerations", toleration);
             }
         }
-        let template = PodTemplateSpec::deserialize(set.at("spec.template")).unwrap_or_default();
+        let template = PodTemplateSpec::from_value(set.at("spec.template")).unwrap_or_default();
         Self {
             uid: object.uid.clone(),
             shape: PodShape::from_template(&object.key.namespace, &object.key.name, &template),

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use nodelab_objects::taints;
 use nodelab_scheduling::{Effect, Snapshot, Taint};
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -11,7 +12,7 @@ use tokio::time::Instant;
 use super::{Agenda, Task};
 use crate::embedded::failure::Result;
 use crate::embedded::json::Json;
-use crate::embedded::rules::{Deletion, NOT_READY, UNREACHABLE};
+use crate::embedded::rules::Deletion;
 use crate::embedded::store::{Change, Key, Kind, Store};
 
 /// How long the real pod collector waits before it believes that a node is gone.
@@ -20,14 +21,14 @@ const QUARANTINE: Duration = Duration::from_secs(40);
 /// A condition, its status, and the taint that follows from it.
 #[rustfmt::skip]
 const CONDITION_TAINTS: [(&str, &str, &str, &str); 8] = [
-    ("Ready", "False", NOT_READY, "NoSchedule"),
-    ("Ready", "False", NOT_READY, "NoExecute"),
-    ("Ready", "Unknown", UNREACHABLE, "NoSchedule"),
-    ("Ready", "Unknown", UNREACHABLE, "NoExecute"),
-    ("MemoryPressure", "True", "node.kubernetes.io/memory-pressure", "NoSchedule"),
-    ("DiskPressure", "True", "node.kubernetes.io/disk-pressure", "NoSchedule"),
-    ("PIDPressure", "True", "node.kubernetes.io/pid-pressure", "NoSchedule"),
-    ("NetworkUnavailable", "True", "node.kubernetes.io/network-unavailable", "NoSchedule"),
+    ("Ready", "False", taints::NOT_READY, "NoSchedule"),
+    ("Ready", "False", taints::NOT_READY, "NoExecute"),
+    ("Ready", "Unknown", taints::UNREACHABLE, "NoSchedule"),
+    ("Ready", "Unknown", taints::UNREACHABLE, "NoExecute"),
+    ("MemoryPressure", "True", taints::MEMORY_PRESSURE, "NoSchedule"),
+    ("DiskPressure", "True", taints::DISK_PRESSURE, "NoSchedule"),
+    ("PIDPressure", "True", taints::PID_PRESSURE, "NoSchedule"),
+    ("NetworkUnavailable", "True", taints::NETWORK_UNAVAILABLE, "NoSchedule"),
 ];
 
 #[derive(Default)]
@@ -175,7 +176,7 @@ pub(super) fn sync_taints(store: &mut Store, name: &str) -> Result<()> {
     store.edit(Kind::NODE, &key, |node, now| {
         down = matches!(node.condition("Ready").text("status"), "False" | "Unknown");
         let cordon = (
-            "node.kubernetes.io/unschedulable",
+            taints::UNSCHEDULABLE,
             "NoSchedule",
             node.at("spec.unschedulable") == true,
         );

@@ -13,9 +13,8 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use k8s_openapi::api::storage::v1::StorageClass;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use nodelab_objects::Decode;
 use nodelab_quantity::Quantity;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::embedded::failure::{Failure, Result};
@@ -94,9 +93,9 @@ fn typed_form(kind: Kind) -> Option<Retype> {
     })
 }
 
-fn retype<T: DeserializeOwned + Serialize>(value: &Value) -> Result<Value, String> {
-    let typed: T = serde_path_to_error::deserialize(value).map_err(|error| error.to_string())?;
-    serde_json::to_value(typed).map_err(|error| error.to_string())
+fn retype<T: Decode>(value: &Value) -> Result<Value, String> {
+    let typed = T::from_value(value).map_err(|error| error.to_string())?;
+    typed.to_value().map_err(|error| error.to_string())
 }
 
 fn normalise(mut value: Value, retype: Retype, strict: bool) -> Result<Value, String> {

@@ -1,14 +1,12 @@
 //! What the server fills in.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use nodelab_objects::{labels, taints};
 use serde_json::{Value, json};
 
 use crate::embedded::failure::{Failure, Result};
 use crate::embedded::json::Json;
 use crate::embedded::store::{Key, Kind, Store};
-
-pub(crate) const NOT_READY: &str = "node.kubernetes.io/not-ready";
-pub(crate) const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 
 /// Defaults that apply on every write.
 pub(super) fn fill(kind: Kind, value: &mut Value, now: impl Fn() -> String) {
@@ -20,7 +18,7 @@ pub(super) fn fill(kind: Kind, value: &mut Value, now: impl Fn() -> String) {
         }
         Kind::NAMESPACE => {
             let name = value.at("metadata.name").clone();
-            value.set_key("metadata.labels", "kubernetes.io/metadata.name", name);
+            value.set_key("metadata.labels", labels::NAMESPACE_NAME, name);
             value.set_default("spec.finalizers", json!(["kubernetes"]));
             value.set_default("status.phase", "Active");
         }
@@ -250,7 +248,7 @@ fn admit_pod(store: &Store, pod: &mut Value) -> Result<()> {
         )
     })?;
     pod.set_default("spec.serviceAccountName", "default");
-    for key in [NOT_READY, UNREACHABLE] {
+    for key in [taints::NOT_READY, taints::UNREACHABLE] {
         let covers = |t: &Value| {
             [key, ""].contains(&t.text("key")) && ["NoExecute", ""].contains(&t.text("effect"))
         };

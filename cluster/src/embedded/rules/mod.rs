@@ -10,7 +10,7 @@ mod validate;
 mod write;
 
 pub(crate) use self::decode::decode;
-pub(crate) use self::defaults::{NOT_READY, UNREACHABLE};
+pub(crate) use self::defaults::UNREACHABLE;
 pub(crate) use self::delete::{Deletion, FOREGROUND};
 pub(crate) use self::subresources::{budget_selector, scale_of};
 pub(crate) use self::write::Part;

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use serde::de::DeserializeOwned;
+use nodelab_objects::Fetch;
 use serde_json::Value;
 
 use super::{Kind, Resource};
@@ -145,12 +145,17 @@ impl Object {
     }
 
     pub(crate) fn value(&self) -> Value {
-        self.decode().unwrap_or_default()
+        let parsed = self.text().and_then(|text| serde_json::from_str(text).ok());
+        parsed.unwrap_or_default()
     }
 
-    pub(crate) fn decode<T: DeserializeOwned>(&self) -> Option<T> {
-        // Checking the text once is faster than letting the parser check each string.
-        serde_json::from_str(str::from_utf8(&self.json).ok()?).ok()
+    pub(crate) fn decode<K: Fetch>(&self) -> Option<K> {
+        K::from_json(self.text()?).ok()
+    }
+
+    /// Checking the text once is faster than letting the parser check each string.
+    fn text(&self) -> Option<&str> {
+        str::from_utf8(&self.json).ok()
     }
 
     /// The JSON as one served version shows it. Versions differ in name only.

@@ -1,0 +1,71 @@
+//! The kinds, by what can be done with them. Each entry costs compile time, so a kind is in a list
+//! only if some crate needs it there.
+
+use k8s_openapi::{
+    api::{
+        apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet},
+        autoscaling,
+        batch::v1::Job,
+        coordination::v1::Lease,
+        core::v1::{
+            ConfigMap, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod,
+            PodTemplateSpec,
+        },
+        node::v1::RuntimeClass,
+        policy::v1::PodDisruptionBudget,
+        scheduling::v1::PriorityClass,
+        storage::v1::StorageClass,
+    },
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
+use kube::api::DynamicObject;
+
+use crate::{
+    api::{requested_by_name, written_whole},
+    decode::decoded_here,
+    fetch::fetched_here,
+};
+
+decoded_here![
+    ConfigMap,
+    DaemonSet,
+    Deployment,
+    Job,
+    Lease,
+    Namespace,
+    Node,
+    ObjectMeta,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    Pod,
+    PodDisruptionBudget,
+    PodTemplateSpec,
+    PriorityClass,
+    ReplicaSet,
+    RuntimeClass,
+    StatefulSet,
+    StorageClass,
+    autoscaling::v1::HorizontalPodAutoscaler,
+    autoscaling::v2::HorizontalPodAutoscaler,
+];
+
+fetched_here![
+    ConfigMap,
+    DaemonSet,
+    Deployment,
+    DynamicObject,
+    Lease,
+    Namespace,
+    Node,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    Pod,
+    PodDisruptionBudget,
+    ReplicaSet,
+    StatefulSet,
+    StorageClass,
+];
+
+requested_by_name![ConfigMap, Lease, Node, Pod];
+
+written_whole![ConfigMap, Lease, Node];

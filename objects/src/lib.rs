@@ -1,0 +1,34 @@
+//! Kubernetes's well-known names, and its objects decoded in one place.
+//!
+//! Serde's code for a type is compiled again in each crate that decodes it, and for a Pod that is
+//! a great deal of code. With the feature `api`, this crate offers entry points that are not
+//! generic, so that the code is compiled here and nowhere else:
+//!
+//! | To get an object from | Use | In place of |
+//! |---|---|---|
+//! | The API server | `Api` | `kube::Api`, `kube::runtime::watcher` |
+//! | A `serde_json::Value` | `Decode::from_value` | `serde_json::from_value`, `serde_path_to_error` |
+//! | JSON text | `Fetch::from_json` | `serde_json::from_str` |
+//!
+//! The kinds are listed in `kinds.rs`.
+
+#[cfg(feature = "api")]
+mod api;
+#[cfg(feature = "api")]
+mod decode;
+#[cfg(feature = "api")]
+mod fetch;
+#[cfg(feature = "api")]
+mod kinds;
+mod names;
+
+#[cfg(feature = "watcher")]
+pub use fetch::Changes;
+pub use names::{annotations, labels, taints};
+#[cfg(feature = "api")]
+pub use {
+    api::Api,
+    decode::{Decode, DecodeError},
+    fetch::{Fetch, Reply, WatchEvents},
+    k8s_openapi, kube,
+};

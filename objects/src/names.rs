@@ -1,0 +1,53 @@
+//! The names that Kubernetes itself defines. Those of a cloud or an autoscaler stay with it.
+
+/// The keys of labels.
+pub mod labels {
+    /// A node's host name.
+    pub const HOSTNAME: &str = "kubernetes.io/hostname";
+    /// A node's operating system.
+    pub const OS: &str = "kubernetes.io/os";
+    /// A node's processor architecture.
+    pub const ARCH: &str = "kubernetes.io/arch";
+    /// A node's machine type.
+    pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+    /// The region of a node or a volume.
+    pub const REGION: &str = "topology.kubernetes.io/region";
+    /// The zone of a node or a volume.
+    pub const ZONE: &str = "topology.kubernetes.io/zone";
+    /// The deprecated form of [`OS`].
+    pub const BETA_OS: &str = "beta.kubernetes.io/os";
+    /// The deprecated form of [`ARCH`].
+    pub const BETA_ARCH: &str = "beta.kubernetes.io/arch";
+    /// The deprecated form of [`INSTANCE_TYPE`].
+    pub const BETA_INSTANCE_TYPE: &str = "beta.kubernetes.io/instance-type";
+    /// The deprecated form of [`REGION`].
+    pub const BETA_REGION: &str = "failure-domain.beta.kubernetes.io/region";
+    /// The deprecated form of [`ZONE`].
+    pub const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
+    /// A namespace's own name.
+    pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+}
+
+/// The keys of the taints that Kubernetes sets on a node.
+pub mod taints {
+    /// Its Ready condition is false.
+    pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
+    /// Its kubelet has stopped reporting.
+    pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+    /// It is cordoned.
+    pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
+    /// It has no pod network.
+    pub const NETWORK_UNAVAILABLE: &str = "node.kubernetes.io/network-unavailable";
+    /// It is short of memory.
+    pub const MEMORY_PRESSURE: &str = "node.kubernetes.io/memory-pressure";
+    /// It is short of disk.
+    pub const DISK_PRESSURE: &str = "node.kubernetes.io/disk-pressure";
+    /// It is short of process ids.
+    pub const PID_PRESSURE: &str = "node.kubernetes.io/pid-pressure";
+}
+
+/// The keys of annotations.
+pub mod annotations {
+    /// Marks the API server's copy of a pod that a kubelet runs from a file.
+    pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";
+}
