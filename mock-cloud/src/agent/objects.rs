@@ -17,7 +17,7 @@ use kube::Resource;
 use nodelab_objects::{labels, taints};
 use nodelab_quantity::Quantity;
 
-use crate::{cloud::Kubelet, world::NodeFacts};
+use crate::{plugin::Kubelet, world::NodeFacts};
 
 const ATTACH_DETACH: &str = "volumes.kubernetes.io/controller-managed-attach-detach";
 const KUBELET_VERSION: &str = "v1.34.0";

@@ -1,0 +1,229 @@
+//! The fault vocabulary: one set of rules for all clouds.
+
+mod kinds;
+
+pub(crate) use kinds::{Act, Effect, Family};
+pub use kinds::{FaultKind, HarnessFault};
+use nodelab_input::{Problem, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::spec::check_label;
+
+/// What a call to the cloud does.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum CallClass {
+    /// Changes nothing.
+    Read,
+    /// Sets or raises a target.
+    Resize,
+    /// Ends named instances.
+    Delete,
+    /// Any other write, such as tagging or protecting an instance.
+    Other,
+}
+
+impl CallClass {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Resize => "resize",
+            Self::Delete => "delete",
+            Self::Other => "other",
+        }
+    }
+}
+
+/// What a false read leaves out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Hidden {
+    /// The size, which reads as 0.
+    #[default]
+    Size,
+    /// The instances.
+    Instances,
+}
+
+macro_rules! fault_fields {
+    ($($(#[$doc:meta])* $field:ident as $key:literal: $type:ty = $argument:ty,)*) => {
+        /// A rule: a kind of fault, what it strikes, and for how long.
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        #[non_exhaustive]
+        pub struct Fault {
+            /// What goes wrong.
+            pub kind: FaultKind,
+            $(
+                $(#[$doc])*
+                #[serde(rename = $key, default, skip_serializing_if = "Option::is_none")]
+                pub $field: Option<$type>,
+            )*
+        }
+
+        impl Fault {
+            /// A rule that strikes everything it can, from now until it is lifted.
+            pub fn new(kind: FaultKind) -> Self {
+                Self { kind, $($field: None,)* }
+            }
+
+            $(
+                $(#[$doc])*
+                #[must_use]
+                pub fn $field(mut self, $field: $argument) -> Self {
+                    self.$field = Some($field.into());
+                    self
+                }
+            )*
+
+            fn keys(&self) -> impl Iterator<Item = &'static str> {
+                [$(self.$field.is_some().then_some($key),)*].into_iter().flatten()
+            }
+        }
+    };
+}
+
+fault_fields! {
+    /// A name to lift it by. Default: the kind and a number.
+    id as "id": String = &str,
+    /// Only this group, or `first-resized` for whichever is resized first.
+    group as "group": String = &str,
+    /// Only instances without a group that are tagged with this pool, and calls about them.
+    pool as "pool": String = &str,
+    /// Only this zone.
+    zone as "zone": String = &str,
+    /// Only this machine type.
+    machine as "machine": String = &str,
+    /// Only Spot machines, or with `false` only those on demand.
+    spot as "spot": bool = bool,
+    /// Only this class of call.
+    call as "call": CallClass = CallClass,
+    /// Starts this long after it is added.
+    after as "after": Time = impl Into<Time>,
+    /// Ends this long after it starts.
+    lasting as "for": Time = impl Into<Time>,
+    /// Ends after striking this often. Default: 1 where the cloud or harness acts, else no limit.
+    count as "count": u32 = u32,
+    /// Strikes with this probability. Default: 1.
+    probability as "probability": f64 = f64,
+    /// Starts just after a call of this class or operation has taken effect.
+    after_call as "afterCall": String = &str,
+    /// Starts just before such a call; with `afterCall`, between the two.
+    before_call as "beforeCall": String = &str,
+    /// Ends just before such a call, once it has struck, and failed launches are retried at once.
+    until_call as "untilCall": String = &str,
+    /// The length of the trouble; see each kind.
+    delay as "delay": Time = impl Into<Time>,
+    /// A quota in instances.
+    instances as "instances": u32 = u32,
+    /// A quota in CPUs.
+    cpu as "cpu": u32 = u32,
+    /// Tokens that a throttle gains a second.
+    rate as "rate": f64 = f64,
+    /// Tokens that a throttle can hold. It starts empty. Default: 1.
+    burst as "burst": u32 = u32,
+    /// The wait that a throttle asks for, on clouds that send one.
+    retry_after as "retryAfter": Time = impl Into<Time>,
+    /// The key of a startup taint.
+    taint as "taint": String = &str,
+    /// How much memory is missing.
+    percent as "percent": f64 = f64,
+    /// The change that someone else makes to the target.
+    by as "by": i32 = i32,
+    /// What a false read leaves out. Default: size.
+    hides as "hides": Hidden = Hidden,
+}
+
+const SPAN_KEYS: [&str; 8] = [
+    "id",
+    "after",
+    "for",
+    "count",
+    "probability",
+    "afterCall",
+    "beforeCall",
+    "untilCall",
+];
+const MOST_ACTS: u32 = 10_000;
+
+impl Fault {
+    /// The `group` that stands for whichever group is resized first.
+    pub const FIRST_RESIZED: &str = "first-resized";
+
+    /// Checks that every key means something for this kind, and that the values make sense.
+    pub fn check(&self) -> Result<(), Problem> {
+        let (kind, family) = (self.kind, self.kind.family());
+        let selectors: &[&str] = match family {
+            Family::Launch | Family::Act => &["group", "pool", "zone", "machine", "spot"],
+            Family::Call => &["group", "pool", "zone", "call"],
+            Family::Harness => &[],
+        };
+        let applies = |key: &&str| {
+            [&SPAN_KEYS[..], selectors, kind.parameters()]
+                .iter()
+                .any(|keys| keys.contains(key))
+        };
+        if let Some(key) = self.keys().find(|key| !applies(key)) {
+            return Err(Problem::at(
+                key,
+                format!("`{key}` means nothing to a {kind} rule"),
+            ));
+        }
+        let within =
+            |value: Option<f64>, most: f64| value.is_none_or(|value| value > 0.0 && value <= most);
+        let is_act = matches!(family, Family::Act | Family::Harness);
+        let checks = [
+            (
+                "probability",
+                within(self.probability, 1.0),
+                "above 0 and at most 1",
+            ),
+            (
+                "percent",
+                within(self.percent, 90.0),
+                "above 0 and at most 90",
+            ),
+            (
+                "rate",
+                self.rate.is_none_or(|rate| (1e-6..=1e6).contains(&rate)),
+                "between 0.000001 and 1000000",
+            ),
+            (
+                "rate",
+                self.rate.is_some() || self.burst.is_none(),
+                "given with burst",
+            ),
+            (
+                "id",
+                self.id
+                    .as_ref()
+                    .is_none_or(|id| !id.trim_matches('.').is_empty()),
+                "more than dots, and not empty",
+            ),
+            ("burst", self.burst != Some(0), "at least 1"),
+            ("count", self.count != Some(0), "at least 1"),
+            (
+                "count",
+                !is_act || self.count.is_none_or(|count| count <= MOST_ACTS),
+                "at most 10000",
+            ),
+            ("by", self.by != Some(0), "other than 0"),
+            (
+                "pool",
+                self.pool.is_none() || self.group.is_none(),
+                "given without group",
+            ),
+        ];
+        if let Some((key, _, wanted)) = checks.into_iter().find(|(_, holds, _)| !holds) {
+            return Err(Problem::at(key, format!("{key} must be {wanted}")));
+        }
+        self.taint.as_ref().map_or(Ok(()), |key| {
+            check_label(key, "").map_err(|problem| problem.within("taint"))
+        })
+    }
+}
