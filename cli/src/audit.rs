@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::{Api, ResourceExt, api::ListParams};
+use kube::{ResourceExt, api::ListParams};
+use nodelab_objects::Api;
 use nodelab_provider_api::{
     CloudProvider, ErrorKind, Instance, InstanceId, InstanceState, LeftoverKind, Machine, NodeGroup,
 };
@@ -129,11 +130,7 @@ fn protection(
     annotations: &[(&str, &str)],
     node: &Node,
 ) -> Option<String> {
-    let is_time = |value: &str| {
-        value
-            .parse::<kube::core::Duration>()
-            .is_ok_and(|time| !time.is_negative())
-    };
+    let is_time = |value: &str| nodelab_input::parse_go_duration(value).is_some();
     let protects = |(key, value): &(&String, &String)| {
         annotations.contains(&(key.as_str(), value.as_str()))
             || (is_in_pool(node) && *key == DO_NOT_DISRUPT && (*value == "true" || is_time(value)))

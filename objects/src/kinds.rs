@@ -66,6 +66,6 @@ fetched_here![
     StorageClass,
 ];
 
-requested_by_name![ConfigMap, Lease, Node, Pod];
+requested_by_name![ConfigMap, Lease, Namespace, Node, Pod];
 
-written_whole![ConfigMap, Lease, Node];
+written_whole![ConfigMap, Lease, Namespace, Node];

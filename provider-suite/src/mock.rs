@@ -6,12 +6,13 @@ use async_trait::async_trait;
 use futures::{FutureExt, future::LocalBoxFuture};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
-use kube::{Api, api::ListParams};
+use kube::api::ListParams;
 use nodelab_cluster::Cluster;
 use nodelab_mock_cloud::{
     Builder, CatalogueSpec, Cloud, Fault, GroupSpec, Heartbeats, InstanceSpec, InstanceStatus,
     MockCloud, NodeAgent, State, Timers,
 };
+use nodelab_objects::Api;
 use nodelab_provider_api::{CapacityType, CloudProvider, OfferingId, driver::Tuning};
 use tokio::time::Instant;
 

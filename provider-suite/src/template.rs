@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::Node;
+use nodelab_objects::labels;
 use nodelab_quantity::Quantity;
 
 use super::{
@@ -10,7 +11,6 @@ use super::{
     lab::{Step, Stop, ensure},
 };
 
-const HOSTNAME: &str = "kubernetes.io/hostname";
 /// How far below the real memory a template may be.
 const MARGIN_PERCENT: i64 = 5;
 
@@ -98,7 +98,7 @@ fn label_differences(template: &Node, nodes: &[Node]) -> Vec<String> {
 pub(super) fn labels(node: &Node) -> BTreeMap<&str, &str> {
     let labels = node.metadata.labels.iter().flatten();
     labels
-        .filter(|(key, _)| *key != HOSTNAME)
+        .filter(|(key, _)| *key != labels::HOSTNAME)
         .map(|(key, value)| (key.as_str(), value.as_str()))
         .collect()
 }

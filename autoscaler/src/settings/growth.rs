@@ -51,7 +51,7 @@ pub enum Expander {
 pub struct Balancing {
     /// Spread growth over groups whose nodes are alike.
     pub enabled: bool,
-    /// A label in which similar groups may differ.
+    /// The labels in which similar groups may differ.
     pub ignored_labels: Vec<String>,
     /// Take groups as similar when they agree in these labels alone.
     pub labels: Vec<String>,

@@ -14,7 +14,7 @@ pub struct Limits {
     pub cores: Limit,
     /// The least and most memory in the cluster, in GiB.
     pub memory_gib: Limit,
-    /// The fewest and most GPUs of one type in the cluster.
+    /// The fewest and most GPUs of each type in the cluster.
     pub gpus: Vec<GpuLimit>,
 }
 

@@ -28,11 +28,11 @@ impl Default for NewNodes {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Taints {
-    /// A taint that new nodes lose by themselves.
+    /// The keys of taints that new nodes lose by themselves.
     pub startup: Vec<String>,
-    /// The same, for every key with this prefix.
+    /// The same, by the prefix of the key.
     pub startup_prefixes: Vec<String>,
-    /// A taint that says nothing about new nodes.
+    /// The keys of taints that say nothing about new nodes.
     pub status: Vec<String>,
 }
 

@@ -4,11 +4,11 @@ use std::{collections::BTreeSet, path::Path};
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Pod;
-use kube::Api;
 use nodelab_autoscaler::{
     Settings, Strategy,
     explain::{Candidate, GroupReport, Observation, PodReport, PoolReport, has_node_pools},
 };
+use nodelab_objects::Api;
 use serde_json::{Value, json};
 
 use super::{Exit, Output, inspected::Inspected};

@@ -200,13 +200,10 @@ fn plan(args: &Args, scenario: &Scenario, output: &Output) -> Result<Vec<Suite>>
 /// On the wall clock, a timer's value is one of production's. As a share of the provisioning timeout
 /// it shrinks by the ratio with which the results are scaled back.
 fn in_timers(value: &str, production: Option<Timers>) -> String {
-    let fixed = value.parse::<kube::core::Duration>().ok();
-    match fixed
-        .filter(|time| !time.is_negative() && value != "0")
-        .zip(production)
-    {
+    let fixed = nodelab_input::parse_go_duration(value);
+    match fixed.filter(|_| value != "0").zip(production) {
         Some((time, timers)) => {
-            let share = Duration::from(time).div_duration_f64(timers.provision);
+            let share = time.div_duration_f64(timers.provision);
             format!("{share} provision")
         }
         None => value.to_owned(),

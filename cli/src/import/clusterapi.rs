@@ -2,6 +2,7 @@
 
 use nodelab_input::Error;
 use nodelab_mock_cloud::MachineType;
+use nodelab_objects::labels;
 use nodelab_quantity::Quantity;
 use serde_json::Value;
 
@@ -76,7 +77,7 @@ fn draft(saved: &Saved<'_>, all: &[Saved<'_>]) -> Result<Draft, Error> {
         || spec["preemptible"] == true
         || spec["provisioningModel"] == "Spot";
     if let Some(arch) = text(&template["status"]["nodeInfo"]["architecture"]) {
-        (draft.spec.labels.entry("kubernetes.io/arch".into())).or_insert(arch);
+        (draft.spec.labels.entry(labels::ARCH.into())).or_insert(arch);
     }
     let amount = |annotation: &str, resource: &str| {
         let mut places = [hint(annotation), &template["status"]["capacity"][resource]].into_iter();

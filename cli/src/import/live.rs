@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use nodelab_mock_cloud::{Cloud, MachineType};
+use nodelab_objects::labels;
 use nodelab_provider_api::{CloudProvider, NodeInfo};
 use nodelab_scheduling::NodeShape;
 
@@ -59,10 +60,8 @@ fn read_template(draft: &mut Draft, template: &NodeInfo) {
         .any(|(key, value)| node.label(key) == Some(value));
     draft
         .zones
-        .extend(node.label("topology.kubernetes.io/zone").map(str::to_owned));
-    draft.machine_name = node
-        .label("node.kubernetes.io/instance-type")
-        .map(str::to_owned);
+        .extend(node.label(labels::ZONE).map(str::to_owned));
+    draft.machine_name = node.label(labels::INSTANCE_TYPE).map(str::to_owned);
     let amounts = [
         node.capacity.cpu_millis() / 1000,
         node.capacity.memory() >> 20,

@@ -15,6 +15,7 @@ use anyhow::{Result, bail};
 pub(crate) use live::from_provider;
 use nodelab_input::{Error, Source};
 use nodelab_mock_cloud::{Cloud, GroupSpec, Machine, MachineType, MockCloud};
+use nodelab_objects::labels;
 use serde_json::{Value, json};
 
 /// The CPUs and GiB of a machine about which nothing is known.
@@ -186,7 +187,7 @@ impl World {
         let machines_before = self.machines.clone();
         self.settle_machine(&mut draft);
         self.settle_zones(&mut draft, all_zones);
-        if let Some(os) = (draft.spec.labels.get("kubernetes.io/os")).filter(|os| *os != "linux") {
+        if let Some(os) = (draft.spec.labels.get(labels::OS)).filter(|os| *os != "linux") {
             draft.assume(format!("it runs {os}, and the mock's Nodes run linux"));
         }
         // The mock's own kubelet sets these, from the machine and the zone.
@@ -235,7 +236,7 @@ impl World {
                 ASSUMED_SHAPE.0, ASSUMED_SHAPE.1
             ));
         };
-        if let Some(arch) = draft.spec.labels.get("kubernetes.io/arch") {
+        if let Some(arch) = draft.spec.labels.get(labels::ARCH) {
             shape.arch.clone_from(arch);
         }
         shape.name = draft.machine_name.clone().unwrap_or_else(|| {

@@ -1,6 +1,7 @@
 //! Draws a catalogue and NodePools in place of groups.
 
 use nodelab_mock_cloud::{CatalogueSpec, GroupSpec, InstanceSpec};
+use nodelab_objects::labels;
 use serde_json::{Value, json};
 
 use super::{Draw, workloads::Home, world::POOL};
@@ -102,11 +103,11 @@ impl Draw<'_> {
             of("karpenter.k8s.aws/instance-family", "NotIn", &["c5a"]),
             of("karpenter.k8s.aws/instance-cpu", "Lt", &["5"]),
             of("karpenter.k8s.aws/instance-memory", "Gt", &["4096"]),
-            of("topology.kubernetes.io/zone", "In", &["us-east-1a"]),
+            of(labels::ZONE, "In", &["us-east-1a"]),
         ];
         let mut taints = Vec::new();
         if has_gpus {
-            requirements.push(of("node.kubernetes.io/instance-type", "In", &[WITH_GPU]));
+            requirements.push(of(labels::INSTANCE_TYPE, "In", &[WITH_GPU]));
             taints
                 .push(json!({"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}));
         } else {

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 
+use nodelab_objects::annotations;
 use nodelab_workloads::{Needs, manifest};
 use serde_json::{Value, json};
 
@@ -180,7 +181,7 @@ fn drop_free_text(value: &mut Value) {
 fn has_bearing(annotation: &str, value: &str) -> bool {
     let domain = annotation.split('/').next().unwrap_or_default();
     ["true", "false"].contains(&value)
-        || annotation == "kubernetes.io/config.mirror"
+        || annotation == annotations::MIRROR_POD
         || ANNOTATION_DOMAINS.iter().any(|ours| domain.ends_with(ours))
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use nodelab_objects::labels;
 use serde_json::{Value, json};
 
 use super::{Draw, load::Driven};
@@ -174,7 +175,7 @@ impl Draw<'_> {
             }
         }
         if self.may_use(Feature::Placement, 0.15) {
-            let term = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": name}}});
+            let term = json!({"topologyKey": labels::HOSTNAME, "labelSelector": {"matchLabels": {"app": name}}});
             deploy.spec.insert("affinity".into(), json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}));
         }
         if self.chance(0.1) {

@@ -11,6 +11,7 @@ use k8s_openapi::api::{
     policy::v1::PodDisruptionBudget,
 };
 use kube::ResourceExt;
+use nodelab_objects::annotations;
 use nodelab_scheduling::{Effect, NodeShape, PodClasses, PodShape, Selector, Volumes};
 
 use super::{Monitor, Pending, pools::UNREGISTERED, removal::Departure, tally::Tallies};
@@ -143,7 +144,7 @@ impl Monitor {
             workload: pod.labels().get(WORKLOAD).cloned(),
             is_daemon,
             is_workload: !is_daemon
-                && annotation("kubernetes.io/config.mirror").is_none()
+                && annotation(annotations::MIRROR_POD).is_none()
                 && !["Succeeded", "Failed"].contains(&phase)
                 && shape.priority() >= self.terms.expendable_below(),
             protection: match annotation(SAFE_TO_EVICT) {

@@ -86,9 +86,14 @@ pub async fn clean_up(client: &Client) -> Result<usize, kube::Error> {
 /// the Node, and be found on the next run's Node of that name. Returns whether there were any.
 async fn remove_pods_on(client: &Client, node: &str) -> kube::Result<bool> {
     let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
-    let pods = Api::<Pod>::all(client.clone()).list(&on_node).await?;
+    let pods = nodelab_objects::Api::<Pod>::all(client.clone())
+        .list(&on_node)
+        .await?;
     for pod in &pods {
-        let api = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
+        let api = nodelab_objects::Api::<Pod>::namespaced(
+            client.clone(),
+            &pod.namespace().unwrap_or_default(),
+        );
         let at_once = DeleteParams::background().grace_period(0);
         unless_gone(api.delete(&pod.name_any(), &at_once).await)?;
     }

@@ -190,7 +190,7 @@ impl Objects {
     }
 
     async fn ensure_namespace(&self, name: &str) -> kube::Result<()> {
-        let namespaces = Api::<Namespace>::all(self.client.clone());
+        let namespaces = nodelab_objects::Api::<Namespace>::all(self.client.clone());
         if namespaces.get_opt(name).await?.is_none() {
             let mut namespace = Namespace::default();
             namespace.metadata.name = Some(name.into());

@@ -10,11 +10,9 @@ use std::{
 
 use futures::future::select_all;
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
-use kube::{
-    Api,
-    api::{Patch, PatchParams},
-};
+use kube::api::{Patch, PatchParams};
 use nodelab_mock_cloud::{FaultKind, ledger::Event};
+use nodelab_objects::Api;
 use serde_json::json;
 use tokio::{
     task::JoinSet,

@@ -5,9 +5,9 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
 use nodelab_input::Problem;
+use nodelab_objects::Decode;
 use nodelab_quantity::Quantity;
 use nodelab_workloads::manifest;
-use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{
@@ -215,8 +215,8 @@ fn normalize(value: &mut Value, key: &str) -> Result<(), Problem> {
 }
 
 /// Decodes the object as its kind. A field that decoding drops is one that Kubernetes lacks.
-fn check<K: DeserializeOwned + Serialize>(object: &Value) -> Result<(), Problem> {
-    let typed: K = serde_path_to_error::deserialize(object).map_err(|error| {
+fn check<K: Decode>(object: &Value) -> Result<(), Problem> {
+    let typed = K::from_value(object).map_err(|error| {
         let keys = error
             .path()
             .iter()
@@ -231,7 +231,7 @@ fn check<K: DeserializeOwned + Serialize>(object: &Value) -> Result<(), Problem>
             Problem::within,
         )
     })?;
-    unknown_field(object, &serde_json::to_value(typed).map_err(Problem::new)?).map_or(Ok(()), Err)
+    unknown_field(object, &typed.to_value().map_err(Problem::new)?).map_or(Ok(()), Err)
 }
 
 fn unknown_field(written: &Value, known: &Value) -> Option<Problem> {

@@ -16,9 +16,11 @@ use std::{collections::BTreeSet, path::Path, sync::Arc};
 
 pub(crate) use file::File;
 use include_dir::{Dir, include_dir};
+use k8s_openapi::api::core::v1::Pod;
 use manifests::{Bad, Folder, Loaded};
 use nodelab_input::{Error, Problem, Source, Timers};
 use nodelab_mock_cloud::{Builder, Cloud, FaultKind, MockCloud};
+use nodelab_objects::Decode;
 pub use settings::{CoreSettings, Expander, Feature};
 use steps::Step;
 
@@ -255,7 +257,7 @@ impl Scenario {
 }
 
 /// One pod for each workload in a manifest or a folder of them, read as an `apply` step reads it.
-pub fn pods_in(path: &Path) -> Result<Vec<k8s_openapi::api::core::v1::Pod>, Error> {
+pub fn pods_in(path: &Path) -> Result<Vec<Pod>, Error> {
     let bad_file = |cause: &dyn std::fmt::Display| Error::in_file(path.display(), cause);
     let mut loaded = Loaded::default();
     loaded
@@ -273,7 +275,7 @@ pub fn pods_in(path: &Path) -> Result<Vec<k8s_openapi::api::core::v1::Pod>, Erro
             .as_str()
             .unwrap_or("default")
             .into();
-        Some(serde_json::from_value(pod).map_err(|error| bad_file(&error)))
+        Some(Pod::from_value(&pod).map_err(|error| bad_file(error.inner())))
     };
     let pods = loaded
         .finish()

@@ -30,6 +30,8 @@ pub(crate) struct NodePool {
     spec: Spec,
 }
 
+impl nodelab_objects::Decode for NodePool {}
+
 #[derive(Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct Spec {

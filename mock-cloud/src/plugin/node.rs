@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, net::Ipv4Addr};
 
+use nodelab_objects::labels;
 use nodelab_quantity::Quantity;
 
 use crate::{MachineType, Taint, world::Group};
@@ -65,11 +66,11 @@ impl Kubelet {
     /// The labels and GPUs that a kubelet reports on any cloud.
     pub fn standard(machine: &MachineType, region: &str, zone: &str) -> Self {
         let labels = [
-            ("kubernetes.io/os", "linux"),
-            ("kubernetes.io/arch", &machine.arch),
-            ("node.kubernetes.io/instance-type", &machine.name),
-            ("topology.kubernetes.io/region", region),
-            ("topology.kubernetes.io/zone", zone),
+            (labels::OS, "linux"),
+            (labels::ARCH, &machine.arch),
+            (labels::INSTANCE_TYPE, &machine.name),
+            (labels::REGION, region),
+            (labels::ZONE, zone),
         ];
         let mut kubelet = Self {
             labels: labels.map(|(k, v)| (k.to_owned(), v.to_owned())).into(),

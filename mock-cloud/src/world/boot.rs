@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use nodelab_objects::labels;
 use nodelab_quantity::Quantity;
 
 use super::{Group, Instance, Serial, Task, World, rules::Subject};
@@ -201,9 +202,7 @@ impl NodeFacts {
         mut kubelet: Kubelet,
         taints: &[Taint],
     ) -> Self {
-        kubelet
-            .labels
-            .insert("kubernetes.io/hostname".into(), name.into());
+        kubelet.labels.insert(labels::HOSTNAME.into(), name.into());
         if let Some(offered) = machine.allocatable_memory {
             let seen = kubelet.capacity.get("memory").copied().unwrap_or_default();
             kubelet.set("memory", seen.max(offered), offered);

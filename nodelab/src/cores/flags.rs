@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use nodelab_conformance::Clock;
-use nodelab_input::Problem;
+use nodelab_input::{Problem, parse_go_duration};
 
 /// At this scale production's scan interval is a millisecond.
 const FASTEST: f64 = 10_000.0;
@@ -27,8 +27,7 @@ pub(super) fn same_flag(one: &str, other: &str) -> bool {
 /// The flag and its value, if that is a time as Go writes it.
 pub(super) fn time(word: &str) -> Option<(&str, Duration)> {
     let (flag, value) = word.split_once('=').filter(|_| name(word).is_some())?;
-    let time: kube::core::Duration = value.parse().ok()?;
-    (!time.is_negative()).then(|| (flag, time.into()))
+    Some((flag, parse_go_duration(value)?))
 }
 
 /// Multiplies to the millisecond. Only zero becomes zero.

@@ -284,11 +284,11 @@ mod tests {
             let made = settings(recipe, Clock::Wall, short);
             let times = [
                 made.scan_interval,
-                made.max_node_provision_time,
-                made.scale_down_unneeded_time,
-                made.scale_down_delay_after_add,
-                made.scale_down_unready_time,
-                made.leader_elect_lease_duration,
+                made.new_nodes.provision_time,
+                made.shrinking.unneeded_time,
+                made.shrinking.delay_after_add,
+                made.shrinking.unready_time,
+                made.leader.lease_duration,
             ];
             assert_eq!(
                 times.map(format_duration),
@@ -303,8 +303,8 @@ mod tests {
             let mut timers = recipe.timers(Clock::Virtual);
             timers.unneeded /= 2;
             let made = settings(recipe, Clock::Virtual, timers);
-            assert_eq!(made.scale_down_unneeded_time.as_secs(), 60);
-            assert_eq!(made.scale_down_delay_after_add.as_secs(), 300);
+            assert_eq!(made.shrinking.unneeded_time.as_secs(), 60);
+            assert_eq!(made.shrinking.delay_after_add.as_secs(), 300);
         });
     }
 

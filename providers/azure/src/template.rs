@@ -1,5 +1,6 @@
 //! The Node that a new VM would become.
 
+use nodelab_objects::labels;
 use nodelab_provider_api::{NodeInfo, Result};
 use nodelab_quantity::Quantity;
 
@@ -71,21 +72,13 @@ fn add_labels(node: &mut NodeInfo, set: &ScaleSet, size: Size) {
     // Outside zones a Node reports its fault domain, which begins at 0.
     let zone = (set.zones.iter().min()).map(|number| format!("{}-{number}", set.location));
     for (stable, beta, value) in [
-        ("kubernetes.io/arch", "beta.kubernetes.io/arch", arch),
-        ("kubernetes.io/os", "beta.kubernetes.io/os", os),
+        (labels::ARCH, labels::BETA_ARCH, arch),
+        (labels::OS, labels::BETA_OS, os),
+        (labels::INSTANCE_TYPE, labels::BETA_INSTANCE_TYPE, &set.size),
+        (labels::REGION, labels::BETA_REGION, &set.location),
         (
-            "node.kubernetes.io/instance-type",
-            "beta.kubernetes.io/instance-type",
-            &set.size,
-        ),
-        (
-            "topology.kubernetes.io/region",
-            "failure-domain.beta.kubernetes.io/region",
-            &set.location,
-        ),
-        (
-            "topology.kubernetes.io/zone",
-            "failure-domain.beta.kubernetes.io/zone",
+            labels::ZONE,
+            labels::BETA_ZONE,
             zone.as_deref().unwrap_or("0"),
         ),
     ] {

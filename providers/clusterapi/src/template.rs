@@ -4,6 +4,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use k8s_openapi::api::core::v1::Node;
+use nodelab_objects::labels;
 use nodelab_provider_api::{ErrorKind, NodeInfo, Result};
 use nodelab_quantity::Quantity;
 use serde_json::Value;
@@ -16,15 +17,12 @@ use crate::{
 };
 
 const HINT: &str = "capacity.cluster-autoscaler.kubernetes.io/";
-const ARCH: &str = "kubernetes.io/arch";
-const OS: &str = "kubernetes.io/os";
-const ZONE: &str = "topology.kubernetes.io/zone";
 /// The labels that all Nodes of one template share.
 const SHARED: [&str; 4] = [
-    ARCH,
-    OS,
-    "node.kubernetes.io/instance-type",
-    "topology.kubernetes.io/region",
+    labels::ARCH,
+    labels::OS,
+    labels::INSTANCE_TYPE,
+    labels::REGION,
 ];
 const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 const MIB: i64 = 1 << 20;
@@ -116,11 +114,11 @@ fn build(
     let mut info = NodeInfo::for_group(&object.metadata.name);
 
     info.set_label(
-        OS,
+        labels::OS,
         text(infrastructure, "/status/nodeInfo/operatingSystem").unwrap_or("linux"),
     );
     info.set_label(
-        ARCH,
+        labels::ARCH,
         text(infrastructure, "/status/nodeInfo/architecture").unwrap_or(arch),
     );
     let has_one_zone =
@@ -128,8 +126,9 @@ fn build(
     let observed = sample
         .iter()
         .flat_map(|node| node.metadata.labels.iter().flatten());
-    let observed = observed
-        .filter(|(key, _)| SHARED.contains(&key.as_str()) || (*key == ZONE && has_one_zone));
+    let observed = observed.filter(|(key, _)| {
+        SHARED.contains(&key.as_str()) || (*key == labels::ZONE && has_one_zone)
+    });
     let propagated = template
         .metadata
         .labels

@@ -4,6 +4,7 @@ use k8s_openapi::{
     api::core::v1::{Container, Pod, PodSpec, ResourceRequirements},
     apimachinery::pkg::api::resource::Quantity as WireQuantity,
 };
+use nodelab_objects::{annotations, labels};
 use nodelab_provider_api::NodeInfo;
 use nodelab_quantity::Quantity;
 
@@ -36,20 +37,20 @@ pub(crate) fn predict(
     };
     for (key, value) in [
         (
-            "kubernetes.io/os",
+            labels::OS,
             if env.image == Image::Windows {
                 "windows"
             } else {
                 "linux"
             },
         ),
-        ("kubernetes.io/arch", arch),
+        (labels::ARCH, arch),
         (
-            "node.kubernetes.io/instance-type",
+            labels::INSTANCE_TYPE,
             template.machine_type.as_deref().unwrap_or_default(),
         ),
-        ("topology.kubernetes.io/region", links::region_of(zone)),
-        ("topology.kubernetes.io/zone", zone),
+        (labels::REGION, links::region_of(zone)),
+        (labels::ZONE, zone),
         ("topology.gke.io/zone", zone),
     ] {
         info.set_label(key, value);
@@ -192,7 +193,6 @@ fn kube_proxy(group: &str) -> Pod {
     };
     pod.metadata.name = Some(format!("kube-proxy-{group}-template"));
     pod.metadata.namespace = Some("kube-system".into());
-    pod.metadata.annotations =
-        Some([("kubernetes.io/config.mirror".into(), "template".into())].into());
+    pod.metadata.annotations = Some([(annotations::MIRROR_POD.into(), "template".into())].into());
     pod
 }

@@ -1,5 +1,6 @@
 //! What a kubelet reports on Azure, with the reservations of AKS 1.29 and later.
 
+use nodelab_objects::labels;
 use nodelab_quantity::Quantity;
 
 use super::{LOCATION, tags};
@@ -11,11 +12,11 @@ const MIB: i64 = 1 << 20;
 pub(super) fn report(spec: &GroupSpec, machine: &MachineType, zone: &str) -> Kubelet {
     let mut kubelet = Kubelet::standard(machine, LOCATION, zone);
     let mut labels = vec![
-        ("beta.kubernetes.io/arch", machine.arch.as_str()),
-        ("beta.kubernetes.io/os", "linux"),
-        ("beta.kubernetes.io/instance-type", &machine.name),
-        ("failure-domain.beta.kubernetes.io/region", LOCATION),
-        ("failure-domain.beta.kubernetes.io/zone", zone),
+        (labels::BETA_ARCH, machine.arch.as_str()),
+        (labels::BETA_OS, "linux"),
+        (labels::BETA_INSTANCE_TYPE, &machine.name),
+        (labels::BETA_REGION, LOCATION),
+        (labels::BETA_ZONE, zone),
         ("topology.disk.csi.azure.com/zone", zone),
     ];
     if spec.spot {

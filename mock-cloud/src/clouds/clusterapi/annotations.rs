@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use nodelab_input::Problem;
+use nodelab_objects::labels;
 use nodelab_quantity::Quantity;
 
 use super::Capacity;
@@ -58,7 +59,7 @@ pub(super) fn of_group(world: &World, group: &Group) -> Annotations {
 
     kubelet
         .labels
-        .retain(|key, _| key != "kubernetes.io/hostname" && !spec.hidden_labels.contains_key(key));
+        .retain(|key, _| key != labels::HOSTNAME && !spec.hidden_labels.contains_key(key));
     let labels: Vec<_> = (kubelet.labels.iter())
         .map(|(key, value)| format!("{key}={value}"))
         .collect();

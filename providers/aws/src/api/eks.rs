@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use aws_smithy_http::label::{EncodingStrategy, fmt_string};
+use nodelab_objects::labels;
 use nodelab_provider_api::Result;
 use serde::Deserialize;
 
@@ -77,7 +78,7 @@ impl Eks {
             labels.insert("eks.amazonaws.com/capacityType".into(), kind);
         }
         if image.starts_with("WINDOWS") {
-            labels.insert("kubernetes.io/os".into(), "windows".into());
+            labels.insert(labels::OS.into(), "windows".into());
         }
         Ok(Nodegroup {
             labels,

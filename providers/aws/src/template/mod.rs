@@ -7,6 +7,7 @@ use std::{collections::BTreeMap, sync::Mutex};
 
 pub(crate) use capacity::{set_least_of, set_storage};
 pub(crate) use hints::options;
+use nodelab_objects::labels;
 use nodelab_provider_api::{Error, ErrorKind, NodeInfo, Result};
 
 use crate::{
@@ -136,12 +137,12 @@ pub(crate) fn describe(
     region: &str,
     zone: Option<&String>,
 ) {
-    info.set_label("kubernetes.io/os", "linux");
-    info.set_label("kubernetes.io/arch", machine.arch);
-    info.set_label("node.kubernetes.io/instance-type", &machine.name);
-    info.set_label("topology.kubernetes.io/region", region);
+    info.set_label(labels::OS, "linux");
+    info.set_label(labels::ARCH, machine.arch);
+    info.set_label(labels::INSTANCE_TYPE, &machine.name);
+    info.set_label(labels::REGION, region);
     if let Some(zone) = zone {
-        info.set_label("topology.kubernetes.io/zone", zone);
+        info.set_label(labels::ZONE, zone);
         info.set_label("topology.ebs.csi.aws.com/zone", zone);
     }
 }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Node;
 use kube::{
-    Api, Result,
+    Result,
     api::{Patch, PatchParams},
 };
+use nodelab_objects::Api;
 use serde_json::{Value, json};
 
 use super::{Context, causes};

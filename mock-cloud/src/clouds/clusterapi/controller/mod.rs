@@ -16,10 +16,11 @@ use std::{
 use futures::{FutureExt, StreamExt, stream};
 use k8s_openapi::api::core::v1::Node;
 use kube::{
-    Api, Client, ResourceExt,
+    Client, ResourceExt,
     api::{DynamicObject, ListParams},
-    runtime::{WatchStreamExt, watcher},
+    runtime::watcher,
 };
+use nodelab_objects::Api;
 use tokio::time::{Instant, sleep_until};
 
 use self::group::Tracked;
@@ -141,15 +142,15 @@ impl Controller {
 
     fn watch(&self) -> impl futures::Stream<Item = Seen> + Unpin + use<> {
         let objects = Kind::ALL.map(|kind| {
-            let api = Api::all_with(self.api.client.clone(), &self.api.resource(kind));
-            let events = watcher(api, watcher::Config::default()).default_backoff();
+            let api = kube::Api::all_with(self.api.client.clone(), &self.api.resource(kind));
+            let events = Api::from(api).follow(watcher::Config::default());
             let seen = move |event: Result<_, _>| async move {
                 Some(Seen::Object(kind, Box::new(event.ok()?)))
             };
             events.filter_map(seen).boxed()
         });
-        let nodes = watcher(Api::all(self.workload.clone()), watcher::Config::default())
-            .default_backoff()
+        let nodes = Api::all(self.workload.clone())
+            .follow(watcher::Config::default())
             .filter_map(|event| async { Some(Seen::Node(Box::new(event.ok()?))) });
         stream::select_all(objects.into_iter().chain([nodes.boxed()]))
     }
