@@ -1,16 +1,17 @@
 //! Sharing growth among groups whose nodes are alike.
 
-use nodelab_scheduling::{HOSTNAME_LABEL, NodeState, Resources};
+use nodelab_objects::labels;
+use nodelab_scheduling::{NodeState, Resources};
 
-use crate::Settings;
+use crate::settings::Balancing;
 
 /// Labels that place or name a node or its group, and say nothing of its kind.
 const IGNORED: [&str; 16] = [
-    HOSTNAME_LABEL,
-    "topology.kubernetes.io/zone",
-    "topology.kubernetes.io/region",
-    "failure-domain.beta.kubernetes.io/zone",
-    "failure-domain.beta.kubernetes.io/region",
+    labels::HOSTNAME,
+    labels::ZONE,
+    labels::REGION,
+    labels::BETA_ZONE,
+    labels::BETA_REGION,
     "beta.kubernetes.io/fluentd-ds-ready",
     "kops.k8s.io/instancegroup",
     "alpha.eksctl.io/instance-id",
@@ -24,22 +25,22 @@ const IGNORED: [&str; 16] = [
     "topology.gke.io/zone",
 ];
 
-pub(super) fn are_similar(one: &NodeState, other: &NodeState, settings: &Settings) -> bool {
+pub(super) fn are_similar(one: &NodeState, other: &NodeState, balancing: &Balancing) -> bool {
     let (a, b) = (one.shape(), other.shape());
-    if !settings.balancing_label.is_empty() {
-        return settings
-            .balancing_label
+    if !balancing.labels.is_empty() {
+        return balancing
+            .labels
             .iter()
             .all(|key| a.label(key).is_some() && a.label(key) == b.label(key));
     }
     let is_ignored = |key: &String| {
         IGNORED.contains(&key.as_str())
             || (key.starts_with("topology.") && key.contains(".csi."))
-            || settings.balancing_ignore_label.contains(key)
+            || balancing.ignored_labels.contains(key)
     };
     let memory_only = |name: &str| {
         if name == "memory" {
-            settings.memory_difference_ratio
+            balancing.memory_ratio
         } else {
             0.0
         }
@@ -50,11 +51,9 @@ pub(super) fn are_similar(one: &NodeState, other: &NodeState, settings: &Setting
         .all(|key| is_ignored(key) || a.label(key) == b.label(key))
         && are_close(&a.capacity, &b.capacity, memory_only)
         && are_close(&a.allocatable, &b.allocatable, |_| {
-            settings.max_allocatable_difference_ratio
+            balancing.allocatable_ratio
         })
-        && are_close(&one.free(), &other.free(), |_| {
-            settings.max_free_difference_ratio
-        })
+        && are_close(&one.free(), &other.free(), |_| balancing.free_ratio)
 }
 
 /// One of the two may come from a template and the other from a real node, so a resource that
