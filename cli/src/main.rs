@@ -1,8 +1,10 @@
 //! The nodelab command.
 
+#[cfg(feature = "lab")]
 mod audit;
 mod commands;
 mod connect;
+#[cfg(feature = "lab")]
 mod import;
 
 use std::process::ExitCode;

@@ -1,21 +1,15 @@
 //! Reading, writing and connecting through kubeconfigs.
 
-use std::net::IpAddr;
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kube::client::{AuthError, ClientBuilder};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use nodelab_objects::{client_for, is_loopback};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tempfile::TempPath;
-use tower::{BoxError, util::MapErrLayer};
 
 use crate::Error;
-
-/// In place of kube's own words, which quote all that a credential plugin printed.
-const NO_CREDENTIAL: &str =
-    "no credential could be obtained; run kubectl with the same kubeconfig to see why";
 
 /// A kubeconfig for one server, with its certificate and a token if it has them.
 pub(crate) fn document(url: &str, credentials: Option<(&str, &str)>) -> Value {
@@ -88,41 +82,8 @@ pub(crate) fn select(path: Option<&Path>, context: Option<&str>) -> Result<Kubec
     Ok(config)
 }
 
-fn is_loopback(server: &http::Uri) -> bool {
-    let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
-    host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-}
-
 pub(crate) async fn client(config: Kubeconfig) -> Result<kube::Client, Error> {
     let config = kube::Config::from_custom_kubeconfig(config, &KubeConfigOptions::default()).await;
-    client_for(config.map_err(|error| Error::Kubeconfig(error.to_string()))?)
-}
-
-/// A client that never retries, goes to loopback past any proxy, and quotes no credential in its
-/// errors.
-pub fn client_for(mut config: kube::Config) -> Result<kube::Client, Error> {
-    // Another provider may be installed already, and any will do.
-    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    config.default_retry = false;
-    if is_loopback(&config.cluster_url) {
-        config.proxy_url = None;
-    }
-    // kube would panic.
-    if json!(config.auth_info)["token"]
-        .as_str()
-        .is_some_and(|token| token.contains(char::is_control))
-    {
-        return Err(Error::Kubeconfig(
-            "the token has a line break or another control character".into(),
-        ));
-    }
-    let builder = ClientBuilder::try_from(config).map_err(|error| match error {
-        kube::Error::Auth(_) => Error::Kubeconfig(NO_CREDENTIAL.into()),
-        error => Error::Kubeconfig(error.to_string()),
-    })?;
-    let discreet = MapErrLayer::new(|error: BoxError| match error.is::<AuthError>() {
-        true => NO_CREDENTIAL.into(),
-        false => error,
-    });
-    Ok(builder.with_layer(&discreet).build())
+    let config = config.map_err(|error| Error::Kubeconfig(error.to_string()))?;
+    client_for(config).map_err(|error| Error::Kubeconfig(error.to_string()))
 }

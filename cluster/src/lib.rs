@@ -37,7 +37,6 @@ use tokio::sync::OnceCell;
 
 use crate::embedded::Embedded;
 pub use crate::error::Error;
-pub use crate::kubeconfig::client_for;
 use crate::local::Local;
 pub use crate::query::{LabelQuery, QueryError};
 

@@ -14,6 +14,8 @@
 
 #[cfg(feature = "api")]
 mod api;
+#[cfg(feature = "client")]
+mod client;
 #[cfg(feature = "api")]
 mod decode;
 #[cfg(feature = "api")]
@@ -22,6 +24,8 @@ mod fetch;
 mod kinds;
 mod names;
 
+#[cfg(feature = "client")]
+pub use client::{ClientError, client_for, is_loopback};
 #[cfg(feature = "watcher")]
 pub use fetch::Changes;
 pub use names::{annotations, labels, taints};

@@ -102,7 +102,7 @@ impl Backend for MockBackend {
     }
 
     fn cloud(&self) -> Option<Cloud> {
-        Some(self.cloud)
+        (!self.cloud.is_plug_in()).then_some(self.cloud)
     }
 
     async fn start(&self, groups: &[GroupSpec], seed: u64) -> Result<Box<dyn Testbed>, BoxError> {

@@ -1,4 +1,4 @@
-//! Finds the programs that some of nodelab's tests need.
+//! What the tests of several of nodelab's crates share.
 
 use std::{env, io::Write, path::PathBuf, thread};
 
@@ -26,3 +26,6 @@ pub fn outside_program(variable: &str) -> Option<PathBuf> {
     }
     path.map(PathBuf::from)
 }
+
+/// A pattern for values at the edges of what numbers, times and text can be.
+pub const EXTREMES: &str = "0|1|2|-1|0[.]0001|1e308|NaN|inf|2147483647|4294967295|9223372036854775807|18446744073709551615|8Ei|365d|0s|true|é|";

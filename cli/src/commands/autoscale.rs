@@ -155,5 +155,9 @@ pub(super) async fn cluster(kubeconfigs: &[PathBuf]) -> Result<kube::Client> {
             .map_err(|error| anyhow!("{}: {error}", paths.join(", ")))?
     };
     // It does not retry, so the autoscaler sees the 429 of a refused eviction.
-    Ok(nodelab_cluster::client_for(config)?)
+    client_for(config)
+}
+
+pub(super) fn client_for(config: kube::Config) -> Result<kube::Client> {
+    nodelab_objects::client_for(config).map_err(|error| anyhow!("kubeconfig: {error}"))
 }

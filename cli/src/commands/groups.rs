@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use crate::connect::CloudArgs;
 use anyhow::{Result, bail};
 use nodelab_provider_api::{
     CloudProvider, Deletion, Error, ErrorKind, Instance, InstanceId, InstanceState, NodeGroup,
@@ -11,6 +10,7 @@ use nodelab_provider_api::{
 use serde_json::{Value, json};
 
 use super::{Exit, Output, output::table, shutdown_signal, signals::exit_at_second_signal};
+use crate::connect::CloudArgs;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

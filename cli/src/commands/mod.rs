@@ -1,32 +1,19 @@
 //! The command line.
 
-mod audit;
 mod autoscale;
-mod chaos;
-mod clean;
-mod compare;
-mod conform;
-mod conform_provider;
-mod describe;
-mod explain;
-mod fault;
 mod groups;
-mod import;
-mod inspected;
+#[cfg(feature = "lab")]
+mod lab;
 mod maybe_cloud;
-mod mock;
 mod monitoring;
 mod output;
-mod reporting;
 mod serve;
 mod signals;
-mod suite_args;
-mod sweep;
 #[cfg(test)]
 mod tests;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand, error::ErrorKind};
+use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind};
 pub(crate) use output::Output;
 use signals::shutdown_signal;
 
@@ -40,18 +27,20 @@ pub(crate) enum Exit {
     BadInput = 2,
 }
 
-/// Find out what a Kubernetes node autoscaler does when the cloud misbehaves
-#[derive(Parser)]
-#[command(
-    name = "nodelab",
-    version,
-    after_help = "Examples:
+#[cfg(feature = "lab")]
+const EXAMPLES: &str = "Examples:
   nodelab conform core --cloud all           the core suite against the reference autoscaler
   nodelab run my-scenario.yaml --report out  one scenario, with a report
   nodelab mock world.yaml --cloud aws        a mock cloud and its cluster on one port
 
-Exit codes: 0 all is well, 1 a failed verdict or a refused operation, 2 bad input or a harness error."
-)]
+";
+#[cfg(not(feature = "lab"))]
+const EXAMPLES: &str = "This build has no mock and no suites.\n\n";
+const EXIT_CODES: &str = "Exit codes: 0 all is well, 1 a failed verdict or a refused operation, 2 bad input or a harness error.";
+
+/// Find out what a Kubernetes node autoscaler does when the cloud misbehaves
+#[derive(Parser)]
+#[command(name = "nodelab", version, after_help = format!("{EXAMPLES}{EXIT_CODES}"))]
 pub(crate) struct Cli {
     /// Print the result as JSON
     #[arg(long, global = true, display_order = 1000)]
@@ -62,44 +51,15 @@ pub(crate) struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a conformance suite
-    #[command(
-        after_help = "Examples:\n  nodelab conform core --cloud all\n  nodelab conform provider --cloud azure"
-    )]
-    #[command(subcommand)]
-    Conform(conform::Command),
-    /// Run one scenario
-    Run(conform::RunArgs),
-    /// Try random faults on random worlds or your own, and shrink what fails
-    Chaos(chaos::Args),
-    /// Run one scenario over a grid of values, and tabulate time, waste and cost
-    Sweep(sweep::Args),
-    /// Show what changed between two reports
-    Compare(compare::Args),
-    /// Make a world file from real groups
-    Import(import::Args),
-    /// Say why a pod does or does not cause growth, or what keeps a node
-    Explain(explain::Args),
-    /// Hold the cloud against the cluster: what is billed, stray, misdescribed or left over
-    Audit(audit::Args),
-    /// Serve a mock cloud, and a cluster that its instances join, on one port
-    Mock(mock::Args),
-    /// Add, lift and list the faults of a running mock
-    Fault(fault::Args),
+    #[cfg(feature = "lab")]
+    #[command(flatten)]
+    Lab(Box<lab::Command>),
     /// Work a provider by hand
     Groups(groups::Args),
     /// Offer a provider to Cluster Autoscaler over externalgrpc
     Serve(Box<serve::Args>),
     /// Run the reference autoscaler
     Autoscale(Box<autoscale::Args>),
-    /// Remove what a killed run left in an existing cluster
-    Clean(clean::Args),
-    /// Print the JSON Schema of scenario or profile files, for an editor
-    #[command(after_help = "Example:\n  nodelab schema scenario > scenario.schema.json")]
-    Schema {
-        /// The kind of file
-        format: describe::Format,
-    },
     /// Print completions for a shell
     #[command(after_help = "Example:\n  source <(nodelab completions bash)")]
     Completions {
@@ -138,37 +98,33 @@ impl Cli {
 
     /// Servers log what they do. Elsewhere a log would only bury the result.
     pub(crate) fn log_level(&self) -> &'static str {
-        if matches!(
-            self.command,
-            Command::Mock(_) | Command::Serve(_) | Command::Autoscale(_)
-        ) {
-            "info"
-        } else {
-            "off"
+        match &self.command {
+            #[cfg(feature = "lab")]
+            Command::Lab(command) if command.is_server() => "info",
+            Command::Serve(_) | Command::Autoscale(_) => "info",
+            _ => "off",
         }
     }
 
     pub(crate) fn run(self) -> Result<Exit> {
         let output = &self.output();
         match self.command {
-            Command::Conform(command) => conform::run(command, output),
-            Command::Run(args) => conform::run_file(args, output),
-            Command::Chaos(args) => chaos::run(args, output),
-            Command::Sweep(args) => sweep::run(&args, output),
-            Command::Compare(args) => compare::run(&args, output),
-            Command::Import(args) => block_on(import::run(args, output)),
-            Command::Explain(args) => block_on(explain::run(args, output)),
-            Command::Audit(args) => block_on(audit::run(args, output)),
-            Command::Schema { format } => Ok(describe::schema(format, output)),
-            Command::Completions { shell } => Ok(describe::completions(shell, output)),
-            Command::Mock(args) => block_on(mock::run(args, output)),
-            Command::Fault(args) => block_on(fault::run(args, output)),
+            #[cfg(feature = "lab")]
+            Command::Lab(command) => command.run(output),
+            Command::Groups(args) => block_on(groups::run(args, output)),
             Command::Serve(args) => block_on(serve::run(*args, output)),
             Command::Autoscale(args) => block_on(autoscale::run(*args, output)),
-            Command::Clean(args) => block_on(clean::run(args, output)),
-            Command::Groups(args) => block_on(groups::run(args, output)),
+            Command::Completions { shell } => Ok(completions(shell, output)),
         }
     }
+}
+
+fn completions(shell: clap_complete::Shell, output: &Output) -> Exit {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "nodelab", &mut script);
+    let script = String::from_utf8_lossy(&script);
+    output.result(&serde_json::json!({ "script": script }), script.trim_end());
+    Exit::Success
 }
 
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {

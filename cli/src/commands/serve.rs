@@ -6,7 +6,6 @@ use std::{
     time::Duration,
 };
 
-use crate::connect::CloudArgs;
 use anyhow::{Context, Result, bail};
 use nodelab_externalgrpc::Server;
 use nodelab_input::{Time, Timers};
@@ -14,6 +13,7 @@ use nodelab_provider_api::driver::Tuning;
 use serde_json::json;
 
 use super::{Exit, Output, monitoring, shutdown_signal};
+use crate::connect::CloudArgs;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:

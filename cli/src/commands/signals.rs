@@ -4,7 +4,6 @@ use std::{future::pending, time::Duration};
 
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
 
 use super::{Exit, Output, output};
 
@@ -48,22 +47,4 @@ pub(super) async fn exit_at_second_signal(output: Output) {
         second.await;
         std::process::exit(Exit::BadInput as i32);
     }
-}
-
-/// A token that a signal cancels, so that runs can clean up. A second signal ends the process.
-pub(super) fn interrupt_token(output: &Output) -> Result<CancellationToken> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    let first = runtime.block_on(async { shutdown_signal() })?;
-    let (token, output) = (CancellationToken::new(), *output);
-    let cancel = token.clone();
-    std::thread::spawn(move || {
-        runtime.block_on(async {
-            first.await;
-            cancel.cancel();
-            exit_at_second_signal(output).await;
-        });
-    });
-    Ok(token)
 }

@@ -1,14 +1,17 @@
 //! Makes the provider of a cloud, for a real account or a mock.
 
+#[cfg(feature = "aws")]
 mod aws;
+#[cfg(feature = "azure")]
 mod azure;
+#[cfg(feature = "clusterapi")]
 mod clusterapi;
+#[cfg(feature = "gce")]
 mod gce;
 
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use nodelab_mock_cloud::Cloud;
 use nodelab_provider_api::{
     CloudProvider,
     driver::{StaticGroup, Tuning},
@@ -18,8 +21,8 @@ use nodelab_provider_api::{
 #[derive(Clone, Debug, clap::Args)]
 pub(crate) struct CloudArgs {
     /// The cloud: aws, azure, gce or clusterapi
-    #[arg(long, alias = "cloud-provider")]
-    cloud: Cloud,
+    #[arg(long, alias = "cloud-provider", value_parser = cloud_name)]
+    cloud: &'static str,
     /// Talk to the `nodelab mock` at this URL, with no real credentials
     #[arg(long, value_name = "URL")]
     mock: Option<String>,
@@ -37,19 +40,30 @@ pub(crate) struct CloudArgs {
     /// Name a group outright
     #[arg(long, value_name = "MIN:MAX:NAME")]
     nodes: Vec<StaticGroup>,
+    #[cfg(feature = "aws")]
     #[command(flatten)]
     aws: aws::AwsArgs,
+    #[cfg(feature = "azure")]
     #[command(flatten)]
     azure: azure::AzureArgs,
+    #[cfg(feature = "gce")]
     #[command(flatten)]
     gce: gce::GceArgs,
+    #[cfg(feature = "clusterapi")]
     #[command(flatten)]
     clusterapi: clusterapi::ClusterApiArgs,
 }
 
+fn cloud_name(name: &str) -> Result<&'static str, String> {
+    let known = ["aws", "azure", "gce", "clusterapi"]
+        .into_iter()
+        .find(|known| *known == name);
+    known.ok_or_else(|| format!("{name:?} is not aws, azure, gce or clusterapi"))
+}
+
 impl CloudArgs {
     /// The cloud that the flags name.
-    pub(crate) fn cloud(&self) -> Cloud {
+    pub(crate) fn cloud(&self) -> &'static str {
         self.cloud
     }
 
@@ -61,11 +75,17 @@ impl CloudArgs {
     /// Makes the provider. Without `--mock` it uses the cloud's standard credential chain.
     pub(crate) async fn connect(&self, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
         match self.cloud {
-            Cloud::Aws => aws::connect(self, tuning).await,
-            Cloud::Azure => azure::connect(self, tuning).await,
-            Cloud::Gce => gce::connect(self, tuning).await,
-            Cloud::ClusterApi => clusterapi::connect(self, tuning).await,
-            other => bail!("there is no provider for {other}"),
+            #[cfg(feature = "aws")]
+            "aws" => aws::connect(self, tuning).await,
+            #[cfg(feature = "azure")]
+            "azure" => azure::connect(self, tuning).await,
+            #[cfg(feature = "gce")]
+            "gce" => gce::connect(self, tuning).await,
+            #[cfg(feature = "clusterapi")]
+            "clusterapi" => clusterapi::connect(self, tuning).await,
+            other => {
+                bail!("this build has no provider for {other}; turn on the Cargo feature `{other}`")
+            }
         }
     }
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::common::{Folder, nodelab};
 
-pub(crate) fn sample(name: &str) -> PathBuf {
+fn sample(name: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "tests", "v1", name]
         .iter()
         .collect()

@@ -10,7 +10,7 @@ use nodelab_mock_cloud::{
 use nodelab_provider_api::driver::Tuning;
 use tokio::{net::TcpListener, process::Command};
 
-use crate::broken_providers::{Bug, with_bug};
+use crate::provider_bugs::{Bug, with_bug};
 
 fn command(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_nodelab"));

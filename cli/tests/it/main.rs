@@ -1,28 +1,21 @@
-//! Tests that wire the crates together.
+//! Tests that run the command.
 
 #![cfg(test)]
 
 mod background;
-mod broken_catalogues;
-mod broken_cores;
-mod broken_providers;
 mod chaos;
 mod common;
 mod compatibility;
 mod conform_provider;
 mod core_suite;
-mod core_suite_page;
-mod demand;
 mod deploy;
 mod diagnosis;
-mod fuzz;
 mod import;
 mod limits;
-mod ownership;
 mod profiles;
-mod provider_model;
-mod provider_suite;
-mod races;
+#[allow(dead_code, reason = "only some of the bugs can be seen over gRPC")]
+#[path = "../../../nodelab/tests/it/provider_bugs.rs"]
+mod provider_bugs;
 mod reports;
 mod running_mock;
 mod scenario_files;

@@ -156,3 +156,21 @@ fn mistakes_are_named_before_anything_starts() {
     let ended = nodelab(&["autoscale", "--kubeconfig=k"]).exits(2);
     assert!(ended.stderr.contains("--cloud"), "{ended:?}");
 }
+
+#[test]
+fn the_commands_refuse_a_selection_that_spans_clusters() {
+    let world = "version: 1\ngroups: [{name: ours, machine: m5.large, max: 3}, {name: theirs, machine: m5.large, max: 3, foreign: true}]";
+    let mock = RunningMock::start("aws", world);
+    let loose = "--node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled";
+    let ports = ["--listen=127.0.0.1:0", "--address=127.0.0.1:0"];
+    for command in [
+        vec!["groups", "list", loose],
+        vec!["serve", loose, ports[0], ports[1]],
+    ] {
+        let said = mock.nodelab(&command).stderr;
+        for cluster in ["nodelab", "nodelab-other"] {
+            let advice = format!("asg:tag=kubernetes.io/cluster/{cluster} for {cluster},");
+            assert!(said.contains(&advice), "{said}");
+        }
+    }
+}

@@ -19,7 +19,10 @@ impl Failure {
     /// that chaos did not write has the name, a number is added: a finding is too dear to drop.
     pub fn write(&self, folder: &Path) -> io::Result<PathBuf> {
         let (file, yaml) = (&self.scenario.file, self.scenario.to_yaml());
-        let cloud = file.clouds.first().map_or("", |cloud| cloud.as_str());
+        let cloud = file
+            .clouds
+            .first()
+            .map_or("plug-in", |cloud| cloud.as_str());
         let opening = format!("version: {}\nname: {}\n", file.version, file.name);
         let mut place = folder.join(format!("{}-{cloud}.yaml", file.name));
         for number in 2.. {

@@ -101,7 +101,7 @@ pub struct Discoveries {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Failure {
-    /// It holds its cloud and seed, so running it repeats the failure.
+    /// It holds its seed and, unless that is a plug-in, its cloud, so running it repeats the failure.
     pub scenario: Scenario,
     /// Whether it has been made as small as it would go.
     pub is_shrunk: bool,
@@ -272,7 +272,11 @@ impl Draw<'_> {
             None if has_pools && (wants_pools || !self.plan.has_groups) => self.world_of_pools(),
             None => self.world(&campaign.kinds),
         };
-        (file.name, file.seed, file.clouds) = (format!("chaos-{seed}"), seed, vec![self.cloud]);
+        (file.name, file.seed) = (format!("chaos-{seed}"), seed);
+        file.clouds = match self.cloud.is_plug_in() {
+            true => Vec::new(),
+            false => vec![self.cloud],
+        };
         file.faults_may_miss = true;
         let mut workloads = workloads::Workloads::of(&file);
         if workloads.is_empty() {

@@ -1,6 +1,6 @@
 //! Makes a failing scenario as small as it will go while it breaks the same invariant.
 
-use nodelab_mock_cloud::{Cloud, Fault};
+use nodelab_mock_cloud::Fault;
 
 use crate::{
     Clock, CoreSettings, Outcome, Scenario, Suite, Verdict,
@@ -20,8 +20,8 @@ pub(super) fn shrink(suite: &Suite, scenario: &Scenario, failed: &Outcome) -> Sc
             .find(|f| f.verdict == Verdict::Fail)
             .cloned()
     };
-    let (Some(mut finding), Ok(cloud)) = (first_failure(failed), failed.cloud.parse::<Cloud>())
-    else {
+    let cloud = (suite.clouds.iter().copied()).find(|cloud| cloud.as_str() == failed.cloud);
+    let (Some(mut finding), Some(cloud)) = (first_failure(failed), cloud) else {
         return scenario.clone();
     };
     let Ok(plan) = suite.ask(cloud, None) else {

@@ -11,7 +11,7 @@ use std::{
 use futures::future::select_all;
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
 use kube::api::{Patch, PatchParams};
-use nodelab_mock_cloud::{FaultKind, ledger::Event};
+use nodelab_mock_cloud::{HarnessFault, ledger::Event};
 use nodelab_objects::Api;
 use serde_json::json;
 use tokio::{
@@ -149,11 +149,11 @@ impl Replicas {
         loop {
             for entry in mock.ledger_since(next_seq) {
                 next_seq = entry.seq + 1;
-                match entry.event {
-                    Event::FaultFired {
-                        kind: FaultKind::RestartCore,
-                        ..
-                    } => {
+                let Event::FaultFired { kind, .. } = entry.event else {
+                    continue;
+                };
+                match kind.for_harness() {
+                    Some(HarnessFault::RestartCore) => {
                         if let Err(stuck) = self.stop().await {
                             return stuck;
                         }
@@ -161,16 +161,14 @@ impl Replicas {
                         (0..self.template.settings.replica_count())
                             .for_each(|_| self.add(mock.timers().scan / 2));
                     }
-                    Event::FaultFired {
-                        kind: FaultKind::LoseLease,
-                        ..
-                    } => {
+                    Some(HarnessFault::LoseLease) => {
                         let (namespace, name) = self.lease.clone();
                         let leases = Api::namespaced(self.template.client(), &namespace);
                         let has_lost = self.has_lost_lease.get_or_insert_default().clone();
                         usurpers.spawn(usurp(leases, name, mock.timers().scan, has_lost));
                     }
-                    _ => {}
+                    // The mock's node agent registers a foreign Node.
+                    Some(HarnessFault::ForeignNode) | None => {}
                 }
             }
             let stopped = tokio::select! {

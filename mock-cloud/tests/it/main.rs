@@ -2,4 +2,6 @@
 
 #![cfg(test)]
 
+#[cfg(feature = "aws")]
+mod aws_fuzz;
 mod plug_in;

@@ -1,12 +1,17 @@
 //! The reference core, plugged in through the public `Core` trait.
 
-use std::sync::LazyLock;
+use std::{
+    fmt,
+    sync::{Arc, LazyLock},
+};
 
 use async_trait::async_trait;
-use futures::future::BoxFuture;
+use futures::{FutureExt, future::BoxFuture};
 use nodelab_autoscaler::{Autoscaler, Settings};
 use nodelab_conformance::{Cloud, Core, CoreContext, CoreError, Feature, Plan, PlanRequest, Skip};
 use nodelab_input::Problem;
+use nodelab_mock_cloud::MockCloud;
+use nodelab_provider_api::{CloudProvider, driver::Tuning};
 
 use super::{
     flags::UserFlags,
@@ -18,10 +23,14 @@ use crate::connect;
 static PROFILE: LazyLock<Profile> =
     LazyLock::new(|| Profile::find(SHARED_FLAGS).expect("a test reads every built-in profile"));
 
+type Connected = nodelab_provider_api::Result<Arc<dyn CloudProvider>>;
+type Connect = dyn Fn(MockCloud, Tuning) -> BoxFuture<'static, Connected> + Send + Sync;
+
 /// The reference autoscaler in this process, over the real provider of the mock's cloud.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Reference {
     flags: UserFlags,
+    connect: Option<Arc<Connect>>,
 }
 
 impl Reference {
@@ -38,6 +47,21 @@ impl Reference {
     #[must_use]
     pub fn time_scale(mut self, scale: f64) -> Self {
         self.flags.time_scale = Some(scale);
+        self
+    }
+
+    /// Runs over the provider that `connect` makes for each replica, such as your own for a
+    /// [plug-in cloud](nodelab_mock_cloud::plugin). It must call the mock through the given handle,
+    /// and find the groups of [`MockCloud::CLUSTER`].
+    #[must_use]
+    pub fn provider<F>(
+        mut self,
+        connect: impl Fn(MockCloud, Tuning) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Connected> + Send + 'static,
+    {
+        self.connect = Some(Arc::new(move |mock, tuning| connect(mock, tuning).boxed()));
         self
     }
 
@@ -66,6 +90,14 @@ impl Reference {
     }
 }
 
+impl fmt::Debug for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reference")
+            .field("flags", &self.flags)
+            .finish_non_exhaustive()
+    }
+}
+
 #[async_trait]
 impl Core for Reference {
     fn name(&self) -> &str {
@@ -85,9 +117,11 @@ impl Core for Reference {
 
     async fn run(&self, context: CoreContext) -> Result<(), CoreError> {
         let settings = self.prepare(&context).await?;
-        let provider = connect::to_mock(context.mock(), context.tuning())
-            .await
-            .map_err(CoreError::cannot_start)?;
+        let provider = match &self.connect {
+            Some(connect) => connect(context.mock().clone(), context.tuning()).await,
+            None => connect::to_mock(context.mock(), context.tuning()).await,
+        };
+        let provider = provider.map_err(CoreError::cannot_start)?;
         let autoscaler = Autoscaler::new(context.client(), provider, settings);
         Ok(autoscaler
             .with_identity(context.identity())

@@ -1,11 +1,12 @@
 //! The ways to reach a cluster.
 
-use std::{fmt, net::IpAddr, path::PathBuf};
+use std::{fmt, path::PathBuf};
 
 use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
+use nodelab_objects::{ClientError, client_for};
 use nodelab_provider_api::{Error, ErrorKind, Result};
 
 /// How to reach a cluster. The default is `$KUBECONFIG`, else `~/.kube/config`, else the pod's
@@ -48,7 +49,7 @@ impl Connection {
     /// Errors leave out what kube says, which can quote a kubeconfig or a credential plugin's output.
     pub(crate) async fn open(self) -> Result<Client> {
         let bad = |why: &str| Error::new(ErrorKind::Configuration, why);
-        let mut config = match self.0 {
+        let config = match self.0 {
             Way::Client(client) => return Ok(client),
             Way::Standard => (Config::infer().await)
                 .map_err(|_| bad("there is neither a usable kubeconfig nor a service account"))?,
@@ -74,29 +75,10 @@ impl Connection {
                 config
             }
         };
-        config.default_retry = false;
-        let host = config
-            .cluster_url
-            .host()
-            .unwrap_or_default()
-            .trim_matches(['[', ']']);
-        if host.eq_ignore_ascii_case("localhost")
-            || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-        {
-            config.proxy_url = None;
-        }
-        // kube would panic.
-        let user = serde_json::json!(config.auth_info);
-        if user["token"]
-            .as_str()
-            .is_some_and(|token| token.contains(char::is_control))
-        {
-            return Err(bad(
-                "the token has a line break or another control character",
-            ));
-        }
-        Client::try_from(config)
-            .map_err(|_| bad("the cluster's credentials, certificates or proxy cannot be loaded"))
+        client_for(config).map_err(|error| match error {
+            ClientError::BadToken => bad(&error.to_string()),
+            _ => bad("the cluster's credentials, certificates or proxy cannot be loaded"),
+        })
     }
 }
 

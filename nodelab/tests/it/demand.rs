@@ -2,8 +2,7 @@
 
 use nodelab::cores::Reference;
 use nodelab_conformance::{ClusterChoice, Scenario, Suite, Verdict};
-
-use crate::common::outside_program;
+use nodelab_testing::outside_program;
 
 #[test]
 fn the_timeline_follows_a_spike_until_it_is_served() {

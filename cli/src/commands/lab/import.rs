@@ -27,7 +27,7 @@ Examples:
   nodelab import groups.json templates.json --output world.yaml
   nodelab import --cloud aws --node-group-auto-discovery asg:tag=k8s.io/cluster-autoscaler/prod"
 )]
-pub(super) struct Args {
+pub(crate) struct Args {
     /// Saved output of the cloud's own tool. Without any, the provider is asked, read-only
     files: Vec<PathBuf>,
     /// Write the world here, if there is no such file yet. Default: standard output
@@ -40,7 +40,11 @@ pub(super) struct Args {
 pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
     let world = match (&args.files[..], &args.cloud.0) {
         ([], Some(cloud)) => {
-            import::from_provider(cloud.cloud(), &*cloud.connect(Tuning::default()).await?).await?
+            import::from_provider(
+                cloud.cloud().parse()?,
+                &*cloud.connect(Tuning::default()).await?,
+            )
+            .await?
         }
         (_, Some(cloud)) if cloud.mock_url().is_some() => bail!("give either files or --mock"),
         (files, _) => import::from_files(files)?,

@@ -3,7 +3,6 @@
 use nodelab_conformance::{Cloud, Invariant, Scenario, Suite, Verdict, chaos::Campaign};
 
 use super::{Broken, list::all};
-use crate::common::Folder;
 
 const SEEDS_AT_A_TIME: u64 = 8;
 
@@ -25,8 +24,9 @@ fn hunt(broken: &Broken, most_seeds: u64) -> Option<(u64, String)> {
         broken.name
     );
 
-    let folder = Folder::new();
-    let file = folder.write("shrunk.yaml", found.failures[0].scenario.to_yaml());
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("shrunk.yaml");
+    std::fs::write(&file, found.failures[0].scenario.to_yaml()).unwrap();
     let again = suite
         .clouds([failed.cloud.parse().unwrap()])
         .scenarios([Scenario::read(file).unwrap()])

@@ -13,9 +13,8 @@ use nodelab_input::{Time, Timers};
 use serde_json::json;
 
 use super::{
-    Exit, Output, block_on,
+    Exit, Output, block_on, interrupt_token,
     reporting::{self, Clouds, Progress},
-    signals::interrupt_token,
 };
 
 #[derive(clap::Args)]

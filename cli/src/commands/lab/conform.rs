@@ -13,7 +13,7 @@ use super::{
 };
 
 #[derive(clap::Subcommand)]
-pub(super) enum Command {
+pub(crate) enum Command {
     /// Run the core suite against an autoscaler
     #[command(after_help = "Examples:
   nodelab conform core --cloud all --report out
@@ -27,7 +27,7 @@ pub(super) enum Command {
 }
 
 #[derive(clap::Args)]
-pub(super) struct SuiteChoice {
+pub(crate) struct SuiteChoice {
     /// Only the scenarios whose names match, such as 'spot-*' or '{a,b}'
     #[arg(long, value_name = "GLOB")]
     only: Option<String>,
@@ -39,7 +39,7 @@ pub(super) struct SuiteChoice {
 #[command(
     after_help = "Example:\n  nodelab run registration-timeout.yaml --cloud gce --report out"
 )]
-pub(super) struct RunArgs {
+pub(crate) struct RunArgs {
     /// The scenario
     file: PathBuf,
     #[command(flatten)]

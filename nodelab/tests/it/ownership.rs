@@ -282,21 +282,3 @@ async fn nothing_is_done_while_karpenter_renews_its_lease() {
     assert_eq!((ended_meanwhile, ended(&mock)), (0, 1));
     assert!(warned_of(&cluster, "KarpenterIsRunning").await);
 }
-
-#[test]
-fn the_commands_refuse_a_selection_that_spans_clusters() {
-    let world = "version: 1\ngroups: [{name: ours, machine: m5.large, max: 3}, {name: theirs, machine: m5.large, max: 3, foreign: true}]";
-    let mock = crate::common::RunningMock::start("aws", world);
-    let loose = "--node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled";
-    let ports = ["--listen=127.0.0.1:0", "--address=127.0.0.1:0"];
-    for command in [
-        vec!["groups", "list", loose],
-        vec!["serve", loose, ports[0], ports[1]],
-    ] {
-        let said = mock.nodelab(&command).stderr;
-        for cluster in ["nodelab", "nodelab-other"] {
-            let advice = format!("asg:tag=kubernetes.io/cluster/{cluster} for {cluster},");
-            assert!(said.contains(&advice), "{said}");
-        }
-    }
-}

@@ -36,7 +36,7 @@ Examples:
   nodelab sweep launch.yaml --vary boot=2m,8m,20m --vary=--max-node-provision-time=5m,15m,30m
   nodelab sweep launch.yaml --vary faults.0.count=1,3 --vary=--expander=least-waste,most-pods"
 )]
-pub(super) struct Args {
+pub(crate) struct Args {
     /// The scenario
     file: PathBuf,
     /// What to vary, and its values: a timer, a flag of the core, or a path in the file such as groups.0.max

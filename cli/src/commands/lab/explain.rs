@@ -25,7 +25,7 @@ Examples:
   nodelab explain deployment.yaml --cloud aws --mock http://127.0.0.1:4566
   nodelab explain nodes --cloud aws --mock http://127.0.0.1:4566 --core-flag=--scale-down-utilization-threshold=0.7"
 )]
-pub(super) struct Args {
+pub(crate) struct Args {
     /// pods (all that are pending), pod/[NAMESPACE/]NAME, nodes, node/NAME, nodepools, or a manifest's path
     #[arg(default_value = "pods")]
     what: String,

@@ -17,7 +17,7 @@ use super::{Exit, Output, conform::read_scenario, shutdown_signal, suite_args::C
 #[command(after_help = "Examples:
   nodelab mock world.yaml --cloud aws --listen 127.0.0.1:4566
   NODELAB_TOKEN=$(cat token) nodelab mock world.yaml --cloud gce --listen 0.0.0.0:4566")]
-pub(super) struct Args {
+pub(crate) struct Args {
     /// A world, or a scenario whose steps are ignored
     file: PathBuf,
     /// aws, azure, gce or clusterapi

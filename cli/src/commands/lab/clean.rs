@@ -11,7 +11,7 @@ use super::{Exit, Output};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  nodelab clean --context kind-nodelab")]
-pub(super) struct Args {
+pub(crate) struct Args {
     /// The kubeconfig. Default: as for kubectl
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,

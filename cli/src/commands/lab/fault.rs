@@ -13,7 +13,7 @@ use super::{Exit, Output, output::table};
   nodelab fault add stockout group=spot id=no-spot
   nodelab fault add '{kind: throttle, call: read, for: 2m}'
   nodelab fault lift no-spot")]
-pub(super) struct Args {
+pub(crate) struct Args {
     /// The running mock
     #[arg(
         long,

@@ -24,7 +24,7 @@ const MOST_FILES: usize = 50;
 #[command(after_help = "Examples:
   nodelab chaos --seeds 1000 --cloud all
   nodelab chaos my-world.yaml --seeds 200 --faults stockout,never-registers --report out")]
-pub(super) struct Args {
+pub(crate) struct Args {
     /// A world or scenario whose groups and workloads to use. Default: random ones
     file: Option<PathBuf>,
     /// How many seeds to try, starting from --seed. They take turns on the clouds

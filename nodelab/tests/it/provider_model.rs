@@ -22,7 +22,7 @@ use proptest::{
 };
 use tokio::time::{sleep, timeout};
 
-use crate::broken_providers::{Bug, with_bug};
+use crate::provider_bugs::{Bug, with_bug};
 
 const MIN: u32 = 2;
 const MAX: u32 = 9;

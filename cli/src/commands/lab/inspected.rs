@@ -2,9 +2,10 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use crate::connect::CloudArgs;
 use anyhow::{Result, ensure};
 use nodelab_provider_api::{CloudProvider, driver::Tuning};
+
+use crate::{commands::autoscale, connect::CloudArgs};
 
 #[derive(clap::Args)]
 pub(super) struct Inspected {
@@ -18,11 +19,11 @@ pub(super) struct Inspected {
 impl Inspected {
     pub(super) async fn connect(&self) -> Result<(kube::Client, Arc<dyn CloudProvider>)> {
         let cluster = match (&self.kubeconfig, self.cloud.mock_url()) {
-            (Some(_), _) => super::autoscale::cluster(self.kubeconfig.as_slice()).await?,
+            (Some(_), _) => autoscale::cluster(self.kubeconfig.as_slice()).await?,
             (None, Some(url)) => {
                 let mut config = kube::Config::new(url.parse()?);
                 config.auth_info.token = Some(self.cloud.mock_credential().into());
-                nodelab_cluster::client_for(config)?
+                autoscale::client_for(config)?
             }
             (None, None) => {
                 let list = std::env::var_os("KUBECONFIG").unwrap_or_default();
@@ -34,7 +35,7 @@ impl Inspected {
                     !files.is_empty(),
                     "give --kubeconfig, or set KUBECONFIG to a file that exists"
                 );
-                super::autoscale::cluster(&files).await?
+                autoscale::cluster(&files).await?
             }
         };
         Ok((cluster, self.cloud.connect(Tuning::default()).await?))

@@ -13,7 +13,7 @@ use super::{Exit, Output, output::table};
 
 Example:\n  nodelab compare out-1.35 out-1.36"
 )]
-pub(super) struct Args {
+pub(crate) struct Args {
     /// The earlier report.json, or its folder
     before: PathBuf,
     /// The later one

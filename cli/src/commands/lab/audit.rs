@@ -11,7 +11,7 @@ use crate::audit::{Finding, audit};
 
 Example:
   nodelab audit --cloud aws --node-group-auto-discovery asg:tag=k8s.io/cluster-autoscaler/prod --wait 5m")]
-pub(super) struct Args {
+pub(crate) struct Args {
     /// Look again after this long and keep only what is still so, to pass over instances that are booting
     #[arg(long, value_name = "TIME")]
     wait: Option<Time>,

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use nodelab::cores::{External, ExternalBuilder, Profile, Reference, Via};
 use nodelab_conformance::{ClusterChoice, Core, KnownDeviation, Suite};
 
-use super::{Output, reporting::Clouds, signals::interrupt_token};
+use super::{Output, interrupt_token, reporting::Clouds};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub(super) enum ClusterKind {
