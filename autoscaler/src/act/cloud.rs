@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use k8s_openapi::api::core::v1::Node;
-use kube::Api;
+use nodelab_objects::Api;
 use nodelab_provider_api::{
     Applied, Catalogue, Condition, Error, ErrorKind, Instance, InstanceId, Launch, LaunchRequest,
     NodeGroup, Result,
@@ -14,10 +14,12 @@ use nodelab_provider_api::{
 
 use super::{Context, Keeper, Moment};
 use crate::{
-    census::may_be,
-    cluster::{NodeRecord, watch},
     decide::{Increase, Repair},
-    memory::Condemned,
+    observe::{
+        census::may_be,
+        cluster::{NodeRecord, watch},
+        memory::Condemned,
+    },
 };
 
 /// An increase is for what the group lacked at the size that the plan saw. If the group has grown

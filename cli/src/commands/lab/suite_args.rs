@@ -1,0 +1,242 @@
+//! The flags that say which core to test, where, and what to keep.
+
+use std::{num::NonZeroUsize, path::PathBuf, sync::Arc};
+
+use anyhow::{Result, bail};
+use nodelab::cores::{External, ExternalBuilder, Profile, Reference, Via};
+use nodelab_conformance::{ClusterChoice, Core, KnownDeviation, Suite};
+
+use super::{Output, interrupt_token, reporting::Clouds};
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub(super) enum ClusterKind {
+    /// A small API server inside nodelab
+    Embedded,
+    /// A real control plane, started on loopback
+    Local,
+    /// An existing cluster, such as kind
+    Kubeconfig,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub(super) struct ClusterArgs {
+    /// The cluster to run in
+    #[arg(long, value_enum, default_value = "embedded")]
+    cluster: ClusterKind,
+    /// The kubeconfig of --cluster kubeconfig. Default: as for kubectl
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Its context, which must be named unless the cluster is on loopback
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl ClusterArgs {
+    pub(super) fn choice(&self) -> Result<ClusterChoice> {
+        Ok(match self.cluster {
+            ClusterKind::Kubeconfig => {
+                ClusterChoice::kubeconfig(self.kubeconfig.clone(), self.context.clone())
+            }
+            _ if self.kubeconfig.is_some() || self.context.is_some() => {
+                bail!("--kubeconfig and --context need --cluster kubeconfig")
+            }
+            ClusterKind::Embedded => ClusterChoice::Embedded,
+            ClusterKind::Local => ClusterChoice::Local,
+        })
+    }
+
+    fn words(&self) -> Vec<String> {
+        let kind = (self.cluster != ClusterKind::Embedded)
+            .then(|| format!("--cluster={:?}", self.cluster).to_lowercase());
+        let file = self
+            .kubeconfig
+            .as_ref()
+            .map(|file| format!("--kubeconfig={}", file.display()));
+        [
+            kind,
+            file,
+            self.context
+                .as_ref()
+                .map(|name| format!("--context={name}")),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
+    }
+}
+
+const REFERENCE: &str = "reference";
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum ViaArg {
+    /// Through nodelab's provider of that cloud, served over gRPC
+    #[value(name = "externalgrpc")]
+    ExternalGrpc,
+    /// Through its own provider, which talks the cloud's wire protocol
+    Native,
+}
+
+impl From<ViaArg> for Via {
+    fn from(via: ViaArg) -> Self {
+        match via {
+            ViaArg::ExternalGrpc => Self::ExternalGrpc,
+            ViaArg::Native => Self::Native,
+        }
+    }
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub(super) struct CoreArgs {
+    /// The autoscaler: reference, cluster-autoscaler, nodelab (the reference as a process) or a profile's file
+    #[arg(long, default_value = REFERENCE, value_name = "CORE")]
+    core: String,
+    /// The core's program. Default: the one that its profile names
+    #[arg(long, value_name = "PATH")]
+    core_bin: Option<PathBuf>,
+    /// How the core reaches the cloud. Default: the first way in its profile
+    #[arg(long, value_enum)]
+    via: Option<ViaArg>,
+    /// A flag for the core, such as --core-flag=--expander=most-pods. Repeatable
+    #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
+    core_flag: Vec<String>,
+    /// Run with production's timers and the times in --core-flag, all divided by N
+    #[arg(long, value_name = "N")]
+    time_scale: Option<f64>,
+}
+
+impl CoreArgs {
+    pub(super) fn with_flags(&self, flags: Vec<String>) -> Self {
+        let mut changed = self.clone();
+        changed.core_flag.extend(flags);
+        changed
+    }
+
+    pub(super) fn core(
+        &self,
+        cluster: &ClusterChoice,
+    ) -> Result<(Arc<dyn Core>, Vec<KnownDeviation>)> {
+        let flags = self.core_flag.iter();
+        if self.core == REFERENCE {
+            if self.core_bin.is_some() || self.via.is_some() {
+                bail!(
+                    "--core-bin and --via need a --core other than reference, which runs inside nodelab"
+                );
+            }
+            let core = flags.fold(Reference::default(), Reference::flag);
+            let core = self
+                .time_scale
+                .into_iter()
+                .fold(core, Reference::time_scale);
+            core.check()?;
+            return Ok((Arc::new(core), Vec::new()));
+        }
+        let program = match (&self.core_bin, &*self.core) {
+            (None, "nodelab") => Some(std::env::current_exe()?),
+            (program, _) => program.clone(),
+        };
+        let mut core = External::builder(Profile::find(&self.core)?);
+        core = flags.fold(core, ExternalBuilder::flag);
+        core = program.into_iter().fold(core, ExternalBuilder::program);
+        core = self
+            .via
+            .map(Via::from)
+            .into_iter()
+            .fold(core, ExternalBuilder::via);
+        core = self
+            .time_scale
+            .into_iter()
+            .fold(core, ExternalBuilder::time_scale);
+        let core = core.build()?;
+        if core.needs_its_own_cluster() && !matches!(cluster, ClusterChoice::Kubeconfig { .. }) {
+            bail!(
+                "{} has no start command, so it needs --cluster kubeconfig",
+                self.core
+            );
+        }
+        let known = core.known_deviations();
+        Ok((Arc::new(core), known))
+    }
+
+    fn words(&self) -> Vec<String> {
+        let words = [
+            (self.core != REFERENCE).then(|| format!("--core={}", self.core)),
+            (self.core_bin.as_ref()).map(|path| format!("--core-bin={}", path.display())),
+            self.via.map(|via| format!("--via={}", Via::from(via))),
+            self.time_scale.map(|scale| format!("--time-scale={scale}")),
+        ];
+        let flags = self
+            .core_flag
+            .iter()
+            .map(|flag| format!("--core-flag={flag}"));
+        words.into_iter().flatten().chain(flags).collect()
+    }
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub(super) struct SuiteArgs {
+    #[command(flatten)]
+    pub(super) core: CoreArgs,
+    /// aws, azure, gce, clusterapi or all. Default: aws, or the first that a scenario file allows
+    #[arg(long)]
+    pub(super) cloud: Option<Clouds>,
+    #[command(flatten)]
+    pub(super) cluster: ClusterArgs,
+    /// Seeds the mock and the core. Default: 0, or a scenario file's own
+    #[arg(long)]
+    pub(super) seed: Option<u64>,
+    /// How many runs go at once. Default: what suits the machine
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Write report.json, junit.xml, index.html and, except for chaos, ledgers and logs to this folder
+    #[arg(long, value_name = "DIR")]
+    pub(super) report: Option<PathBuf>,
+}
+
+impl SuiteArgs {
+    /// A suite of the built-in scenarios that stops cleanly at a signal. It writes nothing yet.
+    pub(super) fn suite(&self, output: &Output) -> Result<Suite> {
+        let cluster = self.cluster.choice()?;
+        let (core, known) = self.core.core(&cluster)?;
+        if matches!(cluster, ClusterChoice::Kubeconfig { .. }) {
+            // One refusal now, not one for each scenario.
+            super::block_on(async { Ok(cluster.open().await.map(drop)?) })?;
+        }
+        let mut suite = Suite::for_shared(core)
+            .known_deviations(known)
+            .cluster(cluster)
+            .interrupt_on(interrupt_token(output)?);
+        if let Some(clouds) = &self.cloud {
+            suite = suite.clouds(clouds.0.iter().copied());
+        }
+        if let Some(seed) = self.seed {
+            suite = suite.seed(seed);
+        }
+        if let Some(jobs) = self.jobs {
+            suite = suite.jobs(jobs);
+        }
+        Ok(self.report.iter().fold(suite, Suite::keep_evidence_in))
+    }
+
+    /// A shell command that does `what` again, with this core and cluster, on one cloud and seed.
+    pub(super) fn command(&self, what: &[String], cloud: &str, seed: u64) -> String {
+        let words = ["nodelab".to_owned()]
+            .into_iter()
+            .chain(what.iter().cloned())
+            .chain([
+                "--cloud".into(),
+                cloud.into(),
+                "--seed".into(),
+                seed.to_string(),
+            ])
+            .chain(self.core.words())
+            .chain(self.cluster.words());
+        let quote =
+            |text: &str| shlex::try_quote(text).map_or_else(|_| format!("{text:?}"), Into::into);
+        let quote_value =
+            |word: String| match word.split_once('=').filter(|_| word.starts_with("--")) {
+                Some((flag, value)) => format!("{flag}={}", quote(value)),
+                None => quote(&word),
+            };
+        words.map(quote_value).collect::<Vec<_>>().join(" ")
+    }
+}
