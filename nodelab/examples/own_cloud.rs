@@ -8,7 +8,7 @@ use nodelab::{
     api::{
         Bounds, BrokenGroup, CloudProvider, Error, ErrorKind, Instance, InstanceState, NodeInfo,
         Result,
-        driver::{Calls, Driver, GroupState, Listing, Provider, Tuning},
+        driver::{Calls, Driver, GroupState, Listing, PRICE_TAG, Provider, Tuning, tagged_price},
     },
     conformance::{Report, Suite, async_trait, chaos::Campaign},
     cores::Reference,
@@ -34,9 +34,10 @@ impl Behaviour for Rack {
     fn machine_types(&self) -> Vec<MachineType> {
         let mut types = Vec::new();
         for cpu in [1, 2, 4, 8, 16, 32, 64] {
-            for (family, gib, gpus) in [("c", 2, 0), ("m", 4, 0), ("r", 8, 0), ("g", 4, 1)] {
+            for (family, gib) in [("c", 2), ("m", 4), ("r", 8), ("gpu", 4), ("arm", 4)] {
                 let mut machine = MachineType::new(format!("{family}{cpu}"), cpu, cpu * gib * 1024);
-                machine.gpus = gpus;
+                machine.gpus = u32::from(family == "gpu");
+                machine.arch = if family == "arm" { "arm64" } else { "amd64" }.into();
                 types.push(machine);
             }
         }
@@ -99,6 +100,7 @@ fn describe(fleet: &Fleet, pool: &Group) -> State {
     let (min, max) = (pool.spec.min, pool.spec.max);
     let detail = Arc::new(pool.clone());
     let mut state = State::new(pool.name(), Bounds { min, max }, pool.target, detail);
+    state.hourly_price = tagged_price(pool.spec.tags.get(PRICE_TAG));
     state.template_revision = pool.revision.to_string();
     for server in fleet.members(pool) {
         let status = match (server.phase, server.failure) {
@@ -256,7 +258,7 @@ fn main() {
 
 #[test]
 fn it_passes_both_suites_and_chaos() {
-    for (report, fewest) in [(laws(), 80), (core_suite().run(), 90), (chaos(), 100)] {
+    for (report, fewest) in [(laws(), 92), (core_suite().run(), 95), (chaos(), 100)] {
         report.assert_passed();
         assert!(
             report.count(nodelab::report::Verdict::Pass) >= fewest,
