@@ -12,7 +12,8 @@ mod prospects;
 mod removal;
 mod repair;
 mod shrink;
-#[cfg(all(test, feature = "flags"))]
+#[cfg(test)]
+#[cfg(feature = "flags")]
 mod tests;
 
 use std::{

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::*;
 use crate::observe::{
     cloud::{Cloud, CloudGroup, Reading},
-    cluster::Kind,
+    cluster::{Kind, Priorities},
     template::Blueprint,
 };
 

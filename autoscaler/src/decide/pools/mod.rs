@@ -7,7 +7,8 @@ mod market;
 mod register;
 mod room;
 mod swap;
-#[cfg(all(test, feature = "flags"))]
+#[cfg(test)]
+#[cfg(feature = "flags")]
 mod tests;
 
 use nodelab_provider_api::OfferingId;
