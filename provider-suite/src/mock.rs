@@ -23,7 +23,7 @@ use super::{
 /// Fixed, so that a seed repeats a run. 2026-01-01.
 const EPOCH: Timestamp = Timestamp::constant(1_767_225_600, 0);
 
-/// Small and large, with a GPU, and one that the launch template's image cannot boot.
+/// Of EC2's types: small and large, with a GPU, and one that the launch template's image cannot boot.
 const ON_OFFER: [&str; 6] = [
     "t3.medium",
     "c5a.large",
@@ -117,10 +117,18 @@ impl Backend for MockBackend {
         if !self.cloud.has_catalogue() {
             return Ok(None);
         }
+        let on_offer: Vec<_> = match self.cloud.is_plug_in() {
+            true => (self.cloud.behaviour()?.machine_types().into_iter())
+                .take(ON_OFFER.len())
+                .map(|machine| machine.name)
+                .collect(),
+            false => ON_OFFER.map(str::to_owned).into(),
+        };
+        let theirs = on_offer.first().ok_or("the cloud has no machine types")?;
         let catalogue = CatalogueSpec::default()
-            .machines(ON_OFFER)
+            .machines(&on_offer)
             .zones(["a", "b"])
-            .instance(InstanceSpec::new("default", ON_OFFER[0]).foreign());
+            .instance(InstanceSpec::new("default", theirs).foreign());
         let builder = MockCloud::builder(self.cloud).catalogue(catalogue);
         self.run(builder, groups, seed).await.map(Some)
     }

@@ -55,7 +55,7 @@ enum Command {
     #[command(flatten)]
     Lab(Box<lab::Command>),
     /// Work a provider by hand
-    Groups(groups::Args),
+    Groups(Box<groups::Args>),
     /// Offer a provider to Cluster Autoscaler over externalgrpc
     Serve(Box<serve::Args>),
     /// Run the reference autoscaler
@@ -111,7 +111,7 @@ impl Cli {
         match self.command {
             #[cfg(feature = "lab")]
             Command::Lab(command) => command.run(output),
-            Command::Groups(args) => block_on(groups::run(args, output)),
+            Command::Groups(args) => block_on(groups::run(*args, output)),
             Command::Serve(args) => block_on(serve::run(*args, output)),
             Command::Autoscale(args) => block_on(autoscale::run(*args, output)),
             Command::Completions { shell } => Ok(completions(shell, output)),
