@@ -2,6 +2,7 @@
 
 use std::{fs::File, io::Read, path::Path};
 
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use serde::de::DeserializeOwned;
 use serde_saphyr::{MessageFormatter, NonFiniteFloatPolicy, Options, UserMessageFormatter};
 
@@ -41,7 +42,7 @@ impl Source {
                 format!("is larger than the limit of {} MiB", MAX_BYTES >> 20),
             ));
         }
-        let text = decode(&name, bytes)?;
+        let text = decode(&name, &bytes)?;
         Ok(Self { name, text })
     }
 
@@ -161,30 +162,29 @@ fn in_plain_words(message: &str) -> String {
     })
 }
 
-fn decode(name: &str, bytes: Vec<u8>) -> Result<String, Error> {
-    let text = match bytes[..] {
-        [0xFF, 0xFE, ..] | [1..=0xFF, 0, ..] => utf16(name, &bytes, u16::from_le_bytes)?,
-        [0xFE, 0xFF, ..] | [0, 1..=0xFF, ..] => utf16(name, &bytes, u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes).map_err(|error| {
-            let good = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-            let line = good.split(|byte| *byte == b'\n').count() as u64;
-            Error::at_line(name, line, "this line is not UTF-8; save the file as UTF-8")
-        })?,
+fn decode(name: &str, bytes: &[u8]) -> Result<String, Error> {
+    // A byte order mark outranks this. Version 1 of the formats allows UTF-16 without one.
+    let unmarked = match bytes {
+        [1..=0xFF, 0, ..] => UTF_16LE,
+        [0, 1..=0xFF, ..] => UTF_16BE,
+        _ => UTF_8,
     };
+    let (text, encoding, is_malformed) = unmarked.decode(bytes);
+    if encoding != UTF_8 && (is_malformed || text.contains('\0')) {
+        let cause = "is neither UTF-8 nor UTF-16; save it as UTF-8";
+        return Err(Error::in_file(name, cause));
+    }
+    if is_malformed {
+        let good = &bytes[..Encoding::utf8_valid_up_to(bytes)];
+        let line = good.split(|byte| *byte == b'\n').count() as u64;
+        let cause = "this line is not UTF-8; save the file as UTF-8";
+        return Err(Error::at_line(name, line, cause));
+    }
     Ok(text
         .trim_start_matches('\u{FEFF}')
         .trim_end_matches('\u{1A}')
         .replace("\r\n", "\n")
         .replace('\r', "\n"))
-}
-
-fn utf16(name: &str, bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, Error> {
-    let (pairs, odd) = bytes.as_chunks();
-    let text: Option<String> = char::decode_utf16(pairs.iter().copied().map(unit))
-        .map(Result::ok)
-        .collect();
-    text.filter(|text| odd.is_empty() && !text.contains('\0'))
-        .ok_or_else(|| Error::in_file(name, "is neither UTF-8 nor UTF-16; save it as UTF-8"))
 }
 
 #[cfg(test)]
