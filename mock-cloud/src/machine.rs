@@ -181,14 +181,16 @@ impl Machine {
         Self(Choice::Named(name.into()))
     }
 
-    pub(crate) fn name(&self) -> Option<&str> {
+    /// The name of the type, unless it is given as a shape.
+    pub fn name(&self) -> Option<&str> {
         match &self.0 {
             Choice::Named(name) => Some(name),
             Choice::Shape(_) => None,
         }
     }
 
-    pub(crate) fn pick<'a>(&self, types: &'a [MachineType]) -> Result<&'a MachineType, Problem> {
+    /// The type that it means, out of these.
+    pub fn pick<'a>(&self, types: &'a [MachineType]) -> Result<&'a MachineType, Problem> {
         match &self.0 {
             Choice::Named(name) => (types
                 .iter()

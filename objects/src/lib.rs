@@ -36,3 +36,14 @@ pub use {
     fetch::{Fetch, Reply, WatchEvents},
     k8s_openapi, kube,
 };
+
+/// Reads a field that is optional in some versions of Kubernetes and required in others.
+///
+/// ```
+/// use nodelab_objects::optional;
+///
+/// assert_eq!(optional::<i32>(&3), optional::<i32>(&Some(3)));
+/// ```
+pub fn optional<'a, T: 'a>(field: impl Into<Option<&'a T>>) -> Option<&'a T> {
+    field.into()
+}

@@ -26,6 +26,7 @@ impl Output {
         Self { json }
     }
 
+    #[cfg(feature = "lab")]
     pub(super) fn is_json(self) -> bool {
         self.json
     }
@@ -54,6 +55,7 @@ impl Output {
     }
 
     /// Prints a line that the JSON result leaves out or repeats.
+    #[cfg(feature = "lab")]
     pub(super) fn line(self, text: impl Display) {
         if !self.json {
             print(text);

@@ -6,12 +6,12 @@ use std::{
 };
 
 use k8s_openapi::api::{
-    apps::v1::DaemonSet,
+    apps::v1::{DaemonSet, DaemonSetSpec},
     core::v1::{Node, Pod, PodCondition},
     policy::v1::PodDisruptionBudget,
 };
 use kube::ResourceExt;
-use nodelab_objects::annotations;
+use nodelab_objects::{annotations, optional};
 use nodelab_scheduling::{Effect, NodeShape, PodClasses, PodShape, Selector, Volumes};
 
 use super::{Monitor, Pending, pools::UNREGISTERED, removal::Departure, tally::Tallies};
@@ -356,7 +356,7 @@ impl Monitor {
                 name: budget.name_any(),
                 namespace: budget.namespace().unwrap_or_default(),
                 selector: Selector::optional(spec.selector.as_ref()),
-                desired_healthy: status.desired_healthy.unwrap_or_default(),
+                desired_healthy: *optional::<i32>(&status.desired_healthy).unwrap_or(&0),
             };
             self.cluster.budgets.insert(uid, facts);
         }
@@ -365,11 +365,11 @@ impl Monitor {
     pub(super) fn take_daemon_set(&mut self, set: &DaemonSet, exists: bool) {
         let uid = set.uid().unwrap_or_default();
         self.cluster.daemons.remove(&uid);
-        if exists {
+        if exists && let Some(spec) = optional::<DaemonSetSpec>(&set.spec) {
             let pod = PodShape::from_template(
                 &set.namespace().unwrap_or_default(),
                 &set.name_any(),
-                &set.spec.template,
+                &spec.template,
             );
             self.cluster.daemons.insert(uid, pod);
         }

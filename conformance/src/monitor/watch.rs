@@ -10,7 +10,10 @@ use futures::{
     stream::{BoxStream, SelectAll},
 };
 use k8s_openapi::api::{
-    apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet},
+    apps::v1::{
+        DaemonSet, Deployment, DeploymentSpec, ReplicaSet, ReplicaSetSpec, StatefulSet,
+        StatefulSetSpec,
+    },
     coordination::v1::Lease,
     core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod},
     policy::v1::PodDisruptionBudget,
@@ -21,7 +24,7 @@ use kube::{
     runtime::watcher::{self, Event},
 };
 use nodelab_mock_cloud::MockCloud;
-use nodelab_objects::{Api, Fetch};
+use nodelab_objects::{Api, Fetch, optional};
 use tokio::{
     sync::watch,
     time::{sleep, timeout},
@@ -76,10 +79,12 @@ fn watches(
         follow_all::<PodDisruptionBudget>(client, Monitor::take_budget),
         follow_all::<DaemonSet>(client, Monitor::take_daemon_set),
         follow_all::<ReplicaSet>(client, |monitor, set, exists| {
-            monitor.take_replicas(set.uid(), set.spec.replicas.filter(|_| exists));
+            let replicas = optional::<ReplicaSetSpec>(&set.spec).and_then(|spec| spec.replicas);
+            monitor.take_replicas(set.uid(), replicas.filter(|_| exists));
         }),
         follow_all::<StatefulSet>(client, |monitor, set, exists| {
-            monitor.take_replicas(set.uid(), set.spec.replicas.filter(|_| exists));
+            let replicas = optional::<StatefulSetSpec>(&set.spec).and_then(|spec| spec.replicas);
+            monitor.take_replicas(set.uid(), replicas.filter(|_| exists));
         }),
         follow_all::<PersistentVolumeClaim>(client, |monitor, claim, _| {
             monitor.cluster.volumes.add_claim(claim)
@@ -101,13 +106,16 @@ fn watches(
 fn replica_watches(client: &Client) -> [BoxStream<'static, Seen>; 3] {
     [
         follow_all::<Deployment>(client, |monitor, it, exists| {
-            monitor.take_workload(&it.metadata, it.spec.replicas.filter(|_| exists));
+            let replicas = optional::<DeploymentSpec>(&it.spec).and_then(|spec| spec.replicas);
+            monitor.take_workload(&it.metadata, replicas.filter(|_| exists));
         }),
         follow_all::<StatefulSet>(client, |monitor, it, exists| {
-            monitor.take_workload(&it.metadata, it.spec.replicas.filter(|_| exists));
+            let replicas = optional::<StatefulSetSpec>(&it.spec).and_then(|spec| spec.replicas);
+            monitor.take_workload(&it.metadata, replicas.filter(|_| exists));
         }),
         follow_all::<ReplicaSet>(client, |monitor, it, exists| {
-            monitor.take_workload(&it.metadata, it.spec.replicas.filter(|_| exists));
+            let replicas = optional::<ReplicaSetSpec>(&it.spec).and_then(|spec| spec.replicas);
+            monitor.take_workload(&it.metadata, replicas.filter(|_| exists));
         }),
     ]
 }

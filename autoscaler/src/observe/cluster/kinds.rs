@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::{
-    apps::v1::DaemonSet,
+    apps::v1::{DaemonSet, DaemonSetSpec},
     core::v1::{ConfigMap, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod},
     policy::v1::PodDisruptionBudget,
     storage::v1::StorageClass,
 };
 use kube::{Resource, ResourceExt};
-use nodelab_objects::Fetch;
+use nodelab_objects::{Fetch, optional};
 use nodelab_scheduling::{PodShape, Selector};
 use tokio::time::Instant;
 
@@ -53,7 +53,10 @@ impl Kind for DaemonSet {
     fn put(&self, store: &mut Store, _: Instant) {
         let key = key_of(&self.metadata);
         let (namespace, name) = split(&key);
-        let pod = PodShape::from_template(namespace, name, &self.spec.template);
+        let Some(spec) = optional::<DaemonSetSpec>(&self.spec) else {
+            return;
+        };
+        let pod = PodShape::from_template(namespace, name, &spec.template);
         store.version += u64::from(store.daemons.get(&key) != Some(&pod));
         store.daemons.insert(key, pod);
     }
@@ -72,7 +75,7 @@ impl Kind for PodDisruptionBudget {
         let allowed = self
             .status
             .as_ref()
-            .map(|status| status.disruptions_allowed);
+            .and_then(|status| optional::<i32>(&status.disruptions_allowed));
         store
             .budgets
             .entry(namespace.to_owned())
@@ -82,7 +85,7 @@ impl Kind for PodDisruptionBudget {
                 selector: Selector::optional(
                     self.spec.as_ref().and_then(|spec| spec.selector.as_ref()),
                 ),
-                allows_disruption: allowed.flatten().is_some_and(|allowed| allowed > 0),
+                allows_disruption: allowed.is_some_and(|allowed| *allowed > 0),
             });
     }
 
