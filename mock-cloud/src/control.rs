@@ -41,7 +41,11 @@ async fn ledger(State(mock): State<MockCloud>, Query(from): Query<Since>) -> Res
 /// Takes JSON under any content type, since `curl -d` sends it as a form.
 async fn add(State(mock): State<MockCloud>, body: Bytes) -> Response {
     let fault = serde_json::from_slice::<Fault>(&body).map_err(|error| error.to_string());
-    match fault.and_then(|fault| mock.add_fault(fault).map_err(|error| error.to_string())) {
+    let add = |fault: Fault| {
+        (fault.check_without_core()).map_err(|problem| problem.to_string())?;
+        mock.add_fault(fault).map_err(|error| error.to_string())
+    };
+    match fault.and_then(add) {
         Ok(id) => Json(json!({ "id": id })).into_response(),
         Err(error) => (StatusCode::BAD_REQUEST, Json(json!({ "error": error }))).into_response(),
     }

@@ -135,6 +135,13 @@ impl Builder {
         self.world().map(Checked)
     }
 
+    /// Finds a rule that could never fire unless a core is run, as one about Kubernetes.
+    pub fn check_without_core(&self) -> Result<(), Problem> {
+        (self.faults.iter().enumerate()).try_for_each(|(index, fault)| {
+            (fault.check_without_core()).map_err(|problem| problem.within(index).within("faults"))
+        })
+    }
+
     /// Starts the mock. It needs a tokio runtime, and stops when its last clone is dropped.
     pub fn start(self) -> Result<MockCloud, Error> {
         let mut world = self.world()?;
@@ -442,7 +449,7 @@ impl MockCloud {
     ) -> Result<T, Refusal> {
         let (outcome, latency) = self.with_world(|world| {
             let cause = world.admit(&call, self.caller())?;
-            let outcome = change(world, &cause);
+            let outcome = world.recording_settings(&cause, |world| change(world, &cause));
             Ok(world.finish(&call, &cause, outcome))
         })?;
         if !latency.is_zero() {

@@ -1,10 +1,13 @@
 //! The record of every request and change, with its cause.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CallClass, FaultKind, Offering, Phase};
+use crate::{CallClass, FaultKind, Offering, Phase, spec::is_default};
 
 /// One line of the ledger.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,6 +50,10 @@ pub enum Event {
         class: CallClass,
         /// The group that it names.
         group: Option<String>,
+        /// What it asked for, such as `size` or `instances`; see
+        /// [`Call::parameter`](crate::world::Call::parameter).
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        parameters: BTreeMap<String, String>,
         /// `ok`, the kind of fault that struck it, or the cloud's error code.
         outcome: String,
         /// The wait that the reply asked for.
@@ -62,6 +69,21 @@ pub enum Event {
         /// The target after.
         to: u32,
         /// Why.
+        cause: Cause,
+    },
+    /// A request changed how a group is set up. A value that may be secret or long is a short hash.
+    #[non_exhaustive]
+    Setting {
+        /// The group.
+        group: String,
+        /// Such as `max`, `tag KEY`, `suspended Launch` or, for one instance, `protected NODE`.
+        /// A group that is created or deleted changes only `exists`.
+        name: String,
+        /// The value before; `None` if it was not set.
+        from: Option<String>,
+        /// The value after; `None` if it is no longer set.
+        to: Option<String>,
+        /// The request.
         cause: Cause,
     },
     /// An instance changed phase.
@@ -108,6 +130,9 @@ pub enum Event {
         kind: FaultKind,
         /// The group that it struck.
         group: Option<String>,
+        /// Whether it struck the Kubernetes API, and not the cloud.
+        #[serde(default, skip_serializing_if = "is_default")]
+        kubernetes: bool,
     },
     /// A rule was lifted, ran out or was used up.
     #[non_exhaustive]
@@ -125,8 +150,12 @@ pub enum Event {
         group: String,
         /// The `seq` of the write.
         request: u64,
-        /// `resized-since-read` or `launched-since-read`.
+        /// `resized-since-read`, `launched-since-read`, `operation-outlived-its-caller` or
+        /// `resized-while-queued`.
         name: String,
+        /// The first `seq` that the sender could not have seen.
+        #[serde(default)]
+        since: u64,
     },
 }
 

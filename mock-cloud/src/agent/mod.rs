@@ -3,6 +3,7 @@
 mod nodes;
 mod objects;
 mod pods;
+mod stopping;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,6 +13,7 @@ use std::{
 use futures::{FutureExt, StreamExt};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Client, runtime::watcher};
+use nodelab_input::Timers;
 use nodelab_objects::Api;
 pub(crate) use objects::node;
 use tokio::{
@@ -49,6 +51,8 @@ impl NodeAgent {
     pub const READY_ANNOTATION: &str = "nodelab.dev/ready";
     /// A pod with this annotation set to `Succeeded` or `Failed` ends in that phase.
     pub const PHASE_ANNOTATION: &str = "nodelab.dev/phase";
+    /// How long a pod without a `preStop` sleep takes to stop, as a [`Time`](crate::Time).
+    pub const STOP_ANNOTATION: &str = "nodelab.dev/stops-in";
     /// The reason of the `DisruptionTarget` condition on a pod whose instance ended under it.
     pub const LOST_REASON: &str = "DeletionByPodGC";
 }
@@ -63,10 +67,13 @@ impl MockCloud {
         let mut agent = Agent {
             mock: self.clone(),
             cluster: cluster.clone(),
+            timers: self.timers(),
             nodes: BTreeMap::new(),
             names: BTreeMap::new(),
             foreign_nodes: 0,
             pods: BTreeMap::new(),
+            pods_before_list: BTreeMap::new(),
+            stopping: BTreeSet::new(),
             changed_nodes: BTreeSet::new(),
             changed_pods: BTreeSet::new(),
         };
@@ -88,12 +95,17 @@ enum NodeKey {
 struct Agent {
     mock: MockCloud,
     cluster: Client,
+    timers: Timers,
     /// What each Node was last told.
     nodes: BTreeMap<NodeKey, NodeFacts>,
     names: BTreeMap<String, NodeKey>,
     foreign_nodes: u32,
     /// Bound pods that want something of their kubelet.
     pods: BTreeMap<pods::PodKey, pods::Chore>,
+    /// The same, while the watch lists the pods anew, so that none begins to stop a second time.
+    pods_before_list: BTreeMap<pods::PodKey, pods::Chore>,
+    /// When to look again at each pod that is stopping.
+    stopping: BTreeSet<(Instant, pods::PodKey)>,
     changed_nodes: BTreeSet<NodeKey>,
     changed_pods: BTreeSet<pods::PodKey>,
 }
@@ -109,6 +121,7 @@ impl Agent {
             if let Err(error) = &outcome {
                 tracing::debug!(%error, "the node agent will try again");
             }
+            let stopped = self.stopping.first().map(|(at, _)| *at);
             tokio::select! {
                 biased;
                 () = sleep_until(heartbeat), if heartbeats == Heartbeats::On => {
@@ -122,6 +135,7 @@ impl Agent {
                         self.observe(event);
                     }
                 }
+                () = sleep_until(stopped.unwrap_or(heartbeat)), if stopped.is_some() => {}
                 () = tokio::time::sleep(RETRY_AFTER), if outcome.is_err() => {}
             }
         }

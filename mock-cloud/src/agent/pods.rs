@@ -1,5 +1,7 @@
 //! Starts, ends and loses the pods of the mock's Nodes.
 
+use std::collections::BTreeSet;
+
 use futures::{StreamExt, stream};
 use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::Time};
 use kube::{
@@ -9,8 +11,9 @@ use kube::{
 };
 use nodelab_objects::Api;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
-use super::{AT_ONCE, Agent, NodeAgent, unless_gone};
+use super::{AT_ONCE, Agent, NodeAgent, stopping, unless_gone};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct PodKey {
@@ -23,8 +26,15 @@ pub(super) struct PodKey {
 /// What a pod wants of its kubelet.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Chore {
-    Report { phase: &'static str, ready: bool },
-    Delete,
+    Report {
+        phase: &'static str,
+        ready: bool,
+    },
+    /// It was first seen terminating at `since`, and has stopped at `due`.
+    Delete {
+        since: Instant,
+        due: Instant,
+    },
 }
 
 impl PodKey {
@@ -42,10 +52,7 @@ impl PodKey {
     }
 }
 
-fn chore(pod: &Pod) -> Option<Chore> {
-    if pod.metadata.deletion_timestamp.is_some() {
-        return Some(Chore::Delete);
-    }
+fn due_report(pod: &Pod) -> Option<Chore> {
     let status = pod.status.as_ref();
     let phase_now = status
         .and_then(|status| status.phase.as_deref())
@@ -71,18 +78,30 @@ impl Agent {
         match event {
             Ok(Event::Apply(pod) | Event::InitApply(pod)) => {
                 let key = PodKey::of(&pod);
-                self.pods.remove(&key);
-                let is_due = |chore: &Chore| matches!(chore, Chore::Delete) || self.welcomes(&pod);
-                if let Some(chore) = chore(&pod).filter(is_due) {
+                let earlier =
+                    (self.pods.remove(&key)).or_else(|| self.pods_before_list.remove(&key));
+                if let Some(chore) = self.chore(&pod, earlier) {
                     self.pods.insert(key.clone(), chore);
                     self.changed_pods.insert(key);
                 }
             }
             Ok(Event::Delete(pod)) => drop(self.pods.remove(&PodKey::of(&pod))),
-            Ok(Event::Init) => self.pods.clear(),
-            Ok(Event::InitDone) => {}
+            Ok(Event::Init) => self.pods_before_list.append(&mut self.pods),
+            Ok(Event::InitDone) => self.pods_before_list.clear(),
             Err(error) => tracing::debug!(%error, "the node agent's watch broke"),
         }
+    }
+
+    fn chore(&self, pod: &Pod, earlier: Option<Chore>) -> Option<Chore> {
+        if pod.metadata.deletion_timestamp.is_none() {
+            return due_report(pod).filter(|_| self.welcomes(pod));
+        }
+        let since = match earlier {
+            Some(Chore::Delete { since, .. }) => since,
+            _ => Instant::now(),
+        };
+        let due = since + stopping::time_given(pod, &self.timers);
+        Some(Chore::Delete { since, due })
     }
 
     /// No taint keeps off a pod that tolerates everything. Were it reported Ready, its rollout would
@@ -114,8 +133,24 @@ impl Agent {
         self.changed_pods.extend(waiting.cloned());
     }
 
+    /// The pods that have changed or have just stopped. Those still stopping wait their turn.
+    fn take_due_pods(&mut self) -> BTreeSet<PodKey> {
+        let (mut changed, now) = (std::mem::take(&mut self.changed_pods), Instant::now());
+        while self.stopping.first().is_some_and(|(at, _)| *at <= now) {
+            changed.extend(self.stopping.pop_first().map(|(_, key)| key));
+        }
+        changed.retain(|key| match self.pods.get(key) {
+            Some(Chore::Delete { due, .. }) if *due > now => {
+                self.stopping.insert((*due, key.clone()));
+                false
+            }
+            _ => true,
+        });
+        changed
+    }
+
     pub(super) async fn sync_pods(&mut self) -> kube::Result<()> {
-        let changed = std::mem::take(&mut self.changed_pods);
+        let changed = self.take_due_pods();
         let agent = &*self;
         let due = changed.into_iter().filter_map(|key| {
             let node = agent
@@ -123,11 +158,11 @@ impl Agent {
                 .get(agent.names.get(&key.node)?)
                 .filter(|node| node.alive)?;
             let chore = *agent.pods.get(&key)?;
-            (node.ready || matches!(chore, Chore::Delete)).then_some((key, chore))
+            (node.ready || matches!(chore, Chore::Delete { .. })).then_some((key, chore))
         });
         let carry_out = |(key, chore): (PodKey, Chore)| async move {
             let outcome = match chore {
-                Chore::Delete => agent.delete_pod(&key).await,
+                Chore::Delete { .. } => agent.delete_pod(&key).await,
                 Chore::Report { phase, ready } => agent.report(&key, phase, ready).await,
             };
             (key, outcome)

@@ -25,7 +25,7 @@ macro_rules! fault_kinds {
                 match self { $($(Self::$kind => $name,)*)* }
             }
 
-            /// Whether it strikes calls to the cloud's API, and not machines.
+            /// Whether it strikes calls to an API, and not machines.
             pub fn strikes_calls(self) -> bool {
                 self.family() == Family::Call
             }
@@ -156,6 +156,8 @@ fault_kinds! {
         OperationFails = "operation-fails" [],
         /// Writes are accepted and make no progress until the rule ends.
         OperationHangs = "operation-hangs" [],
+        /// A core's watches of Kubernetes end with 410 Gone, and so do new ones while it lasts.
+        BrokenWatch = "broken-watch" [],
     }
     Act {
         /// The cloud takes back `count` running instances.

@@ -1,6 +1,7 @@
 //! The fault vocabulary: one set of rules for all clouds.
 
 mod kinds;
+mod kubernetes;
 
 pub(crate) use kinds::{Act, Effect, Family};
 pub use kinds::{FaultKind, HarnessFault};
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::spec::check_label;
 
-/// What a call to the cloud does.
+/// What a call to the cloud does, or that a call goes to Kubernetes.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
@@ -25,6 +26,8 @@ pub enum CallClass {
     Delete,
     /// Any other write, such as tagging or protecting an instance.
     Other,
+    /// Any request of a core to the Kubernetes API. No call to the cloud has this class.
+    Kubernetes,
 }
 
 impl CallClass {
@@ -34,6 +37,7 @@ impl CallClass {
             Self::Resize => "resize",
             Self::Delete => "delete",
             Self::Other => "other",
+            Self::Kubernetes => "kubernetes",
         }
     }
 }
@@ -101,8 +105,10 @@ fault_fields! {
     machine as "machine": String = &str,
     /// Only Spot machines, or with `false` only those on demand.
     spot as "spot": bool = bool,
-    /// Only this class of call.
+    /// Only this class of call to the cloud, or with `kubernetes` a core's requests to that API.
     call as "call": CallClass = CallClass,
+    /// Only this resource of Kubernetes, such as `pods` with its subresources, or `pods/eviction`.
+    resource as "resource": String = &str,
     /// Starts this long after it is added.
     after as "after": Time = impl Into<Time>,
     /// Ends this long after it starts.
@@ -160,7 +166,7 @@ impl Fault {
         let (kind, family) = (self.kind, self.kind.family());
         let selectors: &[&str] = match family {
             Family::Launch | Family::Act => &["group", "pool", "zone", "machine", "spot"],
-            Family::Call => &["group", "pool", "zone", "call"],
+            Family::Call => &["group", "pool", "zone", "call", "resource"],
             Family::Harness => &[],
         };
         let applies = |key: &&str| {
@@ -174,6 +180,7 @@ impl Fault {
                 format!("`{key}` means nothing to a {kind} rule"),
             ));
         }
+        self.check_kubernetes_keys()?;
         let within =
             |value: Option<f64>, most: f64| value.is_none_or(|value| value > 0.0 && value <= most);
         let is_act = matches!(family, Family::Act | Family::Harness);

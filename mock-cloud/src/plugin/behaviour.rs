@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use super::{BatchPlace, Front, Identity, Kubelet, Launch, Policies, Recovery};
 use crate::{
     Error, FaultKind, GroupSpec, MachineType, MockCloud,
-    world::{Fleet, Group, Order, World},
+    world::{Fleet, Group, Order, Settings, World},
 };
 
 /// Everything that the world needs to know about one cloud. Only the first three methods have no
@@ -96,6 +96,15 @@ pub trait Behaviour: Sync {
     fn protects_new_instances(&self, _group: &Group) -> bool {
         false
     }
+
+    /// Every tag of a group, as the cloud's API shows them. Default: those in its spec.
+    fn tags(&self, _fleet: &Fleet, group: &Group) -> BTreeMap<String, String> {
+        group.spec.tags.clone()
+    }
+
+    /// Adds the settings that only this cloud has, so that the ledger tells when a request changes
+    /// one. The world knows bounds, machine, zones and tags.
+    fn add_settings(&self, _fleet: &Fleet, _group: &Group, _settings: &mut Settings) {}
 
     /// Called when a group has been created or changed, to keep what goes with it in step.
     fn group_changed(&self, _world: &mut World, _name: &str) {}

@@ -3,130 +3,14 @@
 use std::time::Duration;
 
 use super::{
-    Fleet, Group, LaunchFailure, World,
+    Call, Fleet, Group, Refusal, World,
     rules::{Rule, Subject},
 };
 use crate::{
-    CallClass, FaultKind, Hidden, Phase,
+    CallClass, Fault, Hidden, Phase,
     fault::Effect,
     ledger::{Cause, Event},
 };
-
-/// A call, as a front describes it.
-#[derive(Clone, Debug)]
-pub struct Call {
-    /// The cloud's name for it.
-    pub operation: String,
-    /// What it does.
-    pub class: CallClass,
-    /// The group that it is about.
-    pub group: Option<String>,
-    zone: Option<String>,
-    shows_sizes: bool,
-    shows_members: bool,
-}
-
-impl Call {
-    /// Name the operation as the cloud's permissions do, such as `autoscaling:SetDesiredCapacity`.
-    pub fn new(class: CallClass, operation: impl Into<String>) -> Self {
-        Self {
-            operation: operation.into(),
-            class,
-            group: None,
-            zone: None,
-            shows_sizes: false,
-            shows_members: false,
-        }
-    }
-
-    /// Says which group it is about, so that faults for that group strike it.
-    pub fn group(mut self, name: impl Into<String>) -> Self {
-        self.group = Some(name.into());
-        self
-    }
-
-    /// Without this, a call about a group in a single zone is in that zone.
-    pub fn zone(mut self, zone: impl Into<String>) -> Self {
-        self.zone = Some(zone.into());
-        self
-    }
-
-    /// Marks a read whose reply has the target of its group, or of all groups.
-    pub fn showing_sizes(mut self) -> Self {
-        self.shows_sizes = true;
-        self
-    }
-
-    /// Marks a read whose reply lists the instances of its group, or of all groups.
-    pub fn showing_members(mut self) -> Self {
-        self.shows_members = true;
-        self
-    }
-
-    /// Whether a rule's name for a call, a class or an operation, means this one.
-    pub(super) fn is(&self, name: &Option<String>) -> bool {
-        name.as_deref().is_some_and(|name| {
-            name == self.class.as_str()
-                || name == self.operation
-                || self.operation.rsplit(':').next() == Some(name)
-        })
-    }
-}
-
-/// Why a call is not answered with success. Each front renders these as its cloud would.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("the call was refused: {}", self.outcome())]
-#[non_exhaustive]
-pub enum Refusal {
-    /// There have been too many calls.
-    Throttled {
-        /// In whole seconds, and given only if this cloud sends one.
-        retry_after: Option<Duration>,
-    },
-    /// The call failed, and changed nothing.
-    ServerError,
-    /// The call took effect; answer as a gateway that timed out.
-    LostReply,
-    /// The caller lacks a permission.
-    AccessDenied,
-    /// The caller's credentials have expired.
-    ExpiredCredentials,
-    /// The whole of a resize is refused.
-    CannotGrow(LaunchFailure),
-    /// The front's own error.
-    Native {
-        /// The HTTP status.
-        status: u16,
-        /// The cloud's name for it.
-        code: &'static str,
-        /// Its text.
-        message: String,
-    },
-}
-
-impl Refusal {
-    /// An error that no fault caused, such as for a group that does not exist.
-    pub fn native(status: u16, code: &'static str, message: impl Into<String>) -> Self {
-        Self::Native {
-            status,
-            code,
-            message: message.into(),
-        }
-    }
-
-    /// What the ledger gives as the outcome: the kind of fault, or the front's own code.
-    pub fn outcome(&self) -> &'static str {
-        match self {
-            Self::Throttled { .. } => FaultKind::Throttle.as_str(),
-            Self::ServerError => FaultKind::ApiError.as_str(),
-            Self::LostReply => FaultKind::LostReply.as_str(),
-            Self::AccessDenied => FaultKind::AccessDenied.as_str(),
-            Self::ExpiredCredentials => FaultKind::ExpiredCredentials.as_str(),
-            Self::CannotGrow(failure) => failure.fault().as_str(),
-            Self::Native { code, .. } => code,
-        }
-    }
-}
 
 /// Which fleet a read shows.
 #[derive(Debug)]
@@ -137,14 +21,6 @@ pub enum Shown {
     Past(usize),
     /// A copy with something left out.
     False(Box<Fleet>),
-}
-
-/// A caller's latest look at the sizes.
-#[derive(Debug)]
-pub(super) struct SizeRead {
-    at: Duration,
-    /// It showed everything before this `seq`.
-    as_of: u64,
 }
 
 impl World {
@@ -159,24 +35,13 @@ impl World {
             operation: call.operation.clone(),
             class: call.class,
             group: call.group.clone(),
+            parameters: call.parameters.clone(),
             outcome: "ok".into(),
             retry_after_ms: None,
         });
         let zone = self.zone_of(call);
         let subject = subject(call, zone.as_deref());
-        let refusal = (self
-            .strike(Effect::ExpiredCredentials, &subject)
-            .map(|_| Refusal::ExpiredCredentials))
-        .or_else(|| self.throttle(&subject))
-        .or_else(|| {
-            self.strike(Effect::AccessDenied, &subject)
-                .map(|_| Refusal::AccessDenied)
-        })
-        .or_else(|| {
-            self.strike(Effect::ApiError, &subject)
-                .map(|_| Refusal::ServerError)
-        });
-        if let Some(refusal) = refusal {
+        if let Some(refusal) = self.refuse(&subject, self.policies.sends_retry_after) {
             self.settle(seq, &refusal);
             return Err(refusal);
         }
@@ -207,10 +72,7 @@ impl World {
         if let (Err(refusal), Cause::Request { seq, .. }) = (&outcome, cause) {
             self.settle(*seq, refusal);
         }
-        let latency = self.strike(Effect::ApiLatency, &subject);
-        let latency = latency
-            .map(|rule| self.delay_of(&rule).unwrap_or(self.timers.scan))
-            .unwrap_or_default();
+        let latency = self.latency(&subject);
         self.after_call(call);
         (outcome, latency)
     }
@@ -226,13 +88,7 @@ impl World {
         });
         if call.shows_sizes {
             let as_of = stale.map_or(self.ledger.next_seq(), |index| self.history[index].1);
-            self.last_size_reads.insert(
-                caller.to_owned(),
-                SizeRead {
-                    at: self.now,
-                    as_of,
-                },
-            );
+            self.note_size_read(caller, call.group.as_deref(), as_of);
         }
         let shown = stale.map_or(Shown::Present, Shown::Past);
         self.falsify(call, &shown).map_or(shown, Shown::False)
@@ -309,7 +165,11 @@ impl World {
             .rules
             .iter()
             .find(|rule| rule.is(Effect::StaleRead) && rule.selects(&subject))?;
-        Some(self.delay_of(&rule.fault).unwrap_or(self.timers.scan * 3))
+        Some(self.lag_of(&rule.fault))
+    }
+
+    pub(super) fn lag_of(&self, stale_read: &Fault) -> Duration {
+        self.delay_of(stale_read).unwrap_or(self.timers.scan * 3)
     }
 
     /// Counts a read that is served stale. False if the rule's probability spares it.
@@ -321,11 +181,9 @@ impl World {
 
     /// Keeps a copy of the fleet before it changes, while reads may lag.
     pub(crate) fn remember(&mut self) {
-        let lags = self.rules.iter().filter(|rule| rule.is(Effect::StaleRead));
-        let Some(lag) = lags
-            .map(|rule| self.delay_of(&rule.fault).unwrap_or(self.timers.scan * 3))
-            .max()
-        else {
+        let lags = |rule: &&Rule| rule.is(Effect::StaleRead) && !rule.fault.strikes_kubernetes();
+        let lags = self.rules.iter().filter(lags);
+        let Some(lag) = lags.map(|rule| self.lag_of(&rule.fault)).max() else {
             return self.history.clear();
         };
         self.history.retain(|(until, _, _)| *until + lag > self.now);
@@ -339,55 +197,30 @@ impl World {
         }
     }
 
-    /// Call this before a resize that has no precondition. If the group changed after what the
-    /// caller's read, just before, could show, the ledger says so: no care would have helped.
-    pub fn note_window(&mut self, name: &str, target: u32, cause: &Cause) {
-        let Cause::Request { seq, caller } = cause else {
-            return;
-        };
-        let (Some(group), Some(read)) = (self.fleet.group(name), self.last_size_reads.get(caller))
-        else {
-            return;
-        };
-        let by_another =
-            !matches!(&group.target_cause, Cause::Request { caller: last, .. } if last == caller);
-        let window = if by_another && group.resized_seq >= read.as_of {
-            "resized-since-read"
-        } else if target < group.target && group.launched_seq >= read.as_of {
-            "launched-since-read"
-        } else {
-            return;
-        };
-        if self.now - read.at <= self.timers.scan / 2 {
-            self.record(Event::Window {
-                group: name.to_owned(),
-                request: *seq,
-                name: window.into(),
-            });
+    /// Fires the first rule that keeps a call from taking effect.
+    pub(super) fn refuse(&mut self, subject: &Subject<'_>, tells_wait: bool) -> Option<Refusal> {
+        if self.strike(Effect::ExpiredCredentials, subject).is_some() {
+            return Some(Refusal::ExpiredCredentials);
         }
+        if let Some(wait) = self.throttle(subject) {
+            let retry_after = tells_wait.then_some(wait);
+            return Some(Refusal::Throttled { retry_after });
+        }
+        if self.strike(Effect::AccessDenied, subject).is_some() {
+            return Some(Refusal::AccessDenied);
+        }
+        (self.strike(Effect::ApiError, subject)).map(|_| Refusal::ServerError)
     }
 
-    /// Call this before a stuck operation takes effect. If another caller has taken over from the one
-    /// that started it, the ledger says so: no cloud shows what a queued operation will do.
-    pub(super) fn note_if_orphaned(&mut self, name: &str, cause: &Cause) {
-        let Cause::Request { seq, caller } = cause else {
-            return;
-        };
-        let own = self.last_size_reads.get(caller).map(|read| read.at);
-        if self
-            .last_size_reads
-            .values()
-            .any(|read| Some(read.at) > own)
-        {
-            self.record(Event::Window {
-                group: name.to_owned(),
-                request: *seq,
-                name: "operation-outlived-its-caller".into(),
-            });
-        }
+    /// How late a call is answered.
+    pub(super) fn latency(&mut self, subject: &Subject<'_>) -> Duration {
+        let rule = self.strike(Effect::ApiLatency, subject);
+        rule.map(|rule| self.delay_of(&rule).unwrap_or(self.timers.scan))
+            .unwrap_or_default()
     }
 
-    fn throttle(&mut self, subject: &Subject<'_>) -> Option<Refusal> {
+    /// The wait that a throttle asks for, if one refuses the call.
+    fn throttle(&mut self, subject: &Subject<'_>) -> Option<Duration> {
         for key in self.keys(|rule| rule.is(Effect::Throttle) && rule.selects(subject)) {
             let rule = self.rules.iter_mut().find(|rule| rule.key == key)?;
             let mut wait = self.timers.scan * 2;
@@ -405,9 +238,7 @@ impl World {
                     .retry_after
                     .map_or(wait, |wait| wait.resolve(&self.timers));
                 let wait = Duration::from_secs(wait.as_secs_f64().ceil().max(1.0) as u64);
-                return Some(Refusal::Throttled {
-                    retry_after: self.policies.sends_retry_after.then_some(wait),
-                });
+                return Some(wait);
             }
         }
         None
@@ -436,8 +267,7 @@ fn subject<'a>(call: &'a Call, zone: Option<&'a str>) -> Subject<'a> {
     Subject {
         group: call.group.as_deref(),
         zone,
-        machine: None,
-        spot: None,
         call: Some(call.class),
+        ..Subject::default()
     }
 }

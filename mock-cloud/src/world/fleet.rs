@@ -10,7 +10,7 @@ use std::{
 use axum::http::Extensions;
 use jiff::Timestamp;
 
-use super::{Operation, Order, boot::Boot, pools::Pool};
+use super::{Operation, Order, boot::Boot, claims::Claims, pools::Pool};
 use crate::{
     FaultKind, GroupSpec, GroupStatus, InstanceStatus, Leftover, MachineType, Phase, State,
     fault::Effect, ledger::Cause, plugin::Identity,
@@ -68,10 +68,11 @@ pub struct Group {
     pub rollouts: u32,
     /// Oldest first, and only the newest thousand.
     pub activities: VecDeque<Activity>,
-    /// Why the target is what it is, which is also why instances come and go to meet it.
+    /// Why the target last changed.
     pub target_cause: Cause,
-    /// Why the target last fell with no instance named, which is why the cloud picks victims.
-    pub(super) shrink_cause: Cause,
+    /// The raises that the cloud has yet to launch for, and the lowerings that await their victims.
+    pub(super) launch_claims: Claims,
+    pub(super) end_claims: Claims,
     /// How many instances it has named.
     pub next_ordinal: u64,
     pub(super) members: BTreeSet<Serial>,
@@ -229,7 +230,7 @@ impl Fleet {
         self.instances.get(&serial).map(Arc::as_ref)
     }
 
-    /// For flags such as `protected`. Phases change through the world.
+    /// For flags such as `failed_update`. Phases and protection change through the world.
     pub fn instance_mut(&mut self, serial: Serial) -> Option<&mut Instance> {
         self.instances.get_mut(&serial).map(Arc::make_mut)
     }
@@ -290,6 +291,10 @@ impl Instance {
     /// What the cloud's API calls it.
     pub fn name(&self) -> &str {
         &self.identity.name
+    }
+
+    pub(super) fn fills_target(&self) -> bool {
+        self.phase.counts_toward_target() && !self.outgoing
     }
 
     pub(super) fn status(&self) -> InstanceStatus {

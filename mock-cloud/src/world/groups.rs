@@ -7,7 +7,7 @@ use std::{
 
 use nodelab_input::Problem;
 
-use super::{Group, LaunchFailure, Serial, World, rules::Subject};
+use super::{Group, LaunchFailure, Serial, World, claims::Claims, rules::Subject};
 use crate::{
     GroupSpec, MachineType, Phase,
     ledger::{Cause, Event},
@@ -44,6 +44,7 @@ impl World {
             )));
         }
         let (size, warm_pool) = (spec.initial_size(), spec.warm_pool);
+        self.watch_settings(&name);
         let earlier = self.fleet.groups.remove(&name);
         let mut group = Group {
             spec,
@@ -58,7 +59,8 @@ impl World {
             rollouts: 0,
             activities: VecDeque::new(),
             target_cause: cause.clone(),
-            shrink_cause: Cause::Cloud,
+            launch_claims: Claims::default(),
+            end_claims: Claims::default(),
             next_ordinal: earlier.map_or(0, |earlier| earlier.next_ordinal),
             members: BTreeSet::new(),
             launched: 0,
@@ -78,6 +80,7 @@ impl World {
         for (phase, zone) in phases.zip(zones.iter().cycle()) {
             self.place_instance(&name, zone, phase);
         }
+        self.forget_met_claims(&name);
         self.behaviour.group_changed(self, &name);
         Ok(())
     }
@@ -97,6 +100,7 @@ impl World {
         (spec.name, spec.size) = (name.to_owned(), None);
         let (machine, zones) = self.resolve(&mut spec)?;
         self.remember();
+        self.watch_settings(name);
         if let Some(group) = self.fleet.groups.get_mut(name) {
             (group.spec, group.machine, group.zones) = (spec, machine, zones);
             group.revision += 1;
@@ -109,6 +113,7 @@ impl World {
 
     /// Deletes a group and ends its instances.
     pub fn delete_group(&mut self, name: &str, cause: &Cause) {
+        self.watch_settings(name);
         self.set_target(name, 0, cause);
         let Some(group) = self.fleet.groups.get_mut(name) else {
             return;
@@ -173,13 +178,8 @@ impl World {
 
     /// Sets the target, bounds or no bounds. The cloud launches or picks victims a beat later.
     pub fn set_target(&mut self, name: &str, target: u32, cause: &Cause) {
-        if let Some(group) = self
-            .fleet
-            .groups
-            .get_mut(name)
-            .filter(|group| target < group.target)
-        {
-            group.shrink_cause = cause.clone();
+        if (self.fleet.group(name)).is_some_and(|group| target < group.target) {
+            self.claim(name, target, cause);
         }
         self.move_target(name, target, cause);
     }
@@ -187,6 +187,9 @@ impl World {
     /// For a change that comes with named instances, and so is not why the cloud picks a victim.
     pub fn move_target(&mut self, name: &str, target: u32, cause: &Cause) {
         let (seq, target) = (self.ledger.next_seq(), target.min(MAX_GROUP_SIZE));
+        if (self.fleet.group(name)).is_some_and(|group| target > group.target) {
+            self.claim(name, target, cause);
+        }
         let Some(group) = self
             .fleet
             .groups

@@ -6,16 +6,21 @@
 
 mod acts;
 mod boot;
+mod call;
 mod calls;
+mod claims;
 mod fleet;
 mod groups;
+mod kubernetes;
 mod lifecycle;
 mod operations;
 mod pools;
 mod reconcile;
 mod rules;
+mod settings;
 #[cfg(test)]
 mod tests;
+mod windows;
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -23,12 +28,13 @@ use std::{
 };
 
 pub(crate) use boot::NodeFacts;
+pub use call::{Call, Refusal};
 pub use calls::Shown;
-pub use calls::{Call, Refusal};
 pub use fleet::{Activity, Doing, Fleet, Group, Instance, LaunchFailure, Serial};
 use nodelab_input::Timers;
 pub use operations::{Change, Operation, Progress};
 pub use pools::Order;
+pub use settings::Settings;
 
 use crate::{
     MachineType,
@@ -65,7 +71,10 @@ pub struct World {
     next_rule: u64,
     /// Copies of the fleet for stale reads, each with the time and `seq` at which it went out of date.
     history: VecDeque<(Duration, u64, Fleet)>,
-    last_size_reads: BTreeMap<String, calls::SizeRead>,
+    /// By caller.
+    size_reads: BTreeMap<String, windows::SizeReads>,
+    /// While a request is served, what the groups that it has touched were like before.
+    settings_before: Option<BTreeMap<String, Settings>>,
 }
 
 /// Something that the world will do at a set time.
@@ -110,7 +119,8 @@ impl World {
             rules: Vec::new(),
             next_rule: 0,
             history: VecDeque::new(),
-            last_size_reads: BTreeMap::new(),
+            size_reads: BTreeMap::new(),
+            settings_before: None,
         }
     }
 

@@ -215,6 +215,7 @@ impl World {
                 group: operation.group.clone(),
                 request: *seq,
                 name: Event::RESIZED_WHILE_QUEUED.into(),
+                since: *seq,
             });
         }
     }
@@ -243,6 +244,7 @@ impl World {
                     self.launch(name, &zones[0].1, Some(instance_name), cause);
                     zones[0].0 += 1;
                 }
+                self.forget_met_claims(name);
             }
             Change::Delete(serials) => self.delete_instances(serials, true, cause),
             Change::Recreate(serials) => serials
@@ -265,8 +267,7 @@ fn subject<'a>(operation: &'a Operation, zone: Option<&'a str>) -> Subject<'a> {
     Subject {
         group: Some(&operation.group),
         zone,
-        machine: None,
-        spot: None,
         call: Some(operation.change.class()),
+        ..Subject::default()
     }
 }

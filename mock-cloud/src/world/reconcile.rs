@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Doing, Group, Instance, Serial, Task, World};
+use super::{Doing, Group, Instance, Serial, Task, World, claims::Claims};
 use crate::{
     Phase,
     ledger::Cause,
@@ -52,6 +52,7 @@ impl World {
             return;
         }
         if self.policies.meets_target {
+            self.forget_met_claims(name);
             self.scale_in(name);
         }
         if self.policies.failed_launch == FailedLaunch::Retried {
@@ -83,11 +84,7 @@ impl World {
             .iter()
             .map(|zone| (zone.as_str(), Vec::new()))
             .collect();
-        for instance in self
-            .fleet
-            .members(group)
-            .filter(|i| i.phase.counts_toward_target() && !i.outgoing)
-        {
+        for instance in self.fleet.members(group).filter(|i| i.fills_target()) {
             zones.entry(&instance.zone).or_default().push(instance);
         }
         zones
@@ -109,15 +106,19 @@ impl World {
             .iter()
             .map(|zone| (filled[zone.as_str()].len(), zone.clone()))
             .collect();
-        let cause = group.target_cause.clone();
         let warm = self.members_in(name, Phase::Warm);
         for &serial in warm.iter().take(missing) {
+            let cause = self.meet_claim(name, |group| &mut group.launch_claims);
             self.restart(serial, &cause);
         }
         missing = missing.saturating_sub(warm.len());
         while missing > 0 && !zones.is_empty() {
             zones.sort();
+            // A launch that leaves nothing behind meets no claim, so its retry is still the raise's.
+            let group = self.fleet.group(name);
+            let cause = group.map_or(Cause::Cloud, |group| group.launch_claims.next_cause());
             if self.launch(name, &zones[0].1, None, &cause).is_some() {
+                self.meet_claim(name, |group| &mut group.launch_claims);
                 zones[0].0 += 1;
                 missing -= 1;
             } else {
@@ -168,12 +169,18 @@ impl World {
             candidates.pop().map(|instance| instance.serial)
         };
         let victims: Vec<_> = std::iter::from_fn(&mut next_victim).take(excess).collect();
-        let (cause, zone) = (group.shrink_cause.clone(), group.zones[0].clone());
+        let zone = group.zones[0].clone();
         if victims.len() < excess {
             self.note(name, &zone, Doing::BlockedScaleIn);
         }
         for serial in victims {
+            let cause = self.meet_claim(name, |group| &mut group.end_claims);
             self.end_instance(serial, &cause);
         }
+    }
+
+    fn meet_claim(&mut self, name: &str, claims: fn(&mut Group) -> &mut Claims) -> Cause {
+        let group = self.fleet.groups.get_mut(name);
+        group.map_or(Cause::Cloud, |group| claims(group).meet_one())
     }
 }

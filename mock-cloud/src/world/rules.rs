@@ -43,6 +43,8 @@ pub(super) struct Subject<'a> {
     pub(super) machine: Option<&'a str>,
     pub(super) spot: Option<bool>,
     pub(super) call: Option<CallClass>,
+    /// Set for a request to Kubernetes, and for nothing else.
+    pub(super) resource: Option<&'a str>,
 }
 
 impl<'a> Subject<'a> {
@@ -57,7 +59,14 @@ impl<'a> Subject<'a> {
             zone: Some(zone),
             machine: Some(&machine.name),
             spot: Some(spot),
-            call: None,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn kubernetes(resource: &'a str) -> Self {
+        Self {
+            resource: Some(resource),
+            ..Self::default()
         }
     }
 
@@ -73,6 +82,10 @@ impl<'a> Subject<'a> {
 
 impl Rule {
     pub(super) fn selects(&self, subject: &Subject<'_>) -> bool {
+        if self.fault.strikes_kubernetes() || subject.resource.is_some() {
+            let covers = |resource| self.fault.covers(resource);
+            return self.fault.strikes_kubernetes() && subject.resource.is_some_and(covers);
+        }
         let allows =
             |wanted: &Option<String>, actual| wanted.is_none() || wanted.as_deref() == actual;
         allows(&self.group, subject.group)
@@ -318,6 +331,7 @@ impl World {
             id,
             kind: fault.kind,
             group: group.map(str::to_owned),
+            kubernetes: fault.strikes_kubernetes(),
         });
         let acts_once = fault.kind.act().is_some();
         if fault.count.or(acts_once.then_some(1)) == Some(fired) {

@@ -334,3 +334,84 @@ fn nothing_replaces_an_instance_without_a_group() {
     wait(&mut world, 3600);
     assert_eq!(world.fleet.ended(world.now()).count(), 0);
 }
+
+/// Who answers for each instance that has entered this phase, in order.
+fn blamed_for(world: &World, phase: Phase) -> Vec<String> {
+    let blamed = |entry: crate::ledger::Entry| match entry.event {
+        Event::Instance { to, cause, .. } if to == phase => Some(match cause {
+            Cause::Request { caller, .. } => caller,
+            Cause::Fault { id } => id,
+            Cause::Cloud => "cloud".into(),
+            Cause::Setup => "setup".into(),
+        }),
+        _ => None,
+    };
+    let entries = world.ledger.since(0).into_iter();
+    entries.filter_map(blamed).collect()
+}
+
+fn another_resizes(world: &mut World, by: i32) {
+    let rule = Fault::new(FaultKind::ExternalResize).by(by).id("another");
+    world.add_fault(rule).unwrap();
+}
+
+#[test]
+fn each_lowering_answers_for_its_own_victims_until_a_raise_cancels_it() {
+    for cloud in [Cloud::Aws, Cloud::Azure, Cloud::Gce] {
+        for (raise, blamed) in [
+            (0, &["test", "another", "another"][..]),
+            (1, &["test", "another"]),
+            (2, &["test"]),
+        ] {
+            let mut world = world(cloud, 5, []);
+            resize(&mut world, 4).unwrap();
+            another_resizes(&mut world, -2);
+            resize(&mut world, 2 + raise).unwrap();
+            wait(&mut world, 60);
+            assert_eq!(blamed_for(&world, Phase::Terminating), blamed, "{cloud}");
+        }
+    }
+}
+
+#[test]
+fn a_lowering_that_gives_up_a_lost_instance_answers_for_no_victim() {
+    let mut world = world(Cloud::Aws, 3, [Fault::new(FaultKind::Preempt).id("spot")]);
+    resize(&mut world, 2).unwrap();
+    another_resizes(&mut world, -1);
+    wait(&mut world, 60);
+    assert_eq!(blamed_for(&world, Phase::Terminating), ["spot", "another"]);
+}
+
+#[test]
+fn each_raise_answers_for_its_own_launches_and_the_cloud_for_replacements() {
+    let stockout = Fault::new(FaultKind::Stockout).count(1);
+    let mut world = world(Cloud::Aws, 1, [stockout]);
+    resize(&mut world, 3).unwrap();
+    another_resizes(&mut world, 1);
+    wait(&mut world, 120);
+    world.add_fault(Fault::new(FaultKind::Preempt)).unwrap();
+    wait(&mut world, 120);
+    let blamed = blamed_for(&world, Phase::Creating);
+    assert_eq!(blamed, ["test", "test", "another", "cloud"]);
+}
+
+#[test]
+fn a_window_opens_at_the_read_of_its_own_group() {
+    let mut world = world(Cloud::Gce, 1, []);
+    let other = GroupSpec::new("other");
+    world.create_group(other, &Cause::Setup).unwrap();
+    let read = |world: &mut World, group: &str| {
+        let call = Call::new(CallClass::Read, "Get").group(group);
+        world.fleet_for(&call.showing_sizes(), "test");
+        world.ledger.next_seq()
+    };
+    let unseen = read(&mut world, "lab");
+    another_resizes(&mut world, 3);
+    assert!(read(&mut world, "other") > unseen);
+    resize(&mut world, 2).unwrap();
+    let windows = (world.ledger.since(0).into_iter()).filter_map(|entry| match entry.event {
+        Event::Window { since, .. } => Some(since),
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(windows), [unseen]);
+}

@@ -7,9 +7,10 @@ mod options;
 mod pools;
 mod requirements;
 mod resources;
+mod settings;
 mod tags;
 
-use std::{net::Ipv4Addr, sync::LazyLock, time::Duration};
+use std::{collections::BTreeMap, net::Ipv4Addr, sync::LazyLock, time::Duration};
 
 use nodelab_input::{Problem, Time, Timers};
 pub(crate) use options::Edits;
@@ -22,7 +23,7 @@ use crate::{
         Behaviour, FailedLaunch, Front, Groupless, Identity, Kubelet, Launch, Policies, Recovery,
         ScaleIn, Visitor,
     },
-    world::{Doing, Fleet, Group, World},
+    world::{Doing, Fleet, Group, Settings, World},
 };
 
 const REGION: &str = "us-east-1";
@@ -129,6 +130,14 @@ impl Behaviour for Aws {
 
     fn protects_new_instances(&self, group: &Group) -> bool {
         group.spec.aws.protected
+    }
+
+    fn tags(&self, _fleet: &Fleet, group: &Group) -> BTreeMap<String, String> {
+        tags::of(group)
+    }
+
+    fn add_settings(&self, fleet: &Fleet, group: &Group, settings: &mut Settings) {
+        settings::add(fleet, group, settings);
     }
 
     fn group_changed(&self, world: &mut World, name: &str) {

@@ -20,7 +20,7 @@ use crate::{
         Behaviour, FailedLaunch, Front, Identity, Kubelet, Launch, Policies, Recovery, ScaleIn,
         Visitor,
     },
-    world::{Fleet, Group, LaunchFailure},
+    world::{Fleet, Group, LaunchFailure, Settings},
 };
 
 /// The subscription that the mock serves.
@@ -111,6 +111,17 @@ impl Behaviour for Azure {
 
     fn kubelet(&self, group: &Group, machine: &MachineType, zone: &str) -> Kubelet {
         kubelet::report(&group.spec, machine, zone)
+    }
+
+    fn tags(&self, fleet: &Fleet, group: &Group) -> BTreeMap<String, String> {
+        tags::of(fleet, group)
+    }
+
+    fn add_settings(&self, _fleet: &Fleet, group: &Group, settings: &mut Settings) {
+        let options = &group.spec.azure;
+        let deallocates = options.eviction_policy == EvictionPolicy::Deallocate;
+        settings.flag("deallocates-evicted", group.spec.spot && deallocates);
+        settings.set("disk", options.os_disk_gb());
     }
 
     fn preempted(&self, group: &Group) -> Option<Recovery> {

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use nodelab_input::Problem;
 use nodelab_quantity::Quantity;
 
-use crate::{GroupSpec, MockCloud, Taint};
+use crate::{
+    GroupSpec, MockCloud, Taint,
+    world::{Fleet, Group},
+};
 
 pub(super) type Tags = BTreeMap<String, String>;
 
@@ -16,6 +19,15 @@ const LABEL: &str = "k8s.io_cluster-autoscaler_node-template_label_";
 const TAINT: &str = "k8s.io_cluster-autoscaler_node-template_taint_";
 const RESOURCE: &str = "k8s.io_cluster-autoscaler_node-template_resources_";
 const MOST_TAGS: usize = 50;
+
+/// Every tag of a scale set.
+pub(super) fn of(fleet: &Fleet, set: &Group) -> Tags {
+    if fleet.azure().self_tagged.contains(set.name()) {
+        set.spec.tags.clone()
+    } else {
+        advertised(&set.spec)
+    }
+}
 
 /// The tags of a group that a file or a test described. Raw tags have the last word.
 pub(super) fn advertised(spec: &GroupSpec) -> Tags {

@@ -75,7 +75,8 @@ async fn serve(
     let list_groups = |method| read("instanceGroupManagers.list", method);
     macro_rules! answer {
         ($call:expr, $handler:path $(, $argument:expr)*) => {{
-            let request = Request { mock: &mock, scope, query: &query, body: &body, call: $call };
+            let call = wire::with_parameters($call, &query, &body);
+            let request = Request { mock: &mock, scope, query: &query, body: &body, call };
             ($handler(&request $(, $argument)*).await, request.call)
         }};
     }

@@ -28,7 +28,7 @@ use crate::{
         BatchPlace, Behaviour, FailedLaunch, Front, Identity, Kubelet, Launch, Policies, Recovery,
         ScaleIn, Visitor,
     },
-    world::{Fleet, Group},
+    world::{Fleet, Group, Settings},
 };
 
 /// The one project that the mock serves.
@@ -118,6 +118,22 @@ impl Behaviour for Gce {
 
     fn kubelet(&self, group: &Group, machine: &MachineType, zone: &str) -> Kubelet {
         kubelet::report(&group.spec, machine, zone)
+    }
+
+    fn tags(&self, fleet: &Fleet, group: &Group) -> BTreeMap<String, String> {
+        templates::metadata_of(fleet, group)
+    }
+
+    fn add_settings(&self, fleet: &Fleet, group: &Group, settings: &mut Settings) {
+        let options = &group.spec.gce;
+        // The name of a derived template changes with any setting, so it tells nothing.
+        if let Some(link) = fleet.gce().template_of.get(group.name()) {
+            settings.set("template", names::last_segment(link));
+        }
+        let base = options.base_instance_name.as_deref();
+        settings.set("base-instance-name", base.unwrap_or(group.name()));
+        settings.flag("proactive", options.proactive);
+        settings.flag("paginated", options.paginated);
     }
 
     fn batch_place(&self, fleet: &Fleet, group: &str, name: &str) -> BatchPlace {

@@ -139,6 +139,7 @@ fn check_size(size: u32) -> Result<u32, Refusal> {
 }
 
 fn use_template(world: &mut World, group: &str, (link, template): (String, Value)) {
+    world.watch_settings(group);
     templates::keep(&mut world.fleet, &link, template);
     world.fleet.gce_mut().template_of.insert(group.into(), link);
 }

@@ -66,6 +66,17 @@ pub(super) fn find(fleet: &Fleet, link: &str) -> Option<Value> {
     Some(derive(group, link))
 }
 
+/// The metadata items of a group's template.
+pub(super) fn metadata_of(fleet: &Fleet, group: &Group) -> BTreeMap<String, String> {
+    let template = find(fleet, &link_of(fleet, group)).unwrap_or_default();
+    let items = template["properties"]["metadata"]["items"].as_array();
+    let entry = |item: &Value| {
+        let value = item["value"].as_str().unwrap_or_default();
+        Some((item["key"].as_str()?.to_owned(), value.to_owned()))
+    };
+    items.into_iter().flatten().filter_map(entry).collect()
+}
+
 fn derive(group: &Group, link: &str) -> Value {
     let (spec, machine) = (&group.spec, &group.machine);
     let env = KubeEnv::of(spec, machine);

@@ -44,6 +44,24 @@ pub(super) fn call(class: CallClass, permission: &str, method: &str, scope: Scop
     }
 }
 
+/// Tells the ledger what a write asks for. Only what is named here gets in.
+pub(super) fn with_parameters(call: Call, query: &BTreeMap<String, String>, body: &[u8]) -> Call {
+    if call.class == CallClass::Read {
+        return call;
+    }
+    let body: Value = serde_json::from_slice(body).unwrap_or_default();
+    let instances = (body["instances"].as_array().into_iter().flatten())
+        .filter_map(|instance| instance.as_str().or(instance["name"].as_str()));
+    let in_version = body["versions"][0]["instanceTemplate"].as_str();
+    let template = in_version.or(body["instanceTemplate"].as_str());
+    call.parameter_list("size", query.get("size"))
+        .parameter_list("size", body["targetSize"].as_i64())
+        .parameter_list("count", body["resizeBy"].as_i64())
+        .parameter_list("instances", instances.map(names::last_segment))
+        .parameter_list("template", template.map(names::last_segment))
+        .parameter_list("types", body["properties"]["machineType"].as_str())
+}
+
 impl Request<'_> {
     pub(super) fn parameter(&self, name: &str) -> Option<&str> {
         let value = self.query.get(name).map(String::as_str);

@@ -249,7 +249,7 @@ async fn create(
     body: Bytes,
 ) -> Response {
     let created = mock.write(
-        Call::new(CallClass::Other, "eks:CreateNodegroup"),
+        super::asked::of_nodegroup(Call::new(CallClass::Other, "eks:CreateNodegroup"), &body),
         |world, cause| {
             let spec = parse::<NewNodegroup>(&body)?.spec(&cluster)?;
             let name = spec.name.clone();
@@ -299,6 +299,7 @@ async fn update(
     body: Bytes,
 ) -> Response {
     let call = Call::new(CallClass::Resize, "eks:UpdateNodegroupConfig").group(brief(&name));
+    let call = super::asked::of_nodegroup(call, &body);
     let updated = mock.write(call, |world, cause| {
         let (group, config) = (find(&world.fleet, &cluster, &name)?, parse::<NewConfig>(&body)?);
         let (mut spec, id) = (group.spec.clone(), uuid(&format!("{name} {}", group.version)));

@@ -4,6 +4,7 @@
 //! `action` table.
 
 mod access;
+mod asked;
 mod autoscaling;
 mod ec2;
 mod eks;
@@ -144,6 +145,9 @@ async fn perform(
         call = autoscaling::aim(call, name, params, mock);
     } else {
         call = ec2::aim(call, name, params, mock);
+    }
+    if class != CallClass::Read {
+        call = asked::of_query(call, params);
     }
     let (clock, mut xml) = (Clock::of(mock), Xml::new(service));
     match action {

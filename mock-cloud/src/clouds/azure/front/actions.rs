@@ -61,6 +61,16 @@ impl Chosen<'_> {
         }
     }
 
+    /// The VMs as the request writes them, whether or not they exist.
+    fn names(self, request: &Request) -> Vec<String> {
+        match self {
+            Self::Member(name) | Self::Vm(name) => vec![name.to_owned()],
+            Self::InBody => (request.json::<Batch>().ok())
+                .and_then(|batch| batch.instance_ids)
+                .unwrap_or_default(),
+        }
+    }
+
     pub(super) fn one<'a>(self, fleet: &'a Fleet, set: &str) -> Result<&'a Instance, Refusal> {
         let (id, is_flexible) = match self {
             Self::Member(id) => (id, false),
@@ -119,31 +129,29 @@ pub(super) async fn run(request: &Request, set: &str, chosen: Chosen<'_>, action
         "DELETE" => format!("{}/delete", chosen.resource_type()),
         _ => format!("{}/{}/action", chosen.resource_type(), action.name()),
     };
-    let write = request
-        .mock
-        .write(call(class, &permission).group(set), |world, cause| {
-            let serials = chosen.all(request, &world.fleet, set, action)?;
-            let operation = match action {
-                Action::Delete => {
-                    // It names its VMs, so only a resize by someone else can spoil it.
-                    world.note_window(set, u32::MAX, cause);
-                    world.start_operation(set, Change::Delete(serials), cause)
-                }
-                Action::Reimage => world.start_operation(set, Change::Recreate(serials), cause),
-                Action::Start => world.start_operation(set, Change::Start(serials), cause),
-                Action::Deallocate => {
-                    for serial in serials {
-                        if (world.fleet.instance(serial))
-                            .is_some_and(|vm| vm.phase == Phase::Running)
-                        {
-                            world.set_phase(serial, Phase::Stopped, cause);
-                        }
+    let call = call(class, &permission).group(set);
+    let call = call.parameter_list("instances", chosen.names(request));
+    let write = request.mock.write(call, |world, cause| {
+        let serials = chosen.all(request, &world.fleet, set, action)?;
+        let operation = match action {
+            Action::Delete => {
+                // It names its VMs, so only a resize by someone else can spoil it.
+                world.note_window(set, u32::MAX, cause);
+                world.start_operation(set, Change::Delete(serials), cause)
+            }
+            Action::Reimage => world.start_operation(set, Change::Recreate(serials), cause),
+            Action::Start => world.start_operation(set, Change::Start(serials), cause),
+            Action::Deallocate => {
+                for serial in serials {
+                    if (world.fleet.instance(serial)).is_some_and(|vm| vm.phase == Phase::Running) {
+                        world.set_phase(serial, Phase::Stopped, cause);
                     }
-                    operations::start_empty(world, set, cause)
                 }
-            };
-            Ok(operations::accepted(request, operation))
-        });
+                operations::start_empty(world, set, cause)
+            }
+        };
+        Ok(operations::accepted(request, operation))
+    });
     write.await
 }
 
@@ -154,13 +162,18 @@ pub(super) async fn protect(request: &Request, set: &str, chosen: Chosen<'_>) ->
         &format!("{}/write", chosen.resource_type()),
     )
     .group(set);
+    let protected = request.json::<Value>().map(|body| {
+        let policy = body.pointer("/properties/protectionPolicy")?;
+        let flags = ["protectFromScaleIn", "protectFromScaleSetActions"];
+        Some(flags.iter().any(|flag| policy[flag] == true))
+    });
+    let call = (call.parameter_list("instances", chosen.names(request)))
+        .parameter_list("protected", protected.iter().flatten());
     let write = request.mock.write(call, |world, cause| {
-        let body = request.json::<Value>()?;
+        let protected = protected?;
         let serial = chosen.one(&world.fleet, set)?.serial;
-        let policy = body.pointer("/properties/protectionPolicy");
-        if let (Some(policy), Some(vm)) = (policy, world.fleet.instance_mut(serial)) {
-            let flags = ["protectFromScaleIn", "protectFromScaleSetActions"];
-            vm.protected = flags.iter().any(|flag| policy[flag] == true);
+        if let Some(protected) = protected {
+            world.set_protection(serial, protected, cause);
         }
         let operation = operations::start_empty(world, set, cause);
         let fleet = &world.fleet;

@@ -48,14 +48,6 @@ pub(super) fn reply(fleet: &Fleet, set: &Group) -> Response {
     ([(ETAG, etag(set))], Json(render(fleet, set))).into_response()
 }
 
-pub(super) fn tags_of(fleet: &Fleet, set: &Group) -> tags::Tags {
-    if fleet.azure().self_tagged.contains(set.name()) {
-        set.spec.tags.clone()
-    } else {
-        tags::advertised(&set.spec)
-    }
-}
-
 // `json!` copies what it is given, so the large parts are moved in afterwards.
 fn render(fleet: &Fleet, set: &Group) -> Value {
     let mut value = json!({
@@ -64,7 +56,7 @@ fn render(fleet: &Fleet, set: &Group) -> Value {
         "type": "Microsoft.Compute/virtualMachineScaleSets",
         "location": LOCATION,
         "zones": set.zones.iter().map(|zone| names::zone_number(zone)).collect::<Vec<_>>(),
-        "tags": tags_of(fleet, set),
+        "tags": tags::of(fleet, set),
         "etag": etag(set),
         "sku": {"name": set.machine.name, "tier": "Standard", "capacity": set.target},
         "properties": {

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     CallClass, GroupSpec, Machine,
     ledger::Cause,
-    world::{Change, Group, LaunchFailure, Refusal, World},
+    world::{Call, Change, Group, LaunchFailure, Refusal, World},
 };
 
 const MOST_VMS: u32 = 1000;
@@ -51,6 +51,13 @@ impl Body {
 
     fn profile(&self, path: &str) -> Option<&Value> {
         self.properties.get("virtualMachineProfile")?.pointer(path)
+    }
+
+    /// Tells the ledger what it asks for.
+    fn add_to(&self, call: Call) -> Call {
+        call.parameter_list("size", self.sku.as_ref().and_then(|sku| sku.capacity))
+            .parameter_list("types", self.size())
+            .parameter_list("tags", self.tags.iter().flat_map(|tags| tags.keys()))
     }
 
     /// Lays what the body says over a group's description.
@@ -91,6 +98,7 @@ pub(super) async fn write(request: &Request, name: &str) -> Reply {
         _ => CallClass::Other,
     };
     let call = call(class, "virtualMachineScaleSets/write").group(name);
+    let call = body.iter().fold(call, |call, body| body.add_to(call));
     let write = request.mock.write(call, |world, cause| {
         let body = body?;
         check_preconditions(request, world.fleet.group(name))?;
@@ -182,6 +190,7 @@ fn change(
             .map_err(refused)?;
     }
     if body.tags.is_some() {
+        world.watch_settings(name);
         world.fleet.azure_mut().self_tagged.insert(name.to_owned());
     }
     let Some(capacity) = capacity else {

@@ -125,7 +125,7 @@ pub(super) fn render(fleet: &Fleet, set: &Group, vm: &Instance, expand: bool) ->
     });
     if set.spec.azure.is_flexible() {
         properties["virtualMachineScaleSet"] = json!({"id": names::set_id(set.name())});
-        value["tags"] = json!(sets::tags_of(fleet, set));
+        value["tags"] = json!(super::super::tags::of(fleet, set));
         if let Some(fields) = value.as_object_mut() {
             fields.remove("instanceId");
         }

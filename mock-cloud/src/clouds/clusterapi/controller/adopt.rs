@@ -18,6 +18,7 @@ use crate::{
     },
     ledger::Cause,
     spec::MAX_GROUP_SIZE,
+    world::Settings,
 };
 
 /// The machine type that an infrastructure template or pool names.
@@ -69,6 +70,7 @@ impl Controller {
             let operation = format!("{}:create", kind.plural());
             let cause = (cause.cloned())
                 .unwrap_or_else(|| causes::direct(world, name, CallClass::Other, operation));
+            world.record_settings(name, &Settings::default(), &Settings::existing(), &cause);
             world.set_target(name, replicas, &cause);
             Ok(world.fleet.group(name).map(|group| {
                 let mut tracked = Tracked::new(group, annotations::of_group(world, group), &object);

@@ -50,9 +50,13 @@ impl Causes {
         cause.unwrap_or(Cause::Cloud)
     }
 
-    pub(super) fn scaled_away(&mut self, machine: &str) {
+    /// A marked Machine goes first, and is what a caller lowered the replicas for. Were it given to
+    /// a rule's lowering that came just before, the caller would answer for that rule's victim.
+    pub(super) fn scaled_away(&mut self, machine: &str, is_marked: bool) {
         if !self.deletions.contains_key(machine) {
-            let cause = self.ends.pop_front().or_else(|| self.rollout.clone());
+            let owns = |cause: &Cause| !is_marked || matches!(cause, Cause::Request { .. });
+            let owner = self.ends.iter().position(owns).unwrap_or(0);
+            let cause = self.ends.remove(owner).or_else(|| self.rollout.clone());
             self.deleted(machine, cause.unwrap_or(Cause::Cloud));
         }
     }
@@ -73,11 +77,30 @@ pub(super) fn direct(world: &mut World, group: &str, class: CallClass, operation
         operation,
         class,
         group: Some(group.into()),
+        parameters: BTreeMap::new(),
         outcome: "ok".into(),
         retry_after_ms: None,
     });
     Cause::Request {
         seq,
         caller: DIRECT.into(),
+    }
+}
+
+#[test]
+fn a_marked_machine_is_its_callers_and_any_other_goes_to_the_earliest_lowering() {
+    let rule = Cause::Fault { id: "rule".into() };
+    let core = Cause::Request {
+        seq: 7,
+        caller: "core".into(),
+    };
+    for (is_marked, owners) in [(true, [&core, &rule]), (false, [&rule, &core])] {
+        let mut causes = Causes::default();
+        causes.resized(5, 4, &rule);
+        causes.resized(4, 3, &core);
+        causes.scaled_away("first", is_marked);
+        causes.scaled_away("second", false);
+        let blamed = ["first", "second"].map(|name| causes.take_deletion(name).unwrap());
+        assert_eq!(blamed.each_ref(), owners);
     }
 }

@@ -11,6 +11,7 @@ use super::{
     Context,
     adopt::instance_type,
     causes::{self, Causes},
+    settings,
 };
 use crate::{
     CallClass, FaultKind, Machine, MockCloud, Phase,
@@ -21,7 +22,7 @@ use crate::{
     },
     ledger::Cause,
     spec::MAX_GROUP_SIZE,
-    world::{Group, LaunchFailure, Serial, World},
+    world::{Group, LaunchFailure, Serial, Settings, World},
 };
 
 pub(super) const INFRASTRUCTURE_NAME: &str = "/spec/template/spec/infrastructureRef/name";
@@ -43,6 +44,7 @@ pub(super) struct Tracked {
     rollouts: u32,
     annotations: Annotations,
     template: Value,
+    settings: Settings,
     instances: Vec<(Serial, Phase, Option<LaunchFailure>)>,
 }
 
@@ -61,6 +63,7 @@ impl Tracked {
             rollouts: group.rollouts,
             annotations,
             template: object["spec"]["template"]["spec"].clone(),
+            settings: settings::of(object),
             instances: Vec::new(),
         }
     }
@@ -134,7 +137,8 @@ impl Context<'_> {
         match (&mut object, self.in_world()) {
             (Some(object), Some(_)) if !object.is_deleting() => {
                 self.take_in_replicas(object, cause);
-                self.take_in_spec(object, cause).await?;
+                let cause = self.take_in_settings(settings::of(object), cause);
+                self.take_in_spec(object, cause.as_ref()).await?;
                 self.give_out(object).await?;
                 return Ok(Some(object.take()));
             }
@@ -142,6 +146,7 @@ impl Context<'_> {
                 let cause = self.or_direct(cause, CallClass::Other, "delete");
                 self.mock
                     .with_world(|world| world.delete_group(name, &cause));
+                self.take_in_settings(Settings::default(), Some(&cause));
             }
             (Some(object), None) => self.api.delete(kind, object).await?,
             (None, None) => {}
@@ -178,6 +183,18 @@ impl Context<'_> {
             });
             self.resized(target.unwrap_or(wanted), &cause);
         }
+    }
+
+    /// Records what was changed in the object. Returns the request that did it, if there was one.
+    fn take_in_settings(&mut self, now: Settings, cause: Option<&Cause>) -> Option<Cause> {
+        if now == self.group.settings {
+            return cause.cloned();
+        }
+        let cause = self.or_direct(cause, CallClass::Other, "update");
+        let before = &self.group.settings;
+        (self.mock).with_world(|world| world.record_settings(self.name, before, &now, &cause));
+        self.group.settings = now;
+        Some(cause)
     }
 
     fn resized(&mut self, target: u32, cause: &Cause) {
@@ -249,6 +266,8 @@ impl Context<'_> {
         }
         if change != json!({}) {
             self.api.patch(self.group.kind, object, change).await?;
+            // What the world gives out is no request's doing.
+            self.group.settings = settings::of(object);
         }
         if group.target != self.group.replicas {
             self.resized(group.target, &group.target_cause);

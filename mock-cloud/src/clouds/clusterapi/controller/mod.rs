@@ -7,6 +7,7 @@ mod group;
 mod machines;
 mod owners;
 mod rollout;
+mod settings;
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -201,7 +201,8 @@ impl Context<'_> {
     async fn scale_away(&mut self, candidates: Vec<&mut Member>, excess: u32) -> Result<()> {
         for Member { machine, .. } in candidates.into_iter().take(excess as usize) {
             if !machine.is_deleting() {
-                self.group.causes.scaled_away(machine.name());
+                let is_marked = machine.annotation(DELETE_MARK).is_some();
+                self.group.causes.scaled_away(machine.name(), is_marked);
                 self.api.delete(Kind::Machine, machine).await?;
             }
         }

@@ -103,10 +103,29 @@ impl Target {
         if class == CallClass::Read && self.kind.as_group().is_some() {
             call = call.showing_sizes();
         }
+        if class != CallClass::Read {
+            call = self.with_parameters(call, body);
+        }
         match self.group(world) {
             Some(group) => call.group(group),
             None => call,
         }
+    }
+
+    fn with_parameters(&self, call: Call, body: &[u8]) -> Call {
+        let machine = self.name.as_ref().filter(|_| self.kind == Kind::Machine);
+        let object: Value = serde_json::from_slice(body).unwrap_or_default();
+        let annotations = object["metadata"]["annotations"].as_object();
+        let steps = object.as_array().into_iter().flatten();
+        let patched = steps.filter_map(|step| {
+            let key = step.text("/path").strip_prefix("/metadata/annotations/")?;
+            Some(key.replace("~1", "/").replace("~0", "~"))
+        });
+        let keys = annotations.into_iter().flat_map(|all| all.keys().cloned());
+        call.parameter_list("size", replicas(body))
+            .parameter_list("instances", machine)
+            .parameter_list("tags", keys.chain(patched))
+            .parameter_list("dryRun", self.param("dryRun"))
     }
 
     fn class(&self, body: &[u8]) -> CallClass {

@@ -110,9 +110,7 @@ pub(super) fn set_protection(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xm
     )?;
     let name = group.name().to_owned();
     for serial in serials(&instances) {
-        if let Some(instance) = edit.world.fleet.instance_mut(serial) {
-            instance.protected = protected;
-        }
+        edit.world.set_protection(serial, protected, edit.cause);
     }
     if !protected {
         edit.world.reconcile_soon(&name);
