@@ -1,7 +1,10 @@
 //! Leader election on a Lease. Expiry is judged by how long the Lease has stayed unchanged, so
 //! replicas need not agree on the time.
 
-use std::time::Duration;
+use std::{
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use k8s_openapi::{
     api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp,
@@ -21,6 +24,8 @@ pub(crate) struct Election {
     duration: Duration,
     renew_deadline: Duration,
     retry_period: Duration,
+    /// When the last renewal began. `None` while we do not lead.
+    renewed_at: Mutex<Option<Instant>>,
 }
 
 /// The Lease as we last wrote it, and when we began that write.
@@ -43,6 +48,7 @@ impl Election {
             duration: settings.lease_duration,
             renew_deadline: settings.renew_deadline,
             retry_period: settings.retry_period,
+            renewed_at: Mutex::default(),
         }
     }
 
@@ -106,12 +112,23 @@ impl Election {
     /// Renews the lease, and returns when it is lost.
     pub(crate) async fn keep(&self, mut held: Held) {
         loop {
+            *self.renewed_at() = Some(held.1);
             let left = self.renew_deadline.saturating_sub(held.1.elapsed());
             match timeout(left, self.renew(held.0)).await {
                 Ok(Some(renewed)) => held = renewed,
-                Ok(None) | Err(_) => return,
+                Ok(None) | Err(_) => break,
             }
         }
+        *self.renewed_at() = None;
+    }
+
+    /// Whether the last renewal still covers a write. A Lease that names us may be about to lapse.
+    pub(crate) fn is_renewed(&self) -> bool {
+        (self.renewed_at()).is_some_and(|at| at.elapsed() < self.renew_deadline)
+    }
+
+    fn renewed_at(&self) -> MutexGuard<'_, Option<Instant>> {
+        (self.renewed_at.lock()).unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Tries until it succeeds, or finds that the lease is someone else's.
@@ -131,6 +148,9 @@ impl Election {
 
     /// Whether the lease is ours at this moment. Renewals would notice a takeover only later.
     pub(crate) async fn confirm(&self) -> bool {
+        if !self.is_renewed() {
+            return false;
+        }
         let current = timeout(self.renew_deadline, self.leases.get(&self.name)).await;
         matches!(current, Ok(Ok(lease)) if holder(&lease) == Some(&self.identity))
     }

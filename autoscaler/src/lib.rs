@@ -32,6 +32,7 @@ mod health;
 mod leader;
 mod names;
 mod observe;
+mod pacing;
 mod replica;
 mod report;
 pub mod settings;

@@ -13,8 +13,8 @@ pub(crate) const SCALE_UP_DELAY: &str = "cluster-autoscaler.kubernetes.io/pod-sc
 pub(crate) const LAST_UPDATED: &str = "cluster-autoscaler.kubernetes.io/last-updated";
 pub(crate) const DELAY_DELETION_PREFIX: &str = "delay-deletion.cluster-autoscaler.kubernetes.io/";
 
-/// On a Node that was cordoned already when its removal began, so that a rollback leaves it so.
-pub(crate) const KEEP_CORDON: &str = "autoscaler.nodelab/keep-cordon";
+/// On a Node whose cordon is ours. A rollback lifts no other.
+pub(crate) const OWN_CORDON: &str = "autoscaler.nodelab/cordoned";
 /// On a closed Node whose instance may have been asked to end, so that no leader opens it too soon.
 pub(crate) const ENDING: &str = "autoscaler.nodelab/ending";
 /// On the status ConfigMap: what the next leader needs to know.

@@ -7,7 +7,7 @@ use nodelab_provider_api::CloudProvider;
 use tokio::sync::watch;
 
 use crate::{
-    act::Context, error::Error, health::Health, leader::Election, settings::Settings, term,
+    act::Context, error::Error, health::Health, leader::Election, pacing, settings::Settings, term,
 };
 
 /// One replica of the autoscaler.
@@ -86,18 +86,19 @@ impl Autoscaler {
         self.settings.validate()?;
         let catalogue = self.settings.catalogue_of(&*self.provider)?;
         let mut random = fastrand::Rng::with_seed(self.seed);
+        let client = pacing::paced(self.client, self.settings.scan_interval);
         // A dry run must not keep a real autoscaler from leading.
         let elects = self.settings.leader.elect && !self.settings.dry_run;
         let election = elects.then(|| {
             Election::new(
-                &self.client,
+                &client,
                 &self.settings.namespace,
                 &self.settings.leader,
                 self.identity,
             )
         });
         let context = Arc::new(Context {
-            client: self.client,
+            client,
             provider: self.provider,
             catalogue,
             settings: self.settings,

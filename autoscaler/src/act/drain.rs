@@ -1,6 +1,6 @@
 //! Emptying a node: taint, wait, look again, evict.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Pod;
@@ -26,6 +26,7 @@ pub(crate) async fn evacuate(context: &Context, late: &NodeRecord) -> kube::Resu
         let mut pods = pods_on(context, late).await?;
         pods.retain(|pod| {
             pod.is_workload(settings)
+                && !pod.shape.is_terminating()
                 && !pod.forbids_disruption
                 && against_eviction(pod, &settings.keep_nodes_with, || false).is_none()
         });
@@ -51,8 +52,8 @@ pub(super) struct Drain {
     context: Arc<Context>,
     events: Events,
     pub(super) doomed: Doomed,
-    /// By uid.
-    evicted: HashSet<Box<str>>,
+    /// By uid, since when each pod is known to be leaving, whoever deleted it.
+    leaving: HashMap<Box<str>, Instant>,
 }
 
 impl Drain {
@@ -66,7 +67,7 @@ impl Drain {
             context: context.clone(),
             events: events.clone(),
             doomed: doomed.clone(),
-            evicted: HashSet::new(),
+            leaving: doomed.terminating.iter().cloned().collect(),
         };
         node::close(context, &doomed.node).await?;
         tokio::select! {
@@ -81,11 +82,26 @@ impl Drain {
     async fn empty(&mut self) -> Result<(), Kept> {
         // A scheduler that has not seen the taint yet may still bind a pod.
         sleep(self.context.settings.draining.delay_after_taint).await;
-        self.check_node().await?;
         self.evict_workload().await?;
         self.await_departure().await?;
         self.await_release().await?;
-        self.evict_daemons().await
+        self.evict_daemons().await?;
+        self.await_departure().await
+    }
+
+    /// Waits out a failing API server for a while, as giving up would waste the evictions so far.
+    async fn patiently<T, F>(&self, read: impl Fn() -> F) -> Result<T, Kept>
+    where
+        F: Future<Output = Result<T, Kept>>,
+    {
+        let (began, settings) = (Instant::now(), &self.context.settings);
+        loop {
+            match read().await {
+                Err(Kept::Cluster(_)) if began.elapsed() < settings.draining.max_eviction_time => {}
+                outcome => return outcome,
+            }
+            sleep(settings.scan_interval).await;
+        }
     }
 
     /// Karpenter's annotation means nothing to groups.
@@ -97,13 +113,13 @@ impl Drain {
         self.context.settings.scan_interval / 2
     }
 
-    /// The node's workload, provided that every pod of it was cleared for eviction as it is.
-    async fn workload(&self) -> Result<Vec<PodRecord>, Kept> {
-        let mut pods = pods_on(&self.context, &self.doomed.node).await?;
-        pods.retain(|pod| pod.is_workload(&self.context.settings));
+    /// The node's pods, provided that each of its workload was cleared for eviction as it is.
+    async fn pods(&self) -> Result<Vec<PodRecord>, Kept> {
+        let pods = pods_on(&self.context, &self.doomed.node).await?;
         let is_cleared = |pod: &PodRecord| {
             let mut cleared = self.doomed.pods.iter().map(|(cleared, _)| cleared);
-            pod.shape.is_terminating()
+            !pod.is_workload(&self.context.settings)
+                || pod.shape.is_terminating()
                 || cleared.any(|was| {
                     !self.heeds(pod.forbids_disruption)
                         && (&was.uid, was.consent, was.owner, &was.local_volume)
@@ -114,6 +130,35 @@ impl Drain {
             Some(pod) => Err(Kept::Changed(format!("pod {} arrived or changed", pod.key))),
             None => Ok(pods),
         }
+    }
+
+    /// Checks the Node and reads its pods, and notes those that have begun to leave.
+    async fn look(&mut self) -> Result<Vec<PodRecord>, Kept> {
+        let drain = &*self;
+        let both = || async move {
+            drain.check_node().await?;
+            drain.pods().await
+        };
+        let pods = drain.patiently(both).await?;
+        for pod in pods.iter().filter(|pod| pod.shape.is_terminating()) {
+            self.leaving.entry(pod.uid.clone()).or_insert(pod.since);
+        }
+        Ok(pods)
+    }
+
+    /// Whether a pod is on its way out and within its grace period.
+    fn is_stopping(&self, pod: &PodRecord) -> bool {
+        self.doomed.is_powered
+            && match self.leaving.get(&pod.uid) {
+                Some(since) => since.elapsed() < pod.time_to_stop(&self.context.settings),
+                None => pod.shape.is_terminating(),
+            }
+    }
+
+    fn awaits_eviction(&self, pod: &PodRecord) -> bool {
+        pod.is_workload(&self.context.settings)
+            && !pod.shape.is_terminating()
+            && !self.leaving.contains_key(&pod.uid)
     }
 
     /// Returns whether someone asks for the deletion to be delayed.
@@ -138,29 +183,36 @@ impl Drain {
     }
 
     async fn evict_workload(&mut self) -> Result<(), Kept> {
-        let began = Instant::now();
+        let mut stalled_since = Instant::now();
         loop {
-            let mut pods = self.workload().await?;
-            pods.retain(|pod| !self.evicted.contains(&pod.uid));
-            // Pods under a budget go first, so that a refusal disturbs no others for nothing.
-            let is_guarded = |pod: &PodRecord| {
-                self.doomed
-                    .pods
-                    .iter()
-                    .any(|(was, guarded)| *guarded && was.uid == pod.uid)
-            };
-            let (guarded, free): (Vec<_>, Vec<_>) = pods.into_iter().partition(is_guarded);
-            let refusal = match self.evict_all(&guarded).await {
-                Ok(()) => self.evict_all(&free).await,
-                refused => refused,
-            };
-            if refusal.is_ok()
-                || began.elapsed() >= self.context.settings.draining.max_eviction_time
-            {
+            let mut pods = self.look().await?;
+            // A budget may be waiting for the successor of a pod that has yet to stop.
+            let is_moving = pods.iter().any(|pod| self.is_stopping(pod));
+            let before = self.leaving.len();
+            pods.retain(|pod| self.awaits_eviction(pod));
+            let refusal = self.evict_in_order(pods).await;
+            if is_moving || self.leaving.len() > before {
+                stalled_since = Instant::now();
+            }
+            let settings = &self.context.settings;
+            if refusal.is_ok() || stalled_since.elapsed() >= settings.draining.max_eviction_time {
                 return refusal;
             }
-            sleep(self.context.settings.scan_interval).await;
+            sleep(settings.scan_interval).await;
         }
+    }
+
+    /// Pods under a budget go first and one by one, so that a refusal disturbs no others for nothing.
+    async fn evict_in_order(&mut self, pods: Vec<PodRecord>) -> Result<(), Kept> {
+        let is_guarded = |pod: &PodRecord| {
+            let mut cleared = self.doomed.pods.iter();
+            cleared.any(|(was, guarded)| *guarded && was.uid == pod.uid)
+        };
+        let (guarded, free): (Vec<_>, Vec<_>) = pods.into_iter().partition(is_guarded);
+        for one in guarded.chunks(1) {
+            self.evict_all(one).await?;
+        }
+        self.evict_all(&free).await
     }
 
     async fn evict_all(&mut self, pods: &[PodRecord]) -> Result<(), Kept> {
@@ -169,7 +221,7 @@ impl Drain {
         for (pod, outcome) in pods.iter().zip(outcomes) {
             match outcome {
                 Ok(()) => {
-                    self.evicted.insert(pod.uid.clone());
+                    self.leaving.insert(pod.uid.clone(), Instant::now());
                     self.events.normal(
                         Subject::pod(pod),
                         "ScaleDown",
@@ -183,22 +235,11 @@ impl Drain {
         result
     }
 
-    /// Gives evicted pods their grace period. One that outstays it is held by a finalizer or a
-    /// dead kubelet, and more waiting would not help.
-    async fn await_departure(&self) -> Result<(), Kept> {
-        let began = Instant::now();
-        while self.doomed.is_alive && !self.evicted.is_empty() {
-            let grace = self
-                .workload()
-                .await?
-                .iter()
-                .map(|pod| grace_seconds(&self.context, pod))
-                .max();
-            let allowance = |grace: u32| {
-                Duration::from_secs(grace.into())
-                    .saturating_add(self.context.settings.scan_interval)
-            };
-            if grace.is_none_or(|grace| began.elapsed() >= allowance(grace)) {
+    /// Gives every pod that is stopping its grace period.
+    async fn await_departure(&mut self) -> Result<(), Kept> {
+        while !self.leaving.is_empty() {
+            let pods = self.look().await?;
+            if !pods.iter().any(|pod| self.is_stopping(pod)) {
                 break;
             }
             sleep(self.poll_interval()).await;
@@ -208,7 +249,7 @@ impl Drain {
 
     async fn await_release(&self) -> Result<(), Kept> {
         let began = Instant::now();
-        while self.check_node().await?
+        while self.patiently(|| self.check_node()).await?
             && began.elapsed() < self.context.settings.draining.max_deletion_delay
         {
             sleep(self.poll_interval()).await;
@@ -217,43 +258,42 @@ impl Drain {
     }
 
     /// Last, since the workload may need them to the end; and without insisting.
-    async fn evict_daemons(&self) -> Result<(), Kept> {
+    async fn evict_daemons(&mut self) -> Result<(), Kept> {
+        let mut daemons = self.look().await?;
         let settings = &self.context.settings;
         let by_default = match self.doomed.pods.is_empty() {
             true => settings.draining.evict_daemons_from_empty_nodes,
             false => settings.draining.evict_daemons_from_occupied_nodes,
         };
-        let mut daemons = pods_on(&self.context, &self.doomed.node).await?;
         daemons.retain(|pod| {
-            pod.owner == Owner::DaemonSet && pod.daemon_eviction.unwrap_or(by_default)
+            pod.owner == Owner::DaemonSet
+                && !pod.shape.is_terminating()
+                && pod.daemon_eviction.unwrap_or(by_default)
         });
         join_all(daemons.iter().map(|pod| evict(&self.context, pod))).await;
+        // One whose reply was lost has been evicted too, and only a look can tell.
+        if !daemons.is_empty() {
+            self.look().await?;
+        }
         Ok(())
     }
 
     /// The last look before the instance ends.
     pub(super) async fn confirm(&self) -> Result<(), Kept> {
         self.closed_node().await?;
-        match self
-            .workload()
-            .await?
-            .iter()
-            .find(|pod| !self.evicted.contains(&pod.uid))
-        {
-            Some(pod) => Err(Kept::Changed(format!("pod {} arrived", pod.key))),
+        let pods = self.pods().await?;
+        let is_in_the_way = |pod: &&PodRecord| self.awaits_eviction(pod) || self.is_stopping(pod);
+        match pods.iter().find(is_in_the_way) {
+            Some(pod) => Err(Kept::Changed(format!("pod {} has not left", pod.key))),
             None => Ok(()),
         }
     }
 }
 
-fn grace_seconds(context: &Context, pod: &PodRecord) -> u32 {
-    pod.grace_seconds
-        .min(context.settings.draining.max_grace_seconds)
-}
-
 async fn evict(context: &Context, pod: &PodRecord) -> kube::Result<()> {
+    let longest = context.settings.draining.max_grace_seconds;
     let options = DeleteParams {
-        grace_period_seconds: Some(grace_seconds(context, pod)),
+        grace_period_seconds: (pod.grace_seconds > longest).then_some(longest),
         // A StatefulSet's next pod has the same name, and is on another node.
         preconditions: Some(Preconditions {
             uid: Some(pod.uid.to_string()),

@@ -17,6 +17,8 @@ use tokio::sync::watch;
 
 use crate::{leader::Election, settings::Settings};
 
+const DEPOSED: &str = "this replica may no longer be the leader";
+
 /// What every action needs.
 pub(crate) struct Context {
     pub(crate) client: Client,
@@ -38,9 +40,7 @@ impl Context {
     async fn confirm_lead(&self) -> Result<(), String> {
         match &self.election {
             _ if *self.stopping.borrow() => Err("the autoscaler is stopping".into()),
-            Some(election) if !election.confirm().await => {
-                Err("this replica may no longer be the leader".into())
-            }
+            Some(election) if !election.confirm().await => Err(DEPOSED.into()),
             _ => Ok(()),
         }
     }
@@ -61,7 +61,10 @@ impl Context {
                 let (context, holds) = (context.clone(), holds(moment));
                 async move {
                     context.confirm_lead().await?;
-                    holds.await
+                    holds.await?;
+                    // Those reads may have taken longer than the lease had left.
+                    let is_renewed = context.election.as_ref().is_none_or(Election::is_renewed);
+                    is_renewed.then_some(()).ok_or_else(|| DEPOSED.to_owned())
                 }
             })
         };

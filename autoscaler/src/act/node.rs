@@ -9,12 +9,15 @@ use kube::{
     api::{Patch, PatchParams},
 };
 use nodelab_objects::Api;
+use nodelab_scheduling::Labels;
 use serde_json::{Value, json};
 
 use super::Context;
 use crate::{
     decide::{Edit, Enrolment},
-    names::{CANDIDATE_TAINT, DELETION_TAINT, ENDING, KEEP_CORDON, UNREGISTERED_TAINT},
+    names::{
+        CANDIDATE_TAINT, DELETION_TAINT, ENDING, OWN_CORDON, REGISTERED_LABEL, UNREGISTERED_TAINT,
+    },
     observe::cluster::{NodeRecord, has_code, in_time},
 };
 
@@ -33,15 +36,9 @@ pub(crate) async fn edit(context: &Context, known: &NodeRecord, edit: &Edit) -> 
         Edit::Register(enrolment) => registered(node, enrolment),
         Edit::Mark => with_taint(node, CANDIDATE_TAINT, "PreferNoSchedule"),
         Edit::Unmark => without_taints(node, &[CANDIDATE_TAINT]),
-        Edit::Release => {
-            taints(node).find(|taint| taint.key == DELETION_TAINT)?;
-            let mut patch = without_taints(node, &[DELETION_TAINT, CANDIDATE_TAINT])?;
-            patch["metadata"] = json!({"annotations": {KEEP_CORDON: null, ENDING: null}});
-            if cordons && !node.annotations().contains_key(KEEP_CORDON) {
-                patch["spec"]["unschedulable"] = Value::Null;
-            }
-            Some(patch)
-        }
+        // The plan was made from a watch that had yet to show that the instance may be ending.
+        Edit::Release if NodeRecord::parse(node).is_ending && !known.is_ending => None,
+        Edit::Release => opened(node),
         Edit::Condemn => {
             let mut patch = closed(node, cordons).unwrap_or_default();
             patch["metadata"]["annotations"][ENDING] = "true".into();
@@ -64,13 +61,42 @@ fn registered(node: &Node, enrolment: &Enrolment) -> Option<Value> {
             all.push(taint);
         }
     }
+    // What the Node has by now is someone else's, and stays.
+    let mut labels = lacking(&enrolment.labels, node.labels());
+    labels.insert(REGISTERED_LABEL.into(), "true".into());
+    let annotations = lacking(&enrolment.annotations, node.annotations());
     // A second time would bring back startup taints that have been lifted.
     NodeRecord::parse(node).awaits_registration().then(|| {
         json!({
-            "metadata": {"labels": enrolment.labels, "annotations": enrolment.annotations},
+            "metadata": {"labels": labels, "annotations": annotations},
             "spec": {"taints": all},
         })
     })
+}
+
+fn lacking(wanted: &Labels, present: &Labels) -> Labels {
+    let mut lacking = wanted.clone();
+    lacking.retain(|key, _| !present.contains_key(key));
+    lacking
+}
+
+/// Opens a node whose instance is known not to be ending.
+pub(super) async fn open(context: &Context, known: &NodeRecord) -> kube::Result<()> {
+    change(context, known, opened).await
+}
+
+/// Takes off all that is ours, even if someone else has taken off a part.
+fn opened(node: &Node) -> Option<Value> {
+    let has = |key: &str| node.annotations().contains_key(key);
+    if !(has(OWN_CORDON) || has(ENDING) || taints(node).any(|it| it.key == DELETION_TAINT)) {
+        return None;
+    }
+    let mut patch = without_taints(node, &[DELETION_TAINT, CANDIDATE_TAINT]).unwrap_or_default();
+    patch["metadata"] = json!({"annotations": {OWN_CORDON: null, ENDING: null}});
+    if has(OWN_CORDON) {
+        patch["spec"]["unschedulable"] = Value::Null;
+    }
+    Some(patch)
 }
 
 /// Closes a node to new pods.
@@ -83,9 +109,8 @@ pub(super) async fn close(context: &Context, known: &NodeRecord) -> kube::Result
 /// cannot part them.
 fn closed(node: &Node, cordons: bool) -> Option<Value> {
     let mut patch = with_taint(node, DELETION_TAINT, "NoSchedule")?;
-    if node.spec.as_ref().and_then(|spec| spec.unschedulable) == Some(true) {
-        patch["metadata"] = json!({"annotations": {KEEP_CORDON: "true"}});
-    } else if cordons {
+    if cordons && node.spec.as_ref().and_then(|spec| spec.unschedulable) != Some(true) {
+        patch["metadata"] = json!({"annotations": {OWN_CORDON: "true"}});
         patch["spec"]["unschedulable"] = true.into();
     }
     Some(patch)

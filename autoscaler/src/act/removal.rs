@@ -8,13 +8,13 @@ use nodelab_provider_api::{Applied, Condition, Error, ErrorKind};
 use tokio::time::sleep;
 
 use super::{Context, Keeper, cloud::cannot_shrink_now, drain::Drain, node};
-use crate::{
-    act::events::Events,
-    decide::{Edit, Removal},
-};
+use crate::{act::events::Events, decide::Removal, observe::cluster::NodeRecord};
 
 /// How often a delete whose reply was lost is sent in all. A repeat changes nothing.
 const DELETE_ATTEMPTS: u32 = 3;
+
+/// How often a removal tries to open its node again, before it leaves that to the loop.
+const OPEN_ATTEMPTS: u32 = 12;
 
 /// Why a node stays after all.
 #[derive(Debug, thiserror::Error)]
@@ -67,17 +67,29 @@ pub(crate) async fn remove(
         }
         results[place] = outcome.map_err(Kept::from);
     }
-    for (result, doomed) in results.iter().zip(&removal.nodes) {
-        let may_end = match result {
-            Err(Kept::Cloud(error)) => error.applied() == Applied::Unknown,
-            result => result.is_ok(),
+    let may_end = |result: &Result<(), Kept>| match result {
+        Err(Kept::Cloud(error)) => error.applied() == Applied::Unknown,
+        result => result.is_ok(),
+    };
+    let kept = (results.iter().zip(&removal.nodes)).filter(|(result, _)| !may_end(result));
+    let openings: Vec<_> = kept.map(|(_, it)| open_surely(context, &it.node)).collect();
+    join_all(openings).await;
+    results
+}
+
+/// The loop would find the taint too, but it stands still while any watch is down.
+async fn open_surely(context: &Context, closed: &NodeRecord) {
+    for _ in 0..OPEN_ATTEMPTS {
+        let Err(error) = node::open(context, closed).await else {
+            return;
         };
-        // If this fails too, a later loop finds the taint and tries again.
-        if !may_end && let Err(error) = node::edit(context, &doomed.node, &Edit::Release).await {
-            tracing::warn!(node = &**doomed.node.name(), %error, "cannot open the node again");
+        tracing::warn!(node = &**closed.name(), %error, "cannot open the node again");
+        tokio::select! {
+            biased;
+            () = context.until_stopping() => return,
+            () = sleep(context.settings.scan_interval) => {}
         }
     }
-    results
 }
 
 /// Repeats a delete whose reply was lost. A repeat that is refused leaves the first in doubt.

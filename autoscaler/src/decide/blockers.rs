@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use nodelab_scheduling::Resources;
+use nodelab_objects::taints;
+use nodelab_scheduling::{Effect, Resources, Taint};
 
 use super::{Situation, pools::disruption};
 use crate::{
@@ -74,6 +75,12 @@ pub enum Blocker {
     DoNotDisrupt(Option<String>),
     /// Its NodePool does not let it go, for this reason.
     Pool(&'static str),
+    /// This pod tolerates all that closes a node, so its successor could land there again.
+    WouldReturn(String),
+    /// Its drains have failed, and the next must wait.
+    DrainsFailed,
+    /// Draining pods like this one has led to new nodes, and the next drain must wait.
+    DrainsInVain(String),
 }
 
 impl fmt::Display for Blocker {
@@ -116,6 +123,13 @@ impl fmt::Display for Blocker {
                 write!(f, "pod {pod} is annotated {}", names::DO_NOT_DISRUPT)
             }
             Self::Pool(rule) => write!(f, "its NodePool {rule}"),
+            Self::WouldReturn(pod) => {
+                write!(f, "pod {pod} tolerates the taint that would close it")
+            }
+            Self::DrainsFailed => f.write_str("its drains have failed, and the next must wait"),
+            Self::DrainsInVain(pod) => {
+                write!(f, "draining pods like {pod} has only led to new nodes")
+            }
         }
     }
 }
@@ -153,7 +167,9 @@ pub(super) fn of_node<'a>(
     let load = std::iter::once_with(move || {
         let (resource, share, threshold) = utilization(situation, group, node);
         let is_working = !matches!(member.status, Status::Stopped | Status::Unready);
-        (is_working && share > threshold).then_some(Blocker::Utilized {
+        // DaemonSet and static pods are no reason to keep a node, however much they ask for.
+        let is_occupied = cluster.workload_on(node.name(), settings).next().is_some();
+        (is_working && is_occupied && share > threshold).then_some(Blocker::Utilized {
             resource,
             share,
             threshold,
@@ -162,12 +178,48 @@ pub(super) fn of_node<'a>(
     let pods = cluster
         .workload_on(node.name(), settings)
         .map(move |pod| of_pod(situation, pod));
+    let futility = std::iter::once_with(move || futility(situation, member, node));
     [state]
         .into_iter()
         .chain(marks)
         .chain(load)
         .chain(pods)
+        .chain(futility)
         .flatten()
+}
+
+/// Why a drain would disturb pods and gain nothing.
+fn futility(situation: Situation<'_>, member: &Member, node: &NodeRecord) -> Option<Blocker> {
+    let (settings, now) = (situation.settings, situation.census.now);
+    let workload = || situation.cluster.workload_on(node.name(), settings);
+    workload().next()?;
+    if (situation.of_node(node)).is_some_and(|known| known.failed_drains.holds(now)) {
+        return Some(Blocker::DrainsFailed);
+    }
+    // The pods of a broken node are better off for any chance to move.
+    if member.status != Status::Ready {
+        return None;
+    }
+    let taint = |key: &str, value: &str| Taint {
+        key: key.to_owned(),
+        value: value.to_owned(),
+        effect: Effect::NoSchedule,
+    };
+    let (closing, cordon) = (
+        taint(names::DELETION_TAINT, "0"),
+        taint(taints::UNSCHEDULABLE, ""),
+    );
+    let is_cordoned = settings.draining.cordon || node.shape.unschedulable;
+    workload().find_map(|pod| {
+        let would_return = pod.owner != Owner::Nobody
+            && pod.shape.tolerates(&closing)
+            && (!is_cordoned || pod.shape.tolerates(&cordon));
+        if would_return {
+            return Some(Blocker::WouldReturn(pod.key.to_string()));
+        }
+        let is_held = situation.memory.moves.holds(pod, now);
+        is_held.then(|| Blocker::DrainsInVain(pod.key.to_string()))
+    })
 }
 
 /// The resource that decides, its requested share, and the group's threshold for it.

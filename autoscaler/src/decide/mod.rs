@@ -87,11 +87,14 @@ pub(crate) enum Edit {
 
 impl Plan {
     pub(crate) fn is_idle(&self) -> bool {
-        self.repairs.is_empty()
+        !self.changes_machines() && self.edits.is_empty()
+    }
+
+    pub(crate) fn changes_machines(&self) -> bool {
+        !(self.repairs.is_empty()
             && self.increases.is_empty()
             && self.orders.is_empty()
-            && self.removals.is_empty()
-            && self.edits.is_empty()
+            && self.removals.is_empty())
     }
 
     fn removes(&self, node: &str) -> bool {
@@ -136,7 +139,7 @@ fn edits(situation: Situation<'_>, plan: &Plan) -> Vec<(Arc<NodeRecord>, Edit)> 
             node.has_taint(names::CANDIDATE_TAINT),
             limit > 0 && unneeded.contains(node.name()),
         ) {
-            _ if node.has_taint(names::DELETION_TAINT) => Edit::Release,
+            _ if node.has_taint(names::DELETION_TAINT) || node.has_own_cordon => Edit::Release,
             (Some(enrolment), ..) => Edit::Register(enrolment),
             (_, false, true) => Edit::Mark,
             (_, true, false) => Edit::Unmark,
@@ -188,6 +191,23 @@ impl<'a> Situation<'a> {
         self.memory.removals.contains_key(node.name())
     }
 
+    /// Whether we have ended a Node's machine, or it is going with nothing on it, and the Node can
+    /// still be expected to follow.
+    fn is_vanishing(&self, node: &NodeRecord, status: Option<&Status>) -> bool {
+        let is_recent = |known: &NodeMemory| {
+            let since = known.end_shown_by.unwrap_or(known.first_seen);
+            self.census.now - since < self.settings.new_nodes.provision_time
+        };
+        match status {
+            Some(Status::Leaving) => {
+                let mut workload = self.cluster.workload_on(node.name(), self.settings);
+                workload.next().is_none()
+            }
+            Some(_) => false,
+            None => node.is_ending && self.of_node(node).is_some_and(is_recent),
+        }
+    }
+
     /// How far the target can fall, after the removals that are under way or planned.
     fn room_to_shrink(&self, group: &Group, plan: &Plan) -> usize {
         let under_way = group.nodes().filter(|(member, node)| {
@@ -210,40 +230,54 @@ impl<'a> Situation<'a> {
         (group.target.saturating_sub(group.bounds.min) as usize).saturating_sub(taken)
     }
 
-    /// The cluster with no room on any node that pods cannot count on. Such a node stays in, as
-    /// its pods and its zone still matter to affinity and spread.
+    /// The cluster without the nodes that are going, and with no room on any other that pods cannot
+    /// count on. That stays in, as its pods and its zone still matter to affinity and spread.
     fn dependable_cluster(&self) -> Snapshot {
         let mut cluster = self.cluster.snapshot.clone();
         let ours = self.census.groups.iter().flat_map(Group::nodes);
-        let ours = ours.map(|(member, node)| {
-            (
-                node,
-                member.status == Status::Ready && !self.is_being_removed(node),
-                true,
-            )
-        });
-        let others = self
-            .census
-            .strangers
-            .iter()
-            .map(|node| (node, node.readiness == Readiness::Ready, false));
-        for (node, is_dependable, is_ours) in ours.chain(others) {
-            if !is_dependable {
+        let ours = ours.map(|(member, node)| (node, Some(&member.status)));
+        let others = self.census.strangers.iter().map(|node| (node, None));
+        for (node, status) in ours.chain(others) {
+            let is_dependable = match status {
+                Some(status) => *status == Status::Ready,
+                None => node.readiness == Readiness::Ready,
+            };
+            if self.is_being_removed(node) || self.is_vanishing(node, status) {
+                cluster.remove_node(node.name());
+            } else if !is_dependable {
                 let mut closed = node.shape.clone();
                 closed.allocatable = Resources::default();
                 cluster.add_node(closed);
-            } else if is_ours && node.has_taint(names::DELETION_TAINT) {
+            } else if status.is_some() && node.has_taint(names::DELETION_TAINT) {
                 let mut released = node.shape.clone();
+                released.unschedulable &= !node.has_own_cordon;
+                let is_cordoned = released.unschedulable;
                 released.taints.retain(|taint| {
-                    taint.key != names::DELETION_TAINT && !taint.key.ends_with("/unschedulable")
+                    taint.key != names::DELETION_TAINT
+                        && (is_cordoned || !taint.key.ends_with("/unschedulable"))
                 });
-                released.unschedulable &= node.keeps_cordon || !self.settings.draining.cordon;
                 cluster.add_node(released);
             }
         }
         for pod in self.cluster.waiting.values() {
             if let Stage::Nominated(node) = &pod.stage {
                 cluster.add_pod(pod.shape.clone(), node);
+            }
+        }
+        cluster
+    }
+
+    /// The same once the pods that are stopping have gone. Pending pods wait for those no longer
+    /// than they would for a new node.
+    fn cluster_after_departures(&self) -> Snapshot {
+        let (mut cluster, now) = (self.dependable_cluster(), self.census.now);
+        for node in self.cluster.nodes.keys() {
+            for pod in self.cluster.pods_on(node) {
+                if pod.is_stopping(self.settings, now)
+                    && now - pod.since < self.settings.new_nodes.provision_time
+                {
+                    cluster.remove_pod(pod.shape.namespace(), pod.shape.name(), node);
+                }
             }
         }
         cluster

@@ -43,7 +43,7 @@ impl<'a> Prospects<'a> {
         let groups = &situation.census.groups;
         let mut prospects = Self {
             situation,
-            cluster: situation.dependable_cluster(),
+            cluster: situation.cluster_after_departures(),
             templates: groups
                 .iter()
                 .map(|group| Some(group.expected.as_ref()?.build(situation.cluster)))

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use nodelab_provider_api::InstanceId;
+use tokio::time::Instant;
 
 use super::{Plan, Situation, pools::disruption};
 use crate::observe::{
@@ -25,8 +26,12 @@ pub(crate) struct Removal {
 pub(crate) struct Doomed {
     pub(crate) node: Arc<NodeRecord>,
     pub(crate) instance: InstanceId,
-    /// Whether its kubelet can be expected to end pods.
+    /// Whether its Node is ready.
     pub(crate) is_alive: bool,
+    /// Whether its machine is on, so that its pods may need time to stop.
+    pub(crate) is_powered: bool,
+    /// The uid of each pod that is terminating already, and since when.
+    pub(crate) terminating: Vec<(Box<str>, Instant)>,
     /// The pods that were cleared for eviction, each with whether a budget covers it.
     pub(crate) pods: Vec<(Arc<PodRecord>, bool)>,
 }
@@ -110,6 +115,11 @@ pub(super) fn start(
         node: node.clone(),
         instance,
         is_alive: member.status == Status::Ready,
+        is_powered: member.status != Status::Stopped,
+        terminating: (cluster.pods_on(node.name()).iter())
+            .filter(|pod| pod.shape.is_terminating())
+            .map(|pod| (pod.uid.clone(), pod.since))
+            .collect(),
         pods,
     };
     let batch = plan.removals.iter_mut().find(|removal| {

@@ -179,9 +179,6 @@ pub(super) fn future_cluster(situation: Situation<'_>) -> Snapshot {
         .keys()
         .flat_map(|node| cluster.workload_on(node, settings));
     let mut batches = pack::batches(waiting.chain(displaced).map(|pod| &pod.shape));
-    for node in memory.removals.keys() {
-        future.remove_node(node);
-    }
     // The scheduler too prefers nodes without the candidate taint.
     let is_staying = |name: &str| {
         memory
@@ -264,11 +261,8 @@ fn is_due(situation: Situation<'_>, candidate: &Candidate<'_>, plan: &Plan) -> b
                 census.now,
             ))
     };
-    let is_finishing = |pod: &Arc<PodRecord>| {
-        let grace =
-            Duration::from_secs(pod.grace_seconds.into()).saturating_add(settings.scan_interval);
-        pod.is_workload(settings) && pod.shape.is_terminating() && census.now - pod.since < grace
-    };
+    let is_finishing =
+        |pod: &Arc<PodRecord>| pod.is_workload(settings) && pod.is_stopping(settings, census.now);
     waited >= group.policy.unneeded_time
         && !memory.groups.iter().any(is_cooling)
         && !plan

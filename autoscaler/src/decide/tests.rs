@@ -385,3 +385,88 @@ fn annotated_and_busy_nodes_stay() {
     world.put::<Pod>(pod("at", 1000, Some("a-2")));
     assert_eq!(world.plan().unneeded, [("a".into(), "a-2".into())]);
 }
+
+fn terminating(mut pod: Value) -> Value {
+    pod["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:00Z".into();
+    pod["metadata"]["deletionGracePeriodSeconds"] = 300.into();
+    pod
+}
+
+#[test]
+fn a_pod_waits_for_the_room_of_one_that_is_stopping_but_not_of_one_that_is_stuck() {
+    let mut world = World::new(&[]);
+    world.group("a", 2, 1);
+    world.put::<Pod>(terminating(pod("old", 1900, Some("a-0"))));
+    world.pending(1, 1900);
+    assert_eq!(world.growth(), "");
+    world.now += Duration::from_secs(311);
+    assert_eq!(world.growth(), "a+1");
+}
+
+#[test]
+fn a_pod_that_only_an_ended_node_keeps_from_spreading_causes_no_growth() {
+    let spreading = |name, node| {
+        let mut pod = pod(name, 100, node);
+        pod["spec"]["topologySpreadConstraints"] = json!([{
+            "maxSkew": 1,
+            "topologyKey": "kubernetes.io/hostname",
+            "whenUnsatisfiable": "DoNotSchedule",
+            "labelSelector": {"matchLabels": {"app": "web"}},
+        }]);
+        pod
+    };
+    let mut world = World::new(&[]);
+    world.group("a", 2, 1);
+    let mut ended = node("ended", 2);
+    ended["metadata"]["annotations"] = json!({names::ENDING: "true"});
+    ended["spec"]["taints"] = json!([{"key": names::DELETION_TAINT, "effect": "NoSchedule"}]);
+    world.put::<Node>(ended);
+    world.put::<Pod>(spreading("placed", Some("a-0")));
+    world.put::<Pod>(spreading("moved", None));
+    assert_eq!(world.growth(), "");
+    // The Node has outstayed its machine, and may never go.
+    world.now += Duration::from_mins(16);
+    assert_eq!(world.growth(), "a+1");
+}
+
+#[test]
+fn a_pod_that_tolerates_everything_keeps_its_node() {
+    let mut world = World::new(&[]);
+    world.group("a", 2, 1);
+    world.put::<Node>(node("foreign", 2));
+    let mut resident = pod("p", 100, Some("a-0"));
+    resident["spec"]["tolerations"] = json!([{"operator": "Exists"}]);
+    world.put::<Pod>(resident);
+    let blockers = world.with(|situation| obstacles_to_removal(situation, "a-0"));
+    assert_eq!(
+        blockers.unwrap(),
+        [Blocker::WouldReturn("default/p".into())]
+    );
+}
+
+#[test]
+fn pods_whose_drains_twice_led_to_growth_are_left_alone() {
+    let mut world = World::new(&[]);
+    world.group("a", 2, 1);
+    world.put::<Node>(node("foreign", 2));
+    world.put::<Pod>(pod("p", 100, Some("a-0")));
+    let resident = world.cluster.pod("default/p").unwrap().clone();
+    for unneeded in [1, 0] {
+        let moves = &mut world.memory.moves;
+        moves.begin(&resident, world.now);
+        moves.note_growth(&resident, &world.settings, world.now);
+        assert_eq!(world.unneeded(), unneeded);
+    }
+    world.now += Duration::from_mins(40);
+    assert_eq!(world.unneeded(), 1);
+}
+
+#[test]
+fn a_large_daemon_keeps_no_node() {
+    let mut world = World::new(&[]);
+    world.group("a", 2, 1);
+    let mut daemon = pod("agent", 1500, Some("a-0"));
+    daemon["metadata"]["ownerReferences"][0]["kind"] = "DaemonSet".into();
+    world.put::<Pod>(daemon);
+    assert_eq!(world.unneeded(), 1);
+}

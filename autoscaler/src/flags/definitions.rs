@@ -10,7 +10,7 @@ use crate::settings::{
     Liveness, NewNodes, Reporting, Settings, Shrinking, Strategy, Taints, Unready, duration,
 };
 
-/// The autoscaler's settings, with Cluster Autoscaler's flag names and defaults.
+/// The autoscaler's settings, with Cluster Autoscaler's flag names and most of its defaults.
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Autoscaler")]
 pub struct Flags {
@@ -178,7 +178,7 @@ pub struct Flags {
     #[arg(long, default_value = "10", value_name = "N")]
     max_bulk_soft_taint_count: u32,
     /// Cordon a node as well as tainting it.
-    #[arg(long, default_value = "true", action = Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(long, default_value = "false", action = Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     cordon_node_before_terminating: bool,
     /// The wait between the taint and the last look at a node's pods.
     #[arg(long, default_value = "5s", value_parser = duration, value_name = "TIME")]
@@ -189,9 +189,9 @@ pub struct Flags {
     /// How long a refused eviction is retried.
     #[arg(long, default_value = "2m", value_parser = duration, value_name = "TIME")]
     max_pod_eviction_time: Duration,
-    /// The longest grace period that an evicted pod gets.
-    #[arg(long, default_value = "600", value_name = "N")]
-    max_graceful_termination_sec: u32,
+    /// The longest grace period that an evicted pod gets. By default each gets its own.
+    #[arg(long, value_name = "N")]
+    max_graceful_termination_sec: Option<u32>,
     /// Evict DaemonSet pods from nodes that have no others.
     #[arg(long, default_value = "false", action = Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     daemonset_eviction_for_empty_nodes: bool,
@@ -307,7 +307,7 @@ impl From<Flags> for Settings {
                 delay_after_taint: flags.node_delete_delay_after_taint,
                 max_deletion_delay: flags.node_deletion_delay_timeout,
                 max_eviction_time: flags.max_pod_eviction_time,
-                max_grace_seconds: flags.max_graceful_termination_sec,
+                max_grace_seconds: flags.max_graceful_termination_sec.unwrap_or(u32::MAX),
                 evict_daemons_from_empty_nodes: flags.daemonset_eviction_for_empty_nodes,
                 evict_daemons_from_occupied_nodes: flags.daemonset_eviction_for_occupied_nodes,
             },

@@ -261,18 +261,21 @@ impl StatusMap {
 
     /// A journal that is missing or unreadable is an empty one.
     pub(crate) async fn read_journal(&self) -> Journal {
+        self.try_read_journal().await.unwrap_or_default()
+    }
+
+    /// `None` if the API server did not answer.
+    pub(crate) async fn try_read_journal(&self) -> Option<Journal> {
         let map = in_time(self.maps.get_opt(&self.name))
             .await
-            .unwrap_or_else(|error| {
-                tracing::warn!(%error, "cannot read the status ConfigMap");
-                None
-            });
+            .inspect_err(|error| tracing::warn!(%error, "cannot read the status ConfigMap"))
+            .ok()?;
         let parse = |map: ConfigMap| {
             Journal::parse(map.annotations().get(names::JOURNAL)?)
                 .inspect_err(|error| tracing::warn!(%error, "starting without the journal"))
                 .ok()
         };
-        map.and_then(parse).unwrap_or_default()
+        Some(map.and_then(parse).unwrap_or_default())
     }
 
     pub(crate) async fn write_journal(&self, journal: &Journal) -> bool {

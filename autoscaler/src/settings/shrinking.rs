@@ -92,7 +92,8 @@ impl Default for BlockingPods {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Draining {
-    /// Cordon a node as well as tainting it.
+    /// Cordon a node as well as tainting it. An operator's cordon that comes on top of ours
+    /// leaves no trace, and is lifted with it.
     pub cordon: bool,
     /// The wait between the taint and the last look at a node's pods.
     pub delay_after_taint: Duration,
@@ -100,7 +101,7 @@ pub struct Draining {
     pub max_deletion_delay: Duration,
     /// How long a refused eviction is retried.
     pub max_eviction_time: Duration,
-    /// The longest grace period that an evicted pod gets.
+    /// The longest grace period that an evicted pod gets. By default each gets its own.
     pub max_grace_seconds: u32,
     /// Evict DaemonSet pods from nodes that have no others.
     pub evict_daemons_from_empty_nodes: bool,
@@ -111,11 +112,11 @@ pub struct Draining {
 impl Default for Draining {
     fn default() -> Self {
         Self {
-            cordon: true,
+            cordon: false,
             delay_after_taint: Duration::from_secs(5),
             max_deletion_delay: Duration::from_mins(2),
             max_eviction_time: Duration::from_mins(2),
-            max_grace_seconds: 600,
+            max_grace_seconds: u32::MAX,
             evict_daemons_from_empty_nodes: false,
             evict_daemons_from_occupied_nodes: true,
         }

@@ -6,6 +6,7 @@ mod latecomers;
 mod outcomes;
 mod pools;
 mod publish;
+mod sight;
 mod start;
 mod stop;
 
@@ -14,14 +15,13 @@ use std::{
     convert::Infallible,
     pin::pin,
     sync::Arc,
-    time::Duration,
 };
 
 use futures::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use nodelab_provider_api::{Condition, NodeGroup, Result};
 use tokio::time::{Instant, sleep};
 
-use self::{outcomes::Done, publish::Published};
+use self::{outcomes::Done, publish::Published, sight::Sight};
 use crate::{
     act::{Context, events::Events},
     decide::{Plan, Situation, decide},
@@ -31,15 +31,16 @@ use crate::{
         cloud::{Cloud, GroupId, Offer, Reading},
         cluster::{Key, Store, watch::Mirror},
         inventory::Inventory,
-        memory::Memory,
+        memory::{Journal, Memory},
         rival::Rival,
     },
+    pacing::LONGEST_RETRY_AFTER,
     report::StatusMap,
     settings::Expander,
 };
 
-/// Keeps an absurd Retry-After from stopping the loop for good.
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
+/// How often a new leader asks for the journal, a scan apart, before it starts without.
+const JOURNAL_ATTEMPTS: u32 = 4;
 
 /// Returns only once the process is stopping.
 pub(crate) async fn lead(context: Arc<Context>, health: &Health, random: fastrand::Rng) {
@@ -65,6 +66,7 @@ pub(crate) async fn lead(context: Arc<Context>, health: &Health, random: fastran
         published: Published::default(),
         explained: HashMap::new(),
         calm_at: None,
+        sight: None,
     };
     let work = async {
         tokio::select! {
@@ -80,6 +82,18 @@ pub(crate) async fn lead(context: Arc<Context>, health: &Health, random: fastran
         () = work => {}
         never = event_writer => match never {},
     }
+}
+
+/// Without the journal, a write of the last leader's may be made again.
+async fn inherit_journal(context: &Context) -> Journal {
+    let map = StatusMap::new(&context.client, &context.settings);
+    for _ in 1..JOURNAL_ATTEMPTS {
+        if let Some(journal) = map.try_read_journal().await {
+            return journal;
+        }
+        sleep(context.settings.scan_interval).await;
+    }
+    map.read_journal().await
 }
 
 /// Our dealings with one group's handle.
@@ -117,16 +131,18 @@ struct Term {
     explained: HashMap<Key, Arc<str>>,
     /// The versions of the cluster and the cloud at which there was nothing to do or to wait for.
     calm_at: Option<(u64, u64)>,
+    sight: Option<Sight>,
 }
 
 impl Term {
     async fn run(&mut self, health: &Health) -> Infallible {
         let (context, mirror) = (self.context.clone(), self.mirror.clone());
         if context.settings.reporting.write_status_map {
-            let map = StatusMap::new(&context.client, &context.settings);
-            self.memory = Memory::inheriting(map.read_journal().await);
+            self.memory = Memory::inheriting(inherit_journal(&context).await);
         }
+        let mut awaits_lists = false;
         loop {
+            let has_listed = std::mem::take(&mut awaits_lists);
             self.alongside(mirror.until_current()).await;
             if self.gives_way_to_karpenter().await {
                 health.record(false);
@@ -140,7 +156,7 @@ impl Term {
             };
             // The Nodes of a pool take no pod until they are registered, which needs no cloud.
             if (surveyed.is_ok() || self.inventory.is_some()) && mirror.is_current() {
-                self.step(&mirror.store());
+                awaits_lists = !self.step_surely(has_listed).await;
             }
             let mut pause = context.settings.scan_interval;
             if let Err(error) = &surveyed {
@@ -247,9 +263,11 @@ impl Term {
         }
     }
 
-    /// Takes a census, decides, and starts what was decided.
-    fn step(&mut self, cluster: &Store) {
+    /// Takes a census, decides, and starts what was decided. Returns false, with nothing started,
+    /// if that needs a view of the cluster that `is_sure`.
+    fn step(&mut self, cluster: &Store, is_sure: bool) -> bool {
         let (context, now) = (self.context.clone(), Instant::now());
+        self.discount_gap(cluster, now);
         let settings = &*cluster.with_startup_taints(&context.settings);
         if let Some(inventory) = &self.inventory {
             inventory.present(&mut self.cloud, (cluster, settings), &mut self.memory, now);
@@ -265,6 +283,10 @@ impl Term {
             };
             let mut plan = decide(situation, &mut self.random);
             let awaits_pools = situation.awaits_pools();
+            if !is_sure && self.needs_sure_sight(&plan) {
+                self.announce_failures(&census);
+                return false;
+            }
             self.remember(&mut plan, &census, cluster);
             self.calm_at =
                 versions.filter(|_| !awaits_pools && self.is_calm(&plan, &census, cluster));
@@ -279,6 +301,7 @@ impl Term {
             .for_each(|group| group.is_current = false);
         metrics::histogram!("cluster_autoscaler_function_duration_seconds", "function" => "main")
             .record(now.elapsed());
+        true
     }
 
     fn remember(&mut self, plan: &mut Plan, census: &Census, cluster: &Store) {
@@ -313,6 +336,7 @@ impl Term {
             && !plan.is_partial
             && cluster.waiting.is_empty()
             && self.memory.removals.is_empty()
+            && !self.memory.restrains_drains(census.now)
             && self
                 .memory
                 .groups

@@ -227,6 +227,9 @@ impl Term {
 
     fn removed(&mut self, removal: &Removal, outcomes: Vec<Result<(), Kept>>, now: Instant) {
         self.wrote_to(&removal.group);
+        for (pod, _) in removal.nodes.iter().flat_map(|doomed| &doomed.pods) {
+            self.memory.moves.end(pod, now);
+        }
         let Some(memory) = self.memory.groups.get_mut(&removal.group) else {
             return;
         };
@@ -266,6 +269,9 @@ impl Term {
             // A cloud that refuses says nothing against the node being unneeded.
             if let Some(known) = known.filter(|_| !matches!(kept, Kept::Cloud(_))) {
                 known.unneeded_since = None;
+                if !doomed.pods.is_empty() && !matches!(kept, Kept::Cluster(_)) {
+                    (known.failed_drains).strike(Duration::ZERO, &self.context.settings, now);
+                }
             }
             self.events.warning(
                 Subject::node(node),

@@ -18,7 +18,7 @@ use crate::{
         cloud::Menu,
         cluster::{PodRecord, Store},
         inventory::Inventory,
-        memory::{CATALOGUE, Failure, Launching, Outcome, Pause, Swap},
+        memory::{CATALOGUE, Launching, Outcome, Pause, Swap},
     },
 };
 
@@ -80,10 +80,8 @@ impl Term {
         let pools = &mut self.memory.pools;
         pools.swap = None;
         if end == SwapEnd::InVain {
-            let why = Failure::timeout("a cheaper node took no other's place".into());
-            pools
-                .swap_backoff
-                .fail(why, &self.context.settings.backoff, now);
+            let settings = &self.context.settings;
+            (pools.vain_swaps).strike(settings.backoff.initial, settings, now);
         }
     }
 

@@ -66,11 +66,8 @@ fn left_alone(census: &Census) -> Vec<(&'static str, String)> {
 }
 
 impl Term {
-    pub(super) fn announce(&mut self, plan: &Plan, census: &Census, cluster: &Store) {
-        if let Some(menu) = &census.menu {
-            self.announce_pools(menu);
-        }
-        self.warn_of(left_alone(census));
+    /// Only the first census to see a failure has it as news.
+    pub(super) fn announce_failures(&self, census: &Census) {
         let settings = &self.context.settings;
         for (id, failure) in &census.news {
             let reason = if failure.kind == Failure::TIMEOUT {
@@ -85,7 +82,15 @@ impl Term {
             );
             metrics::counter!("cluster_autoscaler_failed_scale_ups_total", "reason" => failure.kind).increment(1);
         }
+    }
 
+    pub(super) fn announce(&mut self, plan: &Plan, census: &Census, cluster: &Store) {
+        if let Some(menu) = &census.menu {
+            self.announce_pools(menu);
+        }
+        self.warn_of(left_alone(census));
+        self.announce_failures(census);
+        let settings = &self.context.settings;
         let mut explained = HashMap::new();
         for (pods, reasons) in &plan.unhelped {
             let reasons: Arc<str> = reasons.as_str().into();

@@ -24,6 +24,7 @@ impl Term {
         if self.context.settings.dry_run {
             return self.rehearse(&plan);
         }
+        self.note_moves(&plan, cluster, census.now);
         plan.repairs
             .into_iter()
             .for_each(|repair| self.start_repair(repair));
@@ -42,6 +43,21 @@ impl Term {
                 let outcome = act::node::edit(&context, &node, &edit).await;
                 Done::Edited(node, edit, outcome)
             }));
+        }
+    }
+
+    /// Notes which pods get new nodes and which are drained, to see whether the two take turns.
+    fn note_moves(&mut self, plan: &Plan, cluster: &Store, now: Instant) {
+        let (moves, settings) = (&mut self.memory.moves, &self.context.settings);
+        moves.forget_old(settings, now);
+        let increases = plan.increases.iter().flat_map(|increase| &increase.pods);
+        let orders = plan.orders.iter().flat_map(|order| &order.pods);
+        for pod in (increases.chain(orders)).filter_map(|key| cluster.waiting.get(key)) {
+            moves.note_growth(pod, settings, now);
+        }
+        let doomed = plan.removals.iter().flat_map(|removal| &removal.nodes);
+        for (pod, _) in doomed.filter(|it| it.is_alive).flat_map(|it| &it.pods) {
+            moves.begin(pod, now);
         }
     }
 

@@ -10,7 +10,7 @@ use k8s_openapi::{
     },
 };
 use kube::{
-    Api, Resource,
+    Api, Client, Resource,
     api::{Patch, PatchParams},
 };
 use nodelab_autoscaler::{Autoscaler, Settings};
@@ -100,6 +100,11 @@ impl Lab {
         self.group(index).state().fault = fault;
     }
 
+    /// From now on no terminating pod ends.
+    pub(crate) fn stop_kubelets(&self) {
+        self.kubelets.abort();
+    }
+
     pub(crate) fn sizes(&self) -> Vec<usize> {
         self.cloud.0.iter().map(|group| group.size()).collect()
     }
@@ -118,8 +123,12 @@ impl Lab {
     }
 
     pub(crate) fn start_as(&self, identity: &str, flags: &[&str]) -> Replica {
+        self.start_with(self.cluster.client(), identity, flags)
+    }
+
+    pub(crate) fn start_with(&self, client: Client, identity: &str, flags: &[&str]) -> Replica {
         let settings = Settings::from_flags(flags.iter().copied()).unwrap();
-        let autoscaler = Autoscaler::new(self.cluster.client(), self.cloud.clone(), settings);
+        let autoscaler = Autoscaler::new(client, self.cloud.clone(), settings);
         let run = autoscaler.with_identity(identity).with_seed(7).run();
         Replica(tokio::spawn(async { run.await.unwrap() }))
     }

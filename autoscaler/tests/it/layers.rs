@@ -3,12 +3,13 @@
 use std::{fs, path::Path};
 
 /// A module may use only those before it.
-const ORDER: [&str; 21] = [
+const ORDER: [&str; 22] = [
     "settings",
     "flags",
     "error",
     "names",
     "health",
+    "pacing",
     "leader",
     "observe::fingerprint",
     "observe::cluster",

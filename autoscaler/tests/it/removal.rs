@@ -1,7 +1,7 @@
 //! Draining and removing nodes, and thinking better of it.
 
 use k8s_openapi::api::{core::v1::Pod, policy::v1::PodDisruptionBudget};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     fake::Fault,
@@ -9,12 +9,16 @@ use crate::{
 };
 
 /// Two nodes, each with one small pod of its own Deployment.
-async fn underused() -> Lab {
+pub(crate) async fn underused() -> Lab {
+    underused_by(asking(json!({"cpu": "400m"}))).await
+}
+
+async fn underused_by(spec: Value) -> Lab {
     let lab = Lab::new(&[("a", (1, 2, 9))]);
     seconds(1).await;
     lab.deploy("filler", 2, large()).await;
     seconds(10).await;
-    lab.deploy("web", 2, asking(json!({"cpu": "400m"}))).await;
+    lab.deploy("web", 2, spec).await;
     seconds(10).await;
     lab.scale("filler", 0).await;
     lab
@@ -96,5 +100,64 @@ async fn a_restart_undoes_a_drain_and_finishes_removing_an_empty_node() {
             (lab.sizes(), lab.closed_nodes().await),
             (vec![size], vec![])
         );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cordon_that_comes_during_a_removal_outlasts_its_rollback() {
+    let lab = Lab::new(&[("a", (0, 1, 9))]);
+    lab.fault(0, Fault::DeletesFail);
+    let _core = lab.start(&[]);
+    let name = lab.until_tainted().await;
+    lab.patch_node(&name, json!({"spec": {"unschedulable": true}}))
+        .await;
+    minutes(1).await;
+    assert_eq!(lab.events("ScaleDownFailed").await.len(), 1);
+    assert_eq!(lab.closed_nodes().await, [name]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn its_own_cordon_goes_even_if_someone_took_the_taint_off() {
+    let lab = Lab::new(&[("a", (0, 1, 9))]);
+    let _core = lab.start(&["--cordon-node-before-terminating"]);
+    let name = lab.until_tainted().await;
+    lab.patch_node(&name, json!({"spec": {"taints": null}}))
+        .await;
+    minutes(1).await;
+    assert_eq!((lab.sizes(), lab.closed_nodes().await), (vec![1], vec![]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_someone_else_deleted_gets_its_grace() {
+    let lab = Lab::new(&[("a", (0, 1, 9))]);
+    let _core = lab.start(&[]);
+    let mut spec = asking(json!({}));
+    spec["nodeName"] = lab.until_tainted().await.into();
+    spec["terminationGracePeriodSeconds"] = 300.into();
+    lab.stop_kubelets();
+    lab.create::<Pod>(json!({"metadata": {"name": "slow"}, "spec": spec}))
+        .await;
+    let pods = lab.api::<Pod>("default");
+    pods.delete("slow", &Default::default()).await.unwrap();
+    seconds(290).await;
+    assert_eq!(lab.sizes(), [1]);
+    minutes(1).await;
+    assert_eq!(lab.sizes(), [0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_evicted_pod_gets_its_own_grace_unless_a_flag_caps_it() {
+    let capped = ["--max-graceful-termination-sec=600"];
+    for (flags, grace) in [(&[][..], 1800), (&capped[..], 600)] {
+        let mut spec = asking(json!({"cpu": "400m"}));
+        spec["terminationGracePeriodSeconds"] = 1800.into();
+        let lab = underused_by(spec).await;
+        let _core = lab.start(flags);
+        lab.until_tainted().await;
+        lab.stop_kubelets();
+        seconds(grace - 10).await;
+        assert_eq!(lab.sizes(), [2]);
+        minutes(1).await;
+        assert_eq!(lab.sizes(), [1]);
     }
 }

@@ -110,7 +110,7 @@ fn is_at_rest(situation: Situation<'_>, plan: &Plan) -> bool {
         && plan.is_idle()
         && plan.unneeded.is_empty()
         && memory.removals.is_empty()
-        && memory.pools.swap_backoff.cause(census.now).is_none()
+        && !memory.pools.vain_swaps.holds(census.now)
         && waiting.count() <= stranded
         && (census.groups.iter()).all(|group| group.is_settled && !group.is_growing())
 }

@@ -88,6 +88,11 @@ impl Store {
         self.pods.get(key)
     }
 
+    /// How many pods and Nodes it holds.
+    fn size(&self) -> usize {
+        self.pods.len() + self.nodes.len()
+    }
+
     pub(crate) fn pods_on(&self, node: &str) -> &[Arc<PodRecord>] {
         self.bound.get(node).map_or(&[], Vec::as_slice)
     }

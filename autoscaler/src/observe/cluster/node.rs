@@ -39,7 +39,7 @@ pub(crate) struct NodeRecord {
     pub(crate) age_at_transition: Duration,
     pub(crate) is_protected: bool,
     pub(crate) forbids_disruption: bool,
-    pub(crate) keeps_cordon: bool,
+    pub(crate) has_own_cordon: bool,
     /// Whether it is closed, and a request to end its instance may have been sent.
     pub(crate) is_ending: bool,
     pub(crate) delays_deletion: bool,
@@ -96,7 +96,7 @@ impl NodeRecord {
                 .get(names::SCALE_DOWN_DISABLED)
                 .is_some_and(|value| value == "true"),
             forbids_disruption: names::forbids_disruption(annotations),
-            keeps_cordon: annotations.contains_key(names::KEEP_CORDON),
+            has_own_cordon: annotations.contains_key(names::OWN_CORDON),
             is_ending: annotations.contains_key(names::ENDING)
                 && (shape.taints.iter()).any(|taint| taint.key == names::DELETION_TAINT),
             delays_deletion: annotations

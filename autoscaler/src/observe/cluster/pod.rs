@@ -120,6 +120,17 @@ impl PodRecord {
         !matches!(self.owner, Owner::DaemonSet | Owner::Kubelet) && !self.is_expendable(settings)
     }
 
+    /// Whether it is terminating and still has time. One that outstays its grace period is held by
+    /// a finalizer or a dead kubelet, and more waiting would not help.
+    pub(crate) fn is_stopping(&self, settings: &Settings, now: Instant) -> bool {
+        self.shape.is_terminating() && now - self.since < self.time_to_stop(settings)
+    }
+
+    /// Its grace period, and a scan for its kubelet to report.
+    pub(crate) fn time_to_stop(&self, settings: &Settings) -> Duration {
+        Duration::from_secs(self.grace_seconds.into()).saturating_add(settings.scan_interval)
+    }
+
     pub(crate) fn is_expendable(&self, settings: &Settings) -> bool {
         self.shape.priority() < settings.expendable_pods_priority_cutoff
     }

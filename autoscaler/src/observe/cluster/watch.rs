@@ -1,9 +1,12 @@
 //! Keeping the store in step with the API server, by list and watch.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     convert::Infallible,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicU64, Ordering},
+    },
     time::Duration,
 };
 
@@ -34,6 +37,12 @@ const PAGE: u32 = 500;
 /// The server ends a watch a little before this, so a longer silence is a dead connection.
 const LONGEST_SILENCE: Duration = Duration::from_secs(300);
 
+/// The kinds on which launches and removals rest.
+const DECISIVE: [&str; 3] = ["Node", "Pod", "NodePool"];
+
+/// The resource version of each object of one kind that the store has been given.
+type Known = BTreeMap<Key, Option<String>>;
+
 /// Calls `each` on every object, a page at a time, and returns the list's resource version.
 pub(crate) async fn list<K: Kind>(
     api: &Api<K>,
@@ -63,6 +72,9 @@ pub(crate) struct Mirror {
     behind: watch::Sender<usize>,
     retry: Duration,
     node_added: Notify,
+    /// When the decisive kinds were last told to list again.
+    relisting: watch::Sender<Option<Instant>>,
+    outages: AtomicU64,
 }
 
 impl Mirror {
@@ -99,6 +111,8 @@ impl Mirror {
             behind,
             retry: settings.scan_interval,
             node_added: Notify::new(),
+            relisting: watch::Sender::new(None),
+            outages: AtomicU64::new(0),
         }
     }
 
@@ -119,6 +133,26 @@ impl Mirror {
             .await;
     }
 
+    /// How often a list or a watch has failed.
+    pub(crate) fn outages(&self) -> u64 {
+        self.outages.load(Ordering::Relaxed)
+    }
+
+    /// Drops the watches of the decisive kinds, with any events that they hold back, and lists
+    /// those kinds again. The mirror must be current, and is not until that is done.
+    pub(crate) fn list_again(&self) {
+        let decisive = self.sources.iter().filter(|it| it.is_decisive()).count();
+        self.behind.send_modify(|behind| *behind += decisive);
+        self.relisting.send_replace(Some(Instant::now()));
+    }
+
+    /// Whether listing again would take a large cluster beyond a page a scan.
+    pub(crate) fn was_listed_lately(&self) -> bool {
+        let pages = u32::try_from(self.store().size()).unwrap_or(u32::MAX) / PAGE;
+        let listed_at = *self.relisting.borrow();
+        listed_at.is_some_and(|at| at.elapsed() < self.retry.saturating_mul(pages))
+    }
+
     /// Returns once a Node has registered since it last returned.
     pub(crate) async fn until_node_added(&self) {
         self.node_added.notified().await;
@@ -137,6 +171,7 @@ impl Mirror {
 }
 
 trait Feed: Send + Sync {
+    fn is_decisive(&self) -> bool;
     fn follow<'a>(&'a self, mirror: &'a Mirror) -> BoxFuture<'a, Infallible>;
     fn read_once<'a>(&'a self, mirror: &'a Mirror) -> BoxFuture<'a, kube::Result<String>>;
 }
@@ -147,41 +182,69 @@ struct Source<K> {
 }
 
 impl<K: Kind> Feed for Source<K> {
+    fn is_decisive(&self) -> bool {
+        DECISIVE.contains(&&*K::kind(&()))
+    }
+
     fn follow<'a>(&'a self, mirror: &'a Mirror) -> BoxFuture<'a, Infallible> {
         Box::pin(async move {
-            let mut known = BTreeSet::new();
+            let mut known = Known::new();
             loop {
-                let error = match self.relist(mirror, &mut known).await {
-                    Ok(version) => {
-                        mirror.behind.send_modify(|behind| *behind -= 1);
-                        let Err(error) = self.watch(mirror, &mut known, version).await;
-                        mirror.behind.send_modify(|behind| *behind += 1);
-                        error
-                    }
-                    Err(error) => error,
-                };
-                // An expired resource version is routine.
-                if !has_code(&error, 410) {
+                if let Err(error) = self.list_and_watch(mirror, &mut known).await {
                     tracing::warn!(kind = %K::kind(&()), %error, "cannot follow the cluster");
+                    mirror.outages.fetch_add(1, Ordering::Relaxed);
+                    sleep(mirror.retry).await;
                 }
-                sleep(mirror.retry).await;
             }
         })
     }
 
     fn read_once<'a>(&'a self, mirror: &'a Mirror) -> BoxFuture<'a, kube::Result<String>> {
-        async move { self.relist(mirror, &mut BTreeSet::new()).await }.boxed()
+        async move { self.relist(mirror, &mut Known::new()).await }.boxed()
     }
 }
 
 impl<K: Kind> Source<K> {
-    async fn relist(&self, mirror: &Mirror, known: &mut BTreeSet<Key>) -> kube::Result<String> {
-        let mut gone = known.clone();
+    /// Returns when it is time to list again. The kind counts as behind before and after.
+    async fn list_and_watch(&self, mirror: &Mirror, known: &mut Known) -> kube::Result<()> {
+        let version = self.relist(mirror, known).await?;
+        let mut relisting = mirror.relisting.subscribe();
+        mirror.behind.send_modify(|behind| *behind -= 1);
+        let watch = async {
+            let Err(error) = self.watch(mirror, known, version).await;
+            if !has_code(&error, 410) {
+                return Err(error);
+            }
+            // An expired version is routine. Even if no watch lasts, a list each scan will do.
+            sleep(mirror.retry).await;
+            Ok(())
+        };
+        tokio::select! {
+            biased;
+            _ = relisting.changed(), if self.is_decisive() => Ok(()),
+            ended = watch => {
+                mirror.behind.send_modify(|behind| *behind += 1);
+                ended
+            }
+        }
+    }
+
+    fn put(object: &K, key: Key, mirror: &Mirror, known: &mut Known) {
+        let version = &object.meta().resource_version;
+        match known.insert(key, version.clone()) {
+            Some(earlier) if earlier.is_some() && earlier == *version => return,
+            None if K::kind(&()) == "Node" => mirror.node_added.notify_one(),
+            _ => {}
+        }
+        object.put(&mut mirror.store(), Instant::now());
+    }
+
+    async fn relist(&self, mirror: &Mirror, known: &mut Known) -> kube::Result<String> {
+        let mut gone: BTreeSet<_> = known.keys().cloned().collect();
         let version = list(&self.api, self.fields.as_deref(), |object| {
             let key = key_of(object.meta());
             gone.remove(&key);
-            known.insert(key);
-            object.put(&mut mirror.store(), Instant::now());
+            Self::put(object, key, mirror, known);
         })
         .await?;
         for key in gone {
@@ -194,7 +257,7 @@ impl<K: Kind> Source<K> {
     async fn watch(
         &self,
         mirror: &Mirror,
-        known: &mut BTreeSet<Key>,
+        known: &mut Known,
         mut version: String,
     ) -> kube::Result<Infallible> {
         let params = WatchParams {
@@ -208,10 +271,7 @@ impl<K: Kind> Source<K> {
             while let Ok(Some(event)) = timeout(LONGEST_SILENCE, events.next()).await {
                 let seen = match event? {
                     WatchEvent::Added(object) | WatchEvent::Modified(object) => {
-                        if known.insert(key_of(object.meta())) && K::kind(&()) == "Node" {
-                            mirror.node_added.notify_one();
-                        }
-                        object.put(&mut mirror.store(), Instant::now());
+                        Self::put(&object, key_of(object.meta()), mirror, known);
                         object.meta().resource_version.clone()
                     }
                     WatchEvent::Deleted(object) => {

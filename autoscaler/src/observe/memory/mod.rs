@@ -1,6 +1,7 @@
 //! What one loop hands to the next. All times are first sightings on tokio's clock.
 
 mod backoff;
+mod churn;
 mod journal;
 mod learning;
 mod pools;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 pub(crate) use backoff::{Backoff, Failure, Pause};
+pub(crate) use churn::{Moves, Restraint};
 pub(crate) use journal::Journal;
 pub(crate) use learning::Learning;
 pub(crate) use pools::{Launching, PoolsMemory, Swap};
@@ -47,6 +49,7 @@ pub(crate) struct Memory {
     /// What the last leader left, until each group is first read.
     pub(crate) inherited: Journal,
     pub(crate) pools: PoolsMemory,
+    pub(crate) moves: Moves,
 }
 
 impl Memory {
@@ -63,6 +66,11 @@ impl Memory {
     pub(crate) fn is_ordering(&self, scope: &str) -> bool {
         let request = self.groups.get(scope).and_then(|group| group.request);
         request.is_some() || self.inherited.has_request(scope) || !self.pools.launches.is_empty()
+    }
+
+    /// Whether some drain is only waiting for its time.
+    pub(crate) fn restrains_drains(&self, now: Instant) -> bool {
+        self.moves.holds_any(now) || self.nodes.values().any(|it| it.failed_drains.holds(now))
     }
 
     pub(crate) fn note_order(&mut self, scope: &str) {
@@ -196,6 +204,7 @@ pub(crate) struct NodeMemory {
     /// Whether a change to its taints is under way.
     pub(crate) is_being_edited: bool,
     pub(crate) unneeded_since: Option<Instant>,
+    pub(crate) failed_drains: Restraint,
     /// When, and at which version of the store, its pods last fitted nowhere else.
     pub(crate) cramped: Option<(Instant, u64)>,
     /// For a ready node of a pool, a fingerprint of its workload.
@@ -217,6 +226,7 @@ impl NodeMemory {
             host: None,
             is_being_edited: false,
             unneeded_since: None,
+            failed_drains: Restraint::default(),
             cramped: None,
             workload: None,
             workload_changed_at: now,

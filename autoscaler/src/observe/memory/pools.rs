@@ -6,7 +6,7 @@ use nodelab_provider_api::{InstanceId, Machine, OfferingId};
 use nodelab_scheduling::Resources;
 use tokio::time::Instant;
 
-use super::{Backoff, Failure, Outcome, Pause};
+use super::{Backoff, Failure, Outcome, Pause, Restraint};
 use crate::{
     observe::{cloud::Origin, cluster::Key},
     settings::Settings,
@@ -19,7 +19,7 @@ pub(crate) struct PoolsMemory {
     pub(crate) launches: BTreeMap<String, Launching>,
     pub(crate) swap: Option<Swap>,
     /// After a swap whose new node took no other's place.
-    pub(crate) swap_backoff: Backoff,
+    pub(crate) vain_swaps: Restraint,
 }
 
 /// What the cloud has refused one pool.
@@ -98,7 +98,7 @@ impl PoolsMemory {
         let is_running = |backoff: &Backoff| backoff.cause(now).is_some();
         !self.launches.is_empty()
             || self.swap.is_some()
-            || is_running(&self.swap_backoff)
+            || self.vain_swaps.holds(now)
             || (self.setbacks.values())
                 .any(|pool| pool.cause(now).is_some() || pool.offerings.values().any(is_running))
     }
