@@ -13,19 +13,23 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod breakdown;
 mod compare;
 #[cfg(feature = "folder")]
 #[doc(hidden)]
 pub mod files;
 #[cfg(feature = "folder")]
 mod folder;
+mod terms;
 pub mod timeline;
 
 use std::{collections::BTreeMap, fmt, path::Path};
 
+pub use breakdown::{Part, SkipCause};
 pub use compare::Difference;
 use nodelab_input::{Problem, Source};
 use serde::{Deserialize, Serialize};
+pub use terms::{Terms, masked_flag};
 
 /// How a check ended, in order from `Skip` to `Fail`: of several, the greatest counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -113,6 +117,24 @@ pub struct Outcome {
     /// Races that the cloud's API leaves open and that were hit. They are no violations.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub windows: Vec<String>,
+    /// How often each of the judge's excuses was used, by name.
+    #[serde(default)]
+    pub excuses: BTreeMap<String, u32>,
+    /// What was assumed or passed over.
+    #[serde(default)]
+    pub notes: Vec<String>,
+    /// `virtual` or `wall`, for a scenario that was run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clock: Option<String>,
+    /// What the core declared or was given, for a scenario that was run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub terms: Option<Terms>,
+    /// The features that a scenario needs. With an empty list it belongs to the base.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub features: Option<Vec<String>>,
+    /// Why a scenario was skipped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skip_cause: Option<SkipCause>,
     /// How often each kind of fault struck.
     #[serde(default)]
     pub faults_fired: BTreeMap<String, u64>,
@@ -158,6 +180,12 @@ impl Outcome {
             findings,
             pods_lost: Some(0),
             windows: Vec::new(),
+            excuses: BTreeMap::new(),
+            notes: Vec::new(),
+            clock: None,
+            terms: None,
+            features: None,
+            skip_cause: None,
             faults_fired: BTreeMap::new(),
             crashes: 0,
             seed: 0,
@@ -291,6 +319,9 @@ impl fmt::Display for Outcome {
         for window in &self.windows {
             write!(f, "\n      open window hit: {window}")?;
         }
+        for remark in self.remarks() {
+            write!(f, "\n      {remark}")?;
+        }
         if self.crashes > 0 {
             write!(f, "\n      crashes after a fault: {}", self.crashes)?;
         }
@@ -330,6 +361,6 @@ impl fmt::Display for Report {
         {
             writeln!(f, "{result}")?;
         }
-        f.write_str(&self.summary())
+        write!(f, "{}{}", self.breakdown(), self.summary())
     }
 }

@@ -20,6 +20,7 @@ const MOST_EVENTS: usize = 150;
 struct Run<'a> {
     result: &'a Outcome,
     findings: Vec<Value>,
+    remarks: Vec<String>,
     chart: Option<Chart>,
     facts: Vec<(String, String)>,
     stages: Vec<Value>,
@@ -54,7 +55,8 @@ pub(super) fn render(report: &Report) -> Result<String, minijinja::Error> {
         .map(|verdict| (verdict, report.count(verdict)));
     let left_out = report.results.len() - runs.len();
     let pods_lost = report.pods_lost();
-    let page = context! { subject => report.subject, version => report.nodelab, totals, pods_lost, clouds, rows, runs, left_out };
+    let (parts, remarks) = (report.parts(), report.remarks());
+    let page = context! { subject => report.subject, version => report.nodelab, totals, pods_lost, parts, remarks, clouds, rows, runs, left_out };
     // The name's ending turns escaping on.
     Environment::new().render_named_str("index.html", include_str!("page.html"), page)
 }
@@ -77,6 +79,7 @@ impl<'a> Run<'a> {
                 .iter()
                 .map(|f| json!({"at": clock(f.at_ms), "finding": f}))
                 .collect(),
+            remarks: result.remarks(),
             chart: timeline.map(|timeline| Chart::of(result, timeline)),
             facts: timeline
                 .map(|timeline| facts(result, timeline))
@@ -114,6 +117,8 @@ fn facts(result: &Outcome, timeline: &Timeline) -> Vec<(String, String)> {
             timeline.instances_wasted.to_string(),
         ),
     ];
+    let clock = result.clock.clone();
+    facts.extend(clock.map(|clock| ("clock".to_owned(), clock)));
     facts.extend(
         timeline
             .cost

@@ -47,11 +47,14 @@ fn case(xml: &mut Writer<Vec<u8>>, result: &Outcome) -> io::Result<()> {
     let element = xml
         .create_element("testcase")
         .with_attributes(borrowed(&attributes));
+    let mut remarks = result.remarks();
+    remarks.extend((result.terms.iter()).map(|terms| format!("judged with {terms}")));
     let tag = match result.verdict {
-        Verdict::Pass => return element.write_empty().map(drop),
-        Verdict::Skip => "skipped",
-        Verdict::Error => "error",
-        Verdict::Fail => "failure",
+        Verdict::Pass if remarks.is_empty() => return element.write_empty().map(drop),
+        Verdict::Pass => None,
+        Verdict::Skip => Some("skipped"),
+        Verdict::Error => Some("error"),
+        Verdict::Fail => Some("failure"),
     };
     let worst = result
         .findings
@@ -62,10 +65,16 @@ fn case(xml: &mut Writer<Vec<u8>>, result: &Outcome) -> io::Result<()> {
         .unwrap_or_default();
     let details = legal(&result.to_string());
     let inner = |xml: &mut Writer<Vec<u8>>| {
-        xml.create_element(tag)
-            .with_attribute(("message", &*message))
-            .write_text_content(BytesText::new(&details))
-            .map(drop)
+        if let Some(tag) = tag {
+            xml.create_element(tag)
+                .with_attribute(("message", &*message))
+                .write_text_content(BytesText::new(&details))?;
+        }
+        if !remarks.is_empty() {
+            xml.create_element("system-out")
+                .write_text_content(BytesText::new(&legal(&remarks.join("\n"))))?;
+        }
+        Ok(())
     };
     element.write_inner_content(inner).map(drop)
 }
