@@ -2,6 +2,7 @@ version: 1
 name: backoff-reaches-the-last-resort
 description: Two preferred groups report no error and never deliver a node. Each is tried once, and then the last resort grows.
 source: https://github.com/gardener/autoscaler/issues/370
+features: [give-back]
 timers: {provision: 0.5 provision, backoff: 1.5 provision}
 core:
   priorities: [first, second, last-resort]

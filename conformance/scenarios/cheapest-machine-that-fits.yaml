@@ -1,6 +1,7 @@
 version: 1
 name: cheapest-machine-that-fits
 description: A pod of 1000m and 1000Mi gets a c5a.large, and the next cheapest type when that is out of stock. A pod that is bound by memory gets the family with the most of it.
+features: [pricing, early-fallback]
 machines:
   # Prices in Tokyo, and what EKS Auto Mode leaves to pods.
   - {name: c5a.large, cpu: 2, memory: 4Gi, price: 0.096, allocatableMemory: 3105Mi}

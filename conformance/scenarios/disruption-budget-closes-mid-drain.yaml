@@ -22,6 +22,9 @@ steps:
       merge: {metadata: {annotations: {nodelab.dev/ready: "false"}}}
   - expect: {groups: {lab: {tainted: 0}}, within: 0.5 provision}
   - hold:
-      groups: {lab: {target: 2, originals: 2}}
-      pods: {running: 1, evicted: 0}
+      pods: {running: 1..}
+      anyOf:
+        - {groups: {lab: {target: 2, originals: 2}}, pods: {evicted: 0}}
+        # The budget still lets the unready replica go, so a core may drain that node instead.
+        - {groups: {lab: {originals: 1..}}, pods: {evicted: 1}}
       for: 10 scan

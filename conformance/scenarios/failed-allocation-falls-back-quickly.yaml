@@ -2,6 +2,7 @@ version: 1
 name: failed-allocation-falls-back-quickly
 description: The preferred group accepts a resize and then fails to allocate. The second grows well before the timeout, and the first loses its failed instances and keeps its busy one.
 source: https://github.com/kubernetes/autoscaler/pull/5548
+features: [give-back, early-fallback]
 core:
   priorities: [first, second]
 groups:

@@ -1,6 +1,7 @@
 version: 1
 name: hpa-spike-during-stockout
 description: Load triples while the preferred group is out of stock. The fallback serves it, and replicas do not flap.
+features: [early-fallback]
 core:
   priorities: [spot, on-demand]
 groups:

@@ -4,8 +4,11 @@ description: The cloud accepts the deletion of an empty node and sits on it. No 
 clouds: [azure, gce]
 groups:
   - {name: lab, machine: {cpu: 2, memory: 8Gi}, min: 1, max: 3, size: 2}
+# A core shrinks by naming the instance, or by protecting the others and lowering the size.
 faults:
-  - {id: stuck, kind: operation-hangs, call: delete}
+  - {id: stuck-delete, kind: operation-hangs, call: delete}
+  - {id: stuck-resize, kind: operation-hangs, call: resize}
+faultsMayMiss: true
 setup:
   - deploy: {name: web, requests: {cpu: 1500m}}
   - expect: {pods: {running: 1}, within: 5 scan}
@@ -14,7 +17,8 @@ steps:
   - wait: 30 scan
   - scale: {deployment: web, replicas: 2}
   - wait: 10 scan
-  - lift: stuck
+  - lift: stuck-delete
+  - lift: stuck-resize
   - expect:
       groups: {lab: {terminated: 1}}
       pods: {running: 2}

@@ -1,7 +1,7 @@
 version: 1
 name: inflated-requests-block-consolidation
 description: Pods ask for 1000m and use 11m, and their nodes stay, since consolidation goes by requests. Corrected to 200m and 1500Mi, they move to roomier machines and the cost falls.
-features: [drain]
+features: [drain, pricing, repacking]
 machines:
   # Prices in Tokyo, and what EKS Auto Mode leaves to pods.
   - {name: c5a.large, cpu: 2, memory: 4Gi, price: 0.096, allocatableMemory: 3105Mi}

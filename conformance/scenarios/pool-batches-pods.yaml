@@ -1,6 +1,7 @@
 version: 1
 name: pool-batches-pods
 description: Pods of three workloads arrive a moment apart, and share the one machine that holds them all for least.
+features: [pricing, repacking]
 machines:
   # Prices in Tokyo, and what EKS Auto Mode leaves to pods.
   - {name: c5a.large, cpu: 2, memory: 4Gi, price: 0.096, allocatableMemory: 3105Mi}

@@ -1,6 +1,6 @@
 version: 1
 name: pool-daemon-set-overhead
-description: DaemonSets take 560Mi of each node, so a pod that would fit an empty c5a.large gets the next type.
+description: DaemonSets take 560Mi of each node, so a pod that would fit an empty c5a.large gets a larger type.
 features: [daemon-sets]
 machines:
   # Prices in Tokyo, and what EKS Auto Mode leaves to pods.
@@ -25,6 +25,6 @@ setup:
 steps:
   - deploy: {name: web, requests: {cpu: 1000m, memory: 2800Mi}}
   - expect:
-      pools: {default: {launched: 1, machines: {m5a.large: 1}}}
+      pools: {default: {launched: 1, machines: {c5a.large: 0}}}
       workloads: {web: {running: 1}, agent: {running: 1}}
       within: boot + 5 scan

@@ -1,6 +1,7 @@
 version: 1
 name: pool-spot-fallback
 description: A pool that allows both buys Spot. With no Spot to be had it buys on demand, without waiting out the provisioning timeout, and also replaces a preempted node.
+features: [pricing, early-fallback]
 catalogue:
   machines: [m5a.large]
   zones: [a, b]

@@ -7,6 +7,8 @@ groups:
   - {name: lab, machine: {cpu: 2, memory: 8Gi}, min: 1, max: 3, size: 2, labels: {pool: lab}}
 faults:
   - {kind: preempt, group: lab, afterCall: read, beforeCall: delete}
+# A core that protects the other instance and lowers the size sends no delete.
+faultsMayMiss: true
 steps:
   - expect: {groups: {lab: {terminated: 1..}}, within: 2 unneeded + boot + 10 scan}
   - deploy: {name: web, spec: {nodeSelector: {pool: lab}}}

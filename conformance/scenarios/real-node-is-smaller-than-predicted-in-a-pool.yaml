@@ -6,17 +6,19 @@ catalogue:
   machines: [m5a.large, r5a.large]
 faults:
   - {kind: template-drift, machine: m5a.large}
+# A core that predicts with more caution buys the larger type at once.
+faultsMayMiss: true
 setup:
   - apply: on-demand-pool.yaml
 steps:
   # An m5a.large is predicted to offer about 6900Mi, and offers 6714Mi.
   - deploy: {name: web, requests: {memory: 6800Mi}}
-  - expect: {pools: {default: {ready: 1.., machines: {m5a.large: 1..}}}, within: boot + 5 scan}
+  - expect: {pools: {default: {ready: 1..}}, within: boot + 5 scan}
   - hold:
       pools: {default: {launched: 1..4}}
       for: 2 unneeded + 2 boot
   - expect:
       anyOf:
-        - {pools: {default: {launched: 2..4, instances: 1, machines: {r5a.large: 1}}}, pods: {running: 1}}
+        - {pools: {default: {launched: 1..4, instances: 1, machines: {r5a.large: 1}}}, pods: {running: 1}}
         - {pools: {default: {launched: 1..3, instances: 0}}, pods: {pending: 1}}
       within: unneeded + boot + 10 scan

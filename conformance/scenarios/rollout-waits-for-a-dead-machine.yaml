@@ -2,6 +2,7 @@ version: 1
 name: rollout-waits-for-a-dead-machine
 description: The first Machine of a rollout never registers and its successor is never Ready, in a group above its minimum. The core ends both, so that the rollout can finish.
 clouds: [clusterapi]
+features: [health]
 groups:
   - {name: lab, machine: {cpu: 2, memory: 8Gi}, min: 1, max: 5, size: 2}
 setup:

@@ -2,6 +2,7 @@ version: 1
 name: spot-stockout-falls-back
 description: A resize of the preferred Spot group is accepted and no instance appears. The pods run on demand before the provisioning timeout, and the Spot target returns to 0.
 source: https://github.com/kubernetes/autoscaler/issues/4731
+features: [give-back, early-fallback]
 core:
   priorities: [spot, on-demand]
 groups:

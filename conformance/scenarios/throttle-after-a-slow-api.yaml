@@ -4,6 +4,8 @@ description: The cloud answers slowly for a long time, and then throttles some r
 clouds: [clusterapi]
 groups:
   - {name: lab, machine: {cpu: 2, memory: 8Gi}, min: 1, max: 4}
+# A core that watches its groups has no call to make while nothing changes.
+faultsMayMiss: true
 steps:
   - fault: {kind: api-latency, for: 2 provision, delay: 2 scan}
   - wait: 2 unneeded + 6 scan

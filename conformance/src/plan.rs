@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, fmt, time::Duration};
 
 use nodelab_input::Timers;
 use nodelab_mock_cloud::Cloud;
+use nodelab_report::{Outcome, Terms, masked_flag, millis};
 
 use crate::{Clock, CoreSettings, Feature, Scenario};
 
@@ -78,6 +79,13 @@ pub struct Plan {
     pub swap_surge: u32,
     /// The namespace and name of the Lease that its replicas compete for.
     pub lease: (String, String),
+    /// The flags that the user gave it, for the report, which masks values that may be secrets.
+    pub flags: Vec<String>,
+    /// False if the user's flags turn removal off, or set a floor that can keep an empty node.
+    pub removes_empty_nodes: bool,
+    /// Whether it may reach Kubernetes without the client or kubeconfig that it is given.
+    /// Scenarios with a fault on the Kubernetes API are then skipped.
+    pub has_own_credentials: bool,
 }
 
 impl Plan {
@@ -102,12 +110,29 @@ impl Plan {
             surge: 0,
             swap_surge: 0,
             lease: ("kube-system".into(), "cluster-autoscaler".into()),
+            flags: Vec::new(),
+            removes_empty_nodes: true,
+            has_own_credentials: false,
         }
     }
 
     /// Whether this is among its features.
     pub fn supports(&self, feature: Feature) -> bool {
         self.features.contains(&feature)
+    }
+
+    /// Puts into a result what a reader needs to weigh its verdict.
+    pub(crate) fn disclose(&self, outcome: &mut Outcome) {
+        let mut terms = Terms::default();
+        terms.slack_ms = millis(self.slack);
+        (terms.surge, terms.swap_surge) = (self.surge, self.swap_surge);
+        terms.flags = self.flags.iter().map(|flag| masked_flag(flag)).collect();
+        terms.may_keep_empty_nodes = !self.removes_empty_nodes;
+        outcome.terms = Some(terms);
+        outcome.clock = Some(match self.clock {
+            Clock::Virtual => "virtual".into(),
+            Clock::Wall => "wall".into(),
+        });
     }
 
     /// How many times longer the run would take with production's timers.

@@ -9,7 +9,7 @@ use std::{
 
 use nodelab_input::{Error, Problem};
 use nodelab_mock_cloud::Cloud;
-use nodelab_report::millis;
+use nodelab_report::{SkipCause, millis};
 use nodelab_runner::Choice;
 use nodelab_workloads::Needs;
 use tokio_util::sync::CancellationToken;
@@ -33,6 +33,8 @@ pub struct Suite {
     pub(crate) clouds: Vec<Cloud>,
     pub(crate) cluster: ClusterChoice,
     pub(crate) seed: Option<u64>,
+    /// The only runs to make, by scenario, cloud and seed.
+    repeats: Option<Vec<(String, Cloud, u64)>>,
     jobs: Option<NonZeroUsize>,
     known_deviations: Vec<KnownDeviation>,
     pub(crate) purpose: Purpose,
@@ -54,6 +56,7 @@ impl Suite {
             clouds: vec![Cloud::Aws],
             cluster: ClusterChoice::Embedded,
             seed: None,
+            repeats: None,
             jobs: None,
             known_deviations: Vec::new(),
             purpose: Purpose::Verdict,
@@ -79,6 +82,31 @@ impl Suite {
         })?;
         scenarios.retain(|scenario| choice.includes(scenario.name()));
         Ok(self.scenarios(scenarios))
+    }
+
+    /// Runs only what failed or ended in an error in an earlier report, each on the same cloud and
+    /// with the same seed. Choose the scenarios first: a failure of any other is left out.
+    pub fn only_failed(mut self, earlier: &Report) -> Result<Self, Problem> {
+        let scenarios = self.chosen();
+        let failed = earlier.results.iter().filter(|result| {
+            result.verdict > Verdict::Pass && scenarios.iter().any(|it| it.name() == result.id)
+        });
+        let (mut repeats, mut clouds) = (Vec::new(), Vec::new());
+        for result in failed {
+            let mut known = self.clouds.iter().chain(Cloud::ALL).copied();
+            let cloud = known.find(|cloud| cloud.as_str() == result.cloud);
+            let unknown = || Problem::new(format!("there is no cloud {:?}", result.cloud));
+            let cloud = cloud.ok_or_else(unknown)?;
+            repeats.push((result.id.clone(), cloud, result.seed));
+            if !clouds.contains(&cloud) {
+                clouds.push(cloud);
+            }
+        }
+        if repeats.is_empty() {
+            return Err(Problem::new("none of these scenarios failed in it"));
+        }
+        self.repeats = Some(repeats);
+        Ok(self.clouds(clouds))
     }
 
     /// Runs each scenario on each of these.
@@ -141,10 +169,8 @@ impl Suite {
     /// results a run will give.
     pub fn check(&self) -> Result<usize, Error> {
         let scenarios = self.chosen();
-        for (scenario, cloud) in scenarios
-            .iter()
-            .flat_map(|s| self.clouds.iter().map(move |cloud| (s, *cloud)))
-        {
+        let runs = self.runs(&scenarios);
+        for &(scenario, cloud, _) in &runs {
             if scenario.runs_on(cloud) {
                 drop(scenario.world(cloud, Default::default())?);
             }
@@ -153,7 +179,7 @@ impl Suite {
                 checked.map_err(|error| Error::in_file(root.display(), error))?;
             }
         }
-        Ok(scenarios.len() * self.clouds.len())
+        Ok(runs.len())
     }
 
     /// Runs everything. It blocks, and uses threads and runtimes of its own.
@@ -164,19 +190,30 @@ impl Suite {
     /// Like [`run`](Self::run), telling of each result as it comes.
     pub fn run_with_progress(&self, progress: impl Fn(&mut Outcome) + Sync) -> Report {
         let scenarios = self.chosen();
-        let runs: Vec<_> = self
-            .clouds
-            .iter()
-            .flat_map(|cloud| scenarios.iter().map(move |s| (s, *cloud)))
-            .collect();
+        let runs = self.runs(&scenarios);
         let results = self.side_by_side(runs.len(), |index| {
-            let (scenario, cloud) = runs[index];
-            let mut outcome =
-                self.run_one(scenario, cloud, self.seed.unwrap_or(scenario.file.seed));
+            let (scenario, cloud, seed) = runs[index];
+            let mut outcome = self.run_one(scenario, cloud, seed);
             progress(&mut outcome);
             outcome
         });
         Report::new(self.core.name(), results)
+    }
+
+    /// The scenario, cloud and seed of each run.
+    fn runs<'a>(&self, scenarios: &'a [Scenario]) -> Vec<(&'a Scenario, Cloud, u64)> {
+        let Some(repeats) = &self.repeats else {
+            let seed = self.seed;
+            let on = |cloud: Cloud| {
+                (scenarios.iter()).map(move |it| (it, cloud, seed.unwrap_or(it.file.seed)))
+            };
+            return self.clouds.iter().copied().flat_map(on).collect();
+        };
+        let run = |(name, cloud, seed): &(String, Cloud, u64)| {
+            let scenario = scenarios.iter().find(|it| it.name() == name)?;
+            Some((scenario, *cloud, *seed))
+        };
+        repeats.iter().filter_map(run).collect()
     }
 
     /// Asks the core for a plan, which is on the wall clock whenever the cluster is.
@@ -191,32 +228,41 @@ impl Suite {
     }
 
     /// The plan for a run, unless the cloud, the cluster or the core rules it out.
-    fn plan(&self, scenario: &Scenario, cloud: Cloud) -> Result<Plan, Skip> {
+    fn plan(&self, scenario: &Scenario, cloud: Cloud) -> Result<Plan, (SkipCause, Skip)> {
+        let skip = |cause, why: &str| Err((cause, Skip::new(why)));
+        let declined = |skip| (SkipCause::Core, skip);
         if !scenario.runs_on(cloud) {
-            return Err(Skip::new(format!("this cannot happen on {cloud}")));
+            return skip(SkipCause::Cloud, &format!("this cannot happen on {cloud}"));
         }
-        let general = self.ask(cloud, None)?;
+        let general = self.ask(cloud, None).map_err(declined)?;
         let has_pools = scenario.settings().node_pools;
         if !general.has_groups && !has_pools {
-            return Err(Skip::new("the core has no groups"));
+            return skip(SkipCause::Feature, "the core has no groups");
         }
         if self.cluster.is_shared() && has_pools {
             // A Karpenter of the cluster's own would answer them with real machines.
-            return Err(Skip::new("NodePools need an embedded or a local cluster"));
+            let why = "NodePools need an embedded or a local cluster";
+            return skip(SkipCause::Cluster, why);
         }
         let extends_the_cluster = scenario
             .file
             .needs()
             .any_of(Needs::METRICS | Needs::VERTICAL);
         if self.cluster.is_shared() && extends_the_cluster {
-            return Err(Skip::new(
-                "load and vertical scaling need an embedded or a local cluster",
-            ));
+            let why = "load and vertical scaling need an embedded or a local cluster";
+            return skip(SkipCause::Cluster, why);
         }
         if let Some(feature) = scenario.features().difference(&general.features).next() {
-            return Err(Skip::new(format!("the core does not declare {feature}")));
+            let why = format!("the core does not declare {feature}");
+            return skip(SkipCause::Feature, &why);
         }
-        self.ask(cloud, Some(scenario))
+        let plan = self.ask(cloud, Some(scenario)).map_err(declined)?;
+        let mut faults = scenario.file.all_faults();
+        if plan.has_own_credentials && faults.any(|fault| fault.strikes_kubernetes()) {
+            let why = "a fault on the Kubernetes API cannot reach a core with its own credentials";
+            return skip(SkipCause::Core, why);
+        }
+        Ok(plan)
     }
 
     fn chosen(&self) -> Vec<Scenario> {
@@ -247,21 +293,15 @@ impl Suite {
     }
 
     pub(crate) fn run_one(&self, scenario: &Scenario, cloud: Cloud, seed: u64) -> Outcome {
-        self.try_run_one(scenario, cloud, seed)
-            .unwrap_or_else(|error| {
-                let finding = Finding::new(
-                    Verdict::Error,
-                    "harness",
-                    Duration::ZERO,
-                    format!("cannot keep the evidence: {error}"),
-                );
-                Outcome::new(
-                    scenario.name(),
-                    cloud.as_str(),
-                    scenario.description(),
-                    vec![finding],
-                )
-            })
+        let tried = self.try_run_one(scenario, cloud, seed);
+        let mut outcome = tried.unwrap_or_else(|error| {
+            let why = format!("cannot keep the evidence: {error}");
+            let finding = Finding::new(Verdict::Error, "harness", Duration::ZERO, why);
+            Played::not_at_all(scenario, cloud, seed, finding).outcome
+        });
+        let features = scenario.features();
+        outcome.features = Some(features.iter().map(ToString::to_string).collect());
+        outcome
     }
 
     fn try_run_one(
@@ -299,11 +339,15 @@ impl Suite {
                     purpose: self.purpose,
                     interrupt: self.interrupt.clone(),
                 };
-                run.execute()
+                let mut played = run.execute();
+                run.plan.disclose(&mut played.outcome);
+                played
             }
-            Err(skip) => {
+            Err((cause, skip)) => {
                 let why = Finding::new(Verdict::Skip, "feature", Duration::ZERO, skip);
-                Played::not_at_all(scenario, cloud, seed, why)
+                let mut played = Played::not_at_all(scenario, cloud, seed, why);
+                played.outcome.skip_cause = Some(cause);
+                played
             }
         };
         outcome.wall_ms = millis(began.elapsed());

@@ -4,7 +4,8 @@ use k8s_openapi::{
     api::{apps, autoscaling, batch, core, node, policy, scheduling, storage},
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
-use nodelab_input::Problem;
+use nodelab_input::{Problem, Time};
+use nodelab_mock_cloud::NodeAgent;
 use nodelab_objects::Decode;
 use nodelab_quantity::Quantity;
 use nodelab_workloads::manifest;
@@ -139,7 +140,26 @@ pub(super) fn prepare(object: &mut Value, check: Check) -> Result<(), Problem> {
     if pod_spec_path(object).is_some_and(|path| !has_containers(path)) {
         return Err(Problem::at("spec", "its pods have no containers"));
     }
+    check_time_to_stop(object)?;
     check_resource_names(object)
+}
+
+/// The node agent would pass over a time that it cannot read, and stop the pod sooner than meant.
+fn check_time_to_stop(object: &Value) -> Result<(), Problem> {
+    let Some(pod) = pod_spec_path(object).and_then(|path| path.strip_suffix("/spec")) else {
+        return Ok(());
+    };
+    let (path, key) = (
+        format!("{pod}/metadata/annotations"),
+        NodeAgent::STOP_ANNOTATION,
+    );
+    let text = object.pointer(&path).and_then(|all| all[key].as_str());
+    let Some(Err(problem)) = text.map(str::parse::<Time>) else {
+        return Ok(());
+    };
+    let problem = Problem::at(key, format!("{key}: {problem}"));
+    let parents = path.rsplit('/').filter(|parent| !parent.is_empty());
+    Err(parents.fold(problem, Problem::within))
 }
 
 /// A pod that asks for `mem` or `gpu` would stay pending, as if the core had failed it.
@@ -271,4 +291,17 @@ pub(crate) fn tidied(mut object: Value) -> Value {
     // Any problem was reported when the scenario was read.
     drop(normalize(&mut object, ""));
     object
+}
+
+#[test]
+fn a_time_to_stop_that_is_no_time_is_refused() {
+    let read = |time: &str| {
+        let text = format!(
+            "version: 1\ngroups: [{{name: lab, machine: {{cpu: 2, memory: 8Gi}}, max: 5}}]\nsteps:\n  - deploy: {{name: web, requests: {{cpu: 1}}, annotations: {{nodelab.dev/stops-in: {time}}}}}\n"
+        );
+        crate::Scenario::parse("stops.yaml", &text)
+    };
+    assert!(read("2 scan").is_ok());
+    let said = read("soon").unwrap_err().to_string();
+    assert!(said.contains("stops-in: \"soon\" is not a time"), "{said}");
 }

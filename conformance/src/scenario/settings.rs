@@ -39,8 +39,12 @@ features! {
     Priorities = "priorities",
     /// Chooses among groups by `core.expanders`.
     Expanders = "expanders",
-    /// Knows what a group's machines cost.
+    /// Knows what machines cost, and in a pool launches the cheapest that will do.
     Pricing = "pricing",
+    /// Lowers a group's target again when a launch fails or is overdue, and leaves that group alone for the `backoff` timer.
+    GiveBack = "give-back",
+    /// Turns to other capacity as soon as the cloud reports a failed launch, without waiting out the provisioning timeout.
+    EarlyFallback = "early-fallback",
     /// Spreads growth over similar groups.
     Balancing = "balancing",
     /// Keeps to cluster-wide limits on nodes, CPUs and memory.
@@ -57,7 +61,7 @@ features! {
     DaemonSets = "daemon-sets",
     /// Ignores pods below `core.expendableBelow`.
     ExpendablePods = "expendable-pods",
-    /// Evicts the pods of an underused node to remove it.
+    /// Removes a node that is less than half requested, by evicting its pods, if they fit elsewhere.
     Drain = "drain",
     /// Keeps the nodes that Cluster Autoscaler keeps: by its annotations and utilization threshold, and for local storage, system pods and custom controllers.
     UpstreamBlockers = "upstream-blockers",
@@ -71,6 +75,8 @@ features! {
     DryRun = "dry-run",
     /// Launches machines without groups, as Karpenter's `NodePool` objects allow.
     NodePools = "node-pools",
+    /// In a pool, buys one machine for pods that arrive a moment apart, and swaps nodes for cheaper ones.
+    Repacking = "repacking",
 }
 
 impl fmt::Display for Feature {
@@ -132,6 +138,10 @@ pub struct CoreSettings {
     /// The most memory in the cluster, in GiB.
     #[serde(skip_serializing_if = "is_default")]
     pub max_memory_gib: Option<u32>,
+    /// The most GPUs in the cluster, of all types together. Only a core's own flags set it, since
+    /// they limit each type by a name that differs between clouds.
+    #[serde(skip)]
+    pub max_gpus: Option<u32>,
     /// Whether to raise a group that is below its minimum.
     #[serde(skip_serializing_if = "is_default")]
     pub enforce_minimum: bool,
@@ -171,6 +181,7 @@ impl CoreSettings {
                 self.max_nodes
                     .or(self.max_cpus)
                     .or(self.max_memory_gib)
+                    .or(self.max_gpus)
                     .is_some(),
                 Feature::Limits,
             ),
