@@ -25,6 +25,15 @@ reservedFlags:
   - --cloud-provider
   - --nodes
   - --node-group-auto-discovery
+gpuLimitFlag: --gpu-total
+keepEmptyFlags:
+  --scale-down-enabled: when-false
+  --cores-total: with-minimum
+  --memory-total: with-minimum
+  --gpu-total: with-minimum
+  --scale-down-utilization-threshold: when-zero
+  --scale-down-gpu-utilization-threshold: when-zero
+  --max-scale-down-parallelism: when-zero
 args:
   - --max-node-startup-time=${provision}
   - --max-node-group-backoff-duration=${6 backoff}

@@ -8,6 +8,8 @@ features:
   - priorities
   - expanders
   - pricing
+  - give-back
+  - early-fallback
   - balancing
   - limits
   - enforce-minimum

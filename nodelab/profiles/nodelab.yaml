@@ -7,6 +7,8 @@ features:
   - priorities
   - expanders
   - pricing
+  - give-back
+  - early-fallback
   - balancing
   - limits
   - enforce-minimum
@@ -22,6 +24,7 @@ features:
   - leader-election
   - dry-run
   - node-pools
+  - repacking
 swapSurge: 1
 reservedFlags: [--cloud, --mock, --grpc]
 args:

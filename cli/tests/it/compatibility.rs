@@ -92,9 +92,11 @@ fn a_scenario_keeps_every_value() {
 
 #[test]
 fn a_report_keeps_every_value() {
-    let report = Report::read(&sample("report.json")).unwrap();
-    assert_kept(&as_written("report.json"), &json!(report), "");
-    report.write(Folder::new().root()).unwrap();
+    for name in ["report.json", &format!("{ADDITIONS}/terms-report.json")] {
+        let report = Report::read(&sample(name)).unwrap();
+        assert_kept(&as_written(name), &json!(report), name);
+        report.write(Folder::new().root()).unwrap();
+    }
 }
 
 #[test]
@@ -129,6 +131,11 @@ fn a_profile_keeps_its_meaning() {
 
     let attached = Profile::read(&sample("attach-profile.yaml")).unwrap();
     assert_eq!(attached.name(), "version-1-attached");
+
+    let added = sample(&format!("{ADDITIONS}/flag-meanings-profile.yaml"));
+    let core = External::builder(Profile::read(&added).unwrap()).flag("--gpus=t4:1:4");
+    let plan = plan_on(&core.build().unwrap(), Cloud::Aws).unwrap();
+    assert!(plan.settings.max_gpus == Some(4) && !plan.removes_empty_nodes);
 
     let pools = Profile::read(&sample("pools-profile.yaml")).unwrap();
     let core = External::builder(pools).build().unwrap();

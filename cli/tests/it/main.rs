@@ -17,6 +17,7 @@ mod profiles;
 #[path = "../../../nodelab/tests/it/provider_bugs.rs"]
 mod provider_bugs;
 mod reports;
+mod reruns;
 mod running_mock;
 mod scenario_files;
 mod secrets;
@@ -24,5 +25,6 @@ mod servers;
 mod shared_cluster;
 mod stopping;
 mod strangers;
+mod summaries;
 mod tokens;
 mod writing;

@@ -111,7 +111,7 @@ fn a_core_that_never_starts_is_an_error_and_inherits_nothing() {
     let folder = Folder::new();
     let body = "env > \"$1/env\"; echo 'unknown flag' >&2; exit 3";
     let ended = run(&folder, GROWS, &["--core", &script(&folder, body, "")]).exits(2);
-    for expected in ["could not start", "exit status: 3", "| unknown flag"] {
+    for expected in ["could not start", "exit status: 3", "ms unknown flag"] {
         assert!(ended.stdout.contains(expected), "{}", ended.stdout);
     }
     nothing_is_left(&folder);
@@ -126,11 +126,74 @@ fn a_core_that_never_starts_is_an_error_and_inherits_nothing() {
 }
 
 #[test]
+fn variables_and_secret_flags_reach_the_core_and_no_report() {
+    let folder = Folder::new();
+    let body = "echo $GIVEN $AWS_PROFILE $3 > \"$1/got\"; printf 'using %s' $GIVEN; exit 3";
+    let flags = [
+        "--core",
+        &script(&folder, body, "env: {GIVEN: usual}"),
+        "--core-env=GIVEN=p1anted=value",
+        "--core-env=AWS_PROFILE",
+        "--core-flag=--token",
+        "--core-flag=p1anted-token",
+        "--report",
+        &folder.path("out"),
+    ];
+    let ended = run(&folder, GROWS, &flags).exits(2);
+    let got = "p1anted=value production --token=p1anted-token\n";
+    assert_eq!(folder.read("got"), got);
+    for expected in [
+        "ms using ***",
+        "flags --token=***",
+        "--core-env=GIVEN --core-env=AWS_PROFILE",
+    ] {
+        assert!(ended.stdout.contains(expected), "{}", ended.stdout);
+    }
+    let files = ["report.json", "junit.xml", "index.html", "aws/small.log"];
+    let written = files.map(|name| folder.read(&format!("out/{name}")));
+    for text in written.iter().chain([&ended.stdout, &ended.stderr]) {
+        assert!(!text.contains("p1anted"), "{text}");
+    }
+}
+
+#[test]
+fn a_fault_on_kubernetes_is_skipped_for_a_core_with_its_own_credentials() {
+    let steps = "  - fault: {kind: api-error, call: kubernetes, for: scan}";
+    let address = TcpListener::bind("127.0.0.1:0").and_then(|free| free.local_addr());
+    let address = address.unwrap();
+    for (args, verdict) in [("[]", "skip"), ("['${kubeconfig}']", "error")] {
+        let folder = Folder::new();
+        let profile = format!(
+            "version: 1\nname: x\nargs: {args}\nwiring: [{{via: native}}]
+attach: {{listen: '{address}', start: [sh, -c, 'exit 1'], stop: [sh, -c, 'exit 0']}}"
+        );
+        let flags = ["--core", &folder.write("profile.yaml", profile), "--json"];
+        let ended = run(&folder, steps, &flags).exits(2);
+        assert_eq!(verdicts(&ended), [format!("small {verdict}")]);
+    }
+}
+
+#[test]
+fn the_example_in_python_passes() {
+    let Some(python) = outside_program("NODELAB_PYTHON") else {
+        return;
+    };
+    let profile =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/python-core/profile.yaml");
+    let only = "--only={grow-and-shrink,lost-resize-reply,node-affinity,only-the-empty-node-goes,\
+        pod-lands-on-node-chosen-as-empty,throttling}";
+    let mut command = command();
+    command.args(["conform", "core", "--jobs=6", only, "--core"]);
+    let ended = finish(command.arg(profile).arg("--core-bin").arg(python)).exits(0);
+    assert!(ended.stdout.contains(": 6 passed"), "{}", ended.stdout);
+}
+
+#[test]
 fn a_core_that_crashes_fails_with_its_log() {
     let folder = Folder::new();
     let body = format!("{}; echo 'nil map'; kill -9 $$", calls_the_cloud());
     let ended = run(&folder, GROWS, &["--core", &script(&folder, &body, "")]).exits(1);
-    for expected in ["the core crashed", "SIGKILL", "| nil map"] {
+    for expected in ["the core crashed", "SIGKILL", "ms nil map"] {
         assert!(ended.stdout.contains(expected), "{}", ended.stdout);
     }
     nothing_is_left(&folder);
@@ -142,7 +205,7 @@ fn a_core_that_hangs_fails_with_its_log() {
     let body = "trap '' TERM; echo 'waiting for caches'; wait";
     let profile = script(&folder, body, "slack: 500ms");
     let ended = run(&folder, GROWS, &["--core", &profile]).exits(1);
-    for expected in ["never called the cloud", "| waiting for caches"] {
+    for expected in ["never called the cloud", "ms waiting for caches"] {
         assert!(ended.stdout.contains(expected), "{}", ended.stdout);
     }
     nothing_is_left(&folder);
@@ -331,6 +394,17 @@ fn bad_input_is_refused_before_anything_runs() {
         ),
         (&["--core=nodelab", "--time-scale=0"], "from 1 to 10000"),
         (&["--via=native"], "other than reference"),
+        (&["--core-env=A=b"], "other than reference"),
+        (&["--core=nodelab", "--core-env=UNSET"], "no such variable"),
+        (&["--core=nodelab", "--core-env==b"], "is empty"),
+        (
+            &["--core=nodelab", "--core-env=KUBECONFIG=prod"],
+            "KUBECONFIG is set by nodelab",
+        ),
+        (
+            &["--core=nodelab", "--core-flag=--memory-total=0:32Gi"],
+            "--memory-total needs",
+        ),
         (&["--core", &running], "needs --cluster kubeconfig"),
         (&["--core", &running, "--via=externalgrpc"], "no wiring"),
     ] {

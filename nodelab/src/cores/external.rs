@@ -17,8 +17,10 @@ use nodelab_input::{Error, Problem};
 use nodelab_mock_cloud::ledger::Event;
 
 use super::{
+    env::UserEnv,
     flags::UserFlags,
     launch::Launch,
+    log::Log,
     port::Port,
     process::Process,
     profile::{Profile, Template, Via},
@@ -35,6 +37,7 @@ pub struct External {
     name: String,
     via: Via,
     flags: UserFlags,
+    env: UserEnv,
     mode: Mode,
     port: Port,
 }
@@ -57,6 +60,7 @@ pub struct ExternalBuilder {
     program: Option<PathBuf>,
     via: Option<Via>,
     flags: UserFlags,
+    env: UserEnv,
 }
 
 impl ExternalBuilder {
@@ -79,6 +83,13 @@ impl ExternalBuilder {
         self
     }
 
+    /// Gives the core a variable, in place of any of the profile's with that name. No report shows
+    /// its value.
+    pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.env.0.insert(name.into(), value.into());
+        self
+    }
+
     /// Runs with the production timers and the times in flags, all divided by `scale`.
     pub fn time_scale(mut self, scale: f64) -> Self {
         self.flags.time_scale = Some(scale);
@@ -95,8 +106,11 @@ impl ExternalBuilder {
             let cause = format!("there is no wiring with `via: {via}`");
             return Err(profile.error(&Problem::at("wiring", cause)));
         }
-        let recipe = Recipe::new(profile, &self.flags, via, Cloud::Aws);
-        recipe.check().map_err(|problem| refuse(&problem))?;
+        for cloud in Cloud::ALL {
+            let recipe = Recipe::new(profile, &self.flags, via, *cloud);
+            let checked = recipe.check().and_then(|()| self.env.check(&recipe));
+            checked.map_err(|problem| refuse(&problem))?;
+        }
         let named = |words: &[Template]| {
             let name = words
                 .first()
@@ -111,7 +125,10 @@ impl ExternalBuilder {
                 .map(Mode::Run)
                 .map_err(|cause| format!("{cause}; name the program with --core-bin")),
             (Some(_), Some(_)) => Err("an attach profile runs no program of the core".into()),
-            (Some(attach), None) if attach.start.is_empty() => Ok(Mode::Running),
+            (Some(attach), None) if attach.start.is_empty() => match self.env.0.is_empty() {
+                true => Ok(Mode::Running),
+                false => Err("it has no start command to give a variable to".into()),
+            },
             (Some(attach), None) => named(&attach.start).and_then(|start| {
                 let stop = named(&attach.stop)?;
                 Ok(Mode::Command { start, stop })
@@ -124,6 +141,7 @@ impl ExternalBuilder {
             profile: self.profile,
             via,
             flags: self.flags,
+            env: self.env,
         })
     }
 }
@@ -158,6 +176,7 @@ impl External {
             program: None,
             via: None,
             flags: UserFlags::default(),
+            env: UserEnv::default(),
         }
     }
 
@@ -185,6 +204,14 @@ impl External {
 
     fn recipe(&self, cloud: Cloud) -> Recipe<'_> {
         Recipe::new(&self.profile, &self.flags, self.via, cloud)
+    }
+
+    /// An attached core has only the run's kubeconfig if its start command is handed that.
+    fn has_own_credentials(&self, recipe: &Recipe) -> bool {
+        self.profile.attach().is_some_and(|attach| {
+            let in_words = attach.start.iter().any(|word| word.mentions("kubeconfig"));
+            attach.start.is_empty() || !(in_words || recipe.mentions("kubeconfig"))
+        })
     }
 
     /// Fails if the core cannot be set up as the scenario needs.
@@ -236,34 +263,46 @@ impl External {
             (Mode::Run(program), _) => {
                 let mut command = launch.isolated(program, command(&self.profile), &recipe)?;
                 command.args(args);
-                let process = Process::start(command, launch.scratch(), context.log());
+                let process = self.spawn(command, launch, context);
                 Ok(Some(
                     process.with_context(|| program.display().to_string())?,
                 ))
             }
             (Mode::Command { start, .. }, Some(attach)) => {
-                let mut command = launch.as_user(start, &attach.start, &recipe);
+                let mut command = (launch.as_user(context, start, &attach.start, &recipe)).await?;
                 command.args(args);
                 // Whatever it leaves running in its process group lives as long as the replica.
-                let process = complete(command, launch, context).await;
+                let process = self.complete(command, launch, context).await;
                 Ok(Some(process.context("the start command")?))
             }
             _ => Ok(None),
         }
     }
-}
 
-async fn complete(
-    command: Command,
-    launch: &Launch,
-    context: &CoreContext,
-) -> anyhow::Result<Process> {
-    let mut process = Process::start(command, launch.scratch(), context.log())?;
-    let status = tokio::time::timeout(COMMAND_PATIENCE, process.exit())
-        .await
-        .map_err(|_| anyhow!("it did not end in {} s", COMMAND_PATIENCE.as_secs()))??;
-    ensure!(status.success(), "it ended with {status}");
-    Ok(process)
+    fn spawn(
+        &self,
+        mut command: Command,
+        launch: &Launch,
+        context: &CoreContext,
+    ) -> std::io::Result<Process> {
+        command.envs(&self.env.0);
+        let log = Log::of(context, self.env.values());
+        Process::start(command, launch.scratch(), log)
+    }
+
+    async fn complete(
+        &self,
+        command: Command,
+        launch: &Launch,
+        context: &CoreContext,
+    ) -> anyhow::Result<Process> {
+        let mut process = self.spawn(command, launch, context)?;
+        let status = tokio::time::timeout(COMMAND_PATIENCE, process.exit())
+            .await
+            .map_err(|_| anyhow!("it did not end in {} s", COMMAND_PATIENCE.as_secs()))??;
+        ensure!(status.success(), "it ended with {status}");
+        Ok(process)
+    }
 }
 
 #[async_trait]
@@ -297,8 +336,10 @@ impl Core for External {
             return Ok(());
         };
         let launch = Launch::new(context, &self.profile.folder).await?;
-        let command = launch.as_user(stop, &attach.stop, &self.recipe(context.mock().cloud()));
-        let stopped = complete(command, &launch, context).await;
+        let recipe = self.recipe(context.mock().cloud());
+        let command = launch.as_user(context, stop, &attach.stop, &recipe).await;
+        let command = command.map_err(CoreError::cannot_start)?;
+        let stopped = self.complete(command, &launch, context).await;
         (stopped.context("the stop command").map(drop)).map_err(CoreError::cannot_start)
     }
 
@@ -317,12 +358,13 @@ impl Core for External {
             return Err(Skip::cloud(request.cloud));
         }
         let recipe = self.recipe(request.cloud);
-        let mut plan = recipe.plan(&request.on_wall_clock());
+        let mut plan = recipe.plan(&request.on_wall_clock()).map_err(Skip::new)?;
         if let Some(scenario) = request.scenario {
             self.accept(scenario, &recipe)?;
             plan.timers = recipe.timers_for(scenario.name(), Clock::Wall);
         }
         plan.runs_alone = profile.attach().is_some();
+        plan.has_own_credentials = self.has_own_credentials(&recipe);
         let features = Feature::ALL.iter().copied();
         plan.features = features.filter(|it| self.supports(*it)).collect();
         plan.has_groups = self.has_groups();

@@ -1,27 +1,39 @@
 //! The flags that a user gives a core, and how much faster than production it runs.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use nodelab_conformance::Clock;
 use nodelab_input::{Problem, parse_go_duration};
+use nodelab_report::masked_flag;
 
 /// At this scale production's scan interval is a millisecond.
 const FASTEST: f64 = 10_000.0;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub(super) struct UserFlags {
     words: Vec<String>,
     pub(super) time_scale: Option<f64>,
 }
 
-/// The name of a flag, without dashes or value. A word that is no flag has none.
-pub(super) fn name(word: &str) -> Option<&str> {
+/// A core's flags as reports give them: each joined to its value, which is `***` if it may be a
+/// secret.
+pub fn shown_flags(words: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
+    let mut flags = UserFlags::default();
+    words.into_iter().for_each(|word| flags.push(word.into()));
+    flags.shown()
+}
+
+/// The name of a flag, without its dashes or value. A word that is no flag, such as `-5`, has
+/// none. Kubernetes's programs take an underscore for a dash.
+fn name(word: &str) -> Option<String> {
     let name = word.strip_prefix('-')?.trim_start_matches('-');
-    name.split('=').next().filter(|name| !name.is_empty())
+    let name = name.split('=').next()?;
+    let is_name = name.starts_with(char::is_alphabetic);
+    is_name.then(|| name.replace('_', "-"))
 }
 
 pub(super) fn same_flag(one: &str, other: &str) -> bool {
-    name(one).is_some() && name(one) == name(other)
+    name(one).is_some_and(|one| Some(one) == name(other))
 }
 
 /// The flag and its value, if that is a time as Go writes it.
@@ -53,6 +65,16 @@ impl UserFlags {
         &self.words
     }
 
+    pub(super) fn shown(&self) -> Vec<String> {
+        self.words.iter().map(|word| masked_flag(word)).collect()
+    }
+
+    /// The value of each word that sets this flag. A bare flag has none.
+    pub(super) fn values<'a>(&'a self, flag: &str) -> impl Iterator<Item = Option<&'a str>> {
+        let words = self.words.iter().filter(move |word| same_flag(word, flag));
+        words.map(|word| Some(word.split_once('=')?.1))
+    }
+
     /// The last word that sets this flag.
     pub(super) fn get(&self, flag: &str) -> Option<&str> {
         let found = self.words.iter().rfind(|word| same_flag(word, flag));
@@ -64,12 +86,28 @@ impl UserFlags {
         (self.time_scale.filter(|_| clock == Clock::Wall)).map(f64::recip)
     }
 
-    pub(super) fn check_scale(&self) -> Result<(), Problem> {
+    pub(super) fn check(&self) -> Result<(), Problem> {
+        // Some parsers stop at such a word, and the invariants would go by flags that the core ignores.
+        let mut rest = self.words.iter().skip_while(|word| name(word).is_some());
+        if let Some(flag) = rest.find_map(|word| name(word)) {
+            return Err(Problem::new(format!(
+                "--{flag} follows a word that is no flag, so the core may not read it; put it first"
+            )));
+        }
         match self.time_scale {
             Some(scale) if !(1.0..=FASTEST).contains(&scale) => Err(Problem::new(format!(
                 "the time scale must be from 1 to {FASTEST}, not {scale}"
             ))),
             _ => Ok(()),
         }
+    }
+}
+
+impl fmt::Debug for UserFlags {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("UserFlags")
+            .field("words", &self.shown())
+            .field("time_scale", &self.time_scale)
+            .finish()
     }
 }

@@ -8,7 +8,7 @@ use std::{
     process::Command,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use kube::config::Kubeconfig;
 use nodelab_conformance::{CoreContext, CoreError};
 use nodelab_externalgrpc::Server;
@@ -139,11 +139,18 @@ impl Launch {
     }
 
     /// A command of an attach profile. It has the user's environment, as helm and docker need it.
-    pub(super) fn as_user(&self, program: &Path, words: &[Template], recipe: &Recipe) -> Command {
+    pub(super) async fn as_user(
+        &self,
+        context: &CoreContext,
+        program: &Path,
+        words: &[Template],
+        recipe: &Recipe<'_>,
+    ) -> Result<Command> {
+        let kubeconfig = context.kubeconfig().await;
         let mut command = self.command(program, words);
-        command.env("KUBECONFIG", &self.kubeconfig);
+        command.env("KUBECONFIG", kubeconfig.map_err(|why| anyhow!("{why}"))?);
         self.add_env(&mut command, recipe);
-        command
+        Ok(command)
     }
 
     /// A core's command. It inherits nothing, and the clouds' SDKs find no credentials, no

@@ -13,9 +13,12 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod env;
 mod external;
 mod flags;
 mod launch;
+mod log;
+mod meaning;
 mod port;
 mod process;
 mod profile;
@@ -23,5 +26,6 @@ mod recipe;
 mod reference;
 
 pub use external::{External, ExternalBuilder};
+pub use flags::shown_flags;
 pub use profile::{Profile, Via};
 pub use reference::Reference;

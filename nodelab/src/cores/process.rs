@@ -1,7 +1,6 @@
 //! A program that cannot outlive its handle, nor this process.
 
 use std::{
-    fs::File,
     io,
     os::unix::process::CommandExt,
     path::Path,
@@ -11,6 +10,8 @@ use std::{
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
+use super::log::{Copying, Log};
+
 /// Leads the process group. Its input ends however nodelab dies, and then it removes the scratch
 /// directory and kills the group, itself included.
 const WARDEN: &str = r#"trap '' HUP INT TERM; read -r _; rm -rf -- "$1"; kill -s KILL 0"#;
@@ -19,11 +20,13 @@ const POLL: Duration = Duration::from_millis(50);
 pub(super) struct Process {
     child: Child,
     warden: Child,
+    /// Dropped once the processes are gone.
+    _output: Copying,
 }
 
 impl Process {
     /// Runs the command in a process group of its own, with its output added to `log`.
-    pub(super) fn start(mut command: Command, scratch: &Path, log: &Path) -> io::Result<Self> {
+    pub(super) fn start(mut command: Command, scratch: &Path, log: Log) -> io::Result<Self> {
         let mut warden = Command::new("/bin/sh")
             .args(["-c", WARDEN, "nodelab-warden"])
             .arg(scratch)
@@ -34,7 +37,11 @@ impl Process {
             .spawn()?;
         command.process_group(warden.id().cast_signed());
         match spawn(command, log) {
-            Ok(child) => Ok(Self { child, warden }),
+            Ok((child, output)) => Ok(Self {
+                child,
+                warden,
+                _output: output,
+            }),
             Err(error) => {
                 end_group(&mut warden);
                 Err(error)
@@ -52,13 +59,16 @@ impl Process {
     }
 }
 
-fn spawn(mut command: Command, log: &Path) -> io::Result<Child> {
-    let log = File::options().create(true).append(true).open(log)?;
-    command
+fn spawn(mut command: Command, log: Log) -> io::Result<(Child, Copying)> {
+    let (pipe, output) = log.open()?;
+    let spawned = command
         .stdin(Stdio::null())
-        .stdout(log.try_clone()?)
-        .stderr(log)
-        .spawn()
+        .stdout(pipe.try_clone()?)
+        .stderr(pipe)
+        .spawn();
+    // It holds the pipe open, and the copying ends only when all have closed it.
+    drop(command);
+    Ok((spawned?, output))
 }
 
 /// The group's id cannot be reused until its leader has been waited for.

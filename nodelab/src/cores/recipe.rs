@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::{
     flags::{self, UserFlags, same_flag},
+    meaning::Meaning,
     profile::{Profile, Template, Timer, Values, Via, Wiring},
 };
 
@@ -40,9 +41,11 @@ impl<'a> Recipe<'a> {
         flags.map(|(flag, timer)| (&**flag, *timer)).collect()
     }
 
-    /// Refuses flags that would take the core elsewhere, or that leave a timer unknown.
+    /// Refuses flags that would take the core elsewhere, or that leave a timer or a limit unknown.
     pub(super) fn check(&self) -> Result<(), Problem> {
-        self.user.check_scale()?;
+        self.user.check()?;
+        self.meaning().settings(&CoreSettings::default())?;
+        self.meaning().removes_empty_nodes()?;
         let mut reserved = (self.profile.files().iter()).flat_map(|file| &file.reserved_flags);
         if let Some(flag) = reserved.find(|flag| self.user.get(flag).is_some()) {
             return Err(Problem::new(format!(
@@ -63,13 +66,31 @@ impl<'a> Recipe<'a> {
     }
 
     /// The default plan, with the timers, settings and waits that the flags come to.
-    pub(super) fn plan(&self, request: &PlanRequest<'_>) -> Plan {
-        let mut plan = Plan::new(request);
+    pub(super) fn plan(&self, request: &PlanRequest<'_>) -> Result<Plan, Problem> {
+        let (mut plan, meaning) = (Plan::new(request), self.meaning());
         plan.timers = self.timers(request.clock);
         plan.production_timers = self.timers(Clock::Virtual);
-        plan.settings = self.settings(&plan.settings);
+        plan.settings = meaning.settings(&plan.settings)?;
+        plan.removes_empty_nodes = meaning.removes_empty_nodes()?;
         plan.longest_wait = self.longest_wait(request.clock);
-        plan
+        plan.flags = self.user.shown();
+        Ok(plan)
+    }
+
+    pub(super) fn meaning(&self) -> Meaning<'_> {
+        Meaning {
+            profile: self.profile,
+            user: self.user,
+            args: self.layers.iter().flat_map(|layer| &layer.args).collect(),
+        }
+    }
+
+    /// Whether an argument, a variable or a file has this placeholder.
+    pub(super) fn mentions(&self, name: &str) -> bool {
+        self.layers.iter().any(|layer| {
+            let named = layer.env.values().chain(layer.files.values());
+            layer.args.iter().chain(named).any(|it| it.mentions(name))
+        })
     }
 
     /// The timers where the user sets no flag.
@@ -128,35 +149,6 @@ impl<'a> Recipe<'a> {
         slack.map_or(SLACK, |slack| slack.resolve(&self.timers(Clock::Wall)))
     }
 
-    /// The scenario's settings, with those that the user's flags replace.
-    fn settings(&self, asked: &CoreSettings) -> CoreSettings {
-        let mut settings = asked.clone();
-        for arg in self.layers.iter().flat_map(|layer| &layer.args) {
-            let Some((flag, setting)) = arg.as_str().split_once("${core.") else {
-                continue;
-            };
-            let given = (self.user.words().iter()).filter(|word| same_flag(word, flag));
-            // The value comes last, as in `--cores-total=8:64`. A bare flag is true.
-            let values = given.map(|word| word.rsplit_once(['=', ':']).map_or("true", |it| it.1));
-            let values: Vec<_> = values.collect();
-            let Some(last) = values.last() else { continue };
-            let limit = last.parse().ok();
-            match setting.trim_end_matches('}') {
-                "maxNodes" => settings.max_nodes = limit.filter(|nodes| *nodes > 0),
-                "maxCpus" => settings.max_cpus = limit,
-                "maxMemoryGib" => settings.max_memory_gib = limit,
-                "expendableBelow" => settings.expendable_below = last.parse().ok(),
-                "dryRun" => settings.dry_run = *last == "true",
-                "startupTaints" => {
-                    settings.startup_taints = values.into_iter().map(Into::into).collect();
-                }
-                // The invariants heed no other.
-                _ => {}
-            }
-        }
-        settings
-    }
-
     /// The longest time that the user gives to a flag which can hold the core up.
     fn longest_wait(&self, clock: Clock) -> Duration {
         let waits = (self.profile.files().iter()).flat_map(|file| &file.wait_flags);
@@ -191,7 +183,8 @@ impl<'a> Recipe<'a> {
             add(layer.args.iter().flat_map(|a| a.render(values)).collect());
         }
         let is_other = |word: &&String| !timer_flags.keys().any(|flag| same_flag(flag, word));
-        let others = self.user.words().iter().filter(is_other);
+        let words = self.meaning().words();
+        let others = words.iter().filter(is_other);
         add(others.map(|word| self.shrunk(word, clock)).collect());
         args
     }
@@ -335,25 +328,6 @@ mod tests {
     }
 
     #[test]
-    fn flags_that_replace_settings_are_read_back() {
-        let words = [
-            "--max-nodes-total=0",
-            "--cores-total=8:64",
-            "--memory-total",
-            "0:256",
-            "--expendable-pods-priority-cutoff=-3",
-            "--startup-taint=a",
-            "--startup-taint=b",
-            "--dry-run",
-        ];
-        let asked = serde_json::from_value(json!({"maxNodes": 5, "balance": true})).unwrap();
-        let read = with(&words, None, |recipe| recipe.settings(&asked));
-        let expected = json!({"balance": true, "maxCpus": 64, "maxMemoryGib": 256,
-            "expendableBelow": -3, "startupTaints": ["a", "b"], "dryRun": true});
-        assert_eq!(json!(read), expected);
-    }
-
-    #[test]
     fn only_a_flag_that_holds_the_core_up_is_waited_for() {
         let words = [
             "--max-node-group-backoff-duration=1h",
@@ -369,6 +343,9 @@ mod tests {
     fn bad_flags_are_refused() {
         for (word, scale, expected) in [
             ("-kubeconfig=prod", None, "--kubeconfig is set by nodelab"),
+            ("--cloud_provider=aws", None, "--cloud-provider is set by"),
+            ("--memory-total=0:32Gi", None, "such as 0:32"),
+            ("--scale-down-enabled=no", None, "needs true or false"),
             ("--scan-interval=soon", None, "needs a time"),
             ("--scan-interval=0s", None, "needs a time"),
             ("--v=1", Some(f64::NAN), "from 1 to 10000"),
@@ -376,5 +353,7 @@ mod tests {
             let problem = with(&[word], scale, |recipe| recipe.check().unwrap_err());
             assert!(problem.to_string().contains(expected), "{problem}");
         }
+        let problem = with(&["--", "--dry-run"], None, |it| it.check().unwrap_err());
+        assert!(problem.to_string().contains("--dry-run follows"));
     }
 }

@@ -67,8 +67,9 @@ impl Reference {
 
     /// Finds what is wrong with the flags before any run does.
     pub fn check(&self) -> Result<(), Problem> {
-        Settings::from_flags(self.flags.words()).map_err(Problem::new)?;
-        self.recipe(Cloud::Aws).check()
+        let recipe = self.recipe(Cloud::Aws);
+        Settings::from_flags(recipe.meaning().words()).map_err(Problem::new)?;
+        recipe.check()
     }
 
     /// The settings for a run: its timers and the scenario's `core` section. It also writes the
@@ -79,6 +80,7 @@ impl Reference {
     ) -> BoxFuture<'a, Result<Settings, CoreError>> {
         Box::pin(async move {
             let recipe = self.recipe(context.mock().cloud());
+            recipe.check().map_err(CoreError::cannot_start)?;
             recipe.furnish(context).await?;
             Settings::from_flags(recipe.args(context.clock(), &Values::of(context)))
                 .map_err(CoreError::cannot_start)
@@ -109,7 +111,9 @@ impl Core for Reference {
     }
 
     fn plan(&self, request: &PlanRequest<'_>) -> Result<Plan, Skip> {
-        let mut plan = self.recipe(request.cloud).plan(request);
+        // `prepare` refuses a flag that cannot be read, which makes the run an error and not a skip.
+        let plan = self.recipe(request.cloud).plan(request);
+        let mut plan = plan.unwrap_or_else(|_| Plan::new(request));
         plan.features.extend(Feature::ALL);
         plan.swap_surge = 1;
         Ok(plan)

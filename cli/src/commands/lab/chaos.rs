@@ -1,10 +1,14 @@
 //! `nodelab chaos`.
 
-use std::{collections::BTreeSet, num::NonZeroU64, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    num::NonZeroU64,
+    path::PathBuf,
+};
 
 use anyhow::{Context, Result, bail};
 use nodelab_conformance::{
-    Cloud, Verdict,
+    Cloud, Report, Verdict,
     chaos::{Campaign, Discoveries, Failure},
 };
 use nodelab_mock_cloud::FaultKind;
@@ -41,6 +45,14 @@ pub(crate) struct Args {
     shrink: usize,
     #[command(flatten)]
     suite: SuiteArgs,
+}
+
+/// What `--json` prints.
+#[derive(serde::Serialize)]
+struct Printed<'a> {
+    #[serde(flatten)]
+    report: &'a Report,
+    excuses: BTreeMap<String, u32>,
 }
 
 fn fault_kind(name: &str) -> Result<FaultKind, String> {
@@ -116,7 +128,10 @@ pub(super) fn run(args: Args, output: &Output) -> Result<Exit> {
     output.line(format_args!("\n{}", coverage(&found)));
     keep_failures(&args, &found, output)?;
     note_undrawn(&args.faults, &found, output)?;
-    let exit = reporting::conclude(&found.report, args.suite.report.as_ref(), false, output)?;
+    let (report, excuses) = (&found.report, found.report.excuses());
+    reporting::write(report, args.suite.report.as_ref())?;
+    output.result(&Printed { report, excuses }, reporting::totals(report));
+    let exit = reporting::exit(report, false, output);
     let was_cut_short = found.report.results.len() < campaign.runs();
     Ok(if was_cut_short && exit == Exit::Success {
         Exit::BadInput

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
-use nodelab_conformance::{Cloud, Scenario, Suite};
+use anyhow::{Context, Result, bail};
+use nodelab_conformance::{Cloud, Report, Scenario, Suite, Verdict};
 use serde_json::json;
 
 use super::{
@@ -53,6 +53,9 @@ struct Options {
     /// Exit 1 only for failures that the core's profile does not list, and for listed ones that pass
     #[arg(long)]
     allow_known: bool,
+    /// Run only what failed in this report.json or its folder, on the same clouds and seeds
+    #[arg(long, value_name = "REPORT", conflicts_with_all = ["cloud", "seed"])]
+    only_failed: Option<PathBuf>,
 }
 
 pub(super) fn run(command: Command, output: &Output) -> Result<Exit> {
@@ -64,7 +67,7 @@ pub(super) fn run(command: Command, output: &Output) -> Result<Exit> {
                 .iter()
                 .try_fold(suite, |suite, pattern| suite.only(pattern))?;
             options.run(
-                &suite,
+                suite,
                 |id| ["conform", "core", "--only", id].map(str::to_owned).into(),
                 output,
             )
@@ -92,7 +95,7 @@ pub(super) fn run_file(RunArgs { file, options }: RunArgs, output: &Output) -> R
         );
     }
     let (suite, file) = (suite.scenarios([scenario]), file.to_string_lossy());
-    options.run(&suite, |_| vec!["run".into(), file.to_string()], output)
+    options.run(suite, |_| vec!["run".into(), file.to_string()], output)
 }
 
 pub(super) fn read_scenario(file: &std::path::Path, output: &Output) -> Result<Scenario> {
@@ -105,12 +108,28 @@ pub(super) fn read_scenario(file: &std::path::Path, output: &Output) -> Result<S
 }
 
 impl Options {
+    fn narrow(&self, suite: Suite, output: &Output) -> Result<Suite> {
+        let Some(path) = &self.only_failed else {
+            return Ok(suite);
+        };
+        let earlier = Report::read(path)?;
+        let suite = (suite.only_failed(&earlier)).with_context(|| path.display().to_string())?;
+        let failed = earlier.count(Verdict::Fail) + earlier.count(Verdict::Error);
+        if let others @ 1.. = failed.saturating_sub(suite.check()?) {
+            output.note(format_args!(
+                "note: failures of other scenarios, which are not run: {others}"
+            ));
+        }
+        Ok(suite)
+    }
+
     fn run(
         &self,
-        suite: &Suite,
+        suite: Suite,
         repeat: impl Fn(&str) -> Vec<String> + Sync,
         output: &Output,
     ) -> Result<Exit> {
+        let suite = self.narrow(suite, output)?;
         let total = suite.check()?;
         reporting::prepare_folder(self.suite.report.as_ref())?;
         let progress = Progress::new(total, output);

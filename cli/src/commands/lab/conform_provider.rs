@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use anyhow::{Context, Result, bail};
 use nodelab::connect::to_mock;
 use nodelab_conformance::{
-    Report,
+    Cloud, Report, Verdict,
     provider::{Live, MockBackend, Suite},
 };
 use nodelab_externalgrpc::Client;
@@ -32,6 +32,9 @@ pub(crate) struct Args {
     /// Seeds the mock and the provider
     #[arg(long, default_value_t = 0, conflicts_with = "grpc")]
     seed: u64,
+    /// Run only what failed in this report.json or its folder, on the same clouds and seeds
+    #[arg(long, value_name = "REPORT", conflicts_with_all = ["cloud", "seed", "only", "grpc", "list"])]
+    only_failed: Option<PathBuf>,
     /// Write report.json, junit.xml and index.html to this folder
     #[arg(long, value_name = "DIR")]
     report: Option<PathBuf>,
@@ -109,27 +112,47 @@ impl Args {
         Ok(Exit::Success)
     }
 
-    fn check_ours(&self, output: &Output) -> Result<Report> {
-        let (clouds, total) = (&self.cloud.0, self.suite()?.checks().len());
-        reporting::prepare_folder(self.report.as_ref())?;
-        let progress = Progress::new(total * clouds.len(), output);
-        let suite = self.suite()?.on_outcome(|outcome| {
-            let (id, cloud, seed) = (&outcome.id, &outcome.cloud, outcome.seed);
-            outcome.repeat = Some(format!(
-                "nodelab conform provider --only {id} --cloud {cloud} --seed {seed}"
-            ));
-            progress.show(outcome);
-        });
-        let run = |cloud: &_| {
-            let backend = MockBackend::new(*cloud, |mock, tuning| async move {
-                to_mock(&mock, tuning).await
-            });
-            suite.run(&backend).results
+    /// The checks to run on each cloud.
+    fn batches<'a>(&self) -> Result<Vec<(Cloud, Suite<'a>)>> {
+        let Some(path) = &self.only_failed else {
+            let clouds = self.cloud.0.iter();
+            return clouds.map(|cloud| Ok((*cloud, self.suite()?))).collect();
         };
-        Ok(Report::new(
-            "nodelab's providers",
-            clouds.iter().flat_map(run).collect(),
-        ))
+        let (earlier, mut batches) = (Report::read(path)?, Vec::new());
+        let place = || path.display().to_string();
+        for result in (earlier.results.iter()).filter(|it| it.verdict > Verdict::Pass) {
+            let cloud = result.cloud.parse::<Cloud>().with_context(place)?;
+            let suite = Suite::new().seed(result.seed).only(&result.id);
+            batches.push((cloud, suite.with_context(place)?));
+        }
+        if batches.is_empty() {
+            bail!("{}: no check failed in it", place());
+        }
+        Ok(batches)
+    }
+
+    fn check_ours(&self, output: &Output) -> Result<Report> {
+        let batches = self.batches()?;
+        let total = batches.iter().map(|(_, suite)| suite.checks().len()).sum();
+        reporting::prepare_folder(self.report.as_ref())?;
+        let progress = Progress::new(total, output);
+        let mut results = Vec::new();
+        for (cloud, suite) in batches {
+            let suite = suite.on_outcome(|outcome| {
+                let (id, cloud, seed) = (&outcome.id, &outcome.cloud, outcome.seed);
+                outcome.repeat = Some(format!(
+                    "nodelab conform provider --only {id} --cloud {cloud} --seed {seed}"
+                ));
+                progress.show(outcome);
+            });
+            let backend =
+                MockBackend::new(
+                    cloud,
+                    |mock, tuning| async move { to_mock(&mock, tuning).await },
+                );
+            results.extend(suite.run(&backend).results);
+        }
+        Ok(Report::new("nodelab's providers", results))
     }
 
     async fn check_remote(&self, address: &str, group: &str, output: &Output) -> Result<Report> {

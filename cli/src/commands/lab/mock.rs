@@ -44,6 +44,9 @@ pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
     timers.boot = Duration::from_secs(1);
     let scenario = read_scenario(&args.file, output)?;
     let mut world = scenario.world(args.cloud, timers)?;
+    if let Err(problem) = world.check_without_core() {
+        bail!("{}: {problem}", args.file.display());
+    }
     if let Some(seed) = args.seed {
         world = world.seed(seed);
     }

@@ -85,8 +85,7 @@ pub(super) fn write(report: &Report, folder: Option<&PathBuf>) -> Result<()> {
     written.context(CANNOT_WRITE)
 }
 
-/// Writes and prints the report, and gives the exit code. With `allow_known`, a failure that the
-/// profile lists does not count, and a listed one that passes does.
+/// Writes and prints the report, and gives the exit code.
 pub(super) fn conclude(
     report: &Report,
     folder: Option<&PathBuf>,
@@ -94,7 +93,17 @@ pub(super) fn conclude(
     output: &Output,
 ) -> Result<Exit> {
     write(report, folder)?;
-    output.result(report, format_args!("\n{}", report.summary()));
+    output.result(report, totals(report));
+    Ok(exit(report, allow_known, output))
+}
+
+pub(super) fn totals(report: &Report) -> String {
+    format!("\n{}{}", report.breakdown(), report.summary())
+}
+
+/// With `allow_known`, a failure that the profile lists does not count, and a listed one that
+/// passes does.
+pub(super) fn exit(report: &Report, allow_known: bool, output: &Output) -> Exit {
     let counted =
         report
             .results
@@ -104,7 +113,7 @@ pub(super) fn conclude(
                 (Verdict::Pass, Some(_)) if allow_known => Verdict::Fail,
                 (verdict, _) => verdict,
             });
-    Ok(match counted.max().unwrap_or(Verdict::Skip) {
+    match counted.max().unwrap_or(Verdict::Skip) {
         Verdict::Pass => Exit::Success,
         Verdict::Fail => Exit::Failure,
         Verdict::Error => Exit::BadInput,
@@ -112,5 +121,5 @@ pub(super) fn conclude(
             output.note("error: nothing was checked");
             Exit::BadInput
         }
-    })
+    }
 }

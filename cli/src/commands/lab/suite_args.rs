@@ -2,8 +2,8 @@
 
 use std::{num::NonZeroUsize, path::PathBuf, sync::Arc};
 
-use anyhow::{Result, bail};
-use nodelab::cores::{External, ExternalBuilder, Profile, Reference, Via};
+use anyhow::{Result, anyhow, bail};
+use nodelab::cores::{External, ExternalBuilder, Profile, Reference, Via, shown_flags};
 use nodelab_conformance::{ClusterChoice, Core, KnownDeviation, Suite};
 
 use super::{Output, interrupt_token, reporting::Clouds};
@@ -99,6 +99,9 @@ pub(super) struct CoreArgs {
     /// A flag for the core, such as --core-flag=--expander=most-pods. Repeatable
     #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
     core_flag: Vec<String>,
+    /// A variable for a core that is a process. NAME alone passes on nodelab's own. Repeatable
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    core_env: Vec<String>,
     /// Run with production's timers and the times in --core-flag, all divided by N
     #[arg(long, value_name = "N")]
     time_scale: Option<f64>,
@@ -117,9 +120,9 @@ impl CoreArgs {
     ) -> Result<(Arc<dyn Core>, Vec<KnownDeviation>)> {
         let flags = self.core_flag.iter();
         if self.core == REFERENCE {
-            if self.core_bin.is_some() || self.via.is_some() {
+            if self.core_bin.is_some() || self.via.is_some() || !self.core_env.is_empty() {
                 bail!(
-                    "--core-bin and --via need a --core other than reference, which runs inside nodelab"
+                    "--core-bin, --core-env and --via need a --core other than reference, which runs inside nodelab"
                 );
             }
             let core = flags.fold(Reference::default(), Reference::flag);
@@ -136,6 +139,10 @@ impl CoreArgs {
         };
         let mut core = External::builder(Profile::find(&self.core)?);
         core = flags.fold(core, ExternalBuilder::flag);
+        for variable in &self.core_env {
+            let (name, value) = name_and_value(variable)?;
+            core = core.env(name, value);
+        }
         core = program.into_iter().fold(core, ExternalBuilder::program);
         core = self
             .via
@@ -164,12 +171,25 @@ impl CoreArgs {
             self.via.map(|via| format!("--via={}", Via::from(via))),
             self.time_scale.map(|scale| format!("--time-scale={scale}")),
         ];
-        let flags = self
-            .core_flag
-            .iter()
-            .map(|flag| format!("--core-flag={flag}"));
-        words.into_iter().flatten().chain(flags).collect()
+        let flags = shown_flags(&self.core_flag).into_iter();
+        let flags = flags.map(|flag| format!("--core-flag={flag}"));
+        // By name alone, so that whoever repeats the run supplies the value.
+        let names = self.core_env.iter().filter_map(|it| it.split('=').next());
+        let env = names.map(|name| format!("--core-env={name}"));
+        let words = words.into_iter().flatten();
+        words.chain(flags).chain(env).collect()
     }
+}
+
+fn name_and_value(variable: &str) -> Result<(&str, String)> {
+    if let Some((name, value)) = variable.split_once('=') {
+        return Ok((name, value.to_owned()));
+    }
+    // The error of a value that is not text would quote it.
+    let value = std::env::var(variable).map_err(|_| {
+        anyhow!("--core-env {variable}: nodelab has no such variable, or its value is not UTF-8")
+    })?;
+    Ok((variable, value))
 }
 
 #[derive(Clone, Debug, clap::Args)]

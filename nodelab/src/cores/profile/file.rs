@@ -65,6 +65,12 @@ pub(crate) struct File {
     /// Flags that `--core-flag` may not set, as they could point the core away from the mock.
     #[serde(default)]
     pub(crate) reserved_flags: Vec<String>,
+    /// The flag that limits GPUs, as `TYPE:MIN:MAX` for each type. With `--core-flag`, the
+    /// invariants hold the core to the sum of the maxima.
+    pub(crate) gpu_limit_flag: Option<String>,
+    /// Flags with which `--core-flag` can make the core keep empty nodes, and when each does so.
+    #[serde(default)]
+    pub(crate) keep_empty_flags: BTreeMap<String, KeepsEmpty>,
     /// Added to every deadline, for start-up and for waits that no timer covers.
     pub(crate) slack: Option<Time>,
     /// How many nodes it may launch beyond what pods need.
@@ -158,6 +164,18 @@ pub(crate) struct Deviation {
     /// Whether it hangs on a race in the core, so that a pass does not make it stale.
     #[serde(default)]
     pub(crate) intermittent: bool,
+}
+
+/// The values of a flag with which a core may keep empty nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum KeepsEmpty {
+    /// A switch that is off.
+    WhenFalse,
+    /// A number that is not above zero.
+    WhenZero,
+    /// `MIN:MAX` or `TYPE:MIN:MAX`, with a minimum above zero.
+    WithMinimum,
 }
 
 /// A timer that the core keeps. `boot` is the cloud's.

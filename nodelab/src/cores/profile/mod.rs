@@ -9,7 +9,7 @@ use std::{
 };
 
 use file::Attach;
-pub(super) use file::{File, Timer, Wiring};
+pub(super) use file::{File, KeepsEmpty, Timer, Wiring};
 use nodelab_conformance::Cloud;
 use nodelab_input::{Error, Problem, Source};
 use schemars::JsonSchema;

@@ -110,6 +110,12 @@ impl Template {
         &self.0
     }
 
+    /// Whether it has the placeholder of this name.
+    pub(crate) fn mentions(&self, name: &str) -> bool {
+        let parts = parse(&self.0).unwrap_or_default();
+        (parts.iter()).any(|part| matches!(part, Part::Name(it) if *it == name))
+    }
+
     /// The text once for each item of a list in it, and not at all if a value is not set.
     pub(crate) fn render(&self, values: &Values) -> Vec<String> {
         values.render(&self.0)
