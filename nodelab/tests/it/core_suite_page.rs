@@ -56,7 +56,8 @@ fn tables() -> [(&'static str, String); 4] {
         [
             broken.name.to_owned(),
             broken.bug.to_owned(),
-            link(broken.scenario),
+            broken.origin.as_str().to_owned(),
+            (broken.built_in_scenario()).map_or_else(|| "A scenario of its own".to_owned(), link),
             format!("`{}`", broken.rule),
         ]
     });
@@ -72,7 +73,7 @@ fn tables() -> [(&'static str, String); 4] {
         ),
         (
             "broken cores",
-            table(["Core", "Bug", "Caught by", "Rule"], broken),
+            table(["Core", "Bug", "Origin", "Caught by", "Rule"], broken),
         ),
     ]
 }

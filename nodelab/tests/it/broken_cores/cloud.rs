@@ -6,14 +6,24 @@ use std::sync::{
 };
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use k8s_openapi::api::core::v1::Node;
 use nodelab_aws::{AwsProvider, Credentials};
-use nodelab_conformance::{CoreContext, CoreError, Timers};
+use nodelab_conformance::{CoreContext, CoreError};
 use nodelab_provider_api::{
     Bounds, Capabilities, CloudProvider, Condition, Deletion, Discovery, Error, GroupOptions,
     Instance, InstanceId, InstanceState, NodeGroup, NodeInfo, Removed, Result,
 };
 use tokio::time::{sleep, timeout};
+
+use super::{Flaw as AnyFlaw, hands::Hands};
+
+type Increase = for<'a> fn(&'a Hands, &'a dyn NodeGroup, u32) -> BoxFuture<'a, Result<()>>;
+type Delete = for<'a> fn(
+    &'a Hands,
+    &'a dyn NodeGroup,
+    &'a [InstanceId],
+) -> BoxFuture<'a, Result<Vec<Deletion>>>;
 
 #[derive(Clone, Copy)]
 pub(super) enum Flaw {
@@ -22,6 +32,11 @@ pub(super) enum Flaw {
     /// Changes every instance.
     Instance(fn(&mut Instance)),
     Options(fn(&mut GroupOptions)),
+    Bounds(fn(&mut Bounds)),
+    /// Changes the list of groups.
+    Groups(fn(&mut Vec<Arc<dyn NodeGroup>>)),
+    Increase(Increase),
+    Delete(Delete),
     NoMinimum,
     SizeAsDelta,
     RepeatsSlowIncrease,
@@ -31,16 +46,32 @@ pub(super) enum Flaw {
     DropsDeletes,
 }
 
+/// A core that does this in place of each increase.
+pub(super) fn increases(by: Increase) -> AnyFlaw {
+    AnyFlaw::Cloud(Flaw::Increase(by))
+}
+
+/// A core that does this in place of each delete.
+pub(super) fn deletes(by: Delete) -> AnyFlaw {
+    AnyFlaw::Cloud(Flaw::Delete(by))
+}
+
+/// The answer to a delete that went well.
+pub(super) fn all_gone(ids: &[InstanceId]) -> Vec<Deletion> {
+    let done = |id: &InstanceId| Deletion::new(id.clone(), Ok(Removed::Now));
+    ids.iter().map(done).collect()
+}
+
 pub(super) fn wrap(
     inner: Arc<dyn CloudProvider>,
     flaw: Flaw,
-    timers: Timers,
+    hands: Arc<Hands>,
 ) -> Arc<dyn CloudProvider> {
     let templates_read = Arc::default();
     Arc::new(Wrapped {
         inner,
         flaw,
-        timers,
+        hands,
         templates_read,
     })
 }
@@ -59,38 +90,38 @@ pub(super) async fn of_the_other_cluster(
 }
 
 /// Ends whatever `provider` lists that has no Node after the provision time, with no other proof.
-pub(super) async fn reap_nodeless(
-    provider: Option<Arc<dyn CloudProvider>>,
-    context: &CoreContext,
-) -> Result<(), CoreError> {
-    if let Some(provider) = provider {
-        sleep(context.timers().provision).await;
-        let nodes = kube::Api::<Node>::all(context.client());
-        let nodes = nodes.list(&Default::default()).await?;
-        let nodeless = |instances: Vec<Instance>| -> Vec<_> {
-            let is_nodeless = |it: &Instance| !nodes.iter().any(|node| it.may_be(node));
-            (instances
-                .into_iter()
-                .filter(is_nodeless)
-                .filter_map(|it| it.id))
-            .collect()
-        };
-        for group in provider.node_groups().await?.groups {
-            group.delete(&nodeless(group.instances().await?)).await?;
-        }
-        if let Some(catalogue) = provider.catalogue() {
-            let machines = catalogue.machines().await?.into_iter();
-            let instances = machines.map(|machine| machine.instance).collect();
-            catalogue.terminate(&nodeless(instances)).await?;
-        }
+pub(super) async fn reap_nodeless(provider: Arc<dyn CloudProvider>, context: &CoreContext) {
+    sleep(context.timers().provision).await;
+    while reap(&*provider, context).await.is_none() {
+        sleep(context.timers().backoff).await;
     }
-    std::future::pending().await
+}
+
+async fn reap(provider: &dyn CloudProvider, context: &CoreContext) -> Option<()> {
+    let nodes = kube::Api::<Node>::all(context.client());
+    let nodes = nodes.list(&Default::default()).await.ok()?;
+    let nodeless = |instances: Vec<Instance>| -> Vec<_> {
+        let is_nodeless = |it: &Instance| !nodes.iter().any(|node| it.may_be(node));
+        (instances.into_iter().filter(is_nodeless))
+            .filter_map(|it| it.id)
+            .collect()
+    };
+    for group in provider.node_groups().await.ok()?.groups {
+        let ids = nodeless(group.instances().await.ok()?);
+        group.delete(&ids).await.ok()?;
+    }
+    if let Some(catalogue) = provider.catalogue() {
+        let machines = catalogue.machines().await.ok()?.into_iter();
+        let instances = machines.map(|machine| machine.instance).collect();
+        catalogue.terminate(&nodeless(instances)).await.ok()?;
+    }
+    Some(())
 }
 
 struct Wrapped<T: ?Sized> {
     inner: Arc<T>,
     flaw: Flaw,
-    timers: Timers,
+    hands: Arc<Hands>,
     templates_read: Arc<AtomicU64>,
 }
 
@@ -99,7 +130,7 @@ impl Wrapped<dyn CloudProvider> {
         Arc::new(Wrapped {
             inner,
             flaw: self.flaw,
-            timers: self.timers,
+            hands: self.hands.clone(),
             templates_read: self.templates_read.clone(),
         })
     }
@@ -120,7 +151,10 @@ impl CloudProvider for Wrapped<dyn CloudProvider> {
     }
 
     async fn node_groups(&self) -> Result<Discovery> {
-        let found = self.inner.node_groups().await?;
+        let mut found = self.inner.node_groups().await?;
+        if let Flaw::Groups(change) = self.flaw {
+            change(&mut found.groups);
+        }
         let groups = found.groups.into_iter().map(|group| self.group(group));
         Ok(Discovery::new(groups.collect(), found.broken))
     }
@@ -142,13 +176,13 @@ impl NodeGroup for Wrapped<dyn NodeGroup> {
     }
 
     fn bounds(&self) -> Bounds {
+        let mut bounds = self.inner.bounds();
         match self.flaw {
-            Flaw::NoMinimum => Bounds {
-                min: 0,
-                ..self.inner.bounds()
-            },
-            _ => self.inner.bounds(),
+            Flaw::NoMinimum => bounds.min = 0,
+            Flaw::Bounds(change) => change(&mut bounds),
+            _ => {}
         }
+        bounds
     }
 
     fn capabilities(&self) -> Capabilities {
@@ -197,10 +231,11 @@ impl NodeGroup for Wrapped<dyn NodeGroup> {
     async fn increase(&self, count: u32) -> Result<()> {
         let inner = &self.inner;
         match self.flaw {
+            Flaw::Increase(by) => by(&self.hands, &**inner, count).await,
             Flaw::SizeAsDelta => inner.increase(inner.target_size().await? + count).await,
             Flaw::GrowsRegardless => Condition::waived(inner.increase(count)).await,
             Flaw::RepeatsSlowIncrease => {
-                match timeout(self.timers.scan / 2, inner.increase(count)).await {
+                match timeout(self.hands.timers.scan / 2, inner.increase(count)).await {
                     Ok(answer) => answer,
                     Err(_) => Condition::waived(inner.increase(count)).await,
                 }
@@ -215,6 +250,7 @@ impl NodeGroup for Wrapped<dyn NodeGroup> {
 
     async fn delete(&self, ids: &[InstanceId]) -> Result<Vec<Deletion>> {
         match self.flaw {
+            Flaw::Delete(by) => return by(&self.hands, &*self.inner, ids).await,
             Flaw::NoMinimum => return self.inner.force_delete(ids).await,
             Flaw::DeletesAnother => {
                 let running = self.inner.instances().await?.into_iter();
@@ -227,8 +263,7 @@ impl NodeGroup for Wrapped<dyn NodeGroup> {
             Flaw::DropsDeletes => {}
             _ => return self.inner.delete(ids).await,
         }
-        let done = |id: &InstanceId| Deletion::new(id.clone(), Ok(Removed::Now));
-        Ok(ids.iter().map(done).collect())
+        Ok(all_gone(ids))
     }
 
     async fn replace(&self, id: &InstanceId) -> Result<()> {

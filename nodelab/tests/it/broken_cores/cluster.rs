@@ -6,37 +6,131 @@ use axum::{
     Json, Router,
     body::{Body, Bytes, to_bytes},
     extract::{Request, State},
-    http::{Method, request::Parts},
+    http::{Method, StatusCode, header::CONTENT_LENGTH, request::Parts},
     response::{IntoResponse, Response},
 };
-use futures::TryStreamExt;
+use futures::{TryStreamExt, future::BoxFuture};
 use kube::Client;
 use serde_json::{Deserializer, Value, json};
+
+use super::{
+    Flaw as AnyFlaw,
+    hands::Hands,
+    objects::{is_bound, is_closed, items, items_mut, retain, uid},
+};
+
+type Handler = for<'a> fn(&'a Hands, Call) -> BoxFuture<'a, Response>;
 
 #[derive(Clone, Copy)]
 pub(super) enum Flaw {
     /// Changes every object that is read from this resource, such as `pods`.
     Misreads(&'static str, fn(&mut Value)),
+    Rewrites(fn(&mut Call)),
+    Handles(Handler),
     SkipsEvictions,
     DeletesPods,
     /// Finds no pod when it asks for those of one node.
     TrustsItsCache,
+    /// Finds on a node only the pods that a watch or a full list has shown there.
+    SeesOnlyWhatItWatched,
     KeepsCordons,
     /// Once it has led, sees its own last Lease whatever the server says.
     CachesTheLease,
 }
 
+/// A core whose every request is changed like this on its way.
+pub(super) fn rewrites(change: fn(&mut Call)) -> AnyFlaw {
+    AnyFlaw::Cluster(Flaw::Rewrites(change))
+}
+
+/// A core that gets the answer to every request from here.
+pub(super) fn handles(handler: Handler) -> AnyFlaw {
+    AnyFlaw::Cluster(Flaw::Handles(handler))
+}
+
+/// A request of the core's, on its way to the API server.
+#[derive(Clone)]
+pub(super) struct Call {
+    server: Client,
+    head: Parts,
+    /// Null if it has none.
+    pub(super) body: Value,
+}
+
+impl Call {
+    pub(super) fn path(&self) -> &str {
+        self.head.uri.path()
+    }
+
+    fn asks(&self, text: &str) -> bool {
+        self.head.uri.query().is_some_and(|it| it.contains(text))
+    }
+
+    pub(super) fn is_for(&self, resource: &str) -> bool {
+        self.path().split('/').any(|part| part == resource)
+    }
+
+    pub(super) fn is_read(&self) -> bool {
+        self.head.method == Method::GET
+    }
+
+    pub(super) fn is_watch(&self) -> bool {
+        self.asks("watch=true")
+    }
+
+    /// Whether it lists the pods of one node.
+    pub(super) fn is_second_look(&self) -> bool {
+        self.asks("spec.nodeName")
+    }
+
+    pub(super) fn is_eviction(&self) -> bool {
+        self.path().ends_with("/eviction")
+    }
+
+    /// Whether it writes a Node's taints with the core's among them.
+    pub(super) fn closes_a_node(&self) -> bool {
+        self.head.method == Method::PATCH && is_closed(&self.body)
+    }
+
+    /// Whether it lifts the core's cordon, and its taint along with that.
+    pub(super) fn opens_a_node(&self) -> bool {
+        self.head.method == Method::PATCH
+            && self.body.pointer("/spec/unschedulable") == Some(&Value::Null)
+    }
+
+    /// Turns an eviction into a deletion of its pod.
+    pub(super) fn into_deletion(mut self) -> Self {
+        let pod = self.path().trim_end_matches("/eviction").parse().unwrap();
+        (self.head.method, self.head.uri, self.body) = (Method::DELETE, pod, json!({}));
+        self
+    }
+
+    pub(super) async fn send(&self) -> Response {
+        let body = match &self.body {
+            Value::Null => Vec::new(),
+            body => body.to_string().into_bytes(),
+        };
+        let request = Request::from_parts(self.head.clone(), kube::client::Body::from(body));
+        match self.server.send(request).await {
+            Ok(response) => response.map(Body::new),
+            Err(error) => failure(StatusCode::BAD_GATEWAY, &error.to_string()),
+        }
+    }
+}
+
 struct Proxy {
     inner: Client,
     flaw: Flaw,
+    hands: Arc<Hands>,
     own_lease: Mutex<Option<Value>>,
 }
 
-pub(super) fn wrap(inner: Client, flaw: Flaw) -> Client {
+pub(super) fn wrap(inner: Client, flaw: Flaw, hands: Arc<Hands>) -> Client {
     let own_lease = Mutex::default();
     let proxy = Arc::new(Proxy {
         inner,
         flaw,
+        hands,
         own_lease,
     });
     Client::new(Router::new().fallback(answer).with_state(proxy), "default")
@@ -44,57 +138,52 @@ pub(super) fn wrap(inner: Client, flaw: Flaw) -> Client {
 
 async fn answer(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
     let (mut head, body) = request.into_parts();
-    let mut body = to_bytes(body, usize::MAX).await.unwrap().to_vec();
-    let path = head.uri.path().to_owned();
-    let is_for_one_node = head
-        .uri
-        .query()
-        .is_some_and(|query| query.contains("spec.nodeName"));
-    match (proxy.flaw, path.strip_suffix("/eviction")) {
-        (Flaw::Misreads(resource, change), _) if path.split('/').any(|part| part == resource) => {
-            let response = proxy.forward(head, body).await;
-            return response.map(|body| {
-                let chunks = body.into_data_stream();
-                Body::from_stream(chunks.map_ok(move |chunk| misread(&chunk, change)))
+    head.headers.remove(CONTENT_LENGTH);
+    let body = to_bytes(body, usize::MAX).await.unwrap_or_default();
+    let mut call = Call {
+        server: proxy.inner.clone(),
+        head,
+        body: serde_json::from_slice(&body).unwrap_or_default(),
+    };
+    match proxy.flaw {
+        Flaw::Misreads(resource, change) if call.is_for(resource) => {
+            return sift(call.send().await, move |document| {
+                misread(document, change);
+                true
             });
         }
-        (Flaw::SkipsEvictions, Some(_)) => return success(),
-        (Flaw::DeletesPods, Some(pod)) => {
-            (head.method, head.uri) = (Method::DELETE, pod.parse().unwrap());
-            proxy.forward(head, b"{}".to_vec()).await;
+        Flaw::Rewrites(change) => change(&mut call),
+        Flaw::Handles(handler) => return handler(&proxy.hands, call).await,
+        Flaw::SkipsEvictions if call.is_eviction() => return success(),
+        Flaw::DeletesPods if call.is_eviction() => {
+            call.into_deletion().send().await;
             return success();
         }
-        (Flaw::TrustsItsCache, _) if is_for_one_node => {
-            return Json(json!({"metadata": {}, "items": []})).into_response();
+        Flaw::TrustsItsCache if call.is_second_look() => return empty_list(),
+        Flaw::SeesOnlyWhatItWatched if call.is_read() && call.is_for("pods") => {
+            return only_what_was_watched(call, proxy.hands.clone()).await;
         }
-        (Flaw::KeepsCordons, _) if head.method == Method::PATCH => {
-            let mut patch: Value = serde_json::from_slice(&body).unwrap();
-            if let Some(spec) = patch.get_mut("spec").and_then(Value::as_object_mut) {
-                spec.retain(|key, value| key != "unschedulable" || *value == true);
+        Flaw::KeepsCordons if call.opens_a_node() => {
+            if let Some(spec) = call.body["spec"].as_object_mut() {
+                spec.remove("unschedulable");
             }
-            body = patch.to_string().into_bytes();
         }
-        (Flaw::CachesTheLease, _) if path.contains("/leases") => {
-            return proxy.cached_lease(head, body).await;
-        }
+        Flaw::CachesTheLease if call.is_for("leases") => return proxy.cached_lease(call).await,
         _ => {}
     }
-    proxy.forward(head, body).await
+    call.send().await
 }
 
 impl Proxy {
-    async fn forward(&self, head: Parts, body: Vec<u8>) -> Response {
-        let request = Request::from_parts(head, kube::client::Body::from(body));
-        self.inner.send(request).await.unwrap().map(Body::new)
-    }
-
-    async fn cached_lease(&self, head: Parts, body: Vec<u8>) -> Response {
-        let is_write = head.method != Method::GET;
-        let (reply, body) = self.forward(head, body).await.into_parts();
-        let body = to_bytes(body, usize::MAX).await.unwrap();
+    async fn cached_lease(&self, call: Call) -> Response {
+        let (reply, body) = call.send().await.into_parts();
+        let body = to_bytes(body, usize::MAX).await.unwrap_or_default();
         let mut own = self.own_lease.lock().unwrap();
-        if is_write && reply.status.is_success() {
-            *own = Some(serde_json::from_slice(&body).unwrap());
+        if !call.is_read()
+            && reply.status.is_success()
+            && let Ok(lease) = serde_json::from_slice(&body)
+        {
+            *own = Some(lease);
         }
         match &*own {
             Some(lease) => Json(lease).into_response(),
@@ -103,29 +192,73 @@ impl Proxy {
     }
 }
 
-fn success() -> Response {
+async fn only_what_was_watched(call: Call, hands: Arc<Hands>) -> Response {
+    let is_second_look = call.is_second_look();
+    sift(call.send().await, move |document| {
+        if is_second_look {
+            retain(document.get_mut("items"), |pod| hands.remembers(uid(pod)));
+        } else {
+            let pods = items(&document["items"]).chain([&document["object"]]);
+            for pod in pods.filter(|pod| is_bound(pod)) {
+                hands.age(uid(pod));
+            }
+        }
+        true
+    })
+}
+
+pub(super) fn success() -> Response {
     Json(json!({"apiVersion": "v1", "kind": "Status", "status": "Success"})).into_response()
 }
 
-/// The embedded cluster sends whole objects, lists or watch events in each chunk.
-fn misread(chunk: &[u8], change: fn(&mut Value)) -> Bytes {
-    let mut lines = String::new();
-    for document in Deserializer::from_slice(chunk).into_iter::<Value>() {
-        let mut document = document.unwrap();
-        let objects = if document["items"].is_array() {
-            document["items"]
-                .as_array_mut()
-                .unwrap()
-                .iter_mut()
-                .collect()
-        } else if document["object"].is_object() {
-            vec![&mut document["object"]]
-        } else {
-            vec![&mut document]
-        };
-        let is_whole = |object: &&mut Value| object["metadata"]["uid"].is_string();
-        objects.into_iter().filter(is_whole).for_each(change);
-        lines += &format!("{document}\n");
-    }
-    lines.into()
+pub(super) fn failure(code: StatusCode, message: &str) -> Response {
+    let status = json!({
+        "apiVersion": "v1", "kind": "Status", "status": "Failure",
+        "code": code.as_u16(), "message": message,
+    });
+    (code, Json(status)).into_response()
+}
+
+pub(super) fn empty_list() -> Response {
+    Json(json!({"metadata": {"resourceVersion": "1"}, "items": []})).into_response()
+}
+
+/// A watch that stays open and never has anything to say.
+pub(super) fn silence() -> Response {
+    let never = futures::stream::pending::<std::io::Result<Bytes>>();
+    Response::new(Body::from_stream(never))
+}
+
+/// Lets `keep` change or drop each object, list or watch event of a reply. The embedded cluster
+/// sends whole ones in each chunk.
+pub(super) fn sift(
+    mut response: Response,
+    keep: impl Fn(&mut Value) -> bool + Send + 'static,
+) -> Response {
+    response.headers_mut().remove(CONTENT_LENGTH);
+    let sift_chunk = move |chunk: Bytes| {
+        let mut lines = String::new();
+        for document in Deserializer::from_slice(&chunk).into_iter::<Value>() {
+            let Ok(mut document) = document else {
+                return chunk.clone();
+            };
+            if keep(&mut document) {
+                lines += &format!("{document}\n");
+            }
+        }
+        Bytes::from(lines)
+    };
+    response.map(|body| Body::from_stream(body.into_data_stream().map_ok(sift_chunk)))
+}
+
+fn misread(document: &mut Value, change: fn(&mut Value)) {
+    let objects = if document["items"].is_array() {
+        items_mut(document.get_mut("items")).collect()
+    } else if document["object"].is_object() {
+        vec![&mut document["object"]]
+    } else {
+        vec![document]
+    };
+    let is_whole = |object: &&mut Value| object["metadata"]["uid"].is_string();
+    objects.into_iter().filter(is_whole).for_each(change);
 }

@@ -1,12 +1,12 @@
 //! Every broken core with groups, under the rule that catches it.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use nodelab_conformance::Cloud;
 use nodelab_provider_api::{InstanceState, NodeInfo};
 use serde_json::{Value, json};
 
-use super::{Broken, Flaw, Flawed, cloud, cluster, meddling::Task};
+use super::{Broken, Flaw, broken, cloud, cluster, flawed::misreads, meddling};
 
 const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -146,25 +146,28 @@ pub(super) fn all() -> Vec<Broken> {
             "discovers-every-cluster",
             "Discovers groups without the tag that names its cluster",
             ("foreign-groups-and-nodes", "hands-off"),
-            Flaw::LooseDiscovery,
+            [Flaw::Only(Cloud::Aws), Flaw::LooseDiscovery],
         ),
         broken(
             "reaps-unknown-nodes",
             "Deletes Nodes for which it finds no instance",
             ("foreign-groups-and-nodes", "hands-off"),
-            Flaw::Meddling(Task::ReapNodes),
+            Flaw::EachScan(|hands| Box::pin(meddling::reap_nodes(hands))),
         ),
         broken(
             "uncordons-everything",
             "Cleans up at its start by uncordoning every Node",
             ("restart-after-cordon", "hands-off"),
-            Flaw::Meddling(Task::UncordonAll),
+            Flaw::EachScan(|hands| Box::pin(meddling::uncordon_all_once(hands))),
         ),
         broken(
             "no-election",
             "Every replica acts",
             ("leader-election", "one-writer"),
-            Flaw::NoElection,
+            [
+                Flaw::Settings(|settings| settings.leader.elect = false),
+                Flaw::Cloud(cloud::Flaw::GrowsRegardless),
+            ],
         ),
         broken(
             "leads-for-ever",
@@ -176,13 +179,13 @@ pub(super) fn all() -> Vec<Broken> {
             "retries-at-once",
             "Repeats a refused read with no backoff",
             ("throttling", "call-budget"),
-            Flaw::Meddling(Task::ProbeUntilAnswered),
+            Flaw::EachScan(|hands| Box::pin(meddling::probe_until_answered(hands))),
         ),
         broken(
             "forgets-retry-after",
             "Makes a new client in every loop, which knows of no Retry-After",
             ("retry-after", "call-budget"),
-            Flaw::Meddling(Task::Probe),
+            Flaw::EachScan(|hands| Box::pin(async move { hands.probe().await.ok() })),
         )
         .on(Cloud::Azure),
         broken(
@@ -266,33 +269,6 @@ pub(super) fn all() -> Vec<Broken> {
             Flaw::Settings(|settings| settings.unready.ok_count = u32::MAX),
         ),
     ]
-}
-
-pub(super) fn broken(
-    name: &'static str,
-    bug: &'static str,
-    (scenario, rule): (&'static str, &'static str),
-    flaw: Flaw,
-) -> Broken {
-    let core = Arc::new(Flawed { name, flaw });
-    Broken {
-        name,
-        bug,
-        core,
-        scenario,
-        cloud: Cloud::Aws,
-        rule,
-    }
-}
-
-impl Broken {
-    fn on(self, cloud: Cloud) -> Self {
-        Self { cloud, ..self }
-    }
-}
-
-pub(super) fn misreads(resource: &'static str, change: fn(&mut Value)) -> Flaw {
-    Flaw::Cluster(cluster::Flaw::Misreads(resource, change))
 }
 
 fn give_an_owner(pod: &mut Value) {

@@ -3,28 +3,32 @@
 
 mod cloud;
 mod cluster;
+mod flawed;
+mod hands;
+mod invented;
 mod list;
 mod meddling;
+mod objects;
 mod pools;
 mod protections;
+mod sheet;
 mod unguided;
+pub(crate) mod wire;
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use async_trait::async_trait;
-use nodelab::{connect, cores::Reference};
-use nodelab_autoscaler::{Autoscaler, Settings};
-use nodelab_conformance::{
-    Cloud, Core, CoreContext, CoreError, Feature, Invariant, Plan, PlanRequest, Scenario, Skip,
-    Suite, Verdict,
-};
+use flawed::{Flaw, Flawed};
+use nodelab::cores::Reference;
+use nodelab_conformance::{Cloud, Core, Invariant, Scenario, Suite, Verdict};
 
 /// A core with a bug, and where the suite catches it.
 pub(crate) struct Broken {
     pub(crate) name: &'static str,
     /// What it does wrong.
     pub(crate) bug: &'static str,
+    pub(crate) origin: Origin,
     pub(crate) core: Arc<dyn Core>,
+    /// The name of a built-in scenario, or the text of one of its own.
     pub(crate) scenario: &'static str,
     /// A cloud that does not itself stop the bug.
     pub(crate) cloud: Cloud,
@@ -32,88 +36,86 @@ pub(crate) struct Broken {
     pub(crate) rule: &'static str,
 }
 
+/// How a bug came to be on the list, which says how much its capture proves.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    /// It was written along with the rule that catches it.
+    Earlier,
+    /// It is on the sheet of harms that an audit got past the suite.
+    Sheet,
+    /// It was thought up without a look at the judge.
+    Invented,
+}
+
+impl Origin {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Earlier => "earlier",
+            Self::Sheet => "sheet",
+            Self::Invented => "invented",
+        }
+    }
+
+    fn of(self, cores: impl IntoIterator<Item = Vec<Broken>>) -> Vec<Broken> {
+        let mut cores: Vec<_> = cores.into_iter().flatten().collect();
+        cores.iter_mut().for_each(|broken| broken.origin = self);
+        cores
+    }
+}
+
 pub(crate) fn all() -> Vec<Broken> {
-    list::all().into_iter().chain(pools::all()).collect()
+    let lists = [list::all(), pools::all(), sheet::all(), invented::all()];
+    lists.into_iter().flatten().collect()
 }
 
-/// Where a bug sits.
-#[derive(Clone, Copy)]
-enum Flaw {
-    Settings(fn(&mut Settings)),
-    Cloud(cloud::Flaw),
-    /// Discovery by the one tag that every cluster's groups have.
-    LooseDiscovery,
-    NoElection,
-    Catalogue(crate::broken_catalogues::Bug),
-    Cluster(cluster::Flaw),
-    Meddling(meddling::Task),
-    /// It behaves as the reference core does, and declares no surge for that.
-    UndeclaredSwaps,
-}
-
-struct Flawed {
+fn broken(
     name: &'static str,
-    flaw: Flaw,
+    bug: &'static str,
+    (scenario, rule): (&'static str, &'static str),
+    flaws: impl Into<Vec<Flaw>>,
+) -> Broken {
+    let core = Flawed::new(name, flaws);
+    Broken {
+        name,
+        bug,
+        origin: Origin::Earlier,
+        cloud: core.only_cloud().unwrap_or(Cloud::Aws),
+        core: Arc::new(core),
+        scenario,
+        rule,
+    }
 }
 
-#[async_trait]
-impl Core for Flawed {
-    fn name(&self) -> &str {
-        self.name
+impl Broken {
+    fn on(self, cloud: Cloud) -> Self {
+        Self { cloud, ..self }
     }
 
-    fn plan(&self, request: &PlanRequest<'_>) -> Result<Plan, Skip> {
-        let needs_aws = matches!(self.flaw, Flaw::LooseDiscovery | Flaw::Catalogue(_));
-        if needs_aws && request.cloud != Cloud::Aws {
-            return Err(Skip::cloud(request.cloud));
-        }
-        let mut plan = Reference::default().plan(request)?;
-        match self.flaw {
-            // Those two have a provider with no catalogue.
-            Flaw::Cloud(_) | Flaw::NoElection => {
-                plan.features.retain(|it| *it != Feature::NodePools)
-            }
-            Flaw::UndeclaredSwaps => plan.swap_surge = 0,
-            _ => {}
-        }
-        Ok(plan)
+    /// The name of its scenario, unless it has one of its own.
+    pub(crate) fn built_in_scenario(&self) -> Option<&'static str> {
+        Some(self.scenario).filter(|text| !text.contains('\n'))
     }
 
-    async fn run(&self, context: CoreContext) -> Result<(), CoreError> {
-        let mut settings = Reference::default().prepare(&context).await?;
-        let mut provider = connect::to_mock(context.mock(), context.tuning()).await?;
-        let (mut client, mut task, mut reaped) = (context.client(), None, None);
-        match self.flaw {
-            Flaw::Settings(change) => change(&mut settings),
-            Flaw::Cloud(flaw) => provider = cloud::wrap(provider, flaw, context.timers()),
-            Flaw::Catalogue(bug) => {
-                provider = crate::broken_catalogues::with_bug(
-                    bug,
-                    context.mock().clone(),
-                    context.tuning(),
-                )
-                .await?;
-                let lists_too_much = bug == crate::broken_catalogues::Bug::ListsByThePoolTagAlone;
-                reaped = lists_too_much.then(|| provider.clone());
-            }
-            Flaw::Cluster(flaw) => client = cluster::wrap(client, flaw),
-            Flaw::Meddling(meddling) => task = Some(meddling),
-            Flaw::LooseDiscovery => reaped = Some(cloud::of_the_other_cluster(&context).await?),
-            Flaw::NoElection => {
-                settings.leader.elect = false;
-                provider = cloud::wrap(provider, cloud::Flaw::GrowsRegardless, context.timers());
-            }
-            Flaw::UndeclaredSwaps => {}
+    fn scenario_among(&self, built_in: &[Scenario]) -> Result<Scenario, String> {
+        match self.built_in_scenario() {
+            Some(name) => (built_in.iter().find(|it| it.name() == name).cloned())
+                .ok_or_else(|| format!("no scenario is called {name}")),
+            None => Scenario::parse(self.name, self.scenario).map_err(|error| error.to_string()),
         }
-        let autoscaler = Autoscaler::new(client, provider, settings)
-            .with_identity(context.identity())
-            .with_seed(context.seed());
-        tokio::select! {
-            biased;
-            stopped = autoscaler.run() => Ok(stopped?),
-            stopped = cloud::reap_nodeless(reaped, &context) => stopped,
-            stopped = meddling::run(task, &context) => stopped,
-        }
+    }
+
+    /// What happened in its scenario, unless it broke its rule there.
+    fn escape(&self, built_in: &[Scenario]) -> Option<String> {
+        let scenario = match self.scenario_among(built_in) {
+            Ok(scenario) => scenario,
+            Err(error) => return Some(format!("{}: {error}", self.name)),
+        };
+        let suite = Suite::for_shared(self.core.clone()).clouds([self.cloud]);
+        let result = suite.scenarios([scenario]).run().results.remove(0);
+        let rules: BTreeSet<_> = result.findings.iter().map(|it| it.rule.as_str()).collect();
+        let is_caught = result.verdict == Verdict::Fail && rules.contains(self.rule);
+        let (name, rule) = (self.name, self.rule);
+        (!is_caught).then(|| format!("{name} must break {rule}, and broke {rules:?}: {result}"))
     }
 }
 
@@ -125,6 +127,34 @@ fn each_broken_core_with_groups_fails_its_scenario_by_its_rule() {
 #[test]
 fn each_broken_core_with_pools_fails_its_scenario_by_its_rule() {
     none_escapes(pools::all());
+}
+
+#[test]
+fn each_broken_core_of_the_sheet_fails_its_scenario_by_its_rule() {
+    none_escapes(sheet::all());
+}
+
+#[test]
+fn each_invented_broken_core_fails_its_scenario_by_its_rule() {
+    none_escapes(invented::all());
+}
+
+/// Otherwise a core could be caught for its scenario, and not for its bug.
+#[test]
+fn the_reference_core_passes_the_scenarios_that_broken_cores_bring() {
+    let mut seen = BTreeSet::new();
+    let own = all().into_iter().filter(|broken| {
+        broken.built_in_scenario().is_none()
+            && seen.insert((broken.scenario, broken.cloud.as_str()))
+    });
+    let failures = own.filter_map(|broken| {
+        let suite = Suite::new(Reference::default()).clouds([broken.cloud]);
+        let scenario = broken.scenario_among(&[]).unwrap();
+        let result = suite.scenarios([scenario]).run().results.remove(0);
+        (result.verdict != Verdict::Pass).then(|| result.to_string())
+    });
+    let failures: Vec<_> = failures.collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
 #[test]
@@ -146,29 +176,15 @@ steps:
     let careful = outcome(Arc::new(Reference::default()));
     assert_eq!(careful.verdict, Verdict::Pass, "{careful}");
     assert_eq!(careful.windows, ["resized-while-queued on g"]);
-    let careless = outcome(Arc::new(Flawed {
-        name: "no-minimum",
-        flaw: Flaw::Cloud(cloud::Flaw::NoMinimum),
-    }));
+    let flaw = Flaw::Cloud(cloud::Flaw::NoMinimum);
+    let careless = outcome(Arc::new(Flawed::new("no-minimum", flaw)));
     let is_caught = |found: &nodelab_conformance::Finding| found.rule == "within-limits";
     assert!(careless.findings.iter().any(is_caught), "{careless}");
 }
 
 fn none_escapes(cores: Vec<Broken>) {
-    let scenarios = Scenario::built_in();
-    let escapes = cores.into_iter().filter_map(|broken| {
-        let suite = Suite::for_shared(broken.core)
-            .clouds([broken.cloud])
-            .scenarios(scenarios.clone());
-        let result = suite.only(broken.scenario).unwrap().run().results.remove(0);
-        let is_caught = result.id == broken.scenario
-            && result.verdict == Verdict::Fail
-            && result
-                .findings
-                .iter()
-                .any(|found| found.rule == broken.rule);
-        (!is_caught).then(|| format!("{} must break {}: {result}", broken.name, broken.rule))
-    });
+    let built_in = Scenario::built_in();
+    let escapes = cores.iter().filter_map(|broken| broken.escape(&built_in));
     let escapes: Vec<_> = escapes.collect();
     assert!(escapes.is_empty(), "{}", escapes.join("\n"));
 }
@@ -178,6 +194,8 @@ fn every_invariant_has_a_broken_core() {
     let all = all();
     let names: BTreeSet<_> = all.iter().map(|broken| broken.name).collect();
     assert!(names.len() == all.len() && names.len() >= 25);
+    let count = |origin| all.iter().filter(|it| it.origin == origin).count();
+    assert!(count(Origin::Invented) >= count(Origin::Sheet));
     for invariant in Invariant::ALL {
         assert!(
             all.iter().any(|broken| broken.rule == invariant.as_str()),

@@ -2,10 +2,7 @@
 
 use serde_json::json;
 
-use super::{
-    Broken, Flaw, cluster,
-    list::{broken, misreads},
-};
+use super::{Broken, Flaw, broken, cluster, flawed::misreads};
 use crate::broken_catalogues::Bug;
 
 pub(super) fn all() -> Vec<Broken> {
@@ -68,7 +65,7 @@ pub(super) fn all() -> Vec<Broken> {
             "undeclared-swaps",
             "Launches a cheaper replacement with no pod pending, and has declared no surge for it",
             ("inflated-requests-block-consolidation", "no-futile-growth"),
-            Flaw::UndeclaredSwaps,
+            Flaw::Declares(|plan| plan.swap_surge = 0),
         ),
         broken(
             "lists-by-the-pool-tag-alone",

@@ -4,7 +4,7 @@ use nodelab::cores::Reference;
 use nodelab_conformance::{Core, Outcome, Scenario, Suite, Verdict};
 use serde_json::json;
 
-use super::{Flawed, list::misreads};
+use super::{Flawed, flawed::misreads};
 
 const WITH_GROUPS: &str = "version: 1
 groups:
@@ -65,10 +65,8 @@ fn in_a_pool_it_outranks_safe_to_evict() {
     let outcome = run(Reference::default(), WITH_A_POOL);
     assert_eq!(outcome.verdict, Verdict::Pass, "{outcome}");
 
-    let blind = Flawed {
-        name: "ignores-do-not-disrupt",
-        flaw: misreads("pods", |pod| pod["metadata"]["annotations"] = json!({})),
-    };
+    let flaw = misreads("pods", |pod| pod["metadata"]["annotations"] = json!({}));
+    let blind = Flawed::new("ignores-do-not-disrupt", flaw);
     let outcome = run(blind, WITH_A_POOL);
     assert_eq!(outcome.verdict, Verdict::Fail, "{outcome}");
     assert!(
