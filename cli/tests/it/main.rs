@@ -16,6 +16,7 @@ mod profiles;
 #[allow(dead_code, reason = "only some of the bugs can be seen over gRPC")]
 #[path = "../../../nodelab/tests/it/provider_bugs.rs"]
 mod provider_bugs;
+mod python_core;
 mod reports;
 mod reruns;
 mod running_mock;
