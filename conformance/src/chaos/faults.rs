@@ -1,4 +1,4 @@
-//! Draws fault rules.
+//! Draws fault rules, all but the general ones on the Kubernetes API.
 
 use nodelab_mock_cloud::{CallClass, CatalogueSpec, Fault, FaultKind, GroupSpec, Hidden};
 
@@ -10,10 +10,59 @@ const STARTUP_TAINT: &str = "example.com/starting";
 impl Draw<'_> {
     /// `None` if none of the kinds can happen here. It may add to the core's settings.
     pub(super) fn fault(&mut self, file: &mut File, kinds: &[FaultKind]) -> Option<Fault> {
+        // Few worlds have two replicas, so those that do make the most of it.
+        if file.core.replica_count() > 1
+            && kinds.contains(&FaultKind::LoseLease)
+            && self.chance(0.2)
+        {
+            return Some(Fault::new(FaultKind::LoseLease));
+        }
+        if self.chance(0.25)
+            && let Some(fault) = self.fault_on_kubernetes(file, kinds)
+        {
+            return Some(fault);
+        }
+        (self.fault_elsewhere(file, kinds)).or_else(|| self.fault_on_kubernetes(file, kinds))
+    }
+
+    /// A rule against evictions or deletes, which lasts until after a node is due.
+    pub(super) fn fault_on_removals(&mut self, kinds: &[FaultKind]) -> Option<Fault> {
+        use FaultKind::*;
+        let fault = if self.chance(0.3) && !self.plan.has_own_credentials {
+            Fault::new(self.pick_kind(&[Throttle, ApiError], kinds)?)
+                .call(CallClass::Kubernetes)
+                .resource("pods/eviction")
+        } else {
+            let choices = [
+                AccessDenied,
+                ApiError,
+                OperationFails,
+                OperationHangs,
+                OperationHangs,
+            ];
+            Fault::new(self.pick_kind(&choices, kinds)?).call(CallClass::Delete)
+        };
+        Some(fault.lasting(self.time(&["unneeded + 25 scan", "2 unneeded + 0.5 provision"])))
+    }
+
+    /// One of the choices that is allowed and can happen on the cloud.
+    pub(super) fn pick_kind(
+        &mut self,
+        choices: &[FaultKind],
+        allowed: &[FaultKind],
+    ) -> Option<FaultKind> {
+        let mut choices = choices.to_vec();
+        choices.retain(|kind| allowed.contains(kind) && kind.exists_on(self.cloud));
+        self.random.choice(choices)
+    }
+
+    /// A rule for the cloud or the harness.
+    fn fault_elsewhere(&mut self, file: &mut File, kinds: &[FaultKind]) -> Option<Fault> {
         use FaultKind::*;
         let core = self.plan;
         let (homes, has_pools) = (Home::all_in(file), file.catalogue.is_some());
         let is_possible = |kind: &FaultKind| match kind {
+            BrokenWatch => false,
             RestartCore => core.supports(Feature::Restart),
             LoseLease => file.core.replica_count() > 1,
             StartupTaint => core.supports(Feature::StartupTaints),
@@ -47,6 +96,9 @@ impl Draw<'_> {
             TemplateDrift => Fault::new(kind).percent(*self.pick(&[5.0, 30.0])),
             Throttle if self.chance(0.5) => {
                 Fault::new(kind).rate(*self.pick(&[0.05, 0.2])).burst(3)
+            }
+            Throttle if self.chance(0.5) => {
+                Fault::new(kind).retry_after(self.time(&["2 scan", "6 scan"]))
             }
             ApiLatency => Fault::new(kind).delay(self.time(&["0.5 scan", "2 scan", "4 scan"])),
             StaleRead => Fault::new(kind).delay(self.time(&["1 scan", "3 scan", "6 scan"])),

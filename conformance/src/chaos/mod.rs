@@ -2,10 +2,17 @@
 
 mod faults;
 mod keep;
+mod kubernetes;
 mod load;
+mod opening;
+mod operator;
+mod pods;
 mod pools;
 mod redact;
 mod shrink;
+mod story;
+#[cfg(test)]
+mod tests;
 mod workloads;
 mod world;
 
@@ -15,9 +22,7 @@ use nodelab_input::{Problem, Time};
 use nodelab_mock_cloud::{Cloud, FaultKind};
 use serde::Serialize;
 
-use crate::{
-    Feature, Finding, Outcome, Plan, Report, Scenario, Suite, Verdict, scenario::steps::Step,
-};
+use crate::{Feature, Finding, Outcome, Plan, Report, Scenario, Suite, Verdict};
 
 /// Which seeds to try, and what to draw from them.
 #[derive(Clone, Debug)]
@@ -169,8 +174,10 @@ impl Suite {
             .filter(usable)
             .filter_map(planned)
             .collect();
-        let mut quiet = self.clone().measuring();
-        quiet.evidence = None;
+        // A shrunk file must fail by its invariant in an ordinary run, where an `expect` can fail too.
+        let mut strict = self.clone();
+        strict.evidence = None;
+        let quiet = strict.clone().measuring();
         let runs = self.side_by_side(
             if clouds.is_empty() {
                 0
@@ -197,7 +204,7 @@ impl Suite {
         let mut shrunk = self
             .side_by_side(failed.len().min(campaign.most_shrunk), |index| {
                 let (outcome, scenario) = &failed[index];
-                shrink::shrink(&quiet, scenario, outcome)
+                shrink::shrink(&strict, scenario, outcome)
             })
             .into_iter();
         let failure = |(_, scenario): (&Outcome, Scenario)| match shrunk.next() {
@@ -225,13 +232,7 @@ impl Suite {
         plan: &Plan,
         seed: u64,
     ) -> (Outcome, Option<Scenario>) {
-        let file = Draw {
-            random: fastrand::Rng::with_seed(seed),
-            suite: self,
-            plan,
-            cloud,
-        }
-        .scenario(campaign, seed);
+        let file = Draw::new(self, plan, cloud, seed).scenario(campaign, seed);
         let scenario = match Scenario::from_file(&file) {
             Ok(scenario) => scenario,
             Err(error) => {
@@ -260,11 +261,22 @@ struct Draw<'a> {
     cloud: Cloud,
 }
 
-impl Draw<'_> {
+impl<'a> Draw<'a> {
+    fn new(suite: &'a Suite, plan: &'a Plan, cloud: Cloud, seed: u64) -> Self {
+        Self {
+            random: fastrand::Rng::with_seed(seed),
+            suite,
+            plan,
+            cloud,
+        }
+    }
+
     fn scenario(mut self, campaign: &Campaign, seed: u64) -> crate::scenario::File {
         // The kind of run has a generator of its own, so a seed draws the same groups for any core.
         let mut kind = fastrand::Rng::with_seed(!seed);
         let (wants_pools, wants_load) = (kind.bool(), kind.f64() < 0.25);
+        let is_drawn = campaign.world.is_none();
+        let is_calm = is_drawn && !wants_load && kind.f64() < 0.2;
         let may_extend = !self.suite.cluster.is_shared();
         let has_pools = may_extend && self.may_have_pools();
         let mut file = match &campaign.world {
@@ -278,6 +290,10 @@ impl Draw<'_> {
             false => vec![self.cloud],
         };
         file.faults_may_miss = true;
+        // Time is what a run costs, and only a short wait lets a pod's stop outlast it.
+        if is_drawn && (is_calm || self.chance(0.5)) {
+            file.timers.unneeded = Some(self.time(&["0.3 unneeded"]));
+        }
         let mut workloads = workloads::Workloads::of(&file);
         if workloads.is_empty() {
             workloads = self.workloads(&mut file, wants_load && may_extend);
@@ -295,38 +311,14 @@ impl Draw<'_> {
                 "replica counts"
             },
         );
-        // Each round changes the demand, with faults starting just before or just after.
-        let mut steps = std::mem::take(&mut file.steps);
-        for _ in 0..self.random.u32(2..=5) {
-            let mut round: Vec<_> = (0..self.random.u32(1..=2))
-                .map(|_| self.change_demand(&workloads))
-                .collect();
-            for _ in 0..self.random.u32(0..=2) {
-                round.extend(
-                    self.fault(&mut file, &campaign.kinds)
-                        .map(|fault| Step::Fault(Box::new(fault))),
-                );
-            }
-            self.random.shuffle(&mut round);
-            for step in round {
-                steps.push(step);
-                if self.chance(0.3) {
-                    steps.push(Step::Wait(
-                        self.time(&["1 scan", "2 scan", "0.5 boot", "boot"]),
-                    ));
-                }
-            }
-            let waits = [
-                "3 scan",
-                "2 boot",
-                "0.5 provision",
-                "unneeded + 3 scan",
-                "unneeded + 4 boot",
-                "provision + 10 scan",
-            ];
-            steps.push(Step::Wait(self.time(&waits)));
+        if is_calm {
+            self.calm(&mut file, &workloads);
+            return file;
         }
-        file.steps = steps;
+        if is_drawn {
+            self.open(&mut file, &workloads, &campaign.kinds);
+        }
+        self.eventful(&mut file, &workloads, &campaign.kinds);
         file
     }
 
@@ -334,7 +326,7 @@ impl Draw<'_> {
         self.random.f64() < probability
     }
 
-    fn pick<'a, T>(&mut self, choices: &'a [T]) -> &'a T {
+    fn pick<'c, T>(&mut self, choices: &'c [T]) -> &'c T {
         &choices[self.random.usize(..choices.len())]
     }
 

@@ -94,6 +94,7 @@ fn simpler(file: &File) -> Vec<File> {
             .iter_mut()
             .for_each(|it| it.zones.truncate(1))
     });
+    try_to(&|file| file.timers = Default::default());
     try_to(&|file| file.core.priorities.clear());
     try_to(&|file| file.core.expanders.clear());
     try_to(&|file| file.core.balance = false);
@@ -104,6 +105,7 @@ fn simpler(file: &File) -> Vec<File> {
         try_to(&|file| file.groups[index].size = None);
         try_to(&|file| file.groups[index].zones.clear());
         try_to(&|file| file.groups[index].spot = false);
+        try_to(&|file| file.groups[index].aws.suspended.clear());
         try_to(&|file| file.groups[index].labels.clear());
         try_to(&|file| file.groups[index].taints.clear());
     }
@@ -119,12 +121,29 @@ fn simpler(file: &File) -> Vec<File> {
             });
         }
     }
+    for (index, step) in file.setup.iter().enumerate() {
+        let Step::Deploy(deploy) = step else {
+            continue;
+        };
+        for key in deploy.spec.keys() {
+            try_to(&|file| {
+                if let Step::Deploy(deploy) = &mut file.setup[index] {
+                    deploy.spec.remove(key);
+                }
+            });
+        }
+    }
     files
 }
 
 const STEP_SIMPLIFICATIONS: [fn(&mut Step); 3] = [
     |step| match step {
-        Step::Fault(fault) => **fault = Fault::new(fault.kind),
+        Step::Fault(fault) => {
+            // Without its class, a rule about Kubernetes would turn on the cloud.
+            let call = fault.call.filter(|_| fault.strikes_kubernetes());
+            **fault = Fault::new(fault.kind);
+            fault.call = call;
+        }
         Step::Deploy(deploy) => deploy.spec.clear(),
         Step::Scale(scale) => scale.replicas /= 2,
         _ => {}

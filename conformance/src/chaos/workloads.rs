@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use nodelab_objects::labels;
+use nodelab_mock_cloud::NodeAgent;
 use serde_json::{Value, json};
 
-use super::{Draw, load::Driven};
+use super::{Draw, load::Driven, pods::container, world::POOL};
 use crate::{
     Feature,
     scenario::{
         File,
-        steps::{Deploy, Scale, Step},
+        steps::{Deploy, MAX_REPLICAS, Scale, Step},
     },
 };
 
@@ -19,6 +19,14 @@ pub(super) struct Workloads {
     scalable: Vec<Scale>,
     /// The one among them that gets a load in place of a size.
     driven: Option<Driven>,
+}
+
+/// How large a workload is to become.
+#[derive(Clone, Copy)]
+pub(super) enum Level {
+    Low,
+    High,
+    Any,
 }
 
 /// A group or a pool, as pods see it.
@@ -43,6 +51,11 @@ impl Home {
                 taints: group.taints.iter().map(|taint| taint.key.clone()).collect(),
             })
             .collect()
+    }
+
+    pub(super) fn tolerations(&self) -> Value {
+        let tolerate = |key| json!({"key": key, "operator": "Exists"});
+        self.taints.iter().map(tolerate).collect()
     }
 
     pub(super) fn has_gpus(&self) -> bool {
@@ -90,6 +103,13 @@ impl Workloads {
         self.scalable.is_empty()
     }
 
+    /// Its namespace and name.
+    pub(super) fn name_of(&self, which: usize) -> (&str, &str) {
+        let scale = &self.scalable[which];
+        let (_, name) = scale.subject().unwrap_or_default();
+        (scale.namespace.as_deref().unwrap_or("default"), name)
+    }
+
     pub(super) fn is_driven(&self) -> bool {
         self.driven.is_some()
     }
@@ -100,33 +120,33 @@ impl Draw<'_> {
     pub(super) fn workloads(&mut self, file: &mut File, with_load: bool) -> Workloads {
         let (homes, mut driven) = (Home::all_in(file), None);
         if self.may_use(Feature::DaemonSets, 0.3) {
-            let mut agent = self.deploy("agent", &[]).deployment();
-            agent["kind"] = "DaemonSet".into();
-            agent["spec"]
-                .as_object_mut()
-                .map(|spec| spec.remove("replicas"));
-            let container = container("agent", self.pick(&["200m", "600m"]));
-            agent["spec"]["template"]["spec"] =
-                json!({"containers": [container], "tolerations": [{"operator": "Exists"}]});
-            file.setup.push(Step::Apply(json!([agent])));
+            file.setup.push(self.daemon_set());
         }
         for name in &["web", "api", "batch"][..self.random.usize(1..=3)] {
-            let mut deploy = self.deploy(name, &homes);
-            if with_load && driven.is_none() {
+            let is_driven = with_load && driven.is_none();
+            let mut deploy = self.deploy(name, &homes, is_driven);
+            if is_driven {
                 let (workload, autoscaler) = self.drive(&mut deploy);
                 driven = Some(workload);
                 file.setup.push(autoscaler);
+            } else {
+                self.settle_in(file, &mut deploy, &homes);
             }
-            file.setup.push(Step::Deploy(deploy));
             if self.chance(0.3) {
-                let spec = json!({"maxUnavailable": self.random.u32(0..=1), "selector": {"matchLabels": {"app": name}}});
-                let budget = json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": name}, "spec": spec});
-                file.setup.push(Step::Apply(json!([budget])));
+                let spared = self.random.u32(0..=1);
+                (file.setup).push(budget(deploy.namespace.as_deref(), name, spared));
             }
+            file.setup.push(match !is_driven && self.chance(0.15) {
+                true => stateful_set(&deploy),
+                false => Step::Deploy(deploy),
+            });
         }
         if self.may_use(Feature::ExpendablePods, 0.15) {
             let class = json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "filler"}, "value": -100});
-            let mut filler = self.deploy("filler", &homes);
+            let mut filler = self.deploy("filler", &homes, false);
+            // A core may end a node under such a pod, so it has no grace to claim.
+            filler.annotations.remove(NodeAgent::STOP_ANNOTATION);
+            filler.spec.remove("containers");
             filler
                 .spec
                 .insert("priorityClassName".into(), "filler".into());
@@ -136,81 +156,134 @@ impl Draw<'_> {
         if let Some(driven) = &driven {
             file.steps.push(self.change_load(driven));
         }
-        let workloads = Workloads {
+        file.setup.extend(self.bare_pods());
+        Workloads {
             driven,
             ..Workloads::of(file)
-        };
-        for (name, cpu, probability) in [("ownerless", "100m", 0.25), ("too-large", "500", 0.15)] {
-            if self.chance(probability) {
-                let container = container("pause", cpu);
-                let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": {"containers": [container]}});
-                file.setup.push(Step::Apply(json!([pod])));
-            }
         }
-        workloads
     }
 
-    fn deploy(&mut self, name: &str, homes: &[Home]) -> Deploy {
-        let mut deploy = Deploy {
-            name: name.into(),
-            replicas: Some(self.random.u32(0..=3)),
-            ..Deploy::default()
-        };
-        let cpu = *self.pick(&["200m", "400m", "600m", "1100m", "1500m", "1500m", "3"]);
-        let memory = *self.pick(&["128Mi", "512Mi", "1Gi", "2Gi", "5Gi"]);
-        deploy.requests = [("cpu".into(), cpu.into()), ("memory".into(), memory.into())].into();
-        if !homes.is_empty() && self.chance(0.45) {
-            let home = self.pick(homes);
-            let tolerations: Vec<_> = home
-                .taints
-                .iter()
-                .map(|key| json!({"key": key, "operator": "Exists"}))
-                .collect();
-            deploy
-                .spec
-                .insert("nodeSelector".into(), json!(home.labels));
-            deploy.spec.insert("tolerations".into(), tolerations.into());
-            if home.has_gpus() && self.plan.supports(Feature::Gpus) {
-                deploy.requests.insert("nvidia.com/gpu".into(), "1".into());
-            }
+    /// May put a workload among the system's, or tie it to a volume. Neither is for a shared
+    /// cluster, whose own these are.
+    fn settle_in(&mut self, file: &mut File, deploy: &mut Deploy, homes: &[Home]) {
+        if self.suite.cluster.is_shared() {
+            return;
         }
-        if self.may_use(Feature::Placement, 0.15) {
-            let term = json!({"topologyKey": labels::HOSTNAME, "labelSelector": {"matchLabels": {"app": name}}});
-            deploy.spec.insert("affinity".into(), json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}));
+        if self.chance(0.08) {
+            deploy.namespace = Some("kube-system".into());
+            return;
         }
-        if self.chance(0.1) {
-            let init = container("migrate", self.pick(&["1500m", "3"]));
-            deploy.spec.insert("initContainers".into(), json!([init]));
+        let is_free = file.catalogue.is_none() && !deploy.spec.contains_key("nodeSelector");
+        if self.may_use(Feature::Placement, 0.15)
+            && is_free
+            && let Some(home) = self.random.choice(homes)
+            && let Some(pool) = home.labels.get(POOL)
+        {
+            file.setup.push(claim(&deploy.name, pool));
+            let volume =
+                json!({"name": "data", "persistentVolumeClaim": {"claimName": deploy.name}});
+            deploy.spec.insert("volumes".into(), json!([volume]));
+            deploy.spec.insert("tolerations".into(), home.tolerations());
         }
-        if self.may_use(Feature::UpstreamBlockers, 0.15) {
-            deploy.annotations.insert(
-                "cluster-autoscaler.kubernetes.io/safe-to-evict".into(),
-                "false".into(),
-            );
-        }
-        deploy
     }
 
-    pub(super) fn change_demand(&mut self, workloads: &Workloads) -> Step {
-        let usual = self.pick(&workloads.scalable);
+    fn daemon_set(&mut self) -> Step {
+        let container = container("agent", self.pick(&["200m", "600m"]));
+        let (labels, all) = (json!({"app": "agent"}), json!([{"operator": "Exists"}]));
+        let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [container], "tolerations": all}});
+        let spec = json!({"selector": {"matchLabels": labels}, "template": template});
+        Step::Apply(
+            json!([{"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "agent"}, "spec": spec}]),
+        )
+    }
+
+    fn bare_pods(&mut self) -> Vec<Step> {
+        let pod = |name: &str, cpu: &str| json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": {"containers": [container("pause", cpu)]}});
+        let (mut finished, mut gated) = (pod("finished", "100m"), pod("gated", "1500m"));
+        finished["metadata"]["annotations"] = json!({NodeAgent::PHASE_ANNOTATION: "Succeeded"});
+        finished["spec"]["restartPolicy"] = "Never".into();
+        gated["spec"]["schedulingGates"] = json!([{"name": "example.com/queue"}]);
+        let pods = [
+            (finished, 0.15),
+            (pod("ownerless", "100m"), 0.25),
+            (pod("too-large", "500"), 0.15),
+            (gated, 0.1),
+        ];
+        pods.into_iter()
+            .filter(|(_, probability)| self.chance(*probability))
+            .map(|(pod, _)| Step::Apply(json!([pod])))
+            .collect()
+    }
+
+    pub(super) fn any_of(&mut self, workloads: &Workloads) -> usize {
+        self.random.usize(..workloads.scalable.len())
+    }
+
+    /// A driven workload gets any load, since loads have highs and lows of their own.
+    pub(super) fn demand(&mut self, workloads: &Workloads, which: usize, level: Level) -> Step {
+        let usual = &workloads.scalable[which];
         let is_chosen = |driven: &&Driven| usual.deployment.as_ref() == Some(&driven.name);
         if let Some(driven) = workloads.driven.as_ref().filter(is_chosen) {
             return self.change_load(driven);
         }
-        let most = if self.chance(0.35) {
-            usual.replicas.max(2)
-        } else {
-            usual.replicas.saturating_mul(3).max(9)
+        let most = usual.replicas.saturating_mul(3).clamp(9, MAX_REPLICAS);
+        let range = match level {
+            Level::Low => 0..=usual.replicas.max(1).min(most / 3),
+            Level::High => most / 2..=most,
+            Level::Any if self.chance(0.35) => 0..=usual.replicas.clamp(2, most),
+            Level::Any => 0..=most,
         };
         Step::Scale(Scale {
-            replicas: self
-                .random
-                .u32(0..=most.min(crate::scenario::steps::MAX_REPLICAS)),
+            replicas: self.random.u32(range),
             ..usual.clone()
         })
     }
 }
 
-fn container(name: &str, cpu: impl serde::Serialize) -> Value {
-    json!({"name": name, "image": "pause", "resources": {"requests": {"cpu": cpu}}})
+/// A disruption budget that spares this many of a workload's pods.
+pub(super) fn budget(namespace: Option<&str>, name: &str, spared: u32) -> Step {
+    let spec = json!({"maxUnavailable": spared, "selector": {"matchLabels": {"app": name}}});
+    let metadata = json!({"name": name, "namespace": namespace.unwrap_or("default")});
+    Step::Apply(
+        json!([{"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata, "spec": spec}]),
+    )
+}
+
+fn stateful_set(deploy: &Deploy) -> Step {
+    let mut set = deploy.deployment();
+    set["kind"] = "StatefulSet".into();
+    set["spec"]["serviceName"] = deploy.name.as_str().into();
+    set["spec"]["podManagementPolicy"] = "Parallel".into();
+    Step::Apply(json!([set]))
+}
+
+/// A bound claim whose volume only one group's nodes can reach.
+fn claim(name: &str, pool: &str) -> Step {
+    let (modes, size) = (json!(["ReadWriteMany"]), json!({"storage": "1Gi"}));
+    let term = json!({"matchExpressions": [{"key": POOL, "operator": "In", "values": [pool]}]});
+    let volume = json!({
+        "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name},
+        "spec": {
+            "capacity": size, "accessModes": modes,
+            "nfs": {"server": "files.example.com", "path": "/data"},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
+        },
+    });
+    let claim = json!({
+        "apiVersion": "v1", "kind": "PersistentVolumeClaim",
+        "metadata": {"name": name, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}},
+        "spec": {"accessModes": modes, "storageClassName": "", "volumeName": name, "resources": {"requests": size}},
+    });
+    Step::Apply(json!([volume, claim]))
+}
+
+/// A small workload that no taint or cordon keeps off, as operators often are.
+pub(super) fn tolerant_workload() -> Step {
+    let mut deploy = Deploy {
+        name: "tolerant".into(),
+        requests: [("cpu".into(), "100m".into())].into(),
+        ..Deploy::default()
+    };
+    (deploy.spec).insert("tolerations".into(), json!([{"operator": "Exists"}]));
+    Step::Deploy(deploy)
 }

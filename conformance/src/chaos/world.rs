@@ -1,6 +1,6 @@
 //! Draws groups and core settings.
 
-use nodelab_mock_cloud::{Fault, FaultKind, GroupSpec, Machine};
+use nodelab_mock_cloud::{Cloud, FaultKind, GroupSpec, Machine, options::aws::Process};
 use serde_json::json;
 
 use super::Draw;
@@ -69,32 +69,6 @@ impl Draw<'_> {
         file
     }
 
-    /// Adds what an operator has done to Nodes before the core starts.
-    fn operate(&mut self, file: &mut File, kinds: &[FaultKind]) {
-        let patch = |patch| Step::Patch(serde_json::from_value(patch).expect("that is a patch"));
-        let mut running = file
-            .groups
-            .iter()
-            .filter(|group| !group.foreign && group.initial_size() > 0);
-        if let Some(group) = running
-            .next_back()
-            .filter(|_| self.may_use(Feature::UpstreamBlockers, 0.15))
-        {
-            let annotations =
-                json!({"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"});
-            let merge = json!({"metadata": {"annotations": annotations}});
-            file.setup.push(patch(
-                json!({"group": group.name, "count": 1, "merge": merge}),
-            ));
-        }
-        if kinds.contains(&FaultKind::ForeignNode) && self.chance(0.08) {
-            file.setup.extend([
-                Step::Fault(Box::new(Fault::new(FaultKind::ForeignNode))),
-                patch(json!({"node": "foreign-1", "merge": {"spec": {"unschedulable": true}}})),
-            ]);
-        }
-    }
-
     fn group(&mut self, name: &str, is_first: bool) -> GroupSpec {
         let (cpu, memory) = *self.pick(&[(2, 8), (2, 8), (2, 4), (4, 16), (8, 32)]);
         let min = self.random.u32(0..=2).max(is_first.into());
@@ -111,6 +85,9 @@ impl Draw<'_> {
             .iter()
             .map(|zone| (*zone).to_owned())
             .collect();
+        if self.chance(0.25) && self.cloud == Cloud::Aws {
+            group.aws.suspended.extend([Process::AzRebalance]);
+        }
         if !is_first && self.may_use(Feature::Gpus, 0.15) {
             let gpu = serde_json::from_value(json!({"cpu": 2, "memory": "8Gi", "gpus": 1}));
             group = group.machine(gpu.expect("that is a shape")).taint(
