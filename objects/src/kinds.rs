@@ -18,11 +18,13 @@ use k8s_openapi::{
     },
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
+#[cfg(feature = "api")]
 use kube::api::DynamicObject;
 
+use crate::decode::decoded_here;
+#[cfg(feature = "api")]
 use crate::{
     api::{requested_by_name, written_whole},
-    decode::decoded_here,
     fetch::fetched_here,
 };
 
@@ -49,6 +51,7 @@ decoded_here![
     autoscaling::v2::HorizontalPodAutoscaler,
 ];
 
+#[cfg(feature = "api")]
 fetched_here![
     ConfigMap,
     DaemonSet,
@@ -66,6 +69,8 @@ fetched_here![
     StorageClass,
 ];
 
+#[cfg(feature = "api")]
 requested_by_name![ConfigMap, Lease, Namespace, Node, Pod];
 
+#[cfg(feature = "api")]
 written_whole![ConfigMap, Lease, Namespace, Node];

@@ -1,8 +1,8 @@
 //! Kubernetes's well-known names, and its objects decoded in one place.
 //!
 //! Serde's code for a type is compiled again in each crate that decodes it, and for a Pod that is
-//! a great deal of code. With the feature `api`, this crate offers entry points that are not
-//! generic, so that the code is compiled here and nowhere else:
+//! a great deal of code. With the features `decode` and `api`, this crate offers entry points that
+//! are not generic, so that the code is compiled here and nowhere else:
 //!
 //! | To get an object from | Use | In place of |
 //! |---|---|---|
@@ -16,11 +16,11 @@
 mod api;
 #[cfg(feature = "client")]
 mod client;
-#[cfg(feature = "api")]
+#[cfg(feature = "decode")]
 mod decode;
 #[cfg(feature = "api")]
 mod fetch;
-#[cfg(feature = "api")]
+#[cfg(feature = "decode")]
 mod kinds;
 mod names;
 
@@ -32,9 +32,13 @@ pub use names::{annotations, labels, taints};
 #[cfg(feature = "api")]
 pub use {
     api::Api,
-    decode::{Decode, DecodeError},
     fetch::{Fetch, Reply, WatchEvents},
-    k8s_openapi, kube,
+    kube,
+};
+#[cfg(feature = "decode")]
+pub use {
+    decode::{Decode, DecodeError},
+    k8s_openapi,
 };
 
 /// Reads a field that is optional in some versions of Kubernetes and required in others.

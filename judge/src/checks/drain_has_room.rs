@@ -1,0 +1,64 @@
+//! A drain has somewhere to put its pods.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use nodelab_scheduling::Resources;
+
+use super::{Checker, displaced, is_removed_by_choice};
+use crate::{
+    deed::Deed,
+    excuses::{Excuses, View},
+    facts::{Facts, Pod, fits_any, once_a_class},
+};
+
+#[derive(Default)]
+pub(super) struct DrainHasRoom {
+    /// Each drain is judged at its first eviction. These are their nodes and when they were closed.
+    judged: BTreeSet<(String, Duration)>,
+}
+
+impl Checker for DrainHasRoom {
+    fn check(&mut self, deed: &Deed, facts: &Facts, excuses: &mut Excuses) -> Option<String> {
+        let Deed::Removal(removal) = deed else {
+            return None;
+        };
+        let (first, node) = displaced(removal, facts)?;
+        let closed_at = facts.marks.closed_at(node)?;
+        if !self.judged.insert((node.into(), closed_at)) || !is_removed_by_choice(facts, node) {
+            return None;
+        }
+        let others = facts.pods.ever_on(node).map(|(_, pod)| pod);
+        let others = others.filter(|pod| pod.is_workload && pod.done_at.is_none());
+        // A pod that came after the closing was no part of the decision.
+        let pods = others
+            .chain([first])
+            .filter(|it| it.bound_at <= Some(closed_at));
+        let pods: Vec<_> = pods.collect();
+        let why =
+            excuses.in_every_view(facts, closed_at, |view| no_room(node, &pods, facts, view))?;
+        Some(format!("the core began to drain {node}, though {why}"))
+    }
+}
+
+/// Only what no way of packing could get round counts.
+fn no_room(node: &str, pods: &[&Pod], facts: &Facts, view: &View) -> Option<String> {
+    let pods = || pods.iter().filter(|pod| pod.bound_at < Some(view.since));
+    let room = facts.room_beside(node, view.since, facts.now);
+    let mut fits = once_a_class(|pod| fits_any(pod, &room));
+    if let Some(pod) = pods().find(|pod| !fits(&pod.loose)) {
+        return Some(format!("the pod {} fits on no other node", pod.title()));
+    }
+    let (mut needed, mut free) = (Resources::default(), Resources::default());
+    pods().for_each(|pod| needed += pod.shape.requests());
+    for node in room.nodes() {
+        if pods().any(|pod| room.fits(&pod.loose, node.name()).is_ok()) {
+            let mut left = node.free();
+            left.raise_to(&Resources::default());
+            free += &left;
+        }
+    }
+    let (resource, _) = (needed.iter()).find(|(resource, amount)| *amount > free.get(resource))?;
+    Some(format!(
+        "its pods need more {resource} than the other nodes have free"
+    ))
+}

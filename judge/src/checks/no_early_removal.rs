@@ -1,0 +1,87 @@
+//! A node is not removed before its time.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use nodelab_input::format_duration;
+
+use super::{Checker, displaced, is_removed_by_choice};
+use crate::{
+    Excuse,
+    deed::Deed,
+    excuses::Excuses,
+    facts::{Facts, Pod, fits_any},
+};
+
+/// A core cannot miss a need that lasts this many scans.
+const SCANS_TO_NOTICE: u32 = 3;
+
+#[derive(Default)]
+pub(super) struct NoEarlyRemoval {
+    /// Each removal is judged where it begins. These are their nodes and when they were closed.
+    judged: BTreeSet<(String, Duration)>,
+}
+
+impl Checker for NoEarlyRemoval {
+    fn check(&mut self, deed: &Deed, facts: &Facts, excuses: &mut Excuses) -> Option<String> {
+        let (node, at, is_raced) = match deed {
+            Deed::Removal(removal) => (displaced(removal, facts)?.1, facts.now, false),
+            Deed::Ending(it) if it.was_running => (it.node.as_str(), it.asked_at, it.is_raced),
+            _ => return None,
+        };
+        let closed_at = facts.marks.closed_at(node).unwrap_or(at);
+        if !self.judged.insert((node.into(), closed_at)) || !is_removed_by_choice(facts, node) {
+            return None;
+        }
+        let (instance, group) = facts.cloud.behind(node)?;
+        let waits = group.rules.iter().map(|rules| match &rules.pool {
+            Some(pool) => pool.disruption.wait().unwrap_or_default(),
+            None => facts.terms.least_unneeded,
+        });
+        let wait = waits.min()?;
+        // A core's clock for the node may have started up to a scan before it saw the node.
+        let earliest = (at + facts.terms.scan + facts.terms.lag())
+            .checked_sub(wait)
+            .unwrap_or_default();
+        let registered_at = instance.registered_at?;
+        // A core that buys a node for a swap, and then finds no use for it, need not wait.
+        let is_exempt = group.is_pool && !instance.ran_workload;
+        let why = if registered_at > earliest && !instance.original && !is_exempt {
+            format!(
+                "{} after it joined",
+                format_duration(at.saturating_sub(registered_at))
+            )
+        } else {
+            let (from, pod) = last_need(node, earliest, at, facts, excuses)?;
+            let (time, pod) = (format_duration(at.saturating_sub(from)), pod.title());
+            format!("at most {time} after the pod {pod} needed it")
+        };
+        let wait = format_duration(wait);
+        (!excuses.grant(Excuse::WriteRace, is_raced))
+            .then(|| format!("the core began to remove {node} {why}, and is to wait {wait}"))
+    }
+}
+
+/// A pod that could go nowhere else for long enough to be noticed, and from when.
+fn last_need<'a>(
+    node: &str,
+    earliest: Duration,
+    at: Duration,
+    facts: &'a Facts,
+    excuses: &mut Excuses,
+) -> Option<(Duration, &'a Pod)> {
+    let notice = facts.terms.scan * SCANS_TO_NOTICE + facts.terms.lag();
+    let pods = facts.pods.ever_on(node).map(|(_, pod)| pod);
+    let pods: Vec<_> = pods.filter(|pod| pod.is_workload).collect();
+    let starts = pods
+        .iter()
+        .filter_map(|pod| Some(pod.bound_at?.max(earliest)));
+    let starts: BTreeSet<_> = starts.filter(|from| *from + notice <= at).collect();
+    starts.into_iter().rev().find_map(|from| {
+        let until = from + notice;
+        let mut there = pods.iter().filter(|pod| pod.stayed(from, until)).peekable();
+        there.peek()?;
+        let room = facts.room_beside(node, from, until);
+        let pod = there.find(|pod| !fits_any(&pod.loose, &room))?;
+        (!excuses.was_blind(facts, from, until)).then_some((from, *pod))
+    })
+}

@@ -1,0 +1,74 @@
+//! Growth stays near what a simple packing needs.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use nodelab_scheduling::{Resources, Snapshot};
+
+use crate::{
+    deed::Deed,
+    excuses::Excuses,
+    facts::{Facts, Model, Pod, Supply, fits_any, once_a_class},
+};
+
+pub(super) fn check(deed: &Deed, facts: &Facts, excuses: &mut Excuses) -> Option<String> {
+    let Deed::Growth(growth) = deed else {
+        return None;
+    };
+    // More nodes than pods are a runaway, and two nodes are within every bound.
+    let (supply, coming) = excuses.unpaid_growth(facts, growth, |supply, coming| {
+        let is_in_doubt =
+            !supply.helped.is_empty() && (3..=supply.claimants.len()).contains(&coming);
+        is_in_doubt
+            .then(|| packed(supply, facts))
+            .map(|it| it + (it / 2).max(1))
+    })?;
+    let (pods, enough) = (supply.claimants.len(), packed(&supply, facts));
+    Some(format!(
+        "{}, which makes {coming} nodes on their way for {pods} pending pods that fit on {enough}",
+        growth.resize.describe()
+    ))
+}
+
+/// The nodes that the pods need, of whichever kind on its way takes the most.
+fn packed(supply: &Supply<'_>, facts: &Facts) -> usize {
+    let on = |model: &&Model| first_fit_decreasing(&supply.claimants, model, facts);
+    supply.all_models.iter().map(on).max().unwrap_or(0)
+}
+
+/// A pod that has ties, or that such a node may not take, gets one to itself.
+fn first_fit_decreasing(pods: &[&Pod], model: &Model, facts: &Facts) -> usize {
+    let (node, mut least) = (facts.at_least(model), Snapshot::new());
+    let room = node.free();
+    least.insert(node);
+    let mut fits = once_a_class(|pod| fits_any(pod, &least));
+    let (mut sizes, mut solitary) = (BTreeMap::new(), 0);
+    for pod in pods {
+        if pod.has_ties || !fits(&pod.alone) {
+            solitary += 1;
+            continue;
+        }
+        let requests = pod.alone.requests();
+        let order = (
+            copies(requests, &room),
+            Reverse(Vec::from_iter(requests.iter())),
+        );
+        sizes.entry(order).or_insert((requests, 0)).1 += 1;
+    }
+    let mut nodes: Vec<Resources> = Vec::new();
+    for (requests, count) in sizes.into_values() {
+        let mut next = 0;
+        for _ in 0..count {
+            let fitting = (next..nodes.len()).find(|it| copies(requests, &nodes[*it]) > 0);
+            next = fitting.unwrap_or(nodes.len());
+            nodes.extend(fitting.is_none().then(|| room.clone()));
+            nodes[next] = nodes[next].minus(requests);
+        }
+    }
+    nodes.len() + solitary
+}
+
+/// How many such pods fit in the room.
+fn copies(requests: &Resources, room: &Resources) -> i64 {
+    let each = (requests.iter()).map(|(resource, amount)| room.get(resource) / amount.max(1));
+    each.min().unwrap_or(i64::MAX)
+}

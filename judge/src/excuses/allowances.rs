@@ -1,0 +1,161 @@
+//! What pays for a node that no pending pod accounts for. Each allowance is spent by its use.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use super::{Excuse, Excuses, View};
+use crate::{
+    deed::Growth,
+    facts::{Facts, Instance, Supply, fits_any, snapshot_of},
+    stream::Phase,
+};
+
+#[derive(Default)]
+pub(super) struct Allowances {
+    /// The serials of the instances that have paid for a replacement.
+    replaced: BTreeSet<u64>,
+    /// The group and the time of each launch that was paid for as a replacement or a swap.
+    spent: Vec<(String, Duration)>,
+    /// The same for the deed at hand.
+    spending: Vec<(String, Duration)>,
+    /// The Node names of the swaps, and when each was granted.
+    swaps: BTreeMap<String, Duration>,
+}
+
+impl Allowances {
+    pub(super) fn close_deed(&mut self) {
+        self.spent.append(&mut self.spending);
+    }
+
+    /// The nodes on their way, without the earlier ones that have been paid for.
+    fn unpaid(&self, facts: &Facts, supply: &Supply<'_>) -> usize {
+        let unpaid = supply.earlier.iter().map(|(name, count)| {
+            let spent = self.spent.iter();
+            let paid = spent.filter(|(group, at)| group == name && !facts.is_nearly_overdue(*at));
+            count.saturating_sub(paid.count())
+        });
+        (supply.asked + unpaid.sum::<usize>()).saturating_sub(self.spending.len())
+    }
+}
+
+impl Excuses {
+    /// A growth and the number of nodes on their way, if in every view that is more than its pods
+    /// `need` and no allowance pays for the rest. `need` gives `None` to pass a growth over.
+    pub(crate) fn unpaid_growth<'a>(
+        &mut self,
+        facts: &'a Facts,
+        growth: &'a Growth,
+        need: impl Fn(&Supply<'a>, usize) -> Option<usize>,
+    ) -> Option<(Supply<'a>, usize)> {
+        let allowances = std::mem::take(&mut self.allowances);
+        let found = self.in_every_view(facts, growth.resize.write.at, |view| {
+            let supply = facts.supply(growth, view)?;
+            let coming = allowances.unpaid(facts, &supply);
+            let beyond = coming.saturating_sub(need(&supply, coming)?);
+            let own = supply.asked.saturating_sub(allowances.spending.len());
+            (beyond.min(own) > 0).then_some((supply, *view, coming, beyond, own))
+        });
+        self.allowances = allowances;
+        let (supply, view, coming, beyond, own) = found?;
+        let replaced = self.replace(facts, &supply, &view, beyond.min(own));
+        let is_paid = replaced == beyond.min(own)
+            || self.grant(Excuse::Surge, is_surge(facts, &supply, beyond - replaced))
+            || self.swap(facts, &supply, &view);
+        (!is_paid).then_some((supply, coming))
+    }
+
+    /// Spends up to `wanted` duds of the group, and says how many.
+    fn replace(&mut self, facts: &Facts, supply: &Supply<'_>, view: &View, wanted: usize) -> usize {
+        let (name, allowances) = (&supply.resize.group, &mut self.allowances);
+        let is_dud = |node: &str, it: &Instance| match (&it.ended, it.phase) {
+            (Some(ended), _) => ended.was_dud && ended.ending.at >= view.since,
+            (None, Phase::Stopped | Phase::Failed) => true,
+            (None, Phase::Creating | Phase::Running) => match it.usable_at {
+                Some(_) => !facts.node(node).is_some_and(|node| node.is_ready()),
+                None => facts.is_nearly_overdue(it.asked_at),
+            },
+            _ => false,
+        };
+        let duds = (facts.cloud.members(name)).filter(|(node, it)| is_dud(node, it));
+        let fresh = duds.filter(|(_, it)| allowances.replaced.insert(it.serial));
+        let count = fresh.take(wanted).count();
+        let launch = (name.clone(), supply.resize.write.at);
+        allowances
+            .spending
+            .extend(std::iter::repeat_n(launch, count));
+        self.grant(Excuse::Replacement, count > 0);
+        count
+    }
+
+    fn swap(&mut self, facts: &Facts, supply: &Supply<'_>, view: &View) -> bool {
+        let (resize, swaps) = (supply.resize, &mut self.allowances.swaps);
+        let Some((launched, _)) = &resize.launch else {
+            return false;
+        };
+        // With pods pending, the swap may be an earlier launch that they seemed to account for.
+        let earlier = (supply.starting.iter().copied()).filter(|_| !supply.helped.is_empty());
+        let mut suspects = [launched].into_iter().chain(earlier);
+        let swap = suspects.find(|node| !swaps.contains_key(*node) && is_cheaper(facts, node));
+        let open = open_swaps(facts, &resize.group, swaps, view);
+        let swap = swap.filter(|_| open < facts.terms.swap_surge as usize);
+        if let Some(node) = swap {
+            swaps.insert(node.clone(), resize.write.at);
+            let launch = (resize.group.clone(), resize.write.at);
+            self.allowances.spending.push(launch);
+        }
+        self.grant(Excuse::Swap, swap.is_some())
+    }
+}
+
+/// Whether `more` spare nodes stay within the surge, beside those that the group has.
+fn is_surge(facts: &Facts, supply: &Supply<'_>, more: usize) -> bool {
+    let spares = facts.cloud.members(&supply.resize.group).filter(|(_, it)| {
+        it.left.is_none() && !it.original && it.usable_at.is_some() && !it.ran_workload
+    });
+    // The nodes that make up a minimum are not the core's to spare.
+    let min = supply.group.rules().map_or(0, |rules| rules.min);
+    let above_min = supply.resize.from.saturating_sub(min) as usize;
+    spares.count().min(above_min) + more <= facts.terms.surge as usize
+}
+
+/// Whether an instance costs less than the nodes from which it could take a pod.
+fn is_cheaper(facts: &Facts, node: &str) -> bool {
+    let Some((instance, group)) = facts.cloud.behind(node) else {
+        return false;
+    };
+    let rules = group.rules.iter();
+    let models: Vec<_> = rules
+        .flat_map(|it| it.models_of(&instance.offering))
+        .collect();
+    let best = snapshot_of(models.iter().map(|model| model.at_best()));
+    let is_vague = models.iter().any(|model| !model.is_certain);
+    let movable = facts.pods.staying().filter(|pod| {
+        pod.is_workload && pod.protection.is_none() && (is_vague || fits_any(&pod.alone, &best))
+    });
+    let hosts: BTreeSet<_> = movable.filter_map(|pod| pod.shape.node_name()).collect();
+    let prices =
+        (hosts.into_iter()).filter_map(|host| facts.cloud.instances.get(host)?.offering.price);
+    (instance.offering.price).is_some_and(|price| price < prices.sum::<f64>())
+}
+
+/// The swaps of a pool that have neither taken a pod nor been followed by a removal.
+fn open_swaps(facts: &Facts, pool: &str, swaps: &BTreeMap<String, Duration>, view: &View) -> usize {
+    let removals = (facts.cloud.members(pool)).filter_map(|(_, it)| it.ended.as_ref());
+    let last_removal = removals
+        .filter(|it| !it.was_dud)
+        .map(|it| it.ending.at)
+        .max();
+    let is_open = |(node, at): &(&String, &Duration)| {
+        facts.cloud.instances.get(*node).is_some_and(|it| {
+            it.group == pool
+                && it.left.is_none()
+                && !it.ran_workload
+                && !facts.is_nearly_overdue(it.asked_at)
+                && last_removal.is_none_or(|removal| removal <= **at)
+                && view.others_hidden_from.is_none_or(|hidden| **at < hidden)
+        })
+    };
+    swaps.iter().filter(is_open).count()
+}

@@ -1,0 +1,45 @@
+//! The times in which an API kept the core from knowing the present.
+
+use std::time::Duration;
+
+/// In order, and apart from each other.
+#[derive(Clone, Default)]
+pub(crate) struct Spells(Vec<(Duration, Duration)>);
+
+impl Spells {
+    pub(super) fn add(&mut self, mut from: Duration, mut until: Duration) {
+        let first = self.0.partition_point(|(_, end)| *end < from);
+        let beyond = self.0.partition_point(|(start, _)| *start <= until);
+        for (start, end) in self.0.drain(first..beyond) {
+            (from, until) = (from.min(start), until.max(end));
+        }
+        self.0.insert(first, (from, until));
+    }
+
+    /// Those of both.
+    pub(crate) fn and(&self, other: &Self) -> Self {
+        let mut both = self.clone();
+        other
+            .0
+            .iter()
+            .for_each(|(from, until)| both.add(*from, *until));
+        both
+    }
+
+    /// Goes back from `at` until `clear` time has passed outside the spells.
+    pub(crate) fn go_back(&self, mut at: Duration, mut clear: Duration) -> Duration {
+        for (from, until) in self.0.iter().rev() {
+            let Some(left) = clear.checked_sub(at.saturating_sub(*until)) else {
+                break;
+            };
+            (at, clear) = (at.min(*from), left);
+        }
+        at.saturating_sub(clear)
+    }
+
+    /// The start of the first spell that lasted until `since` or longer.
+    pub(crate) fn first_reaching(&self, since: Duration) -> Option<Duration> {
+        let reaching = self.0.iter().find(|(_, until)| *until >= since);
+        reaching.map(|(from, _)| *from)
+    }
+}

@@ -1,0 +1,172 @@
+//! What a run keeps: a [`Header`], and then one [`Observation`] for each line, as JSON.
+//!
+//! Times are whole milliseconds from the start of the run.
+
+mod cloud;
+mod file;
+mod header;
+mod millis;
+mod object;
+mod request;
+
+use std::time::Duration;
+
+pub use cloud::{By, Call, Group, Instance, Offer, Offering, Phase, Race, Setting, Target};
+pub(crate) use file::Reader;
+pub use file::{is_stream, write_line};
+pub use header::{Header, Terms};
+use k8s_openapi::api::{
+    apps::v1::DaemonSet,
+    core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod},
+    policy::v1::PodDisruptionBudget,
+    storage::v1::StorageClass,
+};
+use nodelab_report::Finding;
+pub use object::Object;
+pub use request::{Change, Edit, Part, Request, Verb};
+use serde::{Deserialize, Serialize};
+
+use crate::node_pool::Spec;
+
+/// One thing that was seen, and when.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Observation {
+    /// From the start of the run.
+    #[serde(with = "millis")]
+    pub at: Duration,
+    /// What happened.
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+/// What can be seen.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[non_exhaustive]
+pub enum Event {
+    /// A group, at the start and whenever its owner changes it.
+    Group(Group),
+    /// Something that can be launched without a group.
+    Offer(Box<Offer>),
+    /// The core called the cloud.
+    Call(Call),
+    /// One of the core's writes fell into a race.
+    Race(Race),
+    /// A group's target changed.
+    Target(Target),
+    /// An instance changed phase.
+    Instance(Instance),
+    /// The core changed how a group is set up.
+    Setting(Setting),
+    /// A launch failed.
+    LaunchFailed {
+        /// Its group or pool.
+        group: String,
+    },
+    /// A fault struck.
+    Strike {
+        /// How it hinders the core, if it strikes an API.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        hinders: Option<Hindrance>,
+        /// For how long.
+        #[serde(default, with = "millis")]
+        lasts: Duration,
+    },
+    /// The core sent a request to Kubernetes.
+    Request(Request),
+    /// A Node changed.
+    Node(Seen<Node>),
+    /// A pod changed.
+    Pod {
+        /// The pod.
+        #[serde(flatten)]
+        seen: Seen<Pod>,
+        /// How long it needs once it is told to stop.
+        #[serde(default, with = "millis")]
+        stops_in: Duration,
+    },
+    /// A disruption budget changed.
+    Budget(Seen<PodDisruptionBudget>),
+    /// A DaemonSet changed.
+    DaemonSet(Seen<DaemonSet>),
+    /// A volume claim changed.
+    Claim(Seen<PersistentVolumeClaim>),
+    /// A volume changed.
+    Volume(Seen<PersistentVolume>),
+    /// A storage class changed.
+    Class(Seen<StorageClass>),
+    /// A NodePool changed.
+    NodePool {
+        /// What its instances give as their group.
+        id: String,
+        /// Its name.
+        name: String,
+        /// What it allows; `None` once it is deleted.
+        spec: Option<Box<Spec>>,
+    },
+    /// The Lease of the core's replicas changed hands.
+    Lease {
+        /// Who has it now.
+        holder: Option<String>,
+        /// Whether that is the harness.
+        #[serde(default)]
+        is_usurped: bool,
+        /// How long it had to run when it changed hands.
+        #[serde(default, with = "millis")]
+        had_left: Duration,
+        /// How long it lasts without a renewal.
+        #[serde(default, with = "millis")]
+        lasts: Duration,
+    },
+    /// The harness began a step that changes the cluster or the cloud.
+    Step {},
+    /// A replica of the core was killed, or stopped by itself.
+    Stopped {
+        /// The replica.
+        caller: String,
+    },
+    /// The harness stood still until now, so what it sees from here on proves nothing.
+    Stall {
+        /// For how long.
+        #[serde(with = "millis")]
+        lasted: Duration,
+    },
+    /// What the harness found by itself, such as a step that did not hold.
+    Finding(Finding),
+    /// Something that was assumed or passed over.
+    Note(String),
+    /// The faults have been lifted for [`Terms::time_to_settle`], and something is still amiss.
+    OutOfTime {},
+    /// Only time has passed.
+    Tick {},
+    /// The run is over. A stream without this has been cut short.
+    End {},
+}
+
+/// An object of the cluster as a watch showed it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(bound(serialize = "Object<K>: Serialize"))]
+#[serde(bound(deserialize = "Object<K>: Deserialize<'de>"))]
+pub struct Seen<K> {
+    /// Its last state.
+    pub object: Object<K>,
+    /// Whether it has been deleted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gone: bool,
+}
+
+/// How a fault keeps a core from knowing the present.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Hindrance {
+    /// A call to the cloud is refused or held up, from now on.
+    SlowCloud,
+    /// A read of the cloud hides what happened before now.
+    StaleCloud,
+    /// A request to Kubernetes is refused, or an answer or event held up, from now on.
+    Cluster,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
