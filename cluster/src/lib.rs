@@ -23,6 +23,7 @@ mod extend;
 mod kubeconfig;
 mod local;
 mod query;
+mod relay;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -39,6 +40,7 @@ use crate::embedded::Embedded;
 pub use crate::error::Error;
 use crate::local::Local;
 pub use crate::query::{LabelQuery, QueryError};
+pub use crate::relay::Relay;
 
 /// A running cluster. Dropping it stops whatever it started and removes its files.
 pub struct Cluster {

@@ -14,7 +14,7 @@ use nodelab_input::Timers;
 use nodelab_mock_cloud::MockCloud;
 use nodelab_provider_api::driver::Tuning;
 
-use crate::{CoreSettings, Feature, Plan, PlanRequest, Skip};
+use crate::{CoreSettings, Feature, Plan, PlanRequest, Skip, gate::Gate};
 
 /// The time that a run is on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,6 +84,7 @@ pub trait Core: Send + Sync + 'static {
 #[derive(Clone)]
 pub struct CoreContext {
     pub(crate) cluster: Arc<Cluster>,
+    pub(crate) gate: Arc<Gate>,
     pub(crate) mock: MockCloud,
     pub(crate) clock: Clock,
     pub(crate) settings: CoreSettings,
@@ -93,13 +94,19 @@ pub struct CoreContext {
 }
 
 impl CoreContext {
-    /// A client of the cluster.
+    /// This replica's own client of the cluster. Its requests are observed, and faults strike them.
     pub fn client(&self) -> kube::Client {
-        self.cluster.client()
+        self.gate.client()
     }
 
-    /// A kubeconfig for another process.
+    /// The same as a kubeconfig, for another process.
     pub fn kubeconfig(&self) -> BoxFuture<'_, Result<PathBuf, CoreError>> {
+        Box::pin(async { (self.gate.kubeconfig().await).map_err(CoreError::cannot_start) })
+    }
+
+    /// The administrator's kubeconfig, for whatever installs or removes the core. The core itself
+    /// is not to use it.
+    pub fn admin_kubeconfig(&self) -> BoxFuture<'_, Result<PathBuf, CoreError>> {
         Box::pin(async {
             self.cluster
                 .kubeconfig()
@@ -159,7 +166,7 @@ impl CoreContext {
     /// Creates or updates an object that configures the core. It is removed with the scenario's.
     pub fn apply(&self, object: serde_json::Value) -> BoxFuture<'_, Result<(), CoreError>> {
         Box::pin(async move {
-            let objects = crate::run::Objects::new(self.client(), false);
+            let objects = crate::run::Objects::new(self.cluster.client(), false);
             objects
                 .apply(&object)
                 .await

@@ -1,4 +1,4 @@
-//! The ledger and the core's log that one run leaves in a folder.
+//! The ledger, the observations and the core's log that one run leaves in a folder.
 
 use std::{
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use nodelab_judge::stream::is_stream;
 use nodelab_mock_cloud::{Cloud, ledger::Entry};
 use nodelab_report::files::{self, Staged};
 
@@ -17,6 +18,7 @@ pub(crate) struct Evidence {
     folder: PathBuf,
     ledger: PathBuf,
     pub(crate) log: PathBuf,
+    pub(crate) observations: PathBuf,
 }
 
 impl Evidence {
@@ -25,6 +27,7 @@ impl Evidence {
         Self {
             ledger: folder.join(format!("{stem}.ledger.jsonl")),
             log: folder.join(format!("{stem}.log")),
+            observations: folder.join(format!("{stem}.observations.jsonl")),
             folder,
         }
     }
@@ -37,15 +40,19 @@ impl Evidence {
         files::check_place(&self.ledger, |head| {
             head.starts_with(r#"{"seq":"#) && head.contains(r#","atMs":"#)
         })?;
+        files::check_place(&self.observations, is_stream)?;
         files::check_place(&self.log, |_| self.ledger.exists())
     }
 
-    /// Removes an earlier run's log. An empty ledger vouches for the new one if this run is killed.
+    /// Removes what an earlier run wrote as it went. An empty ledger vouches for the new log if
+    /// this run is killed.
     pub(crate) fn begin(&self) -> io::Result<()> {
         files::prepare_folder(&self.folder)?;
         self.check()?;
-        if self.log.exists() {
-            std::fs::remove_file(&self.log)?;
+        for earlier in [&self.log, &self.observations] {
+            if earlier.exists() {
+                std::fs::remove_file(earlier)?;
+            }
         }
         let mut ledger = std::fs::File::options();
         ledger

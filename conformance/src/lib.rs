@@ -29,8 +29,8 @@ pub mod chaos;
 mod core;
 mod deviation;
 mod evidence;
-mod invariant;
-mod monitor;
+mod gate;
+mod observer;
 mod plan;
 mod run;
 mod scenario;
@@ -38,10 +38,10 @@ mod suite;
 
 pub use async_trait::async_trait;
 pub use deviation::KnownDeviation;
-pub use invariant::Invariant;
 pub use k8s_openapi;
 pub use kube;
 pub use nodelab_input::Timers;
+pub use nodelab_judge::{Excuse, Invariant, judge_stream};
 pub use nodelab_mock_cloud::Cloud;
 #[cfg(feature = "provider")]
 pub use nodelab_provider_suite as provider;

@@ -3,10 +3,11 @@
 use std::{collections::BTreeSet, fmt, time::Duration};
 
 use nodelab_input::Timers;
+use nodelab_judge::stream::Terms;
 use nodelab_mock_cloud::Cloud;
-use nodelab_report::{Outcome, Terms, masked_flag, millis};
+use nodelab_report::masked_flag;
 
-use crate::{Clock, CoreSettings, Feature, Scenario};
+use crate::{Clock, CoreSettings, Feature, Scenario, observer::whole_millis};
 
 /// The run that a core is asked to [plan](crate::Core::plan).
 #[derive(Clone, Copy, Debug)]
@@ -73,6 +74,8 @@ pub struct Plan {
     /// The longest wait that it is set up with besides the timers, such as a cap on its backoff.
     /// It gets that much longer to converge.
     pub longest_wait: Duration,
+    /// How long a node must be unneeded before it goes, if that is less than the `unneeded` timer.
+    pub least_unneeded: Option<Duration>,
     /// How many nodes it may launch beyond what pods need, such as to replace one.
     pub surge: u32,
     /// A further surge in each pool, only for nodes that are to take the place of dearer ones.
@@ -107,6 +110,7 @@ impl Plan {
                 .cloned()
                 .unwrap_or_default(),
             longest_wait: Duration::ZERO,
+            least_unneeded: None,
             surge: 0,
             swap_surge: 0,
             lease: ("kube-system".into(), "cluster-autoscaler".into()),
@@ -121,18 +125,35 @@ impl Plan {
         self.features.contains(&feature)
     }
 
-    /// Puts into a result what a reader needs to weigh its verdict.
-    pub(crate) fn disclose(&self, outcome: &mut Outcome) {
-        let mut terms = Terms::default();
-        terms.slack_ms = millis(self.slack);
-        (terms.surge, terms.swap_surge) = (self.surge, self.swap_surge);
-        terms.flags = self.flags.iter().map(|flag| masked_flag(flag)).collect();
-        terms.may_keep_empty_nodes = !self.removes_empty_nodes;
-        outcome.terms = Some(terms);
-        outcome.clock = Some(match self.clock {
-            Clock::Virtual => "virtual".into(),
-            Clock::Wall => "wall".into(),
-        });
+    /// What the judge holds the core to, when a scenario has made these timers of the plan's.
+    pub(crate) fn terms(&self, timers: Timers) -> Terms {
+        let (settings, usual) = (&self.settings, self.timers.unneeded);
+        let share = match self.least_unneeded {
+            Some(least) if least < usual => least.div_duration_f64(usual),
+            _ => 1.0,
+        };
+        Terms {
+            wall_clock: self.clock == Clock::Wall,
+            scan: whole_millis(timers.scan).max(Duration::from_millis(1)),
+            boot: whole_millis(timers.boot),
+            provision: whole_millis(timers.provision),
+            backoff: whole_millis(timers.backoff),
+            unneeded: whole_millis(timers.unneeded),
+            least_unneeded: whole_millis(timers.unneeded.mul_f64(share)),
+            slack: whole_millis(self.slack),
+            longest_wait: whole_millis(self.longest_wait),
+            surge: self.surge,
+            swap_surge: self.swap_surge,
+            max_nodes: settings.max_nodes,
+            max_cpus: settings.max_cpus,
+            max_memory_gib: settings.max_memory_gib,
+            max_gpus: settings.max_gpus,
+            expendable_below: settings.expendable_below,
+            dry_run: settings.dry_run,
+            node_pools: settings.node_pools,
+            may_keep_empty_nodes: !self.removes_empty_nodes,
+            flags: self.flags.iter().map(|flag| masked_flag(flag)).collect(),
+        }
     }
 
     /// How many times longer the run would take with production's timers.

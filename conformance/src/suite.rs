@@ -153,7 +153,8 @@ impl Suite {
         self
     }
 
-    /// Keeps each run's ledger and core log in this folder, as `CLOUD/SCENARIO.ledger.jsonl` and `.log`.
+    /// Keeps each run's ledger, observations and core log in this folder, as
+    /// `CLOUD/SCENARIO.ledger.jsonl`, `.observations.jsonl` and `.log`.
     pub fn keep_evidence_in(mut self, folder: impl Into<PathBuf>) -> Self {
         self.evidence = Some(folder.into());
         self
@@ -336,12 +337,11 @@ impl Suite {
                     cluster: self.cluster.clone(),
                     seed,
                     log: evidence.log.clone(),
+                    observations: (self.evidence.is_some()).then(|| evidence.observations.clone()),
                     purpose: self.purpose,
                     interrupt: self.interrupt.clone(),
                 };
-                let mut played = run.execute();
-                run.plan.disclose(&mut played.outcome);
-                played
+                run.execute()
             }
             Err((cause, skip)) => {
                 let why = Finding::new(Verdict::Skip, "feature", Duration::ZERO, skip);

@@ -22,6 +22,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::api::decode_body;
 use self::clock::Clock;
 pub(crate) use self::store::Selector;
 use self::store::{Kind, Store};
@@ -74,6 +75,10 @@ impl Embedded {
         axum::Router::new()
             .fallback(api::handle)
             .with_state(self.0.clone())
+    }
+
+    pub(crate) async fn answer(&self, request: axum::extract::Request) -> axum::response::Response {
+        api::handle(axum::extract::State(self.0.clone()), request).await
     }
 
     pub(crate) fn now(&self) -> jiff::Timestamp {

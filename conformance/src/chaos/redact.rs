@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 
+use nodelab_mock_cloud::NodeAgent;
 use nodelab_objects::annotations;
 use nodelab_workloads::{Needs, manifest};
 use serde_json::{Value, json};
@@ -125,8 +126,11 @@ fn redact(object: &mut Value) {
     for (key, list) in spec.and_then(Value::as_object_mut).into_iter().flatten() {
         if ["containers", "initContainers", "ephemeralContainers"].contains(&key.as_str()) {
             for container in list.as_array_mut().into_iter().flatten() {
-                let flags = proportional_flags(container);
+                let (flags, sleep) = (proportional_flags(container), pre_stop_sleep(container));
                 retain(container, |key, _| CONTAINER_FIELDS.contains(&key));
+                if let Some(hook) = sleep {
+                    container["lifecycle"] = json!({"preStop": hook});
+                }
                 if is_proportional && !flags.is_empty() {
                     container["args"] = flags.into();
                 }
@@ -140,6 +144,18 @@ fn redact(object: &mut Value) {
         }
     }
     drop_free_text(object);
+}
+
+/// A sleep says how long the pod takes to stop. Any other hook may hold a secret, and has no effect.
+fn pre_stop_sleep(container: &Value) -> Option<Value> {
+    let hook = &container["lifecycle"]["preStop"];
+    if hook["sleep"].is_object() {
+        return Some(json!({"sleep": hook["sleep"]}));
+    }
+    let words = hook["exec"]["command"].as_array()?.iter();
+    let command: Vec<_> = (words.filter_map(Value::as_str).map(str::to_owned)).collect();
+    let seconds = NodeAgent::sleep_in(&command)?.as_secs_f64().to_string();
+    Some(json!({"exec": {"command": ["sleep", seconds]}}))
 }
 
 fn proportional_flags(container: &Value) -> Vec<String> {
@@ -240,7 +256,11 @@ steps:
             spec:
               volumes: [{name: v, csi: {driver: d, volumeAttributes: {key: p1anted}}}]
               initContainers: [{name: i, image: i, command: [login, p1anted]}]
+              terminationGracePeriodSeconds: 77
               containers:
+                - {name: b, image: b, lifecycle: {preStop: {sleep: {seconds: 41}}, postStart: {exec: {command: [p1anted]}}}}
+                - {name: c, image: c, lifecycle: {preStop: {exec: {command: [sh, -c, sleep 4321]}}}}
+                - {name: d, image: d, lifecycle: {preStop: {exec: {command: [logout, p1anted]}}}}
                 - name: a
                   image: a
                   args: [--configmap, dns, --target=deployment/web, --password=p1anted]
@@ -264,6 +284,9 @@ steps:
             "--target=deployment/web",
             "options: all",
             "cpu: 123m",
+            "terminationGracePeriodSeconds: 77",
+            "seconds: 41",
+            "4321",
         ] {
             assert!(yaml.contains(kept), "{kept}: {yaml}");
         }

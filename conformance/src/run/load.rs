@@ -8,7 +8,7 @@ use nodelab_workloads::{Demand, Load, Needs, Options, Pace, manifest};
 use serde_json::Value;
 
 use super::{ClusterChoice, OWNED, Run, Trouble, WORKLOAD, objects::workload_label};
-use crate::monitor::Shared;
+use crate::observer::Shared;
 
 pub(super) struct Workloads {
     demand: Option<Arc<Demand>>,
@@ -34,7 +34,7 @@ impl Run {
     pub(super) async fn start_workloads(
         &self,
         cluster: &Cluster,
-        monitor: &Shared,
+        observer: &Shared,
     ) -> Result<Workloads, Trouble> {
         let needs = self.scenario.file.needs();
         if !needs.any_of(Needs::ALL) {
@@ -47,7 +47,7 @@ impl Run {
         options.pace = self.pace();
         options.owned_label = self.cluster.is_shared().then(|| OWNED.to_owned());
         let demand = Arc::new(Demand::start(cluster, needs, options).await?);
-        monitor.lock().follow_demand(demand.clone());
+        observer.lock().follow_demand(demand.clone());
         Ok(Workloads {
             demand: Some(demand),
             pace: self.pace(),

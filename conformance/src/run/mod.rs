@@ -18,11 +18,11 @@ pub use clean::clean_up;
 use futures::future::BoxFuture;
 pub use node_pools::define_node_pools;
 use nodelab_cluster::Cluster;
+use nodelab_judge::stream::{self, Header};
 use nodelab_mock_cloud::{
     Cloud, Heartbeats, MockCloud,
     ledger::{Entry, Event},
 };
-use nodelab_report::millis;
 use nodelab_runner::FaultTally;
 pub(crate) use objects::{OWNED, Objects, WORKLOAD};
 use replicas::Replicas;
@@ -31,7 +31,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Clock, Core, CoreContext, Finding, Outcome, Plan, Scenario, Verdict,
-    monitor::{CORE_PREFIX, Shared, Terms},
+    gate::Gate,
+    observer::{CORE_PREFIX, Observer, Shared},
 };
 
 /// Where virtual time starts: 2026-01-01.
@@ -109,6 +110,8 @@ pub(crate) struct Run {
     pub(crate) seed: u64,
     /// Where the core may write its log.
     pub(crate) log: PathBuf,
+    /// Where to keep the observations.
+    pub(crate) observations: Option<PathBuf>,
     pub(crate) purpose: Purpose,
     pub(crate) interrupt: CancellationToken,
 }
@@ -126,23 +129,15 @@ pub(crate) struct Played {
 impl Played {
     /// A run that was skipped, or that the harness could not make.
     pub(crate) fn not_at_all(scenario: &Scenario, cloud: Cloud, seed: u64, why: Finding) -> Self {
+        let (name, about) = (scenario.name(), scenario.description());
+        let mut outcome = Outcome::new(name, cloud.as_str(), about, vec![why]);
+        outcome.seed = seed;
         Self {
-            outcome: outcome(scenario, cloud, seed, vec![why]),
+            outcome,
             ledger: Vec::new(),
             is_silent: false,
         }
     }
-}
-
-fn outcome(scenario: &Scenario, cloud: Cloud, seed: u64, findings: Vec<Finding>) -> Outcome {
-    let mut outcome = Outcome::new(
-        scenario.name(),
-        cloud.as_str(),
-        scenario.description(),
-        findings,
-    );
-    outcome.seed = seed;
-    outcome
 }
 
 impl Run {
@@ -193,6 +188,18 @@ impl Run {
         .start()?)
     }
 
+    fn header(&self, mock: &MockCloud) -> Header {
+        Header {
+            version: Header::VERSION,
+            core: self.core.name().into(),
+            scenario: self.scenario.name().into(),
+            description: self.scenario.description().into(),
+            cloud: self.cloud.as_str().into(),
+            seed: self.seed,
+            terms: self.plan.terms(mock.timers()),
+        }
+    }
+
     async fn play(&self, cluster: &Arc<Cluster>) -> Result<Played, Trouble> {
         let (file, clock) = (&self.scenario.file, self.plan.clock);
         let slack = self.plan.slack;
@@ -210,24 +217,29 @@ impl Run {
         if file.core.node_pools {
             define_node_pools(&cluster.client()).await?;
         }
-        let terms = Terms::new(&self.plan, &mock, &self.scenario);
-        let (monitor, _watching) = Shared::start(cluster.client(), mock.clone(), terms).await?;
-        let workloads = self.start_workloads(cluster, &monitor).await?;
+        let about = (&self.plan, &self.scenario);
+        let kept = self.observations.as_ref().map(std::fs::File::create_new);
+        let observer = Observer::new(mock.clone(), self.header(&mock), about, kept.transpose()?);
+        let (observer, _watching) = Shared::start(&cluster.client(), observer, about).await?;
+        let workloads = self.start_workloads(cluster, &observer).await?;
         let objects = Objects::new(cluster.client(), self.cluster.is_shared());
         let player = Player {
             is_lenient: self.purpose == Purpose::Measurement,
             mock: mock.clone(),
             objects,
-            monitor: monitor.clone(),
+            observer: observer.clone(),
             workloads,
             slack,
         };
 
         let context = CoreContext {
             cluster: cluster.clone(),
+            gate: Arc::new(Gate::new(cluster.clone(), mock.clone(), observer.clone())),
             mock: mock.clone(),
             clock,
-            settings: monitor.lock().settings_beside_real_nodes(),
+            settings: observer
+                .lock()
+                .beside_real_nodes(self.plan.settings.clone()),
             identity: String::new(),
             seed: self.seed,
             log: self.log.clone(),
@@ -238,7 +250,7 @@ impl Run {
                 // A real server taints a new Node until a controller has seen it. Pods made
                 // before then would crowd onto whichever Node was cleared first.
                 let usable =
-                    monitor.wait_for(|monitor| monitor.first_nodes_are_usable().then_some(()));
+                    observer.wait_for(|observer| observer.first_nodes_are_usable().then_some(()));
                 drop(tokio::time::timeout(slack * START_UP_SLACKS, usable).await);
                 tokio::time::sleep(mock.timers().scan).await;
             }
@@ -251,7 +263,7 @@ impl Run {
                 self.core.clone(),
                 self.plan.lease.clone(),
                 context,
-                monitor.clone(),
+                observer.clone(),
             ));
             tokio::select! {
                 biased;
@@ -262,7 +274,7 @@ impl Run {
                     }
                     player.play("step", &file.steps).await?;
                     player.workloads.hold_loads();
-                    self.settle(&mock, &monitor).await;
+                    self.settle(&mock, &observer).await;
                     if clock == Clock::Virtual {
                         // Steps that take no time are over before the core has begun.
                         drop(tokio::time::timeout(mock.timers().provision, first_call(&mock)).await);
@@ -274,7 +286,7 @@ impl Run {
         let ending = tokio::select! {
             biased;
             () = self.interrupt.cancelled() => Err(Finding::new(Verdict::Error, "harness", mock.elapsed(), "interrupted")),
-            () = monitor.wait_for(|monitor| monitor.has_findings().then_some(())) => Ok(false),
+            () = observer.wait_for(|observer| observer.has_findings().then_some(())) => Ok(false),
             ending = story => ending.map(|()| true),
         };
         let stopped = match &mut replicas {
@@ -297,7 +309,9 @@ impl Run {
             }
             _ => {}
         }
-        let outcome = self.judge(&mock, &monitor, replicas.as_ref(), ending).await;
+        let outcome = self
+            .judge(&mock, &observer, replicas.as_ref(), ending)
+            .await?;
         Ok(Played {
             outcome,
             ledger: mock.ledger(),
@@ -306,23 +320,23 @@ impl Run {
     }
 
     /// Lifts every rule and gives the core time to put things right.
-    async fn settle(&self, mock: &MockCloud, monitor: &Shared) {
+    async fn settle(&self, mock: &MockCloud, observer: &Shared) {
         for rule in mock.faults() {
             drop(mock.lift_fault(&rule.id));
         }
-        monitor.settle().await;
+        observer.settle().await;
     }
 
     /// `ending` is whether the steps were played to their end, or what cut them short.
     async fn judge(
         &self,
         mock: &MockCloud,
-        monitor: &Shared,
+        observer: &Shared,
         replicas: Option<&Replicas>,
         ending: Result<bool, Finding>,
-    ) -> Outcome {
+    ) -> std::io::Result<Outcome> {
         let elapsed = mock.elapsed();
-        let (mut findings, windows, pods_lost, timeline) = monitor.finish().await;
+        observer.catch_up().await;
         let must_fire = self.purpose == Purpose::Verdict && !self.scenario.file.faults_may_miss;
         let mut tally = FaultTally::new(must_fire && ending == Ok(true), elapsed);
         for rule in mock.faults() {
@@ -333,16 +347,15 @@ impl Run {
             tally.missed(format!("{miss}, so it tested nothing"));
         }
         let (fired, misses) = tally.finish();
-        findings.extend(misses);
-        findings.extend(ending.err());
-        let mut outcome = outcome(&self.scenario, self.cloud, self.seed, findings);
+        let mut observer = observer.lock();
+        for finding in misses.into_iter().chain(ending.err()) {
+            observer.see(stream::Event::Finding(finding));
+        }
+        let mut outcome = observer.finish()?;
         outcome.faults_fired = fired;
-        (outcome.windows, outcome.timeline, outcome.elapsed_ms) =
-            (windows, Some(timeline), millis(elapsed));
-        outcome.pods_lost = Some(pods_lost);
         outcome.crashes = replicas.map_or(0, Replicas::crashes_excused);
         outcome.log_tail = tail(&self.log).filter(|_| outcome.verdict > Verdict::Pass);
-        outcome
+        Ok(outcome)
     }
 }
 

@@ -10,15 +10,11 @@ use kube::{
         ApiResource, DeleteParams, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams,
     },
 };
+pub(crate) use nodelab_judge::facts::names::{OWNED, WORKLOAD};
 use serde_json::{Value, json};
 
 use crate::scenario::kinds::pod_spec_path;
 
-/// On everything that a run creates, the mock's Nodes included. It is also the key of the taint
-/// that keeps other pods off those Nodes in a shared cluster.
-pub(crate) const OWNED: &str = "nodelab.dev/owned";
-/// On a scenario's pods: the name of the workload that they belong to.
-pub(crate) const WORKLOAD: &str = "nodelab.dev/workload";
 const CLUSTER_SCOPED: [&str; 7] = [
     "Namespace",
     "Node",

@@ -11,6 +11,7 @@ use std::{
 use futures::future::select_all;
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
 use kube::api::{Patch, PatchParams};
+use nodelab_judge::stream;
 use nodelab_mock_cloud::{HarnessFault, ledger::Event};
 use nodelab_objects::Api;
 use serde_json::json;
@@ -22,7 +23,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     Core, CoreContext, CoreError, Finding, Verdict,
-    monitor::{CORE_PREFIX, Shared, USURPER},
+    gate::Gate,
+    observer::{CORE_PREFIX, Shared, USURPER},
 };
 
 /// A core that stops more often than this under faults is in a crash loop.
@@ -33,7 +35,7 @@ pub(super) struct Replicas {
     /// Its namespace and name.
     lease: (String, String),
     template: CoreContext,
-    monitor: Shared,
+    observer: Shared,
     running: Vec<Replica>,
     /// Replicas that have ended, until the core has been told.
     ended: Vec<CoreContext>,
@@ -53,13 +55,13 @@ impl Replicas {
         core: Arc<dyn Core>,
         lease: (String, String),
         template: CoreContext,
-        monitor: Shared,
+        observer: Shared,
     ) -> Self {
         let mut replicas = Self {
             core,
             lease,
             template,
-            monitor,
+            observer,
             running: Vec::new(),
             ended: Vec::new(),
             started: 0,
@@ -93,7 +95,9 @@ impl Replicas {
             .seed
             .wrapping_mul(1000)
             .wrapping_add(self.started);
+        let (cluster, observer) = (self.template.cluster.clone(), self.observer.clone());
         let context = CoreContext {
+            gate: Arc::new(Gate::new(cluster, mock.clone(), observer)),
             mock,
             identity,
             seed,
@@ -110,10 +114,17 @@ impl Replicas {
         });
     }
 
+    fn cut_off(&self, replica: &CoreContext) {
+        replica.mock.disconnect();
+        replica.gate.stop_observing();
+        let caller = replica.identity.clone();
+        self.observer.lock().see(stream::Event::Stopped { caller });
+    }
+
     /// Kills every replica and waits until it is gone.
     pub(super) async fn stop(&mut self) -> Result<(), Finding> {
         for replica in &self.running {
-            replica.context.mock.disconnect();
+            self.cut_off(&replica.context);
             replica.task.abort();
         }
         while let Some(replica) = self.running.pop() {
@@ -157,13 +168,13 @@ impl Replicas {
                         if let Err(stuck) = self.stop().await {
                             return stuck;
                         }
-                        self.monitor.lock().note_restart("is killed");
+                        self.observer.lock().note_restart("is killed");
                         (0..self.template.settings.replica_count())
                             .for_each(|_| self.add(mock.timers().scan / 2));
                     }
                     Some(HarnessFault::LoseLease) => {
                         let (namespace, name) = self.lease.clone();
-                        let leases = Api::namespaced(self.template.client(), &namespace);
+                        let leases = Api::namespaced(self.template.cluster.client(), &namespace);
                         let has_lost = self.has_lost_lease.get_or_insert_default().clone();
                         usurpers.spawn(usurp(leases, name, mock.timers().scan, has_lost));
                     }
@@ -182,7 +193,7 @@ impl Replicas {
                 continue;
             };
             let context = self.running.remove(index).context;
-            context.mock.disconnect();
+            self.cut_off(&context);
             self.ended.push(context);
             let excused =
                 self.crashes < MOST_CRASHES && mock.faults().iter().any(|fault| fault.fired > 0);
@@ -195,7 +206,7 @@ impl Replicas {
                     if let Err(stuck) = self.tidy().await {
                         return stuck;
                     }
-                    self.monitor
+                    self.observer
                         .lock()
                         .note_restart("stops and is started again");
                     self.add(mock.timers().scan * (1 << self.crashes.min(5)));

@@ -10,17 +10,25 @@ use tokio::time::{sleep, timeout};
 use super::{Objects, load::Workloads};
 use crate::{
     Finding, Verdict,
-    monitor::Shared,
+    observer::{Shared, whole_millis},
     scenario::{
         conditions::Conditions,
-        steps::{Patch, Step},
+        steps::{Deploy, Patch, Step},
     },
 };
+
+/// A binding that was under way when a node was closed lands a tenth of a scan later.
+const BINDING_PARTS: u32 = 10;
+/// A core must wait a quarter of a scan for such a binding.
+const PAUSE_PARTS: u32 = 4;
+/// A core that calls no API for this many scans, and at least this long, is standing still.
+const SILENT_SCANS: u32 = 4;
+const SHORTEST_SILENCE: Duration = Duration::from_secs(3);
 
 pub(super) struct Player {
     pub(super) mock: MockCloud,
     pub(super) objects: Objects,
-    pub(super) monitor: Shared,
+    pub(super) observer: Shared,
     pub(super) workloads: Workloads,
     pub(super) slack: Duration,
     /// Whether conditions only pace the run.
@@ -50,10 +58,19 @@ impl Player {
                     .expect(conditions)
                     .await
                     .map_err(|why| finding(Verdict::Fail, "expect", why))?,
-                Step::Hold(conditions) => self
-                    .hold(conditions)
-                    .await
-                    .map_err(|why| finding(Verdict::Fail, "hold", why))?,
+                Step::Hold(conditions) => {
+                    self.hold(conditions).await.map_err(|(verdict, why)| {
+                        finding(
+                            verdict,
+                            if verdict == Verdict::Fail {
+                                "hold"
+                            } else {
+                                "core"
+                            },
+                            why,
+                        )
+                    })?
+                }
                 action => self
                     .act(action)
                     .await
@@ -64,47 +81,114 @@ impl Player {
     }
 
     async fn expect(&self, conditions: &Conditions) -> Result<(), String> {
-        let within = conditions.within.unwrap_or_default();
-        let met = self
-            .monitor
-            .wait_for(|monitor| conditions.unmet(&monitor.census()).is_empty().then_some(()));
-        if timeout(self.length(within) + self.slack, met).await.is_ok() {
-            return Ok(());
-        }
-        let unmet = conditions.unmet(&self.monitor.lock().census());
-        if unmet.is_empty() {
-            Ok(())
-        } else {
-            Err(format!(
-                "after {}, {}",
-                self.describe(within),
-                unmet.join("; ")
-            ))
+        let (within, began) = (conditions.within.unwrap_or_default(), self.mock.elapsed());
+        let decided = self.observer.wait_for(|observer| {
+            let census = observer.census();
+            let is_hopeless = !self.is_lenient && conditions.are_hopeless(&census);
+            (is_hopeless || conditions.unmet(&census).is_empty()).then_some(is_hopeless)
+        });
+        let decided = timeout(self.length(within) + self.slack, decided).await;
+        let unmet = conditions.unmet(&self.observer.lock().census()).join("; ");
+        let waited = format_duration(whole_millis(self.mock.elapsed() - began));
+        let within = self.describe(within);
+        match decided {
+            Ok(true) => Err(format!(
+                "{waited} into a wait of {within}, {unmet}, which cannot come true now"
+            )),
+            Err(_) if !unmet.is_empty() && self.slack.is_zero() => {
+                Err(format!("after {within}, {unmet}"))
+            }
+            Err(_) if !unmet.is_empty() => Err(format!(
+                "after {waited}, which is {within} and the slack, {unmet}"
+            )),
+            _ => Ok(()),
         }
     }
 
-    async fn hold(&self, conditions: &Conditions) -> Result<(), String> {
+    /// A core that stands still breaks no condition. So on the wall clock, only time in which it
+    /// shows signs of life counts.
+    async fn hold(&self, conditions: &Conditions) -> Result<(), (Verdict, String)> {
         let (lasting, began) = (conditions.lasting.unwrap_or_default(), self.mock.elapsed());
-        let broken = self.monitor.wait_for(|monitor| {
-            Some(conditions.unmet(&monitor.census())).filter(|unmet| !unmet.is_empty())
+        let broken = self.observer.wait_for(|observer| {
+            Some(conditions.unmet(&observer.census())).filter(|unmet| !unmet.is_empty())
         });
-        let Ok(unmet) = timeout(self.length(lasting), broken).await else {
-            return Ok(());
+        let (length, described) = (self.length(lasting), self.describe(lasting));
+        let unmet = tokio::select! {
+            biased;
+            unmet = broken => unmet.join("; "),
+            lived = self.live_through(length) => return lived.map_err(|silence| {
+                let silence = format_duration(whole_millis(silence));
+                (Verdict::Error, format!("the core made no call for {silence} of a hold of {described}"))
+            }),
         };
-        let held = format_duration(self.mock.elapsed() - began);
-        Err(format!(
-            "{held} into a hold of {}, {}",
-            self.describe(lasting),
-            unmet.join("; ")
-        ))
+        let held = self.mock.elapsed() - began;
+        let why = format!(
+            "{} into a hold of {described}, {unmet}",
+            format_duration(held)
+        );
+        let lag = self.observer.lock().facts().terms.lag();
+        Err(match held > length + lag {
+            true => (
+                Verdict::Error,
+                format!("the core stood still for a while, and {why}"),
+            ),
+            false => (Verdict::Fail, why),
+        })
+    }
+
+    /// Waits until the core has been alive for this long. Fails with how long it was not.
+    async fn live_through(&self, length: Duration) -> Result<(), Duration> {
+        let (timers, began) = (self.mock.timers(), self.mock.elapsed());
+        if !self.observer.lock().facts().terms.wall_clock {
+            sleep(length).await;
+            return Ok(());
+        }
+        let usual_pause = (timers.scan * SILENT_SCANS).max(SHORTEST_SILENCE);
+        let (mut missed, mut looked_at, mut was_silent) = (Duration::ZERO, began, false);
+        while let Some(left) = (began + length + missed).checked_sub(self.mock.elapsed()) {
+            sleep(left.min(timers.scan)).await;
+            let now = self.mock.elapsed();
+            let is_silent = self.observer.lock().core_is_silent_for(usual_pause);
+            missed += match (was_silent, is_silent) {
+                (false, true) => usual_pause.min(now - began),
+                (true, _) => now - looked_at,
+                (false, false) => Duration::ZERO,
+            };
+            (looked_at, was_silent) = (now, is_silent);
+            if missed > timers.provision + self.slack {
+                return Err(missed);
+            }
+        }
+        Ok(())
+    }
+
+    /// Binds a pod to the node that the core closed last, as a scheduler might that had chosen the
+    /// node just before.
+    async fn squat(&self, pod: &Deploy) -> Result<(), Trouble> {
+        let closed = self.observer.lock().last_closed();
+        let scan = self.mock.timers().scan;
+        let is_fresh = |at: Duration| self.mock.elapsed() < at + scan / PAUSE_PARTS;
+        let (node, closed_at) = match closed {
+            Some((node, at)) if !self.is_lenient || is_fresh(at) => (node, at),
+            _ if self.is_lenient => return Ok(()),
+            _ => return Err("the core has tainted no node".into()),
+        };
+        sleep((closed_at + scan / BINDING_PARTS).saturating_sub(self.mock.elapsed())).await;
+        let has_ended = {
+            let observer = self.observer.lock();
+            let instance = observer.facts().cloud.instances.get(&node);
+            instance.is_none_or(|it| !it.phase.counts_toward_target())
+        };
+        if has_ended && !is_fresh(closed_at) {
+            return Err(format!("{node} was ended before a pod could be bound to it").into());
+        }
+        let pod = crate::scenario::kinds::tidied(pod.pod_on(&node));
+        Ok(self.objects.apply(&pod).await?)
     }
 
     async fn act(&self, step: &Step) -> Result<(), Trouble> {
-        if matches!(
-            step,
-            Step::Apply(_) | Step::Delete(_) | Step::Deploy(_) | Step::Scale(_)
-        ) {
-            self.monitor.lock().expect_deletions();
+        if !matches!(step, Step::Wait(_)) {
+            self.observer.lock().begin_step();
         }
         match step {
             Step::Apply(objects) => {
@@ -133,16 +217,7 @@ impl Player {
             }
             Step::Load(load) => self.workloads.set_load(load, &self.mock.timers())?,
             Step::Patch(patch) => self.patch(patch).await?,
-            Step::Squat(pod) => {
-                let node = self
-                    .monitor
-                    .lock()
-                    .tainted_node()
-                    .ok_or("the core has tainted no node")?;
-                self.objects
-                    .apply(&crate::scenario::kinds::tidied(pod.pod_on(&node)))
-                    .await?;
-            }
+            Step::Squat(pod) => self.squat(pod).await?,
             Step::Group(change) => {
                 self.mock.update_group(&change.name, |group| {
                     group
@@ -154,9 +229,9 @@ impl Player {
                         change.max.unwrap_or(group.max),
                     );
                 })?;
-                self.monitor
+                self.observer
                     .lock()
-                    .reread_group(&change.name, change.labels.keys());
+                    .describe_group(&change.name, |key| change.labels.contains_key(key));
             }
             Step::Fault(fault) => drop(self.mock.add_fault((**fault).clone())?),
             Step::Lift(id) => self.mock.lift_fault(id)?,
@@ -169,16 +244,21 @@ impl Player {
     async fn patch(&self, patch: &Patch) -> Result<(), Trouble> {
         let merge = Value::Object(patch.merge.clone());
         let count = patch.count.map_or(usize::MAX, |count| count as usize);
-        let chosen = self.monitor.wait_for(|monitor| {
+        let chosen = self.observer.wait_for(|observer| {
             let chosen: Vec<_> = match &patch.workload {
-                Some(workload) => (monitor.pods_of(workload).into_iter().take(count))
+                Some(workload) => (observer.pods_of(workload).into_iter().take(count))
                     .map(|(namespace, name)| reference("v1", "Pod", Some(&namespace), &name))
                     .collect(),
-                None => (monitor
-                    .claim_nodes(patch.node.as_deref(), patch.group.as_deref(), count, &merge)
-                    .iter())
-                .map(|name| reference("v1", "Node", None, name))
-                .collect(),
+                None => {
+                    let nodes = observer.nodes_of(patch.group.as_deref(), patch.node.as_deref());
+                    let node = |name: &String| {
+                        if merge.get("spec").is_some() {
+                            observer.will_patch_spec_of(name);
+                        }
+                        reference("v1", "Node", None, name)
+                    };
+                    nodes.iter().take(count).map(node).collect()
+                }
             };
             (!chosen.is_empty()).then_some(chosen)
         });

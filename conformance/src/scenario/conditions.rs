@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use nodelab_input::{Problem, Time};
-use nodelab_mock_cloud::InstanceStatus;
+use nodelab_mock_cloud::{InstanceStatus, PoolStatus};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -19,6 +19,26 @@ pub(crate) struct Range {
 impl Range {
     pub(crate) fn contains(self, value: u32) -> bool {
         (self.least..=self.most).contains(&value)
+    }
+}
+
+impl GroupCount {
+    /// What a step wants of this count, for a core that may have spare nodes.
+    pub(super) fn beside(self, spares: u32, mut wanted: Range) -> Range {
+        if self != Self::Tainted {
+            wanted.most = wanted.most.saturating_add(spares);
+        }
+        if self == Self::Terminated {
+            wanted.least = wanted.least.saturating_sub(spares);
+        }
+        wanted
+    }
+
+    pub(super) fn only_rises(self) -> bool {
+        matches!(
+            self,
+            Self::Launched | Self::Terminated | Self::Peak | Self::Raised
+        )
     }
 }
 
@@ -170,6 +190,8 @@ pub(crate) trait Census {
     fn instances_of(&self, pool: &str) -> &[InstanceStatus];
     /// In the group with this name or the pool with this id, or with `None` in all.
     fn in_group(&self, group: Option<&str>, count: GroupCount) -> u32;
+    /// How many spare nodes the core may have there.
+    fn spares(&self, group: Option<&str>) -> u32;
     /// In one workload, or with `None` in all.
     fn of_pods(&self, workload: Option<&str>, count: PodCount) -> u32;
 }
@@ -192,7 +214,7 @@ impl Conditions {
                     name.unwrap_or("total"),
                     count,
                     census.in_group(name, *count),
-                    *wanted,
+                    count.beside(census.spares(name), *wanted),
                 );
             }
         }
@@ -218,6 +240,28 @@ impl Conditions {
             unmet.push(format!("no alternative holds ({})", choices.join(" | ")));
         }
         unmet
+    }
+
+    /// Whether a count that never falls is already too high.
+    pub(crate) fn are_hopeless(&self, census: &impl Census) -> bool {
+        let is_past = |name: Option<&str>, count: GroupCount, wanted: Range| {
+            let most = count.beside(census.spares(name), wanted).most;
+            count.only_rises() && census.in_group(name, count) > most
+        };
+        let mut groups = named(&self.groups).chain([(None, &self.total)]);
+        let mut workloads = named(&self.workloads).chain([(None, &self.pods)]);
+        groups.any(|(name, counts)| {
+            counts
+                .iter()
+                .any(|(it, wanted)| is_past(name, *it, *wanted))
+        }) || self.pools.iter().any(|(name, counts)| {
+            let id = PoolStatus::id_of(name);
+            (counts.as_in_a_group()).any(|(it, wanted)| is_past(Some(&id), it, wanted))
+        }) || workloads.any(|(name, counts)| {
+            let rising = [PodCount::Evicted, PodCount::Resized, PodCount::Reversals];
+            let mut counts = counts.iter().filter(|(it, _)| rising.contains(it));
+            counts.any(|(it, wanted)| census.of_pods(name, *it) > wanted.most)
+        }) || (!self.any_of.is_empty() && self.any_of.iter().all(|it| it.are_hopeless(census)))
     }
 
     pub(super) fn count_replicas(&self) -> bool {

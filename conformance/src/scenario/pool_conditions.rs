@@ -102,13 +102,8 @@ impl<'de> Deserialize<'de> for Cost {
 }
 
 impl PoolCounts {
-    /// What is not so, as "default has 0 c5a.large, expected 1".
-    pub(super) fn unmet(&self, pool: &str, census: &impl Census) -> Vec<String> {
-        let (id, instances) = (PoolStatus::id_of(pool), census.instances_of(pool));
-        let count = |is_meant: &dyn Fn(&&InstanceStatus) -> bool| {
-            instances.iter().filter(is_meant).count() as u32
-        };
-        let as_in_a_group = [
+    pub(super) fn as_in_a_group(&self) -> impl Iterator<Item = (GroupCount, Range)> {
+        let counts = [
             (GroupCount::Instances, self.instances),
             (GroupCount::Ready, self.ready),
             (GroupCount::Launched, self.launched),
@@ -116,12 +111,21 @@ impl PoolCounts {
             (GroupCount::Peak, self.peak),
             (GroupCount::Tainted, self.tainted),
         ];
-        let counts = as_in_a_group.into_iter().filter_map(|(what, wanted)| {
-            Some((
-                wanted?,
+        (counts.into_iter()).filter_map(|(what, wanted)| Some((what, wanted?)))
+    }
+
+    /// What is not so, as "default has 0 c5a.large, expected 1".
+    pub(super) fn unmet(&self, pool: &str, census: &impl Census) -> Vec<String> {
+        let (id, instances) = (PoolStatus::id_of(pool), census.instances_of(pool));
+        let count = |is_meant: &dyn Fn(&&InstanceStatus) -> bool| {
+            instances.iter().filter(is_meant).count() as u32
+        };
+        let counts = self.as_in_a_group().map(|(what, wanted)| {
+            (
+                what.beside(census.spares(Some(&id)), wanted),
                 format!("{what:?}").to_lowercase(),
                 census.in_group(Some(&id), what),
-            ))
+            )
         });
         let spot = self
             .spot

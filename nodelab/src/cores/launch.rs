@@ -146,7 +146,7 @@ impl Launch {
         words: &[Template],
         recipe: &Recipe<'_>,
     ) -> Result<Command> {
-        let kubeconfig = context.kubeconfig().await;
+        let kubeconfig = context.admin_kubeconfig().await;
         let mut command = self.command(program, words);
         command.env("KUBECONFIG", kubeconfig.map_err(|why| anyhow!("{why}"))?);
         self.add_env(&mut command, recipe);

@@ -72,6 +72,7 @@ impl<'a> Recipe<'a> {
         plan.production_timers = self.timers(Clock::Virtual);
         plan.settings = meaning.settings(&plan.settings)?;
         plan.removes_empty_nodes = meaning.removes_empty_nodes()?;
+        plan.least_unneeded = self.times_of(Timer::Unneeded, request.clock).min();
         plan.longest_wait = self.longest_wait(request.clock);
         plan.flags = self.user.shown();
         Ok(plan)
@@ -118,13 +119,23 @@ impl<'a> Recipe<'a> {
         }
     }
 
+    /// What each of the flags that set a timer comes to.
+    fn times_of(&self, timer: Timer, clock: Clock) -> impl Iterator<Item = Duration> {
+        let flags = self
+            .timer_flags()
+            .into_iter()
+            .filter(move |(_, t)| *t == timer);
+        flags.map(move |(flag, _)| self.timer_flag(flag, timer, clock))
+    }
+
     /// A timer that several flags set is the longest of them.
     pub(super) fn timers(&self, clock: Clock) -> Timers {
         let mut timers = self.default_timers(clock);
         for timer in Timer::ALL {
-            let its_flags = self.timer_flags().into_iter().filter(|(_, t)| *t == timer);
-            let times = its_flags.map(|(flag, _)| self.timer_flag(flag, timer, clock));
-            *timer.place(&mut timers) = times.max().unwrap_or(timer.of(timers));
+            *timer.place(&mut timers) = self
+                .times_of(timer, clock)
+                .max()
+                .unwrap_or(timer.of(timers));
         }
         timers
     }

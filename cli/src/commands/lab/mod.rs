@@ -10,6 +10,7 @@ mod explain;
 mod fault;
 mod import;
 mod inspected;
+mod judge;
 mod mock;
 mod reporting;
 mod schema;
@@ -37,6 +38,8 @@ pub(super) enum Command {
     Chaos(chaos::Args),
     /// Run one scenario over a grid of values, and tabulate time, waste and cost
     Sweep(sweep::Args),
+    /// Judge the kept observations of runs again
+    Judge(judge::Args),
     /// Show what changed between two reports
     Compare(compare::Args),
     /// Make a world file from real groups
@@ -70,6 +73,7 @@ impl Command {
             Self::Run(args) => conform::run_file(args, output),
             Self::Chaos(args) => chaos::run(args, output),
             Self::Sweep(args) => sweep::run(&args, output),
+            Self::Judge(args) => judge::run(&args, output),
             Self::Compare(args) => compare::run(&args, output),
             Self::Import(args) => block_on(import::run(args, output)),
             Self::Explain(args) => block_on(explain::run(args, output)),

@@ -186,21 +186,24 @@ impl<'a> Call<'a> {
 
     /// The request's body; null if it has none.
     pub(super) fn document(&self) -> Result<Value> {
-        let json = || serde_json::from_slice(&self.body);
-        match self.media_type {
-            _ if self.body.is_empty() => Ok(Value::Null),
-            "application/vnd.kubernetes.protobuf" => protobuf::decode(&self.body),
-            // The parser's own message would quote the document, which may be a Secret.
-            APPLY | "application/yaml" => json()
-                .or_else(|_| serde_saphyr::from_slice(&self.body))
-                .map_err(|_| Failure::bad_request("the body is not valid YAML")),
-            other if other.is_empty() || other.ends_with("json") => json().map_err(|error| {
-                Failure::bad_request(format!("the body is not valid JSON: {error}"))
-            }),
-            other => Err(Failure::unsupported_media(format!(
-                "the body must be JSON or YAML, not {other}"
-            ))),
-        }
+        decode_body(self.media_type, &self.body)
+    }
+}
+
+pub(crate) fn decode_body(media_type: &str, body: &[u8]) -> Result<Value> {
+    let json = || serde_json::from_slice(body);
+    match media_type {
+        _ if body.is_empty() => Ok(Value::Null),
+        "application/vnd.kubernetes.protobuf" => protobuf::decode(body),
+        // The parser's own message would quote the document, which may be a Secret.
+        APPLY | "application/yaml" => json()
+            .or_else(|_| serde_saphyr::from_slice(body))
+            .map_err(|_| Failure::bad_request("the body is not valid YAML")),
+        other if other.is_empty() || other.ends_with("json") => json()
+            .map_err(|error| Failure::bad_request(format!("the body is not valid JSON: {error}"))),
+        other => Err(Failure::unsupported_media(format!(
+            "the body must be JSON or YAML, not {other}"
+        ))),
     }
 }
 

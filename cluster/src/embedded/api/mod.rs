@@ -19,6 +19,7 @@ use serde_json::Value;
 use tower::ServiceExt;
 
 use self::call::Call;
+pub(crate) use self::call::decode_body;
 use super::Shared;
 use super::failure::{Failure, Result};
 use super::store::{MAX_BYTES, encode};

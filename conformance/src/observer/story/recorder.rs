@@ -2,19 +2,26 @@
 
 use std::time::Duration;
 
-use nodelab_mock_cloud::{FaultKind, Phase};
+use nodelab_judge::{
+    facts::{Facts, Instance},
+    stream::Phase,
+};
+use nodelab_mock_cloud::FaultKind;
 use nodelab_report::millis;
 
-use super::{Monitor, cloud::InstanceFacts};
-use crate::timeline::{FaultSpan, Lane, Moment, Size, Stages, Timeline};
+use super::Story;
+use crate::{
+    run::WORKLOAD,
+    timeline::{FaultSpan, Lane, Moment, Size, Stages, Timeline},
+};
 
 /// Past this many moments, like ones are merged however far apart they are.
 const MOMENTS_KEPT_APART: usize = 2000;
 /// How far back to look for a like moment. A few kinds interleave during a scale-up.
 const MERGE_REACH: usize = 16;
 
-#[derive(Default)]
-pub(super) struct Recorder {
+#[derive(Clone, Default)]
+pub(in crate::observer) struct Recorder {
     timeline: Timeline,
     spent: f64,
     has_unpriced: bool,
@@ -26,10 +33,10 @@ pub(super) struct Arrival([Duration; 3]);
 
 impl Arrival {
     /// `None` for one that was there from the start.
-    pub(super) fn of(instance: &InstanceFacts, now: Duration) -> Option<Self> {
+    pub(super) fn of(instance: &Instance, now: Duration) -> Option<Self> {
         let running = instance.running_at.filter(|_| !instance.original)?;
         Some(Self([
-            instance.requested_at,
+            instance.asked_at,
             running,
             instance.usable_at.unwrap_or(now),
         ]))
@@ -54,7 +61,13 @@ impl Arrival {
 }
 
 impl Recorder {
-    pub(super) fn moment(&mut self, at: Duration, lane: Lane, subject: &str, what: &str) {
+    pub(in crate::observer) fn moment(
+        &mut self,
+        at: Duration,
+        lane: Lane,
+        subject: &str,
+        what: &str,
+    ) {
         let (moments, at_ms) = (&mut self.timeline.moments, millis(at));
         let is_crowded = moments.len() >= MOMENTS_KEPT_APART;
         let is_like = |m: &&mut Moment| {
@@ -73,20 +86,20 @@ impl Recorder {
         sizes.push(Size::new(at_ms, target, ready));
     }
 
-    pub(super) fn fault_started(&mut self, at: Duration, id: &str, kind: FaultKind) {
+    pub(in crate::observer) fn fault_started(&mut self, at: Duration, id: &str, kind: FaultKind) {
         self.timeline
             .faults
             .push(FaultSpan::new(id, kind, millis(at)));
     }
 
-    pub(super) fn fault_ended(&mut self, at: Duration, id: &str) {
+    pub(in crate::observer) fn fault_ended(&mut self, at: Duration, id: &str) {
         if let Some(span) = self.timeline.faults.iter_mut().rfind(|span| span.id == id) {
             span.to_ms.get_or_insert(millis(at));
         }
     }
 
     /// A pod that began to wait at `since` now runs on this instance.
-    pub(super) fn served(&mut self, since: Duration, instance: &InstanceFacts, now: Duration) {
+    pub(super) fn served(&mut self, since: Duration, instance: &Instance, now: Duration) {
         let Some(arrival) = Arrival::of(instance, now) else {
             return;
         };
@@ -100,59 +113,51 @@ impl Recorder {
         }
     }
 
-    pub(super) fn bill(&mut self, hourly_price: Option<f64>, ran_for: Option<Duration>) {
-        let Some(ran_for) = ran_for else { return };
+    pub(super) fn bill(&mut self, instance: &Instance, until: Duration) {
+        let Some(since) = instance.running_at else {
+            return;
+        };
+        let (hourly_price, ran_for) = (instance.offering.price, until.saturating_sub(since));
         self.has_unpriced |= hourly_price.is_none();
         self.spent += hourly_price.unwrap_or(0.0) * ran_for.as_secs_f64() / 3600.0;
     }
 
     /// Counts an instance that will not be heard of again.
-    pub(super) fn retire(&mut self, instance: &InstanceFacts) {
+    pub(super) fn retire(&mut self, instance: &Instance) {
         let is_wasted =
             !instance.original && instance.running_at.is_some() && !instance.ran_workload;
         self.timeline.instances_wasted += u32::from(is_wasted);
     }
 }
 
-impl Monitor {
-    /// Closes the books. Call it once.
-    pub(super) fn timeline(&mut self) -> Timeline {
-        let (now, mut recorder) = (self.now(), std::mem::take(&mut self.recorder));
-        for instance in self.cloud.instances.values() {
-            let Some(group) = self
+impl Story {
+    /// The timeline, as if the run ended now.
+    pub(in crate::observer) fn timeline(&self, facts: &Facts) -> Timeline {
+        let mut recorder = self.recorder.clone();
+        let is_own = |it: &&Instance| {
+            facts
                 .cloud
                 .groups
-                .get(&instance.group)
-                .filter(|group| !group.described.foreign)
-            else {
-                continue;
-            };
+                .get(&it.group)
+                .is_some_and(|it| !it.foreign)
+        };
+        for instance in facts.cloud.instances.values().filter(is_own) {
             recorder.retire(instance);
             if instance.phase != Phase::Terminated {
-                let price = instance
-                    .price(group)
-                    .filter(|_| instance.phase == Phase::Running);
+                let price = (instance.offering.price).filter(|_| instance.phase == Phase::Running);
                 recorder.timeline.final_hourly_cost += price.unwrap_or(0.0);
-                recorder.bill(
-                    instance.price(group),
-                    instance.running_at.map(|since| now.saturating_sub(since)),
-                );
+                recorder.bill(instance, facts.now);
             }
         }
         let mut timeline = recorder.timeline;
         timeline.moments.sort_by_key(|moment| moment.at_ms);
-        timeline.loads = self.demand.histories(self.terms.lag);
-        timeline.time_scale = self.terms.time_scale;
+        timeline.loads = self.demand.histories(facts.terms.lag());
+        timeline.time_scale = self.time_scale;
         timeline.cost = (!recorder.has_unpriced).then_some(recorder.spent * timeline.time_scale);
-        let is_pending = |pod: &super::cluster::PodFacts| {
-            pod.workload.is_some() && pod.is_workload && pod.is_pending
-        };
-        timeline.pods_pending = self
-            .cluster
-            .pods
-            .values()
-            .map(|pod| u32::from(is_pending(pod)))
-            .sum();
+        let pending = facts.pods.staying().filter(|pod| {
+            pod.is_workload && pod.is_pending && pod.shape.labels().contains_key(WORKLOAD)
+        });
+        timeline.pods_pending = pending.map(|_| 1).sum();
         timeline
     }
 }

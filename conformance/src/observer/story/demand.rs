@@ -3,12 +3,13 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use nodelab_judge::facts::Instance;
+use nodelab_report::millis;
 use nodelab_workloads::{Demand, History, Sample};
 
-use nodelab_report::millis;
-
-use super::{Monitor, cloud::InstanceFacts, cluster::PodFacts, recorder::Arrival};
+use super::{Told, recorder::Arrival};
 use crate::{
+    observer::Observer,
     run::OWNED,
     timeline::{Lane, LoadHistory, LoadSample, Spike},
 };
@@ -17,7 +18,7 @@ use crate::{
 const SAMPLES_KEPT: usize = 2000;
 
 #[derive(Default)]
-pub(super) struct DemandFacts {
+pub(in crate::observer) struct DemandFacts {
     /// With the time of the run at which it started.
     running: Option<(Arc<Demand>, Duration)>,
     /// By namespace and name.
@@ -33,14 +34,18 @@ struct Workload {
     starts: Vec<(Duration, Arrival)>,
 }
 
-impl Monitor {
+impl Observer {
     pub(crate) fn follow_demand(&mut self, demand: Arc<Demand>) {
         let since = self.now().saturating_sub(demand.elapsed());
-        self.demand.running = Some((demand, since));
+        self.story.demand.running = Some((demand, since));
     }
 
     /// `None` for a workload that has been deleted.
-    pub(super) fn take_workload(&mut self, metadata: &ObjectMeta, replicas: Option<i32>) {
+    pub(in crate::observer) fn take_workload(
+        &mut self,
+        metadata: &ObjectMeta,
+        replicas: Option<i32>,
+    ) {
         let is_ours = metadata
             .labels
             .as_ref()
@@ -51,13 +56,15 @@ impl Monitor {
         let (now, replicas) = (self.now(), replicas.unwrap_or(0).unsigned_abs());
         let name = metadata.name.clone().unwrap_or_default();
         let key = (metadata.namespace.clone().unwrap_or_default(), name.clone());
-        let series = &mut self.demand.workloads.entry(key).or_default().replicas;
+        let series = &mut self.story.demand.workloads.entry(key).or_default().replicas;
         match series.last() {
             Some((_, last)) if *last == replicas => return,
-            Some(_) => {
-                self.recorder
-                    .moment(now, Lane::Pods, &name, &format!("is scaled to {replicas}"))
-            }
+            Some(_) => self.story.recorder.moment(
+                now,
+                Lane::Pods,
+                &name,
+                &format!("is scaled to {replicas}"),
+            ),
             None => {}
         }
         series.push((now, replicas));
@@ -65,25 +72,31 @@ impl Monitor {
 }
 
 impl DemandFacts {
-    fn workload_of(&mut self, pod: &PodFacts) -> Option<&mut Workload> {
+    fn workload_of(&mut self, pod: &Told) -> Option<&mut Workload> {
         self.running.as_ref()?;
-        let key = (pod.shape.namespace().to_owned(), pod.workload.clone()?);
+        let key = (pod.namespace.clone(), pod.workload.clone()?);
         Some(self.workloads.entry(key).or_default())
     }
 
-    /// Whether vertical scaling evicted this pod, in which case it is counted here.
-    pub(super) fn claims_departure(&mut self, uid: &str, pod: &PodFacts) -> bool {
-        let is_resized = self
-            .running
-            .as_ref()
-            .is_some_and(|(demand, _)| demand.evictions().contains(uid));
+    pub(in crate::observer) fn is_running(&self) -> bool {
+        self.running.is_some()
+    }
+
+    /// Whether vertical scaling evicted this pod.
+    pub(in crate::observer) fn has_evicted(&self, uid: &str) -> bool {
+        (self.running.as_ref()).is_some_and(|(demand, _)| demand.evictions().contains(uid))
+    }
+
+    /// The same, and if so the pod is counted here.
+    pub(super) fn claims_departure(&mut self, uid: &str, pod: &Told) -> bool {
+        let is_resized = self.has_evicted(uid);
         if is_resized && let Some(workload) = self.workload_of(pod) {
             workload.resized += 1;
         }
         is_resized
     }
 
-    pub(super) fn started(&mut self, pod: &PodFacts, instance: &InstanceFacts, now: Duration) {
+    pub(super) fn started(&mut self, pod: &Told, instance: &Instance, now: Duration) {
         if let Some(workload) = self.workload_of(pod) {
             workload
                 .starts

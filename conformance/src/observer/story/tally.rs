@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::cluster::PodFacts;
+use super::Told;
 
 #[derive(Default)]
 pub(super) struct Tallies {
@@ -23,15 +23,15 @@ impl Tallies {
         workload.map_or(Some(&self.all), |name| self.by_workload.get(name))
     }
 
-    pub(super) fn add(&mut self, pod: &PodFacts) {
+    pub(super) fn add(&mut self, pod: &Told) {
         self.change(pod, 1);
     }
 
-    pub(super) fn remove(&mut self, pod: &PodFacts) {
+    pub(super) fn remove(&mut self, pod: &Told) {
         self.change(pod, -1);
     }
 
-    fn change(&mut self, pod: &PodFacts, by: i32) {
+    fn change(&mut self, pod: &Told, by: i32) {
         let Some(workload) = &pod.workload else {
             return;
         };
@@ -43,7 +43,7 @@ impl Tallies {
             if pod.is_pending {
                 tally.pending = tally.pending.saturating_add_signed(by);
             }
-            if let Some(node) = pod.shape.node_name().filter(|_| pod.is_ready) {
+            if let Some(node) = pod.node.as_deref().filter(|_| pod.is_ready) {
                 let ready = tally.ready.entry(node.into()).or_default();
                 *ready = ready.saturating_add_signed(by);
             }

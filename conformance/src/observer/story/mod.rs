@@ -1,0 +1,258 @@
+//! What a run looked like: the counts that a scenario's conditions ask for, and the timeline.
+
+mod census;
+mod demand;
+mod recorder;
+mod tally;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use k8s_openapi::api::core::v1 as core;
+use kube::ResourceExt;
+use nodelab_judge::{
+    facts::{Facts, Pod},
+    stream::{self, By, Event, Observation, Phase, Seen},
+};
+
+use crate::{
+    run::WORKLOAD,
+    timeline::{Lane, Timeline},
+};
+
+pub(super) const EVICTED: &str = "EvictionByEvictionAPI";
+
+#[derive(Default)]
+pub(super) struct Story {
+    pub(super) recorder: recorder::Recorder,
+    pub(super) demand: demand::DemandFacts,
+    pub(super) timeline_at_calm: Option<Timeline>,
+    time_scale: f64,
+    groups: BTreeMap<String, Counts>,
+    /// By Node name: whether it is Ready.
+    nodes: BTreeMap<String, bool>,
+    /// The pods that are not on their way out, by uid.
+    pods: BTreeMap<String, Told>,
+    tallies: tally::Tallies,
+    /// Evictions so far, by workload.
+    evicted: BTreeMap<String, u32>,
+    /// Whether the Node that the request at hand is about was closed before it.
+    was_closed: bool,
+    /// The Node that the core closed last, and when.
+    last_closed: Option<(String, Duration)>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Counts {
+    target: u32,
+    ready: u32,
+    peak: u32,
+    raised: u32,
+}
+
+/// A pod as the story last told of it.
+struct Told {
+    namespace: String,
+    /// The scenario's workload that it belongs to.
+    workload: Option<String>,
+    node: Option<String>,
+    is_daemon: bool,
+    is_pending: bool,
+    is_ready: bool,
+    has_waited: bool,
+}
+
+impl Told {
+    fn of(pod: &Pod) -> Self {
+        Self {
+            namespace: pod.shape.namespace().into(),
+            workload: pod.shape.labels().get(WORKLOAD).cloned(),
+            node: pod.shape.node_name().map(Into::into),
+            is_daemon: pod.is_daemon,
+            is_pending: pod.is_pending,
+            is_ready: pod.is_ready,
+            has_waited: pod.wait.is_some(),
+        }
+    }
+}
+
+/// The reason of a pod's `DisruptionTarget` condition. A plain delete sets none.
+pub(super) fn disruption(pod: &core::Pod) -> Option<&str> {
+    let mut conditions = pod.status.as_ref()?.conditions.iter().flatten();
+    let condition = conditions.find(|it| it.type_ == "DisruptionTarget" && it.status == "True");
+    condition?.reason.as_deref()
+}
+
+impl Story {
+    pub(super) fn new(time_scale: f64) -> Self {
+        Self {
+            time_scale,
+            ..Self::default()
+        }
+    }
+
+    /// Notes what an observation is about to replace.
+    pub(super) fn before(&mut self, observation: &Observation, facts: &Facts) {
+        match &observation.event {
+            Event::Instance(seen) if seen.is_new => {
+                let earlier = facts.cloud.instances.get(&seen.node);
+                earlier.into_iter().for_each(|it| self.recorder.retire(it));
+            }
+            Event::Request(it) => self.was_closed = facts.marks.closed_at(&it.name).is_some(),
+            _ => {}
+        }
+    }
+
+    pub(super) fn after(&mut self, observation: &Observation, facts: &Facts) {
+        let (at, recorder) = (observation.at, &mut self.recorder);
+        match &observation.event {
+            Event::Call(stream::Call {
+                operation,
+                failure: Some(failure),
+                ..
+            }) => recorder.moment(
+                at,
+                Lane::Cloud,
+                operation,
+                &format!("is answered with {failure}"),
+            ),
+            Event::Target(it) => {
+                let what = format!("target goes from {} to {}", it.from, it.to);
+                match it.by {
+                    By::Setup => {}
+                    By::Core(_) => recorder.moment(at, Lane::Decisions, &it.group, &what),
+                    By::Other => recorder.moment(at, Lane::Cloud, &it.group, &what),
+                }
+                self.resized(at, &it.group, it.by, facts);
+            }
+            Event::Instance(seen) => self.take_instance(at, seen, facts),
+            Event::Request(request) if !request.edits.is_empty() => {
+                let (node, closed_at) = (&request.name, facts.marks.closed_at(&request.name));
+                match (self.was_closed, closed_at) {
+                    (true, None) => recorder.moment(at, Lane::Decisions, node, "is released"),
+                    (false, Some(since)) => {
+                        recorder.moment(at, Lane::Decisions, node, "is tainted");
+                        self.last_closed = Some((node.clone(), since));
+                    }
+                    _ => {}
+                }
+            }
+            Event::Lease { holder, .. } => {
+                let holder = holder.as_deref().unwrap_or("no one");
+                recorder.moment(at, Lane::Decisions, holder, "holds the Lease");
+            }
+            Event::Node(seen) => self.take_node(at, seen, facts),
+            Event::Pod { seen, .. } => self.take_pod(at, seen, facts),
+            _ => {}
+        }
+    }
+
+    fn resized(&mut self, at: Duration, name: &str, by: By, facts: &Facts) {
+        let target = facts.cloud.groups.get(name).map_or(0, |it| it.target);
+        let counts = self.groups.entry(name.into()).or_default();
+        counts.raised += u32::from(matches!(by, By::Core(_)) && target > counts.target);
+        (counts.target, counts.peak) = (target, counts.peak.max(target));
+        self.recorder.size(at, name, target, counts.ready);
+    }
+
+    fn take_instance(&mut self, at: Duration, seen: &stream::Instance, facts: &Facts) {
+        let (Some(instance), Some(group)) = (
+            facts.cloud.instances.get(&seen.node),
+            facts.cloud.groups.get(&seen.group),
+        ) else {
+            return;
+        };
+        if group.is_pool && (seen.is_new || seen.phase == Phase::Terminating) {
+            self.resized(at, &seen.group, seen.by, facts);
+        }
+        if let (Some(it), By::Core(_)) = (&seen.offering, seen.by) {
+            let terms = if it.spot { "Spot" } else { "on demand" };
+            let what = format!("gets {} {terms} in {}", it.machine, it.zone);
+            (self.recorder).moment(instance.asked_at, Lane::Decisions, &seen.group, &what);
+        }
+        if seen.phase == Phase::Terminated && !group.foreign {
+            self.recorder.bill(instance, at);
+        }
+        if seen.by != By::Setup {
+            let what = format!("is {:?}", seen.phase).to_lowercase();
+            self.recorder.moment(at, Lane::Cloud, &seen.node, &what);
+        }
+    }
+
+    fn take_node(&mut self, at: Duration, seen: &Seen<core::Node>, facts: &Facts) {
+        let name = seen.object.name_any();
+        let Some(instance) = facts.cloud.instances.get(&name) else {
+            return;
+        };
+        let now = facts.node(&name).map(|node| node.is_ready());
+        let before = self.nodes.remove(&name);
+        self.nodes
+            .extend(now.map(|is_ready| (name.clone(), is_ready)));
+        let (was_ready, is_ready) = (before == Some(true), now == Some(true));
+        if was_ready != is_ready {
+            let counts = self.groups.entry(instance.group.clone()).or_default();
+            counts.ready = (counts.ready + u32::from(is_ready)).saturating_sub(was_ready.into());
+            (self.recorder).size(at, &instance.group, counts.target, counts.ready);
+        }
+        let what = match (before, now) {
+            (_, None) => "is gone",
+            (None, Some(false)) => "registers, not Ready",
+            (None, Some(true)) if instance.original => return,
+            (None | Some(false), Some(true)) => "is Ready",
+            (Some(true), Some(false)) => "is not Ready",
+            _ => return,
+        };
+        self.recorder.moment(at, Lane::Nodes, &name, what);
+    }
+
+    fn take_pod(&mut self, at: Duration, seen: &Seen<core::Pod>, facts: &Facts) {
+        let (uid, name) = (
+            seen.object.uid().unwrap_or_default(),
+            seen.object.name_any(),
+        );
+        let is_leaving = seen.gone || seen.object.metadata.deletion_timestamp.is_some();
+        let before = self.pods.remove(&uid).inspect(|it| self.tallies.remove(it));
+        let Some(pod) = facts.pods.get(&uid).filter(|_| !is_leaving) else {
+            let bound = before.filter(|before| before.node.is_some());
+            return bound
+                .into_iter()
+                .for_each(|it| self.depart(at, &seen.object, &it));
+        };
+        let (told, before) = (Told::of(pod), before.as_ref());
+        if told.has_waited && before.is_none_or(|it| !it.has_waited) {
+            (self.recorder).moment(at, Lane::Pods, &name, "cannot be scheduled");
+        }
+        if let Some(node) = told.node.as_ref().filter(|_| pod.is_workload) {
+            if told.workload.is_some() && before.is_none_or(|it| it.node.is_none()) {
+                self.recorder
+                    .moment(at, Lane::Scheduling, &name, "is bound");
+            }
+            let has_just_started = told.is_ready && before.is_none_or(|it| it.is_pending);
+            if let Some(instance) = facts.cloud.instances.get(node).filter(|_| has_just_started) {
+                self.demand.started(&told, instance, at);
+                if let Some(wait) = pod.wait {
+                    self.recorder.served(wait.from, instance, at);
+                }
+            }
+        }
+        self.tallies.add(&told);
+        self.pods.insert(uid, told);
+    }
+
+    fn depart(&mut self, at: Duration, pod: &core::Pod, told: &Told) {
+        let Some(workload) = told.workload.as_ref().filter(|_| !told.is_daemon) else {
+            return;
+        };
+        let what = match disruption(pod) {
+            _ if (self.demand).claims_departure(&pod.uid().unwrap_or_default(), told) => {
+                "is evicted to be resized"
+            }
+            Some(EVICTED) => {
+                *self.evicted.entry(workload.clone()).or_default() += 1;
+                "is evicted"
+            }
+            Some(_) => "is lost",
+            None => "is deleted",
+        };
+        self.recorder.moment(at, Lane::Pods, &pod.name_any(), what);
+    }
+}
