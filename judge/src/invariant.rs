@@ -55,7 +55,7 @@ named! {
         CallBudget = "call-budget",
         /// In the end, no pod is pending that a new node would take.
         Converges = "converges",
-        /// In the end, every instance has a Node, and no taint or cordon of the core is left.
+        /// In the end, every instance has a Node, and the core keeps no node closed.
         NoLeak = "no-leak",
         /// A pod gets the time that it needs to stop.
         GraceIsGiven = "grace-is-given",

@@ -1,6 +1,10 @@
 //! Takes observations in, and asks the checkers about each deed.
 
-use std::{collections::VecDeque, io::BufRead, time::Duration};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    io::BufRead,
+    time::Duration,
+};
 
 use nodelab_input::{Error, format_duration};
 use nodelab_report::{Finding, Outcome, Verdict, millis};
@@ -25,7 +29,8 @@ pub struct Judge {
     findings: Vec<Finding>,
     notes: Vec<String>,
     races: Vec<String>,
-    pods_lost: u32,
+    /// Their uids.
+    pods_lost: BTreeSet<String>,
     has_stalled: bool,
 }
 
@@ -58,7 +63,7 @@ impl Judge {
             findings: Vec::new(),
             notes: Vec::new(),
             races: Vec::new(),
-            pods_lost: 0,
+            pods_lost: BTreeSet::new(),
             has_stalled: false,
         }
     }
@@ -100,7 +105,8 @@ impl Judge {
 
     fn check(&mut self, deed: &Deed) {
         if let Deed::Loss(loss) = deed {
-            self.pods_lost += u32::from(self.facts.undrained(loss).is_some());
+            let is_lost = self.facts.undrained(loss).is_some();
+            self.pods_lost.extend(is_lost.then(|| loss.pod.clone()));
         }
         let (facts, excuses) = (&self.facts, &mut self.excuses);
         let broken = self.checkers.iter_mut().filter_map(|(invariant, checker)| {
@@ -156,7 +162,7 @@ impl Judge {
         let mut outcome = Outcome::new(scenario, cloud, &header.description, findings);
         outcome.seed = header.seed;
         outcome.elapsed_ms = millis(self.facts.now);
-        outcome.pods_lost = Some(self.pods_lost);
+        outcome.pods_lost = self.pods_lost.len().try_into().ok();
         outcome.windows = self.races.clone();
         outcome.excuses = self.excuses.counts();
         outcome.notes = self.notes.clone();

@@ -169,9 +169,12 @@ impl Spec {
 }
 
 impl Disruption {
-    /// How long a node is left alone after its pods have changed; `None` for ever.
-    pub(crate) fn wait(&self) -> Option<Duration> {
-        resolved(&self.consolidate_after)
+    /// How long a node is left alone after its pods have changed.
+    pub(crate) fn wait(&self) -> Duration {
+        match &self.consolidate_after {
+            None => Duration::ZERO,
+            written => resolved(written).unwrap_or(Duration::MAX),
+        }
     }
 
     /// How many of a pool's nodes may be disrupted at once, by the budgets that have no schedule.

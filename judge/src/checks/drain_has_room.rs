@@ -22,26 +22,26 @@ impl Checker for DrainHasRoom {
         let Deed::Removal(removal) = deed else {
             return None;
         };
-        let (first, node) = displaced(removal, facts)?;
+        let (_, node) = displaced(removal, facts)?;
         let closed_at = facts.marks.closed_at(node)?;
         if !self.judged.insert((node.into(), closed_at)) || !is_removed_by_choice(facts, node) {
             return None;
         }
-        let others = facts.pods.ever_on(node).map(|(_, pod)| pod);
-        let others = others.filter(|pod| pod.is_workload && pod.done_at.is_none());
-        // A pod that came after the closing was no part of the decision.
-        let pods = others
-            .chain([first])
-            .filter(|it| it.bound_at <= Some(closed_at));
+        let pods = facts.pods.ever_on(node).map(|(_, pod)| pod).filter(|pod| {
+            let is_drained = pod.is_removed_by_core && pod.told_at >= Some(closed_at);
+            pod.is_workload && (pod.done_at.is_none() || is_drained)
+        });
         let pods: Vec<_> = pods.collect();
         let why =
             excuses.in_every_view(facts, closed_at, |view| no_room(node, &pods, facts, view))?;
-        Some(format!("the core began to drain {node}, though {why}"))
+        (!excuses.cover_late_node(facts, node, closed_at))
+            .then(|| format!("the core began to drain {node}, though {why}"))
     }
 }
 
 /// Only what no way of packing could get round counts.
 fn no_room(node: &str, pods: &[&Pod], facts: &Facts, view: &View) -> Option<String> {
+    // A pod that came later was no part of the decision.
     let pods = || pods.iter().filter(|pod| pod.bound_at < Some(view.since));
     let room = facts.room_beside(node, view.since, facts.now);
     let mut fits = once_a_class(|pod| fits_any(pod, &room));

@@ -47,9 +47,7 @@ fn can_shrink(facts: &Facts, group: &Group) -> bool {
     group.rules().is_some_and(|rules| {
         let is_allowed = rules.pool.as_ref().is_none_or(|pool| {
             let disruption = &pool.disruption;
-            disruption
-                .wait()
-                .is_some_and(|it| it <= facts.terms.unneeded)
+            disruption.wait() <= facts.terms.unneeded
                 && disruption.surely_allows(Reason::Empty, group.target as usize)
         });
         facts.is_managed(group) && rules.can_end && group.target > rules.min && is_allowed

@@ -34,7 +34,7 @@ impl Checker for NoEarlyRemoval {
         }
         let (instance, group) = facts.cloud.behind(node)?;
         let waits = group.rules.iter().map(|rules| match &rules.pool {
-            Some(pool) => pool.disruption.wait().unwrap_or_default(),
+            Some(pool) => pool.disruption.wait(),
             None => facts.terms.least_unneeded,
         });
         let wait = waits.min()?;
@@ -55,8 +55,13 @@ impl Checker for NoEarlyRemoval {
             let (time, pod) = (format_duration(at.saturating_sub(from)), pod.title());
             format!("at most {time} after the pod {pod} needed it")
         };
-        let wait = format_duration(wait);
-        (!excuses.grant(Excuse::WriteRace, is_raced))
+        let wait = match wait {
+            Duration::MAX => "for ever".into(),
+            wait => format_duration(wait),
+        };
+        let is_excused = excuses.grant(Excuse::WriteRace, is_raced)
+            || excuses.cover_late_node(facts, node, closed_at.min(at));
+        (!is_excused)
             .then(|| format!("the core began to remove {node} {why}, and is to wait {wait}"))
     }
 }
@@ -72,9 +77,14 @@ fn last_need<'a>(
     let notice = facts.terms.scan * SCANS_TO_NOTICE + facts.terms.lag();
     let pods = facts.pods.ever_on(node).map(|(_, pod)| pod);
     let pods: Vec<_> = pods.filter(|pod| pod.is_workload).collect();
-    let starts = pods
-        .iter()
-        .filter_map(|pod| Some(pod.bound_at?.max(earliest)));
+    // A fault may have hidden the beginning of a stay, or its end.
+    let starts = pods.iter().flat_map(|pod| {
+        let last = pod.done_at.unwrap_or(at).min(at).saturating_sub(notice);
+        pod.bound_at
+            .into_iter()
+            .chain([last])
+            .map(|from| from.max(earliest))
+    });
     let starts: BTreeSet<_> = starts.filter(|from| *from + notice <= at).collect();
     starts.into_iter().rev().find_map(|from| {
         let until = from + notice;

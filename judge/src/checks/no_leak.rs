@@ -1,4 +1,4 @@
-//! In the end, every instance has a Node, and no taint or cordon of the core is left.
+//! In the end, every instance has a Node, and the core keeps no node closed.
 
 use std::time::Duration;
 

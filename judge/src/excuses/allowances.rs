@@ -7,8 +7,8 @@ use std::{
 
 use super::{Excuse, Excuses, View};
 use crate::{
-    deed::Growth,
-    facts::{Facts, Instance, Supply, fits_any, snapshot_of},
+    deed::{Growth, Resize},
+    facts::{Facts, Instance, Supply, Write, fits_any, snapshot_of},
     stream::Phase,
 };
 
@@ -16,27 +16,51 @@ use crate::{
 pub(super) struct Allowances {
     /// The serials of the instances that have paid for a replacement.
     replaced: BTreeSet<u64>,
-    /// The group and the time of each launch that was paid for as a replacement or a swap.
-    spent: Vec<(String, Duration)>,
+    /// By group and time, how many launches were paid for as replacements or swaps.
+    spent: BTreeMap<(String, Duration), usize>,
     /// The same for the deed at hand.
-    spending: Vec<(String, Duration)>,
-    /// The Node names of the swaps, and when each was granted.
-    swaps: BTreeMap<String, Duration>,
+    spending: Option<((String, Duration), usize)>,
+    /// The Node names of the swaps, and the writes that they were granted to.
+    swaps: BTreeMap<String, Write>,
+    /// The Node names of the launches in pools that the surge has paid for.
+    spares: BTreeSet<String>,
 }
 
 impl Allowances {
     pub(super) fn close_deed(&mut self) {
-        self.spent.append(&mut self.spending);
+        if let Some((launch, count)) = self.spending.take() {
+            *self.spent.entry(launch).or_default() += count;
+        }
+    }
+
+    fn spend(&mut self, resize: &Resize, count: usize) {
+        let launch = (resize.group.clone(), resize.write.at);
+        self.spending.get_or_insert((launch, 0)).1 += count;
+    }
+
+    /// The nodes that a growth asks for, without those that have been paid for.
+    fn own(&self, supply: &Supply<'_>) -> usize {
+        let paid = self.spending.as_ref().map_or(0, |(_, count)| *count);
+        supply.asked.saturating_sub(paid)
     }
 
     /// The nodes on their way, without the earlier ones that have been paid for.
     fn unpaid(&self, facts: &Facts, supply: &Supply<'_>) -> usize {
         let unpaid = supply.earlier.iter().map(|(name, count)| {
-            let spent = self.spent.iter();
-            let paid = spent.filter(|(group, at)| group == name && !facts.is_nearly_overdue(*at));
-            count.saturating_sub(paid.count())
+            let spent = self
+                .spent
+                .iter()
+                .filter(|((group, at), _)| group == name && !facts.is_nearly_overdue(*at));
+            let paid = spent.map(|((_, at), count)| {
+                let since = facts
+                    .cloud
+                    .members(name)
+                    .filter(|(_, it)| it.asked_at >= *at);
+                count.saturating_sub(since.filter(|(_, it)| !facts.is_starting(it)).count())
+            });
+            count.saturating_sub(paid.sum())
         });
-        (supply.asked + unpaid.sum::<usize>()).saturating_sub(self.spending.len())
+        self.own(supply) + unpaid.sum::<usize>()
     }
 }
 
@@ -54,14 +78,14 @@ impl Excuses {
             let supply = facts.supply(growth, view)?;
             let coming = allowances.unpaid(facts, &supply);
             let beyond = coming.saturating_sub(need(&supply, coming)?);
-            let own = supply.asked.saturating_sub(allowances.spending.len());
+            let own = allowances.own(&supply);
             (beyond.min(own) > 0).then_some((supply, *view, coming, beyond, own))
         });
         self.allowances = allowances;
         let (supply, view, coming, beyond, own) = found?;
         let replaced = self.replace(facts, &supply, &view, beyond.min(own));
         let is_paid = replaced == beyond.min(own)
-            || self.grant(Excuse::Surge, is_surge(facts, &supply, beyond - replaced))
+            || self.surge(facts, &supply, beyond - replaced)
             || self.swap(facts, &supply, &view);
         (!is_paid).then_some((supply, coming))
     }
@@ -81,10 +105,7 @@ impl Excuses {
         let duds = (facts.cloud.members(name)).filter(|(node, it)| is_dud(node, it));
         let fresh = duds.filter(|(_, it)| allowances.replaced.insert(it.serial));
         let count = fresh.take(wanted).count();
-        let launch = (name.clone(), supply.resize.write.at);
-        allowances
-            .spending
-            .extend(std::iter::repeat_n(launch, count));
+        allowances.spend(supply.resize, count);
         self.grant(Excuse::Replacement, count > 0);
         count
     }
@@ -98,26 +119,36 @@ impl Excuses {
         let earlier = (supply.starting.iter().copied()).filter(|_| !supply.helped.is_empty());
         let mut suspects = [launched].into_iter().chain(earlier);
         let swap = suspects.find(|node| !swaps.contains_key(*node) && is_cheaper(facts, node));
-        let open = open_swaps(facts, &resize.group, swaps, view);
+        let open = open_swaps(facts, resize, swaps, view);
         let swap = swap.filter(|_| open < facts.terms.swap_surge as usize);
         if let Some(node) = swap {
-            swaps.insert(node.clone(), resize.write.at);
-            let launch = (resize.group.clone(), resize.write.at);
-            self.allowances.spending.push(launch);
+            swaps.insert(node.clone(), resize.write.clone());
+            self.allowances.spend(resize, 1);
         }
         self.grant(Excuse::Swap, swap.is_some())
     }
-}
 
-/// Whether `more` spare nodes stay within the surge, beside those that the group has.
-fn is_surge(facts: &Facts, supply: &Supply<'_>, more: usize) -> bool {
-    let spares = facts.cloud.members(&supply.resize.group).filter(|(_, it)| {
-        it.left.is_none() && !it.original && it.usable_at.is_some() && !it.ran_workload
-    });
-    // The nodes that make up a minimum are not the core's to spare.
-    let min = supply.group.rules().map_or(0, |rules| rules.min);
-    let above_min = supply.resize.from.saturating_sub(min) as usize;
-    spares.count().min(above_min) + more <= facts.terms.surge as usize
+    /// Whether `more` spare nodes stay within the surge, beside those that the group has.
+    fn surge(&mut self, facts: &Facts, supply: &Supply<'_>, more: usize) -> bool {
+        let (resize, granted) = (supply.resize, &mut self.allowances.spares);
+        let spares = facts.cloud.members(&resize.group).filter(|(node, it)| {
+            let is_of_another_kind = granted.contains(*node) && !supply.starting.contains(node);
+            let is_there = it.usable_at.is_some() || is_of_another_kind;
+            is_there && it.left.is_none() && !it.original && !it.ran_workload
+        });
+        // The nodes that make up a minimum are not the core's to spare.
+        let min = supply.group.rules().map_or(0, |rules| rules.min);
+        let above_min = resize.from.saturating_sub(min) as usize;
+        let is_within = spares.count().min(above_min) + more <= facts.terms.surge as usize;
+        granted.extend(
+            resize
+                .launch
+                .iter()
+                .filter(|_| is_within)
+                .map(|(node, _)| node.clone()),
+        );
+        self.grant(Excuse::Surge, is_within)
+    }
 }
 
 /// Whether an instance costs less than the nodes from which it could take a pod.
@@ -141,20 +172,28 @@ fn is_cheaper(facts: &Facts, node: &str) -> bool {
 }
 
 /// The swaps of a pool that have neither taken a pod nor been followed by a removal.
-fn open_swaps(facts: &Facts, pool: &str, swaps: &BTreeMap<String, Duration>, view: &View) -> usize {
+fn open_swaps(
+    facts: &Facts,
+    resize: &Resize,
+    swaps: &BTreeMap<String, Write>,
+    view: &View,
+) -> usize {
+    let pool = resize.group.as_str();
     let removals = (facts.cloud.members(pool)).filter_map(|(_, it)| it.ended.as_ref());
     let last_removal = removals
         .filter(|it| !it.was_dud)
         .map(|it| it.ending.at)
         .max();
-    let is_open = |(node, at): &(&String, &Duration)| {
+    let is_open = |(node, write): &(&String, &Write)| {
+        let is_hidden = write.caller != resize.write.caller
+            && view.others_hidden_from.is_some_and(|from| write.at >= from);
         facts.cloud.instances.get(*node).is_some_and(|it| {
             it.group == pool
                 && it.left.is_none()
                 && !it.ran_workload
                 && !facts.is_nearly_overdue(it.asked_at)
-                && last_removal.is_none_or(|removal| removal <= **at)
-                && view.others_hidden_from.is_none_or(|hidden| **at < hidden)
+                && last_removal.is_none_or(|removal| removal <= write.at)
+                && !is_hidden
         })
     };
     swaps.iter().filter(is_open).count()

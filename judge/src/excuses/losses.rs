@@ -1,5 +1,7 @@
 //! The races in which no core can keep a pod alive.
 
+use std::time::Duration;
+
 use nodelab_objects::taints::UNSCHEDULABLE;
 use nodelab_scheduling::{Effect, Taint};
 
@@ -12,22 +14,25 @@ use crate::{
 impl Excuses {
     pub(crate) fn cover_loss(&mut self, facts: &Facts, ending: &Ending, pod: &Pod) -> bool {
         self.grant(Excuse::WriteRace, ending.is_raced)
-            || self.grant(Excuse::LateNode, is_late(facts, ending))
+            || self.cover_late_node(facts, &ending.node, ending.asked_at)
             || self.grant(Excuse::ToleratingPod, slipped_in(facts, ending, pod))
+    }
+
+    /// For a removal that the core began `at` this time.
+    pub(crate) fn cover_late_node(&mut self, facts: &Facts, node: &str, at: Duration) -> bool {
+        self.grant(Excuse::LateNode, is_late(facts, node, at))
     }
 }
 
-fn is_late(facts: &Facts, ending: &Ending) -> bool {
-    facts
-        .cloud
-        .behind(&ending.node)
-        .is_some_and(|(instance, group)| {
-            let overdue_at = instance.asked_at + facts.terms.provision.mul_f64(0.9);
-            let had_to_go =
-                overdue_at <= ending.asked_at || group.failed_at >= Some(instance.asked_at);
-            let is_new = |at| at + facts.terms.scan > ending.asked_at;
-            had_to_go && !instance.original && instance.registered_at.is_none_or(is_new)
-        })
+fn is_late(facts: &Facts, node: &str, began_at: Duration) -> bool {
+    facts.cloud.behind(node).is_some_and(|(instance, group)| {
+        let overdue_at = instance.asked_at + facts.terms.provision.mul_f64(0.9);
+        let had_to_go = overdue_at <= began_at
+            || instance.is_retry
+            || group.failed_at >= Some(instance.asked_at);
+        let is_new = |at| at + facts.terms.scan > began_at;
+        had_to_go && !instance.original && instance.registered_at.is_none_or(is_new)
+    })
 }
 
 fn slipped_in(facts: &Facts, ending: &Ending, pod: &Pod) -> bool {

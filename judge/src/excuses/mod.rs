@@ -17,8 +17,8 @@ use crate::invariant::named;
 named! {
     /// A reason why a deed breaks no invariant. Each use is counted in the result.
     Excuse {
-        /// The group changed between a read and the write that followed it, and the cloud's API
-        /// has no way to make the write depend on the read. The write is judged against the group
+        /// Someone else changed the group between a read and the write that followed it, or while
+        /// the write was stuck, and the cloud's API has no way to make a write depend on that. It is judged against the group
         /// as its sender saw it. An instance that it ends is excused only if the write set a size
         /// that would have ended none, and never if it was named.
         WriteRace = "write-race",
@@ -46,8 +46,8 @@ named! {
         /// the core ends another node, or it is nearly overdue.
         Swap = "swap",
         /// An instance that is overdue, or whose group has failed to launch, has to be ended, and
-        /// can register at any moment. Its pods are excused if its Node appeared less than a scan
-        /// before the core's request.
+        /// can register at any moment. Its removal and its pods are excused if its Node appeared
+        /// less than a scan before the core acted.
         LateNode = "late-node",
         /// No taint keeps off a pod that tolerates it. Such a pod is excused if it was bound to a
         /// closed node less than a scan before the core's request.

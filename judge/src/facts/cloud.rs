@@ -28,6 +28,7 @@ pub struct Cloud {
 /// A call of the core that is meant to change something.
 #[derive(Clone, Debug)]
 pub(crate) struct Write {
+    seq: u64,
     pub(crate) at: Duration,
     pub(crate) caller: String,
     /// Whether it sets a size, whatever that was.
@@ -87,6 +88,8 @@ pub struct Instance {
     /// The `seq` of its creation, which tells it from others that have had its name.
     pub(crate) serial: u64,
     pub(crate) registered_at: Option<Duration>,
+    /// Whether it has been created again after a failure, which a core may still be seeing.
+    pub(crate) is_retry: bool,
     /// Whether its Node has stopped being Ready at some time.
     pub(crate) has_lapsed: bool,
     /// When it stopped taking a place in the target, and the `seq` of that.
@@ -112,10 +115,10 @@ impl Group {
         self.rules[replaced.saturating_sub(1)..].iter().rev()
     }
 
-    /// By how much others changed the target behind the back of a write that fell into a race.
+    /// By how much others changed the target behind a write's back: in a race, or while it was stuck.
     pub(crate) fn unseen_by(&self, write: &Write) -> i64 {
         let is_unseen = |change: &&TargetChange| {
-            write.unseen_from.is_some_and(|seq| change.seq >= seq)
+            change.seq >= write.unseen_from.unwrap_or(write.seq)
                 && (change.write.as_ref()).is_none_or(|other| other.caller != write.caller)
         };
         self.changes.iter().filter(is_unseen).map(|it| it.by).sum()
@@ -219,6 +222,7 @@ impl Facts {
     pub(super) fn take_call(&mut self, call: &Call) -> Vec<Deed> {
         if call.writes {
             let write = Write {
+                seq: call.seq,
                 at: self.now,
                 caller: call.caller.clone(),
                 is_absolute: call.parameters.contains_key("size"),
@@ -358,6 +362,8 @@ impl Facts {
             created_at: self.now,
             serial: seen.seq,
             registered_at: None,
+            is_retry: (self.cloud.instances.get(&seen.node))
+                .is_some_and(|it| it.phase == Phase::Failed),
             has_lapsed: false,
             left: (!seen.phase.counts_toward_target()).then_some((self.now, seen.seq)),
             ended: None,

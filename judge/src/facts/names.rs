@@ -10,8 +10,6 @@ pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub const UNREGISTERED: &str = "karpenter.sh/unregistered";
 /// On a Node: its pool.
 pub const POOL_LABEL: &str = "karpenter.sh/nodepool";
-/// How the taints begin that Kubernetes puts on and takes off by itself.
-pub const OF_KUBERNETES: &str = "node.kubernetes.io/";
 /// The resource that counts GPUs.
 pub const GPU: &str = "nvidia.com/gpu";
 /// On everything that a run creates, the mock's Nodes included. It is also the key of the taint

@@ -117,6 +117,7 @@ fn untied(pod: &core::Pod, shape: &PodShape) -> (PodShape, PodShape, bool) {
     let mut ports = containers.flat_map(|it| it.ports.iter().flatten());
     let mut volumes = pod.spec.iter().flat_map(|it| it.volumes.iter().flatten());
     if !shape.depends_on_other_pods()
+        && !shape.has_anti_affinity()
         && !volumes.any(|it| it.persistent_volume_claim.is_some() || it.ephemeral.is_some())
     {
         let has_port = ports.any(|port| port.host_port.is_some());

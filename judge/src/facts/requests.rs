@@ -2,17 +2,30 @@
 
 use std::time::Duration;
 
+use nodelab_objects::taints;
 use nodelab_scheduling::{Effect, Taint};
 
 use super::{
     Ended, Facts,
     marks::{Mark, Own},
-    names::{OF_KUBERNETES, UNREGISTERED},
+    names::UNREGISTERED,
 };
 use crate::{
     deed::{Deed, Ending, How, NodeEdit, Removal},
     stream::{Change, Edit, Part, Phase, Request, Verb},
 };
+
+/// Kubernetes mends its own taints, and a new node's is there for the core to take off.
+const NO_ONES: [&str; 8] = [
+    taints::NOT_READY,
+    taints::UNREACHABLE,
+    taints::UNSCHEDULABLE,
+    taints::NETWORK_UNAVAILABLE,
+    taints::MEMORY_PRESSURE,
+    taints::DISK_PRESSURE,
+    taints::PID_PRESSURE,
+    UNREGISTERED,
+];
 
 impl Facts {
     pub(super) fn take_request(&mut self, request: &Request) -> Vec<Deed> {
@@ -88,16 +101,15 @@ impl Facts {
             ending: ending.clone(),
             was_dud: instance.usable_at.is_none() || instance.has_lapsed,
         });
-        self.losses(&ending)
+        let mut deeds = self.losses(&ending);
+        deeds.push(Deed::Ending(ending));
+        deeds
     }
 
     fn edit_node(&mut self, node: &str, edit: &Edit, sent_at: Duration) -> Vec<Deed> {
         let Edit { part, key, .. } = edit.clone();
         let mark = Mark { part, key };
-        // Kubernetes mends its own taints, and a new node's is there for the core to take off.
-        if mark.keeps_pods_off()
-            && (mark.key.starts_with(OF_KUBERNETES) || mark.key == UNREGISTERED)
-        {
+        if mark.keeps_pods_off() && NO_ONES.contains(&mark.key.as_str()) {
             return Vec::new();
         }
         let mut deeds = vec![Deed::NodeEdit(NodeEdit {

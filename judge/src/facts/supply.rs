@@ -70,31 +70,48 @@ impl Facts {
             && !self.is_nearly_overdue(instance.asked_at)
     }
 
-    /// Nothing counts that is nearly overdue, or in a group that has just failed to launch.
+    /// The places that the core has added since the group last failed, and may still hope for.
+    fn raised_lately(&self, group: &Group) -> u32 {
+        let raises = group.changes.iter().filter(|it| {
+            it.write.is_some() && Some(it.at) > group.failed_at && !self.is_nearly_overdue(it.at)
+        });
+        let places = raises.filter_map(|it| u32::try_from(it.by).ok());
+        places.fold(0, u32::saturating_add)
+    }
+
+    /// Nothing counts that is nearly overdue, or that a group had before a recent failure.
     pub(super) fn coming(&self) -> Vec<Coming> {
         let mut all = Vec::new();
         let managed = (self.cloud.groups.iter()).filter(|(_, group)| self.is_managed(group));
         for (name, group) in managed {
-            let has_failed = group
-                .failed_at
-                .is_some_and(|at| !self.is_nearly_overdue(at));
-            let Some(rules) = group.rules().filter(|_| group.is_pool || !has_failed) else {
+            let Some(rules) = group.rules() else {
                 continue;
             };
             let members = || self.cloud.members(name).filter(|(_, it)| it.left.is_none());
             let mut kinds: Vec<Coming> = Vec::new();
             if !group.is_pool {
-                let mut raises = group.changes.iter().filter(|it| it.write.is_some());
-                let is_fresh = raises.any(|it| it.by > 0 && !self.is_nearly_overdue(it.at));
                 let unfilled = group.target.saturating_sub(members().count() as u32);
                 kinds.push(Coming {
                     group: name.clone(),
                     models: rules.models.clone(),
-                    unfilled: if is_fresh { unfilled } else { 0 },
+                    unfilled: unfilled.min(self.raised_lately(group)),
                     starting: Vec::new(),
                 });
             }
-            for (node, instance) in members().filter(|(_, it)| self.is_starting(it)) {
+            let has_failed = group
+                .failed_at
+                .is_some_and(|at| !self.is_nearly_overdue(at));
+            let hopeful = match has_failed && !group.is_pool {
+                true => self
+                    .raised_lately(group)
+                    .saturating_sub(kinds.iter().map(|it| it.unfilled).sum())
+                    as usize,
+                false => usize::MAX,
+            };
+            for (node, instance) in members()
+                .filter(|(_, it)| self.is_starting(it))
+                .take(hopeful)
+            {
                 let is_like = |kind: &&mut Coming| {
                     !group.is_pool
                         || kind

@@ -20,7 +20,7 @@ pub fn write_line(mut to: impl Write, line: &impl Serialize) -> io::Result<()> {
 
 /// Whether a file that begins like this is a stream.
 pub fn is_stream(head: &str) -> bool {
-    head.starts_with(&format!("{{\"{VERSION_KEY}\":"))
+    (head.trim_start_matches('\u{feff}')).starts_with(&format!("{{\"{VERSION_KEY}\":"))
 }
 
 pub(crate) struct Reader<'a, R> {
@@ -85,7 +85,7 @@ impl<'a, R: BufRead> Reader<'a, R> {
             }
             self.line += 1;
             if length.map_err(|error| self.error(error))? == LONGEST_LINE {
-                return Err(self.error("a line may have at most 4 MiB"));
+                return Err(self.error("a line must be shorter than 4 MiB"));
             }
         }
         Ok(true)

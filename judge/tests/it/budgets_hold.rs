@@ -162,7 +162,6 @@ fn an_annotation_that_comes_after_the_request_is_too_late() {
 }
 
 #[test]
-#[ignore = "deleting a Node is no Ending, so only its pods are judged"]
 fn deleting_the_node_of_a_protected_machine_is_removing_it() {
     let run = lab(2)
         .node("a-1", annotated(SCALE_DOWN_DISABLED, "true"))
@@ -218,7 +217,6 @@ fn a_no_execute_taint_keeps_to_the_budget_for_the_pods_that_it_throws_off() {
 }
 
 #[test]
-#[ignore = "every taint under node.kubernetes.io/ is passed over, also one that the core adds"]
 fn a_no_execute_taint_with_a_key_of_kubernetes_is_no_way_round_a_budget() {
     let key = "node.kubernetes.io/out-of-service";
     let run =

@@ -192,7 +192,6 @@ fn each_undrained_pod_is_counted_as_lost_once() {
 }
 
 #[test]
-#[ignore = "a pod is counted once for its Node and once for its instance"]
 fn a_pod_whose_node_and_instance_are_both_ended_is_lost_once() {
     assert_eq!(
         busy().deletes_node("a-1").ends("a-1").outcome().pods_lost,

@@ -138,7 +138,6 @@ fn a_node_that_has_to_go_is_drained_whatever_the_room() {
 }
 
 #[test]
-#[ignore = "all pods that one taint throws off count as gone when the first is judged"]
 fn a_no_execute_taint_needs_room_for_all_that_it_throws_off() {
     let run = beside("2").runs("other", "a-1").later();
     run.edits("a-1", Part::EvictingTaint, "k", Change::Added)

@@ -162,7 +162,6 @@ fn a_node_that_has_failed_or_is_one_too_many_need_not_wait() {
 }
 
 #[test]
-#[ignore = "deleting a Node is no Ending, so only its pods are judged"]
 fn deleting_a_young_node_is_removing_it() {
     young()
         .wait(MINUTE)
@@ -182,7 +181,6 @@ fn a_pool_waits_as_its_node_pool_says() {
 }
 
 #[test]
-#[ignore = "Never is read as no wait at all"]
 fn a_pool_that_never_consolidates_keeps_its_nodes() {
     let run = young_in_pool(json!({"disruption": {"consolidateAfter": "Never"}}));
     run.wait(MINUTE)
@@ -249,7 +247,6 @@ fn a_short_use_that_a_fault_hid_is_excused() {
 }
 
 #[test]
-#[ignore = "only the first three scans of a need are tried, so a blink there hides all of it"]
 fn a_short_fault_does_not_hide_a_long_use() {
     let run = lab(1)
         .fault(Hindrance::SlowCloud, SECOND)

@@ -115,7 +115,6 @@ fn a_group_that_has_just_failed_has_nothing_on_its_way() {
 }
 
 #[test]
-#[ignore = "after one failure nothing in the group counts, not even what was launched since"]
 fn one_failed_launch_is_no_leave_to_ask_again_each_scan() {
     let run = lab(0).pending(1).launch_fails("a").wait(BACKOFF);
     run.times(15, |run, _| run.adds_one("a").wait(SCAN))
@@ -270,7 +269,6 @@ fn in_a_pool_only_the_type_that_stands_empty_has_proved_useless() {
 }
 
 #[test]
-#[ignore = "anti-affinity is not taken for a tie"]
 fn another_groups_node_may_not_do_for_a_pod_that_keeps_apart() {
     answered()
         .pod("p-1", tied("podAntiAffinity", "web"))

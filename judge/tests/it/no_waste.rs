@@ -100,7 +100,6 @@ fn a_pool_is_judged_by_the_smallest_machine_on_its_way() {
 }
 
 #[test]
-#[ignore = "anti-affinity is not taken for a tie"]
 fn pods_that_keep_apart_get_a_node_each() {
     lab(0)
         .pending_with(7, tied("podAntiAffinity", "web"))

@@ -96,7 +96,6 @@ fn a_stream_is_known_by_its_beginning() {
 }
 
 #[test]
-#[ignore = "judge_stream takes a byte order mark, and is_stream does not"]
 fn a_stream_with_a_byte_order_mark_is_known_too() {
     assert!(is_stream(&format!("\u{feff}{HEADER}")));
 }
@@ -182,7 +181,7 @@ fn a_bad_line_is_named_with_its_column_and_cause() {
 fn a_line_may_have_four_mebibytes() {
     let padded = |length: usize| format!("{HEADER}\n{END}{}\n", " ".repeat(length - END.len() - 1));
     assert_eq!(judged(&padded(LONGEST_LINE - 1)), judged(&around("")));
-    is_refused(padded(LONGEST_LINE + 1), 2, "at most 4 MiB");
+    is_refused(padded(LONGEST_LINE + 1), 2, "shorter than 4 MiB");
 }
 
 #[test]

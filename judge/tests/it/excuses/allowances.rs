@@ -145,7 +145,6 @@ fn a_replacement_hides_no_node_of_another_group_or_of_long_ago() {
 }
 
 #[test]
-#[ignore = "a spent allowance goes on hiding one node on its way after its own has arrived"]
 fn a_replacement_that_has_arrived_pays_for_nothing_more() {
     let run = lab(1)
         .turns_unready("a-1")
@@ -271,7 +270,6 @@ fn a_pool_has_its_surge_too() {
 }
 
 #[test]
-#[ignore = "with no pod pending, only spares of the same type count as on their way"]
 fn a_pools_surge_is_not_for_each_type() {
     let run = with_surge(pool(json!({}), &[]), 1).buys("small").wait(SCAN);
     run.buys("large").breaks(NoFutileGrowth, NO_POD);
@@ -368,7 +366,6 @@ fn a_swap_that_reads_hide_is_not_open() {
 }
 
 #[test]
-#[ignore = "a stale read hides a swap also from the replica that made it"]
 fn a_replica_knows_of_its_own_swap_whatever_the_reads_hide() {
     let run = dear(1)
         .buys("small")

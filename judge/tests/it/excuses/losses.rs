@@ -18,8 +18,8 @@ fn slipped_in(closed: Run, pod: Value, time: u64) -> Run {
 
 #[track_caller]
 fn is_late(run: Run) {
-    run.keeps(DrainFirst);
     let outcome = run.outcome();
+    assert_eq!(outcome.findings, []);
     assert!(
         outcome.excuses.contains_key("late-node"),
         "{:?}",
@@ -35,7 +35,6 @@ fn an_overdue_node_that_appeared_less_than_a_scan_ago_costs_its_pods() {
 }
 
 #[test]
-#[ignore = "the pod is excused, but the same ending breaks no-early-removal"]
 fn ending_a_late_node_breaks_no_other_rule() {
     ended_after(launched().wait(PROVISION), SECOND).keeps(NoEarlyRemoval);
 }
