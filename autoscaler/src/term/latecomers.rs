@@ -1,13 +1,13 @@
 //! Nodes that register after their instance was asked to end.
 
-use std::sync::atomic::Ordering;
+use std::sync::{Arc, atomic::Ordering};
 
 use tokio::time::Instant;
 
 use super::{Done, Term};
 use crate::{
     act,
-    decide::Edit,
+    decide::{Edit, Removal},
     observe::{
         census::may_be,
         cluster::Store,
@@ -16,6 +16,28 @@ use crate::{
 };
 
 impl Term {
+    /// A delete that is stuck ends whatever has its instance's name when it lands.
+    pub(super) fn watch_for_namesakes(&mut self, removal: &Removal) {
+        let group = self.cloud.groups.get(&removal.group);
+        let (Some(reading), Some(memory), true) = (
+            group.and_then(|it| it.reading.as_ref()),
+            self.memory.groups.get_mut(&removal.group),
+            removal.lowers_target,
+        ) else {
+            return;
+        };
+        for doomed in &removal.nodes {
+            let mut instances = reading.instances.iter();
+            let instance = instances.find(|it| it.id.as_ref() == Some(&doomed.instance));
+            let condemned = Condemned {
+                is_sent: Arc::new(true.into()),
+                shown_by: None,
+                drained: Some(doomed.node.uid.to_string()),
+            };
+            (memory.condemned).extend(instance.and_then(Condemned::key).zip(Some(condemned)));
+        }
+    }
+
     /// Closes each such Node at once, as the scheduler will not wait for the next loop.
     pub(super) fn close_latecomers(&mut self, cluster: &Store) {
         if self.context.settings.dry_run {
@@ -32,7 +54,8 @@ impl Term {
                     continue;
                 };
                 let open = cluster.nodes.values().filter(|node| !node.is_ending);
-                for node in open.filter(|node| may_be(instance, node)) {
+                let is_new = |uid: &str| condemned.drained.as_deref() != Some(uid);
+                for node in open.filter(|node| may_be(instance, node) && is_new(&node.uid)) {
                     let known = (memory.nodes.entry(node.name().clone()))
                         .or_insert_with(|| NodeMemory::newborn(&node.uid, now));
                     if std::mem::replace(&mut known.is_being_edited, true) {

@@ -183,7 +183,7 @@ impl Term {
         memory.repair = Some(Progress::Ended);
         memory.condemned.retain(|key, condemned| {
             let Some((_, applied)) = repaired.sent.iter().rfind(|(sent, _)| sent == key) else {
-                return condemned.shown_by.is_some();
+                return condemned.shown_by.is_some() || condemned.drained.is_some();
             };
             let doubt = match applied {
                 Applied::Unknown => settings.benefit_of_doubt(),
@@ -238,6 +238,20 @@ impl Term {
             if let Some(removing) = self.memory.removals.get_mut(node.name()) {
                 removing.progress = Progress::Ended;
             }
+            let doubt = match &outcome {
+                Ok(()) => Some(Duration::ZERO),
+                Err(Kept::Cloud(error)) if error.applied() == Applied::Unknown => {
+                    Some(self.context.settings.benefit_of_doubt())
+                }
+                Err(_) => None,
+            };
+            memory.condemned.retain(|_, condemned| {
+                if condemned.drained.as_deref() != Some(&*node.uid) {
+                    return true;
+                }
+                condemned.shown_by = doubt.map(|doubt| now + doubt);
+                doubt.is_some()
+            });
             let known = self.memory.nodes.get_mut(node.name());
             let Err(kept) = outcome else {
                 memory.shrunk_at = Some(now);

@@ -35,7 +35,9 @@ impl Term {
     /// Whether a lagging watch would do harm now. It could also hide the Node of a condemned
     /// instance, which must be closed.
     pub(super) fn needs_sure_sight(&self, plan: &Plan) -> bool {
-        plan.changes_machines() || (self.memory.groups.values()).any(|it| !it.condemned.is_empty())
+        let mut condemned = (self.memory.groups.values()).flat_map(|it| it.condemned.values());
+        // A drain can take long, and reads its own Node afresh.
+        plan.changes_machines() || condemned.any(|it| it.drained.is_none() || it.shown_by.is_some())
     }
 
     /// Starts every node's wait again after a gap in which the cluster changed, or may have.

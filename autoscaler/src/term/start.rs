@@ -145,6 +145,7 @@ impl Term {
             memory.condemned.entry(key).or_insert_with(|| Condemned {
                 is_sent: repairing.is_sent.clone(),
                 shown_by: None,
+                drained: None,
             });
         }
         let journaled = self.write_journal_first();
@@ -193,6 +194,7 @@ impl Term {
         let Some(keeper) = self.keeper(&removal.group) else {
             return;
         };
+        self.watch_for_namesakes(&removal);
         for doomed in &removal.nodes {
             let name = doomed.node.name();
             let removing = Removing {

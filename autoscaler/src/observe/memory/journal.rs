@@ -77,6 +77,9 @@ struct Entry {
     orphans: BTreeMap<String, Option<u64>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     condemned: Vec<String>,
+    /// Those that had a Node, with its uid.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    drained: BTreeMap<String, String>,
 }
 
 /// How real nodes offered less than the template.
@@ -155,7 +158,13 @@ impl Journal {
             let entry = journal.groups.entry(id.clone()).or_default();
             entry.requested_target = group.request.map(|request| request.target);
             entry.orphans = (group.orphans.iter().map(|(id, it)| (id.to_string(), *it))).collect();
-            entry.condemned = group.condemned.keys().map(ToString::to_string).collect();
+            (entry.condemned, entry.drained) = Default::default();
+            for (key, condemned) in &group.condemned {
+                match &condemned.drained {
+                    Some(uid) => drop(entry.drained.insert(key.to_string(), uid.clone())),
+                    None => entry.condemned.push(key.to_string()),
+                }
+            }
             let Some(advertised) = cloud
                 .groups
                 .get(id)
@@ -230,10 +239,13 @@ impl Journal {
         };
         let orphans = std::mem::take(&mut entry.orphans).into_iter();
         (memory.orphans).extend(orphans.map(|(id, incarnation)| (id.into(), incarnation)));
-        for key in entry.condemned.drain(..) {
+        let nodeless = entry.condemned.drain(..).map(|key| (key, None));
+        let drained = std::mem::take(&mut entry.drained).into_iter();
+        for (key, drained) in nodeless.chain(drained.map(|(key, uid)| (key, Some(uid)))) {
             let condemned = Condemned {
                 is_sent: Arc::new(true.into()),
                 shown_by: Some(now + settings.benefit_of_doubt()),
+                drained,
             };
             memory.condemned.insert(key.into(), condemned);
         }

@@ -93,13 +93,16 @@ pub(crate) enum Standing {
     Proven,
 }
 
-/// An instance without a Node that we are ending. If it registers after all, its Node is closed.
+/// An instance that we are ending. If it registers after all, or anew, that Node is closed.
 #[derive(Debug)]
 pub(crate) struct Condemned {
     /// Set as the request leaves. Until then a Node that registers stops the request instead.
     pub(crate) is_sent: Arc<AtomicBool>,
     /// When reads must show the request, if the cloud is at rest. `None` until the call has ended.
     pub(crate) shown_by: Option<Instant>,
+    /// The uid of the Node that it had, which its removal closes and opens. A cloud that makes the
+    /// instance again under its name brings another, which the request would end as well.
+    pub(crate) drained: Option<String>,
 }
 
 impl Condemned {
