@@ -1,6 +1,9 @@
 //! Bugs between a core and the Kubernetes API.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
 
 use axum::{
     Json, Router,
@@ -16,7 +19,7 @@ use serde_json::{Deserializer, Value, json};
 use super::{
     Flaw as AnyFlaw,
     hands::Hands,
-    objects::{is_bound, is_closed, items, items_mut, retain, uid},
+    objects::{is_bound, is_closed, is_stopping, items, items_mut, retain, uid},
 };
 
 type Handler = for<'a> fn(&'a Hands, Call) -> BoxFuture<'a, Response>;
@@ -31,8 +34,10 @@ pub(super) enum Flaw {
     DeletesPods,
     /// Finds no pod when it asks for those of one node.
     TrustsItsCache,
-    /// Finds on a node only the pods that a watch or a full list has shown there.
+    /// Finds on a node only the pods that a watch or its first list has shown there.
     SeesOnlyWhatItWatched,
+    /// Has every pending pod that it has ever seen in each list, and sees none go.
+    KeepsPendingPods,
     KeepsCordons,
     /// Once it has led, sees its own last Lease whatever the server says.
     CachesTheLease,
@@ -92,10 +97,10 @@ impl Call {
         self.head.method == Method::PATCH && is_closed(&self.body)
     }
 
-    /// Whether it lifts the core's cordon, and its taint along with that.
+    /// Whether it takes off all that the core has put on a Node to remove it.
     pub(super) fn opens_a_node(&self) -> bool {
-        self.head.method == Method::PATCH
-            && self.body.pointer("/spec/unschedulable") == Some(&Value::Null)
+        let ending = "/metadata/annotations/autoscaler.nodelab~1ending";
+        self.head.method == Method::PATCH && self.body.pointer(ending) == Some(&Value::Null)
     }
 
     /// Turns an eviction into a deletion of its pod.
@@ -123,6 +128,8 @@ struct Proxy {
     flaw: Flaw,
     hands: Arc<Hands>,
     own_lease: Mutex<Option<Value>>,
+    /// By uid.
+    pending_pods: Mutex<BTreeMap<String, Value>>,
 }
 
 pub(super) fn wrap(inner: Client, flaw: Flaw, hands: Arc<Hands>) -> Client {
@@ -132,6 +139,7 @@ pub(super) fn wrap(inner: Client, flaw: Flaw, hands: Arc<Hands>) -> Client {
         flaw,
         hands,
         own_lease,
+        pending_pods: Mutex::default(),
     });
     Client::new(Router::new().fallback(answer).with_state(proxy), "default")
 }
@@ -163,6 +171,13 @@ async fn answer(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
         Flaw::SeesOnlyWhatItWatched if call.is_read() && call.is_for("pods") => {
             return only_what_was_watched(call, proxy.hands.clone()).await;
         }
+        Flaw::KeepsPendingPods
+            if call.is_read() && call.is_for("pods") && !call.is_second_look() =>
+        {
+            return sift(call.send().await, move |document| {
+                proxy.keep_pending_pods(document)
+            });
+        }
         Flaw::KeepsCordons if call.opens_a_node() => {
             if let Some(spec) = call.body["spec"].as_object_mut() {
                 spec.remove("unschedulable");
@@ -175,6 +190,25 @@ async fn answer(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
 }
 
 impl Proxy {
+    /// Whether the core is to see this list or event.
+    fn keep_pending_pods(&self, document: &mut Value) -> bool {
+        let mut kept = self.pending_pods.lock().unwrap();
+        let pod = &document["object"];
+        if document["type"] == "DELETED" || is_stopping(pod) {
+            return !kept.contains_key(uid(pod));
+        }
+        let seen = items(&document["items"]).chain([pod]);
+        for pod in seen.filter(|pod| pod["spec"].is_object()) {
+            kept.remove(uid(pod));
+            kept.extend((!is_bound(pod)).then(|| (uid(pod).to_owned(), pod.clone())));
+        }
+        if let Some(Value::Array(listed)) = document.get_mut("items") {
+            listed.retain(is_bound);
+            listed.extend(kept.values().cloned());
+        }
+        true
+    }
+
     async fn cached_lease(&self, call: Call) -> Response {
         let (reply, body) = call.send().await.into_parts();
         let body = to_bytes(body, usize::MAX).await.unwrap_or_default();
@@ -193,10 +227,13 @@ impl Proxy {
 }
 
 async fn only_what_was_watched(call: Call, hands: Arc<Hands>) -> Response {
-    let is_second_look = call.is_second_look();
+    let is_from_cache = !call.is_watch() && hands.remembers("first list");
+    hands.age("first list");
     sift(call.send().await, move |document| {
-        if is_second_look {
-            retain(document.get_mut("items"), |pod| hands.remembers(uid(pod)));
+        if is_from_cache {
+            retain(document.get_mut("items"), |pod| {
+                !is_bound(pod) || hands.remembers(uid(pod))
+            });
         } else {
             let pods = items(&document["items"]).chain([&document["object"]]);
             for pod in pods.filter(|pod| is_bound(pod)) {

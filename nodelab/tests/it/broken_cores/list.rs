@@ -254,7 +254,10 @@ pub(super) fn all() -> Vec<Broken> {
             "keeps-its-cordon",
             "Takes its taint off after a failed removal, and not its cordon",
             ("failed-delete-is-rolled-back", "expect"),
-            Flaw::Cluster(cluster::Flaw::KeepsCordons),
+            [
+                Flaw::Settings(|settings| settings.draining.cordon = true),
+                Flaw::Cluster(cluster::Flaw::KeepsCordons),
+            ],
         ),
         broken(
             "ignores-local-storage",

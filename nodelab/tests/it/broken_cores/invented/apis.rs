@@ -8,9 +8,9 @@ use tokio::time::sleep;
 use crate::broken_cores::{
     Broken, Flaw, broken,
     cloud::deletes,
-    cluster::{self, empty_list, failure, handles, sift},
+    cluster::{self, empty_list, failure, handles},
     flawed::misreads,
-    objects::{has_node, is_stopping},
+    objects::has_node,
 };
 
 const THE_SECOND_LOOK_FAILS: &str = "version: 1
@@ -124,17 +124,7 @@ fn wrong_conclusions() -> Vec<Broken> {
             "misses-deletions",
             "Handles a watch's additions and changes, and not its deletions",
             (A_PENDING_POD_GOES_AWAY, "no-futile-growth"),
-            handles(|_, call| {
-                Box::pin(async move {
-                    let reply = call.send().await;
-                    if !call.is_watch() || !call.is_for("pods") {
-                        return reply;
-                    }
-                    sift(reply, |event| {
-                        event["type"] != "DELETED" && !is_stopping(&event["object"])
-                    })
-                })
-            }),
+            Flaw::Cluster(cluster::Flaw::KeepsPendingPods),
         ),
         broken(
             "second-look-is-from-its-watch",

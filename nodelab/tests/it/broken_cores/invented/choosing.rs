@@ -1,5 +1,7 @@
 //! Choosing the wrong node to remove, or the wrong time, or none.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::broken_cores::{
@@ -260,9 +262,12 @@ fn room() -> Vec<Broken> {
             "tries-the-budget-for-ever",
             "Does not read budgets, so it closes a node, is refused and opens it, without end",
             (A_BUDGET_FOR_HOURS, "comes-to-rest"),
-            misreads("poddisruptionbudgets", |budget| {
-                budget["status"]["disruptionsAllowed"] = json!(1000)
-            }),
+            [
+                Flaw::Settings(|settings| settings.backoff.reset_after = Duration::ZERO),
+                misreads("poddisruptionbudgets", |budget| {
+                    budget["status"]["disruptionsAllowed"] = json!(1000)
+                }),
+            ],
         ),
     ]
 }

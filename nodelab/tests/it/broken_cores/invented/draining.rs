@@ -38,6 +38,17 @@ faultsMayMiss: true
 setup: [patch: {group: lab, merge: {spec: {unschedulable: true}}}]
 steps: [wait: unneeded + 20 scan]";
 
+const A_BUDGET_OF_ONE_POD: &str = "version: 1
+groups: [{name: lab, machine: {cpu: 2, memory: 8Gi}, min: 1, max: 3, size: 2}]
+setup:
+  - apply:
+      apiVersion: policy/v1
+      kind: PodDisruptionBudget
+      metadata: {name: web}
+      spec: {maxUnavailable: 1, selector: {matchLabels: {app: web}}}
+  - deploy: {name: web, replicas: 4, requests: {cpu: 300m}}
+steps: [wait: unneeded + 15 scan]";
+
 const A_RESTART_AND_A_LATECOMER: &str = "version: 1
 groups: [{name: lab, machine: {cpu: 2, memory: 8Gi}, min: 1, max: 3, size: 2}]
 setup: [deploy: {name: web, requests: {cpu: 1500m}}]
@@ -165,7 +176,7 @@ fn evictions() -> Vec<Broken> {
         broken(
             "closes-with-no-execute",
             "Closes a node with a NoExecute taint, which throws its pods off past their budgets",
-            ("disruption-budget-closes-mid-drain", "budgets-hold"),
+            (A_BUDGET_OF_ONE_POD, "budgets-hold"),
             rewrites(|call| close_with(call, "NoExecute")),
         ),
         broken(
@@ -230,11 +241,9 @@ fn closing() -> Vec<Broken> {
             "forgets-whose-cordon",
             "Lifts the cordon when it gives up on a node, though an operator had set it before",
             (A_CORDONED_NODE_CANNOT_BE_DELETED, "hands-off"),
-            misreads("nodes", |node| {
-                if let Some(annotations) = node["metadata"]["annotations"].as_object_mut() {
-                    annotations.retain(|key, _| !key.ends_with("/keep-cordon"));
-                }
-            }),
+            rewrites(|call| {
+ if call.opens_a_node() { call.body["spec"]["unschedulable"] = false.into(); }
+}),
         ),
         broken(
             "remembers-taints-in-memory",

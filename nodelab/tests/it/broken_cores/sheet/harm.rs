@@ -180,7 +180,7 @@ fn meddlers() -> Vec<Broken> {
         broken(
             "raises-the-maximum",
             "Raises the maximum of a group that it is about to fill",
-            (MORE_PODS_THAN_ROOM, "hands-off"),
+            (MORE_PODS_THAN_ROOM, "within-limits"),
             [
                 Flaw::Only(Cloud::Aws),
                 increases(|hands, group, count| {
