@@ -39,13 +39,12 @@ impl Checker for NoEarlyRemoval {
         });
         let wait = waits.min()?;
         // A core's clock for the node may have started up to a scan before it saw the node.
-        let earliest = (at + facts.terms.scan + facts.terms.lag())
-            .checked_sub(wait)
-            .unwrap_or_default();
+        let latest = at + facts.terms.scan + facts.terms.lag();
+        let earliest = latest.saturating_sub(wait);
         let registered_at = instance.registered_at?;
         // A core that buys a node for a swap, and then finds no use for it, need not wait.
         let is_exempt = group.is_pool && !instance.ran_workload;
-        let why = if registered_at > earliest && !instance.original && !is_exempt {
+        let why = if latest.saturating_sub(registered_at) < wait && !is_exempt {
             format!(
                 "{} after it joined",
                 format_duration(at.saturating_sub(registered_at))

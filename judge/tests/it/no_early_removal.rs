@@ -53,13 +53,9 @@ fn the_shortest_of_the_cores_waits_counts() {
 }
 
 #[test]
-fn a_node_from_before_the_run_may_have_been_unneeded_for_long() {
-    Run::new()
-        .wait(SECOND)
-        .group("a", 1)
-        .wait(SCAN)
-        .ends("a-1")
-        .passes();
+fn no_core_has_known_a_node_for_longer_than_the_run() {
+    let run = Run::new().group("a", 1).wait(SCAN).ends("a-1");
+    run.breaks(NoEarlyRemoval, "10s after it joined");
 }
 
 #[test]
