@@ -221,3 +221,24 @@ knownDeviations:
     cloud: clusterapi
     version: 1.36.1
     reason: It does not read a Machine's failure conditions, so it waits out the provisioning timeout.
+  - scenario: kube-api-stale-pod-watch
+    version: 1.36.1
+    reason: >-
+      After it has tainted a node, it looks for pods only in what its watch has shown. It ends the
+      node under a pod whose event is late.
+  - scenario: kube-api-node-errors-mid-removal
+    version: 1.36.1
+    reason: >-
+      It tries once to take its taint off after a failed removal. If that fails too, it takes the
+      node for one that is being deleted, for five minutes whatever the flags.
+  - scenario: kube-api-lost-node-reply
+    version: 1.36.1
+    reason: >-
+      It takes a taint whose reply was lost for one that was not written, and does not take it off.
+      It then passes the node over for five minutes, whatever the flags.
+  - scenario: tolerate-all-pod-is-not-chased
+    version: 1.36.1
+    reason: &lists-once >-
+      It lists a node's pods once, before the drain. A replacement that tolerates its taint lands
+      on the node, and is lost with it.
+  - {scenario: tolerate-all-pod-is-not-evicted-for-ever, version: 1.36.1, reason: *lists-once}

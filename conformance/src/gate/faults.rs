@@ -18,6 +18,8 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
+const END_OF_LIST: &str = "k8s.io/initial-events-end";
+
 fn status(code: StatusCode, reason: &str, message: &str) -> Value {
     json!({
         "apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure",
@@ -71,6 +73,8 @@ struct Watch {
     rule_starts: watch::Receiver<()>,
     /// Rules are asked when the watch opens, and whenever one starts.
     must_ask: bool,
+    /// Whether it begins with a list that is not through yet. No server lets such a one expire.
+    is_listing: bool,
     /// Whether an error can follow what has been sent: whole lines of JSON, or nothing.
     is_between_lines: bool,
 }
@@ -78,7 +82,7 @@ struct Watch {
 pub(super) fn watch(
     events: Body,
     mock: MockCloud,
-    resource: String,
+    (resource, is_listing): (String, bool),
     rule_starts: watch::Receiver<()>,
 ) -> Body {
     let watch = Watch {
@@ -88,6 +92,7 @@ pub(super) fn watch(
         events: Some(events.into_data_stream()),
         held: VecDeque::new(),
         must_ask: true,
+        is_listing,
         is_between_lines: true,
     };
     let chunks = futures::stream::unfold(Some(watch), |watch| async { watch?.next().await });
@@ -97,7 +102,8 @@ pub(super) fn watch(
 impl Watch {
     async fn next(mut self) -> Option<(Bytes, Option<Self>)> {
         loop {
-            if std::mem::take(&mut self.must_ask)
+            if !self.is_listing
+                && std::mem::take(&mut self.must_ask)
                 && let Some(kind) = self.mock.strike_kubernetes_watch(&self.resource)
             {
                 let expired = status(StatusCode::GONE, "Expired", "too old resource version");
@@ -107,6 +113,8 @@ impl Watch {
             }
             if let Some((_, chunk)) = self.held.pop_front_if(|(due, _)| *due <= Instant::now()) {
                 self.is_between_lines = chunk.ends_with(b"\n");
+                self.is_listing =
+                    self.is_listing && !String::from_utf8_lossy(&chunk).contains(END_OF_LIST);
                 return Some((chunk, Some(self)));
             }
             let due = self.held.front().map(|(due, _)| *due);

@@ -11,14 +11,17 @@ fn parameter<'a>(head: &'a Parts, name: &str) -> Option<Cow<'a, str>> {
     pairs.find(|(key, _)| key == name).map(|(_, value)| value)
 }
 
+pub(super) fn is_set(head: &Parts, flag: &str) -> bool {
+    parameter(head, flag).is_some_and(|it| !matches!(&*it, "0" | "false"))
+}
+
 pub(super) fn request(head: &Parts) -> Request {
-    let is_watch = parameter(head, "watch").is_some_and(|it| !matches!(&*it, "0" | "false"));
     let mut request = Request {
         verb: match head.method {
             Method::POST => Verb::Create,
             Method::PUT | Method::PATCH => Verb::Change,
             Method::DELETE => Verb::Delete,
-            _ if is_watch => Verb::Watch,
+            _ if is_set(head, "watch") => Verb::Watch,
             _ => Verb::Read,
         },
         ..Request::default()
