@@ -28,12 +28,14 @@ pub(crate) async fn increase(
     context: &Arc<Context>,
     group: Arc<dyn NodeGroup>,
     &Increase { from, count, .. }: &Increase,
+    is_still_wanted: impl Fn() -> bool + Clone + Send + Sync + 'static,
 ) -> Result<()> {
     let watched = group.clone();
     let has_not_grown = move |_| {
-        let group = watched.clone();
+        let (group, is_still_wanted) = (watched.clone(), is_still_wanted.clone());
         async move {
             match group.target_size().await {
+                Ok(_) if !is_still_wanted() => Err("a pod that it was for waits no longer".into()),
                 Ok(target) if target > from => Err(format!("its size is {target} by now")),
                 outcome => outcome.map(drop).map_err(|error| error.to_string()),
             }

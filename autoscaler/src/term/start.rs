@@ -182,9 +182,20 @@ impl Term {
                 .iter()
                 .filter_map(|key| cluster.pod(key).cloned())
                 .collect();
+            // A provider may hold a write back for minutes, while its group is busy.
+            let (mirror, keys) = (self.mirror.clone(), Arc::new(increase.pods.clone()));
+            let scan = context.settings.scan_interval;
+            let is_still_wanted = move || {
+                now.elapsed() <= scan || {
+                    let cluster = mirror.store();
+                    let mut pods = keys.iter().map(|key| cluster.pod(key));
+                    pods.all(|pod| pod.is_some_and(|it| it.shape.node_name().is_none()))
+                }
+            };
             self.jobs.push(Box::pin(async move {
                 journaled.await;
-                let outcome = act::cloud::increase(&context, group, &increase).await;
+                let outcome =
+                    act::cloud::increase(&context, group, &increase, is_still_wanted).await;
                 Done::Increased(increase, pods, outcome)
             }));
         }
