@@ -50,7 +50,7 @@ impl Checker for NoEarlyRemoval {
                 format_duration(at.saturating_sub(registered_at))
             )
         } else {
-            let (from, pod) = last_need(node, earliest, at, facts, excuses)?;
+            let (from, pod) = last_need((node, group.is_pool), earliest, at, facts, excuses)?;
             let (time, pod) = (format_duration(at.saturating_sub(from)), pod.title());
             format!("at most {time} after the pod {pod} needed it")
         };
@@ -67,7 +67,7 @@ impl Checker for NoEarlyRemoval {
 
 /// A pod that could go nowhere else for long enough to be noticed, and from when.
 fn last_need<'a>(
-    node: &str,
+    (node, is_in_pool): (&str, bool),
     earliest: Duration,
     at: Duration,
     facts: &'a Facts,
@@ -75,7 +75,12 @@ fn last_need<'a>(
 ) -> Option<(Duration, &'a Pod)> {
     let notice = facts.terms.scan * SCANS_TO_NOTICE + facts.terms.lag();
     let pods = facts.pods.ever_on(node).map(|(_, pod)| pod);
-    let pods: Vec<_> = pods.filter(|pod| pod.is_workload).collect();
+    // A pool's wait runs from when a pod last came or went, whatever room there was elsewhere.
+    let has_moved = |pod: &Pod| {
+        pod.bound_at > Some(earliest) || (pod.done_at.is_some() && !pod.is_removed_by_core)
+    };
+    let pods = pods.filter(|pod| pod.is_workload && (!is_in_pool || has_moved(pod)));
+    let pods: Vec<_> = pods.collect();
     // A fault may have hidden the beginning of a stay, or its end.
     let starts = pods.iter().flat_map(|pod| {
         let last = pod.done_at.unwrap_or(at).min(at).saturating_sub(notice);
