@@ -6,9 +6,13 @@ use nodelab_conformance::{
     CancellationToken, Cloud, Invariant, Outcome, Scenario, Suite, Verdict, chaos::Campaign,
 };
 
+use nodelab_runner::{cpus, side_by_side};
+
 use super::{Broken, all};
 
 const MOST_SEEDS: u64 = 400;
+/// All cores get this many before any gets more, so that an early stop already tells much.
+const SEEDS_A_ROUND: u64 = 20;
 
 /// Where its bug can act. AWS is also the default, so it says something only of NodePools. A core
 /// that speaks one cloud's protocol declines the others by itself.
@@ -28,14 +32,15 @@ fn invariant_broken(run: &Outcome) -> Option<&str> {
     Some(&found.rule)
 }
 
-/// The first run that catches it. Seeds take turns, so that the answer is always the same.
-fn hunt(broken: &Broken, built_in: &[Scenario]) -> Option<Outcome> {
+/// The first run of a round that catches it. Seeds take turns, so that the answer is always the same.
+fn hunt(broken: &Broken, first_seed: u64, built_in: &[Scenario]) -> Option<Outcome> {
     let caught = CancellationToken::new();
     let suite = Suite::for_shared(broken.core.clone())
         .clouds(clouds_of(broken, built_in))
+        .seed(first_seed)
         .jobs(NonZeroUsize::MIN)
         .interrupt_on(caught.clone());
-    let found = suite.chaos(&Campaign::new(MOST_SEEDS).shrink_at_most(0), |run| {
+    let found = suite.chaos(&Campaign::new(SEEDS_A_ROUND).shrink_at_most(0), |run| {
         if invariant_broken(run).is_some() {
             caught.cancel();
         }
@@ -58,36 +63,34 @@ fn quarry() -> Vec<Broken> {
 #[test]
 #[ignore = "takes minutes in a release build; see docs/chaos.md"]
 fn chaos_catches_nine_broken_cores_in_ten() {
-    let (cores, built_in) = (quarry(), Scenario::built_in());
-    let waiting = std::sync::Mutex::new(cores.iter());
-    let next = || waiting.lock().unwrap().next();
-    let is_caught = |broken: &&Broken| {
-        let Some(run) = hunt(broken, &built_in) else {
-            println!("{}: missed", broken.name);
-            return false;
+    let (mut free, built_in) = (quarry(), Scenario::built_in());
+    let all = free.len();
+    for first_seed in (0..MOST_SEEDS).step_by(SEEDS_A_ROUND as usize) {
+        let escapes = |index: usize| {
+            let Some(run) = hunt(&free[index], first_seed, &built_in) else {
+                return true;
+            };
+            let (name, rule) = (free[index].name, invariant_broken(&run).unwrap());
+            println!("{name}: seed {} on {}, {rule}", run.seed, run.cloud);
+            false
         };
-        let rule = invariant_broken(&run).unwrap();
+        let mut escaped = side_by_side(free.len(), cpus(), || false, escapes).into_iter();
+        free.retain(|_| escaped.next().unwrap());
+        let (seeds, names) = (first_seed + SEEDS_A_ROUND, free.iter().map(|it| it.name));
+        let names = Vec::from_iter(names).join(",");
         println!(
-            "{}: seed {} on {}, {rule}",
-            broken.name, run.seed, run.cloud
+            "{} of {all} in {seeds} seeds; free: {names}",
+            all - free.len()
         );
-        true
-    };
-    let caught: usize = std::thread::scope(|scope| {
-        let threads = std::thread::available_parallelism().map_or(1, usize::from);
-        let hunter = |_| scope.spawn(|| std::iter::from_fn(next).filter(is_caught).count());
-        let hunters: Vec<_> = (0..threads).map(hunter).collect();
-        hunters.into_iter().map(|it| it.join().unwrap()).sum()
-    });
-    println!("{caught} of {}", cores.len());
-    assert!(caught * 10 >= cores.len() * 9);
+    }
+    assert!(free.len() * 10 <= all);
 }
 
 #[test]
 fn a_shrunk_file_fails_again_by_the_same_invariant() {
     let mut cores = all().into_iter();
     let broken = cores.find(|it| it.name == "surges-every-scan").unwrap();
-    let first = hunt(&broken, &Scenario::built_in()).unwrap();
+    let first = hunt(&broken, 0, &Scenario::built_in()).unwrap();
     let suite = Suite::for_shared(broken.core).clouds([first.cloud.parse().unwrap()]);
     let found = (suite.clone().seed(first.seed)).chaos(&Campaign::new(1), |_| {});
     assert!(found.failures[0].is_shrunk);
