@@ -11,6 +11,7 @@ mod core_suite;
 mod deploy;
 mod diagnosis;
 mod import;
+mod judging;
 mod limits;
 mod profiles;
 #[allow(dead_code, reason = "only some of the bugs can be seen over gRPC")]
