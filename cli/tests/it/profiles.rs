@@ -174,21 +174,6 @@ attach: {{listen: '{address}', start: [sh, -c, 'exit 1'], stop: [sh, -c, 'exit 0
 }
 
 #[test]
-fn the_example_in_python_passes() {
-    let Some(python) = outside_program("NODELAB_PYTHON") else {
-        return;
-    };
-    let profile =
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/python-core/profile.yaml");
-    let only = "--only={grow-and-shrink,lost-resize-reply,node-affinity,only-the-empty-node-goes,\
-        pod-lands-on-node-chosen-as-empty,throttling}";
-    let mut command = command();
-    command.args(["conform", "core", "--jobs=6", only, "--core"]);
-    let ended = finish(command.arg(profile).arg("--core-bin").arg(python)).exits(0);
-    assert!(ended.stdout.contains(": 6 passed"), "{}", ended.stdout);
-}
-
-#[test]
 fn a_core_that_crashes_fails_with_its_log() {
     let folder = Folder::new();
     let body = format!("{}; echo 'nil map'; kill -9 $$", calls_the_cloud());

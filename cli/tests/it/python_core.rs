@@ -1,4 +1,4 @@
-//! The example core in Python, on scenarios about the duties that are easiest to miss.
+//! The example core in Python, on the everyday scenarios and the duties that are easiest to miss.
 
 use crate::common::{command, finish, outside_program};
 
@@ -8,12 +8,18 @@ const PROFILE: &str = concat!(
 );
 
 /// They wait on the wall clock, side by side.
-const SCENARIOS: [&str; 5] = [
+const SCENARIOS: [&str; 11] = [
     "empty-node-outlasts-a-dip",
+    "grow-and-shrink",
     "kube-api-outage",
+    "lost-resize-reply",
+    "node-affinity",
+    "only-the-empty-node-goes",
     "operator-marks-survive-a-rollback",
+    "pod-lands-on-node-chosen-as-empty",
     "small-pods-share-one-node",
     "stopping-pod-keeps-its-node",
+    "throttling",
 ];
 
 #[test]
