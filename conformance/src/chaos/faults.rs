@@ -57,7 +57,11 @@ impl Draw<'_> {
     }
 
     /// A rule for the cloud or the harness.
-    fn fault_elsewhere(&mut self, file: &mut File, kinds: &[FaultKind]) -> Option<Fault> {
+    pub(super) fn fault_elsewhere(
+        &mut self,
+        file: &mut File,
+        kinds: &[FaultKind],
+    ) -> Option<Fault> {
         use FaultKind::*;
         let core = self.plan;
         let (homes, has_pools) = (Home::all_in(file), file.catalogue.is_some());

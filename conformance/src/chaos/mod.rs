@@ -13,6 +13,7 @@ mod shrink;
 mod story;
 #[cfg(test)]
 mod tests;
+mod trials;
 mod workloads;
 mod world;
 
@@ -316,7 +317,7 @@ impl<'a> Draw<'a> {
             return file;
         }
         if is_drawn {
-            self.open(&mut file, &workloads, &campaign.kinds);
+            self.open(&mut file, &workloads, &campaign.kinds, kind.f64());
         }
         self.eventful(&mut file, &workloads, &campaign.kinds);
         file

@@ -23,9 +23,22 @@ use crate::{
 const RETIRED: &str = "retired";
 
 impl Draw<'_> {
-    /// For a world that chaos has drawn.
-    pub(super) fn open(&mut self, file: &mut File, workloads: &Workloads, kinds: &[FaultKind]) {
+    /// For a world that chaos has drawn. `trial` is from 0 to 1, and drawn with the kind of run.
+    pub(super) fn open(
+        &mut self,
+        file: &mut File,
+        workloads: &Workloads,
+        kinds: &[FaultKind],
+        trial: f64,
+    ) {
         let has_groups = file.catalogue.is_none();
+        let is_plain = has_groups && !workloads.is_driven();
+        let drains = self.is_sure_to_remove(workloads) && self.plan.supports(Feature::Drain);
+        match trial {
+            ..0.2 if is_plain => return self.troubled_launches(file, kinds),
+            ..0.45 if is_plain && drains => return self.troubled_drain(file, kinds),
+            _ => {}
+        }
         match self.random.u32(0..20) {
             0..4 => self.start_in_trouble(file, kinds),
             4..8 if has_groups && self.is_sure_to_remove(workloads) => {
@@ -66,17 +79,8 @@ impl Draw<'_> {
             .label(POOL, RETIRED)
             .taint("example.com/retired", "true", "NoSchedule");
         file.groups.push(retired);
-        let closed =
-            json!({"total": {"tainted": "1.."}, "within": "3 unneeded + 6 boot + 30 scan"});
-        let closed = serde_json::from_value(closed).expect("those are conditions");
-        file.steps.push(Step::Expect(closed));
-        if self.chance(0.6) {
-            file.steps.push(Step::Squat(Deploy {
-                name: "latecomer".into(),
-                annotations: [(SAFE_TO_EVICT.into(), "false".into())].into(),
-                ..Deploy::default()
-            }));
-        }
+        file.steps.push(until_closed(None));
+        file.steps.extend(self.chance(0.6).then(latecomer));
         let which = self.any_of(workloads);
         if self.chance(0.3) {
             let (namespace, name) = workloads.name_of(which);
@@ -109,4 +113,23 @@ impl Draw<'_> {
             patch(&group, None, ready("True", "KubeletReady")),
         ]);
     }
+}
+
+/// Waits until the core closes a node of this group, or of any.
+pub(super) fn until_closed(group: Option<&str>) -> Step {
+    let mut conditions = match group {
+        Some(group) => json!({"groups": {group: {"tainted": "1.."}}}),
+        None => json!({"total": {"tainted": "1.."}}),
+    };
+    conditions["within"] = "3 unneeded + 6 boot + 30 scan".into();
+    Step::Expect(serde_json::from_value(conditions).expect("those are conditions"))
+}
+
+/// A pod that must stay, on the node that has just been closed.
+pub(super) fn latecomer() -> Step {
+    Step::Squat(Deploy {
+        name: "latecomer".into(),
+        annotations: [(SAFE_TO_EVICT.into(), "false".into())].into(),
+        ..Deploy::default()
+    })
 }

@@ -43,8 +43,9 @@ pub(super) fn all() -> Vec<Broken> {
             "Takes a disruption budget of 0 for no budget",
             ("pool-disruption-budgets", "budgets-hold"),
             misreads("nodepools", |pool| {
-                let nodes = &mut pool["spec"]["disruption"]["budgets"][0]["nodes"];
-                *nodes = if *nodes == "0" { "100%" } else { "1" }.into();
+                if let Some(nodes) = pool.pointer_mut("/spec/disruption/budgets/0/nodes") {
+                    *nodes = if *nodes == "0" { "100%" } else { "1" }.into();
+                }
             }),
         ),
         broken(
