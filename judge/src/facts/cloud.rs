@@ -31,6 +31,8 @@ pub(crate) struct Write {
     seq: u64,
     pub(crate) at: Duration,
     pub(crate) caller: String,
+    /// When the nodes that it adds were asked for: earlier, if it cuts down a size that is stuck.
+    asked_at: Duration,
     /// Whether it sets a size, whatever that was.
     pub(crate) is_absolute: bool,
     /// If it fell into a race, the first `seq` that its sender could not have seen.
@@ -52,6 +54,15 @@ pub struct Group {
     /// When it lost a machine through no act of the core's, once for each.
     pub(crate) losses: Vec<Duration>,
     pub(crate) failed_at: Option<Duration>,
+    /// The latest size above its target that the cloud has accepted and not yet carried out.
+    stuck: Option<Stuck>,
+}
+
+#[derive(Clone, Copy)]
+struct Stuck {
+    size: u32,
+    /// When the core asked for that many nodes, or more.
+    asked_at: Duration,
 }
 
 pub(crate) struct TargetChange {
@@ -170,6 +181,17 @@ impl Cloud {
         }
     }
 
+    /// Notes the size that a call sets, and gives when that many nodes were first asked for.
+    fn take_size(&mut self, call: &Call, now: Duration) -> Option<Duration> {
+        let size = call.parameters.get("size")?.parse().ok()?;
+        let group = self.groups.get_mut(call.group.as_ref()?);
+        let group = group.filter(|_| call.failure.is_none())?;
+        let larger = group.stuck.filter(|stuck| stuck.size > size);
+        let asked_at = larger.map_or(now, |stuck| stuck.asked_at);
+        group.stuck = (size > group.target).then_some(Stuck { size, asked_at });
+        Some(asked_at)
+    }
+
     fn write(&self, by: By) -> Option<Write> {
         match by {
             By::Core(seq) => self.writes.get(&seq).cloned(),
@@ -224,6 +246,7 @@ impl Facts {
             let write = Write {
                 seq: call.seq,
                 at: self.now,
+                asked_at: self.cloud.take_size(call, self.now).unwrap_or(self.now),
                 caller: call.caller.clone(),
                 is_absolute: call.parameters.contains_key("size"),
                 unseen_from: None,
@@ -250,7 +273,7 @@ impl Facts {
         let Some(group) = self.cloud.groups.get_mut(&target.group) else {
             return Vec::new();
         };
-        group.target = target.to;
+        (group.target, group.stuck) = (target.to, None);
         if target.by != By::Setup {
             group.changes.push(TargetChange {
                 seq: target.seq,
@@ -269,9 +292,10 @@ impl Facts {
             to: target.to,
             launch,
         };
-        let growth = (target.to > target.from).then(|| Growth {
-            resize: resize.clone(),
-            coming: self.coming(),
+        let growth = (target.to > target.from).then(|| {
+            let (mut resize, coming) = (resize.clone(), self.coming());
+            resize.write.at = resize.write.asked_at;
+            Growth { resize, coming }
         });
         let deeds = [Some(Deed::Resize(resize)), growth.map(Deed::Growth)];
         deeds.into_iter().flatten().collect()

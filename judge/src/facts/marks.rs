@@ -69,6 +69,8 @@ pub(super) struct Own {
     pub(super) since: Duration,
     /// False for what does not keep pods off, and for a taint that all nodes of its pool have.
     pub(super) closes: bool,
+    /// When the watch showed it gone, which can be before the request that took it off is seen.
+    pub(super) lost_at: Option<Duration>,
 }
 
 impl Marks {
@@ -76,14 +78,23 @@ impl Marks {
         self.0.entry(node.into()).or_default().insert(mark, own);
     }
 
-    pub(super) fn has(&self, node: &str, mark: &Mark) -> bool {
-        self.0.get(node).is_some_and(|own| own.contains_key(mark))
+    /// Whether it was the core's when a request was sent.
+    pub(super) fn had(&self, node: &str, mark: &Mark, sent_at: Duration) -> bool {
+        let own = self.0.get(node).and_then(|own| own.get(mark));
+        own.is_some_and(|own| own.lost_at.is_none_or(|at| at > sent_at))
     }
 
-    /// A watch may show a mark gone that the core has put back since, and that one stays.
-    pub(super) fn forget_if_older(&mut self, node: &str, mark: &Mark, by: Duration) {
+    /// A watch may show a mark gone that the core has put back within its `lag`, and that one stays.
+    pub(super) fn lose(&mut self, node: &str, mark: &Mark, now: Duration, lag: Duration) {
+        let own = self.0.get_mut(node).and_then(|own| own.get_mut(mark));
+        if let Some(own) = own.filter(|own| own.since + lag <= now) {
+            own.lost_at.get_or_insert(now);
+        }
+    }
+
+    pub(super) fn forget(&mut self, node: &str, mark: &Mark) {
         if let Some(marks) = self.0.get_mut(node) {
-            marks.retain(|other, own| other != mark || own.since > by);
+            marks.remove(mark);
         }
     }
 
@@ -93,7 +104,11 @@ impl Marks {
 
     /// The oldest mark with which the core keeps pods off a Node, and since when.
     pub(crate) fn closing(&self, node: &str) -> Option<(Duration, &Mark)> {
-        let closing = self.0.get(node)?.iter().filter(|(_, own)| own.closes);
+        let closing = self
+            .0
+            .get(node)?
+            .iter()
+            .filter(|(_, own)| own.closes && own.lost_at.is_none());
         closing.map(|(mark, own)| (own.since, mark)).min()
     }
 

@@ -102,8 +102,7 @@ impl Facts {
                 if mark.keeps_pods_off() {
                     node.opened_at = Some(now);
                 }
-                let by = now.saturating_sub(self.terms.lag());
-                self.marks.forget_if_older(&name, &mark, by);
+                self.marks.lose(&name, &mark, now, self.terms.lag());
             }
         }
         if seen.gone {

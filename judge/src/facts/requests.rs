@@ -115,17 +115,25 @@ impl Facts {
         let mut deeds = vec![Deed::NodeEdit(NodeEdit {
             node: node.into(),
             edit: edit.clone(),
-            was_own: self.marks.has(node, &mark),
+            was_own: self.marks.had(node, &mark, sent_at),
         })];
         match edit.change {
             Change::Altered => {}
-            Change::Removed => self.marks.forget_if_older(node, &mark, Duration::MAX),
+            Change::Removed => self.marks.forget(node, &mark),
             Change::Added => {
                 let group = self.cloud.behind(node).map(|(_, group)| group);
                 let mut rules = group.into_iter().flat_map(|group| &group.rules);
                 let closes = mark.keeps_pods_off() && !rules.any(|it| it.has_taint(&mark.key));
                 let since = sent_at;
-                self.marks.add(node, mark, Own { since, closes });
+                self.marks.add(
+                    node,
+                    mark,
+                    Own {
+                        since,
+                        closes,
+                        lost_at: None,
+                    },
+                );
                 if closes && part == Part::EvictingTaint {
                     deeds.extend(self.throw_off(node, edit, sent_at));
                 }

@@ -392,3 +392,16 @@ fn a_core_may_shrink_by_protecting_what_stays_and_suspending_a_process() {
         .vanishes("a-2");
     set(run, "true", "").later().time_is_up().passes();
 }
+
+#[test]
+fn the_watch_may_show_a_mark_gone_before_the_request_that_took_it_off() {
+    let open = json!({"spec": {"unschedulable": false}});
+    let run = lab(1).cordons("a-1").later().node("a-1", open).wait(5);
+    let lifts = |took| Request {
+        took: ms(took),
+        ..edit("nodes", "a-1", Part::Cordon, "", Change::Removed)
+    };
+    run.clone().sends(lifts(6)).passes();
+    run.sends(lifts(5))
+        .breaks(HandsOff, "someone else had set it");
+}

@@ -87,3 +87,27 @@ fn a_launch_in_a_pool_is_judged_by_what_was_bought() {
         "launched small on demand in z1 for pool, though no pod",
     );
 }
+
+#[test]
+fn a_write_that_cuts_down_a_stuck_size_asks_for_nothing_new() {
+    let asks = |mut run: Run, size: u32| {
+        run = run.calls(nodelab_judge::stream::Call {
+            writes: true,
+            group: Some("a".into()),
+            parameters: [("size".into(), size.to_string())].into(),
+            ..Default::default()
+        });
+        run.last_write = run.seq;
+        run
+    };
+    let lands = |run: Run, size| {
+        let (run, by) = (run.clone(), run.by_core());
+        run.retarget("a", size, by)
+    };
+    let stuck = asks(lab(0).pending(2), 2).wait(SCAN);
+    let stuck = stuck.pod_is_gone("p-1").pod_is_gone("p-2").wait(PROVISION);
+    lands(asks(stuck.clone(), 1), 1).passes();
+    lands(asks(stuck.clone(), 2), 2).breaks(NoFutileGrowth, "no pod was pending");
+    let landed = lands(stuck, 2).someone_resizes("a", 0).wait(PROVISION);
+    lands(asks(landed, 1), 1).breaks(NoFutileGrowth, "no pod was pending");
+}

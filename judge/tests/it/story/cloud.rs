@@ -248,6 +248,15 @@ impl Run {
         self.sees(Event::Instance(instance))
     }
 
+    /// The cloud begins another life of an instance, under the same name.
+    pub(crate) fn creates_again(mut self, node: &str) -> Self {
+        let instance = Instance {
+            is_new: true,
+            ..self.instance(node, Phase::Creating, By::Other)
+        };
+        self.sees(Event::Instance(instance))
+    }
+
     fn instance(&mut self, node: &str, phase: Phase, by: By) -> Instance {
         Instance {
             seq: self.next_seq(),

@@ -41,8 +41,8 @@ pub(crate) struct Run {
     pub(crate) now: u64,
     observations: Vec<Observation>,
     caller: String,
-    seq: u64,
-    last_write: u64,
+    pub(crate) seq: u64,
+    pub(crate) last_write: u64,
     /// The first `seq` after the read that the next write goes by.
     read_before: Option<u64>,
     groups: BTreeMap<String, Group>,
