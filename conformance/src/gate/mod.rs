@@ -20,7 +20,7 @@ use axum::{
     extract::State,
     http::{
         HeaderValue, Method, StatusCode,
-        header::{ACCEPT, RETRY_AFTER},
+        header::{ACCEPT, RETRY_AFTER, TRANSFER_ENCODING},
         request::Parts,
     },
     response::{IntoResponse, Response},
@@ -165,8 +165,10 @@ impl Passage {
             // Every client reads JSON, whatever it would rather have.
             (head.headers).insert(ACCEPT, HeaderValue::from_static("application/json"));
         }
-        let (reply, body) = self.cluster.pass_on(&head, body).await.into_parts();
+        let (mut reply, body) = self.cluster.pass_on(&head, body).await.into_parts();
         let body = to_bytes(body, usize::MAX).await.unwrap_or_default();
+        // A real server sends a long reply in chunks. This one gets a length, and cannot have both.
+        reply.headers.remove(TRANSFER_ENCODING);
         request.took_effect = reply.status.is_success() && !parse::is_dry_run(&head, &sent);
         let after = match (request.took_effect, is_read) {
             (true, true) => serde_json::from_slice(&body).unwrap_or_default(),
