@@ -296,7 +296,7 @@ impl Run {
         let mut ending = ending.and_then(|played| stopped.map(|()| played));
         let is_silent = replicas.is_some() && !has_called(&mock);
         match &mut ending {
-            Err(missed) if is_silent && missed.rule == "expect" => {
+            Err(missed) if is_silent && steps::waited_in_vain(missed) => {
                 missed.message += &format!("; {SILENCE}");
             }
             Ok(true) if is_silent => {

@@ -24,6 +24,7 @@ const PAUSE_PARTS: u32 = 4;
 /// A core that calls no API for this many scans, and at least this long, is standing still.
 const SILENT_SCANS: u32 = 4;
 const SHORTEST_SILENCE: Duration = Duration::from_secs(3);
+const NO_CALL: &str = "the core made no call for";
 
 pub(super) struct Player {
     pub(super) mock: MockCloud,
@@ -118,7 +119,7 @@ impl Player {
             unmet = broken => unmet.join("; "),
             lived = self.live_through(length) => return lived.map_err(|silence| {
                 let silence = format_duration(whole_millis(silence));
-                (Verdict::Error, format!("the core made no call for {silence} of a hold of {described}"))
+                (Verdict::Error, format!("{NO_CALL} {silence} of a hold of {described}"))
             }),
         };
         let held = self.mock.elapsed() - began;
@@ -284,6 +285,11 @@ impl Player {
             format!("{written} ({length})")
         }
     }
+}
+
+/// Whether a step ended for want of anything from the core.
+pub(super) fn waited_in_vain(finding: &Finding) -> bool {
+    finding.rule == "expect" || finding.message.contains(NO_CALL)
 }
 
 fn reference(api_version: &str, kind: &str, namespace: Option<&str>, name: &str) -> Value {
