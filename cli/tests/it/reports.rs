@@ -65,13 +65,14 @@ fn markup_in_names_stays_text() {
     loop {
         match reader.read_event().unwrap() {
             quick_xml::events::Event::Start(start) | quick_xml::events::Event::Empty(start) => {
-                elements.push(format!("{:?}", start.name()))
+                elements.push(start.name().into_inner().to_owned())
             }
             quick_xml::events::Event::Eof => break,
             _ => {}
         }
     }
-    assert_eq!(elements.len(), 4, "{elements:?}");
+    let expected = "testsuites testsuite testcase failure system-out";
+    assert_eq!(elements.join(" "), expected);
     assert!(
         junit.contains("failures=\"1\"") && junit.contains("<failure message=\"expect: "),
         "{junit}"
@@ -220,7 +221,10 @@ fn runs_whose_names_look_alike_keep_a_ledger_each() {
     nodelab(&["sweep", &file, &axis, "--report", &folder.path("out")]).exits(0);
     let files = folder.root().join("out/aws").read_dir().unwrap();
     let names = files.map(|file| file.unwrap().file_name().into_string().unwrap());
-    assert_eq!(names.filter(|name| name.ends_with(".jsonl")).count(), 4);
+    let names: Vec<_> = names.collect();
+    for kind in [".ledger.jsonl", ".observations.jsonl"] {
+        assert_eq!(names.iter().filter(|name| name.ends_with(kind)).count(), 4);
+    }
 }
 
 #[test]

@@ -140,7 +140,7 @@ files: {credentials: p1anted-in-a-file}
         4,
         "{printed}"
     );
-    assert_eq!(Evidence::assert_clean(evidence.0.root()), 3 + 2 * 4);
+    assert_eq!(Evidence::assert_clean(evidence.0.root()), 3 + 3 * 4);
 
     for mistake in [
         "{T=p1anted: x}",

@@ -78,7 +78,8 @@ fn a_run_replaces_its_own_evidence() {
     let earlier = folder.read("out/aws/s.ledger.jsonl");
     run("--seed=2");
     assert_ne!(folder.read("out/aws/s.ledger.jsonl"), earlier);
-    assert_eq!(names_in(&folder, "out/aws"), ["s.ledger.jsonl"]);
+    let evidence = ["s.ledger.jsonl", "s.observations.jsonl"];
+    assert_eq!(names_in(&folder, "out/aws"), evidence);
 }
 
 #[test]
