@@ -9,6 +9,7 @@ mod core_suite;
 mod core_suite_page;
 mod demand;
 mod fuzz;
+mod harness;
 mod other_designs;
 mod ownership;
 mod provider_bugs;
