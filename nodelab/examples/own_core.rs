@@ -1,12 +1,18 @@
 //! A toy autoscaler, and the test that runs the core suite against it.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::api::{Api, ListParams, Patch, PatchParams};
+use kube::{
+    ResourceExt,
+    api::{Api, ListParams, Patch, PatchParams},
+};
 use nodelab_conformance::{Core, CoreContext, CoreError, Report, Suite, async_trait};
 use nodelab_provider_api::{InstanceId, NodeGroup};
 use nodelab_scheduling::{NodeShape, PodShape, Snapshot};
+use tokio::time::Instant;
 
-/// Adds one node at a time for pods that would fit, and removes nodes as soon as they are empty.
+/// Adds one node at a time for pods that would fit, and removes nodes that have stayed empty.
 struct Toy;
 
 #[async_trait]
@@ -17,23 +23,38 @@ impl Core for Toy {
 
     async fn run(&self, context: CoreContext) -> Result<(), CoreError> {
         let provider = nodelab::connect::to_mock(context.mock(), context.tuning()).await?;
+        let mut empty_since = BTreeMap::new();
         loop {
             tokio::time::sleep(context.timers().scan).await;
             provider.refresh().await?;
             for group in provider.node_groups().await?.groups {
-                scale(&*group, &context).await?;
+                scale(&*group, &context, &mut empty_since).await?;
             }
         }
     }
 }
 
-async fn scale(group: &dyn NodeGroup, context: &CoreContext) -> Result<(), CoreError> {
+async fn scale(
+    group: &dyn NodeGroup,
+    context: &CoreContext,
+    empty_since: &mut BTreeMap<String, Instant>,
+) -> Result<(), CoreError> {
     let (everything, node_api) = (ListParams::default(), Api::<Node>::all(context.client()));
     let pods = Api::<Pod>::all(context.client()).list(&everything).await?;
     let pods: Vec<_> = pods.iter().map(PodShape::from_pod).collect();
     let (instances, target) = (group.instances().await?, group.target_size().await?);
     let mut nodes = node_api.list(&everything).await?.items;
     nodes.retain(|node| instances.iter().any(|instance| instance.may_be(node)));
+    for name in nodes.iter().map(Node::name_any) {
+        if pods
+            .iter()
+            .any(|pod| pod.node_name() == Some(name.as_str()))
+        {
+            empty_since.remove(&name);
+        } else {
+            empty_since.entry(name).or_insert_with(Instant::now);
+        }
+    }
     if nodes.len() != target as usize {
         return Ok(()); // A node is on its way in or out.
     }
@@ -50,17 +71,17 @@ async fn scale(group: &dyn NodeGroup, context: &CoreContext) -> Result<(), CoreE
         return Ok(());
     }
 
-    let is_empty = |node: &&Node| {
-        pods.iter()
-            .all(|pod| pod.node_name() != node.metadata.name.as_deref())
+    let is_unneeded = |node: &&Node| {
+        let since = empty_since.get(&node.name_any());
+        since.is_some_and(|since| since.elapsed() >= context.timers().unneeded)
     };
     if let Some(node) = nodes
         .iter()
-        .find(is_empty)
+        .find(is_unneeded)
         .filter(|_| target > group.bounds().min)
     {
         let cordon = Patch::Merge(serde_json::json!({"spec": {"unschedulable": true}}));
-        let name = kube::ResourceExt::name_any(node);
+        let name = node.name_any();
         node_api
             .patch(&name, &PatchParams::default(), &cordon)
             .await?;
