@@ -106,7 +106,9 @@ fn a_step_a_fault_or_a_change_of_demand_starts_the_count_again() {
     })
     .passes();
     after(|run| run.runs("more", "a-2")).passes();
+    after(|run| run.sees(Event::Step {}).runs("more", "a-2")).passes();
     after(|run| run.pod_is_gone("web")).passes();
+    after(|run| run.sees(Event::Step {}).pod_is_gone("web")).passes();
     after(|run| run.pod("web", labelled("seen", "again"))).breaks(ComesToRest, "6 times");
     after(|run| run.pod_is_gone("daemon").runs("successor", "a-2")).breaks(ComesToRest, "6 times");
 }

@@ -198,3 +198,12 @@ fn a_pod_whose_node_and_instance_are_both_ended_is_lost_once() {
         Some(1)
     );
 }
+
+#[test]
+fn a_watch_that_is_behind_does_not_undo_an_eviction() {
+    let evicted = busy().cordons("a-1").evicts("web");
+    let seen_again = evicted.pod("web", labelled("seen", "again"));
+    let run = |time| seen_again.clone().wait(time).ends("a-1");
+    run(STOPS_IN).passes();
+    run(STOPS_IN - 1).breaks(GraceIsGiven, "4.999s after");
+}

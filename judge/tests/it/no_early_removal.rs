@@ -274,3 +274,24 @@ fn nor_need_a_node_of_a_deleted_group_or_one_that_its_pool_rules_out() {
     only("large").keeps(NoEarlyRemoval);
     only("small").breaks(NoEarlyRemoval, "after it joined");
 }
+
+#[test]
+fn a_pools_wait_runs_from_when_a_pod_came_and_not_while_it_stays() {
+    let run = |age: u64| {
+        let run = pool(json!({}), &["medium"]).runs("web", "pool-1").wait(age);
+        run.cordons("pool-1").evicts("web")
+    };
+    run(LEAST_AGE).keeps(NoEarlyRemoval);
+    run(LEAST_AGE - 1).breaks(NoEarlyRemoval, "the pod default/web needed it");
+}
+
+#[test]
+fn a_pools_wait_starts_again_when_a_pod_goes_by_itself() {
+    let gone = pool(json!({}), &["medium"])
+        .runs("web", "pool-1")
+        .later()
+        .pod_is_gone("web");
+    let run = |after| gone.clone().wait(after).ends("pool-1");
+    run(LEAST_AGE).passes();
+    run(MINUTE).breaks(NoEarlyRemoval, "the pod default/web needed it");
+}

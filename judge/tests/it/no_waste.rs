@@ -106,3 +106,12 @@ fn pods_that_keep_apart_get_a_node_each() {
         .grows("a", 7)
         .passes();
 }
+
+#[test]
+fn more_nodes_than_pods_are_reported_as_a_runaway_and_not_as_waste_too() {
+    let run = |nodes| lab(0).pending_with(4, cpu("100m")).grows("a", nodes);
+    run(4).breaks(NoWaste, "fit on 1");
+    run(4).keeps(NoRunaway);
+    run(5).breaks(NoRunaway, "5 nodes on their way for 4");
+    run(5).keeps(NoWaste);
+}

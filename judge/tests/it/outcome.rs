@@ -230,3 +230,9 @@ fn each_rule_and_excuse_has_a_name_of_its_own_and_a_description_for_the_manual()
     }
     assert_eq!(format!("{NoLeak:9}|"), "no-leak  |");
 }
+
+#[test]
+fn only_a_rise_waits_for_the_watches() {
+    let due = |size| lab(1).sets_size("a", size).judge().next_due();
+    assert_eq!([0, 1, 2].map(due), [None, None, Some(ms(HOUR + LAG))]);
+}

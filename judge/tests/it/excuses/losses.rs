@@ -55,6 +55,16 @@ fn or_once_its_group_has_failed_since_it_was_asked_for() {
 }
 
 #[test]
+fn or_once_it_is_created_again_after_a_failure() {
+    let after = |phase| {
+        let run = launched().becomes("a-1", phase).wait(MINUTE);
+        ended_after(run.creates_again("a-1").wait(MINUTE), 0)
+    };
+    is_late(after(Phase::Failed));
+    after(Phase::Terminated).breaks(DrainFirst, LOST);
+}
+
+#[test]
 fn a_node_that_appears_after_the_request_is_late() {
     let run = launched()
         .wait(PROVISION)
