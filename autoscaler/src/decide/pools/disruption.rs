@@ -100,7 +100,9 @@ pub(crate) fn allowance(
     };
     let (mut total, mut disrupted) = (0, 0);
     for (member, node) in situation.groups_of(&pool.name).flat_map(Group::nodes) {
-        let is_going = situation.is_being_removed(node) || plan.removes(node.name());
+        // One whose delete came to nothing is still closed, even if this plan opens it.
+        let is_going =
+            node.is_ending || situation.is_being_removed(node) || plan.removes(node.name());
         let (counts, is_out) = match member.status {
             Status::Ready => (true, is_going),
             Status::Unready | Status::Stopped => (true, true),
