@@ -1,6 +1,6 @@
 //! Turns the mock's ledger into observations.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use nodelab_judge::{
     node_pool::Spec,
@@ -86,7 +86,7 @@ impl Observer {
             name: status.name.clone(),
             foreign: status.foreign,
             cannot_launch: is_off(Process::Launch),
-            cannot_end: is_off(Process::Terminate),
+            cannot_end: is_off(Process::Terminate) || self.rollouts.contains_key(&status.name),
             min: status.min,
             max: status.max,
             offering: stream::Offering {
@@ -118,7 +118,16 @@ impl Observer {
             let at = entry.at();
             if let Some(event) = self.translate(entry) {
                 changed |= matches!(event, Event::Target(_) | Event::Instance(_));
+                let replaced = match &event {
+                    Event::Instance(it) if it.phase == stream::Phase::Terminated => {
+                        Some((it.group.clone(), it.node.clone()))
+                    }
+                    _ => None,
+                };
                 self.see_at(at, event);
+                if let Some((group, node)) = replaced {
+                    self.advance_rollout(&group, &node);
+                }
             }
         }
         changed
@@ -230,13 +239,35 @@ impl Observer {
                 kubernetes,
                 ..
             } => {
-                if let Some(group) = group.filter(|_| kind == FaultKind::GroupDeleted) {
-                    self.describe_group(&group, |_| false);
+                match (kind, group) {
+                    (FaultKind::GroupDeleted, Some(group)) => {
+                        self.describe_group(&group, |_| false)
+                    }
+                    (FaultKind::Rollout, Some(group)) => self.begin_rollout(&group),
+                    _ => {}
                 }
                 self.strike(&id, kind, kubernetes)
             }
             _ => return None,
         })
+    }
+
+    fn begin_rollout(&mut self, group: &str) {
+        let instances = self.facts().cloud.instances.iter();
+        let old = instances.filter(|(_, it)| it.group == group && it.phase.counts_toward_target());
+        let old: BTreeSet<_> = old.map(|(node, _)| node.clone()).collect();
+        if !old.is_empty() {
+            self.rollouts.insert(group.into(), old);
+            self.describe_group(group, |_| false);
+        }
+    }
+
+    fn advance_rollout(&mut self, group: &str, replaced: &str) {
+        if (self.rollouts.get_mut(group)).is_some_and(|old| old.remove(replaced) && old.is_empty())
+        {
+            self.rollouts.remove(group);
+            self.describe_group(group, |_| false);
+        }
     }
 
     fn strike(&mut self, id: &str, kind: FaultKind, kubernetes: bool) -> Event {

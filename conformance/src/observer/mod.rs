@@ -10,6 +10,7 @@ mod story;
 mod watch;
 
 use std::{
+    collections::{BTreeMap, BTreeSet},
     fs::File,
     io::{self, BufWriter, Write},
     time::Duration,
@@ -47,6 +48,9 @@ pub(crate) struct Observer {
     kept: Option<io::Result<BufWriter<File>>>,
     next_seq: u64,
     groups: Vec<GroupSpec>,
+    /// By group, the Node names of the instances that a rollout has yet to replace. Until it has,
+    /// no one can tell which machine a lower size would end, so a core may refuse to shrink.
+    rollouts: BTreeMap<String, BTreeSet<String>>,
     /// Its holder, and when it runs out.
     lease: Option<(String, Duration)>,
     /// `None` on virtual time, and once the core has read Nodes through a gate.
@@ -72,6 +76,7 @@ impl Observer {
             story: story::Story::new(plan.time_scale()),
             next_seq: 0,
             groups: scenario.file.groups.clone(),
+            rollouts: BTreeMap::new(),
             lease: None,
             looked_at: mock.elapsed(),
             alive_until: None,

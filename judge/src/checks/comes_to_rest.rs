@@ -31,7 +31,12 @@ impl Checker for ComesToRest {
                 let what = format!("ended a node of {} and had it replaced", instance.group);
                 (what.clone(), what, MOST_ENDINGS)
             }
-            Deed::Closing(node) => (node.clone(), format!("closed {node}"), MOST_CLOSINGS),
+            Deed::Closing(node) => {
+                // A group that cannot shrink is a fault that goes on.
+                let (_, group) = facts.cloud.behind(node)?;
+                group.rules().filter(|rules| rules.can_end)?;
+                (node.clone(), format!("closed {node}"), MOST_CLOSINGS)
+            }
             Deed::Removal(removal) => {
                 let (pod, _) = displaced(removal, facts)?;
                 let kin = facts.pods.staying().filter(|it| it.owner == pod.owner);

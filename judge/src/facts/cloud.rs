@@ -19,6 +19,8 @@ pub struct Cloud {
     pub(super) offers: Vec<Offer>,
     /// The least memory that a Node has offered, by [`Instance::family`].
     pub(super) least_memory: BTreeMap<String, i64>,
+    /// The same for the memory that a Node has reported to have.
+    pub(super) least_capacity: BTreeMap<String, i64>,
     /// By group and name, the first value of each setting that the core has not put back.
     pub(crate) changed_settings: BTreeMap<(String, String), Option<String>>,
     /// By `seq`.

@@ -122,11 +122,13 @@ impl Facts {
             return;
         }
         instance.registered_at.get_or_insert(self.now);
-        let memory = node.shape.allocatable.memory();
-        let least = cloud.least_memory.entry(instance.family.clone());
-        least
-            .and_modify(|it| *it = memory.min(*it))
-            .or_insert(memory);
+        for (least, of) in [
+            (&mut cloud.least_memory, &node.shape.allocatable),
+            (&mut cloud.least_capacity, &node.shape.capacity),
+        ] {
+            let least = least.entry(instance.family.clone()).or_insert(i64::MAX);
+            *least = of.memory().min(*least);
+        }
         let group = cloud.groups.get(&instance.group);
         let rules = group.into_iter().flat_map(|group| &group.rules);
         let mut models = rules.flat_map(|rules| rules.models_of(&instance.offering));

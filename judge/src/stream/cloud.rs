@@ -17,7 +17,7 @@ pub struct Group {
     pub foreign: bool,
     /// Whether it is deleted, or set up to launch nothing.
     pub cannot_launch: bool,
-    /// Whether it is deleted, or set up to end nothing.
+    /// Whether it is deleted, set up to end nothing, or in the middle of a rollout.
     pub cannot_end: bool,
     /// The least target.
     pub min: u32,

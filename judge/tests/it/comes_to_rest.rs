@@ -112,3 +112,10 @@ fn a_step_a_fault_or_a_change_of_demand_starts_the_count_again() {
     after(|run| run.pod("web", labelled("seen", "again"))).breaks(ComesToRest, "6 times");
     after(|run| run.pod_is_gone("daemon").runs("successor", "a-2")).breaks(ComesToRest, "6 times");
 }
+
+#[test]
+fn a_core_may_go_on_trying_a_group_that_cannot_shrink() {
+    let tries = |run: Run| (0..6).fold(run, |run, _| run.cordons("a-1").later().uncordons("a-1"));
+    tries(lab(1)).breaks(ComesToRest, "closed a-1 6 times");
+    tries(lab(1).owner_changes("a", |it| it.cannot_end = true)).passes();
+}

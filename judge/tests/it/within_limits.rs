@@ -166,3 +166,14 @@ fn the_watch_may_show_a_node_pool_just_after_its_first_launch() {
         .node_pool(json!({}))
         .breaks(WithinLimits, "no NodePool");
 }
+
+#[test]
+fn memory_counts_as_little_as_a_node_has_reported() {
+    let grown = |limit| {
+        let run = lab(1).terms(|it| it.max_memory_gib = Some(limit));
+        let run = run.node("a-1", json!({"status": {"capacity": {"memory": "8705Mi"}}}));
+        run.pending(1).grows("a", 1)
+    };
+    grown(17).passes();
+    grown(16).breaks(WithinLimits, "17 GiB against a limit of 16");
+}
