@@ -1,8 +1,8 @@
-//! Keeps the tables of docs/core-suite.md in step with the scenarios and the broken cores.
+//! Keeps the tables of docs/core-suite.md in step with the excuses, the scenarios and the broken cores.
 
 use std::{fs, path::Path};
 
-use nodelab_conformance::{Cloud, Feature, Invariant, Scenario};
+use nodelab_conformance::{Cloud, Excuse, Feature, Invariant, Scenario};
 
 use crate::broken_cores;
 
@@ -34,13 +34,14 @@ fn checks(scenario: &Scenario) -> String {
     text
 }
 
-fn tables() -> [(&'static str, String); 4] {
+fn tables() -> [(&'static str, String); 5] {
     let (base, others): (Vec<_>, Vec<_>) = Scenario::built_in()
         .into_iter()
         .partition(|scenario| scenario.features().is_empty());
     let features = Feature::ALL
         .iter()
         .map(|feature| [format!("`{feature}`"), feature.description().to_owned()]);
+    let excuses = (Excuse::ALL.iter()).map(|it| [format!("`{it}`"), it.description().to_owned()]);
     let base = base
         .iter()
         .map(|scenario| [link(scenario.name()), checks(scenario)]);
@@ -66,6 +67,7 @@ fn tables() -> [(&'static str, String); 4] {
             "features",
             table(["Feature", "A core that declares it"], features),
         ),
+        ("excuses", table(["Excuse", "Covers"], excuses)),
         ("base scenarios", table(["Scenario", "Checks"], base)),
         (
             "feature scenarios",

@@ -207,7 +207,7 @@ pub(super) struct SuiteArgs {
     /// How many runs go at once. Default: what suits the machine
     #[arg(long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
-    /// Write report.json, junit.xml, index.html and, except for chaos, ledgers and logs to this folder
+    /// Write report.json, junit.xml, index.html and, except for chaos, ledgers, observations and logs to this folder
     #[arg(long, value_name = "DIR")]
     pub(super) report: Option<PathBuf>,
 }
