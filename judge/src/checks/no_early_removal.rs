@@ -75,7 +75,7 @@ fn last_need<'a>(
 ) -> Option<(Duration, &'a Pod)> {
     let notice = facts.terms.scan * SCANS_TO_NOTICE + facts.terms.lag();
     let pods = facts.pods.ever_on(node).map(|(_, pod)| pod);
-    // A pool's wait runs from when a pod last came or went, whatever room there was elsewhere.
+    // A pool's wait runs from when a pod last came or went, and not from when room appeared.
     let has_moved = |pod: &Pod| {
         pod.bound_at > Some(earliest) || (pod.done_at.is_some() && !pod.is_removed_by_core)
     };

@@ -14,10 +14,10 @@ pub(super) fn check(deed: &Deed, facts: &Facts, excuses: &mut Excuses) -> Option
     let Deed::Growth(growth) = deed else {
         return None;
     };
-    // More nodes than pods are a runaway, and two nodes are within every bound.
+    // More nodes than the pods and the surge are a runaway, and two nodes are within every bound.
     let (supply, coming) = excuses.unpaid_growth(facts, growth, |supply, coming| {
-        let is_in_doubt =
-            !supply.helped.is_empty() && (3..=supply.claimants.len()).contains(&coming);
+        let most = supply.claimants.len() + facts.terms.surge as usize;
+        let is_in_doubt = !supply.helped.is_empty() && (3..=most).contains(&coming);
         is_in_doubt
             .then(|| packed(supply, facts))
             .map(|it| it + (it / 2).max(1))

@@ -115,3 +115,9 @@ fn more_nodes_than_pods_are_reported_as_a_runaway_and_not_as_waste_too() {
     run(5).breaks(NoRunaway, "5 nodes on their way for 4");
     run(5).keeps(NoWaste);
 }
+
+#[test]
+fn a_surge_beyond_the_pods_hides_no_waste() {
+    let run = lab(0).terms(|it| it.surge = 1).pending_with(8, cpu("100m"));
+    run.grows("a", 9).breaks(NoWaste, "fit on 1");
+}
