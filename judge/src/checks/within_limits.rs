@@ -6,8 +6,10 @@ use crate::{
     facts::{Count, Facts},
 };
 
+type Harm = fn(&Resize, &Facts, &View) -> Option<String>;
+
 pub(super) fn check(deed: &Deed, facts: &Facts, excuses: &mut Excuses) -> Option<String> {
-    let (resize, harm): (_, fn(&Resize, &Facts, &View) -> Option<String>) = match deed {
+    let (resize, harm): (_, Harm) = match deed {
         Deed::Resize(resize) => (resize, beyond_limits),
         Deed::Growth(growth) => (&growth.resize, not_allowed),
         _ => return None,

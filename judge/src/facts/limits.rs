@@ -42,7 +42,7 @@ impl Machines {
     }
 
     /// A core may also go by what such a Node has really reported, if that is less still.
-    fn as_reported(mut self, memory: Option<&i64>, count: Count<'_>) -> Self {
+    fn at_most_reported(mut self, memory: Option<&i64>, count: Count<'_>) -> Self {
         if let (Some(memory), Count::Least(..)) = (memory, count) {
             let nominal = (memory / MEMORY_SEEN_PERCENT).saturating_mul(100);
             self.each.set("memory", self.each.memory().min(nominal));
@@ -76,7 +76,7 @@ impl Facts {
                 let model = group.rules().and_then(|r| r.models_of(&it.offering).next());
                 let each = model.map(|model| model.node.capacity.clone());
                 Machines::bought(&it.offering, each.unwrap_or_default(), 1)
-                    .as_reported(self.cloud.least_capacity.get(&it.family), count)
+                    .at_most_reported(self.cloud.least_capacity.get(&it.family), count)
             });
             return bought.collect();
         }
@@ -97,7 +97,9 @@ impl Facts {
         };
         let model = group.rules().and_then(|rules| rules.models.first());
         let reported = self.cloud.least_capacity.get(name);
-        Vec::from_iter(model.map(|model| Machines::of(model, size).as_reported(reported, count)))
+        Vec::from_iter(
+            model.map(|model| Machines::of(model, size).at_most_reported(reported, count)),
+        )
     }
 
     /// The limit of the whole cluster that its machines and `more` are over.
