@@ -19,6 +19,8 @@ use crate::{
 /// Closes a Node that registered after its instance was asked to end, and moves off it the pods
 /// that were quicker than the taint.
 pub(crate) async fn evacuate(context: &Context, late: &NodeRecord) -> kube::Result<()> {
+    // The taint closes it too, so it is enough that the taint's failure is reported.
+    drop(node::cordon_unread(context, late).await);
     node::edit(context, late, &Edit::Condemn).await?;
     let settings = &context.settings;
     for wait in [Duration::ZERO, settings.draining.delay_after_taint] {

@@ -99,6 +99,19 @@ fn opened(node: &Node) -> Option<Value> {
     Some(patch)
 }
 
+/// Cordons a node in one request. A taint needs a read first, which takes as long again.
+pub(super) async fn cordon_unread(context: &Context, known: &NodeRecord) -> kube::Result<()> {
+    if known.shape.unschedulable {
+        return Ok(());
+    }
+    let patch = Patch::Merge(json!({
+        "metadata": {"uid": known.uid, "annotations": {OWN_CORDON: "true"}},
+        "spec": {"unschedulable": true},
+    }));
+    let nodes = Api::<Node>::all(context.client.clone());
+    (in_time(nodes.patch(known.name(), &PatchParams::default(), &patch)).await).map(drop)
+}
+
 /// Closes a node to new pods.
 pub(super) async fn close(context: &Context, known: &NodeRecord) -> kube::Result<()> {
     let cordons = context.settings.draining.cordon;

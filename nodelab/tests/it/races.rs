@@ -152,3 +152,35 @@ steps:
     assert_eq!(report.pods_lost(), Some(1), "{report}");
     assert!(report.summary().ends_with("pods lost: 1"), "{report}");
 }
+
+#[test]
+fn a_late_node_is_closed_in_time_though_the_cluster_answers_slowly() {
+    loses_no_pod([scenario(
+        "clouds: [azure, gce]
+groups: [{name: g, machine: {cpu: 2, memory: 8Gi}, min: 1, max: 2}]
+faults:
+  - {kind: slow-boot, delay: provision + 2 boot, count: 1}
+  - {kind: operation-hangs, call: delete}
+steps:
+  - deploy: {name: web, replicas: 2, requests: {cpu: 1500m}}
+  - wait: provision + boot
+  - fault: {kind: api-latency, call: kubernetes, resource: nodes, delay: 0.5 scan}
+  - wait: 3 boot
+  - expect: {groups: {g: {tainted: 1}}, pods: {running: 1}, within: 1 scan}",
+    )]);
+}
+
+#[test]
+fn a_size_that_reads_as_zero_for_long_is_never_grown_from() {
+    loses_no_pod([scenario(
+        "clouds: [aws, azure, gce]
+groups: [{name: g, machine: {cpu: 2, memory: 8Gi}, min: 0, max: 9}]
+steps:
+  - fault: {kind: false-read, for: provision}
+  - deploy: {name: web, replicas: 4, requests: {cpu: 1500m}}
+  - wait: 0.7 boot
+  - scale: {deployment: web, replicas: 6}
+  - wait: provision
+  - expect: {pods: {running: 6}, within: 2 provision}",
+    )]);
+}

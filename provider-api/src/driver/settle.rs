@@ -79,12 +79,15 @@ impl<D: Driver> Group<D> {
         }
         // A surge, as when zones are rebalanced, must not keep a group from growing.
         let spares_all = |count| looks > 1 && state.target > 0 && count >= state.surplus();
+        // No group surges from a size of 0, so that size may be false however long it lasts.
+        let is_true_surge =
+            |count| signs.has_lasting_surge(lag) && (state.target > 0 || count >= state.surplus());
         match intent {
             Intent::Cancel if state.unfilled() > 0 && signs.has_lost_machines(lag) => {
                 Some("machines that it listed a moment ago are missing".into())
             }
             _ if state.surplus() == 0 => None,
-            Intent::Grow(count) if spares_all(count) || signs.has_lasting_surge(lag) => None,
+            Intent::Grow(count) if spares_all(count) || is_true_surge(count) => None,
             _ => Some(format!(
                 "it has {} machines for a size of {}, so the cloud would choose which to end",
                 state.filled(),

@@ -29,6 +29,8 @@ pub(super) struct Loan {
     pub(super) unseen_resize: Option<(u32, Instant)>,
     /// Another process's loan, and when we first saw it.
     stranger: Option<(String, Instant)>,
+    /// When lifting it last failed.
+    failed_at: Option<Instant>,
 }
 
 fn id_end(id: &str) -> String {
@@ -143,10 +145,16 @@ impl Loan {
     /// Lifts the protection, unless AWS would then choose an instance to end for our resize.
     /// What cannot be lifted now is left for a later refresh.
     pub(super) async fn release(&mut self, api: &Api, asg: &Asg) {
+        // Tags alone do no harm, so they are not worth hammering a failing API for.
+        let lag = api.session.calls.tuning().read_lag;
+        let can_wait =
+            self.protected.is_empty() && self.failed_at.is_some_and(|at| at.elapsed() < lag);
         if self.is_open()
             && self.unseen_resize.is_none()
+            && !can_wait
             && let Err(error) = self.try_release(api, asg).await
         {
+            self.failed_at = Some(Instant::now());
             tracing::warn!(group = asg.name, %error, "scale-in protection stays on until a later refresh");
         }
     }
