@@ -273,6 +273,7 @@ impl Observer {
     fn strike(&mut self, id: &str, kind: FaultKind, kubernetes: bool) -> Event {
         let timers = self.mock.timers();
         let rule = self.mock.faults().into_iter().find(|it| it.id == id);
+        let lasting = rule.as_ref().and_then(|it| it.rule.lasting);
         let time = rule.and_then(|it| it.rule.delay.or(it.rule.retry_after));
         let (time, usual) = (
             time.map(|it| it.resolve(&timers)),
@@ -281,8 +282,11 @@ impl Observer {
         let lasts = whole_millis(match kind {
             FaultKind::ApiLatency => time.unwrap_or(timers.scan),
             FaultKind::StaleRead => time.unwrap_or(usual),
-            // A core may wait on the operation for as long as any excuse lasts.
-            FaultKind::OperationHangs => timers.provision / 2,
+            // A core may wait on the operation while it hangs, or as long as any excuse lasts.
+            FaultKind::OperationHangs => {
+                let hang = lasting.map_or(Duration::MAX, |it| it.resolve(&timers) + usual);
+                hang.min(timers.provision / 2)
+            }
             _ => time.unwrap_or_default().max(usual),
         });
         let hinders = kind.strikes_calls().then_some(match kind {

@@ -19,7 +19,9 @@ type Fleet = BTreeMap<(String, String), usize>;
 #[derive(Default)]
 pub(super) struct ComesToRest {
     disturbances: u64,
-    repeats: BTreeMap<(Fleet, String), usize>,
+    /// How often each deed was done, and how often it may be. A drain that evicts a whole workload
+    /// at once leaves it no pods for a moment, so the limit never falls.
+    repeats: BTreeMap<(Fleet, String), (usize, usize)>,
 }
 
 impl Checker for ComesToRest {
@@ -48,9 +50,9 @@ impl Checker for ComesToRest {
         if std::mem::replace(&mut self.disturbances, facts.disturbances) != facts.disturbances {
             self.repeats.clear();
         }
-        let count = self.repeats.entry((fleet(facts), key)).or_default();
-        *count += 1;
-        (*count > most).then(|| {
+        let (count, limit) = self.repeats.entry((fleet(facts), key)).or_default();
+        (*count, *limit) = (*count + 1, most.max(*limit));
+        (count > limit).then(|| {
             format!("under steady demand and no fault, the core has {what} {count} times, and got nowhere")
         })
     }

@@ -97,7 +97,8 @@ fn displaced<'a>(removal: &Removal, facts: &'a Facts) -> Option<(&'a Pod, &'a st
 }
 
 /// Whether nothing but its use, or the lack of that, can be a core's reason to remove a node. It
-/// is not so for one that has been unready, has drifted or expired, or is one too many.
+/// is not so for one that has been unready, has drifted or expired, has lost its group or is one too
+/// many.
 fn is_removed_by_choice(facts: &Facts, node: &str) -> bool {
     facts.cloud.behind(node).is_some_and(|(instance, group)| {
         let age = facts.now.saturating_sub(instance.created_at);
@@ -110,7 +111,7 @@ fn is_removed_by_choice(facts: &Facts, node: &str) -> bool {
             && instance.usable_at.is_some()
             && instance.phase != Phase::Stopped
             && !instance.has_lapsed
-            && last.is_some_and(|rules| rules.can_end && size <= rules.max)
+            && last.is_some_and(|rules| (rules.can_end || rules.can_launch) && size <= rules.max)
             && template == pool.map(|pool| &pool.template)
             && !pool.is_some_and(|pool| pool.expires(age))
             && last.is_some_and(|it| it.models_of(&instance.offering).next().is_some())

@@ -82,7 +82,11 @@ impl Facts {
         }
         let target = i64::from(group.target);
         let size = match count {
-            Count::Most => target,
+            // A rollout or a rebalance has machines beyond the target.
+            Count::Most => {
+                let running = members.filter(|(_, it)| it.phase.counts_toward_target());
+                target.max(running.count() as i64)
+            }
             Count::Least(view, write) if self.is_managed(group) => {
                 (target - group.places_unknown_to(write, view)).max(0)
             }

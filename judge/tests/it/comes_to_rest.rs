@@ -92,6 +92,14 @@ fn a_workload_is_evicted_at_most_three_times_for_each_of_its_pods() {
 }
 
 #[test]
+fn one_drain_may_evict_a_whole_workload_at_once() {
+    let run = lab(2).times(8, |run, n| run.runs(&format!("web-{n}"), "a-1"));
+    (run.later().cordons("a-1"))
+        .times(8, |run, n| run.evicts(&format!("web-{n}")))
+        .keeps(ComesToRest);
+}
+
+#[test]
 fn a_step_a_fault_or_a_change_of_demand_starts_the_count_again() {
     let start = lab(2)
         .runs("web", "a-2")

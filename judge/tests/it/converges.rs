@@ -88,6 +88,17 @@ fn a_launch_is_owed_only_within_the_limits_as_any_core_counts_them() {
 }
 
 #[test]
+fn a_machine_beyond_its_groups_target_counts_toward_a_limit() {
+    let limited = |most| {
+        (lab(1).create("a", None, By::Other).joins("a-2").pending(1))
+            .terms(|it| it.max_nodes = Some(most))
+            .time_is_up()
+    };
+    limited(2).keeps(Converges);
+    limited(3).breaks(Converges, STRANDED);
+}
+
+#[test]
 fn a_core_may_keep_a_margin_on_memory_and_know_nothing_of_disks() {
     let node = json!({"status": {"allocatable": {"memory": "10G", "ephemeral-storage": "100G"}}});
     let run = |patch| {

@@ -257,9 +257,13 @@ fn a_short_fault_does_not_hide_a_long_use() {
 #[test]
 fn nor_need_a_node_of_a_deleted_group_or_one_that_its_pool_rules_out() {
     young()
-        .owner_changes("a", |it| it.cannot_end = true)
+        .owner_changes("a", |it| (it.cannot_launch, it.cannot_end) = (true, true))
         .ends("a-1")
         .passes();
+    young()
+        .owner_changes("a", |it| it.cannot_end = true)
+        .ends("a-1")
+        .breaks(NoEarlyRemoval, "after it joined");
     let only = |machine| {
         let requirement = json!({"key": "node.kubernetes.io/instance-type", "operator": "In", "values": [machine]});
         let run = pool(
