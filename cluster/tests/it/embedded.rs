@@ -172,11 +172,16 @@ async fn oversized_requests_are_refused() {
     );
     assert_eq!(version(&lab.get("configmaps/a").await), version(&stored));
 
-    let pod = b"k8s\0\x0a\x09\x0a\x02v1\x12\x03Pod".to_vec();
+    let unknown = b"k8s\0\x0a\x09\x0a\x02v1\x12\x03Cat".to_vec();
     let refusal = expect(
         415,
-        lab.send_bytes("POST", "pods", "application/vnd.kubernetes.protobuf", pod)
-            .await,
+        lab.send_bytes(
+            "POST",
+            "pods",
+            "application/vnd.kubernetes.protobuf",
+            unknown,
+        )
+        .await,
     );
     assert!(text(&refusal["message"]).contains("application/json"));
 }

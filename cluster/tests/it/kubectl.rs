@@ -127,7 +127,27 @@ async fn kubectl_gets_applies_scales_and_drains() {
     );
     lab.until_count("pods?fieldSelector=spec.nodeName=lab-b", 2)
         .await;
-    kubectl("create namespace other").await;
+    // These go as protobuf, and must arrive as the JSON that kubectl would print.
+    for words in [
+        "namespace other",
+        "configmap notes --from-literal=a=b --from-literal=empty=",
+        "secret generic key --from-literal=a=b",
+        "deployment none --image=pause --port=80 --replicas=0",
+        "cronjob nightly --image=pause --schedule=@daily -- sleep 1",
+        "poddisruptionbudget half --selector=a=b --min-available=50%",
+        "service clusterip door --tcp=80:8080",
+        "quota small --hard=cpu=500m,pods=2",
+        "priorityclass low --value=-5",
+        "ingress gate --rule=example.com/*=door:80",
+    ] {
+        let json = async |flags| {
+            let printed =
+                kubectl(&format!("create -o json {}", words.replacen(' ', flags, 1))).await;
+            serde_json::from_str::<serde_json::Value>(&printed).unwrap()
+        };
+        let (meant, stored) = (json(" --dry-run=client ").await, json(" ").await);
+        assert_eq!(merged(stored.clone(), meant), stored, "{words}");
+    }
     kubectl("delete -f web.json").await;
     lab.until_count("pods", 0).await;
 }

@@ -1,196 +1,203 @@
-//! Reads the few protobuf bodies that Go clients send whatever their settings say.
+//! Reads a protobuf body as the JSON that its sender would otherwise have sent.
 //!
-//! Each schema lists a message's fields by number, as in Kubernetes's `generated.proto` files.
+//! `protobuf.json` has the fields of each message by number, as `[KEY, SHAPE]`. It is made from the
+//! types of Kubernetes 1.37 by `scripts/protobuf-fields`. A field with an empty key is inlined. A
+//! shape is a message's name or one of those in `read`, after `[]` for a list, `{}` for a map or
+//! `?` for a value that is left out when it is zero.
 
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
 use prost::encoding::decode_varint;
-use serde_json::{Value, json};
+use serde_json::{Map, Value};
 
 use crate::embedded::failure::{Failure, Result};
-use crate::embedded::json::Json;
 
-#[derive(Clone, Copy)]
-enum Shape {
-    Text,
-    Int,
-    Bool,
-    Time,
-    MicroTime,
-    TextMap,
-    Message(Schema),
-    Repeated(&'static Shape),
-}
+type Schema = HashMap<u64, (&'static str, &'static str)>;
 
-use Shape::{Bool, Int, Message, MicroTime, Repeated, Text, TextMap, Time};
+static MESSAGES: LazyLock<HashMap<&str, Schema>> = LazyLock::new(|| {
+    serde_json::from_str(include_str!("protobuf.json")).expect("a test reads the table")
+});
 
-type Schema = &'static [(u64, &'static str, Shape)];
-
-const OWNER: Schema = &[
-    (1, "kind", Text),
-    (3, "name", Text),
-    (4, "uid", Text),
-    (5, "apiVersion", Text),
-    (6, "controller", Bool),
-    (7, "blockOwnerDeletion", Bool),
-];
-const METADATA: (u64, &str, Shape) = (
-    1,
-    "metadata",
-    Message(&[
-        (1, "name", Text),
-        (2, "generateName", Text),
-        (3, "namespace", Text),
-        (5, "uid", Text),
-        (6, "resourceVersion", Text),
-        (11, "labels", TextMap),
-        (12, "annotations", TextMap),
-        (13, "ownerReferences", Repeated(&Message(OWNER))),
-        (14, "finalizers", Repeated(&Text)),
-    ]),
-);
-const REFERENCE: Schema = &[
-    (1, "kind", Text),
-    (2, "namespace", Text),
-    (3, "name", Text),
-    (4, "uid", Text),
-    (5, "apiVersion", Text),
-    (6, "resourceVersion", Text),
-    (7, "fieldPath", Text),
-];
-const DELETE_OPTIONS: Schema = &[
-    (1, "gracePeriodSeconds", Int),
-    (
-        2,
-        "preconditions",
-        Message(&[(1, "uid", Text), (2, "resourceVersion", Text)]),
-    ),
-    (3, "orphanDependents", Bool),
-    (4, "propagationPolicy", Text),
-    (5, "dryRun", Repeated(&Text)),
-];
-const LEASE_SPEC: Schema = &[
-    (1, "holderIdentity", Text),
-    (2, "leaseDurationSeconds", Int),
-    (3, "acquireTime", MicroTime),
-    (4, "renewTime", MicroTime),
-    (5, "leaseTransitions", Int),
-    (6, "strategy", Text),
-    (7, "preferredHolder", Text),
-];
-const EVENT: Schema = &[
-    METADATA,
-    (2, "involvedObject", Message(REFERENCE)),
-    (3, "reason", Text),
-    (4, "message", Text),
-    (
-        5,
-        "source",
-        Message(&[(1, "component", Text), (2, "host", Text)]),
-    ),
-    (6, "firstTimestamp", Time),
-    (7, "lastTimestamp", Time),
-    (8, "count", Int),
-    (9, "type", Text),
-    (10, "eventTime", MicroTime),
-    (12, "action", Text),
-    (14, "reportingComponent", Text),
-    (15, "reportingInstance", Text),
-];
-
-fn schema(api_version: &str, kind: &str) -> Option<Schema> {
-    Some(match kind {
-        "Binding" => &[METADATA, (2, "target", Message(REFERENCE))],
-        "DeleteOptions" => DELETE_OPTIONS,
-        "Event" if api_version == "v1" => EVENT,
-        "Eviction" => &[METADATA, (2, "deleteOptions", Message(DELETE_OPTIONS))],
-        "Lease" => &[METADATA, (2, "spec", Message(LEASE_SPEC))],
-        "Namespace" => &[METADATA],
-        "Scale" => &[METADATA, (2, "spec", Message(&[(1, "replicas", Int)]))],
-        _ => return None,
-    })
-}
+/// As deep as a JSON body may be.
+const DEEPEST: u32 = 128;
 
 pub(super) fn decode(body: &[u8]) -> Result<Value> {
     let malformed = || Failure::bad_request("the body is not valid protobuf");
-    let envelope = body
-        .strip_prefix(b"k8s\0")
-        .and_then(fields)
-        .ok_or_else(malformed)?;
-    let part = |number| {
-        envelope
-            .iter()
-            .find(|field| field.number == number)
-            .map_or(&[][..], |field| field.bytes)
-    };
-    let names =
-        message(&[(1, "apiVersion", Text), (2, "kind", Text)], part(1)).ok_or_else(malformed)?;
-    let kind = names.text("kind");
-    let schema = schema(names.text("apiVersion"), kind).ok_or_else(|| {
+    let envelope = body.strip_prefix(b"k8s\0").and_then(Fields::of);
+    let envelope = envelope.ok_or_else(malformed)?;
+    let names = Fields::of(envelope.get(1).bytes).ok_or_else(malformed)?;
+    let [api_version, kind] = [1, 2].map(|number| String::from_utf8_lossy(names.get(number).bytes));
+    let schema = schema(&api_version, &kind).ok_or_else(|| {
         Failure::unsupported_media(format!(
-            "the embedded cluster cannot read a {kind} in protobuf: send application/json \
-             (for kubectl, pipe `--dry-run=client -o yaml` into `kubectl apply -f -`)"
+            "a {kind} of {api_version} has no protobuf form: send application/json"
         ))
     })?;
-    message(schema, part(2)).ok_or_else(malformed)
+    message(schema, envelope.get(2).bytes, DEEPEST)
+        .map(Value::Object)
+        .ok_or_else(malformed)
 }
 
+fn schema(api_version: &str, kind: &str) -> Option<&'static Schema> {
+    let (group, version) = match api_version.split_once('/') {
+        _ if kind == "DeleteOptions" => ("meta", "v1"),
+        // Cluster Autoscaler sends the older version, which a real server still takes.
+        Some(("policy", "v1beta1")) if kind == "Eviction" => ("policy", "v1"),
+        Some((group, version)) => (group.split('.').next()?, version),
+        None => ("core", api_version),
+    };
+    MESSAGES.get(&*format!("{group}/{version}.{kind}"))
+}
+
+#[derive(Clone, Copy, Default)]
 struct Field<'a> {
     number: u64,
     int: u64,
     bytes: &'a [u8],
 }
 
-fn fields(mut rest: &[u8]) -> Option<Vec<Field<'_>>> {
-    let mut fields = Vec::new();
-    while !rest.is_empty() {
-        let tag = decode_varint(&mut rest).ok()?;
-        let int = decode_varint(&mut rest).ok()?;
-        let bytes = match tag & 7 {
-            0 => &[],
-            2 => rest.split_off(..usize::try_from(int).ok()?)?,
-            _ => return None,
-        };
-        fields.push(Field {
-            number: tag >> 3,
-            int,
-            bytes,
-        });
+struct Fields<'a>(Vec<Field<'a>>);
+
+impl<'a> Fields<'a> {
+    fn of(mut rest: &'a [u8]) -> Option<Self> {
+        let mut fields = Vec::new();
+        while !rest.is_empty() {
+            let tag = decode_varint(&mut rest).ok()?;
+            let (int, length) = match tag & 7 {
+                0 => (decode_varint(&mut rest).ok()?, 0),
+                1 => (0, 8),
+                2 => (0, decode_varint(&mut rest).ok()?.try_into().ok()?),
+                _ => return None,
+            };
+            fields.push(Field {
+                number: tag >> 3,
+                int,
+                bytes: rest.split_off(..length)?,
+            });
+        }
+        Some(Self(fields))
     }
-    Some(fields)
+
+    /// A field that is missing is zero.
+    fn get(&self, number: u64) -> Field<'a> {
+        let found = self.0.iter().rfind(|field| field.number == number);
+        found.copied().unwrap_or_default()
+    }
 }
 
-fn message(schema: Schema, bytes: &[u8]) -> Option<Value> {
-    let mut object = json!({});
-    for field in fields(bytes)? {
-        match schema.iter().find(|(number, ..)| *number == field.number) {
-            None => {}
-            Some((_, name, Repeated(item))) => object.push(name, read(**item, &field)?),
-            Some((_, name, TextMap)) => {
-                let entry = read(TextMap, &field)?;
-                object.set_key(name, entry.text("key"), entry.text("value"));
+fn message(schema: &Schema, bytes: &[u8], depth: u32) -> Option<Map<String, Value>> {
+    let (mut object, depth) = (Map::new(), depth.checked_sub(1)?);
+    for field in Fields::of(bytes)?.0 {
+        let Some(&(key, shape)) = schema.get(&field.number) else {
+            continue;
+        };
+        if key.is_empty() {
+            object.extend(message(MESSAGES.get(shape)?, field.bytes, depth)?);
+        } else if let Some(item) = shape.strip_prefix("[]") {
+            let list = object.entry(key).or_insert(Value::Array(Vec::new()));
+            list.as_array_mut()?.push(read(item, field, depth)?);
+        } else if let Some(item) = shape.strip_prefix("{}") {
+            let (entry, map) = (Fields::of(field.bytes)?, object.entry(key));
+            let name = str::from_utf8(entry.get(1).bytes).ok()?;
+            let map = map.or_insert(Map::new().into()).as_object_mut()?;
+            map.insert(name.into(), read(item, entry.get(2), depth)?);
+        } else {
+            match read(shape, field, depth)? {
+                Value::Null => {}
+                value => drop(object.insert(key.into(), value)),
             }
-            Some((_, name, shape)) => object.set(name, read(*shape, &field)?),
         }
     }
     Some(object)
 }
 
-/// Go writes unset texts and times as empty ones; they read as null.
-fn read(shape: Shape, field: &Field<'_>) -> Option<Value> {
+fn read(shape: &str, field: Field<'_>, depth: u32) -> Option<Value> {
+    let is_zero = field.int == 0 && field.bytes.is_empty();
+    let parts = || Fields::of(field.bytes);
     Some(match shape {
-        Text | Time | MicroTime if field.bytes.is_empty() => Value::Null,
-        Text => str::from_utf8(field.bytes).ok()?.into(),
-        Int => field.int.cast_signed().into(),
-        Bool => (field.int != 0).into(),
-        Time | MicroTime => {
-            let parts = message(&[(1, "seconds", Int), (2, "nanos", Int)], field.bytes)?;
-            let time =
-                Timestamp::new(parts.int("seconds"), parts.int("nanos").try_into().ok()?).ok()?;
-            let digits = if matches!(shape, Time) { 0 } else { 6 };
+        "?text" | "?int" | "?bool" | "time" | "micro-time" | "json" if is_zero => Value::Null,
+        "text" | "?text" => str::from_utf8(field.bytes).ok()?.into(),
+        "int" | "?int" => field.int.cast_signed().into(),
+        "bool" | "?bool" => (field.int != 0).into(),
+        "float" => f64::from_le_bytes(field.bytes.try_into().ok()?).into(),
+        "bytes" => BASE64_STANDARD.encode(field.bytes).into(),
+        "quantity" => read("text", parts()?.get(1), depth)?,
+        "json" => serde_json::from_slice(parts()?.get(1).bytes).ok()?,
+        "int-or-text" => match parts()? {
+            parts if parts.get(1).int == 0 => read("int", parts.get(2), depth)?,
+            parts => read("text", parts.get(3), depth)?,
+        },
+        "time" | "micro-time" => {
+            let [seconds, nanos] =
+                [1, 2].map(|number| Some(parts()?.get(number).int.cast_signed()));
+            let time = Timestamp::new(seconds?, nanos?.try_into().ok()?).ok()?;
+            let digits = if shape == "time" { 0 } else { 6 };
             format!("{time:.digits$}").into()
         }
-        TextMap => message(&[(1, "key", Text), (2, "value", Text)], field.bytes)?,
-        Message(schema) => message(schema, field.bytes)?,
-        Repeated(item) => read(*item, field)?,
+        name => {
+            let mut object = message(MESSAGES.get(name)?, field.bytes, depth)?;
+            // JSON has the one alternative that is set, such as a schema or else a boolean.
+            match name.contains(".JSONSchemaPropsOr") {
+                true => {
+                    (object.remove("Schema").or(object.into_values().next())).unwrap_or_default()
+                }
+                false => object.into(),
+            }
+        }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::embedded::store::built_in_kinds;
+
+    fn field(number: u8, bytes: &[u8]) -> Vec<u8> {
+        let mut encoded = Vec::new();
+        prost::encoding::bytes::encode(number.into(), &bytes.to_vec(), &mut encoded);
+        encoded
+    }
+
+    #[test]
+    fn every_kind_that_is_served_can_be_read() {
+        let of_subresources = [
+            ("policy/v1", "Eviction"),
+            ("policy/v1beta1", "Eviction"),
+            ("autoscaling/v1", "Scale"),
+            ("v1", "Binding"),
+        ];
+        let of_subresources = of_subresources.map(|(version, kind)| (version.to_owned(), kind));
+        for (api_version, kind) in built_in_kinds().chain(of_subresources) {
+            let schema = schema(&api_version, kind);
+            assert_eq!(
+                schema.map(|it| it[&1].0),
+                Some("metadata"),
+                "{api_version} {kind}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_definitions_schema_is_read_to_a_limited_depth() {
+        let read = |bytes: &[u8]| {
+            message(
+                &MESSAGES["apiextensions/v1.JSONSchemaProps"],
+                bytes,
+                DEEPEST,
+            )
+        };
+        let maximum = [&[9 << 3 | 1][..], &2.5_f64.to_le_bytes()].concat();
+        let (items, others) = (field(24, &field(1, &maximum)), field(30, &[1 << 3, 1]));
+        let default = field(8, &field(1, b"[1]"));
+        assert_eq!(
+            read(&[items, others, default].concat()).map(Value::Object),
+            Some(json!({"items": {"maximum": 2.5}, "additionalProperties": true, "default": [1]}))
+        );
+        let negations = |count| (0..count).fold(Vec::new(), |inner, _| field(28, &inner));
+        assert!(read(&negations(100)).is_some() && read(&negations(5000)).is_none());
+    }
 }

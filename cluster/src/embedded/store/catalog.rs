@@ -255,3 +255,12 @@ mod tests {
         }
     }
 }
+
+/// Each version of each built-in kind.
+#[cfg(test)]
+pub(crate) fn built_in_kinds() -> impl Iterator<Item = (String, &'static str)> {
+    BUILT_IN.iter().flat_map(|(group, versions, kind, ..)| {
+        let versions = versions.split(' ').map(move |it| format!("{group}/{it}"));
+        versions.map(|it| (it.trim_start_matches('/').to_owned(), *kind))
+    })
+}

@@ -13,6 +13,8 @@ use bytes::Bytes;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
+#[cfg(test)]
+pub(crate) use self::catalog::built_in_kinds;
 pub(crate) use self::catalog::{Kind, Resource};
 use self::collection::Collection;
 pub(crate) use self::collection::{Change, Event};

@@ -1,0 +1,3 @@
+module nodelab.dev/protobuf-fields
+
+go 1.22
