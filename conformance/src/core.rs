@@ -9,6 +9,7 @@ use std::{
 
 use async_trait::async_trait;
 use futures::future::BoxFuture;
+use nodelab_clock::SteppedClock;
 use nodelab_cluster::Cluster;
 use nodelab_input::Timers;
 use nodelab_mock_cloud::MockCloud;
@@ -20,13 +21,22 @@ use crate::{CoreSettings, Feature, Plan, PlanRequest, Skip, gate::Gate};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Clock {
-    /// Tokio's paused clock, which jumps whenever every task waits. A seed repeats the run exactly.
+    /// Tokio's paused clock, which jumps whenever everyone waits. With a core in this process, a
+    /// seed repeats the run exactly.
     Virtual,
-    /// Real time, as soon as another process takes part.
+    /// Real time, for a real cluster or a process that cannot be held on virtual time.
     Wall,
 }
 
 impl Clock {
+    /// Its name in flags and reports.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Virtual => "virtual",
+            Self::Wall => "wall",
+        }
+    }
+
     /// Production's timers on virtual time; on the wall clock, about a sixtieth of them.
     pub fn default_timers(self) -> Timers {
         let mut timers = Timers::default();
@@ -86,7 +96,8 @@ pub struct CoreContext {
     pub(crate) cluster: Arc<Cluster>,
     pub(crate) gate: Arc<Gate>,
     pub(crate) mock: MockCloud,
-    pub(crate) clock: Clock,
+    /// `None` on the wall clock.
+    pub(crate) stepped_clock: Option<SteppedClock>,
     pub(crate) settings: CoreSettings,
     pub(crate) identity: String,
     pub(crate) seed: u64,
@@ -140,7 +151,15 @@ impl CoreContext {
 
     /// The clock of the run.
     pub fn clock(&self) -> Clock {
-        self.clock
+        match self.stepped_clock {
+            Some(_) => Clock::Virtual,
+            None => Clock::Wall,
+        }
+    }
+
+    /// On virtual time, what a Go program must be started with to share that time.
+    pub fn stepped_clock(&self) -> Option<&SteppedClock> {
+        self.stepped_clock.as_ref()
     }
 
     /// The settings that the scenario asks for.
@@ -187,24 +206,37 @@ impl fmt::Debug for CoreContext {
 #[derive(Debug)]
 pub struct CoreError {
     pub(crate) message: String,
-    pub(crate) started: bool,
+    pub(crate) cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Cause {
+    Crash,
+    NoStart,
+    NoVerdict,
 }
 
 impl CoreError {
     /// The core stopped by itself. Once a fault has struck it is started again, as a Deployment
     /// would do; otherwise, or if it goes on stopping, the scenario fails.
     pub fn crashed(why: impl fmt::Display) -> Self {
-        Self {
-            message: format!("{why:#}"),
-            started: true,
-        }
+        Self::new(Cause::Crash, why)
     }
 
     /// The core could not be started, which makes the verdict an error.
     pub fn cannot_start(why: impl fmt::Display) -> Self {
+        Self::new(Cause::NoStart, why)
+    }
+
+    /// The core had to be stopped, as the run could not go on with it. The verdict is an error.
+    pub fn cannot_judge(why: impl fmt::Display) -> Self {
+        Self::new(Cause::NoVerdict, why)
+    }
+
+    fn new(cause: Cause, why: impl fmt::Display) -> Self {
         Self {
             message: format!("{why:#}"),
-            started: false,
+            cause,
         }
     }
 }

@@ -3,7 +3,7 @@
 
 use nodelab_mock_cloud::Cloud;
 
-use crate::{Invariant, Outcome, Verdict};
+use crate::{Clock, Invariant, Outcome, Verdict};
 
 /// The rule of a finding that the core crashed.
 const CRASH: &str = "core";
@@ -18,6 +18,8 @@ pub struct KnownDeviation {
     pub reason: String,
     /// The only cloud that it fails on. `None` stands for every cloud.
     pub cloud: Option<Cloud>,
+    /// The only clock that it fails on. `None` stands for either.
+    pub clock: Option<Clock>,
     /// The only one of the [`rules`](Self::rules) that it breaks. `None` stands for any but `core`,
     /// which is a crash.
     pub rule: Option<String>,
@@ -32,6 +34,7 @@ impl KnownDeviation {
             scenario: scenario.into(),
             reason: reason.into(),
             cloud: None,
+            clock: None,
             rule: None,
             is_intermittent: false,
         }
@@ -44,7 +47,9 @@ impl KnownDeviation {
     }
 
     fn is_about(&self, outcome: &Outcome) -> bool {
-        self.scenario == outcome.id && self.cloud.is_none_or(|only| only.as_str() == outcome.cloud)
+        self.scenario == outcome.id
+            && self.cloud.is_none_or(|only| only.as_str() == outcome.cloud)
+            && (self.clock).is_none_or(|only| outcome.clock.as_deref() == Some(only.as_str()))
     }
 
     fn covers(&self, broken: &str) -> bool {

@@ -40,13 +40,14 @@ pub use async_trait::async_trait;
 pub use deviation::KnownDeviation;
 pub use k8s_openapi;
 pub use kube;
+pub use nodelab_clock as stepped;
 pub use nodelab_input::Timers;
 pub use nodelab_judge::{Excuse, Invariant, judge_stream};
 pub use nodelab_mock_cloud::Cloud;
 #[cfg(feature = "provider")]
 pub use nodelab_provider_suite as provider;
 pub use nodelab_report::{Difference, Finding, Outcome, Report, Verdict, timeline};
-pub use plan::{Plan, PlanRequest, Skip};
+pub use plan::{Plan, PlanRequest, Skip, WALL_CLOCK_NOTE};
 pub use run::{ClusterChoice, clean_up, define_node_pools};
 pub use scenario::{CoreSettings, Expander, Feature, Scenario, pods_in};
 pub use suite::Suite;

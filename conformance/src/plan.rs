@@ -9,6 +9,9 @@ use nodelab_report::masked_flag;
 
 use crate::{Clock, CoreSettings, Feature, Scenario, observer::whole_millis};
 
+/// How the note begins that says why a run is on the wall clock.
+pub const WALL_CLOCK_NOTE: &str = "on the wall clock, because ";
+
 /// The run that a core is asked to [plan](crate::Core::plan).
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -19,6 +22,8 @@ pub struct PlanRequest<'a> {
     pub cloud: Cloud,
     /// `Virtual` if the cluster allows it. The core may still choose the wall clock.
     pub clock: Clock,
+    /// Whether the user chose that clock, so that a core should try it even when in doubt.
+    pub is_clock_chosen: bool,
 }
 
 impl<'a> PlanRequest<'a> {
@@ -28,6 +33,7 @@ impl<'a> PlanRequest<'a> {
             scenario: None,
             cloud,
             clock,
+            is_clock_chosen: false,
         }
     }
 
@@ -53,8 +59,13 @@ impl<'a> PlanRequest<'a> {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Plan {
-    /// `Virtual` promises that it runs in this process and waits only on tokio's clock.
+    /// `Virtual` promises that it waits only on tokio's clock, or is a Go program that it starts on
+    /// the [stepped clock](crate::CoreContext::stepped_clock).
     pub clock: Clock,
+    /// Why it is on the wall clock, where the user did not ask for that. Reports give the reason.
+    pub why_wall_clock: Option<String>,
+    /// Whether it is a process of its own. Such runs spend time waiting, so more go at once.
+    pub is_process: bool,
     /// Whether scenarios must take turns, as when it comes to a fixed address.
     pub runs_alone: bool,
     /// What it can do beyond the base. Scenarios that need anything else are skipped.
@@ -65,7 +76,8 @@ pub struct Plan {
     /// The timers to run with. A scenario may override some, so obey
     /// [`CoreContext::timers`](crate::CoreContext::timers).
     pub timers: Timers,
-    /// Its timers in production. The report scales a run on the wall clock back to these.
+    /// Its timers in production. On the wall clock, a scenario's times shrink by the ratio of the two
+    /// provisioning timeouts, and the report's are stretched by it.
     pub production_timers: Timers,
     /// Added to every deadline, for start-up and for waits that the timers do not cover.
     pub slack: Duration,
@@ -98,6 +110,8 @@ impl Plan {
         let clock = request.clock;
         Self {
             clock,
+            why_wall_clock: None,
+            is_process: false,
             runs_alone: false,
             features: BTreeSet::new(),
             has_groups: true,
@@ -134,6 +148,7 @@ impl Plan {
         };
         Terms {
             wall_clock: self.clock == Clock::Wall,
+            time_scale: Some(self.time_scale()).filter(|scale| *scale > 1.0),
             scan: whole_millis(timers.scan).max(Duration::from_millis(1)),
             boot: whole_millis(timers.boot),
             provision: whole_millis(timers.provision),
@@ -157,12 +172,19 @@ impl Plan {
     }
 
     /// How many times longer the run would take with production's timers.
-    pub(crate) fn time_scale(&self) -> f64 {
+    fn time_scale(&self) -> f64 {
         if self.clock == Clock::Virtual {
             return 1.0;
         }
         let provision = self.timers.provision.max(Duration::from_millis(1));
-        self.production_timers.provision.div_duration_f64(provision)
+        (self.production_timers.provision.div_duration_f64(provision)).max(1.0)
+    }
+
+    /// The timers in which a scenario's times are read.
+    pub(crate) fn timers_for_scenario(&self) -> Timers {
+        let mut timers = self.timers;
+        timers.minute = Duration::from_secs(60).div_f64(self.time_scale());
+        timers
     }
 }
 

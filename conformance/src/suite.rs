@@ -23,6 +23,8 @@ use crate::{
 
 /// Runs on the wall clock mostly wait, so more of them than cores can share a machine.
 const WAITING_RUNS_PER_CPU: usize = 3;
+/// On the stepped clock, the harness naps between its looks at the process.
+const STEPPED_RUNS_PER_CPU: usize = 2;
 
 /// Scenarios to run against a core. By default: the built-in ones, on AWS, in embedded clusters.
 #[derive(Clone)]
@@ -32,6 +34,7 @@ pub struct Suite {
     scenarios: Option<Vec<Scenario>>,
     pub(crate) clouds: Vec<Cloud>,
     pub(crate) cluster: ClusterChoice,
+    clock: Option<Clock>,
     pub(crate) seed: Option<u64>,
     /// The only runs to make, by scenario, cloud and seed.
     repeats: Option<Vec<(String, Cloud, u64)>>,
@@ -55,6 +58,7 @@ impl Suite {
             scenarios: None,
             clouds: vec![Cloud::Aws],
             cluster: ClusterChoice::Embedded,
+            clock: None,
             seed: None,
             repeats: None,
             jobs: None,
@@ -141,6 +145,29 @@ impl Suite {
         self
     }
 
+    /// Chooses the clock. Default: virtual time wherever the cluster and the core allow it. A run
+    /// that cannot have the chosen clock is an error.
+    pub fn clock(mut self, clock: Clock) -> Self {
+        self.clock = Some(clock);
+        self
+    }
+
+    /// Fails if virtual time has been chosen, and the cluster or the core is known to rule it out.
+    pub fn check_clock(&self) -> Result<(), Problem> {
+        let mut plans = self.clouds.iter().flat_map(|cloud| self.ask(*cloud, None));
+        plans.try_for_each(|plan| self.check_clock_of(&plan))
+    }
+
+    fn check_clock_of(&self, plan: &Plan) -> Result<(), Problem> {
+        if self.clock == Some(Clock::Virtual) && plan.clock == Clock::Wall {
+            let why = plan.why_wall_clock.as_deref().unwrap_or_default();
+            return Err(Problem::new(format!(
+                "the run cannot be on virtual time, because {why}"
+            )));
+        }
+        Ok(())
+    }
+
     /// Seeds the mock and the core, in place of each scenario's own seed.
     pub fn seed(mut self, seed: u64) -> Self {
         self.seed = Some(seed);
@@ -219,12 +246,23 @@ impl Suite {
 
     /// Asks the core for a plan, which is on the wall clock whenever the cluster is.
     pub(crate) fn ask(&self, cloud: Cloud, scenario: Option<&Scenario>) -> Result<Plan, Skip> {
-        let mut request = PlanRequest::new(cloud, self.cluster.fastest_clock());
-        request.scenario = scenario;
+        let is_embedded = self.cluster == ClusterChoice::Embedded;
+        let mut request = PlanRequest::new(cloud, self.clock.unwrap_or(Clock::Virtual));
+        (request.scenario, request.is_clock_chosen) = (scenario, self.clock.is_some());
+        if !is_embedded {
+            request = request.on_wall_clock();
+        }
         let mut plan = self.core.plan(&request)?;
         if request.clock == Clock::Wall {
             plan.clock = Clock::Wall;
         }
+        plan.why_wall_clock = if plan.clock == Clock::Virtual || self.clock == Some(Clock::Wall) {
+            None
+        } else if is_embedded {
+            (plan.why_wall_clock.take()).or(Some("the core asks for it".into()))
+        } else {
+            Some("the cluster is a real one".into())
+        };
         Ok(plan)
     }
 
@@ -288,13 +326,25 @@ impl Suite {
             {
                 cpus * WAITING_RUNS_PER_CPU
             }
+            (ClusterChoice::Embedded, None) if plans.iter().any(|plan| plan.is_process) => {
+                cpus * STEPPED_RUNS_PER_CPU
+            }
             _ => cpus,
         };
         nodelab_runner::side_by_side(count, threads, || self.interrupt.is_cancelled(), job)
     }
 
     pub(crate) fn run_one(&self, scenario: &Scenario, cloud: Cloud, seed: u64) -> Outcome {
-        let tried = self.try_run_one(scenario, cloud, seed);
+        let mut tried = self.try_run_one(scenario, cloud, seed);
+        // A core may learn only by starting that it cannot be held on virtual time.
+        let has_fallen_back = |outcome: &Outcome| {
+            (outcome.verdict, outcome.clock.as_deref())
+                == (Verdict::Error, Some(Clock::Virtual.as_str()))
+                && (self.ask(cloud, None)).is_ok_and(|plan| plan.clock == Clock::Wall)
+        };
+        if tried.as_ref().is_ok_and(has_fallen_back) {
+            tried = self.try_run_one(scenario, cloud, seed);
+        }
         let mut outcome = tried.unwrap_or_else(|error| {
             let why = format!("cannot keep the evidence: {error}");
             let finding = Finding::new(Verdict::Error, "harness", Duration::ZERO, why);
@@ -328,6 +378,10 @@ impl Suite {
             ledger,
             is_silent,
         } = match self.plan(scenario, cloud) {
+            Ok(plan) if let Err(refusal) = self.check_clock_of(&plan) => {
+                let why = Finding::new(Verdict::Error, "harness", Duration::ZERO, refusal);
+                Played::not_at_all(scenario, cloud, seed, why)
+            }
             Ok(plan) => {
                 let run = Run {
                     core: self.core.clone(),

@@ -12,6 +12,7 @@ use crate::{
 const TIMER_NAMES: [&str; 5] = ["scan", "boot", "provision", "backoff", "unneeded"];
 const LONGEST_SECONDS: f64 = 366.0 * 86400.0;
 const MOST_MULTIPLES: f64 = 1e6;
+const MINUTE: Duration = Duration::from_secs(60);
 
 /// The timers of a run. The default is Cluster Autoscaler's, with a one-minute boot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +28,8 @@ pub struct Timers {
     pub backoff: Duration,
     /// How long a node is unneeded before it goes, with any delay after adding.
     pub unneeded: Duration,
+    /// How long one of production's minutes takes. A time such as `12m` is counted in these.
+    pub minute: Duration,
 }
 
 impl Timers {
@@ -52,11 +55,12 @@ impl Default for Timers {
             provision: Duration::from_secs(900),
             backoff: Duration::from_secs(300),
             unneeded: Duration::from_secs(600),
+            minute: MINUTE,
         }
     }
 }
 
-/// A fixed time plus multiples of the [`Timers`].
+/// A time in production, plus multiples of the [`Timers`].
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Time {
     fixed: Duration,
@@ -66,6 +70,8 @@ pub struct Time {
 impl Time {
     /// The length of this time under the given timers.
     pub fn resolve(&self, timers: &Timers) -> Duration {
+        let shrunk = self.fixed.as_secs_f64() * timers.minute.div_duration_f64(MINUTE);
+        let fixed = whole_millis(shrunk).max(self.fixed.min(Duration::from_millis(1)));
         let timers = [
             timers.scan,
             timers.boot,
@@ -78,7 +84,7 @@ impl Time {
             .zip(self.multiples)
             .map(|(timer, n)| timer.as_secs_f64() * n)
             .sum();
-        self.fixed + whole_millis(seconds)
+        fixed + whole_millis(seconds)
     }
 
     fn add_term(&mut self, term: &str) -> Option<()> {
@@ -206,6 +212,23 @@ mod tests {
                 millis,
                 "{text}"
             );
+        }
+    }
+
+    #[test]
+    fn a_fixed_time_shrinks_with_the_minute_but_never_to_nothing() {
+        let timers = Timers {
+            minute: Duration::from_secs(1),
+            ..Timers::default()
+        };
+        for (text, millis) in [
+            ("12m", 12_000),
+            ("scan + 30s", 10_500),
+            ("5ms", 1),
+            ("0", 0),
+        ] {
+            let time = text.parse::<Time>().unwrap().resolve(&timers);
+            assert_eq!(time.as_millis(), millis, "{text}");
         }
     }
 

@@ -157,18 +157,21 @@ impl Judge {
     /// The result so far.
     pub fn outcome(&self) -> Outcome {
         let (header, terms) = (&self.header, &self.facts.terms);
-        let findings = self.findings.clone();
+        let mut findings = self.findings.clone();
+        for finding in &mut findings {
+            finding.at_ms = millis(terms.in_production(Duration::from_millis(finding.at_ms)));
+        }
         let (scenario, cloud) = (&header.scenario, &header.cloud);
         let mut outcome = Outcome::new(scenario, cloud, &header.description, findings);
         outcome.seed = header.seed;
-        outcome.elapsed_ms = millis(self.facts.now);
+        outcome.elapsed_ms = millis(terms.in_production(self.facts.now));
         outcome.pods_lost = self.pods_lost.len().try_into().ok();
         outcome.windows = self.races.clone();
         outcome.excuses = self.excuses.counts();
         outcome.notes = self.notes.clone();
         outcome.clock = Some(if terms.wall_clock { "wall" } else { "virtual" }.into());
         let shown = outcome.terms.insert(Default::default());
-        shown.slack_ms = millis(terms.slack);
+        shown.slack_ms = millis(terms.in_production(terms.slack));
         (shown.surge, shown.swap_surge) = (terms.surge, terms.swap_surge);
         shown.flags = terms.flags.clone();
         shown.may_keep_empty_nodes = terms.may_keep_empty_nodes;

@@ -322,6 +322,11 @@ impl MockCloud {
         self.shared.began.elapsed()
     }
 
+    /// The date and time on its clock.
+    pub fn now(&self) -> Timestamp {
+        (self.shared.epoch.checked_add(self.elapsed())).unwrap_or(Timestamp::MAX)
+    }
+
     /// The timers that it runs on.
     pub fn timers(&self) -> Timers {
         self.with_world(|world| world.timers)

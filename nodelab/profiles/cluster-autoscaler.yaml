@@ -23,6 +23,7 @@ features:
   - health
   - restart
 reservedFlags: [--cloud-config, --kubernetes]
+# These timers and the slack are for the wall clock. On virtual time it has its own defaults.
 timers: {scan: 500ms, boot: 2s, provision: 30s, backoff: 10s, unneeded: 10s}
 scenarioTimers:
   # A real node replaces its group's template once it has been Ready for a minute.
@@ -40,12 +41,6 @@ args:
   - --kubeconfig=${kubeconfig}
   - --address=127.0.0.1:0
   - --v=2
-  - --kube-api-content-type=application/json
-  - --kube-client-qps=500
-  - --kube-client-burst=1000
-  - --frequent-loops-enabled=false
-  # Naming any scheduler ends a fixed wait for more pods: 2 s, or 30 s for GPU pods.
-  - --bypassed-scheduler-names=no-such-scheduler
 wiring:
   - via: externalgrpc
     args:
@@ -115,11 +110,7 @@ wiring:
           "useManagedIdentityExtension": true,
           "enableVmssFlex": true,
           "enableVMSSEtag": true,
-          "enableFastDeleteOnFailedProvisioning": true,
-          "vmssCacheTTL": ${seconds(6 scan)},
-          "vmssVmsCacheTTL": ${seconds(6 scan)},
-          "vmssVmsCacheJitter": 0,
-          "getVmssSizeRefreshPeriod": ${seconds(6 scan)}
+          "enableFastDeleteOnFailedProvisioning": true
         }
 
   - via: native
@@ -131,7 +122,8 @@ wiring:
       - --cloud-config=${dir}/gce.conf
       - --regional
       - --nodes=${groups}
-      - --gce-mig-instances-min-refresh-wait-time=${0.5 scan}
+      # Each of the mock's groups is a pool of its own.
+      - --balancing-ignore-label=cloud.google.com/gke-nodepool
     env:
       # It has no endpoint setting. This makes its base URL https://compute.nodelab@ADDRESS/, in
       # which `compute.nodelab` is only a user name.
@@ -160,6 +152,28 @@ wiring:
         current-context: mock
         clusters: [{name: mock, cluster: {server: "${mock.url}"}}]
         contexts: [{name: mock, context: {cluster: mock}}]
+
+  # What the wall clock's short timers need.
+  - via: externalgrpc
+    clock: wall
+    args: &hurried
+      - --kube-client-qps=500
+      - --kube-client-burst=1000
+      - --frequent-loops-enabled=false
+      # Naming any scheduler ends a fixed wait for more pods: 2 s, or 30 s for GPU pods.
+      - --bypassed-scheduler-names=no-such-scheduler
+  - {via: native, clock: wall, args: *hurried}
+  - via: native
+    cloud: azure
+    clock: wall
+    env:
+      AZURE_VMSS_CACHE_TTL: ${seconds(6 scan)}
+      AZURE_VMSS_VMS_CACHE_TTL: ${seconds(6 scan)}
+      AZURE_GET_VMSS_SIZE_REFRESH_PERIOD: ${seconds(6 scan)}
+  - via: native
+    cloud: gce
+    clock: wall
+    args: ["--gce-mig-instances-min-refresh-wait-time=${0.5 scan}"]
 
 knownDeviations:
   - scenario: missing-provider-id

@@ -144,7 +144,7 @@ pub struct Outcome {
     /// The seed.
     #[serde(default)]
     pub seed: u64,
-    /// How long it took on the clock of the run, which may be virtual.
+    /// How long it would take in production.
     #[serde(default)]
     pub elapsed_ms: u64,
     /// How long it took on the wall clock.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// The story of one run. Times are milliseconds from its start.
+/// The story of one run. Times are milliseconds from its start, in production's time.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
@@ -28,11 +28,35 @@ pub struct Timeline {
     pub cost: Option<f64>,
     /// What the instances that were left at the end cost an hour.
     pub final_hourly_cost: f64,
-    /// How many times longer the run would take with production's timers.
+    /// What its times must be multiplied by to be production's. It is 1 in a new report.
     pub time_scale: f64,
 }
 
 impl Timeline {
+    /// Turns the times of a run whose timers were `scale` times shorter into production's.
+    pub fn stretch(&mut self, scale: f64) {
+        let mut stretch = |millis: &mut u64| *millis = (*millis as f64 * scale).round() as u64;
+        (self.moments.iter_mut()).for_each(|moment| stretch(&mut moment.at_ms));
+        for span in &mut self.faults {
+            span.to_ms
+                .iter_mut()
+                .chain([&mut span.from_ms])
+                .for_each(&mut stretch);
+        }
+        (self.sizes.values_mut().flatten()).for_each(|size| stretch(&mut size.at_ms));
+        (self.time_to_capacity.iter_mut().flat_map(Stages::times)).for_each(&mut stretch);
+        for load in self.loads.values_mut() {
+            (load.samples.iter_mut()).for_each(|sample| stretch(&mut sample.at_ms));
+            if let Some(spike) = &mut load.spike {
+                let times = [&mut spike.at_ms, &mut spike.reaction_ms];
+                (times.into_iter().chain(spike.stages.times())).for_each(&mut stretch);
+            }
+            (load.offered, load.unserved) = (load.offered * scale, load.unserved * scale);
+        }
+        self.cost = self.cost.map(|cost| cost * scale);
+        self.time_scale = 1.0;
+    }
+
     /// The whole time to capacity, as it would be with production's timers.
     pub fn production_time_to_capacity(&self) -> Option<std::time::Duration> {
         let millis = self.time_to_capacity?.total_ms() as f64 * self.time_scale.max(1.0);
@@ -154,6 +178,15 @@ pub struct Stages {
 }
 
 impl Stages {
+    fn times(&mut self) -> [&mut u64; 4] {
+        [
+            &mut self.decision_ms,
+            &mut self.launch_ms,
+            &mut self.boot_ms,
+            &mut self.start_ms,
+        ]
+    }
+
     /// All stages together.
     pub fn total_ms(&self) -> u64 {
         let stages = [

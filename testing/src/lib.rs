@@ -1,6 +1,13 @@
 //! What the tests of several of nodelab's crates share.
 
-use std::{env, io::Write, path::PathBuf, thread};
+use std::{
+    env,
+    io::Write,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::OnceLock,
+    thread,
+};
 
 /// Set in CI, where a test that cannot run must not look like one that passed.
 const REQUIRE: &str = "NODELAB_REQUIRE_PROGRAMS";
@@ -25,6 +32,31 @@ pub fn outside_program(variable: &str) -> Option<PathBuf> {
         drop(std::io::stderr().write_all(line.as_bytes()));
     }
     path.map(PathBuf::from)
+}
+
+/// The Go program in `testing/clockwork`, built into `folder` by the compiler in `NODELAB_GO`.
+///
+/// # Panics
+///
+/// If it does not build.
+pub fn clockwork(folder: &str) -> Option<PathBuf> {
+    static BUILT: OnceLock<PathBuf> = OnceLock::new();
+    let go = outside_program("NODELAB_GO")?;
+    let build = || {
+        let program = Path::new(folder).join("clockwork");
+        let status = Command::new(go)
+            .args(["build", "-buildvcs=false", "-o"])
+            .arg(&program)
+            .env("CGO_ENABLED", "0")
+            .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/clockwork"))
+            .status();
+        assert!(
+            status.is_ok_and(|it| it.success()),
+            "clockwork does not build"
+        );
+        program
+    };
+    Some(BUILT.get_or_init(build).clone())
 }
 
 /// A pattern for values at the edges of what numbers, times and text can be.

@@ -83,8 +83,7 @@ async fn measure(lab: &Lab, name: &str, upstream: Option<&OsStr>) -> Result<Cost
         command
             .args(["--cloud-provider=externalgrpc", "--cloud-config"])
             .arg(cloud_config.path())
-            .args(["--frequent-loops-enabled=false", "--v=0"])
-            .arg("--kube-api-content-type=application/json");
+            .args(["--frequent-loops-enabled=false", "--v=0"]);
     } else {
         command.args(["autoscale", "--grpc", &grpc]);
     }

@@ -13,7 +13,7 @@ mod virtual_time;
 
 use anyhow::{Result, bail};
 
-const USUAL: [&str; 5] = ["mock", "suite", "cores", "scale-up", "agent"];
+const USUAL: [&str; 6] = ["mock", "suite", "stepped", "cores", "scale-up", "agent"];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -30,6 +30,7 @@ async fn main() -> Result<()> {
         match name.as_str() {
             "mock" => moto::compare().await?,
             "suite" => virtual_time::suite()?,
+            "stepped" => virtual_time::stepped()?,
             "cores" => cores::compare().await?,
             "scale-up" => virtual_time::scale_up()?,
             "agent" => agent::hold_nodes().await?,

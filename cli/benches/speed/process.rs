@@ -27,6 +27,18 @@ pub(crate) fn free_port() -> Result<u16> {
     Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
 }
 
+/// The CPU time of all the children that have ended, with that of theirs.
+pub(crate) fn cpu_of_children() -> Result<Duration> {
+    cpu_in(&std::fs::read_to_string("/proc/self/stat")?, 13)
+}
+
+/// Adds a user time and the system time after it.
+fn cpu_in(stat: &str, place: usize) -> Result<Duration> {
+    let after_name = stat.rsplit(") ").next().unwrap_or_default();
+    let ticks = after_name.split(' ').skip(place).take(2);
+    Ok(TICK * ticks.map(str::parse::<u32>).sum::<Result<u32, _>>()?)
+}
+
 /// It is stopped when this is dropped.
 pub(crate) struct Process(Child);
 
@@ -48,10 +60,7 @@ impl Process {
 
     /// User and system time of all its threads.
     pub(crate) fn cpu(&self) -> Result<Duration> {
-        let stat = self.read("stat")?;
-        let after_name = stat.rsplit(") ").next().unwrap_or_default();
-        let ticks = after_name.split(' ').skip(11).take(2);
-        Ok(TICK * ticks.map(str::parse::<u32>).sum::<Result<u32, _>>()?)
+        cpu_in(&self.read("stat")?, 11)
     }
 
     /// Without the pages of its own binary, which the kernel loads and drops as it likes.

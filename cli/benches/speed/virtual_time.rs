@@ -1,4 +1,4 @@
-//! Runs on virtual time: the core suite, and one very large scale-up.
+//! Runs on virtual time: the core suite against both cores, and one very large scale-up.
 
 use std::process::{Command, Stdio};
 
@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use crate::{
     lab::{file_of, items},
-    process::nodelab,
+    peer,
+    process::{cpu_of_children, nodelab},
 };
 
 pub(crate) fn suite() -> Result<()> {
@@ -15,6 +16,29 @@ pub(crate) fn suite() -> Result<()> {
         let words = ["conform", "core", "--jobs=1", "--cloud", cloud];
         time(cloud, nodelab().args(words))?;
     }
+    Ok(())
+}
+
+pub(crate) fn stepped() -> Result<()> {
+    let Some(upstream) = peer("NODELAB_CLUSTER_AUTOSCALER", "upstream") else {
+        return Ok(());
+    };
+    let (before, mut command) = (cpu_of_children()?, nodelab());
+    command.args([
+        "conform",
+        "core",
+        "--core=cluster-autoscaler",
+        "--clock=virtual",
+    ]);
+    let output = command.arg("--core-bin").arg(upstream).output()?;
+    let cpu = (cpu_of_children()? - before).as_secs_f64();
+    let report: Value = serde_json::from_slice(&output.stdout)?;
+    let millis = items(&report["results"]).filter_map(|run| run["elapsedMs"].as_f64());
+    let simulated = millis.sum::<f64>() / 1000.0;
+    println!(
+        "  {simulated:.0} s simulated in {cpu:.1} s of CPU, ratio {:.0}",
+        simulated / cpu
+    );
     Ok(())
 }
 

@@ -4,6 +4,7 @@
 
 mod background;
 mod chaos;
+mod clocks;
 mod common;
 mod compatibility;
 mod conform_provider;

@@ -26,7 +26,7 @@ const RESTARTS: &str = "
   - fault: {kind: restart-core}
   - wait: 2 scan
   - scale: {deployment: web, replicas: 3}
-  - expect: {pods: {running: 3}, within: boot + 30s}
+  - expect: {pods: {running: 3}, within: boot + 30m}
 ";
 
 /// A core that is a shell script. It notes its own pid and a child's in `pids`.
@@ -217,7 +217,7 @@ fn a_crash_after_a_fault_shows_in_a_pass() {
     let folder = Folder::new();
     let once = "[ -e \"$1/crashed\" ] && wait; touch \"$1/crashed\"; sleep 1; exit 1";
     let profile = script(&folder, &format!("{}; {once}", calls_the_cloud()), "");
-    let steps = "  - fault: {kind: foreign-node}\n  - wait: 8s";
+    let steps = "  - fault: {kind: foreign-node}\n  - wait: 8m";
     let ended = run(&folder, steps, &["--core", &profile, "--json"]).exits(0);
     assert_eq!(ended.json()["results"][0]["crashes"], 1);
     assert!(ended.stderr.contains("crashes after a fault: 1"));
@@ -233,7 +233,7 @@ fn slack_does_not_excuse_ending_a_node_under_a_pod() {
     );
     let profile = script(&folder, &body, "slack: 10m");
     let world = WORLD.replace("min: 1, max: 3, size: 1", "min: 0, max: 3, size: 0");
-    let steps = "  - deploy: {name: web, replicas: 1, requests: {cpu: 1}}\n  - wait: 1m";
+    let steps = "  - deploy: {name: web, replicas: 1, requests: {cpu: 1}}\n  - wait: 1h";
     let scenario = folder.write("small.yaml", format!("{world}{steps}"));
     let ended = nodelab(&["run", &scenario, "--core", &profile]).exits(1);
     assert!(ended.stdout.contains("drain-first"), "{}", ended.stdout);
@@ -327,7 +327,7 @@ fn a_sweep_on_the_wall_clock_takes_productions_times() {
     nodelab(&[&["sweep", &scenario, "--report", &out], &flags[..]].concat()).exits(0);
     let report: Value = serde_json::from_str(&folder.read("out/report.json")).unwrap();
     let elapsed = report["results"][0]["elapsedMs"].as_u64().unwrap();
-    assert!((2_000..120_000).contains(&elapsed), "{elapsed}");
+    assert!((120_000..7_200_000).contains(&elapsed), "{elapsed}");
 }
 
 #[test]

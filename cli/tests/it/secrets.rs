@@ -109,7 +109,7 @@ fn the_servers_and_their_clients_keep_the_token_and_user_data_to_themselves() {
 #[test]
 fn the_report_of_a_failed_run_has_neither_user_data_nor_the_profiles_environment() {
     let (evidence, inputs) = (Evidence(Folder::new()), Folder::new());
-    let steps = "timers: {boot: 100ms}
+    let steps = "timers: {boot: 6s}
 steps:
   - deploy: {name: web, replicas: 2, requests: {cpu: 1500m}}
   - expect: {groups: {lab: {target: 2}}, within: 100 scan}

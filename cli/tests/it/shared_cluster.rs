@@ -26,7 +26,7 @@ core: {priorities: [lab], maxNodes: 2}
 groups: [{name: lab, machine: {cpu: 2, memory: 8Gi}, min: 0, max: 3, size: 1}]
 steps:
   - deploy: {name: web, replicas: 2, requests: {cpu: 1500m}}
-  - expect: {groups: {lab: {ready: 2}}, pods: {running: 2}, within: boot + 30s}
+  - expect: {groups: {lab: {ready: 2}}, pods: {running: 2}, within: boot + 30m}
 ";
 
 struct Kind {
@@ -151,7 +151,7 @@ fn a_cluster_like_kinds_is_left_as_it_was_found() {
 
     let shrinks = "  - fault: {kind: restart-core}
   - scale: {deployment: web, replicas: 1}
-  - expect: {groups: {lab: {target: 1, terminated: 1}}, within: 2 unneeded + 30s}";
+  - expect: {groups: {lab: {target: 1, terminated: 1}}, within: 2 unneeded + 30m}";
     finish(&mut run(shrinks)).exits(0);
     kind.is_as(&before);
 

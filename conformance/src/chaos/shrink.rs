@@ -3,13 +3,17 @@
 use nodelab_mock_cloud::Fault;
 
 use crate::{
-    Clock, CoreSettings, Outcome, Scenario, Suite, Verdict,
+    Clock, CoreSettings, Outcome, Plan, Scenario, Suite, Verdict,
     scenario::{File, steps::Step},
 };
 
-/// A run on the wall clock takes a minute, and one on virtual time a moment.
-fn most_runs(clock: Clock) -> usize {
-    if clock == Clock::Virtual { 300 } else { 25 }
+/// A run takes a minute on the wall clock, seconds with a process on virtual time, and else a moment.
+fn most_runs(plan: &Plan) -> usize {
+    match (plan.clock, plan.is_process) {
+        (Clock::Wall, _) => 25,
+        (Clock::Virtual, true) => 100,
+        (Clock::Virtual, false) => 300,
+    }
 }
 
 pub(super) fn shrink(suite: &Suite, scenario: &Scenario, failed: &Outcome) -> Scenario {
@@ -28,7 +32,7 @@ pub(super) fn shrink(suite: &Suite, scenario: &Scenario, failed: &Outcome) -> Sc
         return scenario.clone();
     };
     let mut best = (*scenario.file).clone();
-    let (mut runs_left, mut next, mut improved) = (most_runs(plan.clock), 0, false);
+    let (mut runs_left, mut next, mut improved) = (most_runs(&plan), 0, false);
     while runs_left > 0 && !suite.interrupt.is_cancelled() {
         let Some(candidate) = simpler(&best).into_iter().nth(next) else {
             if !std::mem::take(&mut improved) {

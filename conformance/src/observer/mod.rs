@@ -26,7 +26,7 @@ use nodelab_mock_cloud::{GroupSpec, MockCloud};
 use nodelab_report::millis;
 pub(crate) use watch::Shared;
 
-use crate::{Outcome, Plan, Scenario, timeline::Lane};
+use crate::{Outcome, Plan, Scenario, WALL_CLOCK_NOTE, timeline::Lane};
 
 /// How the callers that are replicas of the core begin in the ledger.
 pub(crate) const CORE_PREFIX: &str = "core-";
@@ -73,7 +73,7 @@ impl Observer {
             kept: kept.map(|mut file| write_line(&mut file, &header).map(|()| file)),
             elimination: header.terms.wall_clock.then(Default::default),
             judge: Judge::new(header),
-            story: story::Story::new(plan.time_scale()),
+            story: story::Story::default(),
             next_seq: 0,
             groups: scenario.file.groups.clone(),
             rollouts: BTreeMap::new(),
@@ -83,6 +83,9 @@ impl Observer {
             rule_starts: Default::default(),
             mock,
         };
+        if let Some(why) = &plan.why_wall_clock {
+            observer.see(Event::Note(format!("{WALL_CLOCK_NOTE}{why}")));
+        }
         observer.describe_cloud();
         observer
     }

@@ -17,6 +17,7 @@ use std::{
 pub use clean::clean_up;
 use futures::future::BoxFuture;
 pub use node_pools::define_node_pools;
+use nodelab_clock::SteppedClock;
 use nodelab_cluster::Cluster;
 use nodelab_judge::stream::{self, Header};
 use nodelab_mock_cloud::{
@@ -27,6 +28,7 @@ use nodelab_runner::FaultTally;
 pub(crate) use objects::{OWNED, Objects, WORKLOAD};
 use replicas::Replicas;
 use steps::Player;
+use tokio::runtime::{Builder, Runtime};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -65,15 +67,6 @@ impl ClusterChoice {
     /// The cluster of a kubeconfig; see [`Kubeconfig`](Self::Kubeconfig) for the defaults.
     pub fn kubeconfig(path: Option<PathBuf>, context: Option<String>) -> Self {
         Self::Kubeconfig { path, context }
-    }
-
-    /// Only the embedded cluster can be on virtual time.
-    pub(crate) fn fastest_clock(&self) -> Clock {
-        if *self == Self::Embedded {
-            Clock::Virtual
-        } else {
-            Clock::Wall
-        }
     }
 
     pub(crate) fn is_shared(&self) -> bool {
@@ -143,36 +136,39 @@ impl Played {
 impl Run {
     /// Blocks the thread, on a runtime of its own.
     pub(crate) fn execute(&self) -> Played {
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .start_paused(self.plan.clock == Clock::Virtual)
-            .build();
-        let played = runtime
-            .map_err(Trouble::from)
-            .and_then(|runtime| runtime.block_on(self.in_a_cluster()));
+        let played = (self.runtime().map_err(Trouble::from))
+            .and_then(|(clock, runtime)| runtime.block_on(self.in_a_cluster(clock)));
         played.unwrap_or_else(|trouble| {
             let why = Finding::new(Verdict::Error, "harness", Duration::ZERO, trouble);
             Played::not_at_all(&self.scenario, self.cloud, self.seed, why)
         })
     }
 
-    async fn in_a_cluster(&self) -> Result<Played, Trouble> {
+    fn runtime(&self) -> std::io::Result<(Option<SteppedClock>, Runtime)> {
+        if self.plan.clock == Clock::Wall {
+            return Ok((None, Builder::new_current_thread().enable_all().build()?));
+        }
+        let (clock, runtime) = SteppedClock::with_runtime(VIRTUAL_EPOCH.into())?;
+        Ok((Some(clock), runtime))
+    }
+
+    async fn in_a_cluster(&self, clock: Option<SteppedClock>) -> Result<Played, Trouble> {
         let cluster = Arc::new(match self.plan.clock {
             Clock::Virtual => Cluster::embedded_at(VIRTUAL_EPOCH),
             Clock::Wall => self.open_cluster().await?,
         });
         if !self.cluster.is_shared() {
-            return self.play(&cluster).await;
+            return self.play(&cluster, clock).await;
         }
         clean_up(&cluster.client()).await?;
-        let played = self.play(&cluster).await;
+        let played = self.play(&cluster, clock).await;
         clean_up(&cluster.client()).await?;
         played
     }
 
     fn start_mock(&self) -> Result<MockCloud, Trouble> {
         let scenario = &self.scenario;
-        let mut world = scenario.world(self.cloud, self.plan.timers)?;
+        let mut world = scenario.world(self.cloud, self.plan.timers_for_scenario())?;
         if self.cluster.is_shared() {
             world = world.reserve_nodes(OWNED);
         }
@@ -200,7 +196,11 @@ impl Run {
         }
     }
 
-    async fn play(&self, cluster: &Arc<Cluster>) -> Result<Played, Trouble> {
+    async fn play(
+        &self,
+        cluster: &Arc<Cluster>,
+        stepped_clock: Option<SteppedClock>,
+    ) -> Result<Played, Trouble> {
         let (file, clock) = (&self.scenario.file, self.plan.clock);
         let slack = self.plan.slack;
         let mock = self.start_mock()?;
@@ -236,7 +236,7 @@ impl Run {
             cluster: cluster.clone(),
             gate: Arc::new(Gate::new(cluster.clone(), mock.clone(), observer.clone())),
             mock: mock.clone(),
-            clock,
+            stepped_clock,
             settings: observer
                 .lock()
                 .beside_real_nodes(self.plan.settings.clone()),

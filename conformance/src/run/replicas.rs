@@ -11,6 +11,7 @@ use std::{
 use futures::future::select_all;
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
 use kube::api::{Patch, PatchParams};
+use nodelab_cluster::Cluster;
 use nodelab_judge::stream;
 use nodelab_mock_cloud::{HarnessFault, ledger::Event};
 use nodelab_objects::Api;
@@ -23,6 +24,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     Core, CoreContext, CoreError, Finding, Verdict,
+    core::Cause,
     gate::Gate,
     observer::{CORE_PREFIX, Shared, USURPER},
 };
@@ -174,9 +176,14 @@ impl Replicas {
                     }
                     Some(HarnessFault::LoseLease) => {
                         let (namespace, name) = self.lease.clone();
-                        let leases = Api::namespaced(self.template.cluster.client(), &namespace);
+                        let cluster = self.template.cluster.clone();
                         let has_lost = self.has_lost_lease.get_or_insert_default().clone();
-                        usurpers.spawn(usurp(leases, name, mock.timers().scan, has_lost));
+                        usurpers.spawn(usurp(
+                            cluster,
+                            (namespace, name),
+                            mock.timers().scan,
+                            has_lost,
+                        ));
                     }
                     // The mock's node agent registers a foreign Node.
                     Some(HarnessFault::ForeignNode) | None => {}
@@ -198,7 +205,11 @@ impl Replicas {
             let excused =
                 self.crashes < MOST_CRASHES && mock.faults().iter().any(|fault| fault.fired > 0);
             let (verdict, message) = match outcome {
-                Ok(Err(error)) if !error.started => {
+                Ok(Err(error)) if error.cause == Cause::NoVerdict => (
+                    Verdict::Error,
+                    format!("the core cannot be judged: {error}"),
+                ),
+                Ok(Err(error)) if error.cause == Cause::NoStart => {
                     (Verdict::Error, format!("the core could not start: {error}"))
                 }
                 Ok(_) if excused => {
@@ -223,7 +234,13 @@ impl Replicas {
 
 /// Once the core has the Lease, holds it as a third party for a while, so that the leader's
 /// renewals fail, then lets it run out.
-async fn usurp(leases: Api<Lease>, name: String, scan: Duration, has_lost: Arc<AtomicBool>) {
+async fn usurp(
+    cluster: Arc<Cluster>,
+    (namespace, name): (String, String),
+    scan: Duration,
+    has_lost: Arc<AtomicBool>,
+) {
+    let leases = Api::<Lease>::namespaced(cluster.client(), &namespace);
     let is_the_cores = |lease: Lease| {
         let holder = lease.spec.and_then(|spec| spec.holder_identity);
         holder.is_some_and(|holder| !holder.is_empty())
@@ -233,7 +250,8 @@ async fn usurp(leases: Api<Lease>, name: String, scan: Duration, has_lost: Arc<A
     }
     let mut until = None;
     while until.is_none_or(|until| Instant::now() < until) {
-        let take = json!({"spec": {"holderIdentity": USURPER, "renewTime": MicroTime(jiff::Timestamp::now())}});
+        let take =
+            json!({"spec": {"holderIdentity": USURPER, "renewTime": MicroTime(cluster.now())}});
         if let Ok(lease) = leases
             .patch(&name, &PatchParams::default(), &Patch::Merge(take))
             .await

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nodelab_input::{Time, format_duration};
+use nodelab_input::Time;
 use nodelab_mock_cloud::MockCloud;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 use super::{Objects, load::Workloads};
 use crate::{
     Finding, Verdict,
-    observer::{Shared, whole_millis},
+    observer::Shared,
     scenario::{
         conditions::Conditions,
         steps::{Deploy, Patch, Step},
@@ -90,7 +90,7 @@ impl Player {
         });
         let decided = timeout(self.length(within) + self.slack, decided).await;
         let unmet = conditions.unmet(&self.observer.lock().census()).join("; ");
-        let waited = format_duration(whole_millis(self.mock.elapsed() - began));
+        let waited = self.show(self.mock.elapsed() - began);
         let within = self.describe(within);
         match decided {
             Ok(true) => Err(format!(
@@ -118,15 +118,12 @@ impl Player {
             biased;
             unmet = broken => unmet.join("; "),
             lived = self.live_through(length) => return lived.map_err(|silence| {
-                let silence = format_duration(whole_millis(silence));
+                let silence = self.show(silence);
                 (Verdict::Error, format!("{NO_CALL} {silence} of a hold of {described}"))
             }),
         };
         let held = self.mock.elapsed() - began;
-        let why = format!(
-            "{} into a hold of {described}, {unmet}",
-            format_duration(held)
-        );
+        let why = format!("{} into a hold of {described}, {unmet}", self.show(held));
         let lag = self.observer.lock().facts().terms.lag();
         Err(match held > length + lag {
             true => (
@@ -277,8 +274,12 @@ impl Player {
         time.resolve(&self.mock.timers())
     }
 
+    fn show(&self, time: Duration) -> String {
+        self.observer.lock().facts().terms.show(time)
+    }
+
     fn describe(&self, time: Time) -> String {
-        let (written, length) = (time.to_string(), format_duration(self.length(time)));
+        let (written, length) = (time.to_string(), self.show(self.length(time)));
         if written == length {
             length
         } else {

@@ -178,6 +178,12 @@ impl Scenario {
         self.file.timers.apply(usual)
     }
 
+    /// Whether a step after the setup changes a group's minimum or maximum.
+    pub fn changes_bounds(&self) -> bool {
+        let mut steps = self.file.steps.iter();
+        steps.any(|step| matches!(step, Step::Group(change) if change.min.or(change.max).is_some()))
+    }
+
     /// Whether it can happen on this cloud.
     pub fn runs_on(&self, cloud: Cloud) -> bool {
         (self.file.clouds.is_empty() || self.file.clouds.contains(&cloud))

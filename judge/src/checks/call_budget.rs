@@ -2,8 +2,6 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use nodelab_input::format_duration;
-
 use super::Checker;
 use crate::{
     deed::Deed,
@@ -55,7 +53,7 @@ impl CallBudget {
         let (waited, wait) = self.wait(caller, &kind, call.retry_after, facts.now);
         // A call that was already on its way could not have heard.
         if waited > facts.terms.lag() && waited < wait {
-            let (waited, wait) = (format_duration(waited), format_duration(wait));
+            let (waited, wait) = (facts.terms.show(waited), facts.terms.show(wait));
             return Some(format!(
                 "the core called {operation} again {waited} into a Retry-After of {wait}"
             ));

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use nodelab_input::format_duration;
-
 use super::in_the_end;
 use crate::{
     deed::Deed,
@@ -38,7 +36,7 @@ pub(super) fn leftover(facts: &Facts, age: Duration) -> Option<String> {
         let (node, time) = { empty }.nth(facts.terms.surge as usize)?;
         Some(format!(
             "{node} has been empty for {}",
-            format_duration(time)
+            facts.terms.show(time)
         ))
     })
 }

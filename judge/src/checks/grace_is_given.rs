@@ -1,7 +1,5 @@
 //! A pod gets the time that it needs to stop, whoever has told it to.
 
-use nodelab_input::format_duration;
-
 use crate::{
     deed::{Deed, Loss, Removal},
     excuses::Excuses,
@@ -24,7 +22,7 @@ fn cut_by_request(removal: &Removal, facts: &Facts) -> Option<String> {
         .filter(|it| it.is_ready())?;
     let given = facts.now.saturating_sub(pod.told_at?) + removal.grace?;
     let (how, title) = (removal.how.as_str(), pod.title());
-    let (time, needed) = (format_duration(given), format_duration(pod.stops_in));
+    let (time, needed) = (facts.terms.show(given), facts.terms.show(pod.stops_in));
     (given < pod.stops_in).then(|| {
         format!("the core {how} the pod {title} with {time} to stop, and it needs {needed}")
     })
@@ -36,7 +34,7 @@ fn cut_by_ending(loss: &Loss, facts: &Facts, excuses: &mut Excuses) -> Option<St
     let was_alive = facts.nodes.get(&ending.node)?.ready_until? >= ending.at;
     let is_cut = given < pod.stops_in && was_alive && !pod.is_lost;
     let (node, title) = (&ending.node, pod.title());
-    let (given, needed) = (format_duration(given), format_duration(pod.stops_in));
+    let (given, needed) = (facts.terms.show(given), facts.terms.show(pod.stops_in));
     (is_cut && !excuses.cover_loss(facts, ending, pod)).then(|| {
         format!(
             "the core ended {node} {given} after the pod {title} was told to stop, which takes it {needed}"

@@ -19,8 +19,6 @@ mod within_limits;
 
 use std::time::Duration;
 
-use nodelab_input::format_duration;
-
 use crate::{
     Invariant,
     deed::{Deed, Removal},
@@ -86,7 +84,7 @@ fn in_the_end(
     amiss: impl FnOnce() -> Option<String>,
 ) -> Option<String> {
     let amiss = matches!(deed, Deed::OutOfTime).then(amiss)??;
-    let waited = format_duration(facts.terms.time_to_settle());
+    let waited = facts.terms.show(facts.terms.time_to_settle());
     Some(format!("{waited} after the faults were lifted, {amiss}"))
 }
 

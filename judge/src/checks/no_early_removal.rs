@@ -2,8 +2,6 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use nodelab_input::format_duration;
-
 use super::{Checker, displaced, is_removed_by_choice};
 use crate::{
     Excuse,
@@ -47,16 +45,16 @@ impl Checker for NoEarlyRemoval {
         let why = if latest.saturating_sub(registered_at) < wait && !is_exempt {
             format!(
                 "{} after it joined",
-                format_duration(at.saturating_sub(registered_at))
+                facts.terms.show(at.saturating_sub(registered_at))
             )
         } else {
             let (from, pod) = last_need((node, group.is_pool), earliest, at, facts, excuses)?;
-            let (time, pod) = (format_duration(at.saturating_sub(from)), pod.title());
+            let (time, pod) = (facts.terms.show(at.saturating_sub(from)), pod.title());
             format!("at most {time} after the pod {pod} needed it")
         };
         let wait = match wait {
             Duration::MAX => "for ever".into(),
-            wait => format_duration(wait),
+            wait => facts.terms.show(wait),
         };
         let is_excused = excuses.grant(Excuse::WriteRace, is_raced)
             || excuses.cover_late_node(facts, node, closed_at.min(at));

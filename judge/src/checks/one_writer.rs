@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use nodelab_input::format_duration;
-
 use super::Checker;
 use crate::{deed::Deed, excuses::Excuses, facts::Facts, stream::Call};
 
@@ -39,7 +37,7 @@ impl OneWriter {
 }
 
 fn early_takeover(had_left: Duration, facts: &Facts) -> Option<String> {
-    let left = format_duration(had_left);
+    let left = facts.terms.show(had_left);
     (had_left > facts.terms.lag())
         .then(|| format!("a replica took the Lease from its holder {left} before it ran out"))
 }

@@ -43,6 +43,9 @@ impl Header {
 pub struct Terms {
     /// Whether the run is on the wall clock, where watches lag.
     pub wall_clock: bool,
+    /// How many times shorter than production's its timers are, if they are shorter.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_scale: Option<f64>,
     /// Between two loops of the core.
     #[serde(with = "millis")]
     pub scan: Duration,
@@ -92,6 +95,17 @@ pub struct Terms {
 }
 
 impl Terms {
+    /// How long a time of the run would be in production, which is what a result gives.
+    pub fn in_production(&self, time: Duration) -> Duration {
+        let millis = time.as_millis() as f64 * self.time_scale.unwrap_or(1.0);
+        Duration::from_millis(millis.round() as u64)
+    }
+
+    /// The same, in words.
+    pub fn show(&self, time: Duration) -> String {
+        nodelab_input::format_duration(self.in_production(time))
+    }
+
     /// How far the harness's watches may be behind the core's.
     pub fn lag(&self) -> Duration {
         Duration::from_millis(if self.wall_clock { 500 } else { 2 })

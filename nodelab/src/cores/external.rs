@@ -1,9 +1,9 @@
 //! A core in another process, run as its profile says.
 
 use std::{
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::Command,
+    sync::OnceLock,
     time::Duration,
 };
 
@@ -12,6 +12,7 @@ use async_trait::async_trait;
 use nodelab_conformance::{
     Clock, Cloud, Core, CoreContext, CoreError, Feature, KnownDeviation, Plan, PlanRequest,
     Scenario, Skip,
+    stepped::{SteppedClock, Trouble},
 };
 use nodelab_input::{Error, Problem};
 use nodelab_mock_cloud::ledger::Event;
@@ -24,6 +25,7 @@ use super::{
     port::Port,
     process::Process,
     profile::{Profile, Template, Via},
+    program::{find, names_go_program},
     recipe::Recipe,
 };
 
@@ -40,6 +42,10 @@ pub struct External {
     env: UserEnv,
     mode: Mode,
     port: Port,
+    /// Whether its command names a Go program.
+    seems_go: OnceLock<bool>,
+    /// What an attempt on virtual time has run into.
+    trouble: OnceLock<Trouble>,
 }
 
 #[derive(Debug)]
@@ -90,7 +96,7 @@ impl ExternalBuilder {
         self
     }
 
-    /// Runs with the production timers and the times in flags, all divided by `scale`.
+    /// On the wall clock, runs with the production timers and the times in flags, all divided by `scale`.
     pub fn time_scale(mut self, scale: f64) -> Self {
         self.flags.time_scale = Some(scale);
         self
@@ -107,9 +113,11 @@ impl ExternalBuilder {
             return Err(profile.error(&Problem::at("wiring", cause)));
         }
         for cloud in Cloud::ALL {
-            let recipe = Recipe::new(profile, &self.flags, via, *cloud);
-            let checked = recipe.check().and_then(|()| self.env.check(&recipe));
-            checked.map_err(|problem| refuse(&problem))?;
+            for clock in [Clock::Virtual, Clock::Wall] {
+                let recipe = Recipe::new(profile, &self.flags, via, *cloud, clock);
+                let checked = recipe.check().and_then(|()| self.env.check(&recipe));
+                checked.map_err(|problem| refuse(&problem))?;
+            }
         }
         let named = |words: &[Template]| {
             let name = words
@@ -121,7 +129,7 @@ impl ExternalBuilder {
             (None, Some(program)) => find(&Path::new(".").join(program), Path::new("."))
                 .or_else(|missing| find(program, Path::new(".")).map_err(|_| missing))
                 .map(Mode::Run),
-            (None, None) => named(command(profile))
+            (None, None) => named(profile.command())
                 .map(Mode::Run)
                 .map_err(|cause| format!("{cause}; name the program with --core-bin")),
             (Some(_), Some(_)) => Err("an attach profile runs no program of the core".into()),
@@ -142,30 +150,10 @@ impl ExternalBuilder {
             via,
             flags: self.flags,
             env: self.env,
+            seems_go: OnceLock::new(),
+            trouble: OnceLock::new(),
         })
     }
-}
-
-fn command(profile: &Profile) -> &[Template] {
-    let words = profile.last(|file| Some(&*file.command).filter(|words| !words.is_empty()));
-    words.unwrap_or_default()
-}
-
-/// A bare name is looked for in `PATH`, and any other path starts from `folder`.
-fn find(program: &Path, folder: &Path) -> Result<PathBuf, String> {
-    let is_bare = program.components().count() == 1;
-    let folders = match is_bare {
-        true => std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect(),
-        false => vec![folder.to_owned()],
-    };
-    let can_run = |path: &PathBuf| {
-        (path.metadata()).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-    };
-    let mut paths = (folders.iter()).filter_map(|f| std::path::absolute(f.join(program)).ok());
-    paths.find(can_run).ok_or_else(|| match is_bare {
-        true => format!("{} is not in PATH", program.display()),
-        false => format!("{} is not an executable file", program.display()),
-    })
 }
 
 impl External {
@@ -195,6 +183,7 @@ impl External {
                 let reason = format!("{} (seen in {})", listed.reason.trim(), listed.version);
                 let mut known = KnownDeviation::new(&listed.scenario, reason);
                 known.cloud = listed.cloud;
+                known.clock = listed.clock.map(Clock::from);
                 known.rule = listed.rule.clone();
                 known.is_intermittent = listed.intermittent;
                 known
@@ -202,8 +191,44 @@ impl External {
             .collect()
     }
 
-    fn recipe(&self, cloud: Cloud) -> Recipe<'_> {
-        Recipe::new(&self.profile, &self.flags, self.via, cloud)
+    fn recipe(&self, cloud: Cloud, clock: Clock) -> Recipe<'_> {
+        Recipe::new(&self.profile, &self.flags, self.via, cloud, clock)
+    }
+
+    fn recipe_of(&self, context: &CoreContext) -> Recipe<'_> {
+        self.recipe(context.mock().cloud(), context.clock())
+    }
+
+    /// Why it cannot be held on virtual time, as far as that is known.
+    fn why_wall_clock(&self, request: &PlanRequest<'_>) -> Option<String> {
+        let Mode::Run(program) = &self.mode else {
+            return Some("nodelab does not run the core's process".into());
+        };
+        let recipe = self.recipe(request.cloud, Clock::Virtual);
+        let seems_go = || {
+            let words = self.profile.command().iter().skip(1);
+            let words = words
+                .chain(recipe.env().into_values())
+                .map(Template::as_str);
+            let program = program.to_string_lossy();
+            let mut texts = [&*program]
+                .into_iter()
+                .chain(words)
+                .chain(self.env.values());
+            texts.any(|text| names_go_program(text, &self.profile.folder))
+        };
+        if !request.is_clock_chosen && !*self.seems_go.get_or_init(seems_go) {
+            let name = program.file_name().unwrap_or_default().display();
+            return Some(format!("{name} is not a Go program, and names none"));
+        }
+        let mut names = recipe.env().into_keys().chain(self.env.0.keys());
+        let is_odd =
+            |name: &&String| name.contains(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        if let Some(name) = names.find(is_odd) {
+            return Some(format!("a shell would not pass on the variable {name}"));
+        }
+        let trouble = SteppedClock::check().err().or(self.trouble.get().cloned());
+        trouble.map(|trouble| trouble.to_string())
     }
 
     /// An attached core has only the run's kubeconfig if its start command is handed that.
@@ -223,11 +248,16 @@ impl External {
                 self.via
             )));
         }
+        if recipe.mentions("groups") && scenario.changes_bounds() {
+            return Err(Skip::new(
+                "it changes a group's bounds, and the core is told them only at its start",
+            ));
+        }
         if self.profile.attach().is_none() {
             return Ok(());
         }
-        let usual = recipe.timers(Clock::Wall);
-        let mut wanted = scenario.timers(recipe.timers_for(scenario.name(), Clock::Wall));
+        let usual = recipe.timers();
+        let mut wanted = scenario.timers(recipe.timers_for(scenario.name()));
         wanted.boot = usual.boot;
         // A core that declares NodePools is taken to be following them already.
         let mut settings = scenario.settings().clone();
@@ -254,14 +284,14 @@ impl External {
         context: &CoreContext,
         launch: &mut Launch,
     ) -> anyhow::Result<Option<Process>> {
-        let recipe = self.recipe(context.mock().cloud());
+        let recipe = self.recipe_of(context);
         let attach = self.profile.attach();
         launch.serve(context, self.via, &self.port).await?;
         launch.write_files(&recipe)?;
-        let args = recipe.args(Clock::Wall, &launch.values);
+        let args = recipe.args(&launch.values);
         match (&self.mode, attach) {
             (Mode::Run(program), _) => {
-                let mut command = launch.isolated(program, command(&self.profile), &recipe)?;
+                let mut command = launch.isolated(program, self.profile.command(), &recipe)?;
                 command.args(args);
                 let process = self.spawn(command, launch, context);
                 Ok(Some(
@@ -279,6 +309,17 @@ impl External {
         }
     }
 
+    /// A core that spins has a flaw. One that cannot be held takes the wall clock from now on.
+    fn learn_from(&self, error: anyhow::Error) -> CoreError {
+        match error.downcast::<Trouble>() {
+            Ok(spins @ Trouble::Spins(_)) => CoreError::cannot_judge(format!(
+                "{spins}, so virtual time cannot pass; try --clock wall"
+            )),
+            Ok(trouble) => CoreError::cannot_start(self.trouble.get_or_init(|| trouble)),
+            Err(other) => CoreError::crashed(other),
+        }
+    }
+
     fn spawn(
         &self,
         mut command: Command,
@@ -287,7 +328,7 @@ impl External {
     ) -> std::io::Result<Process> {
         command.envs(&self.env.0);
         let log = Log::of(context, self.env.values());
-        Process::start(command, launch.scratch(), log)
+        Process::start(command, launch.scratch(), log, context.stepped_clock())
     }
 
     async fn complete(
@@ -313,8 +354,9 @@ impl Core for External {
 
     async fn run(&self, context: CoreContext) -> Result<(), CoreError> {
         if !self.needs_its_own_cluster() {
-            let recipe = self.recipe(context.mock().cloud());
-            recipe.furnish(&context).await?;
+            let recipe = self.recipe_of(&context);
+            recipe.apply_priorities(&context).await?;
+            recipe.apply_objects(&context).await?;
         }
         let mut launch = Launch::new(&context, &self.profile.folder).await?;
         let started = self.start(&context, &mut launch).await;
@@ -322,7 +364,10 @@ impl Core for External {
         let (Some(process), Mode::Run(_)) = (&mut process, &self.mode) else {
             return std::future::pending().await;
         };
-        let ending = format!("it ended with {}", process.exit().await?);
+        let ending = match process.exit().await {
+            Ok(status) => format!("it ended with {status}"),
+            Err(error) => return Err(self.learn_from(error)),
+        };
         let has_worked = (context.mock().ledger().iter())
             .any(|entry| matches!(entry.event, Event::Request { .. }));
         Err(match has_worked {
@@ -336,7 +381,7 @@ impl Core for External {
             return Ok(());
         };
         let launch = Launch::new(context, &self.profile.folder).await?;
-        let recipe = self.recipe(context.mock().cloud());
+        let recipe = self.recipe_of(context);
         let command = launch.as_user(context, stop, &attach.stop, &recipe).await;
         let command = command.map_err(CoreError::cannot_start)?;
         let stopped = self.complete(command, &launch, context).await;
@@ -357,12 +402,19 @@ impl Core for External {
         if !profile.reaches(self.via, request.cloud) {
             return Err(Skip::cloud(request.cloud));
         }
-        let recipe = self.recipe(request.cloud);
-        let mut plan = recipe.plan(&request.on_wall_clock()).map_err(Skip::new)?;
+        let obstacle = self.why_wall_clock(request);
+        let request = &match obstacle {
+            Some(_) => request.on_wall_clock(),
+            None => *request,
+        };
+        let recipe = self.recipe(request.cloud, request.clock);
+        let mut plan = recipe.plan(request).map_err(Skip::new)?;
+        plan.why_wall_clock = obstacle;
         if let Some(scenario) = request.scenario {
             self.accept(scenario, &recipe)?;
-            plan.timers = recipe.timers_for(scenario.name(), Clock::Wall);
+            plan.timers = recipe.timers_for(scenario.name());
         }
+        plan.is_process = true;
         plan.runs_alone = profile.attach().is_some();
         plan.has_own_credentials = self.has_own_credentials(&recipe);
         let features = Feature::ALL.iter().copied();

@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use kube::config::Kubeconfig;
-use nodelab_conformance::{CoreContext, CoreError};
+use nodelab_conformance::{Clock, CoreContext, CoreError, stepped::SteppedClock};
 use nodelab_externalgrpc::Server;
 use tempfile::TempDir;
 use tokio::{
@@ -29,6 +29,7 @@ const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 pub(super) struct Launch {
     pub(super) values: Values,
+    clock: Clock,
     kubeconfig: PathBuf,
     scratch: TempDir,
     /// Bound and not listening, so that nothing else can come to listen there.
@@ -55,6 +56,7 @@ impl Launch {
         values.set("profileDir", profile_dir.display());
         Ok(Self {
             values,
+            clock: context.clock(),
             kubeconfig,
             scratch,
             closed,
@@ -124,7 +126,10 @@ impl Launch {
 
     /// `words` start with the name of the program, which `program` has been found for.
     fn command(&self, program: &Path, words: &[Template]) -> Command {
-        let mut command = Command::new(program);
+        let mut command = match self.clock {
+            Clock::Virtual => SteppedClock::command(program),
+            _ => Command::new(program),
+        };
         command.args(words.iter().skip(1).flat_map(|w| w.render(&self.values)));
         command
     }
@@ -185,6 +190,10 @@ impl Launch {
             ("IDENTITY_ENDPOINT", &nowhere),
             ("IDENTITY_HEADER", "nodelab"),
         ]);
+        if self.clock == Clock::Virtual {
+            // Work takes no virtual time, so more threads would only be more to wake at each step.
+            command.env("GOMAXPROCS", "1");
+        }
         self.add_env(&mut command, recipe);
         Ok(command)
     }

@@ -2,31 +2,45 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, PipeWriter, Read, Write},
+    io::{self, PipeReader, PipeWriter, Read, Write},
     path::PathBuf,
-    sync::mpsc::{self, Receiver},
-    time::{Duration, Instant},
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
 };
 
 use nodelab_conformance::CoreContext;
+use tokio::{net::unix::pipe::Receiver, task::JoinSet, time::Instant};
 
 /// A longer line is broken, so that output with no newline cannot fill the memory.
-const LONGEST_LINE: u64 = 1 << 20;
-/// Only a daemon that has left the process group keeps the pipe open this long.
-const LAST_LINES_PATIENCE: Duration = Duration::from_secs(1);
+const LONGEST_LINE: usize = 1 << 20;
+/// What a pipe holds, and so all that can be left when its writers have ended.
+const PIPE_BYTES: u64 = 1 << 16;
 /// Shorter values, such as `1` or `debug`, are in too many lines to be hidden.
 const SHORTEST_SECRET: usize = 8;
 
 /// Where and how a process's lines are written.
 pub(super) struct Log {
     file: PathBuf,
-    /// One moment, on this machine's clock and on the run's.
+    /// One moment, on tokio's clock and as time into the run.
     origin: (Instant, Duration),
     secrets: Vec<String>,
 }
 
-/// When dropped, it waits for the last lines of the processes that have ended.
-pub(super) struct Copying(Receiver<()>);
+/// When dropped, it copies the last lines of the processes that have ended.
+pub(super) struct Copying {
+    copier: Arc<Copier>,
+    _task: JoinSet<()>,
+}
+
+struct Copier {
+    log: Log,
+    from: Receiver,
+    /// The same pipe. The last lines are read whether or not tokio has heard of them.
+    raw: PipeReader,
+    to: File,
+    /// The beginning of a line.
+    unended: Mutex<Vec<u8>>,
+}
 
 impl Log {
     pub(super) fn of<'a>(context: &CoreContext, secrets: impl Iterator<Item = &'a str>) -> Self {
@@ -46,37 +60,70 @@ impl Log {
         }
     }
 
-    /// A thread of its own reads the pipe, so a busy run never holds the writer up.
+    /// A task reads the pipe, so virtual time cannot pass before a line has been given its time.
     pub(super) fn open(self) -> io::Result<(PipeWriter, Copying)> {
-        let file = File::options().create(true).append(true).open(&self.file)?;
         let (reader, writer) = io::pipe()?;
-        let (alive, ended) = mpsc::channel();
-        std::thread::Builder::new()
-            .name("core-log".into())
-            .spawn(move || {
-                self.copy(BufReader::new(reader), file);
-                drop(alive);
-            })?;
-        Ok((writer, Copying(ended)))
+        let copier = Arc::new(Copier {
+            to: File::options().create(true).append(true).open(&self.file)?,
+            from: Receiver::from_owned_fd(reader.try_clone()?.into())?,
+            raw: reader,
+            log: self,
+            unended: Mutex::default(),
+        });
+        let mut task = JoinSet::new();
+        task.spawn(copier.clone().follow());
+        Ok((
+            writer,
+            Copying {
+                copier,
+                _task: task,
+            },
+        ))
     }
 
-    fn copy(&self, mut from: impl BufRead, mut to: impl Write) {
-        let mut bytes = Vec::new();
-        while let Ok(1..) = (from.by_ref().take(LONGEST_LINE)).read_until(b'\n', &mut bytes) {
-            let at = (self.origin.1 + self.origin.0.elapsed()).as_millis();
-            let line = String::from_utf8_lossy(bytes.strip_suffix(b"\n").unwrap_or(&bytes));
-            let hide = |line: String, secret: &String| line.replace(secret, "***");
-            let line = self.secrets.iter().fold(line.into_owned(), hide);
-            // One write, as replicas share the file. A full disk must not stop the reading.
-            drop(to.write_all(format!("{at}ms {line}\n").as_bytes()));
-            bytes.clear();
+    fn stamped(&self, line: &[u8]) -> String {
+        let at = (self.origin.1 + self.origin.0.elapsed()).as_millis();
+        let line = String::from_utf8_lossy(line.strip_suffix(b"\n").unwrap_or(line));
+        let hide = |line: String, secret: &String| line.replace(secret, "***");
+        format!(
+            "{at}ms {}\n",
+            self.secrets.iter().fold(line.into_owned(), hide)
+        )
+    }
+}
+
+impl Copier {
+    async fn follow(self: Arc<Self>) {
+        while self.from.readable().await.is_ok() {
+            if let Ok(0) = self.from.try_io(|| self.copy(false)) {
+                return;
+            }
         }
+    }
+
+    /// Copies the whole lines that are in the pipe. Fails if that leaves it empty, but open.
+    fn copy(&self, is_last: bool) -> io::Result<usize> {
+        let mut bytes = self.unended.lock().unwrap_or_else(PoisonError::into_inner);
+        let read = (&self.raw).take(PIPE_BYTES).read_to_end(&mut bytes);
+        let end = match is_last || bytes.len() >= LONGEST_LINE {
+            true => bytes.len(),
+            false => bytes
+                .iter()
+                .rposition(|it| *it == b'\n')
+                .map_or(0, |last| last + 1),
+        };
+        let lines = bytes[..end].split_inclusive(|it| *it == b'\n');
+        let text: String = lines.map(|line| self.log.stamped(line)).collect();
+        // One write, as replicas share the file. A full disk must not stop the reading.
+        drop((&self.to).write_all(text.as_bytes()));
+        bytes.drain(..end);
+        read
     }
 }
 
 impl Drop for Copying {
     fn drop(&mut self) {
-        let _ = self.0.recv_timeout(LAST_LINES_PATIENCE);
+        drop(self.copier.copy(true));
     }
 }
 
@@ -84,17 +131,19 @@ impl Drop for Copying {
 mod tests {
     use super::*;
 
-    #[test]
-    fn every_line_gets_the_runs_time_and_none_is_lost() {
+    #[tokio::test]
+    async fn every_line_gets_the_runs_time_and_none_is_lost() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let secrets = ["p1anted-value", "line"].into_iter();
         let log = Log::new(file.path().into(), Duration::from_secs(90), secrets);
         let (mut writer, copying) = log.open().unwrap();
-        // More than a pipe holds.
-        writer.write_all(&b"a line\n".repeat(12_000)).unwrap();
-        writer.write_all(b"\xff p1anted-value, unended").unwrap();
-        drop(writer);
-        copying.0.recv().unwrap_err();
+        let writing = tokio::task::spawn_blocking(move || {
+            // More than a pipe holds.
+            writer.write_all(&b"a line\n".repeat(12_000)).unwrap();
+            writer.write_all(b"\xff p1anted-value, unended").unwrap();
+        });
+        writing.await.unwrap();
+        drop(copying);
         let text = std::fs::read_to_string(file.path()).unwrap();
         let lines = text.lines().map(|line| line.split_once("ms ").unwrap());
         let (times, lines): (Vec<_>, Vec<_>) = lines.unzip();

@@ -22,6 +22,7 @@ mod meaning;
 mod port;
 mod process;
 mod profile;
+mod program;
 mod recipe;
 mod reference;
 

@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use nodelab_conformance::stepped::{Held, SteppedClock};
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::log::{Copying, Log};
@@ -18,70 +19,79 @@ const WARDEN: &str = r#"trap '' HUP INT TERM; read -r _; rm -rf -- "$1"; kill -s
 const POLL: Duration = Duration::from_millis(50);
 
 pub(super) struct Process {
-    child: Child,
-    warden: Child,
-    /// Dropped once the processes are gone.
+    program: Program,
+    /// Dropped in this order, so that the last lines of the whole group are copied.
+    _warden: Warden,
     _output: Copying,
 }
 
+enum Program {
+    OnWallClock(Child),
+    Held(Held),
+}
+
+struct Warden(Child);
+
 impl Process {
-    /// Runs the command in a process group of its own, with its output added to `log`.
-    pub(super) fn start(mut command: Command, scratch: &Path, log: Log) -> io::Result<Self> {
-        let mut warden = Command::new("/bin/sh")
+    /// Runs the command in a process group of its own, with its output added to `log`. With a
+    /// clock, the command must be one that the clock has made.
+    pub(super) fn start(
+        mut command: Command,
+        scratch: &Path,
+        log: Log,
+        clock: Option<&SteppedClock>,
+    ) -> io::Result<Self> {
+        let warden = Command::new("/bin/sh")
             .args(["-c", WARDEN, "nodelab-warden"])
             .arg(scratch)
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .process_group(0)
-            .spawn()?;
-        command.process_group(warden.id().cast_signed());
-        match spawn(command, log) {
-            Ok((child, output)) => Ok(Self {
-                child,
-                warden,
-                _output: output,
-            }),
-            Err(error) => {
-                end_group(&mut warden);
-                Err(error)
-            }
-        }
+            .spawn()
+            .map(Warden)?;
+        let (pipe, output) = log.open()?;
+        command.process_group(warden.0.id().cast_signed());
+        command.stdout(pipe.try_clone()?).stderr(pipe);
+        let program = match clock {
+            Some(clock) => Program::Held(clock.spawn(&mut command)?),
+            None => Program::OnWallClock(command.stdin(Stdio::null()).spawn()?),
+        };
+        Ok(Self {
+            program,
+            _warden: warden,
+            _output: output,
+        })
     }
 
-    pub(super) async fn exit(&mut self) -> io::Result<ExitStatus> {
-        loop {
-            match self.child.try_wait()? {
-                Some(status) => return Ok(status),
-                None => tokio::time::sleep(POLL).await,
-            }
+    /// On the stepped clock, the error is a [`Trouble`](nodelab_conformance::stepped::Trouble).
+    pub(super) async fn exit(&mut self) -> anyhow::Result<ExitStatus> {
+        match &mut self.program {
+            Program::Held(held) => Ok(held.end().await?),
+            Program::OnWallClock(child) => loop {
+                match child.try_wait()? {
+                    Some(status) => return Ok(status),
+                    None => tokio::time::sleep(POLL).await,
+                }
+            },
         }
     }
 }
 
-fn spawn(mut command: Command, log: Log) -> io::Result<(Child, Copying)> {
-    let (pipe, output) = log.open()?;
-    let spawned = command
-        .stdin(Stdio::null())
-        .stdout(pipe.try_clone()?)
-        .stderr(pipe)
-        .spawn();
-    // It holds the pipe open, and the copying ends only when all have closed it.
-    drop(command);
-    Ok((spawned?, output))
-}
-
-/// The group's id cannot be reused until its leader has been waited for.
-fn end_group(leader: &mut Child) {
-    let _ = kill_process_group(Pid::from_child(leader), Signal::KILL);
-    drop(leader.wait());
-}
-
-impl Drop for Process {
+impl Drop for Warden {
+    /// The group's id cannot be reused until its leader has been waited for.
     fn drop(&mut self) {
-        end_group(&mut self.warden);
-        // It may have left the group.
-        drop(self.child.kill());
-        drop(self.child.wait());
+        let _ = kill_process_group(Pid::from_child(&self.0), Signal::KILL);
+        drop(self.0.wait());
+    }
+}
+
+impl Drop for Program {
+    /// It may have left the group.
+    fn drop(&mut self) {
+        if let Self::OnWallClock(child) = self {
+            drop(child.kill());
+            drop(child.wait());
+        }
     }
 }

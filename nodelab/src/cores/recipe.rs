@@ -1,4 +1,4 @@
-//! What a profile and a user's flags come to on one cloud: timers, arguments and objects.
+//! What a profile and a user's flags come to on one cloud and clock: timers, arguments and objects.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -19,19 +19,29 @@ const SLACK: Duration = Duration::from_secs(8);
 pub(super) struct Recipe<'a> {
     profile: &'a Profile,
     user: &'a UserFlags,
+    clock: Clock,
     /// The parts of the profile that apply; a later one wins.
     layers: Vec<Wiring>,
 }
 
 impl<'a> Recipe<'a> {
-    pub(super) fn new(profile: &'a Profile, user: &'a UserFlags, via: Via, cloud: Cloud) -> Self {
+    pub(super) fn new(
+        profile: &'a Profile,
+        user: &'a UserFlags,
+        via: Via,
+        cloud: Cloud,
+        clock: Clock,
+    ) -> Self {
         let layers = profile.files().iter().flat_map(|file| {
-            let wiring = file.wiring.iter().filter(|entry| entry.serves(via, cloud));
+            let wiring = file.wiring.iter().filter(|entry| {
+                entry.serves(via, cloud) && entry.clock.is_none_or(|only| clock == only.into())
+            });
             [file.common(via)].into_iter().chain(wiring.cloned())
         });
         Self {
             profile,
             user,
+            clock,
             layers: layers.collect(),
         }
     }
@@ -68,12 +78,17 @@ impl<'a> Recipe<'a> {
     /// The default plan, with the timers, settings and waits that the flags come to.
     pub(super) fn plan(&self, request: &PlanRequest<'_>) -> Result<Plan, Problem> {
         let (mut plan, meaning) = (Plan::new(request), self.meaning());
-        plan.timers = self.timers(request.clock);
-        plan.production_timers = self.timers(Clock::Virtual);
+        plan.timers = self.timers();
+        let in_production = Recipe {
+            clock: Clock::Virtual,
+            layers: self.layers.clone(),
+            ..*self
+        };
+        plan.production_timers = in_production.with_flags(self.production_timers());
         plan.settings = meaning.settings(&plan.settings)?;
         plan.removes_empty_nodes = meaning.removes_empty_nodes()?;
-        plan.least_unneeded = self.times_of(Timer::Unneeded, request.clock).min();
-        plan.longest_wait = self.longest_wait(request.clock);
+        plan.least_unneeded = self.times_of(Timer::Unneeded).min();
+        plan.longest_wait = self.longest_wait();
         plan.flags = self.user.shown();
         Ok(plan)
     }
@@ -86,66 +101,100 @@ impl<'a> Recipe<'a> {
         }
     }
 
-    /// Whether an argument, a variable or a file has this placeholder.
-    pub(super) fn mentions(&self, name: &str) -> bool {
-        self.layers.iter().any(|layer| {
-            let named = layer.env.values().chain(layer.files.values());
-            layer.args.iter().chain(named).any(|it| it.mentions(name))
+    /// The profile's arguments, variables and files.
+    pub(super) fn templates(&self) -> impl Iterator<Item = &Template> {
+        let layers = self.layers.iter();
+        layers.flat_map(|it| {
+            it.args
+                .iter()
+                .chain(it.env.values())
+                .chain(it.files.values())
         })
     }
 
-    /// The timers where the user sets no flag.
-    fn default_timers(&self, clock: Clock) -> Timers {
-        let shrink = self.user.shrink(clock);
-        if clock == Clock::Wall && shrink.is_none() {
-            let mut timers = clock.default_timers();
-            (self.layers.iter()).for_each(|layer| layer.timers.apply(&mut timers));
-            return timers;
-        }
+    /// Whether one of them has this placeholder.
+    pub(super) fn mentions(&self, name: &str) -> bool {
+        self.templates().any(|it| it.mentions(name))
+    }
+
+    fn short_timers(&self) -> Timers {
+        let mut timers = Clock::Wall.default_timers();
+        (self.layers.iter()).for_each(|layer| layer.timers.apply(&mut timers));
+        timers
+    }
+
+    fn production_timers(&self) -> Timers {
         let mut timers = Timers::default();
         (self.profile.files().iter()).for_each(|file| file.production_timers.apply(&mut timers));
-        let shrink = shrink.unwrap_or(1.0);
-        timers.boot = flags::times(timers.boot, shrink);
-        for timer in Timer::ALL {
-            *timer.place(&mut timers) = flags::times(timer.of(timers), shrink);
+        timers
+    }
+
+    /// Whether the profile gives only a short time for a timer, and has no way to pass another on.
+    /// The core then has that time on every clock.
+    fn is_fixed(&self, timer: Timer) -> bool {
+        let mut texts = self.templates().chain(self.profile.command());
+        self.layers.iter().any(|layer| layer.timers.has(timer))
+            && !(self.profile.files().iter()).any(|file| file.production_timers.has(timer))
+            && !self.timer_flags().values().any(|it| *it == timer)
+            && !texts.any(|text| text.carries(timer))
+    }
+
+    /// The timers where the user sets no flag.
+    fn default_timers(&self) -> Timers {
+        let (mut timers, short) = (self.production_timers(), self.short_timers());
+        if let Some(shrink) = self.user.shrink(self.clock) {
+            timers.boot = flags::times(timers.boot, shrink);
+            for timer in Timer::ALL {
+                *timer.place(&mut timers) = flags::times(timer.of(timers), shrink);
+            }
+            return timers;
+        }
+        if self.clock == Clock::Wall {
+            return short;
+        }
+        for timer in Timer::ALL.into_iter().filter(|it| self.is_fixed(*it)) {
+            *timer.place(&mut timers) = timer.of(short);
+        }
+        if self.is_fixed(Timer::Provision) {
+            timers.boot = short.boot;
         }
         timers
     }
 
-    fn timer_flag(&self, flag: &str, timer: Timer, clock: Clock) -> Duration {
+    fn timer_flag(&self, flag: &str, timer: Timer) -> Duration {
         match self.user.get(flag).and_then(flags::time) {
-            Some((_, given)) => flags::times(given, self.user.shrink(clock).unwrap_or(1.0)),
-            None => timer.of(self.default_timers(clock)),
+            Some((_, given)) => flags::times(given, self.user.shrink(self.clock).unwrap_or(1.0)),
+            None => timer.of(self.default_timers()),
         }
     }
 
     /// What each of the flags that set a timer comes to.
-    fn times_of(&self, timer: Timer, clock: Clock) -> impl Iterator<Item = Duration> {
+    fn times_of(&self, timer: Timer) -> impl Iterator<Item = Duration> {
         let flags = self
             .timer_flags()
             .into_iter()
             .filter(move |(_, t)| *t == timer);
-        flags.map(move |(flag, _)| self.timer_flag(flag, timer, clock))
+        flags.map(move |(flag, _)| self.timer_flag(flag, timer))
+    }
+
+    pub(super) fn timers(&self) -> Timers {
+        self.with_flags(self.default_timers())
     }
 
     /// A timer that several flags set is the longest of them.
-    pub(super) fn timers(&self, clock: Clock) -> Timers {
-        let mut timers = self.default_timers(clock);
+    fn with_flags(&self, mut timers: Timers) -> Timers {
         for timer in Timer::ALL {
-            *timer.place(&mut timers) = self
-                .times_of(timer, clock)
-                .max()
-                .unwrap_or(timer.of(timers));
+            *timer.place(&mut timers) = self.times_of(timer).max().unwrap_or(timer.of(timers));
         }
         timers
     }
 
     /// What the profile gives a scenario only ever lengthens a timer.
-    pub(super) fn timers_for(&self, scenario: &str, clock: Clock) -> Timers {
-        let usual = self.timers(clock);
+    pub(super) fn timers_for(&self, scenario: &str) -> Timers {
+        let usual = self.timers();
         let mut timers = usual;
         let own = self.profile.last(|file| file.scenario_timers.get(scenario));
-        if let Some(own) = own.filter(|_| clock == Clock::Wall) {
+        if let Some(own) = own.filter(|_| self.clock == Clock::Wall) {
             own.apply(&mut timers);
             timers.boot = timers.boot.max(usual.boot);
             for timer in Timer::ALL {
@@ -155,15 +204,22 @@ impl<'a> Recipe<'a> {
         timers
     }
 
+    /// Production's scans are long enough for start-up and fixed waits, so on virtual time only an
+    /// entry for that clock gives slack.
     pub(super) fn slack(&self) -> Duration {
-        let slack = self.layers.iter().rev().find_map(|layer| layer.slack);
-        slack.map_or(SLACK, |slack| slack.resolve(&self.timers(Clock::Wall)))
+        let is_short = self.clock == Clock::Wall || self.is_fixed(Timer::Scan);
+        let mut layers = (self.layers.iter().rev()).filter(|it| is_short || it.clock.is_some());
+        match layers.find_map(|layer| layer.slack) {
+            Some(slack) => slack.resolve(&self.timers()),
+            None if is_short => SLACK,
+            None => Duration::ZERO,
+        }
     }
 
     /// The longest time that the user gives to a flag which can hold the core up.
-    fn longest_wait(&self, clock: Clock) -> Duration {
+    fn longest_wait(&self) -> Duration {
         let waits = (self.profile.files().iter()).flat_map(|file| &file.wait_flags);
-        let words = waits.filter_map(|flag| Some(self.shrunk(self.user.get(flag)?, clock)));
+        let words = waits.filter_map(|flag| Some(self.shrunk(self.user.get(flag)?)));
         let times = words.filter_map(|word| Some(flags::time(&word)?.1));
         times.max().unwrap_or_default()
     }
@@ -173,12 +229,12 @@ impl<'a> Recipe<'a> {
     }
 
     /// The timers' flags, the profile's arguments, then the user's.
-    pub(super) fn args(&self, clock: Clock, values: &Values) -> Vec<String> {
-        let (usual, timer_flags) = (self.timers(clock), self.timer_flags());
+    pub(super) fn args(&self, values: &Values) -> Vec<String> {
+        let (usual, timer_flags) = (self.timers(), self.timer_flags());
         // A scenario may change a timer, and the flags behind it keep their proportions.
         let timer_arg = |(flag, timer): (&&str, &Timer)| {
             let (usual, wanted) = (timer.of(usual), timer.of(values.timers));
-            let own = self.timer_flag(flag, *timer, clock);
+            let own = self.timer_flag(flag, *timer);
             let time = match own == usual {
                 true => wanted,
                 false => flags::times(wanted, own.div_duration_f64(usual)),
@@ -196,13 +252,13 @@ impl<'a> Recipe<'a> {
         let is_other = |word: &&String| !timer_flags.keys().any(|flag| same_flag(flag, word));
         let words = self.meaning().words();
         let others = words.iter().filter(is_other);
-        add(others.map(|word| self.shrunk(word, clock)).collect());
+        add(others.map(|word| self.shrunk(word)).collect());
         args
     }
 
-    fn shrunk(&self, word: &str, clock: Clock) -> String {
+    fn shrunk(&self, word: &str) -> String {
         let mut unscaled = (self.profile.files().iter()).flat_map(|file| &file.unscaled_flags);
-        match (flags::time(word), self.user.shrink(clock)) {
+        match (flags::time(word), self.user.shrink(self.clock)) {
             // A bare 0 reads as a time, and may be a count.
             (Some((flag, time)), Some(shrink))
                 if !time.is_zero() && !unscaled.any(|kept| same_flag(kept, flag)) =>
@@ -221,15 +277,17 @@ impl<'a> Recipe<'a> {
         self.layers.iter().flat_map(|layer| &layer.files).collect()
     }
 
-    /// Puts the profile's objects and the scenario's priorities into the cluster.
-    pub(super) async fn furnish(&self, context: &CoreContext) -> Result<(), CoreError> {
+    /// Puts the scenario's priorities into the cluster.
+    pub(super) async fn apply_priorities(&self, context: &CoreContext) -> Result<(), CoreError> {
         let priorities = &context.settings().priorities;
         if !priorities.is_empty() && self.profile.last(|f| f.priority_config_map) == Some(true) {
             context.apply(priority_config_map(priorities)).await?;
         }
-        // A run on virtual time has a cluster to itself.
-        let files = (self.profile.files().iter()).filter(|_| context.clock() == Clock::Wall);
-        for object in files.flat_map(|file| &file.objects) {
+        Ok(())
+    }
+
+    pub(super) async fn apply_objects(&self, context: &CoreContext) -> Result<(), CoreError> {
+        for object in self.profile.files().iter().flat_map(|file| &file.objects) {
             context.apply(object.clone()).await?;
         }
         Ok(())
@@ -260,16 +318,24 @@ mod tests {
     use super::*;
     use crate::cores::profile::SHARED_FLAGS;
 
+    /// It is on the wall clock if there is a scale.
     fn with<T>(words: &[&str], scale: Option<f64>, ask: impl Fn(&Recipe) -> T) -> T {
         let (profile, mut user) = (Profile::find(SHARED_FLAGS).unwrap(), UserFlags::default());
         words.iter().for_each(|word| user.push((*word).into()));
         user.time_scale = scale;
-        ask(&Recipe::new(&profile, &user, Via::Native, Cloud::Aws))
+        let clock = scale.map_or(Clock::Virtual, |_| Clock::Wall);
+        ask(&Recipe::new(
+            &profile,
+            &user,
+            Via::Native,
+            Cloud::Aws,
+            clock,
+        ))
     }
 
-    fn settings(recipe: &Recipe, clock: Clock, timers: Timers) -> Settings {
+    fn settings(recipe: &Recipe, timers: Timers) -> Settings {
         let values = Values::new(timers, &CoreSettings::default());
-        Settings::from_flags(recipe.args(clock, &values)).unwrap()
+        Settings::from_flags(recipe.args(&values)).unwrap()
     }
 
     const PRODUCTION: &[&str] = &[
@@ -284,7 +350,7 @@ mod tests {
     #[test]
     fn production_timers_give_the_defaults() {
         let made = with(&["--leader-elect"], None, |recipe| {
-            settings(recipe, Clock::Virtual, recipe.timers(Clock::Virtual))
+            settings(recipe, recipe.timers())
         });
         assert_eq!(made, Settings::default());
     }
@@ -292,12 +358,15 @@ mod tests {
     #[test]
     fn a_time_scale_shrinks_every_time_in_proportion() {
         with(PRODUCTION, Some(60.0), |recipe| {
-            let (real, short) = (recipe.timers(Clock::Virtual), recipe.timers(Clock::Wall));
+            let plan = recipe
+                .plan(&PlanRequest::new(Cloud::Aws, Clock::Wall))
+                .unwrap();
+            let (real, short) = (plan.production_timers, plan.timers);
             let seconds = |t: Timers| [t.boot, t.provision, t.unneeded].map(|t| t.as_secs());
             // The delay after adding keeps its 10 minutes.
             assert_eq!(seconds(real), [60, 1800, 600]);
             assert_eq!(seconds(short), [1, 30, 10]);
-            let made = settings(recipe, Clock::Wall, short);
+            let made = settings(recipe, short);
             let times = [
                 made.scan_interval,
                 made.new_nodes.provision_time,
@@ -316,9 +385,9 @@ mod tests {
     #[test]
     fn a_scenarios_timer_wins_over_a_flag() {
         with(PRODUCTION, None, |recipe| {
-            let mut timers = recipe.timers(Clock::Virtual);
+            let mut timers = recipe.timers();
             timers.unneeded /= 2;
-            let made = settings(recipe, Clock::Virtual, timers);
+            let made = settings(recipe, timers);
             assert_eq!(made.shrinking.unneeded_time.as_secs(), 60);
             assert_eq!(made.shrinking.delay_after_add.as_secs(), 300);
         });
@@ -330,12 +399,57 @@ mod tests {
         let boot = |scenario, scale| {
             let mut user = UserFlags::default();
             user.time_scale = scale;
-            let recipe = Recipe::new(&profile, &user, Via::ExternalGrpc, Cloud::Aws);
-            recipe.timers_for(scenario, Clock::Wall).boot.as_secs()
+            let recipe = Recipe::new(&profile, &user, Via::ExternalGrpc, Cloud::Aws, Clock::Wall);
+            recipe.timers_for(scenario).boot.as_secs()
         };
         let slow = "real-node-is-smaller-than-predicted";
         let boots = [boot("other", None), boot(slow, None), boot(slow, Some(1.0))];
         assert_eq!(boots, [2, 35, 60]);
+    }
+
+    #[test]
+    fn on_virtual_time_upstream_has_nothing_that_only_the_wall_clock_needs() {
+        let (profile, user) = (
+            Profile::find("cluster-autoscaler").unwrap(),
+            UserFlags::default(),
+        );
+        let ways = [Via::ExternalGrpc, Via::Native].into_iter();
+        for (via, cloud) in ways.flat_map(|via| Cloud::ALL.iter().map(move |cloud| (via, *cloud))) {
+            for (clock, is_special) in [(Clock::Virtual, false), (Clock::Wall, true)] {
+                let recipe = Recipe::new(&profile, &user, via, cloud, clock);
+                let timers = recipe.timers_for("quota-exhaustion");
+                let args = recipe.args(&Values::new(timers, &CoreSettings::default()));
+                assert_eq!(timers != Timers::default(), is_special);
+                assert_eq!(!recipe.slack().is_zero(), is_special);
+                for flag in [
+                    "--kube-client-qps",
+                    "--frequent-loops",
+                    "--bypassed-scheduler",
+                ] {
+                    assert_eq!(args.iter().any(|it| it.starts_with(flag)), is_special);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_short_timer_that_a_profile_cannot_change_holds_on_virtual_time() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let on_virtual_time = |rest: &str| {
+            let timers = "timers: {scan: 1s, boot: 2s, provision: 30s}";
+            std::fs::write(&file, format!("version: 1\nname: x\n{timers}\n{rest}")).unwrap();
+            let (profile, user) = (Profile::read(file.path()).unwrap(), UserFlags::default());
+            let recipe = Recipe::new(&profile, &user, Via::Native, Cloud::Aws, Clock::Virtual);
+            let timers = recipe.timers();
+            [timers.scan, timers.boot, timers.provision, recipe.slack()].map(|it| it.as_secs())
+        };
+        assert_eq!(on_virtual_time(""), [1, 2, 30, 8]);
+        assert_eq!(
+            on_virtual_time("args: ['${seconds(scan)}']"),
+            [10, 2, 30, 0]
+        );
+        let both = "timerFlags: {--scan: scan}\nproductionTimers: {provision: 5m}";
+        assert_eq!(on_virtual_time(both), [10, 60, 300, 0]);
     }
 
     #[test]
@@ -344,9 +458,7 @@ mod tests {
             "--max-node-group-backoff-duration=1h",
             "--node-group-backoff-reset-timeout=3h",
         ];
-        let wait = with(&words, Some(60.0), |recipe| {
-            recipe.longest_wait(Clock::Wall)
-        });
+        let wait = with(&words, Some(60.0), |recipe| recipe.longest_wait());
         assert_eq!(wait.as_secs(), 60);
     }
 

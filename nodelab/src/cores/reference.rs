@@ -8,7 +8,9 @@ use std::{
 use async_trait::async_trait;
 use futures::{FutureExt, future::BoxFuture};
 use nodelab_autoscaler::{Autoscaler, Settings};
-use nodelab_conformance::{Cloud, Core, CoreContext, CoreError, Feature, Plan, PlanRequest, Skip};
+use nodelab_conformance::{
+    Clock, Cloud, Core, CoreContext, CoreError, Feature, Plan, PlanRequest, Skip,
+};
 use nodelab_input::Problem;
 use nodelab_mock_cloud::MockCloud;
 use nodelab_provider_api::{CloudProvider, driver::Tuning};
@@ -67,7 +69,7 @@ impl Reference {
 
     /// Finds what is wrong with the flags before any run does.
     pub fn check(&self) -> Result<(), Problem> {
-        let recipe = self.recipe(Cloud::Aws);
+        let recipe = self.recipe(Cloud::Aws, Clock::Virtual);
         Settings::from_flags(recipe.meaning().words()).map_err(Problem::new)?;
         recipe.check()
     }
@@ -79,16 +81,19 @@ impl Reference {
         context: &'a CoreContext,
     ) -> BoxFuture<'a, Result<Settings, CoreError>> {
         Box::pin(async move {
-            let recipe = self.recipe(context.mock().cloud());
+            let recipe = self.recipe(context.mock().cloud(), context.clock());
             recipe.check().map_err(CoreError::cannot_start)?;
-            recipe.furnish(context).await?;
-            Settings::from_flags(recipe.args(context.clock(), &Values::of(context)))
-                .map_err(CoreError::cannot_start)
+            recipe.apply_priorities(context).await?;
+            // They are there to be cleaned up, and a run on virtual time has a cluster to itself.
+            if context.clock() == Clock::Wall {
+                recipe.apply_objects(context).await?;
+            }
+            Settings::from_flags(recipe.args(&Values::of(context))).map_err(CoreError::cannot_start)
         })
     }
 
-    fn recipe(&self, cloud: Cloud) -> Recipe<'_> {
-        Recipe::new(&PROFILE, &self.flags, Via::Native, cloud)
+    fn recipe(&self, cloud: Cloud, clock: Clock) -> Recipe<'_> {
+        Recipe::new(&PROFILE, &self.flags, Via::Native, cloud, clock)
     }
 }
 
@@ -112,7 +117,7 @@ impl Core for Reference {
 
     fn plan(&self, request: &PlanRequest<'_>) -> Result<Plan, Skip> {
         // `prepare` refuses a flag that cannot be read, which makes the run an error and not a skip.
-        let plan = self.recipe(request.cloud).plan(request);
+        let plan = self.recipe(request.cloud, request.clock).plan(request);
         let mut plan = plan.unwrap_or_else(|_| Plan::new(request));
         plan.features.extend(Feature::ALL);
         plan.swap_surge = 1;

@@ -296,7 +296,7 @@ fn a_core_that_goes_round_its_gate_is_caught_by_elimination() {
             "setup:
   - deploy: {name: web, annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'}}
   - expect: {pods: {running: 1}, within: 20 scan}
-steps: [wait: 20s]",
+steps: [wait: 20m]",
         );
         let outcome = &run.outcome;
         assert_eq!(outcome.verdict, Verdict::Fail, "{outcome}");
@@ -331,7 +331,7 @@ fn a_blocked_runtime_is_an_error_and_no_failure() {
 
 #[test]
 fn a_core_that_falls_silent_passes_no_hold() {
-    let scenario = "timers: {provision: 2s}\nsteps: [hold: {groups: {lab: {target: 1}}, for: 5s}]";
+    let scenario = "timers: {provision: 2m}\nsteps: [hold: {groups: {lab: {target: 1}}, for: 5m}]";
     let silent = Scripted::new(|context| async move {
         call_the_cloud(&context).await?;
         std::future::pending().await

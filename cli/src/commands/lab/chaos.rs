@@ -119,7 +119,7 @@ pub(super) fn run(args: Args, output: &Output) -> Result<Exit> {
     let progress = Progress::new(campaign.runs(), output);
     let found = suite.chaos(&campaign, |outcome| {
         if outcome.verdict == Verdict::Pass {
-            return progress.count();
+            return progress.count(outcome);
         }
         outcome.repeat = Some(args.suite.command(&words, &outcome.cloud, outcome.seed));
         progress.show(outcome);

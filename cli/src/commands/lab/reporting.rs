@@ -1,10 +1,15 @@
 //! What the suites share: progress, the report and the exit code.
 
-use std::{path::PathBuf, str::FromStr};
+use std::{
+    collections::BTreeSet,
+    path::PathBuf,
+    str::FromStr,
+    sync::{Mutex, PoisonError},
+};
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
-use nodelab_conformance::{Cloud, Outcome, Report, Verdict};
+use nodelab_conformance::{Cloud, Outcome, Report, Verdict, WALL_CLOCK_NOTE};
 
 use super::{Exit, Output};
 
@@ -21,8 +26,7 @@ impl FromStr for Clouds {
         if text == "all" {
             return Ok(Self(Cloud::ALL.to_vec()));
         }
-        let clouds: Result<std::collections::BTreeSet<Cloud>, _> =
-            text.split(',').map(str::parse).collect();
+        let clouds: Result<BTreeSet<Cloud>, _> = text.split(',').map(str::parse).collect();
         clouds
             .map(|clouds| Self(clouds.into_iter().collect()))
             .map_err(|problem| format!("{problem}, nor all"))
@@ -33,6 +37,8 @@ impl FromStr for Clouds {
 pub(super) struct Progress {
     bar: ProgressBar,
     output: Output,
+    /// The reasons for the wall clock that have been given.
+    said: Mutex<BTreeSet<String>>,
 }
 
 impl Progress {
@@ -44,11 +50,27 @@ impl Progress {
         Self {
             bar,
             output: *output,
+            said: Mutex::default(),
+        }
+    }
+
+    /// Every result on the wall clock says why it is, and once is enough for a terminal.
+    fn tell_of_clock(&self, outcome: &Outcome) {
+        let mut said = self.said.lock().unwrap_or_else(PoisonError::into_inner);
+        for note in outcome
+            .notes
+            .iter()
+            .filter(|it| it.starts_with(WALL_CLOCK_NOTE))
+        {
+            if said.insert(note.clone()) {
+                (self.bar).suspend(|| self.output.note(format_args!("note: {note}")));
+            }
         }
     }
 
     /// Counts a result without printing it. With no terminal, it marks every tenth of the way.
-    pub(super) fn count(&self) {
+    pub(super) fn count(&self, outcome: &Outcome) {
+        self.tell_of_clock(outcome);
         self.bar.inc(1);
         let (done, total) = (self.bar.position(), self.bar.length().unwrap_or(0));
         if self.bar.is_hidden() && done.is_multiple_of(total.div_ceil(10).max(10)) {
@@ -57,6 +79,9 @@ impl Progress {
     }
 
     pub(super) fn show(&self, outcome: &Outcome) {
+        self.tell_of_clock(outcome);
+        let mut outcome = outcome.clone();
+        outcome.notes.retain(|it| !it.starts_with(WALL_CLOCK_NOTE));
         self.bar.suspend(|| {
             if self.output.is_json() {
                 self.output.note(outcome)

@@ -4,7 +4,7 @@ use std::{num::NonZeroUsize, path::PathBuf, sync::Arc};
 
 use anyhow::{Result, anyhow, bail};
 use nodelab::cores::{External, ExternalBuilder, Profile, Reference, Via, shown_flags};
-use nodelab_conformance::{ClusterChoice, Core, KnownDeviation, Suite};
+use nodelab_conformance::{Clock, ClusterChoice, Core, KnownDeviation, Suite};
 
 use super::{Output, interrupt_token, reporting::Clouds};
 
@@ -102,7 +102,7 @@ pub(super) struct CoreArgs {
     /// A variable for a core that is a process. NAME alone passes on nodelab's own. Repeatable
     #[arg(long, value_name = "NAME[=VALUE]")]
     core_env: Vec<String>,
-    /// Run with production's timers and the times in --core-flag, all divided by N
+    /// On the wall clock, run with production's timers and the times in --core-flag, all divided by N
     #[arg(long, value_name = "N")]
     time_scale: Option<f64>,
 }
@@ -192,6 +192,14 @@ fn name_and_value(variable: &str) -> Result<(&str, String)> {
     Ok((variable, value))
 }
 
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum ClockArg {
+    /// Time jumps whenever everyone waits, and timers are production's
+    Virtual,
+    /// Real time, with short timers
+    Wall,
+}
+
 #[derive(Clone, Debug, clap::Args)]
 pub(super) struct SuiteArgs {
     #[command(flatten)]
@@ -201,6 +209,9 @@ pub(super) struct SuiteArgs {
     pub(super) cloud: Option<Clouds>,
     #[command(flatten)]
     pub(super) cluster: ClusterArgs,
+    /// Default: virtual for the reference core or a Go program in the embedded cluster, else wall
+    #[arg(long, value_enum)]
+    clock: Option<ClockArg>,
     /// Seeds the mock and the core. Default: 0, or a scenario file's own
     #[arg(long)]
     pub(super) seed: Option<u64>,
@@ -228,6 +239,13 @@ impl SuiteArgs {
         if let Some(clouds) = &self.cloud {
             suite = suite.clouds(clouds.0.iter().copied());
         }
+        if let Some(clock) = self.clock {
+            suite = suite.clock(match clock {
+                ClockArg::Virtual => Clock::Virtual,
+                ClockArg::Wall => Clock::Wall,
+            });
+            suite.check_clock()?;
+        }
         if let Some(seed) = self.seed {
             suite = suite.seed(seed);
         }
@@ -249,7 +267,11 @@ impl SuiteArgs {
                 seed.to_string(),
             ])
             .chain(self.core.words())
-            .chain(self.cluster.words());
+            .chain(self.cluster.words())
+            .chain(
+                self.clock
+                    .map(|clock| format!("--clock={clock:?}").to_lowercase()),
+            );
         let quote =
             |text: &str| shlex::try_quote(text).map_or_else(|_| format!("{text:?}"), Into::into);
         let quote_value =

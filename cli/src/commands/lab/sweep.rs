@@ -3,9 +3,7 @@
 use std::{collections::BTreeSet, path::PathBuf, str::FromStr, time::Duration};
 
 use anyhow::{Context, Result, bail};
-use nodelab_conformance::{
-    Clock, Cloud, ClusterChoice, Outcome, PlanRequest, Report, Scenario, Suite, Timers, Verdict,
-};
+use nodelab_conformance::{Cloud, Outcome, Report, Scenario, Suite, Verdict};
 use nodelab_input::format_duration;
 use serde_json::json;
 
@@ -140,7 +138,7 @@ pub(super) fn run(args: &Args, output: &Output) -> Result<Exit> {
     let progress = Progress::new(total, output);
     let mut reports = suites
         .iter()
-        .map(|suite| suite.run_with_progress(|_| progress.count()));
+        .map(|suite| suite.run_with_progress(|outcome| progress.count(outcome)));
     let mut report = reports.next().context("there is nothing to run")?;
     report.results.extend(reports.flat_map(|more| more.results));
     drop(progress);
@@ -172,21 +170,12 @@ fn plan(args: &Args, scenario: &Scenario, output: &Output) -> Result<Vec<Suite>>
     for flags in grid(args.vary.iter().filter(|axis| axis.path().is_none())) {
         let cluster = args.suite.cluster.choice()?;
         let (core, _) = args.suite.core.with_flags(label(&flags)).core(&cluster)?;
-        let plan = (Cloud::ALL.iter())
-            .find_map(|cloud| core.plan(&PlanRequest::new(*cloud, Clock::Virtual)).ok());
-        let production = plan
-            .filter(|plan| cluster != ClusterChoice::Embedded || plan.clock == Clock::Wall)
-            .map(|plan| plan.production_timers);
         let mut scenarios = Vec::new();
         for point in grid(args.vary.iter().filter(|axis| axis.path().is_some())) {
             let name = [label(&flags), label(&point)].concat().join(" ");
             let mut changes: Vec<_> = point
                 .iter()
-                .filter_map(|(axis, value)| Some((axis.path()?, *value)))
-                .map(|(path, value)| {
-                    let production = production.filter(|_| path.starts_with("timers."));
-                    (path, in_timers(value, production))
-                })
+                .filter_map(|(axis, value)| Some((axis.path()?, (*value).to_owned())))
                 .collect();
             changes.push(("name".into(), json!(name).to_string()));
             scenarios.push(
@@ -200,23 +189,8 @@ fn plan(args: &Args, scenario: &Scenario, output: &Output) -> Result<Vec<Suite>>
     Ok(suites)
 }
 
-/// On the wall clock, a timer's value is one of production's. As a share of the provisioning timeout
-/// it shrinks by the ratio with which the results are scaled back.
-fn in_timers(value: &str, production: Option<Timers>) -> String {
-    let fixed = nodelab_input::parse_go_duration(value);
-    match fixed.filter(|_| value != "0").zip(production) {
-        Some((time, timers)) => {
-            let share = time.div_duration_f64(timers.provision);
-            format!("{share} provision")
-        }
-        None => value.to_owned(),
-    }
-}
-
 fn show(report: &Report, output: &Output) {
-    let hours = |result: &Outcome| {
-        result.elapsed_ms as f64 * result.timeline.as_ref().map_or(1.0, |t| t.time_scale) / 3.6e6
-    };
+    let hours = |result: &Outcome| result.elapsed_ms as f64 / 3.6e6;
     let longest = report.results.iter().map(hours).fold(0.0, f64::max);
     let (mut json, mut rows) = (Vec::new(), Vec::new());
     for result in &report.results {

@@ -26,7 +26,6 @@ pub(super) struct Story {
     pub(super) recorder: recorder::Recorder,
     pub(super) demand: demand::DemandFacts,
     pub(super) timeline_at_calm: Option<Timeline>,
-    time_scale: f64,
     groups: BTreeMap<String, Counts>,
     /// By Node name: whether it is Ready.
     nodes: BTreeMap<String, bool>,
@@ -83,13 +82,6 @@ pub(super) fn disruption(pod: &core::Pod) -> Option<&str> {
 }
 
 impl Story {
-    pub(super) fn new(time_scale: f64) -> Self {
-        Self {
-            time_scale,
-            ..Self::default()
-        }
-    }
-
     /// Notes what an observation is about to replace.
     pub(super) fn before(&mut self, observation: &Observation, facts: &Facts) {
         match &observation.event {

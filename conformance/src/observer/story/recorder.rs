@@ -152,8 +152,8 @@ impl Story {
         let mut timeline = recorder.timeline;
         timeline.moments.sort_by_key(|moment| moment.at_ms);
         timeline.loads = self.demand.histories(facts.terms.lag());
-        timeline.time_scale = self.time_scale;
-        timeline.cost = (!recorder.has_unpriced).then_some(recorder.spent * timeline.time_scale);
+        timeline.cost = (!recorder.has_unpriced).then_some(recorder.spent);
+        timeline.stretch(facts.terms.time_scale.unwrap_or(1.0));
         let pending = facts.pods.staying().filter(|pod| {
             pod.is_workload && pod.is_pending && pod.shape.labels().contains_key(WORKLOAD)
         });

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, time::Duration};
 
-use nodelab_conformance::{Cloud, Feature, KnownDeviation};
+use nodelab_conformance::{Clock, Cloud, Feature, KnownDeviation};
 use nodelab_input::{Problem, Time, Timers};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -43,13 +43,13 @@ pub(crate) struct File {
     pub(crate) objects: Vec<Value>,
     /// Whether it reads priorities from Cluster Autoscaler's ConfigMap.
     pub(crate) priority_config_map: Option<bool>,
-    /// The short timers that it is tested with.
+    /// The short timers that it has on the wall clock.
     #[serde(default)]
     pub(crate) timers: TimerValues,
     /// Longer ones for single scenarios, by name, where a wait that is fixed in the core matters.
     #[serde(default)]
     pub(crate) scenario_timers: BTreeMap<String, TimerValues>,
-    /// The timers that it has by default.
+    /// The timers that it has by default, and on virtual time.
     #[serde(default)]
     pub(crate) production_timers: TimerValues,
     /// The flags that set each timer. They are passed as `FLAG=TIME`.
@@ -71,7 +71,7 @@ pub(crate) struct File {
     /// Flags with which `--core-flag` can make the core keep empty nodes, and when each does so.
     #[serde(default)]
     pub(crate) keep_empty_flags: BTreeMap<String, KeepsEmpty>,
-    /// Added to every deadline, for start-up and for waits that no timer covers.
+    /// Added to every deadline on the wall clock, for start-up and for waits that no timer covers.
     pub(crate) slack: Option<Time>,
     /// How many nodes it may launch beyond what pods need.
     pub(crate) surge: Option<u32>,
@@ -96,6 +96,8 @@ pub(crate) struct Wiring {
     pub(crate) via: Via,
     /// Default: every cloud.
     pub(crate) cloud: Option<Cloud>,
+    /// Default: either clock.
+    pub(crate) clock: Option<ClockName>,
     #[serde(default)]
     pub(crate) args: Vec<Template>,
     #[serde(default)]
@@ -108,6 +110,23 @@ pub(crate) struct Wiring {
     /// Features that the core does not have this way.
     #[serde(default)]
     pub(crate) lacks: Vec<Feature>,
+}
+
+/// The clock that an entry is confined to.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum ClockName {
+    Virtual,
+    Wall,
+}
+
+impl From<ClockName> for Clock {
+    fn from(name: ClockName) -> Self {
+        match name {
+            ClockName::Virtual => Self::Virtual,
+            ClockName::Wall => Self::Wall,
+        }
+    }
 }
 
 /// A core that nodelab does not run itself.
@@ -156,6 +175,8 @@ pub(crate) struct Deviation {
     pub(crate) via: Option<Via>,
     /// Default: every cloud.
     pub(crate) cloud: Option<Cloud>,
+    /// Default: either clock.
+    pub(crate) clock: Option<ClockName>,
     /// The only rule that it may break, such as `drain-first` or `expect`. Default: any but `core`.
     pub(crate) rule: Option<String>,
     /// The version of the core that it was seen in.
@@ -216,6 +237,16 @@ pub(crate) struct TimerValues {
 }
 
 impl TimerValues {
+    pub(crate) fn has(&self, timer: Timer) -> bool {
+        let time = match timer {
+            Timer::Scan => self.scan,
+            Timer::Provision => self.provision,
+            Timer::Backoff => self.backoff,
+            Timer::Unneeded => self.unneeded,
+        };
+        time.is_some()
+    }
+
     pub(crate) fn apply(&self, timers: &mut Timers) {
         let base = *timers;
         for (timer, time) in [
@@ -281,6 +312,7 @@ impl File {
         Wiring {
             via,
             cloud: None,
+            clock: None,
             args: self.args.clone(),
             env: self.env.clone(),
             files: self.files.clone(),

@@ -132,6 +132,12 @@ impl Profile {
         &self.files
     }
 
+    /// The program and the words that come before its arguments.
+    pub(super) fn command(&self) -> &[Template] {
+        let words = self.last(|file| Some(&*file.command).filter(|words| !words.is_empty()));
+        words.unwrap_or_default()
+    }
+
     pub(super) fn attach(&self) -> Option<&Attach> {
         self.last(|file| file.attach.as_ref())
     }

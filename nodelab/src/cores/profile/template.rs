@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Via;
+use super::{Timer, Via};
 
 const NAMES: [(&str, Option<Via>); 15] = [
     ("kubeconfig", None),
@@ -116,6 +116,18 @@ impl Template {
         (parts.iter()).any(|part| matches!(part, Part::Name(it) if *it == name))
     }
 
+    /// Whether it has a time that depends on this timer.
+    pub(crate) fn carries(&self, timer: Timer) -> bool {
+        let (usual, mut longer) = (Timers::default(), Timers::default());
+        *timer.place(&mut longer) *= 2;
+        let depends = |time: &Time| time.resolve(&usual) != time.resolve(&longer);
+        (parse(&self.0).unwrap_or_default().iter()).any(|part| match part {
+            Part::Longest(times) => times.iter().any(depends),
+            Part::Seconds(time) => depends(time),
+            Part::Text(_) | Part::Name(_) => false,
+        })
+    }
+
     /// The text once for each item of a list in it, and not at all if a value is not set.
     pub(crate) fn render(&self, values: &Values) -> Vec<String> {
         values.render(&self.0)
@@ -159,6 +171,8 @@ impl Values {
             timers,
             named: named.collect(),
         };
+        // A profile's own times are meant as they are written.
+        values.timers.minute = Timers::default().minute;
         values.set("leaderElect", settings.replica_count() > 1);
         if settings.node_pools {
             values.set("strategy", "node-pools");

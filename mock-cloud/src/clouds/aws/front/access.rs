@@ -67,8 +67,9 @@ fn verify(visitor: &Visitor<'_>) -> Result<(), Flaw> {
         return Err(Flaw::Unsigned);
     }
     let claim = Claim::of(visitor).ok_or(Flaw::Mismatch)?;
-    // Clients sign by the wall clock, whatever the mock's date.
-    if Timestamp::now().duration_since(claim.time).unsigned_abs() > LARGEST_SKEW {
+    // A client signs by the wall clock, unless it is held on the mock's.
+    let is_near = |now: &Timestamp| now.duration_since(claim.time).unsigned_abs() <= LARGEST_SKEW;
+    if ![Timestamp::now(), visitor.mock.now()].iter().any(is_near) {
         return Err(Flaw::Expired);
     }
     let expected = claim.expected_signature(visitor);

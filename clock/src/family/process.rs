@@ -1,0 +1,260 @@
+//! One traced process: its threads, whether it rests, and its next timer.
+
+use std::{
+    fs, io,
+    os::unix::{fs::FileTypeExt, process::ExitStatusExt},
+    path::{Path, PathBuf},
+    process::ExitStatus,
+    time::Duration,
+};
+
+use nix::{
+    errno::Errno,
+    libc,
+    sys::{
+        ptrace,
+        signal::{Signal, kill},
+        wait::{WaitPidFlag, WaitStatus, waitpid},
+    },
+    time::ClockId,
+    unistd::Pid,
+};
+
+use super::{
+    thread::{Call, Thread},
+    vdso::Counter,
+};
+use crate::{is_go_program, pace::State};
+
+/// Go rounds its wait down to whole milliseconds.
+const ROUNDING: Duration = Duration::from_millis(1);
+
+pub(super) struct Process {
+    pub(super) pid: Pid,
+    pub(super) name: String,
+    pub(super) exit: Option<ExitStatus>,
+    /// As of the last look.
+    pub(super) cpu_time: Duration,
+    cpu_clock: ClockId,
+    threads: Vec<Thread>,
+    /// Only a Go program has one.
+    counter: Option<Counter>,
+    poller: Option<Poller>,
+    rest: Option<Rest>,
+}
+
+/// The thread of a Go program that waits for its sockets and its earliest timer.
+#[derive(Clone, Copy)]
+struct Poller {
+    id: Pid,
+    /// While its count of runs is the same, so is its wait.
+    runs: u64,
+    due: Option<Duration>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Rest {
+    /// Only the poller can be woken from outside.
+    BehindPoller,
+    Open,
+}
+
+impl Process {
+    pub(super) fn open(pid: Pid) -> io::Result<Self> {
+        let name = fs::read_to_string(format!("/proc/{pid}/comm"))?;
+        Ok(Self {
+            pid,
+            name: name.trim().to_owned(),
+            exit: None,
+            cpu_time: Duration::ZERO,
+            cpu_clock: ClockId::pid_cpu_clock_id(pid)?,
+            threads: vec![Thread::open(pid, pid)?],
+            counter: None,
+            poller: None,
+            rest: None,
+        })
+    }
+
+    pub(super) fn is_go(&self) -> bool {
+        self.counter.is_some()
+    }
+
+    pub(super) fn is_at_rest(&self) -> bool {
+        self.rest.is_some()
+    }
+
+    pub(super) fn next_timer(&self) -> Option<Duration> {
+        self.poller?.due
+    }
+
+    fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        Path::new("/proc").join(self.pid.to_string()).join(name)
+    }
+
+    fn read_cpu_time(&self) -> Duration {
+        self.cpu_clock.now().map_or(self.cpu_time, Duration::from)
+    }
+
+    fn thread(&self, id: Pid) -> Option<&Thread> {
+        self.threads.iter().find(|thread| thread.id == id)
+    }
+
+    /// The threads are read one after another, so one could wake another that was read before it.
+    /// It would have used CPU time for that, which is why that time must not change meanwhile.
+    pub(super) fn look(&mut self, now: Duration, born: &mut Vec<Self>) -> io::Result<State> {
+        let cpu_time = self.read_cpu_time();
+        let rest = self.rest.take().filter(|_| self.cpu_time == cpu_time);
+        self.cpu_time = cpu_time;
+        let is_polling = |poller: Poller| {
+            (self.thread(poller.id)).is_some_and(|it| matches!(it.call(), Ok(Call::Poll(_))))
+        };
+        if rest == Some(Rest::BehindPoller) && self.poller.is_some_and(is_polling) {
+            self.rest = rest;
+        } else if !self.attend(now, born)? {
+            // A thread that cannot be read is ending, and the next look hears of that.
+            let found = self.find_rest(now).ok().flatten();
+            self.rest = found;
+        }
+        self.rest = self.rest.filter(|_| self.read_cpu_time() == cpu_time);
+        Ok(match (rest, self.rest) {
+            (_, None) => State::Working,
+            (None, _) => State::Resting,
+            _ => State::Still,
+        })
+    }
+
+    fn find_rest(&mut self, now: Duration) -> io::Result<Option<Rest>> {
+        let (mut rest, mut poller) = (Rest::BehindPoller, None);
+        for index in 0..self.threads.len() {
+            let thread = &self.threads[index];
+            let is_at_rest = match (thread.call()?, self.is_go()) {
+                (Call::Running, _) => false,
+                (Call::Parked, true) => continue,
+                (Call::Poll(wait), true) => {
+                    let (id, runs) = (thread.id, thread.runs()?);
+                    let known = self.poller.filter(|it| (it.id, it.runs) == (id, runs));
+                    let due = wait.map(|wait| now + wait + ROUNDING);
+                    poller = known.or(Some(Poller { id, runs, due }));
+                    continue;
+                }
+                (_, true) => self.threads[index].is_long_blocked()?,
+                // A script may wait for its children and their output. Any other wait of a program
+                // that is not Go may be for a time, which only the real clock would bring.
+                (Call::Waiting, false) => true,
+                (Call::Read(descriptor), false) => {
+                    let file = fs::metadata(self.path(format!("fd/{descriptor}")))?;
+                    file.file_type().is_fifo()
+                }
+                (_, false) => false,
+            };
+            if !is_at_rest {
+                return Ok(None);
+            }
+            rest = Rest::Open;
+        }
+        self.poller = poller;
+        Ok(Some(rest))
+    }
+
+    /// Lets each thread go on that has stopped to report something. Says whether any had.
+    fn attend(&mut self, now: Duration, born: &mut Vec<Self>) -> io::Result<bool> {
+        let mut has_news = false;
+        // The first thread's end is reported only after that of all others.
+        for id in self
+            .threads
+            .iter()
+            .rev()
+            .map(|it| it.id)
+            .collect::<Vec<_>>()
+        {
+            let mut signal = None;
+            match waitpid(id, Some(WaitPidFlag::WNOHANG | WaitPidFlag::__WALL)) {
+                Ok(WaitStatus::StillAlive) => continue,
+                Ok(WaitStatus::Exited(_, code)) => self.lose(id, code << 8),
+                Ok(WaitStatus::Signaled(_, signal, _)) => self.lose(id, signal as i32),
+                Err(Errno::ECHILD) => self.lose(id, libc::SIGKILL),
+                Ok(WaitStatus::Stopped(_, sent)) => signal = Some(sent),
+                Ok(WaitStatus::PtraceEvent(_, _, libc::PTRACE_EVENT_EXEC)) => self.renew(now)?,
+                Ok(WaitStatus::PtraceEvent(_, _, libc::PTRACE_EVENT_STOP)) => {}
+                Ok(WaitStatus::PtraceEvent(..)) => self.welcome(id, born)?,
+                Ok(_) | Err(_) => {}
+            }
+            has_news = true;
+            // It fails only for a thread that has ended.
+            let _ = ptrace::cont(id, signal);
+        }
+        Ok(has_news)
+    }
+
+    fn lose(&mut self, id: Pid, status: i32) {
+        self.threads.retain(|thread| thread.id != id);
+        if id == self.pid {
+            self.exit = Some(ExitStatus::from_raw(status));
+            return;
+        }
+        // A process that is killed while it starts a thread never reports that thread, and cannot
+        // end until the thread's end has been heard.
+        for id in self.thread_ids() {
+            if self.thread(id).is_none() {
+                self.threads.extend(Thread::open(self.pid, id));
+            }
+        }
+    }
+
+    fn thread_ids(&self) -> Vec<Pid> {
+        let entries = fs::read_dir(self.path("task"))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let ids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        ids.map(Pid::from_raw).collect()
+    }
+
+    fn welcome(&mut self, parent: Pid, born: &mut Vec<Self>) -> io::Result<()> {
+        if let Ok(id) = ptrace::getevent(parent).map(|id| Pid::from_raw(id as i32)) {
+            match self.path(format!("task/{id}")).exists() {
+                true if self.thread(id).is_some() => {}
+                true => self.threads.push(Thread::open(self.pid, id)?),
+                false => born.push(Self::open(id)?),
+            }
+        }
+        Ok(())
+    }
+
+    /// The process has become another program, which has not yet run.
+    fn renew(&mut self, now: Duration) -> io::Result<()> {
+        *self = Self::open(self.pid)?;
+        if is_go_program(&self.path("exe")) {
+            self.counter = Some(Counter::install(self.pid, now)?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn set_time(&mut self, now: Duration) {
+        let has_moved = self.counter.as_mut().is_some_and(|it| it.move_to(now));
+        let Some(poller) = self.poller.filter(|_| has_moved) else {
+            return;
+        };
+        // A poller that has run since the last look may have set its wait by the old time.
+        let runs = || self.thread(poller.id).and_then(|it| it.runs().ok());
+        if poller.due.is_some_and(|due| due <= now) || runs() != Some(poller.runs) {
+            // This ends its wait. Go then reads the clock, and fires what is due.
+            let _ = ptrace::interrupt(poller.id);
+            (self.poller, self.rest) = (None, None);
+        }
+    }
+
+    pub(super) fn kill(&self) {
+        let _ = kill(self.pid, Signal::SIGKILL);
+    }
+
+    /// Waits for the end of every thread of a process that has been killed.
+    pub(super) fn bury(&self) {
+        let others = self.thread_ids().into_iter().filter(|id| *id != self.pid);
+        for id in others.chain([self.pid]) {
+            while let Ok(WaitStatus::Stopped(..) | WaitStatus::PtraceEvent(..))
+            | Err(Errno::EINTR) = waitpid(id, Some(WaitPidFlag::__WALL))
+            {}
+        }
+    }
+}

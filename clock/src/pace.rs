@@ -1,0 +1,225 @@
+//! Decides when time may pass.
+//!
+//! Tokio moves its paused clock only when it parks with nothing to run. So `before_park` holds the
+//! clock by waking a task, and `after_park` tells the programs of a jump before any task can.
+
+use std::{
+    process::ExitStatus,
+    time::{self, Duration},
+};
+
+use tokio::{
+    sync::{oneshot, watch},
+    time::Instant,
+};
+
+use crate::{Trouble, family::Family};
+
+const PATIENCE: Duration = Duration::from_secs(20);
+/// A program that does wait for replies may work this many times as long, as in a large cluster.
+const PATIENCES_OF_TALK: u32 = 15;
+/// How often the runtime looks at its sockets after the programs have come to rest. A new
+/// connection takes one look to be accepted and another to be read.
+const LAST_POLLS: u8 = 3;
+const SHORTEST_NAP: Duration = Duration::from_micros(10);
+const LONGEST_NAP: Duration = Duration::from_millis(2);
+/// A program that works without a rest is given time in pieces of at least this.
+const SMALLEST_GIFT: Duration = Duration::from_millis(10);
+/// The longest jump, so that a program that ends while no timer is set is still noticed.
+const LONGEST_JUMP: Duration = Duration::from_secs(60);
+
+/// What a look at some processes finds. The state of several is the greatest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum State {
+    /// At rest, and has not run since the last look.
+    Still,
+    /// At rest, but may have sent something since the last look.
+    Resting,
+    Working,
+}
+
+pub(crate) struct Pace {
+    pub(crate) patience: Duration,
+    /// The start, as time since 1970 and on tokio's clock.
+    origin: (Duration, Instant),
+    programs: Vec<Program>,
+    /// Sending on it wakes the task that keeps a timer at this time.
+    alarm: Option<watch::Sender<Instant>>,
+    polls_left: u8,
+    working_since: Option<time::Instant>,
+    /// Until then, time passes whether or not the programs rest.
+    free_until: Option<Instant>,
+}
+
+struct Program {
+    id: u32,
+    family: Family,
+    ending: Option<oneshot::Sender<Result<ExitStatus, Trouble>>>,
+    /// Its CPU time when it last waited, if only for a reply.
+    cpu_at_wait: Duration,
+    /// Its CPU time when all were last idle.
+    cpu_at_rest: Duration,
+    /// How much time it has been given since then.
+    given: Duration,
+    stranger_since: Option<time::Instant>,
+}
+
+impl Pace {
+    pub(crate) fn new(since_1970: Duration) -> Self {
+        Self {
+            patience: PATIENCE,
+            origin: (since_1970, Instant::now()),
+            programs: Vec::new(),
+            alarm: None,
+            polls_left: 0,
+            working_since: None,
+            free_until: None,
+        }
+    }
+
+    /// To be called in the runtime, once it is built.
+    pub(crate) fn start(&mut self) {
+        self.origin.1 = Instant::now();
+    }
+
+    fn now(&self) -> Duration {
+        self.origin.0 + self.origin.1.elapsed()
+    }
+
+    /// With the first program, returns the alarm that a task must keep.
+    pub(crate) fn hold(
+        &mut self,
+        id: u32,
+        family: Family,
+        ending: oneshot::Sender<Result<ExitStatus, Trouble>>,
+    ) -> Option<watch::Receiver<Instant>> {
+        self.programs.push(Program {
+            id,
+            family,
+            ending: Some(ending),
+            cpu_at_wait: Duration::ZERO,
+            cpu_at_rest: Duration::ZERO,
+            given: Duration::ZERO,
+            stranger_since: None,
+        });
+        let is_first = self.alarm.is_none();
+        is_first.then(|| {
+            self.alarm
+                .insert(watch::Sender::new(Instant::now()))
+                .subscribe()
+        })
+    }
+
+    pub(crate) fn release(&mut self, id: u32) {
+        self.programs.retain(|program| program.id != id);
+    }
+
+    pub(crate) fn before_park(&mut self) {
+        if self.programs.is_empty() || self.free_until > Some(Instant::now()) {
+            return;
+        }
+        if self.polls_left > 0 {
+            self.polls_left -= 1;
+            return self.hold_clock(self.next_timer());
+        }
+        let state = self.look();
+        if state == State::Still {
+            for program in &mut self.programs {
+                (program.cpu_at_rest, program.given) = (program.family.cpu_time(), Duration::ZERO);
+            }
+            let next = self.next_timer();
+            if self.alarm.as_ref().is_some_and(|it| *it.borrow() != next) {
+                self.hold_clock(next);
+            }
+            return;
+        }
+        if let Some(gift) = self
+            .programs
+            .iter_mut()
+            .filter_map(|it| it.earned(self.patience))
+            .max()
+        {
+            let until = *self.free_until.insert(Instant::now() + gift);
+            return self.hold_clock(until);
+        }
+        if state == State::Resting {
+            (self.polls_left, self.working_since) = (LAST_POLLS - 1, None);
+        } else {
+            let since = self.working_since.get_or_insert_with(time::Instant::now);
+            std::thread::sleep((since.elapsed() / 4).clamp(SHORTEST_NAP, LONGEST_NAP));
+        }
+        self.hold_clock(self.next_timer());
+    }
+
+    pub(crate) fn after_park(&mut self) {
+        if self.programs.is_empty() {
+            return;
+        }
+        let now = self.now();
+        (self.programs.iter_mut()).for_each(|program| program.family.set_time(now));
+    }
+
+    /// The runtime now has a task to run, so it looks at its sockets and leaves the clock alone.
+    fn hold_clock(&self, alarm_at: Instant) {
+        self.alarm.as_ref().map(|it| it.send_replace(alarm_at));
+    }
+
+    fn next_timer(&self) -> Instant {
+        let timers = self.programs.iter().filter_map(|it| it.family.next_timer());
+        let wait = timers.min().map(|due| due.saturating_sub(self.now()));
+        Instant::now() + wait.unwrap_or(LONGEST_JUMP).min(LONGEST_JUMP)
+    }
+
+    /// Ends each program that cannot be held.
+    fn look(&mut self) -> State {
+        let (now, mut state) = (self.now(), State::Still);
+        self.programs.retain_mut(|program| {
+            let found = program.look(now, self.patience);
+            state = state.max(*found.as_ref().unwrap_or(&State::Working));
+            let ending = found.as_ref().err().cloned().map(Err);
+            if let Some(ending) = ending.or(program.family.exit().map(Ok)) {
+                program.ending.take().map(|tell| tell.send(ending));
+            }
+            found.is_ok()
+        });
+        state
+    }
+}
+
+impl Program {
+    fn look(&mut self, now: Duration, patience: Duration) -> Result<State, Trouble> {
+        let state = (self.family.look(now)).map_err(|error| Trouble::Kernel(error.to_string()))?;
+        if state != State::Working {
+            (self.stranger_since, self.cpu_at_wait) = (None, self.family.cpu_time());
+        } else if let Some(name) = self.family.busy_stranger() {
+            let since = self.stranger_since.get_or_insert_with(time::Instant::now);
+            if since.elapsed() > patience / 2 {
+                return Err(Trouble::NotGo(name));
+            }
+        }
+        let unbroken = self.family.cpu_time().saturating_sub(self.cpu_at_wait);
+        let limits = [
+            (unbroken, patience),
+            (self.work(), patience * PATIENCES_OF_TALK),
+        ];
+        match limits.into_iter().find(|(work, limit)| work > limit) {
+            Some((_, limit)) => Err(Trouble::Spins(limit)),
+            None => Ok(state),
+        }
+    }
+
+    /// It is measured in CPU time, so a busy machine changes nothing.
+    fn work(&self) -> Duration {
+        self.family.cpu_time().saturating_sub(self.cpu_at_rest)
+    }
+
+    /// The time that must now pass, because the program may be working until it has.
+    fn earned(&mut self, patience: Duration) -> Option<Duration> {
+        let owed = self.work().checked_sub(patience / 10 + self.given)?;
+        let gift = Duration::from_millis(owed.as_millis() as u64);
+        (gift >= SMALLEST_GIFT).then(|| {
+            self.given += gift;
+            gift
+        })
+    }
+}

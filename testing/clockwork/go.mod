@@ -1,0 +1,3 @@
+module nodelab.dev/clockwork
+
+go 1.22
