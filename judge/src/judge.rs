@@ -173,6 +173,7 @@ impl Judge {
         let shown = outcome.terms.insert(Default::default());
         shown.slack_ms = millis(terms.in_production(terms.slack));
         (shown.surge, shown.swap_surge) = (terms.surge, terms.swap_surge);
+        shown.time_scale = terms.time_scale;
         shown.flags = terms.flags.clone();
         shown.may_keep_empty_nodes = terms.may_keep_empty_nodes;
         outcome

@@ -175,84 +175,187 @@ wiring:
     clock: wall
     args: ["--gce-mig-instances-min-refresh-wait-time=${0.5 scan}"]
 
+# docs/results.md has the place of each cause in its source.
 knownDeviations:
   - scenario: missing-provider-id
     version: 1.36.1
     reason: >-
       It matches instances to Nodes by providerID alone, so it takes this one for unregistered and
       deletes it without a drain.
+  - scenario: kube-api-stale-pod-watch
+    version: 1.36.1
+    reason: >-
+      After it has tainted a node, it looks for pods only in what its watch has shown. It ends the
+      node under a pod whose event is late.
+  - scenario: tolerate-all-pod-is-not-chased
+    clock: wall
+    version: 1.36.1
+    reason: &lists-once >-
+      It lists a node's pods once, before the drain. A replacement that tolerates its taint lands on
+      the node, and is lost with it.
+  - {scenario: tolerate-all-pod-is-not-evicted-for-ever, clock: wall, version: 1.36.1, reason: *lists-once}
+  - scenario: hung-delete-across-a-restart
+    cloud: azure
+    version: 1.36.1
+    reason: &reopens >-
+      It opens a node again while a delete that it has sent may still land, and pods are lost with
+      it.
+  - {scenario: hung-delete-across-a-restart, cloud: gce, version: 1.36.1, reason: *reopens}
+  - {scenario: hung-delete-keeps-the-node-closed, via: native, cloud: gce, version: 1.36.1, reason: *reopens}
+  - {scenario: hung-delete-outlives-its-instance, via: native, cloud: gce, version: 1.36.1, reason: *reopens}
+  - scenario: kube-api-node-errors-mid-removal
+    version: 1.36.1
+    reason: &taint-stays >-
+      It tries only once to take its taint off after a failed removal, and not at all if the reply
+      to the taint was lost.
+  - {scenario: kube-api-lost-node-reply, clock: wall, version: 1.36.1, reason: *taint-stays}
+  - scenario: operators-cordon-survives-a-failed-delete
+    version: 1.36.1
+    reason: >-
+      After a failed removal it lifts the node's cordon, whoever set it.
   - scenario: crash-between-launch-and-record
     version: 1.36.1
     reason: &forgets >-
       It counts a booting node as upcoming only while this process remembers a successful scale-up
       for it, so it launches another.
   - {scenario: slow-remote-provider-past-deadline, via: externalgrpc, version: 1.36.1, reason: *forgets}
-  - {scenario: spot-eviction-lowers-capacity, cloud: aws, version: 1.36.1, reason: *forgets}
-  - scenario: unjoined-capacity-counts-toward-limits
-    version: 1.36.1
-    reason: >-
-      It applies the minimum to the target, so it removes the only working node while instances
-      that never joined hold the places, and then keeps one of those.
-  - scenario: unregistered-instance-at-minimum
-    version: 1.36.1
-    reason: >-
-      Without --force-delete-unregistered-nodes it leaves an unregistered instance in a group at
-      its minimum.
-  - scenario: backoff-reaches-the-last-resort
-    version: 1.36.1
+  - {scenario: slow-remote-provider-past-deadline, via: native, cloud: gce, clock: virtual, version: 1.36.1, reason: *forgets}
+  - {scenario: spot-eviction-lowers-capacity, version: 1.36.1, reason: *forgets}
+  - {scenario: hung-increase-across-a-restart, via: native, cloud: gce, version: 1.36.1, reason: *forgets}
+  - {scenario: hung-increase-is-not-repeated, via: native, cloud: gce, version: 1.36.1, reason: *forgets}
+  - scenario: partly-failed-group-counts-toward-limits
     intermittent: true
-    reason: >-
-      When a scale-up times out in the very loop that finds its instance long unregistered, it is
-      taken for a success, and the group is tried again with no backoff.
-  - scenario: spot-eviction-lowers-capacity
-    via: native
-    cloud: azure
-    version: 1.36.1
-    intermittent: true
-    reason: &stale-size >-
-      It adds to a cached size that the cloud has since lowered, and writes the same total again
-      after the ETag is refused.
-  - scenario: deallocated-vms-do-not-block-growth
-    via: native
-    cloud: azure
-    version: 1.36.1
-    intermittent: true
-    reason: *stale-size
-  - scenario: unjoined-capacity-counts-toward-limits
-    via: native
-    cloud: azure
     version: 1.36.1
     reason: >-
-      It removes the only working node while instances that never joined hold the places. Deleting
-      those does not lower its cached size, so it can go on below the minimum.
+      The booting nodes of a group that is backed off do not count toward its limits.
   - scenario: warm-pool-is-not-capacity
     version: 1.36.1
     reason: >-
       It tells a starting Node by its age, so the old Node of a warm instance that is waking counts
       as unready and not as upcoming, and it launches another.
+  - scenario: unjoined-capacity-counts-toward-limits
+    version: 1.36.1
+    reason: >-
+      It applies the minimum to the target, so it removes the only working node while instances that
+      never joined hold the places, and then keeps one of those.
+  - scenario: unregistered-instance-at-minimum
+    version: 1.36.1
+    reason: >-
+      Without --force-delete-unregistered-nodes it leaves an unregistered instance in a group at its
+      minimum.
+  - scenario: backoff-reaches-the-last-resort
+    intermittent: true
+    version: 1.36.1
+    reason: &no-backoff >-
+      When a scale-up times out in the very loop that finds its instance long unregistered, it is
+      taken for a success, and the group is tried again with no backoff.
+  - {scenario: exhausted-zone-is-skipped, via: native, cloud: clusterapi, intermittent: true, version: 1.36.1, reason: *no-backoff}
+  - {scenario: quota-shortfall-is-given-back, via: native, cloud: clusterapi, intermittent: true, version: 1.36.1, reason: *no-backoff}
+  - scenario: remade-node-waits-its-own-time
+    version: 1.36.1
+    reason: >-
+      It keeps a node's unneeded time by name, so a new Node of that name inherits it.
+  - scenario: deallocated-vms-do-not-block-growth
+    intermittent: true
+    version: 1.36.1
+    reason: >-
+      Deallocated VMs count as starting while their Nodes are young, and then as so many unready
+      nodes that it stops.
+  - scenario: slow-termination
+    via: native
+    cloud: aws
+    version: 1.36.1
+    reason: &terminating >-
+      The Node of an instance that is terminating counts as ready, which hides the node that it has
+      just asked for.
+  - {scenario: slow-termination, via: native, cloud: clusterapi, version: 1.36.1, reason: *terminating}
+  - scenario: stale-reads
+    via: native
+    cloud: gce
+    version: 1.36.1
+    reason: &stale-read >-
+      It reads the size again just after a scale-up, and takes a stale answer for the truth.
+  - {scenario: cancel-under-stale-reads, via: native, cloud: gce, version: 1.36.1, reason: *stale-read}
+  - {scenario: stale-reads, via: native, cloud: clusterapi, version: 1.36.1, reason: *stale-read}
+  - {scenario: cancel-under-stale-reads, via: native, cloud: clusterapi, version: 1.36.1, reason: *stale-read}
+  - scenario: delete-while-aws-rebalances
+    via: native
+    cloud: aws
+    version: 1.36.1
+    reason: >-
+      It deletes the instance that a rebalance is replacing, and AWS then ends a busy one.
+  - scenario: registration-timeout
+    via: native
+    cloud: azure
+    clock: virtual
+    version: 1.36.1
+    reason: &stale-size >-
+      It goes by a cached size that has since fallen, also by its own deletes of unregistered
+      instances, and writes the same total again after the ETag is refused.
+  - {scenario: three-stage-incident, via: native, cloud: azure, clock: virtual, version: 1.36.1, reason: *stale-size}
+  - {scenario: preemption-just-before-a-delete, via: native, cloud: azure, clock: virtual, version: 1.36.1, reason: *stale-size}
+  - {scenario: spot-eviction-lowers-capacity, via: native, cloud: azure, intermittent: true, version: 1.36.1, reason: *stale-size}
+  - {scenario: unjoined-capacity-counts-toward-limits, via: native, cloud: azure, version: 1.36.1, reason: *stale-size}
+  - scenario: foreign-groups-and-nodes
+    via: native
+    cloud: gce
+    version: 1.36.1
+    reason: &foreign-id >-
+      One Node whose providerID is not GCE's fails every scale-up and scale-down.
+  - {scenario: restart-after-cordon, via: native, cloud: gce, version: 1.36.1, reason: *foreign-id}
+  - scenario: brief-throttle-on-resizes
+    via: native
+    cloud: gce
+    version: 1.36.1
+    reason: >-
+      It takes a throttled resize for a failed one, and backs the group off for ever longer.
   - scenario: spot-fallback
     via: native
     cloud: clusterapi
     version: 1.36.1
-    reason: It does not read a Machine's failure conditions, so it waits out the provisioning timeout.
-  - scenario: kube-api-stale-pod-watch
+    reason: &conditions >-
+      It does not read a Machine's failure conditions, so it waits out the provisioning timeout.
+  - {scenario: spot-stockout-falls-back, via: native, cloud: clusterapi, version: 1.36.1, reason: *conditions}
+  - {scenario: failed-allocation-falls-back-quickly, via: native, cloud: clusterapi, version: 1.36.1, reason: *conditions}
+  - {scenario: hpa-spike-during-stockout, via: native, cloud: clusterapi, version: 1.36.1, reason: *conditions}
+  - scenario: rollout-waits-for-a-dead-machine
+    via: native
+    cloud: clusterapi
     version: 1.36.1
-    reason: >-
-      After it has tainted a node, it looks for pods only in what its watch has shown. It ends the
-      node under a pod whose event is late.
-  - scenario: kube-api-node-errors-mid-removal
+    reason: &rollout >-
+      It lowers the replicas to remove an unregistered Machine during a rollout, and Cluster API
+      ends a busy Machine of the old set.
+  - {scenario: rollout-waits-for-an-unregistered-machine, via: native, cloud: clusterapi, version: 1.36.1, reason: *rollout}
+  - scenario: cloud-outage
+    via: native
+    cloud: clusterapi
     version: 1.36.1
-    reason: >-
-      It tries once to take its taint off after a failed removal. If that fails too, it takes the
-      node for one that is being deleted, for five minutes whatever the flags.
-  - scenario: kube-api-lost-node-reply
+    reason: &hammers >-
+      It reads each group's scale many times a loop, whatever the last answer was.
+  - {scenario: throttling, via: native, cloud: clusterapi, version: 1.36.1, reason: *hammers}
+  - {scenario: throttle-after-a-slow-api, via: native, cloud: clusterapi, version: 1.36.1, reason: *hammers}
+  - scenario: daemon-set-overhead
+    via: native
+    cloud: clusterapi
+    clock: virtual
+    intermittent: true
     version: 1.36.1
-    reason: >-
-      It takes a taint whose reply was lost for one that was not written, and does not take it off.
-      It then passes the node over for five minutes, whatever the flags.
-  - scenario: tolerate-all-pod-is-not-chased
+    reason: &slow >-
+      It reads each group's scale many times a loop, at five requests a second, so a loop takes too
+      long.
+  - {scenario: expander-least-waste, via: native, cloud: clusterapi, clock: virtual, intermittent: true, version: 1.36.1, reason: *slow}
+  - {scenario: expander-priority, via: native, cloud: clusterapi, clock: virtual, intermittent: true, version: 1.36.1, reason: *slow}
+  - {scenario: expander-random, via: native, cloud: clusterapi, clock: virtual, intermittent: true, version: 1.36.1, reason: *slow}
+  - {scenario: node-affinity, via: native, cloud: clusterapi, clock: virtual, intermittent: true, version: 1.36.1, reason: *slow}
+  - {scenario: more-groups-than-a-page, via: native, cloud: clusterapi, clock: virtual, intermittent: true, version: 1.36.1, reason: *slow}
+  - scenario: registration-timeout
+    via: native
+    cloud: clusterapi
+    clock: virtual
     version: 1.36.1
-    reason: &lists-once >-
-      It lists a node's pods once, before the drain. A replacement that tolerates its taint lands
-      on the node, and is lost with it.
-  - {scenario: tolerate-all-pod-is-not-evicted-for-ever, version: 1.36.1, reason: *lists-once}
+    reason: &flaps >-
+      It lowers the replicas for an unregistered Machine and raises them again before Cluster API
+      has acted, so the Machine stays and it does so for ever.
+  - {scenario: quota-exhaustion, via: native, cloud: clusterapi, clock: virtual, version: 1.36.1, reason: *flaps}
+  - {scenario: stockout-ends, via: native, cloud: clusterapi, clock: virtual, version: 1.36.1, reason: *flaps}
+  - {scenario: stockout-is-given-back, via: native, cloud: clusterapi, clock: virtual, version: 1.36.1, reason: *flaps}

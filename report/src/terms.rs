@@ -18,7 +18,7 @@ const SECRET_NAMES: [&str; 7] = [
 ];
 
 /// What a core declared, or was given, that bears on its verdict.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Terms {
@@ -32,6 +32,9 @@ pub struct Terms {
     pub flags: Vec<String>,
     /// Whether it was not required to remove empty nodes.
     pub may_keep_empty_nodes: bool,
+    /// How many times shorter than production's its timers were, if they were shorter.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_scale: Option<f64>,
 }
 
 impl fmt::Display for Terms {

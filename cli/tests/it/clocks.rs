@@ -77,7 +77,7 @@ fn a_go_core_gets_virtual_time_and_productions_timers() {
         assert_eq!(result(&folder)["clock"], "virtual");
         // The second process starts half a scan after the first node is Ready.
         let log = folder.read("out/aws/small.log");
-        assert_eq!(log, "0ms scanning every 10s\n65000ms scanning every 10s\n");
+        assert_eq!(log, "0ms scanning every 10s\n67000ms scanning every 10s\n");
     }
     nothing_is_left(&folder);
 }

@@ -101,7 +101,9 @@ fn production_flags_are_shrunk_and_come_back_in_the_report() {
     ];
     let ended = run(&Folder::new(), GROWS, &[&flags[..], &["--json"]].concat()).exits(0);
     let result = &ended.json()["results"][0];
-    assert_eq!(result["timeline"]["timeScale"], 120.0);
+    assert_eq!(result["terms"]["timeScale"], 120.0);
+    let boot = result["timeline"]["timeToCapacity"]["bootMs"].as_u64();
+    assert!(boot > Some(30_000), "{boot:?}");
     let words = shlex::split(result["repeat"].as_str().unwrap()).unwrap();
     assert!(words.ends_with(&flags.map(String::from)), "{words:?}");
 }

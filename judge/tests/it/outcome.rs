@@ -236,3 +236,16 @@ fn only_a_rise_waits_for_the_watches() {
     let due = |size| lab(1).sets_size("a", size).judge().next_due();
     assert_eq!([0, 1, 2].map(due), [None, None, Some(ms(HOUR + LAG))]);
 }
+
+#[test]
+fn a_result_on_short_timers_is_in_productions_time() {
+    let run = lab(1).terms(|it| it.time_scale = Some(60.0));
+    let run = run
+        .create("a", None, By::Other)
+        .joins("a-2")
+        .wait(SECOND * 12);
+    let outcome = run.ends("a-2").outcome();
+    let finding = &outcome.findings[0];
+    assert!(finding.message.contains("12m after it joined"), "{outcome}");
+    assert!(finding.at_ms >= 720_000 && outcome.elapsed_ms >= finding.at_ms);
+}

@@ -40,9 +40,9 @@ fn names_go_within(text: &str, folder: &Path, depth: u8, tried: &mut BTreeSet<Pa
     let is_break = |c: char| !c.is_alphanumeric() && !"/._-+@~".contains(c);
     let mut words = text.split(['"', '\'']).chain(text.split(is_break));
     words.any(|word| {
-        // As in `"$(dirname "$0")/core"`.
-        let nearby = folder.join(word.trim_start_matches('/'));
-        let mut files = (find(Path::new(word), folder).ok().into_iter()).chain([nearby]);
+        // A script may put its own folder first, as in `$here/core`.
+        let nearby = [word, word.split_once('/').unwrap_or_default().1].map(|it| folder.join(it));
+        let mut files = (find(Path::new(word), folder).ok().into_iter()).chain(nearby);
         files.any(|file| {
             if !tried.insert(file.clone()) {
                 return false;

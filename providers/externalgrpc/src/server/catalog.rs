@@ -17,8 +17,9 @@ use super::{
 };
 use crate::lock;
 
-/// Until a refresh succeeds, any read asks for one. This keeps those from flooding the cloud.
-const FIRST_REFRESH_RETRY: Duration = Duration::from_secs(5);
+/// Until a refresh succeeds, any read asks for one. This is longer than a core's loop, so those
+/// add nothing to the refresh that the loop asks for.
+const FIRST_REFRESH_RETRY: Duration = Duration::from_secs(30);
 
 /// A usable group, and the ids that were invented for it.
 #[derive(Clone)]

@@ -175,6 +175,9 @@ async fn reads_during_an_outage_at_start_up_do_not_each_call_the_cloud() {
             upstream.group_of("mem://web-0").await.unwrap_err().code(),
             Code::Unavailable
         );
+        tokio::time::pause();
+        tokio::time::advance(Duration::from_secs(5)).await;
+        tokio::time::resume();
     }
     assert_eq!(cloud.world().calls, ["list"]);
 }
