@@ -43,6 +43,8 @@ pub(crate) struct Pace {
     /// The start, as time since 1970 and on tokio's clock.
     origin: (Duration, Instant),
     programs: Vec<Program>,
+    /// The last time that they were told.
+    told: Duration,
     /// Sending on it wakes the task that keeps a timer at this time.
     alarm: Option<watch::Sender<Instant>>,
     polls_left: u8,
@@ -70,6 +72,7 @@ impl Pace {
             patience: PATIENCE,
             origin: (since_1970, Instant::now()),
             programs: Vec::new(),
+            told: since_1970,
             alarm: None,
             polls_left: 0,
             working_since: None,
@@ -122,8 +125,12 @@ impl Pace {
             self.polls_left -= 1;
             return self.hold_clock(self.next_timer());
         }
-        let state = self.look();
+        let (state, now) = (self.look(), self.now());
         if state == State::Still {
+            let woken = self.programs.iter_mut().map(|it| it.family.catch_up(now));
+            if woken.filter(|is_woken| *is_woken).count() > 0 {
+                return self.hold_clock(self.next_timer());
+            }
             for program in &mut self.programs {
                 (program.cpu_at_rest, program.given) = (program.family.cpu_time(), Duration::ZERO);
             }
@@ -156,7 +163,9 @@ impl Pace {
             return;
         }
         let now = self.now();
-        (self.programs.iter_mut()).for_each(|program| program.family.set_time(now));
+        if std::mem::replace(&mut self.told, now) != now {
+            (self.programs.iter_mut()).for_each(|program| program.family.set_time(now));
+        }
     }
 
     /// The runtime now has a task to run, so it looks at its sockets and leaves the clock alone.

@@ -29,6 +29,10 @@ impl Family {
         match *self {}
     }
 
+    pub(crate) fn catch_up(&mut self, _now: Duration) -> bool {
+        match *self {}
+    }
+
     pub(crate) fn next_timer(&self) -> Option<Duration> {
         match *self {}
     }

@@ -149,6 +149,41 @@ fn a_call_takes_only_the_time_that_its_server_waits() {
 }
 
 #[test]
+fn a_timer_fires_after_what_the_runtime_does_at_the_same_time() {
+    in_lab(async |lab| {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut started = lab.start(&format!(r#""$0" ties {}"#, listener.local_addr().unwrap()));
+        let (mut stream, _) = listener.accept().await.unwrap();
+        stream.set_nodelay(true).unwrap();
+        for _ in 0..50 {
+            sleep(Duration::from_secs(1)).await;
+            stream.write_all(&[0]).await.unwrap();
+        }
+        assert!(started.end().await.unwrap().success());
+        assert_eq!(
+            started.said(),
+            (1..=50)
+                .map(|count| format!("{count}\n"))
+                .collect::<String>()
+        );
+    });
+}
+
+#[test]
+fn no_time_passes_before_a_program_starts_however_many_start_at_once() {
+    let start_several = || {
+        in_lab(async |lab| {
+            for _ in 0..20 {
+                let (began, mut started) = (Instant::now(), lab.start(r#"exec "$0" nothing"#));
+                assert!(started.end().await.unwrap().success());
+                assert_eq!(began.elapsed(), Duration::ZERO);
+            }
+        })
+    };
+    std::thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(start_several))));
+}
+
+#[test]
 fn time_passes_for_a_program_that_works_until_it_has() {
     in_lab(async |lab| {
         lab.clock.set_patience(Duration::from_secs(4));

@@ -6,9 +6,11 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -21,6 +23,8 @@ func main() {
 		timers()
 	case "calls":
 		calls(args[0])
+	case "ties":
+		ties(args[0])
 	case "busy":
 		for time.Since(began) < time.Second {
 		}
@@ -83,5 +87,23 @@ func calls(server string) {
 			length, err = io.Copy(io.Discard, reply.Body)
 		}
 		note(fmt.Sprint(path, " ", length, " ", os.IsTimeout(err)))
+	}
+}
+
+// ties counts the bytes that a server sends, and prints how many had come at each of its own ticks.
+func ties(server string) {
+	connection, err := net.Dial("tcp", server)
+	check(err)
+	var received atomic.Int64
+	go func() {
+		for {
+			_, err := connection.Read(make([]byte, 1))
+			check(err)
+			received.Add(1)
+		}
+	}()
+	for range 50 {
+		time.Sleep(time.Second)
+		fmt.Println(received.Load())
 	}
 }

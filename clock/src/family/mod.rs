@@ -5,7 +5,7 @@ mod thread;
 mod vdso;
 
 use std::{
-    io::{self, Read},
+    io::{self, Read, Write},
     process::{Child, Command, ExitStatus, Stdio},
     time::Duration,
 };
@@ -62,9 +62,14 @@ fn trace(child: &Child) -> io::Result<Pid> {
 }
 
 impl Family {
-    /// The child waits for the end of its input, which comes once it is traced.
+    /// The child waits for a line of input, which comes once it is traced. The end of its input
+    /// could come late, since a child that another thread is starting holds the pipe open.
     pub(crate) fn adopt(mut child: Child) -> io::Result<Self> {
-        match trace(&child).and_then(Process::open) {
+        let traced = trace(&child).and_then(Process::open).and_then(|process| {
+            (child.stdin.iter_mut()).try_for_each(|input| input.write_all(b"\n"))?;
+            Ok(process)
+        });
+        match traced {
             Ok(process) => Ok(Self {
                 first: process.pid,
                 processes: vec![process],
@@ -92,9 +97,15 @@ impl Family {
         Ok(state)
     }
 
-    /// Sets the clock of each Go program, and wakes those that have a timer due.
+    /// Moves the clock of each Go program.
     pub(crate) fn set_time(&mut self, now: Duration) {
         (self.processes.iter_mut()).for_each(|process| process.set_time(now));
+    }
+
+    /// Fires the timers that `set_time` has held back. Says whether there were any.
+    pub(crate) fn catch_up(&mut self, now: Duration) -> bool {
+        let woken = self.processes.iter_mut().map(|it| it.catch_up(now));
+        woken.filter(|is_woken| *is_woken).count() > 0
     }
 
     pub(crate) fn next_timer(&self) -> Option<Duration> {

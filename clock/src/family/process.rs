@@ -112,8 +112,7 @@ impl Process {
             self.rest = rest;
         } else if !self.attend(now, born)? {
             // A thread that cannot be read is ending, and the next look hears of that.
-            let found = self.find_rest(now).ok().flatten();
-            self.rest = found;
+            self.rest = self.find_rest().ok().flatten();
         }
         self.rest = self.rest.filter(|_| self.read_cpu_time() == cpu_time);
         Ok(match (rest, self.rest) {
@@ -123,7 +122,7 @@ impl Process {
         })
     }
 
-    fn find_rest(&mut self, now: Duration) -> io::Result<Option<Rest>> {
+    fn find_rest(&mut self) -> io::Result<Option<Rest>> {
         let (mut rest, mut poller) = (Rest::BehindPoller, None);
         for index in 0..self.threads.len() {
             let thread = &self.threads[index];
@@ -133,7 +132,8 @@ impl Process {
                 (Call::Poll(wait), true) => {
                     let (id, runs) = (thread.id, thread.runs()?);
                     let known = self.poller.filter(|it| (it.id, it.runs) == (id, runs));
-                    let due = wait.map(|wait| now + wait + ROUNDING);
+                    let now = self.counter.as_ref().map(|counter| counter.now);
+                    let due = now.zip(wait).map(|(now, wait)| now + wait + ROUNDING);
                     poller = known.or(Some(Poller { id, runs, due }));
                     continue;
                 }
@@ -230,17 +230,35 @@ impl Process {
         Ok(())
     }
 
+    /// A timer that is due at this very time is held back, by stopping just short of it. Otherwise
+    /// it would race with whatever the runtime does at the same time.
     pub(super) fn set_time(&mut self, now: Duration) {
-        let has_moved = self.counter.as_mut().is_some_and(|it| it.move_to(now));
-        let Some(poller) = self.poller.filter(|_| has_moved) else {
+        let is_tie = self.next_timer() == Some(now);
+        let time = if is_tie { now - ROUNDING } else { now };
+        let has_moved = self.counter.as_mut().is_some_and(|it| it.move_to(time));
+        let Some(poller) = self.poller.filter(|_| has_moved && !is_tie) else {
             return;
         };
         // A poller that has run since the last look may have set its wait by the old time.
         let runs = || self.thread(poller.id).and_then(|it| it.runs().ok());
-        if poller.due.is_some_and(|due| due <= now) || runs() != Some(poller.runs) {
-            // This ends its wait. Go then reads the clock, and fires what is due.
+        if poller.due.is_some_and(|due| due < now) || runs() != Some(poller.runs) {
+            self.wake();
+        }
+    }
+
+    pub(super) fn catch_up(&mut self, now: Duration) -> bool {
+        let has_moved = self.counter.as_mut().is_some_and(|it| it.move_to(now));
+        if has_moved {
+            self.wake();
+        }
+        has_moved
+    }
+
+    /// Ends the poller's wait. Go then reads the clock, and fires what is due.
+    fn wake(&mut self) {
+        self.rest = None;
+        if let Some(poller) = self.poller.take() {
             let _ = ptrace::interrupt(poller.id);
-            (self.poller, self.rest) = (None, None);
         }
     }
 

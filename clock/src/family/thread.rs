@@ -1,7 +1,7 @@
 //! What `/proc` tells of one thread.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     io,
     os::unix::fs::FileExt,
     time::{Duration, Instant},
@@ -80,12 +80,20 @@ impl Thread {
             .ok_or_else(|| io::ErrorKind::InvalidData.into())
     }
 
-    /// Whether it has not run for so long that Go cannot have work waiting behind it.
+    /// Whether it has not run for so long that Go cannot have work waiting behind it. Waiting for
+    /// the disk is work, however long that takes.
     pub(super) fn is_long_blocked(&mut self) -> io::Result<bool> {
         let runs = self.runs()?;
         self.seen.take_if(|(earlier, _)| *earlier != runs);
         let (_, since) = self.seen.get_or_insert_with(|| (runs, Instant::now()));
-        Ok(since.elapsed() > HANDOVER)
+        if since.elapsed() < HANDOVER {
+            return Ok(false);
+        }
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.id))?;
+        Ok(stat
+            .rsplit(") ")
+            .next()
+            .is_some_and(|state| state.starts_with('S')))
     }
 }
 

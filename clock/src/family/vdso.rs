@@ -19,7 +19,8 @@ use nix::unistd::Pid;
 pub(super) struct Counter {
     memory: File,
     address: u64,
-    now: Duration,
+    /// What it was last moved to.
+    pub(super) now: Duration,
 }
 
 /// Each read adds a nanosecond, since programs expect two reads to differ: client-go names its
