@@ -38,6 +38,10 @@ fn script(folder: &Folder, body: &str) {
 }
 
 fn run(folder: &Folder, command: &str, flags: &[&str]) -> Ended {
+    play(SCENARIO, folder, command, flags)
+}
+
+fn play(scenario: &str, folder: &Folder, command: &str, flags: &[&str]) -> Ended {
     let profile = format!(
         "version: 1
 name: clockwork
@@ -46,7 +50,7 @@ features: [restart]
 wiring: [{{via: native, cloud: aws, args: ['${{mock.url}}', '${{scan}}']}}]"
     );
     let (profile, out) = (folder.write("profile.yaml", profile), folder.path("out"));
-    let scenario = folder.write("small.yaml", SCENARIO);
+    let scenario = folder.write("small.yaml", scenario);
     nodelab(
         &[
             &["run", &scenario, "--core", &profile, "--report", &out],
@@ -132,6 +136,19 @@ fn a_core_that_spins_is_an_error_and_one_that_hangs_a_failure() {
         assert!(ended.stdout.contains(said), "{ended:?}");
         nothing_is_left(&folder);
     }
+}
+
+#[test]
+fn a_core_that_falls_silent_passes_no_hold() {
+    let Some(folder) = with_go_program() else {
+        return;
+    };
+    let (world, _) = SCENARIO.split_once("  - deploy").unwrap();
+    let scenario = format!("{world}  - hold: {{groups: {{lab: {{target: 1}}}}, for: 5m}}");
+    play(&scenario, &folder, "./clockwork, core", &[]).exits(0);
+    script(&folder, r#"exec "$here/clockwork" core "$1" 1000h"#);
+    let ended = play(&scenario, &folder, "./core.sh", &[]).exits(2);
+    assert!(ended.stdout.contains("the core made no call"), "{ended:?}");
 }
 
 #[test]

@@ -225,6 +225,7 @@ impl Run {
         let objects = Objects::new(cluster.client(), self.cluster.is_shared());
         let player = Player {
             is_lenient: self.purpose == Purpose::Measurement,
+            can_stall: clock == Clock::Wall || self.plan.is_process,
             mock: mock.clone(),
             objects,
             observer: observer.clone(),

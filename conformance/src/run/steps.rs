@@ -34,6 +34,8 @@ pub(super) struct Player {
     pub(super) slack: Duration,
     /// Whether conditions only pace the run.
     pub(super) is_lenient: bool,
+    /// Whether the core could stand still while time passes, as another process can.
+    pub(super) can_stall: bool,
 }
 
 type Trouble = Box<dyn std::error::Error + Send + Sync>;
@@ -106,8 +108,8 @@ impl Player {
         }
     }
 
-    /// A core that stands still breaks no condition. So on the wall clock, only time in which it
-    /// shows signs of life counts.
+    /// A core that stands still breaks no condition. So only time in which it shows signs of life
+    /// counts.
     async fn hold(&self, conditions: &Conditions) -> Result<(), (Verdict, String)> {
         let (lasting, began) = (conditions.lasting.unwrap_or_default(), self.mock.elapsed());
         let broken = self.observer.wait_for(|observer| {
@@ -137,7 +139,7 @@ impl Player {
     /// Waits until the core has been alive for this long. Fails with how long it was not.
     async fn live_through(&self, length: Duration) -> Result<(), Duration> {
         let (timers, began) = (self.mock.timers(), self.mock.elapsed());
-        if !self.observer.lock().facts().terms.wall_clock {
+        if !self.can_stall {
             sleep(length).await;
             return Ok(());
         }

@@ -96,7 +96,8 @@ impl ExternalBuilder {
         self
     }
 
-    /// On the wall clock, runs with the production timers and the times in flags, all divided by `scale`.
+    /// On the wall clock, runs with the production timers and the times in flags, all divided by
+    /// `scale`.
     pub fn time_scale(mut self, scale: f64) -> Self {
         self.flags.time_scale = Some(scale);
         self

@@ -98,6 +98,8 @@ impl Copier {
             if let Ok(0) = self.from.try_io(|| self.copy(false)) {
                 return;
             }
+            // A process that writes without a pause must not starve the run.
+            tokio::task::yield_now().await;
         }
     }
 
