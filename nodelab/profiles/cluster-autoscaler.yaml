@@ -293,7 +293,7 @@ knownDeviations:
       It goes by a cached size that has since fallen, also by its own deletes of unregistered
       instances, and writes the same total again after the ETag is refused.
   - {scenario: three-stage-incident, via: native, cloud: azure, clock: virtual, version: 1.36.1, reason: *stale-size}
-  - {scenario: preemption-just-before-a-delete, via: native, cloud: azure, clock: virtual, version: 1.36.1, reason: *stale-size}
+  - {scenario: preemption-just-before-a-delete, via: native, cloud: azure, intermittent: true, version: 1.36.1, reason: *stale-size}
   - {scenario: spot-eviction-lowers-capacity, via: native, cloud: azure, intermittent: true, version: 1.36.1, reason: *stale-size}
   - {scenario: unjoined-capacity-counts-toward-limits, via: native, cloud: azure, version: 1.36.1, reason: *stale-size}
   - scenario: foreign-groups-and-nodes

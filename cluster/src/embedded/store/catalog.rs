@@ -218,6 +218,15 @@ pub(super) fn custom(id: Kind, spec: &Value, version: &Value, stored_as: &str) -
     }
 }
 
+/// Each version of each built-in kind.
+#[cfg(test)]
+pub(crate) fn built_in_kinds() -> impl Iterator<Item = (String, &'static str)> {
+    BUILT_IN.iter().flat_map(|(group, versions, kind, ..)| {
+        let versions = versions.split(' ').map(move |it| format!("{group}/{it}"));
+        versions.map(|it| (it.trim_start_matches('/').to_owned(), *kind))
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -254,13 +263,4 @@ mod tests {
             assert_eq!(plurals[kind.0], name);
         }
     }
-}
-
-/// Each version of each built-in kind.
-#[cfg(test)]
-pub(crate) fn built_in_kinds() -> impl Iterator<Item = (String, &'static str)> {
-    BUILT_IN.iter().flat_map(|(group, versions, kind, ..)| {
-        let versions = versions.split(' ').map(move |it| format!("{group}/{it}"));
-        versions.map(|it| (it.trim_start_matches('/').to_owned(), *kind))
-    })
 }
