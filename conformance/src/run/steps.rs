@@ -145,7 +145,8 @@ impl Player {
         }
         let usual_pause = (timers.scan * SILENT_SCANS).max(SHORTEST_SILENCE);
         let (mut missed, mut looked_at, mut was_silent) = (Duration::ZERO, began, false);
-        while let Some(left) = (began + length + missed).checked_sub(self.mock.elapsed()) {
+        while self.mock.elapsed() < began + length + missed {
+            let left = (began + length + missed).saturating_sub(self.mock.elapsed());
             sleep(left.min(timers.scan)).await;
             let now = self.mock.elapsed();
             let is_silent = self.observer.lock().core_is_silent_for(usual_pause);
