@@ -199,8 +199,11 @@ impl Program {
     fn look(&mut self, now: Duration, patience: Duration) -> Result<State, Trouble> {
         let state = (self.family.look(now)).map_err(|error| Trouble::Kernel(error.to_string()))?;
         if state != State::Working {
-            (self.stranger_since, self.cpu_at_wait) = (None, self.family.cpu_time());
-        } else if let Some(name) = self.family.busy_stranger() {
+            self.cpu_at_wait = self.family.cpu_time();
+        }
+        let stranger = self.family.busy_stranger();
+        self.stranger_since.take_if(|_| stranger.is_none());
+        if let Some(name) = stranger {
             let since = self.stranger_since.get_or_insert_with(time::Instant::now);
             if since.elapsed() > patience / 2 {
                 return Err(Trouble::NotGo(name));

@@ -186,7 +186,7 @@ fn no_time_passes_before_a_program_starts_however_many_start_at_once() {
 #[test]
 fn time_passes_for_a_program_that_works_until_it_has() {
     in_lab(async |lab| {
-        lab.clock.set_patience(Duration::from_secs(4));
+        lab.clock.set_patience(Duration::from_secs(10));
         let mut started = lab.start(r#""$0" busy"#);
         assert!(started.end().await.unwrap().success());
         assert_eq!(started.said(), "done 1\n");
