@@ -116,4 +116,6 @@ pub struct Model {
     pub node: Node,
     /// The labels by which Karpenter describes such a machine, which are the core's to add.
     pub labels: BTreeMap<String, String>,
+    /// Whether the cluster's launch template cannot boot it, so that a core must bring an image.
+    pub needs_another_image: bool,
 }

@@ -228,6 +228,12 @@ async fn keep_time(
 pub struct Checked(World);
 
 impl Checked {
+    /// The machine type that a group has on this cloud, and its zones.
+    pub fn machine_and_zones(&self, group: &str) -> Option<(&MachineType, &[String])> {
+        let group = self.0.fleet.group(group)?;
+        Some((&group.machine, &group.zones))
+    }
+
     /// Finds why the running mock would refuse this rule.
     pub fn check_fault(&self, fault: &Fault) -> Result<(), Problem> {
         self.0.check_fault(fault)
@@ -396,13 +402,7 @@ impl MockCloud {
 
     /// All that the cluster can launch outside groups. Empty if the world has no catalogue.
     pub fn models(&self) -> Vec<Model> {
-        let models = self.with_world(|world| world.models()).into_iter();
-        let model = |(offering, facts, labels)| Model {
-            offering,
-            node: agent::node(&facts, self.shared.epoch),
-            labels,
-        };
-        models.map(model).collect()
+        self.with_world(|world| world.models())
     }
 
     /// Brings the world up to the present and lends it, for what a cloud does by itself. A

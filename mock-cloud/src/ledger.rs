@@ -105,6 +105,17 @@ pub enum Event {
         /// Why.
         cause: Cause,
     },
+    /// The cloud gave notice about an instance.
+    #[non_exhaustive]
+    Notice {
+        /// Its group, or the id of its pool.
+        group: String,
+        /// The name of its Node.
+        node_name: String,
+        /// When it is taken back or powered off. Mere advice has no such time.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        due_ms: Option<u64>,
+    },
     /// A launch failed.
     #[non_exhaustive]
     LaunchFailed {

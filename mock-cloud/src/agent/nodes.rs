@@ -81,7 +81,7 @@ impl Agent {
             }
             _ => {
                 if let Some(old) = old {
-                    self.remove(&old.name).await?;
+                    self.remove(old).await?;
                 }
                 match new {
                     Some(new) => self.register(new).await,
@@ -169,9 +169,21 @@ impl Agent {
         Ok(())
     }
 
-    /// The Node goes first, so that the pods' replacements cannot land on it.
-    async fn remove(&self, name: &str) -> kube::Result<()> {
-        unless_gone(self.node_api().delete(name, &DeleteParams::default()).await)?;
+    /// The Node goes first, so that the pods' replacements cannot land on it. One that a finalizer
+    /// keeps is no longer Ready.
+    async fn remove(&self, old: &NodeFacts) -> kube::Result<()> {
+        let (name, nodes) = (&old.name, self.node_api());
+        unless_gone(nodes.delete(name, &DeleteParams::default()).await)?;
+        let dead = NodeFacts {
+            alive: false,
+            ..old.clone()
+        };
+        let status = Patch::Merge(json!({"status": objects::status(&dead, self.now())}));
+        unless_gone(
+            nodes
+                .patch_status(name, &PatchParams::default(), &status)
+                .await,
+        )?;
         self.lose_pods_on(name).await?;
         unless_gone(
             self.lease_api()

@@ -162,6 +162,12 @@ fault_kinds! {
     Act {
         /// The cloud takes back `count` running instances.
         Preempt = "preempt" [],
+        /// The cloud gives notice, and takes back `count` Spot instances `delay` later (AWS). Default: 2m.
+        SpotInterruption = "spot-interruption" ["delay"],
+        /// The cloud advises that `count` Spot instances are at risk, and leaves them running (AWS).
+        RebalanceAdvice = "rebalance-advice" [],
+        /// The cloud gives notice, and powers off `count` instances `delay` later (AWS). Default: 1h.
+        Maintenance = "maintenance" ["delay"],
         /// `count` instances are powered off.
         Stop = "stop" [],
         /// An update of `count` instances fails, and they go on running (Azure).
@@ -201,6 +207,14 @@ pub(crate) enum Family {
 }
 
 impl FaultKind {
+    /// Whether the cloud tells of it beforehand.
+    pub fn gives_notice(self) -> bool {
+        matches!(
+            self,
+            Self::SpotInterruption | Self::RebalanceAdvice | Self::Maintenance
+        )
+    }
+
     /// Whether such a thing can happen on this cloud. For one that the build has left out it
     /// says yes, so that a run there is an error and not a skip.
     pub fn exists_on(self, cloud: Cloud) -> bool {

@@ -31,9 +31,9 @@ pub trait Behaviour: Sync {
     }
 
     /// Whether such a thing can happen here. Default: all but what only some clouds' fronts and
-    /// controllers give an effect, `failed-update` and `rollout`.
+    /// controllers give an effect, `failed-update`, `rollout` and the kinds that give notice.
     fn can_have(&self, fault: FaultKind) -> bool {
-        !matches!(fault, FaultKind::FailedUpdate | FaultKind::Rollout)
+        !matches!(fault, FaultKind::FailedUpdate | FaultKind::Rollout) && !fault.gives_notice()
     }
 
     /// The zones that scenarios call `a`, `b` and `c`.
@@ -149,6 +149,9 @@ pub trait Behaviour: Sync {
 pub trait Groupless: Sync {
     /// Makes what the cluster's owner would have made for them, such as a launch template.
     fn furnish(&self, world: &mut World);
+
+    /// Makes what the `spec` of a node class selects, unless that exists. Default: nothing.
+    fn furnish_for(&self, _world: &mut World, _node_class: &serde_json::Value) {}
 
     /// What an instance of this pool is customarily launched with.
     fn order(&self, pool: &str, foreign: bool) -> Order;

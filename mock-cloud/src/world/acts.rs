@@ -1,7 +1,7 @@
 //! Faults in which the cloud, someone else or the harness acts unasked.
 
 use super::{
-    Group, Instance, Serial, Task, World,
+    Group, Instance, News, Serial, Task, World,
     rules::{Rule, Stage, Subject},
 };
 use crate::{HarnessFault, Phase, fault::Act, ledger::Cause, plugin::Recovery};
@@ -10,6 +10,7 @@ use crate::{HarnessFault, Phase, fault::Act, ledger::Cause, plugin::Recovery};
 enum Deed {
     Preempt(Serial),
     Stop(Serial),
+    Warn(Serial, News),
     FailUpdate(Serial),
     Move { victim: Serial, to_zone: String },
     Resize(u32),
@@ -53,9 +54,20 @@ impl World {
                 !group.spec.foreign && group.zones.iter().any(selects)
             })
         };
-        let newest_victim = |deed: fn(Serial) -> Deed| {
+        let kind = rule.fault.kind.act()?;
+        let newest_victim = |deed: &dyn Fn(Serial) -> Deed| {
             let is_exposed = |i: &&Instance| {
-                i.phase == Phase::Running && !i.failed_update && rule.selects(&Subject::instance(i))
+                let is_undecided = i.warning.is_none_or(|news| news == News::Advice);
+                let is_eligible = match kind {
+                    Act::SpotInterruption => i.spot && is_undecided,
+                    Act::RebalanceAdvice => i.spot && i.warning.is_none(),
+                    Act::Maintenance => is_undecided,
+                    _ => true,
+                };
+                i.phase == Phase::Running
+                    && !i.failed_update
+                    && is_eligible
+                    && rule.selects(&Subject::instance(i))
             };
             let is_alone = |i: &&Instance| i.order.as_ref().is_some_and(|o| !o.foreign);
             let victim = groups()
@@ -63,10 +75,18 @@ impl World {
                 .or_else(|| self.fleet.instances().filter(is_alone).rfind(is_exposed))?;
             Some((victim.group.as_str(), deed(victim.serial)))
         };
-        let (group, deed) = match rule.fault.kind.act()? {
-            Act::Preempt => newest_victim(Deed::Preempt)?,
-            Act::Stop => newest_victim(Deed::Stop)?,
-            Act::FailedUpdate => newest_victim(Deed::FailUpdate)?,
+        let due = |minutes| {
+            let delay = self.delay_of(&rule.fault);
+            self.now + delay.unwrap_or(self.timers.minute * minutes)
+        };
+        let warned = |news| newest_victim(&|serial| Deed::Warn(serial, news));
+        let (group, deed) = match kind {
+            Act::Preempt => newest_victim(&Deed::Preempt)?,
+            Act::Stop => newest_victim(&Deed::Stop)?,
+            Act::FailedUpdate => newest_victim(&Deed::FailUpdate)?,
+            Act::SpotInterruption => warned(News::Interruption(due(2)))?,
+            Act::RebalanceAdvice => warned(News::Advice)?,
+            Act::Maintenance => warned(News::Maintenance(due(60)))?,
             Act::Rebalance => {
                 groups().find_map(|group| Some((group.name(), self.evening_move(group)?)))?
             }
@@ -117,17 +137,9 @@ impl World {
 
     fn carry_out(&mut self, deed: Deed, group: &str, cause: &Cause) {
         match deed {
-            Deed::Preempt(serial) => {
-                let own_way = self
-                    .fleet
-                    .group(group)
-                    .and_then(|group| self.behaviour.preempted(group));
-                self.recover(serial, own_way.unwrap_or(self.policies.preempted), cause);
-            }
-            Deed::Stop(serial) => {
-                self.set_phase(serial, Phase::Stopped, cause);
-                self.schedule(self.retry_interval(), Task::Recover(serial));
-            }
+            Deed::Preempt(serial) => self.preempt(serial, cause),
+            Deed::Stop(serial) => self.stop(serial, cause),
+            Deed::Warn(serial, news) => self.warn(serial, news, cause),
             Deed::FailUpdate(serial) => {
                 if let Some(instance) = self.fleet.instance_mut(serial) {
                     instance.failed_update = true;
@@ -156,6 +168,17 @@ impl World {
             // The harness reads these from the ledger.
             Deed::Harness(HarnessFault::RestartCore | HarnessFault::LoseLease) => {}
         }
+    }
+
+    pub(super) fn preempt(&mut self, serial: Serial, cause: &Cause) {
+        let group = (self.fleet.instance(serial)).and_then(|it| self.fleet.group(&it.group));
+        let own_way = group.and_then(|group| self.behaviour.preempted(group));
+        self.recover(serial, own_way.unwrap_or(self.policies.preempted), cause);
+    }
+
+    pub(super) fn stop(&mut self, serial: Serial, cause: &Cause) {
+        self.set_phase(serial, Phase::Stopped, cause);
+        self.schedule(self.retry_interval(), Task::Recover(serial));
     }
 
     /// Does to a stopped instance what the cloud's policy says, if the group allows repairs.

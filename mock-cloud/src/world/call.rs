@@ -21,6 +21,7 @@ pub struct Call {
     pub(super) parameters: BTreeMap<String, String>,
     pub(super) shows_sizes: bool,
     pub(super) shows_members: bool,
+    pub(super) is_dry_run: bool,
 }
 
 impl Call {
@@ -34,6 +35,7 @@ impl Call {
             parameters: BTreeMap::new(),
             shows_sizes: false,
             shows_members: false,
+            is_dry_run: false,
         }
     }
 
@@ -90,6 +92,13 @@ impl Call {
     pub fn showing_members(mut self) -> Self {
         self.shows_members = true;
         self
+    }
+
+    /// Marks a call that only asks whether it would be allowed. The ledger has it as a read, and it
+    /// starts, ends and uses up no rule. It is refused only for a permission or credentials.
+    pub fn dry_run(mut self) -> Self {
+        self.is_dry_run = true;
+        self.parameter("dryRun", true)
     }
 
     /// Whether a rule's name for a call, a class or an operation, means this one.

@@ -29,11 +29,16 @@ impl World {
         if self.disconnected.contains(caller) {
             return Err(Refusal::ServerError);
         }
-        self.before_call(call);
+        if !call.is_dry_run {
+            self.before_call(call);
+        }
         let seq = self.record(Event::Request {
             caller: caller.to_owned(),
             operation: call.operation.clone(),
-            class: call.class,
+            class: match call.is_dry_run {
+                true => CallClass::Read,
+                false => call.class,
+            },
             group: call.group.clone(),
             parameters: call.parameters.clone(),
             outcome: "ok".into(),
@@ -41,7 +46,11 @@ impl World {
         });
         let zone = self.zone_of(call);
         let subject = subject(call, zone.as_deref());
-        if let Some(refusal) = self.refuse(&subject, self.policies.sends_retry_after) {
+        let refusal = match call.is_dry_run {
+            true => self.would_deny(&subject),
+            false => self.refuse(&subject, self.policies.sends_retry_after),
+        };
+        if let Some(refusal) = refusal {
             self.settle(seq, &refusal);
             return Err(refusal);
         }
@@ -64,6 +73,7 @@ impl World {
         let zone = self.zone_of(call);
         let subject = subject(call, zone.as_deref());
         if outcome.is_ok()
+            && !call.is_dry_run
             && call.class != CallClass::Read
             && self.strike(Effect::LostReply, &subject).is_some()
         {
@@ -72,6 +82,9 @@ impl World {
         if let (Err(refusal), Cause::Request { seq, .. }) = (&outcome, cause) {
             self.settle(*seq, refusal);
         }
+        if call.is_dry_run {
+            return (outcome, Duration::ZERO);
+        }
         let latency = self.latency(&subject);
         self.after_call(call);
         (outcome, latency)
@@ -79,6 +92,9 @@ impl World {
 
     /// The fleet that a read should show: the present one, unless it is stale or false.
     pub fn fleet_for(&mut self, call: &Call, caller: &str) -> Shown {
+        if call.is_dry_run {
+            return Shown::Present;
+        }
         let stale = self.read_lag(call).and_then(|lag| {
             let index = self
                 .history
@@ -210,6 +226,20 @@ impl World {
             return Some(Refusal::AccessDenied);
         }
         (self.strike(Effect::ApiError, subject)).map(|_| Refusal::ServerError)
+    }
+
+    /// A rule that strikes only some calls says nothing about the permission to make one.
+    fn would_deny(&self, subject: &Subject<'_>) -> Option<Refusal> {
+        let denies = |effect| {
+            self.rules.iter().any(|rule| {
+                let is_steady = rule.fault.count.is_none() && rule.fault.probability.is_none();
+                is_steady && rule.is(effect) && rule.selects(subject)
+            })
+        };
+        if denies(Effect::ExpiredCredentials) {
+            return Some(Refusal::ExpiredCredentials);
+        }
+        denies(Effect::AccessDenied).then_some(Refusal::AccessDenied)
     }
 
     /// How late a call is answered.

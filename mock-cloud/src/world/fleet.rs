@@ -131,6 +131,8 @@ pub struct Instance {
     /// How often it has been created again under the same name.
     pub incarnation: u32,
     pub(super) boot: Boot,
+    /// The latest notice of what is to happen to it.
+    pub(crate) warning: Option<super::News>,
 }
 
 /// Why the cloud could not create an instance.

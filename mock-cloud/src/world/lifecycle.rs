@@ -61,7 +61,7 @@ impl World {
             return;
         };
         (reborn.original, reborn.started, reborn.failed_update) = (false, false, false);
-        reborn.boot = Boot::default();
+        (reborn.boot, reborn.warning) = (Boot::default(), None);
         reborn.incarnation += 1;
         let from = reborn.phase;
         self.begin_creating(serial, Some(from), failure, cause);
@@ -366,6 +366,7 @@ impl World {
             outgoing: false,
             incarnation: 0,
             boot: Boot::default(),
+            warning: None,
         };
         Arc::make_mut(
             self.fleet
@@ -433,7 +434,11 @@ impl World {
             }),
             cause: cause.clone(),
         };
+        let is_news = instance.order.is_some() && *cause != Cause::Setup;
         self.record(event);
+        if is_news {
+            self.post(serial, super::News::Entered(to));
+        }
         self.touch_node(serial);
     }
 

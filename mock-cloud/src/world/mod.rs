@@ -13,6 +13,7 @@ mod fleet;
 mod groups;
 mod kubernetes;
 mod lifecycle;
+mod notices;
 mod operations;
 mod pools;
 mod reconcile;
@@ -32,6 +33,7 @@ pub use call::{Call, Refusal};
 pub use calls::Shown;
 pub use fleet::{Activity, Doing, Fleet, Group, Instance, LaunchFailure, Serial};
 use nodelab_input::Timers;
+pub(crate) use notices::{News, Notice};
 pub use operations::{Change, Operation, Progress};
 pub use pools::Order;
 pub use settings::Settings;
@@ -61,6 +63,8 @@ pub struct World {
     pub(crate) changed_nodes: Option<BTreeSet<Serial>>,
     /// Callers whose calls no longer arrive.
     pub(crate) disconnected: BTreeSet<String>,
+    /// Oldest first.
+    pub(crate) notices: VecDeque<Notice>,
     behaviour: &'static dyn Behaviour,
     policies: Policies,
     now: Duration,
@@ -84,6 +88,8 @@ enum Task {
     /// The number is the instance's incarnation.
     PowerOn(Serial, u32),
     Recover(Serial),
+    /// Does what a notice has announced.
+    KeepWord(Serial, crate::ledger::Cause),
     EndOutgoing(Serial),
     Gone(Serial),
     NodeChanges(Serial),
@@ -110,6 +116,7 @@ impl World {
             foreign_nodes: 0,
             changed_nodes: None,
             disconnected: BTreeSet::new(),
+            notices: VecDeque::new(),
             behaviour,
             policies: behaviour.policies(),
             now: Duration::ZERO,
@@ -145,6 +152,7 @@ impl World {
                 Task::Reconcile(group) => self.reconcile(&group),
                 Task::PowerOn(serial, incarnation) => self.power_on(serial, incarnation),
                 Task::Recover(serial) => self.recover_stopped(serial),
+                Task::KeepWord(serial, cause) => self.keep_word(serial, &cause),
                 Task::EndOutgoing(serial) => {
                     self.end_instance(serial, &crate::ledger::Cause::Cloud)
                 }

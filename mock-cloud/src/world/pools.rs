@@ -6,7 +6,7 @@ use nodelab_input::Problem;
 
 use super::{Fleet, Instance, LaunchFailure, NodeFacts, Serial, World, rules::Subject};
 use crate::{
-    CatalogueSpec, InstanceSpec, MachineType, Offering, PoolStatus,
+    CatalogueSpec, InstanceSpec, MachineType, Model, PoolStatus,
     ledger::{Cause, Event},
     plugin::Groupless,
     spec::check_label,
@@ -28,6 +28,12 @@ pub struct Order {
     pub tags: BTreeMap<String, String>,
     /// The size of its disk, if one was asked for.
     pub disk_gib: Option<u32>,
+    /// The id of its image, if one was asked for.
+    pub image: Option<String>,
+    /// The id of its subnet, if one was asked for.
+    pub subnet: Option<String>,
+    /// The ids of its security groups, or of whatever the cloud has in their place.
+    pub firewalls: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -104,6 +110,23 @@ impl World {
             self.place(serial, crate::Phase::Running);
         }
         Ok(())
+    }
+
+    /// Makes what a node class selects, such as its subnets, unless that exists.
+    pub fn furnish_for(&mut self, node_class: &serde_json::Value) {
+        if let Ok(behaviour) = self.groupless() {
+            behaviour.furnish_for(self, node_class);
+        }
+    }
+
+    /// From now on, the instances without a group that run count as having been there from the start.
+    pub fn regard_as_original(&mut self) {
+        let first = (self.fleet.instances.values_mut())
+            .filter(|it| it.order.is_some() && it.phase == crate::Phase::Running);
+        first.for_each(|instance| Arc::make_mut(instance).original = true);
+        for pool in self.fleet.pools.values_mut() {
+            (pool.launched, pool.terminated) = (0, 0);
+        }
     }
 
     /// Without a catalogue, everything is offered everywhere.
@@ -190,17 +213,21 @@ impl World {
     }
 
     /// All that the cluster can launch, with the Node and the descriptive labels of each.
-    pub(crate) fn models(&self) -> Vec<(Offering, NodeFacts, BTreeMap<String, String>)> {
+    pub(crate) fn models(&self) -> Vec<Model> {
         let (Some(catalogue), Ok(behaviour)) = (&self.catalogue, self.groupless()) else {
             return Vec::new();
         };
         let mut models = Vec::new();
-        for machine in self.machine_types.iter().filter(|m| behaviour.boots(m)) {
+        for machine in &self.machine_types {
             for zone in catalogue.zones.iter().filter(|z| self.offers(machine, z)) {
                 models.extend([false, true].into_iter().filter_map(|spot| {
                     let node = self.node_alone(machine, zone, None, "model")?;
-                    let labels = behaviour.describe(machine, spot);
-                    Some((machine.offering(zone, spot), node, labels))
+                    Some(Model {
+                        offering: machine.offering(zone, spot),
+                        node: crate::agent::node(&node, self.fleet.epoch),
+                        labels: behaviour.describe(machine, spot),
+                        needs_another_image: !behaviour.boots(machine),
+                    })
                 }));
             }
         }

@@ -40,3 +40,14 @@ pub(super) fn cpu_manufacturer(machine: &MachineType) -> &'static str {
         "intel"
     }
 }
+
+/// The memory of one GPU. A model that EC2 lacks gets that of the smallest.
+pub(super) fn gpu_memory_mib(machine: &MachineType) -> u32 {
+    match machine.gpu_type.as_deref() {
+        Some("A10G" | "L4") => 22_888,
+        Some("L40S") => 45_776,
+        Some("A100") => 40_960,
+        Some("H100") => 81_920,
+        _ => 16_384,
+    }
+}

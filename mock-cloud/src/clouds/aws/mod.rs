@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod front;
+mod network;
 mod node;
 mod options;
 mod pools;
@@ -18,7 +19,7 @@ use resources::Resources;
 
 pub use crate::options::aws::{LaunchFrom, Options, Process};
 use crate::{
-    GroupSpec, MachineType, MockCloud, Phase,
+    FaultKind, GroupSpec, MachineType, MockCloud, Phase,
     plugin::{
         Behaviour, FailedLaunch, Front, Groupless, Identity, Kubelet, Launch, Policies, Recovery,
         ScaleIn, Visitor,
@@ -43,6 +44,10 @@ pub(crate) struct Aws;
 impl Behaviour for Aws {
     fn name(&self) -> &'static str {
         "aws"
+    }
+
+    fn can_have(&self, fault: FaultKind) -> bool {
+        !matches!(fault, FaultKind::FailedUpdate | FaultKind::Rollout)
     }
 
     fn policies(&self) -> Policies {

@@ -20,12 +20,12 @@ pub(super) fn cluster_tag(cluster: &str) -> String {
 }
 
 /// The mock keeps no user-data, so the tags say which cluster an instance joins.
-pub(super) fn order(tags: BTreeMap<String, String>, disk_gib: Option<u32>) -> Order {
+pub(super) fn order(tags: BTreeMap<String, String>) -> Order {
     Order {
         pool: tags.get(POOL_TAG).cloned().unwrap_or_default(),
         foreign: !tags.contains_key(&cluster_tag(MockCloud::CLUSTER)),
         tags,
-        disk_gib,
+        ..Order::default()
     }
 }
 
@@ -41,6 +41,10 @@ impl Groupless for Aws {
         Arc::make_mut(&mut world.fleet.aws_mut().templates).insert(template.name.clone(), template);
     }
 
+    fn furnish_for(&self, world: &mut World, node_class: &serde_json::Value) {
+        super::network::furnish_for(world, node_class);
+    }
+
     fn order(&self, pool: &str, foreign: bool) -> Order {
         let cluster = if foreign {
             MockCloud::OTHER_CLUSTER
@@ -53,7 +57,7 @@ impl Groupless for Aws {
             // A scenario's instances stand for ones that the core launched before the run.
             ("nodelab-launch-token".into(), "before-the-run".into()),
         ];
-        order(tags.into(), None)
+        order(tags.into())
     }
 
     fn boots(&self, machine: &MachineType) -> bool {

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use super::{LaunchFrom, catalogue, requirements::Requirements, resource_id};
+use super::{LaunchFrom, catalogue, network::Network, requirements::Requirements, resource_id};
 use crate::{MachineType, world::Group};
 
 pub(super) const AMD64_IMAGE: &str = "ami-0a1b2c3d4e5f60086";
@@ -21,9 +21,22 @@ pub(super) struct Resources {
     provided: Arc<BTreeMap<String, (Recipe, Source)>>,
     /// The newest fleets that were asked for with a client token, oldest first.
     pub(super) receipts: Arc<VecDeque<Arc<Receipt>>>,
+    /// What has been made for node classes, besides what every world has.
+    pub(super) network: Arc<Network>,
+    /// By name.
+    pub(super) instance_profiles: Arc<BTreeMap<String, InstanceProfile>>,
 }
 
-/// What lets a repeated `CreateFleet` be answered as the first was.
+/// What gives an instance a role in IAM.
+#[derive(Clone, Debug)]
+pub(super) struct InstanceProfile {
+    pub(super) path: String,
+    pub(super) role: Option<String>,
+    pub(super) tags: BTreeMap<String, String>,
+    pub(super) created_at: Duration,
+}
+
+/// What lets a repeated launch be answered as the first was.
 #[derive(Debug)]
 pub(super) struct Receipt {
     pub(super) token: String,
@@ -36,6 +49,7 @@ pub(super) struct LaunchTemplate {
     pub(super) id: String,
     pub(super) name: String,
     pub(super) default_version: usize,
+    pub(super) tags: BTreeMap<String, String>,
     /// Version 1 first, each with the time at which it was made.
     pub(super) versions: Vec<(LaunchData, Duration)>,
 }
@@ -48,6 +62,7 @@ pub(super) struct LaunchData {
     pub(super) image: Option<String>,
     pub(super) spot: bool,
     pub(super) disk_gib: Option<u32>,
+    pub(super) security_groups: Vec<String>,
 }
 
 /// What a group launches from.
@@ -100,6 +115,7 @@ impl Recipe {
             image: Some(image_for(machine).into()),
             spot: group.spec.spot && mix.is_none(),
             disk_gib: Some(options.disk()),
+            security_groups: Vec::new(),
         };
         Self {
             from: options.launch_from,
@@ -117,9 +133,13 @@ pub(super) fn image_for(machine: &MachineType) -> &'static str {
     }
 }
 
+/// Images for accelerators have ids of their own, by which clients tell them apart.
+pub(super) const NVIDIA_IMAGES: [&str; 2] = ["ami-0a1b2c3d4e5f61086", "ami-0a1b2c3d4e5f61a64"];
+pub(super) const NEURON_IMAGE: &str = "ami-0a1b2c3d4e5f62086";
+
 /// Any image that the mock does not know is taken to be for x86.
 pub(super) fn image_architecture(image: &str) -> &'static str {
-    if image == ARM64_IMAGE {
+    if [ARM64_IMAGE, NVIDIA_IMAGES[1]].contains(&image) {
         "arm64"
     } else {
         "x86_64"
@@ -132,6 +152,7 @@ impl LaunchTemplate {
             id: resource_id("lt", name),
             name: name.into(),
             default_version: 1,
+            tags: BTreeMap::new(),
             versions: Vec::new(),
         }
     }

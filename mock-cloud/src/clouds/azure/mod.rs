@@ -74,7 +74,7 @@ impl Behaviour for Azure {
     }
 
     fn can_have(&self, fault: FaultKind) -> bool {
-        fault != FaultKind::Rollout
+        fault != FaultKind::Rollout && !fault.gives_notice()
     }
 
     fn policies(&self) -> Policies {

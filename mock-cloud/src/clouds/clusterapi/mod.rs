@@ -76,7 +76,7 @@ impl Behaviour for ClusterApi {
         !matches!(
             fault,
             FailedUpdate | FalseRead | MistakenSelection | Rebalance
-        )
+        ) && !fault.gives_notice()
     }
 
     fn policies(&self) -> Policies {

@@ -10,7 +10,7 @@ use aws_sigv4::{
 use axum::{http::header::AUTHORIZATION, response::Response};
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 
-use super::{Form, Service, pricing};
+use super::{Form, Service};
 use crate::{Token, plugin::Visitor, world::Refusal};
 
 const LARGEST_SKEW: Duration = Duration::from_secs(15 * 60);
@@ -30,7 +30,7 @@ pub(crate) fn turn_away(visitor: &Visitor<'_>) -> Option<Response> {
     let form = Form::parse(uri.query().unwrap_or_default().as_bytes(), visitor.body);
     let form = form.unwrap_or_default();
     let service = match uri.path() {
-        "/" if pricing::action(&visitor.head.headers).is_some() => Service::Pricing,
+        "/" if let Some((service, _)) = Service::targeted(&visitor.head.headers) => service,
         "/" => Service::of(&form),
         _ => Service::Eks,
     };
@@ -49,8 +49,10 @@ fn refusal(service: Service, flaw: Flaw) -> Refusal {
         (Service::Ec2, _) => (401, "AuthFailure"),
         (Service::Eks, Flaw::Unsigned) => (403, "MissingAuthenticationTokenException"),
         (Service::Eks, _) => (403, "InvalidSignatureException"),
-        (Service::Pricing, Flaw::Unsigned) => (400, "MissingAuthenticationTokenException"),
-        (Service::Pricing, _) => (400, "InvalidSignatureException"),
+        (Service::Pricing | Service::Sqs | Service::Ssm, Flaw::Unsigned) => {
+            (400, "MissingAuthenticationTokenException")
+        }
+        (Service::Pricing | Service::Sqs | Service::Ssm, _) => (400, "InvalidSignatureException"),
         (_, Flaw::Unsigned) => (403, "MissingAuthenticationToken"),
         (_, _) => (403, "SignatureDoesNotMatch"),
     };

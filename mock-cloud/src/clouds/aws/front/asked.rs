@@ -23,7 +23,7 @@ const SINGLE: [(&str, &str); 14] = [
     ("template", "LaunchConfigurationName"),
     ("types", "InstanceType"),
     ("types", "LaunchTemplateData.InstanceType"),
-    ("dryRun", "DryRun"),
+    ("count", "MaxCount"),
 ];
 
 /// For Auto Scaling and EC2.
@@ -33,9 +33,12 @@ pub(super) fn of_query(call: Call, params: Params<'_>) -> Call {
     });
     let instances = (params.text("InstanceId").into_iter())
         .chain(params.texts("InstanceId"))
-        .chain(params.texts("InstanceIds"));
+        .chain(params.texts("InstanceIds"))
+        .chain(params.texts("ResourceId"));
     let specifications = params.list("TagSpecification").into_iter();
-    let tags = (specifications.flat_map(|it| it.list("Tag"))).chain(params.list("Tags"));
+    let tags = (specifications.flat_map(|it| it.list("Tag")))
+        .chain(params.list("Tags"))
+        .chain(params.list("Tag"));
     let configs = params.list("LaunchTemplateConfigs").into_iter();
     let overrides = (configs.flat_map(|it| it.list("Overrides")))
         .chain(params.list("MixedInstancesPolicy.LaunchTemplate.Overrides"));

@@ -28,6 +28,7 @@ const EFFECTS: [(&str, &str); 3] = [
 
 pub(super) fn routes() -> Router<MockCloud> {
     Router::new()
+        .route("/clusters/{cluster}", get(super::cluster::describe))
         .route("/clusters/{cluster}/node-groups", get(list).post(create))
         .route(
             "/clusters/{cluster}/node-groups/{name}",
@@ -52,7 +53,7 @@ async fn unserved(method: Method, uri: Uri) -> Response {
     )
 }
 
-fn reply(action: &str, outcome: Outcome<Value>) -> Response {
+pub(super) fn reply(action: &str, outcome: Outcome<Value>) -> Response {
     outcome.map_or_else(
         |refusal| Service::Eks.refuse(action, refusal),
         |body| Json(body).into_response(),
@@ -143,7 +144,7 @@ fn nodegroup(group: &Group, status: &str, mock: &MockCloud) -> Value {
         "nodegroupName": name,
         "nodegroupArn": format!("arn:aws:eks:{REGION}:{ACCOUNT}:nodegroup/{cluster}/{name}/{}", uuid(name)),
         "clusterName": cluster,
-        "version": "1.34",
+        "version": super::cluster::VERSION,
         "createdAt": Clock::of(mock).at(Duration::ZERO).as_second(),
         "status": status,
         "capacityType": node::capacity_type(group),

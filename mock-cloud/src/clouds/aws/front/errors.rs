@@ -2,13 +2,18 @@
 
 use axum::{
     Json,
-    http::{StatusCode, header::CONTENT_TYPE},
+    http::{HeaderMap, StatusCode, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
 };
+use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::{Form, Outcome, Xml};
-use crate::{clouds::aws::ACCOUNT, world::Refusal};
+use crate::{
+    CallClass,
+    clouds::aws::ACCOUNT,
+    world::{Call, Refusal},
+};
 
 const REQUEST_ID: &str = "6e0d31ab-0000-4000-8000-000000000000";
 const GATEWAY_TIMEOUT: &str = "<html><body><h1>504 Gateway Time-out</h1></body></html>";
@@ -18,7 +23,10 @@ pub(super) enum Service {
     AutoScaling,
     Ec2,
     Eks,
+    Iam,
     Pricing,
+    Sqs,
+    Ssm,
     Sts,
 }
 
@@ -48,17 +56,41 @@ impl Service {
         match form.value("Version") {
             Some("2016-11-15") => Self::Ec2,
             Some("2011-06-15") => Self::Sts,
+            Some("2010-05-08") => Self::Iam,
             _ => Self::AutoScaling,
         }
     }
 
+    /// The JSON API that a request is for, and the action.
+    pub(super) fn targeted(headers: &HeaderMap) -> Option<(Self, &str)> {
+        let target = headers.get("x-amz-target")?.to_str().ok()?;
+        match target.split_once('.')? {
+            ("AWSPriceListService", action) => Some((Self::Pricing, action)),
+            ("AmazonSQS", action) => Some((Self::Sqs, action)),
+            ("AmazonSSM", action) => Some((Self::Ssm, action)),
+            _ => None,
+        }
+    }
+
+    pub(super) fn call(self, class: CallClass, action: &str) -> Call {
+        Call::new(class, format!("{}:{}", self.prefix(), brief(action)))
+    }
+
+    /// Reads the body of a JSON request.
+    pub(super) fn parse<T: DeserializeOwned>(self, body: &[u8]) -> Outcome<T> {
+        serde_json::from_slice(body).map_err(|error| self.invalid(brief(&error.to_string())))
+    }
+
     /// What its actions begin with in a policy.
-    pub(super) fn prefix(self) -> &'static str {
+    fn prefix(self) -> &'static str {
         match self {
             Self::AutoScaling => "autoscaling",
             Self::Ec2 => "ec2",
             Self::Eks => "eks",
+            Self::Iam => "iam",
             Self::Pricing => "pricing",
+            Self::Sqs => "sqs",
+            Self::Ssm => "ssm",
             Self::Sts => "sts",
         }
     }
@@ -66,8 +98,9 @@ impl Service {
     /// Its error for a parameter that is wrong.
     pub(super) fn invalid(self, message: impl Into<String>) -> Refusal {
         let code = match self {
-            Self::AutoScaling | Self::Sts => "ValidationError",
-            Self::Ec2 => "InvalidParameterValue",
+            Self::AutoScaling | Self::Iam | Self::Sts => "ValidationError",
+            Self::Ssm => "ValidationException",
+            Self::Ec2 | Self::Sqs => "InvalidParameterValue",
             Self::Eks | Self::Pricing => "InvalidParameterException",
         };
         Refusal::native(400, code, message)
@@ -76,6 +109,7 @@ impl Service {
     fn namespace(self) -> &'static str {
         match self {
             Self::Ec2 => "http://ec2.amazonaws.com/doc/2016-11-15/",
+            Self::Iam => "https://iam.amazonaws.com/doc/2010-05-08/",
             Self::Sts => "https://sts.amazonaws.com/doc/2011-06-15/",
             _ => "http://autoscaling.amazonaws.com/doc/2011-01-01/",
         }
@@ -137,8 +171,8 @@ impl Service {
                 )
                     .into_response();
             }
-            Self::Pricing => {
-                return json_response(status, &json!({"__type": code, "Message": message}));
+            Self::Pricing | Self::Sqs | Self::Ssm => {
+                return self.json(status, &json!({"__type": code, "Message": message}));
             }
             Self::Ec2 => format!(
                 "<Response><Errors><Error>{error}</Error></Errors><RequestID>{REQUEST_ID}</RequestID></Response>"
@@ -152,15 +186,29 @@ impl Service {
         xml_response(status, body)
     }
 
+    pub(super) fn json(self, status: StatusCode, body: &serde_json::Value) -> Response {
+        let content_type = match self {
+            Self::Sqs => "application/x-amz-json-1.0",
+            _ => "application/x-amz-json-1.1",
+        };
+        let headers = [
+            ("content-type", content_type),
+            ("x-amzn-requestid", REQUEST_ID),
+        ];
+        (status, headers, body.to_string()).into_response()
+    }
+
     /// The status, code and message; `None` where a gateway answers in the service's place.
     fn words(self, action: &str, refusal: Refusal) -> Option<(u16, &'static str, String)> {
         let choose = |[query, ec2, eks]: [(u16, &'static str, &str); 3]| {
             let (status, code, message) = match self {
-                Self::AutoScaling | Self::Sts => query,
+                Self::AutoScaling | Self::Iam | Self::Sts => query,
                 Self::Ec2 => ec2,
                 Self::Eks => eks,
                 Self::Pricing if eks.0 == 500 => (500, "InternalErrorException", eks.2),
-                Self::Pricing => (400, eks.1, eks.2),
+                Self::Sqs if eks.0 == 500 => query,
+                Self::Ssm if eks.0 == 500 => (500, "InternalServerError", eks.2),
+                Self::Pricing | Self::Sqs | Self::Ssm => (400, eks.1, eks.2),
             };
             Some((status, code, message.to_owned()))
         };
@@ -208,14 +256,6 @@ impl Service {
             }
         }
     }
-}
-
-pub(super) fn json_response(status: StatusCode, body: &serde_json::Value) -> Response {
-    let headers = [
-        ("content-type", "application/x-amz-json-1.1"),
-        ("x-amzn-requestid", REQUEST_ID),
-    ];
-    (status, headers, body.to_string()).into_response()
 }
 
 fn xml_response(status: StatusCode, body: String) -> Response {

@@ -140,7 +140,15 @@ pub(super) fn read_data(
         .transpose()?;
     let spot = params.text("InstanceMarketOptions.MarketType") == Some("spot")
         || params.text("SpotPrice").is_some();
+    let mut security_groups = params.texts("SecurityGroupId");
+    for interface in params.list("NetworkInterface").into_iter().take(1) {
+        security_groups.extend(interface.texts("SecurityGroupId"));
+    }
     Ok(LaunchData {
+        security_groups: match security_groups.is_empty() {
+            true => base.security_groups,
+            false => security_groups.into_iter().map(str::to_owned).collect(),
+        },
         instance_type,
         requirements,
         image: params.text("ImageId").map(str::to_owned).or(base.image),
@@ -165,6 +173,9 @@ pub(super) fn write_data(xml: &mut Xml, data: &LaunchData) {
             });
         },
     );
+    if !data.security_groups.is_empty() {
+        xml.texts("securityGroupIdSet", &data.security_groups);
+    }
     if let Some(requirements) = &data.requirements {
         write_requirements(xml, requirements);
     }

@@ -1,19 +1,23 @@
-//! The wire protocols of Auto Scaling, EC2, EKS, the Price List and STS on one port.
+//! The wire protocols of Auto Scaling, EC2, EKS, IAM, the Price List, SQS, SSM and STS on one port.
 //!
-//! To serve another Auto Scaling or EC2 action, write a function and add it to that service's
+//! To serve another Auto Scaling, EC2 or IAM action, write a function and add it to that service's
 //! `action` table.
 
 mod access;
 mod asked;
 mod autoscaling;
+mod cluster;
 mod ec2;
 mod eks;
 mod errors;
 mod failures;
+mod iam;
 mod launch;
 mod paging;
 mod params;
 mod pricing;
+mod sqs;
+mod ssm;
 mod sts;
 mod xml;
 
@@ -24,7 +28,7 @@ use axum::{
     Router,
     body::Bytes,
     extract::{RawQuery, State},
-    http::HeaderMap,
+    http::{HeaderMap, StatusCode},
     response::Response,
     routing::any,
 };
@@ -36,7 +40,7 @@ use xml::Xml;
 use crate::{
     CallClass, MockCloud,
     ledger::Cause,
-    world::{Call, Fleet, Refusal, World},
+    world::{Fleet, Refusal, World},
 };
 
 type Outcome<T = ()> = Result<T, Refusal>;
@@ -106,8 +110,16 @@ async fn query(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
-    if let Some(action) = pricing::action(&headers) {
-        return pricing::serve(&mock, action, &body).await;
+    if let Some((service, action)) = Service::targeted(&headers) {
+        let outcome = match service {
+            Service::Sqs => sqs::serve(&mock, action, &headers, &body).await,
+            Service::Ssm => ssm::serve(&mock, action, &body).await,
+            _ => pricing::serve(&mock, action, &body).await,
+        };
+        return match outcome {
+            Ok(reply) => service.json(StatusCode::OK, &reply),
+            Err(refusal) => service.refuse(action, refusal),
+        };
     }
     let form = match Form::parse(query.as_deref().unwrap_or_default().as_bytes(), &body) {
         Ok(form) => form,
@@ -118,6 +130,7 @@ async fn query(
     let params = form.params(service);
     let action = match service {
         Service::Ec2 => ec2::action(name),
+        Service::Iam => iam::action(name),
         Service::Sts => return service.reply(name, sts::serve(name, &mock)),
         _ => autoscaling::action(name),
     };
@@ -137,14 +150,14 @@ async fn perform(
         None if name.starts_with("Describe") || name.starts_with("Get") => CallClass::Read,
         None => CallClass::Other,
     };
-    let mut call = Call::new(
-        class,
-        format!("{}:{}", service.prefix(), errors::brief(name)),
-    );
-    if service == Service::AutoScaling {
-        call = autoscaling::aim(call, name, params, mock);
-    } else {
-        call = ec2::aim(call, name, params, mock);
+    let mut call = service.call(class, name);
+    call = match service {
+        Service::AutoScaling => autoscaling::aim(call, name, params, mock),
+        _ => ec2::aim(call, name, params, mock),
+    };
+    let is_dry_run = service == Service::Ec2 && ec2::is_dry_run(params);
+    if is_dry_run {
+        call = call.dry_run();
     }
     if class != CallClass::Read {
         call = asked::of_query(call, params);
@@ -167,19 +180,23 @@ async fn perform(
         }
         Some(Action::Write(_, write)) => {
             mock.write(call, |world, cause| {
-                write(
-                    params,
-                    &mut Edit {
-                        world,
-                        cause,
-                        clock,
-                    },
-                    &mut xml,
-                )
+                let mut edit = Edit {
+                    world,
+                    cause,
+                    clock,
+                };
+                match write(params, &mut edit, &mut xml) {
+                    // The ledger is not to have it as a failure.
+                    Err(refusal) if refusal == ec2::would_succeed() => Ok(()),
+                    outcome => outcome,
+                }
             })
             .await
         }
         None => mock.write(call, |_, _| Err(errors::unserved(name))).await,
     }?;
-    Ok(xml)
+    match is_dry_run {
+        true => Err(ec2::would_succeed()),
+        false => Ok(xml),
+    }
 }

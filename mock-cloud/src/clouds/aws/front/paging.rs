@@ -24,6 +24,7 @@ pub(super) fn page<K: Ord + Display + FromStr, T>(
     let (size_name, token_name) = match params.service {
         Service::Ec2 | Service::Pricing => ("MaxResults", "NextToken"),
         Service::Eks => ("maxResults", "nextToken"),
+        Service::Iam => ("MaxItems", "Marker"),
         _ => ("MaxRecords", "NextToken"),
     };
     let size = params.parsed(size_name)?;

@@ -2,18 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use axum::{
-    http::{HeaderMap, StatusCode},
-    response::Response,
-};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Form, Outcome, Service, errors, paging::page};
 use crate::{
     CallClass, MachineType, MockCloud,
-    clouds::aws::{REGION, ZONES, digest},
-    world::{Call, World},
+    clouds::aws::{REGION, ZONES, catalogue::is_metal, digest},
+    world::World,
 };
 
 /// The term and the rate that every on-demand price is filed under.
@@ -56,34 +52,23 @@ struct Product<'a> {
     price: f64,
 }
 
-/// The action, if the request is for this service.
-pub(super) fn action(headers: &HeaderMap) -> Option<&str> {
-    let target = headers.get("x-amz-target")?.to_str().ok()?;
-    target.strip_prefix("AWSPriceListService.")
-}
-
-pub(super) async fn serve(mock: &MockCloud, action: &str, body: &[u8]) -> Response {
-    let operation = format!("{}:{}", Service::Pricing.prefix(), errors::brief(action));
-    let reply = mock.read(
-        Call::new(CallClass::Read, operation),
-        |_, world| match action {
-            "GetProducts" => products(world, body),
-            other => Err(errors::unserved(other)),
-        },
-    );
-    match reply.await {
-        Ok(reply) => errors::json_response(StatusCode::OK, &reply),
-        Err(refusal) => Service::Pricing.refuse(action, refusal),
-    }
+pub(super) async fn serve(mock: &MockCloud, action: &str, body: &[u8]) -> Outcome<Value> {
+    let call = Service::Pricing.call(CallClass::Read, action);
+    let reply = mock.read(call, |_, world| match action {
+        "GetProducts" => products(world, body),
+        other => Err(errors::unserved(other)),
+    });
+    reply.await
 }
 
 fn products(world: &World, body: &[u8]) -> Outcome<Value> {
-    let request: Request = serde_json::from_slice(body)
-        .map_err(|error| Service::Pricing.invalid(errors::brief(&error.to_string())))?;
-    let offered = world.machine_types.iter().filter(|machine| {
-        request.service_code == "AmazonEC2" && ZONES.iter().any(|zone| world.offers(machine, zone))
+    let request: Request = Service::Pricing.parse(body)?;
+    // Bare metal is priced whatever the catalogue, since a client may take no such price for a fault.
+    let listed = world.machine_types.iter().filter(|machine| {
+        let is_offered = ZONES.iter().any(|zone| world.offers(machine, zone));
+        request.service_code == "AmazonEC2" && (is_offered || is_metal(machine))
     });
-    let matching: BTreeMap<_, _> = offered
+    let matching: BTreeMap<_, _> = listed
         .flat_map(|machine| {
             SYSTEMS.into_iter().filter_map(move |(system, fee)| {
                 let price = machine.price? + fee * f64::from(machine.cpu);
@@ -151,7 +136,7 @@ impl Product<'_> {
     }
 
     fn family(&self) -> &'static str {
-        if crate::clouds::aws::catalogue::is_metal(self.machine) {
+        if is_metal(self.machine) {
             "Compute Instance (bare metal)"
         } else {
             "Compute Instance"
@@ -165,7 +150,14 @@ impl Product<'_> {
             ("location", "US East (N. Virginia)"),
             ("instanceType", &self.machine.name),
             ("operatingSystem", self.system),
-            ("tenancy", "Shared"),
+            (
+                "tenancy",
+                if is_metal(self.machine) {
+                    "Dedicated"
+                } else {
+                    "Shared"
+                },
+            ),
             ("preInstalledSw", "NA"),
             ("capacitystatus", "Used"),
             ("marketoption", "OnDemand"),

@@ -8,6 +8,7 @@ use crate::{
     clouds::aws::{
         ACCOUNT, catalogue,
         front::{Edit, Outcome, Params, View, Xml, errors::brief, paging::page},
+        network::{security_groups, zone_id},
         resource_id,
         resources::image_for,
         subnet, tags,
@@ -59,7 +60,7 @@ pub(super) fn describe(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Ou
 }
 
 /// The listed instances with these ids, or all of them, oldest first.
-fn named<'a>(view: &View<'a>, ids: &BTreeSet<&str>) -> Outcome<Vec<&'a Instance>> {
+pub(super) fn named<'a>(view: &View<'a>, ids: &BTreeSet<&str>) -> Outcome<Vec<&'a Instance>> {
     let listed = view
         .fleet
         .instances()
@@ -98,14 +99,14 @@ pub(super) fn terminate(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) 
     Ok(())
 }
 
-fn write_state(xml: &mut Xml, element: &str, phase: Phase) {
+pub(super) fn write_state(xml: &mut Xml, element: &str, phase: Phase) {
     let (code, name) = state(phase);
     xml.element(element, |xml| {
         xml.text("code", code).text("name", name);
     });
 }
 
-fn state(phase: Phase) -> (u8, &'static str) {
+pub(in crate::clouds::aws::front) fn state(phase: Phase) -> (u8, &'static str) {
     match phase {
         Phase::Creating => (0, "pending"),
         Phase::Running | Phase::Standby => (16, "running"),
@@ -129,21 +130,39 @@ fn tags_of(view: &View<'_>, instance: &Instance) -> Tags {
     tags
 }
 
-fn write(xml: &mut Xml, view: &View<'_>, instance: &Instance) {
+pub(super) fn subnet_of(instance: &Instance) -> String {
+    let asked = instance.order.as_ref().and_then(|it| it.subnet.clone());
+    asked.unwrap_or_else(|| subnet(&instance.zone))
+}
+
+pub(super) fn write(xml: &mut Xml, view: &View<'_>, instance: &Instance) {
+    let order = instance.order.as_deref();
+    let image = order.and_then(|order| order.image.as_deref());
     xml.text("instanceId", instance.name())
-        .text("imageId", image_for(&instance.machine))
+        .text("imageId", image.unwrap_or(image_for(&instance.machine)))
         .text("instanceType", &instance.machine.name)
         .text("architecture", catalogue::architecture(&instance.machine))
         .text("privateDnsName", &instance.identity.node_name)
         .text("privateIpAddress", instance.address)
-        .text("subnetId", subnet(&instance.zone))
-        .text("launchTime", view.clock.iso(instance.created_at))
-        .optional("instanceLifecycle", instance.spot.then_some("spot"));
+        .text("subnetId", subnet_of(instance))
+        .text("launchTime", view.clock.iso(instance.created_at));
+    if instance.spot {
+        xml.text("instanceLifecycle", "spot")
+            .text("spotInstanceRequestId", resource_id("sir", instance.name()));
+    }
     write_state(xml, "instanceState", instance.phase);
     xml.element("placement", |xml| {
-        xml.text("availabilityZone", &instance.zone);
+        xml.text("availabilityZone", &instance.zone)
+            .text("availabilityZoneId", zone_id(&instance.zone))
+            .text("tenancy", "default");
     });
-    xml.list("tagSet", tags_of(view, instance), |xml, (key, value)| {
-        xml.text("key", key).text("value", value);
-    });
+    if let Some(order) = order {
+        let known = security_groups(view.world);
+        xml.list("groupSet", &order.firewalls, |xml, id| {
+            let group = known.iter().find(|group| group.id == *id);
+            xml.text("groupId", id)
+                .optional("groupName", group.map(|group| &group.name));
+        });
+    }
+    super::tags::write(xml, &tags_of(view, instance));
 }

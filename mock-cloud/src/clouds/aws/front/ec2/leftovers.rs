@@ -77,7 +77,5 @@ fn tags(leftover: &Leftover) -> Tags {
 fn write_shared(xml: &mut Xml, leftover: &Leftover) {
     xml.text("status", "available")
         .text("availabilityZone", &leftover.zone);
-    xml.list("tagSet", tags(leftover), |xml, (key, value)| {
-        xml.text("key", key).text("value", value);
-    });
+    super::tags::write(xml, &tags(leftover));
 }

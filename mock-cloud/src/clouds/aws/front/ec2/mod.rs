@@ -6,8 +6,12 @@ mod instances;
 mod leftovers;
 mod network;
 mod offerings;
+mod status;
+mod tags;
 mod templates;
 mod types;
+
+pub(super) use instances::state;
 
 use super::{Action, Outcome, Params};
 use crate::{
@@ -21,6 +25,9 @@ pub(super) fn action(name: &str) -> Option<Action> {
     Some(match name {
         "DescribeInstances" => Read(instances::describe),
         "CreateFleet" => Write(Resize, fleet::create),
+        "RunInstances" => Write(Resize, fleet::run_instances),
+        "DescribeInstanceStatus" => Read(status::describe),
+        "CreateTags" => Write(Other, tags::create),
         "TerminateInstances" => Write(Delete, instances::terminate),
         "DescribeInstanceTypeOfferings" => Read(offerings::describe),
         "DescribeSpotPriceHistory" => Read(offerings::describe_spot_prices),
@@ -32,6 +39,8 @@ pub(super) fn action(name: &str) -> Option<Action> {
         "CreateLaunchTemplate" => Write(Other, templates::create),
         "CreateLaunchTemplateVersion" => Write(Other, templates::create_version),
         "ModifyLaunchTemplate" => Write(Other, templates::modify),
+        "DeleteLaunchTemplate" => Write(Other, templates::delete),
+        "DescribeSecurityGroups" => Read(network::describe_security_groups),
         "DescribeAvailabilityZones" => Read(network::describe_zones),
         "DescribeSubnets" => Read(network::describe_subnets),
         "DescribeVolumes" => Read(leftovers::describe_volumes),
@@ -43,7 +52,7 @@ pub(super) fn action(name: &str) -> Option<Action> {
 /// Says which pool or group a call is about, for the ledger and the rules.
 pub(super) fn aim(call: Call, action: &str, params: Params<'_>, mock: &MockCloud) -> Call {
     let group = match action {
-        "CreateFleet" => fleet::pool_id(params),
+        "CreateFleet" | "RunInstances" => fleet::pool_id(params),
         "TerminateInstances" => params.text("InstanceId.1").and_then(|id| {
             mock.with_world(|world| {
                 let first = world.fleet.instances().find(|i| i.name() == id);
@@ -55,11 +64,20 @@ pub(super) fn aim(call: Call, action: &str, params: Params<'_>, mock: &MockCloud
     group.into_iter().fold(call, Call::group)
 }
 
-/// Call it once the request has been found good.
+pub(super) fn is_dry_run(params: Params<'_>) -> bool {
+    params.parsed("DryRun") == Ok(Some(true))
+}
+
+/// What a dry run is answered with if the request is good.
+pub(super) fn would_succeed() -> Refusal {
+    let message = "Request would have succeeded, but DryRun flag is set.";
+    Refusal::native(412, "DryRunOperation", message)
+}
+
+/// Every write calls it, once the request has been found good and before anything changes.
 fn stop_if_dry_run(params: Params<'_>) -> Outcome {
-    if params.parsed("DryRun")? == Some(true) {
-        let message = "Request would have succeeded, but DryRun flag is set.";
-        return Err(Refusal::native(412, "DryRunOperation", message));
+    match params.parsed("DryRun")? {
+        Some(true) => Err(would_succeed()),
+        _ => Ok(()),
     }
-    Ok(())
 }

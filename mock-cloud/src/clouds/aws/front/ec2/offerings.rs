@@ -86,7 +86,8 @@ pub(super) fn describe_spot_prices(params: Params<'_>, view: &View<'_>, xml: &mu
             && allows(&products, LINUX)
     };
     let rows = rows(view, |zone| zone, |row| admit(row) && filters.admit(row));
-    let page = page(params, 1000, 1..=1000, rows)?;
+    // AWS sets no upper bound on this page size.
+    let page = page(params, 1000, 1..=usize::MAX, rows)?;
     xml.list("spotPriceHistorySet", page.items, |xml, (machine, zone)| {
         let price = machine.hourly_price(true).unwrap_or_default();
         xml.text("instanceType", &machine.name)

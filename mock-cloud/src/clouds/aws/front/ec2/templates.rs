@@ -26,7 +26,7 @@ pub(super) fn describe(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Ou
     let matching = templates.values().filter(|template| {
         (ids.is_empty() || ids.contains(&template.id.as_str()))
             && (names.is_empty() || names.contains(&template.name.as_str()))
-            && filters.admit(template)
+            && filters.admit_tagged(template, || template.tags.clone())
     });
     let page = page(
         params,
@@ -84,6 +84,7 @@ pub(super) fn create(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> 
         ));
     }
     let mut template = LaunchTemplate::new(name);
+    template.tags = super::tags::specified(params, "launch-template")?;
     add_version(params, &mut template, LaunchData::default(), edit.world)?;
     xml.element("launchTemplate", |xml| write_template(xml, &template));
     store(edit.world, template);
@@ -107,8 +108,27 @@ pub(super) fn create_version(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut 
 pub(super) fn modify(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> Outcome {
     let mut template = named_template(params, edit.world.fleet.aws())?.clone();
     template.default_version = number(&template, params.required("SetDefaultVersion")?)?;
+    super::stop_if_dry_run(params)?;
     xml.element("launchTemplate", |xml| write_template(xml, &template));
     store(edit.world, template);
+    Ok(())
+}
+
+/// AWS would let a group go on naming the template, and fail its launches. The mock cannot.
+pub(super) fn delete(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> Outcome {
+    let fleet = &edit.world.fleet;
+    let template = named_template(params, fleet.aws())?.clone();
+    let uses_it = |group| {
+        let used = fleet.aws().source(group).and_then(|it| it.template());
+        used.is_some_and(|used| used.name == template.name)
+    };
+    if fleet.groups().any(uses_it) {
+        let message = "The nodelab mock does not delete a launch template that a group uses";
+        return Err(params.service.invalid(message));
+    }
+    super::stop_if_dry_run(params)?;
+    xml.element("launchTemplate", |xml| write_template(xml, &template));
+    Arc::make_mut(&mut edit.world.fleet.aws_mut().templates).remove(&template.name);
     Ok(())
 }
 
@@ -124,7 +144,7 @@ fn add_version(
     template
         .versions
         .push((launch::read_data(data, base, world)?, world.now()));
-    Ok(())
+    super::stop_if_dry_run(params)
 }
 
 /// Stores a template, and lets the groups that use it follow `$Latest` and `$Default`.
@@ -189,6 +209,9 @@ fn write_template(xml: &mut Xml, template: &LaunchTemplate) {
         .text("launchTemplateName", &template.name)
         .text("defaultVersionNumber", template.default_version)
         .text("latestVersionNumber", template.versions.len());
+    if !template.tags.is_empty() {
+        super::tags::write(xml, &template.tags);
+    }
 }
 
 fn write_version(xml: &mut Xml, clock: Clock, template: &LaunchTemplate, number: usize) {

@@ -63,10 +63,20 @@ fn write(xml: &mut Xml, machine: &MachineType) {
             "burstablePerformanceSupported",
             catalogue::is_burstable(machine),
         )
+        .optional(
+            "hypervisor",
+            (!catalogue::is_metal(machine)).then_some("nitro"),
+        )
         .texts("supportedUsageClasses", ["on-demand", "spot"])
         .texts("supportedVirtualizationTypes", ["hvm"]);
     xml.element("processorInfo", |xml| {
-        xml.texts("supportedArchitectures", [catalogue::architecture(machine)]);
+        let manufacturer = match catalogue::cpu_manufacturer(machine) {
+            "intel" => "Intel",
+            "amd" => "AMD",
+            _ => "AWS",
+        };
+        xml.texts("supportedArchitectures", [catalogue::architecture(machine)])
+            .text("manufacturer", manufacturer);
     });
     xml.element("vCpuInfo", |xml| {
         xml.text("defaultVCpus", machine.cpu);
@@ -84,12 +94,17 @@ fn write(xml: &mut Xml, machine: &MachineType) {
         });
     });
     if machine.gpus > 0 {
+        let each = catalogue::gpu_memory_mib(machine);
         xml.element("gpuInfo", |xml| {
             xml.list("gpus", [machine], |xml, machine| {
                 xml.optional("name", machine.gpu_type.as_ref())
                     .text("manufacturer", "NVIDIA")
                     .text("count", machine.gpus);
+                xml.element("memoryInfo", |xml| {
+                    xml.text("sizeInMiB", each);
+                });
             });
+            xml.text("totalGpuMemoryInMiB", each.saturating_mul(machine.gpus));
         });
     }
 }
@@ -112,13 +127,18 @@ pub(super) fn meeting_requirements(params: Params<'_>, view: &View<'_>, xml: &mu
 }
 
 /// Every image that is asked for exists, so that set-up code may keep its own ids.
-pub(super) fn describe_images(params: Params<'_>, _: &View<'_>, xml: &mut Xml) -> Outcome {
+pub(super) fn describe_images(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Outcome {
     let mut ids = params.texts("ImageId");
+    let by_id =
+        (params.list("Filter").into_iter()).filter(|it| it.text("Name") == Some("image-id"));
+    ids.extend(by_id.flat_map(|filter| filter.texts("Value")));
     if ids.is_empty() {
         ids = vec![AMD64_IMAGE, ARM64_IMAGE];
     }
     xml.list("imagesSet", ids, |xml, id| {
         xml.text("imageId", id)
+            .text("name", format_args!("nodelab-{}", image_architecture(id)))
+            .text("creationDate", view.clock.iso(std::time::Duration::ZERO))
             .text("imageState", "available")
             .text("architecture", image_architecture(id))
             .text("virtualizationType", "hvm")

@@ -1,18 +1,20 @@
 //! `CreateFleet` of type `instant`: what can be launched is, and the rest is told as errors.
 
 mod request;
+mod run;
 
 use std::{collections::VecDeque, sync::Arc};
 
 use request::{Choice, Part, Request, Strategy};
+pub(super) use run::run_instances;
 
 use crate::{
     clouds::aws::{
         catalogue,
         front::{Edit, Outcome, Params, Service, Xml, failures},
         pools,
-        resources::Receipt,
-        subnet, uuid,
+        resources::{Receipt, image_architecture},
+        uuid,
     },
     spec::MAX_GROUP_SIZE,
     world::{Order, Refusal},
@@ -34,15 +36,25 @@ struct Attempt<'a> {
 }
 
 pub(super) fn pool_id(params: Params<'_>) -> Option<String> {
-    Some(pools::order(request::read_tags(params).ok()?, None).pool_id())
+    Some(pools::order(super::tags::specified(params, "instance").ok()?).pool_id())
 }
 
 pub(super) fn create(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> Outcome {
+    let request = Request::read(params, edit.world)?;
+    once_for_each_token(params, edit, xml, |edit| Ok(fulfil(request, edit)))
+}
+
+/// Answers a repeated request as the first was answered. `launch` returns the reply.
+fn once_for_each_token(
+    params: Params<'_>,
+    edit: &mut Edit<'_>,
+    xml: &mut Xml,
+    launch: impl FnOnce(&mut Edit<'_>) -> Outcome<String>,
+) -> Outcome {
     let token = params.text("ClientToken").filter(|token| !token.is_empty());
     if token.is_some_and(|token| token.len() > LONGEST_TOKEN || !token.is_ascii()) {
         return Err(Service::Ec2.invalid("ClientToken must be at most 64 ASCII characters"));
     }
-    let request = Request::read(params, edit.world)?;
     super::stop_if_dry_run(params)?;
     let request_digest = params.digest();
     let mut receipts = edit.world.fleet.aws().receipts.iter();
@@ -58,7 +70,7 @@ pub(super) fn create(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> 
         let message = format!("The nodelab mock holds up to {MAX_GROUP_SIZE} instances");
         return Err(Refusal::native(400, "InstanceLimitExceeded", message));
     }
-    let reply = fulfil(request, edit);
+    let reply = launch(edit)?;
     xml.append(&reply);
     if let Some(token) = token {
         let receipts = Arc::make_mut(&mut edit.world.fleet.aws_mut().receipts);
@@ -115,7 +127,13 @@ fn fill<'a>(request: &'a Request, part: &Part, edit: &mut Edit<'_>) -> Vec<Attem
     let attempt = |choice: &'a Choice| Attempt {
         choice,
         spot: part.spot,
-        order: Arc::new(pools::order(request.tags.clone(), choice.disk_gib)),
+        order: Arc::new(Order {
+            disk_gib: choice.data.disk_gib,
+            image: (choice.image.clone()).or_else(|| choice.data.image.clone()),
+            subnet: choice.subnet.clone(),
+            firewalls: choice.data.security_groups.clone(),
+            ..pools::order(request.tags.clone())
+        }),
         launched: Vec::new(),
         failure: None,
     };
@@ -142,14 +160,11 @@ fn fill<'a>(request: &'a Request, part: &Part, edit: &mut Edit<'_>) -> Vec<Attem
 impl Attempt<'_> {
     /// Returns the new instance's id.
     fn launch(&self, edit: &mut Edit<'_>) -> Result<String, Failure> {
-        let Choice {
-            machine,
-            zone,
-            image_architecture,
-            ..
-        } = self.choice;
+        let Choice { machine, zone, .. } = self.choice;
+        let image_architecture =
+            image_architecture(self.order.image.as_deref().unwrap_or_default());
         let architecture = catalogue::architecture(machine);
-        if architecture != *image_architecture {
+        if architecture != image_architecture {
             return Err((
                 "InvalidParameterValue",
                 format!(
@@ -176,13 +191,15 @@ impl Attempt<'_> {
     fn write_choice(&self, xml: &mut Xml) {
         let choice = self.choice;
         xml.element("launchTemplateAndOverrides", |xml| {
-            xml.element("launchTemplateSpecification", |xml| {
-                xml.text("launchTemplateId", &choice.template_id)
-                    .text("version", choice.version);
-            });
+            if let Some((id, version)) = &choice.template {
+                xml.element("launchTemplateSpecification", |xml| {
+                    xml.text("launchTemplateId", id).text("version", version);
+                });
+            }
             xml.element("overrides", |xml| {
                 xml.text("instanceType", &choice.machine.name)
-                    .optional("subnetId", choice.names_subnet.then(|| subnet(choice.zone)))
+                    .optional("subnetId", choice.subnet.as_ref())
+                    .optional("imageId", choice.image.as_ref())
                     .text("availabilityZone", choice.zone)
                     .optional("priority", choice.priority);
             });

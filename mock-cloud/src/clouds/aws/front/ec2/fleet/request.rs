@@ -2,20 +2,19 @@
 
 use std::sync::Arc;
 
-use super::super::{filters::Tags, templates};
+use super::super::{filters::Tags, tags, templates};
 use crate::{
     MachineType,
     clouds::aws::{
         ZONES,
         front::{Outcome, Params, Service, errors::brief},
-        resources::image_architecture,
-        subnet,
+        network::{Subnet, subnets},
+        resources::LaunchData,
     },
     world::{Refusal, World},
 };
 
-const MOST_INSTANCES: u32 = 10_000;
-const MOST_TAGS: usize = 50;
+pub(super) const MOST_INSTANCES: u32 = 10_000;
 /// Passing these over in silence would launch what the caller did not ask for.
 const UNSERVED_OPTIONS: [&str; 4] = [
     "MinTargetCapacity",
@@ -27,14 +26,15 @@ const UNSERVED_OVERRIDES: [&str; 3] = ["WeightedCapacity", "InstanceRequirements
 
 /// A type in a zone that the fleet may launch.
 pub(super) struct Choice {
-    pub(super) template_id: String,
-    pub(super) version: usize,
+    /// The id and the version.
+    pub(super) template: Option<(String, usize)>,
     pub(super) machine: Arc<MachineType>,
     pub(super) zone: &'static str,
-    pub(super) names_subnet: bool,
+    pub(super) subnet: Option<String>,
     pub(super) priority: Option<f64>,
-    pub(super) image_architecture: &'static str,
-    pub(super) disk_gib: Option<u32>,
+    /// The image that is named beside the template's.
+    pub(super) image: Option<String>,
+    pub(super) data: Arc<LaunchData>,
 }
 
 /// The order in which choices are tried.
@@ -60,7 +60,7 @@ pub(super) struct Request {
     pub(super) tags: Tags,
 }
 
-fn unserved(what: &str) -> Refusal {
+pub(super) fn unserved(what: &str) -> Refusal {
     Service::Ec2.invalid(format!("{what} is not served by the nodelab mock"))
 }
 
@@ -87,7 +87,7 @@ impl Request {
         Ok(Self {
             choices,
             parts: read_parts(params)?,
-            tags: read_tags(params)?,
+            tags: tags::specified(params, "instance")?,
         })
     }
 }
@@ -97,7 +97,10 @@ fn read_config(config: Params<'_>, world: &World, choices: &mut Vec<Choice>) -> 
         .ok_or_else(|| config.missing("LaunchTemplateSpecification"))?;
     let template = templates::named_template(named, world.fleet.aws())?;
     let version = templates::number(template, named.required("Version")?)?;
-    let data = &template.versions[version - 1].0;
+    let (data, subnets) = (
+        Arc::new(template.versions[version - 1].0.clone()),
+        subnets(world),
+    );
     let mut overrides = config.list("Overrides");
     if overrides.is_empty() {
         // It has none of an override's keys, so the template decides everything.
@@ -111,7 +114,11 @@ fn read_config(config: Params<'_>, world: &World, choices: &mut Vec<Choice>) -> 
             let message = format!("The instance type {} is not valid.", brief(name));
             Refusal::native(400, "InvalidFleetConfig", message)
         })?;
-        let zone = read_zone(given)?;
+        let zone = read_zone(
+            given.text("SubnetId"),
+            given.text("AvailabilityZone"),
+            &subnets,
+        )?;
         if choices
             .iter()
             .any(|other| other.machine.name == name && other.zone == zone)
@@ -119,27 +126,27 @@ fn read_config(config: Params<'_>, world: &World, choices: &mut Vec<Choice>) -> 
             let message = "The fleet configuration contains duplicate instance pools.";
             return Err(Refusal::native(400, "InvalidFleetConfig", message));
         }
-        let image = given.text("ImageId").or(data.image.as_deref());
         choices.push(Choice {
-            template_id: template.id.clone(),
-            version,
+            template: Some((template.id.clone(), version)),
             machine: Arc::new(machine.clone()),
             zone,
-            names_subnet: given.text("SubnetId").is_some(),
+            subnet: given.text("SubnetId").map(str::to_owned),
             priority: given.parsed("Priority")?,
-            image_architecture: image_architecture(image.unwrap_or_default()),
-            disk_gib: data.disk_gib,
+            image: given.text("ImageId").map(str::to_owned),
+            data: data.clone(),
         });
     }
     Ok(())
 }
 
-fn read_zone(given: Params<'_>) -> Outcome<&'static str> {
-    let named = given.text("AvailabilityZone");
-    let zone = match given.text("SubnetId") {
-        Some(id) => ZONES
-            .into_iter()
-            .find(|zone| subnet(zone) == id)
+pub(super) fn read_zone(
+    subnet: Option<&str>,
+    named: Option<&str>,
+    subnets: &[Subnet],
+) -> Outcome<&'static str> {
+    let zone = match subnet {
+        Some(id) => (subnets.iter())
+            .find_map(|subnet| (subnet.id == id).then_some(subnet.zone))
             .ok_or_else(|| {
                 let message = format!("The subnet ID '{}' does not exist", brief(id));
                 Refusal::native(400, "InvalidSubnetID.NotFound", message)
@@ -212,27 +219,4 @@ fn read_part(params: Params<'_>, spot: bool, count: u32) -> Outcome<Part> {
         count,
         strategy,
     })
-}
-
-/// The tags that are meant for the instances.
-pub(super) fn read_tags(params: Params<'_>) -> Outcome<Tags> {
-    let specifications = params.list("TagSpecification").into_iter();
-    let for_instances = specifications.filter(|it| it.text("ResourceType") == Some("instance"));
-    let mut tags = Tags::new();
-    for tag in for_instances.flat_map(|specification| specification.list("Tag")) {
-        let (key, value) = (tag.required("Key")?, tag.text("Value").unwrap_or_default());
-        let refusal = if key.starts_with("aws:") {
-            "Tag keys starting with 'aws:' are reserved for internal use"
-        } else if key.chars().count() > 128 || value.chars().count() > 256 {
-            "A tag has a key of at most 128 characters and a value of at most 256"
-        } else if tags.insert(key.into(), value.into()).is_some() {
-            "A tag key is specified more than once"
-        } else if tags.len() > MOST_TAGS {
-            "An instance has at most 50 tags"
-        } else {
-            continue;
-        };
-        return Err(Service::Ec2.invalid(refusal));
-    }
-    Ok(tags)
 }

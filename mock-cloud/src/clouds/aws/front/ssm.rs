@@ -1,0 +1,60 @@
+//! The public parameters of Systems Manager that name the images for EKS.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Clock, Outcome, Service, errors};
+use crate::{
+    CallClass, MockCloud,
+    clouds::aws::{
+        REGION,
+        resources::{AMD64_IMAGE, ARM64_IMAGE, NEURON_IMAGE, NVIDIA_IMAGES},
+    },
+    world::Refusal,
+};
+
+const FOLDERS: [&str; 2] = [
+    "/aws/service/eks/optimized-ami/",
+    "/aws/service/bottlerocket/aws-k8s-",
+];
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Request {
+    name: String,
+}
+
+pub(super) async fn serve(mock: &MockCloud, action: &str, body: &[u8]) -> Outcome<Value> {
+    let call = Service::Ssm.call(CallClass::Read, action);
+    let reply = mock.read(call, |_, _| match action {
+        "GetParameter" => parameter(&Service::Ssm.parse::<Request>(body)?.name, Clock::of(mock)),
+        other => Err(errors::unserved(other)),
+    });
+    reply.await
+}
+
+/// Every release of every Linux family is the mock's one image for that architecture and accelerator.
+fn parameter(name: &str, clock: Clock) -> Outcome<Value> {
+    if !FOLDERS.iter().any(|folder| name.starts_with(folder)) || !name.ends_with("/image_id") {
+        let message = format!("Parameter {} not found.", errors::brief(name));
+        return Err(Refusal::native(400, "ParameterNotFound", message));
+    }
+    let images = if name.contains("nvidia") || name.contains("-gpu") {
+        NVIDIA_IMAGES
+    } else if name.contains("neuron") {
+        [NEURON_IMAGE; 2]
+    } else {
+        [AMD64_IMAGE, ARM64_IMAGE]
+    };
+    Ok(json!({"Parameter": {
+        "Name": name,
+        "ARN": format!("arn:aws:ssm:{REGION}::parameter{name}"),
+        "Type": "String",
+        "DataType": "text",
+        "Value": images[usize::from(name.contains("arm64"))],
+        "Version": 1,
+        "LastModifiedDate": clock.at(Duration::ZERO).as_second(),
+    }}))
+}
