@@ -6,11 +6,13 @@ use serde_json::{Value, json};
 
 use crate::embedded::failure::{Failure, Result};
 use crate::embedded::json::Json;
-use crate::embedded::store::{Key, Kind, Store};
+use crate::embedded::store::{Key, Kind, Resource, Store};
 
 /// Defaults that apply on every write.
-pub(super) fn fill(kind: Kind, value: &mut Value, now: impl Fn() -> String) {
+pub(super) fn fill(resource: &Resource, value: &mut Value, now: impl Fn() -> String) {
+    let kind = resource.id;
     match kind {
+        _ if resource.custom => from_schema(&resource.schema, value),
         Kind::POD => pod(value),
         Kind::NODE => {
             value.set_default("spec", json!({}));
@@ -32,6 +34,30 @@ pub(super) fn fill(kind: Kind, value: &mut Value, now: impl Fn() -> String) {
         Kind::CLAIM | Kind::VOLUME => value.set_default("status.phase", "Pending"),
         Kind::SECRET => secret(value),
         Kind::DEFINITION => definition(value, &now()),
+        _ => {}
+    }
+}
+
+/// A field gets its default only inside a parent that is there, or that has a default itself.
+fn from_schema(schema: &Value, value: &mut Value) {
+    if value.is_null() && schema["nullable"] != true {
+        *value = schema["default"].clone();
+    }
+    match value {
+        Value::Array(items) => (items.iter_mut()).for_each(|it| from_schema(&schema["items"], it)),
+        Value::Object(fields) => {
+            for (name, property) in schema["properties"].as_object().into_iter().flatten() {
+                if !property["default"].is_null() && !fields.contains_key(name) {
+                    fields.insert(name.clone(), property["default"].clone());
+                }
+            }
+            for (name, field) in fields {
+                let described = schema["properties"].get(name);
+                if let Some(schema) = described.or(schema.get("additionalProperties")) {
+                    from_schema(schema, field);
+                }
+            }
+        }
         _ => {}
     }
 }

@@ -54,7 +54,7 @@ impl Store {
         if resource.has_status && kind != Kind::NODE {
             value.set("status", (!resource.custom).then(|| json!({})));
         }
-        defaults::fill(kind, &mut value, || self.clock.stamp());
+        defaults::fill(resource, &mut value, || self.clock.stamp());
         defaults::admit(self, kind, &mut value)?;
         validate::object(self, resource, &value)
             .map_err(|flaw| Failure::invalid(resource, &key.name, flaw))?;
@@ -153,7 +153,7 @@ impl Store {
         for field in SERVER_FIELDS {
             new.set(field, old.at(field).clone());
         }
-        defaults::fill(kind, &mut new, || self.clock.stamp());
+        defaults::fill(resource, &mut new, || self.clock.stamp());
         let checked =
             validate::object(self, resource, &new).and_then(|()| validate::change(kind, old, &new));
         checked.map_err(|flaw| Failure::invalid(resource, name, flaw))?;

@@ -121,6 +121,8 @@ pub(crate) struct Resource {
     pub has_generation: bool,
     pub scale: Option<ScalePaths>,
     pub custom: bool,
+    /// That of a custom kind, for its defaults.
+    pub schema: Value,
 }
 
 impl Resource {
@@ -187,6 +189,7 @@ pub(super) fn built_in() -> impl Iterator<Item = Vec<Resource>> {
                     selector: "spec.selector".into(),
                 }),
                 custom: false,
+                schema: Value::Null,
             };
             versions.split(' ').map(resource).collect()
         })
@@ -215,6 +218,7 @@ pub(super) fn custom(id: Kind, spec: &Value, version: &Value, stored_as: &str) -
             selector: path("labelSelectorPath"),
         }),
         custom: true,
+        schema: version.at("schema.openAPIV3Schema").clone(),
     }
 }
 
