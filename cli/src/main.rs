@@ -3,6 +3,8 @@
 #[cfg(feature = "lab")]
 mod audit;
 mod commands;
+#[cfg(feature = "lab")]
+mod confinement;
 mod connect;
 #[cfg(feature = "lab")]
 mod import;
@@ -31,6 +33,10 @@ fn start_logging(default_level: &str) {
 }
 
 fn main() -> ExitCode {
+    #[cfg(feature = "lab")]
+    if let Some(exit) = confinement::trial() {
+        return exit;
+    }
     let cli = Cli::read();
     start_logging(cli.log_level());
     // It fails only if a provider is already installed.

@@ -1,6 +1,6 @@
 version: 1
 name: wrong-label-prefix-never-matches
-description: A NodePool asks for a label under EKS Auto Mode's prefix, which no offering has, so nothing launches. With Karpenter's prefix the pod runs.
+description: A NodePool asks for a label under EKS Auto Mode's prefix, which says nothing of a machine here. The core launches nothing, or takes it for a label of the pool's own. With Karpenter's prefix the next pod gets the type that is asked for.
 machines:
   # Prices in Tokyo, and what EKS Auto Mode leaves to pods.
   - {name: c5a.large, cpu: 2, memory: 4Gi, price: 0.096, allocatableMemory: 3105Mi}
@@ -22,11 +22,7 @@ setup:
               - {key: eks.amazonaws.com/instance-category, operator: In, values: [m]}
 steps:
   - deploy: {name: web, requests: {cpu: 1000m, memory: 1000Mi}}
-  - expect: {pods: {pending: 1}, within: 2 scan}
-  - hold:
-      pools: {default: {peak: 0}}
-      pods: {pending: 1}
-      for: boot + 10 scan
+  - hold: {pools: {default: {peak: ..1, machines: {m5a.large: 0}}}, for: boot + 10 scan}
   - apply:
       apiVersion: karpenter.sh/v1
       kind: NodePool
@@ -37,7 +33,8 @@ steps:
             requirements:
               - {key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}
               - {key: karpenter.k8s.aws/instance-category, operator: In, values: [m]}
+  - deploy: {name: next, requests: {cpu: 1500m, memory: 1000Mi}}
   - expect:
-      pools: {default: {launched: 1, machines: {m5a.large: 1}}}
-      pods: {running: 1}
-      within: boot + 5 scan
+      pools: {default: {machines: {m5a.large: 1..}}}
+      pods: {running: 2}
+      within: 2 boot + 10 scan

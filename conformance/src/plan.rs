@@ -6,6 +6,8 @@ use nodelab_input::Timers;
 use nodelab_judge::stream::Terms;
 use nodelab_mock_cloud::Cloud;
 use nodelab_report::masked_flag;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use crate::{Clock, CoreSettings, Feature, Scenario, observer::whole_millis};
 
@@ -70,8 +72,8 @@ pub struct Plan {
     pub runs_alone: bool,
     /// What it can do beyond the base. Scenarios that need anything else are skipped.
     pub features: BTreeSet<Feature>,
-    /// False for a core that has only [`Feature::NodePools`] to launch with. Scenarios about
-    /// groups, the base among them, are then skipped.
+    /// False for a core that has only [`Feature::NodePools`] to launch with. A scenario's groups are
+    /// then presented to it as pools, and one that is about groups as such is skipped.
     pub has_groups: bool,
     /// The timers to run with. A scenario may override some, so obey
     /// [`CoreContext::timers`](crate::CoreContext::timers).
@@ -101,6 +103,66 @@ pub struct Plan {
     /// Whether it may reach Kubernetes without the client or kubeconfig that it is given.
     /// Scenarios with a fault on the Kubernetes API are then skipped.
     pub has_own_credentials: bool,
+    /// The timers that it cannot be told. A scenario that shortens one runs with the plan's.
+    pub fixed_timers: Vec<Timer>,
+    /// CustomResourceDefinitions that the cluster gets first, in place of nodelab's of those names.
+    pub definitions: Vec<serde_json::Value>,
+    /// Objects that are created before the setup, unless the scenario has one of that kind and name.
+    pub objects: Vec<serde_json::Value>,
+    /// The steps begin once all of these hold.
+    pub ready: Vec<Readiness>,
+    /// What the report is to say about how it was run.
+    pub notes: Vec<String>,
+}
+
+/// A condition in the status of an object, which is true once the core is ready.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Readiness {
+    /// The object's apiVersion.
+    pub api_version: String,
+    /// Its kind.
+    pub kind: String,
+    /// Its namespace, if it has one.
+    pub namespace: Option<String>,
+    /// Its name.
+    pub name: String,
+    /// The type of the condition, such as `Ready`.
+    pub condition: String,
+}
+
+/// A timer that the core keeps. `boot` is the cloud's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Timer {
+    /// The time between two looks at the cluster.
+    Scan,
+    /// How long a new node may take.
+    Provision,
+    /// How long capacity that has failed is left alone.
+    Backoff,
+    /// How long a node is kept that is not needed.
+    Unneeded,
+}
+
+impl Timer {
+    /// Every one.
+    pub const ALL: [Self; 4] = [Self::Scan, Self::Provision, Self::Backoff, Self::Unneeded];
+
+    /// Its field.
+    pub fn place(self, timers: &mut Timers) -> &mut Duration {
+        match self {
+            Self::Scan => &mut timers.scan,
+            Self::Provision => &mut timers.provision,
+            Self::Backoff => &mut timers.backoff,
+            Self::Unneeded => &mut timers.unneeded,
+        }
+    }
+
+    /// Its length.
+    pub fn of(self, mut timers: Timers) -> Duration {
+        *self.place(&mut timers)
+    }
 }
 
 impl Plan {
@@ -131,6 +193,11 @@ impl Plan {
             flags: Vec::new(),
             removes_empty_nodes: true,
             has_own_credentials: false,
+            fixed_timers: Vec::new(),
+            definitions: Vec::new(),
+            objects: Vec::new(),
+            ready: Vec::new(),
+            notes: Vec::new(),
         }
     }
 
@@ -178,6 +245,13 @@ impl Plan {
         }
         let provision = self.timers.provision.max(Duration::from_millis(1));
         (self.production_timers.provision.div_duration_f64(provision)).max(1.0)
+    }
+
+    pub(crate) fn no_shorter_than_fixed(&self, mut timers: Timers) -> Timers {
+        for timer in &self.fixed_timers {
+            *timer.place(&mut timers) = timer.of(timers).max(timer.of(self.timers));
+        }
+        timers
     }
 
     /// The timers in which a scenario's times are read.

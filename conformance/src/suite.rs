@@ -266,18 +266,34 @@ impl Suite {
         Ok(plan)
     }
 
-    /// The plan for a run, unless the cloud, the cluster or the core rules it out.
-    fn plan(&self, scenario: &Scenario, cloud: Cloud) -> Result<Plan, (SkipCause, Skip)> {
+    /// The plan for a run and the scenario as the core is to see it, unless the cloud, the cluster or the core rules it out.
+    fn plan(
+        &self,
+        scenario: &Scenario,
+        cloud: Cloud,
+    ) -> Result<(Plan, Scenario), (SkipCause, Skip)> {
         let skip = |cause, why: &str| Err((cause, Skip::new(why)));
         let declined = |skip| (SkipCause::Core, skip);
         if !scenario.runs_on(cloud) {
             return skip(SkipCause::Cloud, &format!("this cannot happen on {cloud}"));
         }
         let general = self.ask(cloud, None).map_err(declined)?;
+        let scenario = match general.has_groups || scenario.settings().node_pools {
+            true => scenario.clone(),
+            false if !cloud.has_catalogue() => {
+                return skip(SkipCause::Cloud, &format!("there are no pools on {cloud}"));
+            }
+            false => match scenario.as_pools(cloud) {
+                Ok(with_pools) => with_pools,
+                Err(what) => {
+                    return skip(
+                        SkipCause::Feature,
+                        &format!("the core has no groups, and {what}"),
+                    );
+                }
+            },
+        };
         let has_pools = scenario.settings().node_pools;
-        if !general.has_groups && !has_pools {
-            return skip(SkipCause::Feature, "the core has no groups");
-        }
         if self.cluster.is_shared() && has_pools {
             // A Karpenter of the cluster's own would answer them with real machines.
             let why = "NodePools need an embedded or a local cluster";
@@ -295,13 +311,13 @@ impl Suite {
             let why = format!("the core does not declare {feature}");
             return skip(SkipCause::Feature, &why);
         }
-        let plan = self.ask(cloud, Some(scenario)).map_err(declined)?;
-        let mut faults = scenario.file.all_faults();
-        if plan.has_own_credentials && faults.any(|fault| fault.strikes_kubernetes()) {
+        let plan = self.ask(cloud, Some(&scenario)).map_err(declined)?;
+        let strikes_kubernetes = (scenario.file.all_faults()).any(|it| it.strikes_kubernetes());
+        if plan.has_own_credentials && strikes_kubernetes {
             let why = "a fault on the Kubernetes API cannot reach a core with its own credentials";
             return skip(SkipCause::Core, why);
         }
-        Ok(plan)
+        Ok((plan, scenario))
     }
 
     fn chosen(&self) -> Vec<Scenario> {
@@ -378,15 +394,15 @@ impl Suite {
             ledger,
             is_silent,
         } = match self.plan(scenario, cloud) {
-            Ok(plan) if let Err(refusal) = self.check_clock_of(&plan) => {
+            Ok((plan, _)) if let Err(refusal) = self.check_clock_of(&plan) => {
                 let why = Finding::new(Verdict::Error, "harness", Duration::ZERO, refusal);
                 Played::not_at_all(scenario, cloud, seed, why)
             }
-            Ok(plan) => {
+            Ok((plan, scenario)) => {
                 let run = Run {
                     core: self.core.clone(),
                     plan,
-                    scenario: scenario.clone(),
+                    scenario,
                     cloud,
                     cluster: self.cluster.clone(),
                     seed,

@@ -44,7 +44,7 @@ pub(crate) struct NodeSpec {
     pub(crate) taints: Vec<Taint>,
     pub(crate) startup_taints: Vec<Taint>,
     pub(crate) expire_after: Option<String>,
-    node_class_ref: Value,
+    pub(crate) node_class_ref: Value,
     termination_grace_period: Option<String>,
 }
 
@@ -65,7 +65,9 @@ pub(crate) enum Operator {
     Exists,
     DoesNotExist,
     Gt,
+    Gte,
     Lt,
+    Lte,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -80,6 +82,7 @@ pub(crate) struct Disruption {
 enum Policy {
     WhenEmpty,
     WhenEmptyOrUnderutilized,
+    Balanced,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -110,6 +113,8 @@ impl Requirement {
             Operator::Exists => value.is_some(),
             Operator::DoesNotExist => value.is_none(),
             Operator::Gt => numbers.is_some_and(|(value, bound)| value > bound),
+            Operator::Gte => numbers.is_some_and(|(value, bound)| value >= bound),
+            Operator::Lte => numbers.is_some_and(|(value, bound)| value <= bound),
             Operator::Lt => numbers.is_some_and(|(value, bound)| value < bound),
         }
     }
@@ -124,7 +129,11 @@ impl Requirement {
     fn check(&self) -> Result<(), Problem> {
         let wanted = match self.operator {
             Operator::In if self.values.is_empty() => "at least one value",
-            Operator::Gt | Operator::Lt if self.bound().is_none() => "one whole number",
+            Operator::Gt | Operator::Gte | Operator::Lt | Operator::Lte
+                if self.bound().is_none() =>
+            {
+                "one whole number"
+            }
             _ => return Ok(()),
         };
         Err(Problem::at(

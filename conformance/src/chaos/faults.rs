@@ -68,6 +68,7 @@ impl Draw<'_> {
         let is_possible = |kind: &FaultKind| match kind {
             BrokenWatch => false,
             RestartCore => core.supports(Feature::Restart),
+            _ if kind.gives_notice() && !core.supports(Feature::Interruptions) => false,
             LoseLease => file.core.replica_count() > 1,
             StartupTaint => core.supports(Feature::StartupTaints),
             LateGpu => core.supports(Feature::Gpus) && homes.iter().any(Home::has_gpus),

@@ -59,7 +59,11 @@ impl Observer {
             let labels = model.node.metadata.labels.get_or_insert_default();
             labels.append(&mut model.labels);
             let (offering, node) = (offering(&model.offering), model.node.into());
-            let offer = Box::new(stream::Offer { offering, node });
+            let offer = Box::new(stream::Offer {
+                offering,
+                node,
+                needs_image: model.needs_another_image,
+            });
             self.see_at(Duration::ZERO, Event::Offer(offer));
         }
     }
@@ -107,6 +111,15 @@ impl Observer {
             let (id, spec) = (PoolStatus::id_of(&name), Box::new(spec.concealed()));
             let spec = (!gone).then_some(spec);
             self.see(Event::NodePool { id, name, spec });
+        }
+    }
+
+    pub(super) fn take_node_class(&mut self, object: &kube::api::DynamicObject) {
+        let name = object.metadata.name.clone().unwrap_or_default();
+        let generation = object.metadata.generation;
+        let before = self.node_classes.insert(name.clone(), generation);
+        if before.is_some_and(|before| before != generation) {
+            self.see(Event::NodeClass { name });
         }
     }
 
@@ -219,6 +232,10 @@ impl Observer {
                 since,
                 name,
             }),
+            ledger::Event::Notice { node_name, .. } => {
+                recorder.moment(at, Lane::Cloud, &node_name, "is given notice");
+                Event::Notice { node: node_name }
+            }
             ledger::Event::LaunchFailed { group, fault, .. } => {
                 recorder.moment(at, Lane::Cloud, &group, &format!("cannot launch: {fault}"));
                 Event::LaunchFailed { group }

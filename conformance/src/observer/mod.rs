@@ -51,6 +51,8 @@ pub(crate) struct Observer {
     /// By group, the Node names of the instances that a rollout has yet to replace. Until it has,
     /// no one can tell which machine a lower size would end, so a core may refuse to shrink.
     rollouts: BTreeMap<String, BTreeSet<String>>,
+    /// The generation of each, by name.
+    node_classes: BTreeMap<String, Option<i64>>,
     /// Its holder, and when it runs out.
     lease: Option<(String, Duration)>,
     /// `None` on virtual time, and once the core has read Nodes through a gate.
@@ -77,6 +79,7 @@ impl Observer {
             next_seq: 0,
             groups: scenario.file.groups.clone(),
             rollouts: BTreeMap::new(),
+            node_classes: BTreeMap::new(),
             lease: None,
             looked_at: mock.elapsed(),
             alive_until: None,
@@ -85,6 +88,9 @@ impl Observer {
         };
         if let Some(why) = &plan.why_wall_clock {
             observer.see(Event::Note(format!("{WALL_CLOCK_NOTE}{why}")));
+        }
+        for note in &plan.notes {
+            observer.see(Event::Note(note.clone()));
         }
         observer.describe_cloud();
         observer

@@ -133,6 +133,10 @@ fn watches(
         watches.push(follow(pools.into(), Default::default(), |it, seen| {
             it.take_node_pool(&seen.object, seen.gone)
         }));
+        let classes = kube::Api::all_with(client.clone(), &node_pool::class_resource());
+        watches.push(follow(classes.into(), Default::default(), |it, seen| {
+            it.take_node_class(&seen.object)
+        }));
     }
     if scenario.file.follows_replicas() {
         watches.extend(replica_watches(client));

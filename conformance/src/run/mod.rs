@@ -4,7 +4,9 @@ mod clean;
 mod load;
 mod node_pools;
 mod objects;
+mod readiness;
 mod replicas;
+mod stand_ins;
 mod steps;
 
 use std::{
@@ -168,7 +170,9 @@ impl Run {
 
     fn start_mock(&self) -> Result<MockCloud, Trouble> {
         let scenario = &self.scenario;
-        let mut world = scenario.world(self.cloud, self.plan.timers_for_scenario())?;
+        let usual = self.plan.timers_for_scenario();
+        let world = scenario.world(self.cloud, usual)?;
+        let mut world = world.timers(self.plan.no_shorter_than_fixed(scenario.timers(usual)));
         if self.cluster.is_shared() {
             world = world.reserve_nodes(OWNED);
         }
@@ -214,9 +218,7 @@ impl Run {
                 },
             )
             .await?;
-        if file.core.node_pools {
-            define_node_pools(&cluster.client()).await?;
-        }
+        self.define_kinds(&cluster.client()).await?;
         let about = (&self.plan, &self.scenario);
         let kept = self.observations.as_ref().map(std::fs::File::create_new);
         let observer = Observer::new(mock.clone(), self.header(&mock), about, kept.transpose()?);
@@ -232,6 +234,7 @@ impl Run {
             workloads,
             slack,
         };
+        self.apply_objects_of_core(&player).await?;
 
         let context = CoreContext {
             cluster: cluster.clone(),
@@ -255,11 +258,9 @@ impl Run {
                 drop(tokio::time::timeout(slack * START_UP_SLACKS, usable).await);
                 tokio::time::sleep(mock.timers().scan).await;
             }
-            // The core has no part in the setup.
-            (player.play("setup step", &file.setup).await).map_err(|mut finding| {
-                finding.verdict = Verdict::Error;
-                finding
-            })?;
+            if file.stand_ins.is_none() {
+                self.set_up(&player).await?;
+            }
             let replicas = replicas.insert(Replicas::start(
                 self.core.clone(),
                 self.plan.lease.clone(),
@@ -269,10 +270,13 @@ impl Run {
             tokio::select! {
                 biased;
                 stopped = replicas.supervise() => Err(stopped),
+                refused = player.keep_minima(file.stand_ins.as_ref()) => Err(refused),
                 played = async {
                     if clock == Clock::Wall {
                         drop(tokio::time::timeout(slack * START_UP_SLACKS, first_call(&mock)).await);
                     }
+                    self.wait_until_ready(&player).await?;
+                    self.open_with_stand_ins(&player).await?;
                     player.play("step", &file.steps).await?;
                     player.workloads.hold_loads();
                     self.settle(&mock, &observer).await;
@@ -317,6 +321,15 @@ impl Run {
             outcome,
             ledger: mock.ledger(),
             is_silent,
+        })
+    }
+
+    /// The core has no part in the setup, so what goes wrong in it is an error.
+    async fn set_up(&self, player: &Player) -> Result<(), Finding> {
+        let played = player.play("setup step", &self.scenario.file.setup).await;
+        played.map_err(|mut finding| {
+            finding.verdict = Verdict::Error;
+            finding
         })
     }
 

@@ -1,54 +1,67 @@
-//! Gives a cluster the NodePool kind, and a scenario's NodePools the timers of the run.
+//! Gives a cluster the kinds that go with NodePools, and fits a scenario's own to the run.
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
 use futures::future::BoxFuture;
 use kube::{
     Api, Client,
-    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, PostParams},
+    api::{ApiResource, DynamicObject, GroupVersionKind, PostParams},
 };
-use nodelab_input::Timers;
+use nodelab_input::{Source, Timers};
+use nodelab_mock_cloud::MockCloud;
 use nodelab_workloads::Pace;
 use serde_json::{Value, json};
 
-use crate::scenario::node_pool::{self, GROUP, KIND};
+use super::readiness::condition;
+use crate::scenario::node_pool::{self, CLASS_KIND, KIND};
 
 const PAUSE: Duration = Duration::from_millis(100);
 const LOOKS: u32 = 600;
+/// On a node class: the cloud is not to be given what it selects.
+const UNFURNISHED: &str = "nodelab.dev/unfurnished";
 
-/// Adds Karpenter's NodePool kind, with an open schema, and returns once it is served.
+pub(super) static DEFINITIONS: LazyLock<Vec<Value>> = LazyLock::new(|| {
+    let source = Source::new("definitions.yaml", include_str!("definitions.yaml"));
+    source.parse().expect("every run with NodePools reads them")
+});
+
+/// Adds Karpenter's NodePool and EC2NodeClass kinds, with their defaults and otherwise open schemas,
+/// and returns once they are served.
 pub fn define_node_pools(client: &Client) -> BoxFuture<'_, Result<(), kube::Error>> {
-    Box::pin(define_and_wait(client))
+    Box::pin(async move {
+        for definition in DEFINITIONS.iter() {
+            define(client, definition).await?;
+        }
+        Ok(())
+    })
 }
 
-async fn define_and_wait(client: &Client) -> Result<(), kube::Error> {
-    let definition = json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("nodepools.{GROUP}")},
-        "spec": {
-            "group": GROUP,
-            "scope": "Cluster",
-            "names": {"kind": KIND, "plural": "nodepools"},
-            "versions": [{
-                "name": "v1", "served": true, "storage": true, "subresources": {"status": {}},
-                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
-            }],
-        },
-    });
-    let definition = serde_json::from_value(definition).map_err(kube::Error::SerdeError)?;
+/// Creates a CustomResourceDefinition that the cluster lacks, and waits until its kind is served.
+pub(super) async fn define(client: &Client, definition: &Value) -> Result<(), kube::Error> {
+    let definition = serde_json::from_value(definition.clone()).map_err(kube::Error::SerdeError)?;
     let kind = GroupVersionKind::gvk("apiextensions.k8s.io", "v1", "CustomResourceDefinition");
-    Api::<DynamicObject>::all_with(client.clone(), &ApiResource::from_gvk(&kind))
-        .create(&PostParams::default(), &definition)
-        .await?;
-    let pools = Api::<DynamicObject>::all_with(client.clone(), &node_pool::resource());
-    for _ in 1..LOOKS {
-        if pools.list(&ListParams::default()).await.is_ok() {
-            return Ok(());
+    let api = Api::<DynamicObject>::all_with(client.clone(), &ApiResource::from_gvk(&kind));
+    let mut stored = match api.create(&PostParams::default(), &definition).await {
+        Err(kube::Error::Api(status)) if status.code == 409 => return Ok(()),
+        created => created?,
+    };
+    for _ in 0..LOOKS {
+        if condition(&stored, "Established").is_some_and(|it| it["status"] == "True") {
+            break;
         }
         tokio::time::sleep(PAUSE).await;
+        stored = api
+            .get(stored.metadata.name.as_deref().unwrap_or_default())
+            .await?;
     }
-    pools.list(&ListParams::default()).await.map(drop)
+    Ok(())
+}
+
+/// Gives the cloud the subnets and security groups that a node class selects.
+pub(super) fn furnish(mock: &MockCloud, object: &Value) {
+    if object["kind"] == CLASS_KIND && object["metadata"]["annotations"][UNFURNISHED] != "true" {
+        mock.with_world(|world| world.furnish_for(&object["spec"]));
+    }
 }
 
 /// Fills in what a NodePool may leave out, and shrinks its wait to the run's pace.

@@ -12,18 +12,12 @@ use kube::{
 };
 pub(crate) use nodelab_judge::facts::names::{OWNED, WORKLOAD};
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 
 use crate::scenario::kinds::pod_spec_path;
 
-const CLUSTER_SCOPED: [&str; 7] = [
-    "Namespace",
-    "Node",
-    "PersistentVolume",
-    "PriorityClass",
-    "RuntimeClass",
-    "StorageClass",
-    "NodePool",
-];
+const RETRIES: u32 = 20;
+const RETRY_AFTER: Duration = Duration::from_millis(250);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ObjectError {
@@ -59,17 +53,33 @@ pub(crate) struct Objects {
     client: Client,
     /// Whether the cluster has nodes and pods of its own.
     shared: bool,
+    /// What the server has said of each kind, by apiVersion and kind, and whether it is namespaced.
+    kinds: Mutex<BTreeMap<(String, String), (ApiResource, bool)>>,
 }
 
 impl Objects {
     pub(crate) fn new(client: Client, shared: bool) -> Self {
-        Self { client, shared }
+        Self {
+            client,
+            shared,
+            kinds: Mutex::default(),
+        }
+    }
+
+    /// For the core's own objects, whose pods are not to be kept to the mock's Nodes.
+    pub(super) fn of_core(&self) -> Self {
+        Self::new(self.client.clone(), false)
+    }
+
+    pub(super) async fn get(&self, reference: &Value) -> Result<DynamicObject, ObjectError> {
+        let (api, name, title) = self.locate(reference).await?;
+        api.get(&name).await.map_err(ObjectError::refused(&title))
     }
 
     pub(crate) async fn apply(&self, object: &Value) -> Result<(), ObjectError> {
         let mut object = object.clone();
         self.mark(&mut object);
-        let (api, name, title) = self.locate(&object);
+        let (api, name, title) = self.locate(&object).await?;
         let refused = ObjectError::refused(&title);
         if let Some(namespace) = object["metadata"]["namespace"].as_str() {
             self.ensure_namespace(namespace).await.map_err(refused)?;
@@ -129,7 +139,7 @@ impl Objects {
         &self,
         reference: &Value,
     ) -> Result<(Api<DynamicObject>, String, String), ObjectError> {
-        let (api, name, title) = self.locate(reference);
+        let (api, name, title) = self.locate(reference).await?;
         match api.get(&name).await {
             Ok(object) if object.labels().contains_key(OWNED) => Ok((api, name, title)),
             Ok(_) => Err(ObjectError::NotOurs(title)),
@@ -164,16 +174,57 @@ impl Objects {
         }
     }
 
-    fn locate(&self, object: &Value) -> (Api<DynamicObject>, String, String) {
+    /// A real server takes a moment to list a kind that has just been defined.
+    async fn discover(
+        &self,
+        version: &str,
+        kind: &str,
+    ) -> kube::Result<Option<(ApiResource, bool)>> {
+        let (mut kinds, key) = (
+            self.kinds.lock().await,
+            (version.to_owned(), kind.to_owned()),
+        );
+        let (group, own_version) = version.split_once('/').unwrap_or(("", version));
+        for attempt in 0..RETRIES {
+            if kinds.contains_key(&key) {
+                break;
+            } else if attempt > 0 {
+                tokio::time::sleep(RETRY_AFTER).await;
+            }
+            let listed = match group {
+                "" => self.client.list_core_api_resources(version).await,
+                _ => self.client.list_api_group_resources(version).await,
+            };
+            let served = match listed {
+                Err(kube::Error::Api(status)) if status.code == 404 => continue,
+                listed => listed?.resources,
+            };
+            for it in served.iter().filter(|it| !it.name.contains('/')) {
+                let gvk = GroupVersionKind::gvk(group, own_version, &it.kind);
+                let resource = ApiResource::from_gvk_with_plural(&gvk, &it.name);
+                kinds.insert((version.into(), it.kind.clone()), (resource, it.namespaced));
+            }
+        }
+        Ok(kinds.get(&key).cloned())
+    }
+
+    async fn locate(
+        &self,
+        object: &Value,
+    ) -> Result<(Api<DynamicObject>, String, String), ObjectError> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let (version, kind, name) = (
             text(&object["apiVersion"]),
             text(&object["kind"]),
             text(&object["metadata"]["name"]),
         );
-        let (group, version) = version.split_once('/').unwrap_or(("", &version));
-        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &kind));
-        let api = if CLUSTER_SCOPED.contains(&kind.as_str()) {
+        let title = format!("{kind} {name}");
+        let served =
+            (self.discover(&version, &kind).await).map_err(ObjectError::refused(&title))?;
+        let (resource, is_namespaced) = served.ok_or_else(|| {
+            ObjectError::Refused(title.clone(), format!("it has no {kind} in {version}"))
+        })?;
+        let api = if !is_namespaced {
             Api::all_with(self.client.clone(), &resource)
         } else {
             let namespace = object["metadata"]["namespace"]
@@ -181,8 +232,7 @@ impl Objects {
                 .unwrap_or("default");
             Api::namespaced_with(self.client.clone(), namespace, &resource)
         };
-        let title = format!("{kind} {name}");
-        (api, name, title)
+        Ok((api, name, title))
     }
 
     async fn ensure_namespace(&self, name: &str) -> kube::Result<()> {
@@ -207,10 +257,10 @@ pub(super) fn workload_label(name: &str) -> String {
 
 /// A real server refuses pods for a moment after their namespace or priority class is made.
 async fn create(api: &Api<DynamicObject>, object: &DynamicObject) -> kube::Result<()> {
-    for _ in 0..20 {
+    for _ in 0..RETRIES {
         match api.create(&PostParams::default(), object).await {
             Err(kube::Error::Api(status)) if status.code == 403 => {
-                tokio::time::sleep(Duration::from_millis(250)).await
+                tokio::time::sleep(RETRY_AFTER).await
             }
             // Another replica of the core was quicker.
             Err(kube::Error::Api(status)) if status.code == 409 => return Ok(()),

@@ -194,6 +194,7 @@ impl Player {
         match step {
             Step::Apply(objects) => {
                 for object in objects.as_array().into_iter().flatten() {
+                    super::node_pools::furnish(&self.mock, object);
                     self.objects
                         .apply(&self.workloads.paced(object, &self.mock.timers()))
                         .await?;

@@ -79,6 +79,9 @@ pub(crate) struct File {
         skip_serializing_if = "is_default"
     )]
     pub(crate) steps: Vec<Step>,
+    /// Set if it was written with groups, and is being run with pools in their place.
+    #[serde(skip)]
+    pub(crate) stand_ins: Option<super::as_pools::StandIns>,
 }
 
 /// A key whose entries are all commented out has no value.

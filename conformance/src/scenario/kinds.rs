@@ -19,7 +19,7 @@ use super::{
 pub(super) type Check = fn(&Value) -> Result<(), Problem>;
 
 /// The kinds that matter here, each in the versions that Kubernetes serves.
-const KINDS: [(&str, &str, Check); 18] = [
+const KINDS: [(&str, &str, Check); 19] = [
     ("v1", "Pod", check::<core::v1::Pod>),
     ("v1", "Namespace", check::<core::v1::Namespace>),
     ("v1", "ConfigMap", check::<core::v1::ConfigMap>),
@@ -71,11 +71,23 @@ const KINDS: [(&str, &str, Check); 18] = [
     ("karpenter.sh/v1", node_pool::KIND, |object| {
         check::<NodePool>(object).and_then(|()| node_pool::check(object))
     }),
+    // Only the core reads its spec.
+    (
+        "karpenter.k8s.aws/v1",
+        node_pool::CLASS_KIND,
+        check_metadata,
+    ),
     // Kubernetes has no type for it; `prepare` checks the rest of autoscalers of every kind.
-    ("autoscaling.k8s.io/v1", "VerticalPodAutoscaler", |object| {
-        check::<ObjectMeta>(&object["metadata"]).map_err(|problem| problem.within("metadata"))
-    }),
+    (
+        "autoscaling.k8s.io/v1",
+        "VerticalPodAutoscaler",
+        check_metadata,
+    ),
 ];
+
+fn check_metadata(object: &Value) -> Result<(), Problem> {
+    check::<ObjectMeta>(&object["metadata"]).map_err(|problem| problem.within("metadata"))
+}
 
 /// How to check an object, if it is of a kind that matters here.
 pub(super) fn checker(version: &str, kind: &str) -> Result<Option<Check>, Problem> {
@@ -84,7 +96,9 @@ pub(super) fn checker(version: &str, kind: &str) -> Result<Option<Check>, Proble
     }
     // Anyone may define a kind of the same name in a group of their own.
     let group = version.split('/').next().unwrap_or_default();
-    let is_foreign = group.contains('.') && !group.ends_with(".k8s.io") && group != "karpenter.sh";
+    let is_foreign = group.contains('.')
+        && !group.ends_with(".k8s.io")
+        && ![node_pool::GROUP, node_pool::CLASS_GROUP].contains(&group);
     match KINDS
         .iter()
         .find(|it| it.1.eq_ignore_ascii_case(kind.trim()))
@@ -195,6 +209,7 @@ fn normalize(value: &mut Value, key: &str) -> Result<(), Problem> {
         "matchLabels",
         "values",
         "data",
+        "tags",
     ]
     .contains(&key);
     let children: Vec<(String, &mut Value)> = match value {

@@ -119,18 +119,13 @@ impl Loaded {
             }
         };
         let path = folder.join(path);
-        let mut files = Vec::new();
-        if path.is_dir() {
-            if path.join("kustomization.yaml").exists() {
-                self.notes.push(format!(
-                    "the kustomization in {} is not applied; name the output of `kubectl kustomize` for that",
-                    path.display()
-                ));
-            }
-            find_manifests(&path, 0, &mut files).map_err(Bad::File)?;
-        } else if path.exists() {
-            files.push(path.clone());
+        if path.join("kustomization.yaml").exists() {
+            self.notes.push(format!(
+                "the kustomization in {} is not applied; name the output of `kubectl kustomize` for that",
+                path.display()
+            ));
         }
+        let files = manifest_files(&path).map_err(Bad::File)?;
         if files.is_empty() {
             return Err(missing(&path.display()));
         }
@@ -191,9 +186,9 @@ impl Loaded {
             .as_str()
             .unwrap_or_default()
             .to_owned();
-        if kind == node_pool::KIND && !self.takes_node_pools {
+        if [node_pool::KIND, node_pool::CLASS_KIND].contains(&&*kind) && !self.takes_node_pools {
             self.notes.push(format!(
-                "passing over the NodePool {name}, since the world has no `catalogue`"
+                "passing over the {kind} {name}, since the world has no `catalogue`"
             ));
             return Ok(());
         }
@@ -214,12 +209,28 @@ impl Loaded {
                 format!("this {kind} has no metadata.name"),
             ));
         }
+        if kind == node_pool::CLASS_KIND && !object["spec"]["kubelet"].is_null() {
+            self.notes.push(format!(
+                "Nodes do not follow the `kubelet` of the {kind} {name}, and report what the stock image does"
+            ));
+        }
         object.as_object_mut().map(|fields| fields.remove("status"));
         prepare(&mut object, check)?;
         manifest::upgrade(&mut object);
         self.objects.push(object);
         Ok(())
     }
+}
+
+/// The file at a path, or the YAML and JSON files under it, as an `apply` step finds them.
+pub fn manifest_files(path: &Path) -> Result<Vec<PathBuf>, Error> {
+    let mut files = Vec::new();
+    if path.is_dir() {
+        find_manifests(path, 0, &mut files)?;
+    } else if path.exists() {
+        files.push(path.into());
+    }
+    Ok(files)
 }
 
 fn find_manifests(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<(), Error> {

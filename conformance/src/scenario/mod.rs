@@ -1,5 +1,6 @@
 //! Scenarios: reading them, checking them, and the ones that are built in.
 
+pub(crate) mod as_pools;
 pub(crate) mod conditions;
 mod dumps;
 mod file;
@@ -17,6 +18,7 @@ use std::{collections::BTreeSet, path::Path, sync::Arc};
 pub(crate) use file::File;
 use include_dir::{Dir, include_dir};
 use k8s_openapi::api::core::v1::Pod;
+pub use manifests::manifest_files;
 use manifests::{Bad, Folder, Loaded};
 use nodelab_input::{Error, Problem, Source, Timers};
 use nodelab_mock_cloud::{Builder, Cloud, FaultKind, MockCloud};
@@ -212,7 +214,9 @@ impl Scenario {
             .iter()
             .cloned()
             .fold(world, Builder::catalogue);
-        world = file.faults.iter().cloned().fold(world, Builder::fault);
+        if file.stand_ins.is_none() {
+            world = file.faults.iter().cloned().fold(world, Builder::fault);
+        }
         let checked = (world.check()).map_err(|problem| self.source.error(&problem))?;
         file.check_machines_counted(&checked)
             .map_err(|problem| self.source.error(&problem))?;

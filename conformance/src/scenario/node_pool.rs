@@ -9,6 +9,13 @@ use serde::{Deserialize, Serialize};
 pub(crate) const GROUP: &str = "karpenter.sh";
 pub(crate) const KIND: &str = "NodePool";
 
+pub(crate) const CLASS_GROUP: &str = "karpenter.k8s.aws";
+pub(crate) const CLASS_KIND: &str = "EC2NodeClass";
+
+pub(crate) fn class_resource() -> ApiResource {
+    ApiResource::from_gvk(&GroupVersionKind::gvk(CLASS_GROUP, "v1", CLASS_KIND))
+}
+
 pub(crate) fn resource() -> ApiResource {
     ApiResource::from_gvk(&GroupVersionKind::gvk(GROUP, "v1", KIND))
 }

@@ -77,6 +77,14 @@ features! {
     NodePools = "node-pools",
     /// In a pool, buys one machine for pods that arrive a moment apart, and swaps nodes for cheaper ones.
     Repacking = "repacking",
+    /// Drains a node, and launches its successor, when the cloud gives notice that it will go.
+    Interruptions = "interruptions",
+    /// Replaces the nodes of a NodePool or node class that has changed, within the pool's budgets.
+    Drift = "drift",
+    /// Replaces nodes that are older than their NodePool's `expireAfter`.
+    Expiry = "expiry",
+    /// Launches as a NodePool's `EC2NodeClass` says, and nothing while that selects nothing.
+    NodeClasses = "node-classes",
 }
 
 impl fmt::Display for Feature {

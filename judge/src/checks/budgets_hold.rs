@@ -64,14 +64,15 @@ fn protected_node(ending: &Ending, facts: &Facts, excuses: &mut Excuses) -> Opti
 /// The core's reason is not known, so the most generous one counts.
 fn over_pool_budget(node: &str, facts: &Facts, view: &View) -> Option<String> {
     let (instance, group) = facts.cloud.behind(node)?;
-    let (id, pool) = (&instance.group, group.rules()?.pool.as_ref()?);
+    group.rules()?.pool.as_ref()?;
+    let id = &instance.group;
     let members = || facts.cloud.members(id);
     let disrupted = members().filter(|(name, it)| {
         let is_closed = it.phase == Phase::Running && facts.marks.closed_at(name).is_some();
         (*name == node || is_closed)
             && it.usable_at.is_some_and(|at| at <= view.since)
             && !it.has_lapsed
-            && !pool.expires(facts.now.saturating_sub(it.created_at))
+            && !facts.is_forced_out(it, group)
     });
     let disrupted: Vec<_> = disrupted.map(|(name, _)| name.as_str()).collect();
     let was_there = |left: Option<(Duration, _)>| left.is_some_and(|(at, _)| at >= view.since);

@@ -62,7 +62,8 @@ fn open_launches(facts: &Facts) -> Vec<(String, Vec<NodeState>)> {
                 .or_else(|| facts.limit_passed(Count::Most, more()))
                 .is_none()
         };
-        let models = (rules.models.iter()).filter(|it| it.is_certain && is_within_limits(it));
+        let models = (rules.models.iter())
+            .filter(|it| it.is_certain && !it.needs_image && is_within_limits(it));
         if group.is_pool {
             open.extend(models.filter(|it| it.offering.price.is_some()).map(|it| {
                 let title = format!("{} in {name}", it.offering.machine);

@@ -95,14 +95,11 @@ fn displaced<'a>(removal: &Removal, facts: &'a Facts) -> Option<(&'a Pod, &'a st
 }
 
 /// Whether nothing but its use, or the lack of that, can be a core's reason to remove a node. It
-/// is not so for one that has been unready, has drifted or expired, has lost its group or is one too
-/// many.
+/// is not so for one that has been unready, has drifted or expired, is under notice from the cloud, has
+/// lost its group or is one too many.
 fn is_removed_by_choice(facts: &Facts, node: &str) -> bool {
     facts.cloud.behind(node).is_some_and(|(instance, group)| {
-        let age = facts.now.saturating_sub(instance.created_at);
-        let (first, last) = (group.rules.first(), group.rules());
-        let pool = last.and_then(|rules| rules.pool.as_ref());
-        let template = first.and_then(|rules| Some(&rules.pool.as_ref()?.template));
+        let last = group.rules();
         // An instance that is being ended has left the target already.
         let size = group.target.saturating_add(instance.left.is_some().into());
         facts.is_managed(group)
@@ -110,8 +107,8 @@ fn is_removed_by_choice(facts: &Facts, node: &str) -> bool {
             && instance.phase != Phase::Stopped
             && !instance.has_lapsed
             && last.is_some_and(|rules| (rules.can_end || rules.can_launch) && size <= rules.max)
-            && template == pool.map(|pool| &pool.template)
-            && !pool.is_some_and(|pool| pool.expires(age))
+            && !facts.has_drifted(instance, group)
+            && !facts.is_forced_out(instance, group)
             && last.is_some_and(|it| it.models_of(&instance.offering).next().is_some())
     })
 }

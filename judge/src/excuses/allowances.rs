@@ -97,7 +97,10 @@ impl Excuses {
             (Some(ended), _) => ended.was_dud && ended.ending.at >= view.since,
             (None, Phase::Stopped | Phase::Failed) => true,
             (None, Phase::Creating | Phase::Running) => match it.usable_at {
-                Some(_) => !facts.node(node).is_some_and(|node| node.is_ready()),
+                Some(_) => {
+                    !facts.node(node).is_some_and(|node| node.is_ready())
+                        || needs_a_successor(facts, node)
+                }
                 None => facts.is_nearly_overdue(it.asked_at),
             },
             _ => false,
@@ -149,6 +152,15 @@ impl Excuses {
         );
         self.grant(Excuse::Surge, is_within)
     }
+}
+
+/// Whether a node has to go, and has pods that will need another.
+fn needs_a_successor(facts: &Facts, node: &str) -> bool {
+    facts.cloud.behind(node).is_some_and(|(instance, group)| {
+        let mut pods = facts.pods.ever_on(node);
+        (facts.is_forced_out(instance, group) || facts.has_drifted(instance, group))
+            && pods.any(|(_, pod)| pod.is_workload && pod.gone_at.is_none())
+    })
 }
 
 /// Whether an instance costs less than the nodes from which it could take a pod.

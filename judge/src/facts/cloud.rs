@@ -56,6 +56,8 @@ pub struct Group {
     /// When it lost a machine through no act of the core's, once for each.
     pub(crate) losses: Vec<Duration>,
     pub(crate) failed_at: Option<Duration>,
+    /// When the node class of this pool last changed.
+    pub(super) class_changed_at: Option<Duration>,
     /// The latest size above its target that the cloud has accepted and not yet carried out.
     stuck: Option<Stuck>,
 }
@@ -105,6 +107,8 @@ pub struct Instance {
     pub(crate) is_retry: bool,
     /// Whether its Node has stopped being Ready at some time.
     pub(crate) has_lapsed: bool,
+    /// Whether the cloud has given notice about it.
+    pub(crate) is_warned: bool,
     /// When it stopped taking a place in the target, and the `seq` of that.
     pub(crate) left: Option<(Duration, u64)>,
     pub(crate) ended: Option<Ended>,
@@ -391,6 +395,7 @@ impl Facts {
             is_retry: (self.cloud.instances.get(&seen.node))
                 .is_some_and(|it| it.phase == Phase::Failed),
             has_lapsed: false,
+            is_warned: false,
             left: (!seen.phase.counts_toward_target()).then_some((self.now, seen.seq)),
             ended: None,
         };

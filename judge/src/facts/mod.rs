@@ -7,6 +7,7 @@ pub mod names;
 mod nodes;
 mod pods;
 mod requests;
+mod retirement;
 mod room;
 mod rules;
 mod spells;
@@ -117,6 +118,8 @@ impl Facts {
             Event::NodePool { id, name, spec } => self.take_node_pool(id, name, spec.as_deref()),
             Event::Race(race) => self.cloud.take_race(race),
             Event::LaunchFailed { group } => self.cloud.take_failure(group, self.now),
+            Event::Notice { node } => self.cloud.take_notice(node),
+            Event::NodeClass { name } => self.take_node_class(name),
             Event::Node(seen) => self.take_node(seen),
             Event::Budget(seen) => self.take_budget(seen),
             Event::DaemonSet(seen) => self.take_daemon_set(seen),

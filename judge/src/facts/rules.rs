@@ -21,8 +21,8 @@ const DESCRIPTIVE_DOMAINS: [&str; 5] = [
     "k8s.aws",
     "amazonaws.com",
 ];
-/// A core may know labels with this prefix that the offers do not have.
-const OF_MACHINES: &str = "karpenter.k8s.aws/";
+/// A core may know labels in these domains that the offers do not have, or make them up.
+const OF_THE_CLOUD: [&str; 2] = ["k8s.aws/", "amazonaws.com/"];
 /// A core may keep this margin on the memory of a node that it has yet to see.
 const MEMORY_TRUSTED_PERCENT: i64 = 94;
 
@@ -47,6 +47,8 @@ pub(crate) struct Model {
     hidden_labels: Vec<String>,
     /// False if it hangs on labels that the core chooses or that the offers do not have.
     pub(crate) is_certain: bool,
+    /// Whether only a core that brings its own image can launch it.
+    pub(crate) needs_image: bool,
 }
 
 fn is_descriptive(key: &str) -> bool {
@@ -58,7 +60,8 @@ fn is_descriptive(key: &str) -> bool {
 fn meet(requirement: &Requirement, labels: &mut Labels) -> Option<bool> {
     let key = &requirement.key;
     let value = labels.get(key).map(String::as_str);
-    if value.is_some() || (is_descriptive(key) && !key.starts_with(OF_MACHINES)) {
+    let is_of_the_cloud = OF_THE_CLOUD.iter().any(|domain| key.contains(domain));
+    if value.is_some() || (is_descriptive(key) && !is_of_the_cloud) {
         let is_certain = requirement.min_values.is_none();
         return requirement.accepts(value).then_some(is_certain);
     }
@@ -89,6 +92,7 @@ impl Model {
             family: offer.offering.machine.clone(),
             hidden_labels: vec![OWNED.into()],
             is_certain,
+            needs_image: offer.needs_image,
         })
     }
 
@@ -125,6 +129,7 @@ impl Facts {
             family: seen.name.clone(),
             hidden_labels: seen.hidden_labels.clone(),
             is_certain: true,
+            needs_image: false,
         });
         let group = self.cloud.groups.entry(seen.name.clone()).or_default();
         group.foreign = seen.foreign;

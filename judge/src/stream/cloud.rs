@@ -56,6 +56,9 @@ pub struct Offer {
     pub offering: Offering,
     /// Its Node, with the labels by which a NodePool can ask for it.
     pub node: Object<Node>,
+    /// Whether a core would have to bring an image for it. It may launch it then, and need not.
+    #[serde(default, rename = "needsImage", skip_serializing_if = "is_default")]
+    pub needs_image: bool,
 }
 
 /// A call of the core to the cloud.

@@ -63,6 +63,16 @@ pub enum Event {
         /// Its group or pool.
         group: String,
     },
+    /// The cloud gave notice that it will take an instance away, or is likely to.
+    Notice {
+        /// The name of its Node.
+        node: String,
+    },
+    /// The spec of a node class changed, so the nodes that were made from it have drifted.
+    NodeClass {
+        /// Its name.
+        name: String,
+    },
     /// A fault struck.
     Strike {
         /// How it hinders the core, if it strikes an API.

@@ -22,6 +22,7 @@ use super::{
     flags::UserFlags,
     launch::Launch,
     log::Log,
+    loopback,
     port::Port,
     process::Process,
     profile::{Profile, Template, Via},
@@ -357,7 +358,6 @@ impl Core for External {
         if !self.needs_its_own_cluster() {
             let recipe = self.recipe_of(&context);
             recipe.apply_priorities(&context).await?;
-            recipe.apply_objects(&context).await?;
         }
         let mut launch = Launch::new(&context, &self.profile.folder).await?;
         let started = self.start(&context, &mut launch).await;
@@ -414,6 +414,14 @@ impl Core for External {
         if let Some(scenario) = request.scenario {
             self.accept(scenario, &recipe)?;
             plan.timers = recipe.timers_for(scenario.name());
+        }
+        if !self.needs_its_own_cluster() {
+            (plan.definitions, plan.objects) = (profile.definitions(), profile.objects());
+        }
+        plan.ready = (profile.last(|file| file.ready.clone())).unwrap_or_default();
+        plan.fixed_timers = (profile.last(|file| file.fixed_timers.clone())).unwrap_or_default();
+        if profile.listens_everywhere() && !loopback::is_all_there_is() {
+            plan.notes.push(loopback::NOT_CONFINED.into());
         }
         plan.is_process = true;
         plan.runs_alone = profile.attach().is_some();

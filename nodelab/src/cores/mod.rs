@@ -18,6 +18,7 @@ mod external;
 mod flags;
 mod launch;
 mod log;
+pub mod loopback;
 mod meaning;
 mod port;
 mod process;

@@ -285,13 +285,6 @@ impl<'a> Recipe<'a> {
         }
         Ok(())
     }
-
-    pub(super) async fn apply_objects(&self, context: &CoreContext) -> Result<(), CoreError> {
-        for object in self.profile.files().iter().flat_map(|file| &file.objects) {
-            context.apply(object.clone()).await?;
-        }
-        Ok(())
-    }
 }
 
 /// The priority expander's ConfigMap. Group ids end in the group's name on every cloud.

@@ -84,10 +84,6 @@ impl Reference {
             let recipe = self.recipe(context.mock().cloud(), context.clock());
             recipe.check().map_err(CoreError::cannot_start)?;
             recipe.apply_priorities(context).await?;
-            // They are there to be cleaned up, and a run on virtual time has a cluster to itself.
-            if context.clock() == Clock::Wall {
-                recipe.apply_objects(context).await?;
-            }
             Settings::from_flags(recipe.args(&Values::of(context))).map_err(CoreError::cannot_start)
         })
     }
@@ -111,15 +107,25 @@ impl Core for Reference {
         "reference"
     }
 
-    fn supports(&self, _feature: Feature) -> bool {
-        true
+    fn supports(&self, feature: Feature) -> bool {
+        use Feature::{Drift, Expiry, Interruptions, NodeClasses};
+        !matches!(feature, Interruptions | Drift | Expiry | NodeClasses)
+    }
+
+    fn has_groups(&self) -> bool {
+        self.flags.values("--strategy").last() != Some(Some("node-pools"))
     }
 
     fn plan(&self, request: &PlanRequest<'_>) -> Result<Plan, Skip> {
         // `prepare` refuses a flag that cannot be read, which makes the run an error and not a skip.
         let plan = self.recipe(request.cloud, request.clock).plan(request);
         let mut plan = plan.unwrap_or_else(|_| Plan::new(request));
-        plan.features.extend(Feature::ALL);
+        (plan.features).extend(Feature::ALL.iter().filter(|it| self.supports(**it)));
+        plan.has_groups = self.has_groups();
+        // They are there to be cleaned up, and a run on virtual time has a cluster to itself.
+        if request.clock == Clock::Wall {
+            plan.objects = PROFILE.objects();
+        }
         plan.swap_surge = 1;
         Ok(plan)
     }

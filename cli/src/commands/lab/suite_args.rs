@@ -3,7 +3,7 @@
 use std::{num::NonZeroUsize, path::PathBuf, sync::Arc};
 
 use anyhow::{Result, anyhow, bail};
-use nodelab::cores::{External, ExternalBuilder, Profile, Reference, Via, shown_flags};
+use nodelab::cores::{External, ExternalBuilder, Profile, Reference, Via, loopback, shown_flags};
 use nodelab_conformance::{Clock, ClusterChoice, Core, KnownDeviation, Suite};
 
 use super::{Output, interrupt_token, reporting::Clouds};
@@ -87,7 +87,7 @@ impl From<ViaArg> for Via {
 
 #[derive(Clone, Debug, clap::Args)]
 pub(super) struct CoreArgs {
-    /// The autoscaler: reference, cluster-autoscaler, nodelab (the reference as a process) or a profile's file
+    /// The autoscaler: reference, cluster-autoscaler, karpenter, nodelab (the reference as a process) or a profile's file
     #[arg(long, default_value = REFERENCE, value_name = "CORE")]
     core: String,
     /// The core's program. Default: the one that its profile names
@@ -164,6 +164,17 @@ impl CoreArgs {
         Ok((Arc::new(core), known))
     }
 
+    /// Takes this process off the network if the core listens on every interface.
+    fn confine(&self, cluster: &ClusterChoice) -> Result<()> {
+        if self.core == REFERENCE || !Profile::find(&self.core)?.listens_everywhere() {
+            return Ok(());
+        }
+        if matches!(cluster, ClusterChoice::Kubeconfig { .. }) {
+            bail!("it has to reach an existing cluster");
+        }
+        crate::confinement::enter()
+    }
+
     fn words(&self) -> Vec<String> {
         let words = [
             (self.core != REFERENCE).then(|| format!("--core={}", self.core)),
@@ -200,6 +211,15 @@ enum ClockArg {
     Wall,
 }
 
+impl From<ClockArg> for Clock {
+    fn from(clock: ClockArg) -> Self {
+        match clock {
+            ClockArg::Virtual => Self::Virtual,
+            ClockArg::Wall => Self::Wall,
+        }
+    }
+}
+
 #[derive(Clone, Debug, clap::Args)]
 pub(super) struct SuiteArgs {
     #[command(flatten)]
@@ -228,6 +248,9 @@ impl SuiteArgs {
     pub(super) fn suite(&self, output: &Output) -> Result<Suite> {
         let cluster = self.cluster.choice()?;
         let (core, known) = self.core.core(&cluster)?;
+        if let Err(why) = self.core.confine(&cluster) {
+            output.note(&format!("{}: {why}", loopback::NOT_CONFINED));
+        }
         if matches!(cluster, ClusterChoice::Kubeconfig { .. }) {
             // One refusal now, not one for each scenario.
             super::block_on(async { Ok(cluster.open().await.map(drop)?) })?;
@@ -240,10 +263,7 @@ impl SuiteArgs {
             suite = suite.clouds(clouds.0.iter().copied());
         }
         if let Some(clock) = self.clock {
-            suite = suite.clock(match clock {
-                ClockArg::Virtual => Clock::Virtual,
-                ClockArg::Wall => Clock::Wall,
-            });
+            suite = suite.clock(clock.into());
             suite.check_clock()?;
         }
         if let Some(seed) = self.seed {
@@ -270,7 +290,7 @@ impl SuiteArgs {
             .chain(self.cluster.words())
             .chain(
                 self.clock
-                    .map(|clock| format!("--clock={clock:?}").to_lowercase()),
+                    .map(|clock| format!("--clock={}", Clock::from(clock).as_str())),
             );
         let quote =
             |text: &str| shlex::try_quote(text).map_or_else(|_| format!("{text:?}"), Into::into);

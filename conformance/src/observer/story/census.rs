@@ -108,6 +108,12 @@ impl Observer {
         first.all(|instance| instance.usable_at.is_some())
     }
 
+    /// From now on, counts are as if the instances that run had been there from the start.
+    pub(crate) fn regard_as_original(&mut self) {
+        self.mock.with_world(|world| world.regard_as_original());
+        (self.story.groups.values_mut()).for_each(|counts| counts.raised = 0);
+    }
+
     /// The Node that the core closed last, and when.
     pub(crate) fn last_closed(&self) -> Option<(String, Duration)> {
         self.story.last_closed.clone()

@@ -1,8 +1,8 @@
 //! A profile as it is written.
 
-use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf};
 
-use nodelab_conformance::{Clock, Cloud, Feature, KnownDeviation};
+use nodelab_conformance::{Clock, Cloud, Feature, KnownDeviation, Readiness, Timer};
 use nodelab_input::{Problem, Time, Timers};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -38,9 +38,17 @@ pub(crate) struct File {
     /// Files to write into its scratch directory, by name.
     #[serde(default)]
     pub(crate) files: BTreeMap<String, Template>,
-    /// Kubernetes objects to create before it starts.
+    /// CustomResourceDefinitions, or the paths of files and folders that hold them. Each takes the
+    /// place of an earlier one of its name.
+    #[serde(default)]
+    pub(crate) definitions: Vec<Value>,
+    /// Kubernetes objects to create before a scenario's setup, given in the same way.
     #[serde(default)]
     pub(crate) objects: Vec<Value>,
+    /// The conditions that say that it is ready. The steps wait for them.
+    pub(crate) ready: Option<Vec<Readiness>>,
+    /// Whether it listens on every interface. It is then kept in a network that has only loopback.
+    pub(crate) listens_everywhere: Option<bool>,
     /// Whether it reads priorities from Cluster Autoscaler's ConfigMap.
     pub(crate) priority_config_map: Option<bool>,
     /// The short timers that it has on the wall clock.
@@ -52,6 +60,8 @@ pub(crate) struct File {
     /// The timers that it has by default, and on virtual time.
     #[serde(default)]
     pub(crate) production_timers: TimerValues,
+    /// The timers that cannot be set. A scenario that shortens one runs with the usual length.
+    pub(crate) fixed_timers: Option<Vec<Timer>>,
     /// The flags that set each timer. They are passed as `FLAG=TIME`.
     #[serde(default)]
     pub(crate) timer_flags: BTreeMap<String, Timer>,
@@ -77,7 +87,7 @@ pub(crate) struct File {
     pub(crate) surge: Option<u32>,
     /// How many more it may launch at once in each pool, to take the place of dearer ones.
     pub(crate) swap_surge: Option<u32>,
-    /// False for a core that only follows NodePools. Scenarios about groups are then skipped.
+    /// False for a core that only follows NodePools. It is shown a scenario's groups as pools.
     pub(crate) groups: Option<bool>,
     /// The Lease that its replicas compete for.
     pub(crate) lease: Option<LeaseName>,
@@ -199,33 +209,6 @@ pub(crate) enum KeepsEmpty {
     WithMinimum,
 }
 
-/// A timer that the core keeps. `boot` is the cloud's.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Timer {
-    Scan,
-    Provision,
-    Backoff,
-    Unneeded,
-}
-
-impl Timer {
-    pub(crate) const ALL: [Self; 4] = [Self::Scan, Self::Provision, Self::Backoff, Self::Unneeded];
-
-    pub(crate) fn place(self, timers: &mut Timers) -> &mut Duration {
-        match self {
-            Self::Scan => &mut timers.scan,
-            Self::Provision => &mut timers.provision,
-            Self::Backoff => &mut timers.backoff,
-            Self::Unneeded => &mut timers.unneeded,
-        }
-    }
-
-    pub(crate) fn of(self, mut timers: Timers) -> Duration {
-        *self.place(&mut timers)
-    }
-}
-
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct TimerValues {
@@ -339,19 +322,6 @@ impl File {
             (timers.check()).map_err(|p| p.within(name).within("scenarioTimers"))?;
         }
         each("wiring", &self.wiring, |entry| entry.check(Some(entry.via)))?;
-        each("objects", &self.objects, |object| {
-            let fields = ["/apiVersion", "/kind", "/metadata/name"];
-            let has = |field| object.pointer(field).is_some_and(Value::is_string);
-            let mut labels = [object, &object["spec"]["template"]]
-                .map(|it| &it["metadata"]["labels"])
-                .into_iter();
-            if labels.any(|labels| !labels.is_null() && !labels.is_object()) {
-                return Err(Problem::new("labels must be a map"));
-            }
-            (fields.into_iter().all(has))
-                .then_some(())
-                .ok_or_else(|| Problem::new("an object needs apiVersion, kind and metadata.name"))
-        })?;
         each("knownDeviations", &self.known_deviations, |deviation| {
             let rules: Vec<_> = KnownDeviation::rules().collect();
             if (deviation.rule.as_deref()).is_some_and(|rule| !rules.contains(&rule)) {

@@ -1,6 +1,7 @@
 //! Profiles: files that say how to run a core.
 
 mod file;
+mod objects;
 mod template;
 
 use std::{
@@ -9,8 +10,9 @@ use std::{
 };
 
 use file::Attach;
-pub(super) use file::{File, KeepsEmpty, Timer, Wiring};
+pub(super) use file::{File, KeepsEmpty, Wiring};
 use nodelab_conformance::Cloud;
+pub(super) use nodelab_conformance::Timer;
 use nodelab_input::{Error, Problem, Source};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -19,10 +21,14 @@ pub(super) use template::{Template, Values};
 /// The flags that Cluster Autoscaler and the reference core share.
 pub(super) const SHARED_FLAGS: &str = "autoscaler-flags";
 
-const BUILT_IN: [(&str, &str); 3] = [
+const BUILT_IN: [(&str, &str); 4] = [
     (
         "cluster-autoscaler",
         include_str!("../../../profiles/cluster-autoscaler.yaml"),
+    ),
+    (
+        "karpenter",
+        include_str!("../../../profiles/karpenter.yaml"),
     ),
     ("nodelab", include_str!("../../../profiles/nodelab.yaml")),
     (
@@ -62,7 +68,7 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// The built-in profile of this name, `cluster-autoscaler` or `nodelab`, or else this file.
+    /// The built-in profile of this name, `cluster-autoscaler`, `karpenter` or `nodelab`, or else this file.
     pub fn find(name: &str) -> Result<Self, Error> {
         match built_in(name) {
             Some(source) => Self::parse(source, PathBuf::from(".")),
@@ -71,7 +77,7 @@ impl Profile {
             }
             None => Err(Error::in_file(
                 name,
-                "is not reference, cluster-autoscaler, nodelab or a profile's file",
+                "is not reference, cluster-autoscaler, karpenter, nodelab or a profile's file",
             )),
         }
     }
@@ -94,8 +100,9 @@ impl Profile {
             let cause = format!("this nodelab reads profiles of version 1, not {version}");
             return Err(source.error(&Problem::at("version", cause)));
         }
-        let file: File = source.parse()?;
+        let mut file: File = source.parse()?;
         file.check().map_err(|problem| source.error(&problem))?;
+        file.read_objects(&source, &folder)?;
         let mut files = match file.extends.as_deref().map(built_in) {
             None => Vec::new(),
             Some(Some(base)) => Self::parse(base, folder.clone())?.files,
@@ -136,6 +143,19 @@ impl Profile {
     pub(super) fn command(&self) -> &[Template] {
         let words = self.last(|file| Some(&*file.command).filter(|words| !words.is_empty()));
         words.unwrap_or_default()
+    }
+
+    pub(super) fn definitions(&self) -> Vec<serde_json::Value> {
+        objects::latest(self.files.iter().flat_map(|file| &file.definitions))
+    }
+
+    pub(super) fn objects(&self) -> Vec<serde_json::Value> {
+        objects::latest(self.files.iter().flat_map(|file| &file.objects))
+    }
+
+    /// Whether its core listens on every interface, and so belongs in a network of its own.
+    pub fn listens_everywhere(&self) -> bool {
+        self.last(|file| file.listens_everywhere) == Some(true)
     }
 
     pub(super) fn attach(&self) -> Option<&Attach> {
@@ -197,7 +217,7 @@ mod tests {
     fn a_mistake_is_placed_and_explained() {
         for (rest, expected) in [
             ("arg: []", "p:3:1: unknown field `arg`"),
-            ("extends: karpenter", "p:3:10: only a built-in profile"),
+            ("extends: escalator", "p:3:10: only a built-in profile"),
             ("features: [teleport]", "p:3:12: unknown variant `teleport`"),
             (
                 "args:\n- a\n- ${kubecfg}",

@@ -1,0 +1,66 @@
+//! Plays the owner of the NodePools that stand in for a scenario's groups.
+
+use nodelab_judge::stream::Event;
+use nodelab_mock_cloud::PoolStatus;
+use serde_json::json;
+
+use super::{Run, steps::Player};
+use crate::{
+    Finding, Verdict,
+    observer::Observer,
+    scenario::{as_pools::StandIns, node_pool, steps::Step},
+};
+
+const NOTE: &str = "each group was presented as a NodePool, and the core launched the first nodes before the setup";
+
+impl Run {
+    /// Has the core launch the first nodes. Only then do the scenario's rules and its setup begin.
+    pub(super) async fn open_with_stand_ins(&self, player: &Player) -> Result<(), Finding> {
+        let file = &self.scenario.file;
+        let Some(stand_ins) = &file.stand_ins else {
+            return Ok(());
+        };
+        player.observer.lock().see(Event::Note(NOTE.into()));
+        player
+            .play("first nodes, step", &stand_ins.opening())
+            .await?;
+        player.observer.lock().regard_as_original();
+        let rules = (file.faults.iter()).map(|fault| Step::Fault(fault.clone().into()));
+        player.play("rule", &Vec::from_iter(rules)).await?;
+        self.set_up(player).await
+    }
+}
+
+impl Player {
+    /// A NodePool has no minimum, so its budget is kept at the number of nodes that it has above the
+    /// group's. Returns only if the cluster refuses that.
+    pub(super) async fn keep_minima(&self, stand_ins: Option<&StandIns>) -> Finding {
+        let minima = stand_ins.map_or(&[][..], |it| &it.minima);
+        if minima.is_empty() {
+            return std::future::pending().await;
+        }
+        let mut budgets = vec![0; minima.len()];
+        loop {
+            let outdated = |observer: &mut Observer| {
+                let mut pools = minima.iter().zip(&budgets).enumerate();
+                pools.find_map(|(index, ((name, min), budget))| {
+                    let pool = observer
+                        .facts()
+                        .cloud
+                        .groups
+                        .get(&PoolStatus::id_of(name))?;
+                    let spare = pool.target.saturating_sub(*min);
+                    (spare != *budget).then_some((index, name, spare))
+                })
+            };
+            let (index, name, spare) = self.observer.wait_for(outdated).await;
+            let pool = json!({"apiVersion": "karpenter.sh/v1", "kind": node_pool::KIND, "metadata": {"name": name}});
+            let change =
+                json!({"spec": {"disruption": {"budgets": [{"nodes": spare.to_string()}]}}});
+            if let Err(error) = self.objects.patch(&pool, &change).await {
+                return Finding::new(Verdict::Error, "harness", self.mock.elapsed(), error);
+            }
+            budgets[index] = spare;
+        }
+    }
+}

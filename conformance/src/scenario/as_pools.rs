@@ -1,0 +1,240 @@
+//! Presents a scenario's groups to a core that has only NodePools: each as a pool of one machine type.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use nodelab_input::{Time, Timers};
+use nodelab_judge::facts::names::{DO_NOT_DISRUPT, POOL_LABEL, SAFE_TO_EVICT, SCALE_DOWN_DISABLED};
+use nodelab_mock_cloud::{
+    CatalogueSpec, Cloud, Fault, FaultKind, GroupSpec, MachineType, PoolStatus,
+};
+use nodelab_objects::labels;
+use serde_json::{Map, Value, json};
+
+use super::{
+    Feature, File, Scenario,
+    conditions::Conditions,
+    is_default, node_pool,
+    steps::{Deploy, Step},
+};
+
+/// Each of these is a policy for growing or choosing among groups.
+const FEATURES_OF_GROUPS: [Feature; 4] = [
+    Feature::Expanders,
+    Feature::GiveBack,
+    Feature::Balancing,
+    Feature::EnforceMinimum,
+];
+const FAULTS_OF_GROUPS: [FaultKind; 5] = [
+    FaultKind::FalseRead,
+    FaultKind::Rebalance,
+    FaultKind::ExternalResize,
+    FaultKind::MistakenSelection,
+    FaultKind::GroupDeleted,
+];
+/// More than half of a machine's CPUs, so that no two placeholders share one.
+const PLACEHOLDER_MILLICORES_A_CPU: u32 = 600;
+
+/// What takes the place of the groups.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct StandIns {
+    pub(crate) node_pools: Vec<Value>,
+    /// A core of pools owns only the nodes that it has launched. These have it launch the first ones.
+    pub(crate) placeholders: Vec<Deploy>,
+    /// The name and the minimum of each group that has one.
+    pub(crate) minima: Vec<(String, u32)>,
+}
+
+impl StandIns {
+    /// Launches the first nodes, and leaves them empty.
+    pub(crate) fn opening(&self) -> Vec<Step> {
+        let pods: u32 = self.placeholders.iter().filter_map(|it| it.replicas).sum();
+        let running = |count: u32| {
+            let conditions = json!({"pods": {"running": count.to_string(), "pending": "0"}});
+            Step::Expect(Conditions {
+                within: "provision".parse::<Time>().ok(),
+                ..serde_json::from_value(conditions).expect("these are conditions")
+            })
+        };
+        let deployments = self.placeholders.iter().map(Deploy::deployment);
+        let deployments: Value = deployments.map(super::kinds::tidied).collect();
+        vec![
+            Step::Apply(self.node_pools.clone().into()),
+            Step::Apply(deployments.clone()),
+            running(pods),
+            Step::Delete(deployments),
+            running(0),
+        ]
+    }
+
+    fn add(&mut self, group: &GroupSpec, machine: &MachineType, zones: &[String], weight: usize) {
+        let one_of = |key, values| json!({"key": key, "operator": "In", "values": values});
+        let capacity_type = if group.spot { "spot" } else { "on-demand" };
+        let cpus = u64::from(group.max) * u64::from(machine.cpu);
+        self.node_pools.push(json!({
+            "apiVersion": "karpenter.sh/v1",
+            "kind": node_pool::KIND,
+            "metadata": {"name": group.name},
+            "spec": {
+                "weight": weight.clamp(1, 100),
+                "limits": {"cpu": cpus.to_string()},
+                "disruption": {"budgets": [{"nodes": if group.min > 0 { "0" } else { "100%" }}]},
+                "template": {
+                    "metadata": {"labels": group.labels},
+                    "spec": {
+                        "taints": group.taints,
+                        "requirements": [
+                            one_of(labels::INSTANCE_TYPE, json!([machine.name])),
+                            one_of(labels::ZONE, json!(zones)),
+                            one_of("karpenter.sh/capacity-type", json!([capacity_type])),
+                        ],
+                    },
+                },
+            },
+        }));
+        self.minima
+            .extend((group.min > 0).then(|| (group.name.clone(), group.min)));
+        let size = group.size.unwrap_or(group.min);
+        for (index, zone) in (0..size).zip(zones) {
+            let tolerations =
+                (group.taints.iter()).map(|it| json!({"key": it.key, "operator": "Exists"}));
+            let millicores = machine.cpu * PLACEHOLDER_MILLICORES_A_CPU;
+            self.placeholders.push(Deploy {
+                name: format!("first-nodes-{}", self.placeholders.len() + 1),
+                replicas: Some((size - index).div_ceil(zones.len() as u32)),
+                requests: [("cpu".into(), format!("{millicores}m"))].into(),
+                spec: Map::from_iter([
+                    (
+                        "nodeSelector".into(),
+                        json!({POOL_LABEL: group.name, labels::ZONE: zone}),
+                    ),
+                    ("tolerations".into(), tolerations.collect()),
+                    ("terminationGracePeriodSeconds".into(), 0.into()),
+                ]),
+                ..Deploy::default()
+            });
+        }
+    }
+}
+
+impl Scenario {
+    /// The same scenario with NodePools, or what in it makes sense only for groups.
+    pub(crate) fn as_pools(&self, cloud: Cloud) -> Result<Self, String> {
+        if let Some(what) = self.only_for_groups() {
+            return Err(what);
+        }
+        let world = self.world(cloud, Timers::default());
+        let world = (world.map_err(|it| it.to_string())?.check()).map_err(|it| it.to_string())?;
+        let mut file = File::clone(&self.file);
+        let priorities = std::mem::take(&mut file.core.priorities);
+        let mut stand_ins = StandIns::default();
+        let (mut machines, mut all_zones) = (BTreeSet::new(), BTreeSet::new());
+        for group in std::mem::take(&mut file.groups) {
+            let Some((machine, zones)) = world.machine_and_zones(&group.name) else {
+                continue;
+            };
+            if machine.price.is_none() {
+                return Err(format!("{} has no price", machine.name));
+            }
+            let rank = priorities.iter().rev().position(|name| *name == group.name);
+            stand_ins.add(&group, machine, zones, rank.map_or(1, |rank| rank + 2));
+            machines.insert(&machine.name);
+            all_zones.extend(zones);
+        }
+        file.catalogue = Some(CatalogueSpec::default().machines(machines).zones(all_zones));
+        (file.core.node_pools, file.stand_ins) = (true, Some(stand_ins));
+        file.faults.iter_mut().for_each(aim_at_pool);
+        (file.setup.iter_mut().chain(&mut file.steps)).for_each(reword);
+        Ok(Self {
+            file: Arc::new(file),
+            ..self.clone()
+        })
+    }
+
+    fn only_for_groups(&self) -> Option<String> {
+        let file = &self.file;
+        let features = self.features();
+        let feature = FEATURES_OF_GROUPS.iter().find(|it| features.contains(it));
+        let fault = (file.all_faults()).find(|it| FAULTS_OF_GROUPS.contains(&it.kind));
+        let changes = (file.all_steps()).any(|(.., step)| matches!(step, Step::Group(_)));
+        (feature.map(|it| format!("it needs {it}")))
+            .or(fault.map(|it| format!("it has the fault {}", it.kind)))
+            .or(changes.then(|| "it has a `group` step".into()))
+            .or_else(|| {
+                let (name, key) = (file.groups.iter())
+                    .find_map(|group| Some((&group.name, setting_that_pools_lack(group)?)))?;
+                Some(format!("no pool can have the `{key}` of {name}"))
+            })
+    }
+}
+
+fn setting_that_pools_lack(group: &GroupSpec) -> Option<&'static str> {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
+    let size = group.size.unwrap_or(group.min);
+    let settings = [
+        (
+            "name",
+            group.name.len() > 63 || !group.name.chars().all(is_plain),
+        ),
+        ("size", !(group.min..=group.max).contains(&size)),
+        ("foreign", group.foreign),
+        ("hiddenLabels", !group.hidden_labels.is_empty()),
+        ("tags", !group.tags.is_empty()),
+        ("warmPool", group.warm_pool > 0),
+        ("aws", !is_default(&group.aws)),
+    ];
+    settings
+        .into_iter()
+        .find_map(|(key, is_set)| is_set.then_some(key))
+}
+
+fn aim_at_pool(fault: &mut Fault) {
+    if let Some(name) = fault.group.take_if(|name| name != Fault::FIRST_RESIZED) {
+        fault.pool = Some(name);
+    }
+}
+
+fn reword(step: &mut Step) {
+    match step {
+        Step::Fault(fault) => aim_at_pool(fault),
+        Step::Expect(conditions) | Step::Hold(conditions) => count_in_pools(conditions),
+        Step::Apply(objects) => protect_alike(objects),
+        Step::Deploy(pods) | Step::Squat(pods) => {
+            if pods
+                .annotations
+                .get(SAFE_TO_EVICT)
+                .is_some_and(|it| it == "false")
+            {
+                pods.annotations
+                    .insert(DO_NOT_DISRUPT.into(), "true".into());
+            }
+        }
+        Step::Patch(patch) => {
+            patch.group = patch.group.as_deref().map(PoolStatus::id_of);
+            patch.merge.values_mut().for_each(protect_alike);
+        }
+        _ => {}
+    }
+}
+
+fn count_in_pools(conditions: &mut Conditions) {
+    let groups = std::mem::take(&mut conditions.groups).into_iter();
+    conditions.groups = (groups.map(|(name, counts)| (PoolStatus::id_of(&name), counts))).collect();
+    conditions.any_of.iter_mut().for_each(count_in_pools);
+}
+
+/// Wherever an annotation of Cluster Autoscaler's protects something, or stops to, so does Karpenter's.
+fn protect_alike(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(protect_alike),
+        Value::Object(fields) => {
+            for (key, protects) in [(SAFE_TO_EVICT, "false"), (SCALE_DOWN_DISABLED, "true")] {
+                if let Some(given) = fields.get(key) {
+                    let alike = (given == protects).then_some("true");
+                    fields.insert(DO_NOT_DISRUPT.into(), json!(alike));
+                }
+            }
+            fields.values_mut().for_each(protect_alike);
+        }
+        _ => {}
+    }
+}

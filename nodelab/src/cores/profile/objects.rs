@@ -1,0 +1,74 @@
+//! The Kubernetes objects of a profile, which stand in it or in files that it names.
+
+use std::path::Path;
+
+use nodelab_conformance::manifest_files;
+use nodelab_input::{Error, Problem, Source};
+use serde_json::Value;
+
+use super::File;
+
+impl File {
+    /// Puts the objects of each file that is named in the place of its path, and checks them all.
+    pub(super) fn read_objects(&mut self, source: &Source, folder: &Path) -> Result<(), Error> {
+        let lists = [
+            ("definitions", &mut self.definitions),
+            ("objects", &mut self.objects),
+        ];
+        for (key, entries) in lists {
+            for (index, entry) in std::mem::take(entries).into_iter().enumerate() {
+                let placed = |problem: Problem| source.error(&problem.within(index).within(key));
+                let Some(path) = entry.as_str().map(|path| folder.join(path)) else {
+                    check(key, &entry).map_err(placed)?;
+                    entries.push(entry);
+                    continue;
+                };
+                let before = entries.len();
+                for file in manifest_files(&path)? {
+                    let file = Source::read(&file)?.with_text_quoted()?;
+                    let documents = file.parse_all::<Value>()?.into_iter();
+                    for (index, object) in documents.filter(|it| !it.is_null()).enumerate() {
+                        check(key, &object).map_err(|problem| file.error_in(index, &problem))?;
+                        entries.push(object);
+                    }
+                }
+                if entries.len() == before {
+                    let cause = format!("there is no manifest at {}", path.display());
+                    return Err(placed(Problem::new(cause)));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn check(list: &str, object: &Value) -> Result<(), Problem> {
+    let fields = ["/apiVersion", "/kind", "/metadata/name"];
+    let has = |field| object.pointer(field).is_some_and(Value::is_string);
+    let labels = [object, &object["spec"]["template"]].map(|it| &it["metadata"]["labels"]);
+    let cause = if !fields.into_iter().all(has) {
+        "an object needs apiVersion, kind and metadata.name"
+    } else if labels.iter().any(|it| !it.is_null() && !it.is_object()) {
+        "labels must be a map"
+    } else if list == "definitions" && object["kind"] != "CustomResourceDefinition" {
+        "this is no CustomResourceDefinition; other objects go under `objects`"
+    } else {
+        return Ok(());
+    };
+    Err(Problem::new(cause))
+}
+
+/// Of several objects with one kind and name, only the last.
+pub(super) fn latest<'a>(objects: impl Iterator<Item = &'a Value>) -> Vec<Value> {
+    let identity = |it: &Value| {
+        ["/kind", "/metadata/namespace", "/metadata/name"].map(|key| it.pointer(key).cloned())
+    };
+    let mut kept: Vec<Value> = Vec::new();
+    for object in objects {
+        match kept.iter_mut().find(|it| identity(it) == identity(object)) {
+            Some(earlier) => earlier.clone_from(object),
+            None => kept.push(object.clone()),
+        }
+    }
+    kept
+}
