@@ -1,6 +1,8 @@
 version: 1
 name: kube-api-stale-node-watch
 description: Instances join and take their pods long before the watch tells of their Nodes. None is ordered twice or ended.
+# A pool's Node takes no pod until the core has seen it.
+onlyGroups: true
 groups:
   - {name: lab, machine: {cpu: 2, memory: 8Gi}, min: 1, max: 8}
 # A core that polls opens no watch.

@@ -2,6 +2,8 @@ version: 1
 name: utilization-threshold
 description: Two nodes are more than half requested. Both stay, though their pods would fit on a third.
 features: [upstream-blockers]
+# A NodePool has no threshold.
+onlyGroups: true
 groups:
   - {name: roomy, machine: {cpu: 8, memory: 32Gi}, min: 1, max: 1}
   - {name: lab, machine: {cpu: 2, memory: 8Gi}, max: 3, size: 2}

@@ -3,6 +3,8 @@ name: write-under-a-small-call-budget
 description: A stopped instance cannot be replaced, and the cloud allows fewer calls than the reads before a write take. The core backs off and does not start those reads over and over.
 clouds: [aws]
 seed: 2
+# Only a write to a group needs reads before it.
+onlyGroups: true
 groups:
   - {name: lab, machine: {cpu: 2, memory: 8Gi}, min: 1, max: 5}
 steps:

@@ -56,6 +56,10 @@ pub(super) fn plan(situation: Situation<'_>, plan: &mut Plan) {
         return;
     }
     let mut future = future_cluster(situation);
+    // Moving pods onto an empty node that is about to go would evict them and save nothing.
+    for node in disruption::empty_and_settling(situation) {
+        drop(vacate(situation, &mut future, node));
+    }
     let mut totals = Totals::new(situation);
     let failures_allowed = match settings.shrinking.non_empty_candidates {
         0 => usize::MAX,

@@ -156,14 +156,20 @@ impl Scenario {
         let feature = FEATURES_OF_GROUPS.iter().find(|it| features.contains(it));
         let fault = (file.all_faults()).find(|it| FAULTS_OF_GROUPS.contains(&it.kind));
         let changes = (file.all_steps()).any(|(.., step)| matches!(step, Step::Group(_)));
-        (feature.map(|it| format!("it needs {it}")))
-            .or(fault.map(|it| format!("it has the fault {}", it.kind)))
-            .or(changes.then(|| "it has a `group` step".into()))
-            .or_else(|| {
-                let (name, key) = (file.groups.iter())
-                    .find_map(|group| Some((&group.name, setting_that_pools_lack(group)?)))?;
-                Some(format!("no pool can have the `{key}` of {name}"))
-            })
+        let has_nodes = (file.groups.iter()).any(|it| it.size.unwrap_or(it.min) > 0);
+        (file
+            .only_groups
+            .then(|| "the scenario is about them".into()))
+        .or((file.core.dry_run && has_nodes)
+            .then(|| "a dry run cannot launch the first nodes".into()))
+        .or(feature.map(|it| format!("it needs {it}")))
+        .or(fault.map(|it| format!("it has the fault {}", it.kind)))
+        .or(changes.then(|| "it has a `group` step".into()))
+        .or_else(|| {
+            let (name, key) = (file.groups.iter())
+                .find_map(|group| Some((&group.name, setting_that_pools_lack(group)?)))?;
+            Some(format!("no pool can have the `{key}` of {name}"))
+        })
     }
 }
 
@@ -197,7 +203,7 @@ fn reword(step: &mut Step) {
     match step {
         Step::Fault(fault) => aim_at_pool(fault),
         Step::Expect(conditions) | Step::Hold(conditions) => count_in_pools(conditions),
-        Step::Apply(objects) => protect_alike(objects),
+        Step::Apply(objects) => protect_alike(objects, false),
         Step::Deploy(pods) | Step::Squat(pods) => {
             if pods
                 .annotations
@@ -210,7 +216,7 @@ fn reword(step: &mut Step) {
         }
         Step::Patch(patch) => {
             patch.group = patch.group.as_deref().map(PoolStatus::id_of);
-            patch.merge.values_mut().for_each(protect_alike);
+            (patch.merge.values_mut()).for_each(|it| protect_alike(it, true));
         }
         _ => {}
     }
@@ -222,18 +228,23 @@ fn count_in_pools(conditions: &mut Conditions) {
     conditions.any_of.iter_mut().for_each(count_in_pools);
 }
 
-/// Wherever an annotation of Cluster Autoscaler's protects something, or stops to, so does Karpenter's.
-fn protect_alike(value: &mut Value) {
+/// Wherever an annotation of Cluster Autoscaler's protects something, so does Karpenter's. A patch
+/// that lifts the one lifts the other.
+fn protect_alike(value: &mut Value, is_patch: bool) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(protect_alike),
+        Value::Array(items) => items.iter_mut().for_each(|it| protect_alike(it, is_patch)),
         Value::Object(fields) => {
-            for (key, protects) in [(SAFE_TO_EVICT, "false"), (SCALE_DOWN_DISABLED, "true")] {
-                if let Some(given) = fields.get(key) {
-                    let alike = (given == protects).then_some("true");
-                    fields.insert(DO_NOT_DISRUPT.into(), json!(alike));
-                }
+            for (key, protecting) in [(SAFE_TO_EVICT, "false"), (SCALE_DOWN_DISABLED, "true")] {
+                let alike = match fields.get(key) {
+                    Some(given) if given == protecting => json!("true"),
+                    Some(_) if is_patch => Value::Null,
+                    _ => continue,
+                };
+                fields.insert(DO_NOT_DISRUPT.into(), alike);
             }
-            fields.values_mut().for_each(protect_alike);
+            fields
+                .values_mut()
+                .for_each(|it| protect_alike(it, is_patch));
         }
         _ => {}
     }

@@ -56,6 +56,9 @@ pub(crate) struct File {
     pub(crate) catalogue: Option<CatalogueSpec>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) groups: Vec<GroupSpec>,
+    /// Whether it is about groups as such, so that a core which has only NodePools skips it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) only_groups: bool,
     /// Rules that are there from the start.
     #[serde(
         default,

@@ -82,6 +82,26 @@ pub(crate) fn must_wait(
         && (is_replacement || (!is_doomed && is_settling(situation, group, node)))
 }
 
+/// The empty nodes of pools that only `consolidateAfter` still keeps.
+pub(crate) fn empty_and_settling<'a>(situation: Situation<'a>) -> Vec<&'a NodeRecord> {
+    let (cluster, swap) = (situation.cluster, situation.memory.pools.swap.as_ref());
+    let mut nodes = Vec::new();
+    for group in &situation.census.groups {
+        let settling = group.nodes().filter(|(member, node)| {
+            member.status == Status::Ready
+                && is_settling(situation, group, node)
+                && cluster
+                    .workload_on(node.name(), situation.settings)
+                    .next()
+                    .is_none()
+                && swap.is_none_or(|swap| swap.replacement != member.id)
+                && blocker(situation, group, member, node).is_none()
+        });
+        nodes.extend(settling.map(|(_, node)| &**node));
+    }
+    nodes
+}
+
 pub(crate) fn is_being_swapped(situation: Situation<'_>, node: &NodeRecord) -> bool {
     let swap = situation.memory.pools.swap.as_ref();
     swap.is_some_and(|swap| swap.old.contains(node.name()))

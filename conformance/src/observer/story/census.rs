@@ -32,9 +32,13 @@ impl Census for Counts<'_> {
             .map(|it| (&it.name, it.launched, it.terminated, &it.instances));
         let pools =
             (self.cloud.pools.iter()).map(|it| (&it.id, it.launched, it.terminated, &it.instances));
-        let counts = groups
-            .chain(pools)
-            .filter_map(|(id, launched, terminated, instances)| {
+        // The cloud knows no pool until a launch for it has succeeded.
+        let none = Vec::new();
+        let untried = (facts.cloud.groups.iter())
+            .filter(|(id, it)| it.is_pool && self.cloud.pools.iter().all(|pool| pool.id != **id))
+            .map(|(id, _)| (id, 0, 0, &none));
+        let counts = groups.chain(pools).chain(untried).filter_map(
+            |(id, launched, terminated, instances)| {
                 let is_foreign = facts.cloud.groups.get(id)?.foreign;
                 let told = story.groups.get(id).copied().unwrap_or_default();
                 let those = |is_meant: &dyn Fn(&&InstanceStatus) -> bool| {
@@ -56,7 +60,8 @@ impl Census for Counts<'_> {
                             those(&|i| facts.marks.closed_at(&i.node_name).is_some())
                         }
                     })
-            });
+            },
+        );
         counts.sum()
     }
 

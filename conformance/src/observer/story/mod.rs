@@ -117,6 +117,10 @@ impl Story {
                 self.resized(at, &it.group, it.by, facts);
             }
             Event::Instance(seen) => self.take_instance(at, seen, facts),
+            // A pool has no target to show that the core has asked.
+            Event::LaunchFailed { group } if facts.terms.node_pools => {
+                self.groups.entry(group.clone()).or_default().raised += 1;
+            }
             Event::Request(request) if !request.edits.is_empty() => {
                 let (node, closed_at) = (&request.name, facts.marks.closed_at(&request.name));
                 match (self.was_closed, closed_at) {

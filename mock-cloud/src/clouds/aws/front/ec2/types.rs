@@ -6,7 +6,7 @@ use super::filters::{Field, Filters};
 use crate::{
     MachineType,
     clouds::aws::{
-        catalogue,
+        ZONES, catalogue,
         front::{Outcome, Params, View, Xml, launch, paging::page},
         resources::{AMD64_IMAGE, ARM64_IMAGE, image_architecture},
     },
@@ -35,13 +35,23 @@ fn by_name<'a>(
         .collect()
 }
 
+/// EC2 lists only the types that the region has. A group shows that it has its own.
+fn is_in_the_region(view: &View<'_>, machine: &MachineType) -> bool {
+    ZONES.iter().any(|zone| view.world.offers(machine, zone))
+        || view.fleet.groups().any(|group| {
+            group.machine.name == machine.name
+                || group.spec.aws.instance_types.contains(&machine.name)
+        })
+}
+
 pub(super) fn describe(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Outcome {
     let (names, filters) = (
         params.at_most(100, "InstanceType")?,
         Filters::read(params, FIELDS)?,
     );
-    let mut types = by_name(view, |machine| {
-        names.is_empty() || names.contains(&machine.name.as_str())
+    let mut types = by_name(view, |machine| match names.is_empty() {
+        true => is_in_the_region(view, machine),
+        false => names.contains(&machine.name.as_str()),
     });
     if let Some(name) = names.iter().find(|name| !types.contains_key(**name)) {
         let message = format!("The following supplied instance types do not exist: [{name}]");
