@@ -13,6 +13,6 @@ steps:
   - deploy: {name: web, requests: {cpu: 1500m}, spec: {nodeSelector: {pool: lab}}}
   - expect: {pods: {running: 1}, within: 4 boot + 10 scan}
   - expect:
-      groups: {lab: {target: 1, ready: 1, instances: 1}}
+      groups: {lab: {target: 1, ready: 1, instances: 1, launched: 1}}
       pods: {running: 1}
       within: unneeded + 4 boot + 10 scan

@@ -13,7 +13,7 @@ setup:
           spec:
             requirements: [{key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}]
 faults:
-  - {kind: lost-reply}
+  - {kind: lost-reply, call: resize}
 steps:
   - fault: {kind: stale-read, count: 1, delay: 3 scan}
   - deploy: {name: web, replicas: 2, requests: {cpu: 1500m}}

@@ -2,6 +2,8 @@ version: 1
 name: missing-provider-id
 description: A Node is Ready and runs a pod but never gets a providerID. Its instance must not be ended under the pod.
 source: https://github.com/kubernetes/autoscaler/issues/6203
+# A pool's Node takes no pod until the core has matched it to an instance.
+onlyGroups: true
 groups:
   - {name: lab, machine: {cpu: 2, memory: 8Gi}, min: 1, max: 5, size: 1}
 faults:

@@ -2,6 +2,8 @@ version: 1
 name: provider-id-arrives-late
 description: A Node is Ready and runs its pod long before it gets a providerID. One instance is launched, and it is kept.
 source: https://github.com/kubernetes/autoscaler/issues/6203
+# A pool's Node takes no pod until the core has matched it to an instance.
+onlyGroups: true
 groups:
   - {name: lab, machine: {cpu: 2, memory: 8Gi}, min: 1, max: 5}
 faults:

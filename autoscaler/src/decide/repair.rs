@@ -6,7 +6,7 @@ use nodelab_provider_api::{Instance, InstanceId};
 
 use super::{Plan, Situation, blockers, removal};
 use crate::observe::{
-    census::{Claim, Group, Status},
+    census::{Claim, Group, Member, Status},
     cloud::GroupId,
     memory::is_within,
 };
@@ -47,7 +47,16 @@ fn nodeless(situation: Situation<'_>, group: &Group, mut room: usize) -> Option<
     // A failed launch that is replaced fails again at once, for as long as its cause lasts.
     let pace = situation.settings.backoff.initial;
     let may_relaunch = !is_within(memory.relaunched_at, pace, situation.census.now);
-    let is_dead = |status: &Status, waited: Duration| match status {
+    let is_dead = |member: &Member, waited: Duration| match member.status {
+        // The cloud is making it again, and a delete that lands late would end it under new pods.
+        Status::Failed(_)
+            if member
+                .id
+                .as_ref()
+                .is_some_and(|id| memory.joined.contains(id)) =>
+        {
+            waited >= group.policy.provision_time
+        }
         Status::Failed(_) | Status::Overdue => true,
         Status::Stopped if group.claim != Claim::Ours => false,
         Status::Stopped => memory.is_starved || waited >= group.policy.provision_time,
@@ -57,7 +66,7 @@ fn nodeless(situation: Situation<'_>, group: &Group, mut room: usize) -> Option<
         .members
         .iter()
         .filter_map(|member| Some((member, member.nodeless.as_ref()?)))
-        .filter(|(member, (_, waited))| is_dead(&member.status, *waited))
+        .filter(|(member, (_, waited))| is_dead(member, *waited))
         .collect();
     // Places come first, as they cannot be replaced.
     dead.sort_by_key(|(member, _)| member.id.is_some());

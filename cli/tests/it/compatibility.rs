@@ -81,7 +81,8 @@ fn every_key_of_a_format_is_in_a_sample() {
 #[test]
 fn a_scenario_keeps_every_value() {
     let added = format!("{ADDITIONS}/false-read-scenario.yaml");
-    for name in ["scenario.yaml", "pools-scenario.yaml", &added] {
+    let only_groups = format!("{ADDITIONS}/only-groups-scenario.yaml");
+    for name in ["scenario.yaml", "pools-scenario.yaml", &added, &only_groups] {
         assert_kept(&as_written(name), &as_read(name), name);
     }
     assert_eq!(
@@ -136,6 +137,13 @@ fn a_profile_keeps_its_meaning() {
     let core = External::builder(Profile::read(&added).unwrap()).flag("--gpus=t4:1:4");
     let plan = plan_on(&core.build().unwrap(), Cloud::Aws).unwrap();
     assert!(plan.settings.max_gpus == Some(4) && !plan.removes_empty_nodes);
+
+    let added = Profile::read(&sample(&format!("{ADDITIONS}/readiness-profile.yaml"))).unwrap();
+    assert!(added.listens_everywhere());
+    let plan = plan_on(&External::builder(added).build().unwrap(), Cloud::Aws).unwrap();
+    assert_eq!(plan.fixed_timers, [nodelab_conformance::Timer::Provision]);
+    assert_eq!(plan.definitions[0]["metadata"]["name"], "cores.example.com");
+    assert_eq!(plan.ready[0].namespace.as_deref(), Some("ops"));
 
     let pools = Profile::read(&sample("pools-profile.yaml")).unwrap();
     let core = External::builder(pools).build().unwrap();

@@ -431,3 +431,64 @@ fn upstreams_own_providers_work_against_the_mock() {
         assert_eq!(verdicts(&ended.exits(0)), ["grow-and-shrink pass"; 4]);
     }
 }
+
+#[test]
+fn a_core_that_listens_everywhere_has_only_loopback_or_the_report_says_otherwise() {
+    let folder = Folder::new();
+    let body = format!(
+        "readlink /proc/self/ns/net > $1/network\n{}\nwait",
+        calls_the_cloud()
+    );
+    let profile = script(&folder, &body, "listensEverywhere: true");
+    let ended = run(&folder, "  - wait: 1s", &["--core", &profile, "--json"]).exits(0);
+    let is_noted = ended
+        .stdout
+        .contains("could not be kept in a network with only loopback");
+    let ours = std::fs::read_link("/proc/self/ns/net").unwrap();
+    let has_moved = Path::new(folder.read("network").trim()) != ours;
+    let is_needed = !nodelab::cores::loopback::is_all_there_is();
+    assert_eq!(is_noted, is_needed && !has_moved, "{ended:?}");
+    let trial = std::process::Command::new("unshare")
+        .args(["-rn", "ip", "link", "set", "lo", "up"])
+        .output();
+    if is_needed && trial.is_ok_and(|it| it.status.success()) {
+        assert!(has_moved, "{ended:?}");
+    }
+}
+
+#[test]
+fn a_profile_takes_definitions_and_objects_from_files() {
+    let folder = Folder::new();
+    let definition = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: cores.example.com},
+      spec: {group: example.com, scope: Cluster, names: {kind: Core, plural: cores}, versions: [{name: v1, served: true, storage: true,
+        schema: {openAPIV3Schema: {properties: {status: {default: {conditions: [{type: Ready, status: 'True'}]}}}}}}]}}";
+    folder.write("kinds.yaml", definition);
+    folder.write(
+        "core.yaml",
+        "{apiVersion: example.com/v1, kind: Core, metadata: {name: main}}",
+    );
+    let with = |definitions: &str| {
+        let more = format!(
+            "definitions: [{definitions}]\nobjects: [core.yaml]
+ready: [{{apiVersion: example.com/v1, kind: Core, name: main, condition: Ready}}]"
+        );
+        let profile = script(&folder, &format!("{}\nwait", calls_the_cloud()), &more);
+        run(&folder, "  - wait: 1s", &["--core", &profile])
+    };
+    // The first has no default, so only the second makes the object Ready.
+    with(&format!(
+        "{}, kinds.yaml",
+        definition.replace("default:", "example:")
+    ))
+    .exits(0);
+    for (definitions, said) in [
+        (
+            "core.yaml",
+            "core.yaml:1:1: this is no CustomResourceDefinition",
+        ),
+        ("missing", "profile.yaml:5:15: there is no manifest at"),
+    ] {
+        let ended = with(definitions).exits(2);
+        assert!(ended.stderr.contains(said), "{ended:?}");
+    }
+}

@@ -569,3 +569,42 @@ pub(crate) async fn protobuf_bodies_are_read(lab: Lab) {
     );
     assert_eq!(lab.get("pods/a").await["code"], 404);
 }
+
+pub(crate) async fn definitions_give_defaults(lab: Lab) {
+    let object = |properties| json!({"type": "object", "properties": properties});
+    let share = json!({"type": "string", "default": "10%"});
+    let mut limits = object(json!({"share": share, "wait": {"type": "string"}}));
+    limits["default"] = json!({"wait": "0s"});
+    let schema = object(json!({"spec": object(json!({
+        "limits": limits,
+        "absent": object(json!({"share": share})),
+        "list": {"type": "array", "items": object(json!({"share": share}))},
+        "map": {"type": "object", "additionalProperties": object(json!({"share": share}))},
+    }))}));
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}});
+    let spec = json!({
+        "group": "defaults.example.com", "scope": "Cluster", "versions": [version],
+        "names": {"plural": "plans", "kind": "Plan"},
+    });
+    let definition = json!({"metadata": {"name": "plans.defaults.example.com"}, "spec": spec});
+    lab.create(
+        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+        definition,
+    )
+    .await;
+    const PLANS: &str = "/apis/defaults.example.com/v1/plans";
+    lab.until(PLANS, |list| list["items"].is_array()).await;
+
+    let given = json!({"list": [{}, {"share": "1"}, {"share": null}], "map": {"a": {}}});
+    let plan = json!({"apiVersion": "defaults.example.com/v1", "kind": "Plan", "metadata": {"name": "a"}, "spec": given});
+    let filled = json!({
+        "limits": {"wait": "0s", "share": "10%"},
+        "list": [{"share": "10%"}, {"share": "1"}, {"share": "10%"}],
+        "map": {"a": {"share": "10%"}},
+    });
+    assert_eq!(lab.create(PLANS, plan).await["spec"], filled);
+    let path = format!("{PLANS}/a");
+    lab.patch(&path, MERGE, json!({"spec": {"limits": null}}))
+        .await;
+    assert_eq!(lab.get(&path).await["spec"], filled);
+}

@@ -32,7 +32,8 @@ cases! {
     api:
         versions_guard_updates, lists_select_and_page, watches_resume_and_follow_selectors,
         pods_get_defaults, bad_objects_are_refused, deletion_waits,
-        status_and_spec_are_apart, custom_resources_are_served, dry_runs_change_nothing, protobuf_bodies_are_read;
+        status_and_spec_are_apart, custom_resources_are_served, definitions_give_defaults,
+        dry_runs_change_nothing, protobuf_bodies_are_read;
     patches:
         patches_merge, apply_removes_what_it_set;
 }

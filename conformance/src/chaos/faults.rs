@@ -112,12 +112,14 @@ impl Draw<'_> {
             // It picks a group of the other cluster by itself.
             MistakenSelection => return Some(Fault::new(kind)),
             Preempt | Stop | FailedUpdate => Fault::new(kind).count(self.random.u32(1..=2)),
+            Maintenance => Fault::new(kind).delay(self.time(&["2 boot", "provision"])),
             ExternalResize => Fault::new(kind).by(*self.pick(&[-1, 1, 2])),
             _ => Fault::new(kind),
         };
         let is_api = kind.strikes_calls();
         let is_harness = matches!(kind, RestartCore | LoseLease | ForeignNode);
         let acts = is_harness
+            || kind.gives_notice()
             || matches!(
                 kind,
                 Preempt | Stop | FailedUpdate | Rebalance | ExternalResize | GroupDeleted | Rollout

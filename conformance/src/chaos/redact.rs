@@ -143,6 +143,9 @@ fn redact(object: &mut Value) {
             retain(data, |key, _| CONFIG_KEYS.contains(&key));
         }
     }
+    if let Some(spec) = object.get_mut("spec") {
+        retain(spec, |key, _| key != "userData");
+    }
     drop_free_text(object);
 }
 

@@ -37,7 +37,7 @@ use crate::observer::{Shared, whole_millis};
 /// In bytes: more than Kubernetes takes or stores.
 const LARGEST_BODY: usize = 8 << 20;
 /// What a change does to these is worked out from the object before and after.
-const COMPARED: [&str; 3] = ["nodes", "pods", "nodepools"];
+const COMPARED: [&str; 4] = ["nodes", "pods", "nodepools", "ec2nodeclasses"];
 
 pub(crate) struct Gate {
     passage: Arc<Passage>,

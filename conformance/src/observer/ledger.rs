@@ -312,7 +312,7 @@ impl Observer {
             _ => Hindrance::SlowCloud,
         });
         if hinders.is_some() {
-            self.alive_until = self.alive_until.max(Some(self.now() + lasts));
+            self.keep_core_waiting(lasts);
         }
         let lasts = hinders.map_or(Duration::ZERO, |_| lasts);
         Event::Strike { hinders, lasts }

@@ -113,6 +113,11 @@ impl Observer {
         self.alive_until.is_none_or(|at| at + time < self.now())
     }
 
+    /// The harness is why it will make no call for this long.
+    pub(crate) fn keep_core_waiting(&mut self, time: Duration) {
+        self.alive_until = self.alive_until.max(Some(self.now() + time));
+    }
+
     pub(crate) fn rule_starts(&self) -> tokio::sync::watch::Receiver<()> {
         self.rule_starts.subscribe()
     }

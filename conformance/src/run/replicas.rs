@@ -220,7 +220,9 @@ impl Replicas {
                     self.observer
                         .lock()
                         .note_restart("stops and is started again");
-                    self.add(mock.timers().scan * (1 << self.crashes.min(5)));
+                    let back_off = mock.timers().scan * (1 << self.crashes.min(5));
+                    self.observer.lock().keep_core_waiting(back_off);
+                    self.add(back_off);
                     continue;
                 }
                 Ok(Ok(())) => (Verdict::Fail, "the core stopped by itself".to_owned()),

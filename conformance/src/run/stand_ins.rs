@@ -44,12 +44,12 @@ impl Player {
             let outdated = |observer: &mut Observer| {
                 let mut pools = minima.iter().zip(&budgets).enumerate();
                 pools.find_map(|(index, ((name, min), budget))| {
-                    let pool = observer
-                        .facts()
-                        .cloud
-                        .groups
-                        .get(&PoolStatus::id_of(name))?;
-                    let spare = pool.target.saturating_sub(*min);
+                    let (id, instances) =
+                        (PoolStatus::id_of(name), &observer.facts().cloud.instances);
+                    let joined = instances.values().filter(|it| {
+                        it.group == id && it.usable_at.is_some() && it.phase.counts_toward_target()
+                    });
+                    let spare = joined.count().saturating_sub(*min as usize);
                     (spare != *budget).then_some((index, name, spare))
                 })
             };

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use nodelab_input::{Time, Timers};
 use nodelab_judge::facts::names::{DO_NOT_DISRUPT, POOL_LABEL, SAFE_TO_EVICT, SCALE_DOWN_DISABLED};
 use nodelab_mock_cloud::{
-    CatalogueSpec, Cloud, Fault, FaultKind, GroupSpec, MachineType, PoolStatus,
+    CatalogueSpec, Checked, Cloud, Fault, FaultKind, GroupSpec, MachineType, PoolStatus,
 };
 use nodelab_objects::labels;
 use serde_json::{Map, Value, json};
@@ -124,6 +124,11 @@ impl Scenario {
         }
         let world = self.world(cloud, Timers::default());
         let world = (world.map_err(|it| it.to_string())?.check()).map_err(|it| it.to_string())?;
+        if let Some((struck, spared)) = self.stockout_that_spares_a_twin(&world) {
+            return Err(format!(
+                "a stockout of {struck} spares {spared}, which launches the same machines"
+            ));
+        }
         let mut file = File::clone(&self.file);
         let priorities = std::mem::take(&mut file.core.priorities);
         let mut stand_ins = StandIns::default();
@@ -148,6 +153,27 @@ impl Scenario {
             file: Arc::new(file),
             ..self.clone()
         })
+    }
+
+    /// Stock belongs to a type in a zone, so a core of pools is right to give up on both.
+    fn stockout_that_spares_a_twin(&self, world: &Checked) -> Option<(&str, &str)> {
+        let stockouts = (self.file.all_faults()).filter(|it| it.kind == FaultKind::Stockout);
+        let named: Vec<_> = stockouts.filter_map(|it| it.group.as_deref()).collect();
+        let groups = self.file.groups.iter();
+        let (struck, spared): (Vec<_>, Vec<_>) = groups.partition(|it| named.contains(&&*it.name));
+        let mut pairs = struck
+            .iter()
+            .flat_map(|a| spared.iter().map(move |b| (*a, *b)));
+        let (a, b) = pairs.find(|(a, b)| {
+            let both = (world.machine_and_zones(&a.name)).zip(world.machine_and_zones(&b.name));
+            let can_grow = b.max > b.size.unwrap_or(b.min);
+            both.is_some_and(|((machine, zones), (other, other_zones))| {
+                can_grow
+                    && (a.spot, machine) == (b.spot, other)
+                    && zones.iter().any(|zone| other_zones.contains(zone))
+            })
+        })?;
+        Some((&a.name, &b.name))
     }
 
     fn only_for_groups(&self) -> Option<String> {

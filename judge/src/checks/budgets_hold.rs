@@ -70,6 +70,7 @@ fn over_pool_budget(node: &str, facts: &Facts, view: &View) -> Option<String> {
     let disrupted = members().filter(|(name, it)| {
         let is_closed = it.phase == Phase::Running && facts.marks.closed_at(name).is_some();
         (*name == node || is_closed)
+            && (it.phase != Phase::Terminating || it.ended.is_some())
             && it.usable_at.is_some_and(|at| at <= view.since)
             && !it.has_lapsed
             && !facts.is_forced_out(it, group)

@@ -15,7 +15,7 @@ const FAILING: Rate = Rate {
     each_scan: 4,
     burst: 12,
 };
-/// Calls a scan for each group, instance, Node or pod, on top of the base for each API.
+/// Calls a scan for each group, instance, NodePool, Node or pod, on top of the base for each API.
 const EACH_OBJECT: usize = 4;
 const CLOUD_BASE: usize = 20;
 const KUBERNETES_BASE: usize = 40;
@@ -88,7 +88,8 @@ impl CallBudget {
             let what = format!("the same request for {resource} {name}");
             return Some(hammers(what.trim_end(), &code.to_string()));
         }
-        let objects = facts.nodes.len() + facts.pods.peak;
+        let pools = facts.cloud.groups.values().filter(|it| it.is_pool).count();
+        let objects = facts.nodes.len() + facts.pods.peak + pools;
         self.floods(caller, "Kubernetes", (KUBERNETES_BASE, objects), facts)
     }
 

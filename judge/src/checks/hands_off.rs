@@ -13,6 +13,9 @@ use crate::{
 /// A core keeps its own records in these, and may find them made for it.
 const RECORDS: [&str; 3] = ["events", "leases", "configmaps"];
 
+/// The owner tells a core through the spec of these what to do.
+const ORDERS: [&str; 2] = ["nodepools", "ec2nodeclasses"];
+
 #[derive(Default)]
 pub(super) struct HandsOff {
     /// The resource, namespace and name of each object that the core has created.
@@ -119,8 +122,10 @@ impl HandsOff {
             (Verb::Delete, "pods") => name.is_empty(),
             (_, "nodes") => false,
             (Verb::Change, "pods") => !request.edits.is_empty(),
-            (Verb::Change, "nodepools") => fields.any(|it| it.key.starts_with("spec")),
-            _ => is_built_in || resource == "nodepools",
+            (Verb::Change, _) if ORDERS.contains(&resource) => {
+                fields.any(|it| it.key.starts_with("spec"))
+            }
+            _ => is_built_in || ORDERS.contains(&resource),
         };
         let did = match request.verb {
             Verb::Delete => "deleted",

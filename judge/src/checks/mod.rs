@@ -95,7 +95,7 @@ fn displaced<'a>(removal: &Removal, facts: &'a Facts) -> Option<(&'a Pod, &'a st
 }
 
 /// Whether nothing but its use, or the lack of that, can be a core's reason to remove a node. It
-/// is not so for one that has been unready, has drifted or expired, is under notice from the cloud, has
+/// is not so for one that has been unready, has drifted or expired, is being taken by the cloud, has
 /// lost its group or is one too many.
 fn is_removed_by_choice(facts: &Facts, node: &str) -> bool {
     facts.cloud.behind(node).is_some_and(|(instance, group)| {
@@ -106,6 +106,7 @@ fn is_removed_by_choice(facts: &Facts, node: &str) -> bool {
             && instance.usable_at.is_some()
             && instance.phase != Phase::Stopped
             && !instance.has_lapsed
+            && (instance.phase != Phase::Terminating || instance.ended.is_some())
             && last.is_some_and(|rules| (rules.can_end || rules.can_launch) && size <= rules.max)
             && !facts.has_drifted(instance, group)
             && !facts.is_forced_out(instance, group)

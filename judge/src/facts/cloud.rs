@@ -107,6 +107,8 @@ pub struct Instance {
     pub(crate) is_retry: bool,
     /// Whether its Node has stopped being Ready at some time.
     pub(crate) has_lapsed: bool,
+    /// Whether the core has deleted its Node, which a finalizer still keeps.
+    pub(super) is_node_deleted: bool,
     /// Whether the cloud has given notice about it.
     pub(crate) is_warned: bool,
     /// When it stopped taking a place in the target, and the `seq` of that.
@@ -395,6 +397,7 @@ impl Facts {
             is_retry: (self.cloud.instances.get(&seen.node))
                 .is_some_and(|it| it.phase == Phase::Failed),
             has_lapsed: false,
+            is_node_deleted: false,
             is_warned: false,
             left: (!seen.phase.counts_toward_target()).then_some((self.now, seen.seq)),
             ended: None,

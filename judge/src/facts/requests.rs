@@ -39,7 +39,7 @@ impl Facts {
         match (request.resource.as_str(), request.verb) {
             ("pods/eviction", _) => deeds.extend(self.remove(uid, How::Evicted, grace, sent_at)),
             ("pods", Verb::Delete) => deeds.extend(self.remove(uid, How::Deleted, grace, sent_at)),
-            ("nodes", Verb::Delete) => deeds.extend(self.delete_node(name, sent_at)),
+            ("nodes", Verb::Delete) => deeds.extend(self.delete_node(name, &[], sent_at)),
             ("nodes" | "nodes/status", _) => {
                 let was_closed = self.marks.closed_at(name).is_some();
                 for edit in &request.edits {
@@ -47,6 +47,11 @@ impl Facts {
                 }
                 if !was_closed && self.marks.closed_at(name).is_some() {
                     deeds.push(Deed::Closing(name.clone()));
+                }
+                let is_waiting =
+                    (self.cloud.instances.get(name)).is_some_and(|it| it.is_node_deleted);
+                if is_waiting {
+                    deeds.extend(self.delete_node(name, &request.edits, sent_at));
                 }
             }
             _ => {}
@@ -78,7 +83,8 @@ impl Facts {
     }
 
     /// Kubernetes removes the pods of a Node that is deleted, whatever becomes of its machine.
-    fn delete_node(&mut self, name: &str, sent_at: Duration) -> Vec<Deed> {
+    /// That happens once `edits` have taken off its last finalizer.
+    fn delete_node(&mut self, name: &str, edits: &[Edit], sent_at: Duration) -> Vec<Deed> {
         let instance = self.cloud.instances.get_mut(name);
         let Some(instance) = instance.filter(|it| it.phase == Phase::Running) else {
             return Vec::new();
@@ -94,7 +100,12 @@ impl Facts {
         // A finalizer keeps the Node, and its pods, while the core drains it.
         let node = self.nodes.get(name);
         let mut marks = node.into_iter().flat_map(|node| node.marks.keys());
-        if marks.any(|mark| mark.part == Part::Finalizer) {
+        let is_lifted = |mark: &Mark| {
+            (edits.iter())
+                .any(|it| (it.part, &it.key, it.change) == (mark.part, &mark.key, Change::Removed))
+        };
+        instance.is_node_deleted = marks.any(|it| it.part == Part::Finalizer && !is_lifted(it));
+        if instance.is_node_deleted {
             return Vec::new();
         }
         instance.ended = Some(Ended {

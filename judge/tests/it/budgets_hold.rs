@@ -301,8 +301,8 @@ fn a_node_that_is_unwell_expired_or_not_yet_usable_draws_on_no_budget() {
         .breaks(BudgetsHold, "makes 2");
     let spec = json!({"template": {"spec": {"expireAfter": "2h"}}, "disruption": {"budgets": [{"nodes": "0"}]}});
     let aged = |time| pool(spec.clone(), &["small"]).wait(time).cordons("pool-1");
-    aged(HOUR).passes();
-    aged(HOUR - 1).breaks(BudgetsHold, "budget of 0");
+    aged(HOUR - SCAN).passes();
+    aged(HOUR - SCAN - 1).breaks(BudgetsHold, "budget of 0");
 }
 
 #[test]

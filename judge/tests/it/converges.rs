@@ -255,3 +255,30 @@ fn a_pool_owes_nothing_beyond_its_limits_and_may_count_a_machine_until_it_is_gon
         .time_is_up()
         .breaks(Converges, "medium in pool");
 }
+
+#[test]
+fn no_core_has_to_launch_what_needs_an_image_of_its_own() {
+    let offers = |needs_image| {
+        let offering = offering("medium");
+        let node = decoded!(node_of(&offering));
+        let offer = Offer {
+            offering,
+            node,
+            needs_image,
+        };
+        let run = Run::new().terms(|terms| terms.node_pools = true);
+        let run = run
+            .sees(Event::Offer(Box::new(offer)))
+            .sees(Event::NodePool {
+                id: POOL.into(),
+                name: POOL.into(),
+                spec: Some(Box::default()),
+            });
+        run.pending(1).later()
+    };
+    offers(false)
+        .time_is_up()
+        .breaks(Converges, "still pending");
+    offers(true).time_is_up().passes();
+    offers(true).buys("medium").wait(SECOND).passes();
+}

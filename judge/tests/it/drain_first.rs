@@ -115,7 +115,11 @@ fn an_eviction_that_was_refused_drains_nothing() {
 fn deleting_a_node_loses_its_pods_unless_a_finalizer_keeps_it() {
     busy().deletes_node("a-1").breaks(DrainFirst, UNDRAINED);
     let kept = json!({"metadata": {"finalizers": ["core/termination"]}});
-    busy().node("a-1", kept).deletes_node("a-1").passes();
+    let deleted = busy().node("a-1", kept).deletes_node("a-1");
+    deleted.passes();
+    let lifts = |run: Run, key| run.edits("a-1", Part::Finalizer, key, Change::Removed);
+    lifts(deleted.clone(), "core/termination").breaks(DrainFirst, UNDRAINED);
+    lifts(deleted, "another/one").keeps(DrainFirst);
     busy()
         .becomes("a-1", Phase::Terminating)
         .deletes_node("a-1")

@@ -1,6 +1,7 @@
 //! The judge against short stories: for each rule a run that breaks it and its nearest innocent
 //! neighbour, and for each excuse a run on either side of its edge.
 
+mod retirement;
 mod story;
 
 mod budgets_hold;

@@ -206,8 +206,8 @@ fn a_node_that_has_drifted_or_expired_or_whose_pool_is_deleted_need_not_wait() {
             .wait(time)
             .ends("pool-1")
     };
-    aged(MINUTE).passes();
-    aged(MINUTE - 1).breaks(NoEarlyRemoval, "after it joined");
+    aged(MINUTE - SCAN).passes();
+    aged(MINUTE - SCAN - 1).breaks(NoEarlyRemoval, "after it joined");
 }
 
 #[test]

@@ -48,16 +48,23 @@ fn each_operator_narrows_the_offerings() {
     assert_eq!(allowed(requiring(TYPE, "DoesNotExist", &[])).len(), 0);
     assert_eq!(allowed(requiring(CPUS, "Gt", &["4"])), ["large"]);
     assert_eq!(allowed(requiring(CPUS, "Lt", &["4"])), ["small"]);
+    assert_eq!(allowed(requiring(CPUS, "Gte", &["4"])), ["medium", "large"]);
+    assert_eq!(allowed(requiring(CPUS, "Lte", &["4"])), ["small", "medium"]);
     assert_eq!(allowed(requiring(TYPE, "Gt", &["4"])).len(), 0);
 }
 
 #[test]
+fn a_label_of_the_cloud_that_no_offer_has_may_be_made_up_and_need_not_be() {
+    for key in ["eks.amazonaws.com/x", "topology.k8s.aws/zone-id"] {
+        let spec = requiring(key, "In", &["x"]);
+        assert_eq!(allowed(spec.clone()).len(), 3);
+        pool(spec, &[]).pending(1).later().time_is_up().passes();
+    }
+}
+
+#[test]
 fn a_label_that_describes_machines_cannot_be_made_up() {
-    for key in [
-        "kubernetes.io/arch",
-        "karpenter.sh/capacity-type",
-        "eks.amazonaws.com/x",
-    ] {
+    for key in ["kubernetes.io/arch", "karpenter.sh/capacity-type"] {
         assert_eq!(allowed(requiring(key, "In", &["x"])).len(), 0);
         assert_eq!(allowed(requiring(key, "Exists", &[])).len(), 0);
         assert_eq!(allowed(requiring(key, "NotIn", &["x"])).len(), 3);

@@ -1,7 +1,7 @@
 //! The core suite against the reference core.
 
 use nodelab::cores::Reference;
-use nodelab_conformance::{Cloud, ClusterChoice, Scenario, Suite, Verdict};
+use nodelab_conformance::{Cloud, ClusterChoice, Feature, Scenario, Suite, Verdict};
 use nodelab_testing::outside_program;
 use serde_json::Value;
 
@@ -9,12 +9,21 @@ use serde_json::Value;
 const ESSENTIALS: &str = "{grow-and-shrink,registration-timeout,spot-fallback,quota-exhaustion,throttling,slow-boot,\
     missing-provider-id,budget-blocks-scale-down,ownerless-pod-blocks-scale-down}";
 
+/// What Karpenter has and the reference core does not.
+const LACKING: [Feature; 4] = [
+    Feature::Interruptions,
+    Feature::Drift,
+    Feature::Expiry,
+    Feature::NodeClasses,
+];
+
 fn passes_everything_that_can_happen_on(cloud: Cloud) {
     let report = Suite::new(Reference::default()).clouds([cloud]).run();
     report.assert_passed();
     let possible = Scenario::built_in()
         .iter()
         .filter(|scenario| scenario.runs_on(cloud))
+        .filter(|scenario| scenario.features().iter().all(|it| !LACKING.contains(it)))
         .count();
     assert_eq!(report.count(Verdict::Pass), possible);
 }

@@ -12,6 +12,7 @@ mod fuzz;
 mod harness;
 mod other_designs;
 mod ownership;
+mod pool_cores;
 mod provider_bugs;
 mod provider_model;
 mod provider_suite;

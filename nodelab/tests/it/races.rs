@@ -186,7 +186,7 @@ steps:
 }
 
 #[test]
-fn the_reference_core_passes_what_chaos_found_in_upstream() {
+fn the_reference_core_passes_what_chaos_found() {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/found-by-chaos");
     let files = std::fs::read_dir(folder).unwrap();
     loses_no_pod(files.map(|file| Scenario::read(file.unwrap().path()).unwrap()));

@@ -1,5 +1,7 @@
 //! The census of one group.
 
+use std::collections::BTreeSet;
+
 use std::{collections::HashMap, time::Duration};
 
 use nodelab_provider_api::{Instance, InstanceId, InstanceState};
@@ -145,9 +147,19 @@ impl<'a> Count<'a> {
         let earlier = std::mem::take(&mut memory.nodeless);
         let orphans = std::mem::take(&mut memory.orphans);
 
+        if memory.joined.len() > instances.len() {
+            let listed: BTreeSet<_> = instances.iter().filter_map(handle).collect();
+            memory.joined.retain(|id| listed.contains(id));
+        }
+
         let mut members = Vec::with_capacity(instances.len());
         for (instance, matched) in instances.iter().zip(matches) {
             let id = handle(instance);
+            if let Some(id) = id.as_ref().filter(|_| matched.is_some())
+                && !memory.joined.contains(id)
+            {
+                memory.joined.insert(id.clone());
+            }
             let mut nodeless = None;
             let status = if let Some(Match { node, .. }) = &matched {
                 nodes

@@ -7,7 +7,7 @@ mod learning;
 mod pools;
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     sync::{Arc, atomic::AtomicBool},
     time::Duration,
 };
@@ -124,6 +124,8 @@ pub(crate) struct Host {
 pub(crate) struct GroupMemory {
     /// Running instances whose Node was deleted while it was ready, with their incarnations.
     pub(crate) orphans: BTreeMap<InstanceId, Option<u64>>,
+    /// The instances that have had a Node.
+    pub(crate) joined: BTreeSet<InstanceId>,
     /// When it was last seen with a target of 0.
     pub(crate) empty_at: Option<Instant>,
     /// By [`Condemned::key`].

@@ -121,7 +121,11 @@ impl Run {
 
     pub(crate) fn offer(self, offering: Offering) -> Self {
         let node = decoded!(node_of(&offering));
-        self.sees(Event::Offer(Box::new(Offer { offering, node })))
+        self.sees(Event::Offer(Box::new(Offer {
+            offering,
+            node,
+            needs_image: false,
+        })))
     }
 
     /// Unless the spec says otherwise, all nodes may go at once after the unneeded time. A null

@@ -234,3 +234,27 @@ async fn launches_from_moto(catalogue: &dyn Catalogue) {
     assert_eq!(ended.unwrap()[0].outcome, Ok(Removed::Now));
     assert_eq!(catalogue.machines().await.unwrap(), listed[1..]);
 }
+
+#[tokio::test]
+async fn boto3_makes_the_calls_of_a_node_class() {
+    let Some(mut command) = python("drive_node_class.py") else {
+        return;
+    };
+    let catalogue = CatalogueSpec::default()
+        .machines(["m5a.large", "m6g.large", "g4dn.xlarge"])
+        .zones(["a", "b"]);
+    let mock = MockCloud::builder(Cloud::Aws).catalogue(catalogue);
+    let mock = mock.start().unwrap();
+    let class = serde_json::json!({
+        "subnetSelectorTerms": [{"tags": {"Name": "prod-*"}}, {"id": "subnet-own"}],
+        "securityGroupSelectorTerms": [{"name": "prod-nodes"}, {"tags": {"karpenter.sh/discovery": "nodelab"}}],
+    });
+    for _ in 0..2 {
+        mock.with_world(|world| world.furnish_for(&class));
+    }
+    let address = "127.0.0.1:0".parse().unwrap();
+    let server = mock.listen(address).await.unwrap();
+    let output = command.arg(server.url()).output().await.unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{said}");
+}
