@@ -49,6 +49,7 @@ enum Test {
 struct Product<'a> {
     machine: &'a MachineType,
     system: &'static str,
+    tenancy: &'static str,
     price: f64,
 }
 
@@ -63,18 +64,20 @@ pub(super) async fn serve(mock: &MockCloud, action: &str, body: &[u8]) -> Outcom
 
 fn products(world: &World, body: &[u8]) -> Outcome<Value> {
     let request: Request = Service::Pricing.parse(body)?;
-    // Bare metal is priced whatever the catalogue, since a client may take no such price for a fault.
-    let listed = world.machine_types.iter().filter(|machine| {
-        let is_offered = ZONES.iter().any(|zone| world.offers(machine, zone));
-        request.service_code == "AmazonEC2" && (is_offered || is_metal(machine))
-    });
-    let matching: BTreeMap<_, _> = listed
-        .flat_map(|machine| {
+    let types = || (world.machine_types.iter()).filter(|_| request.service_code == "AmazonEC2");
+    let shared = types().filter(|machine| ZONES.iter().any(|zone| world.offers(machine, zone)));
+    // A client that asks for dedicated bare metal may take an empty answer for a fault.
+    let names_tenancy = (request.filters.iter()).any(|it| it.field.eq_ignore_ascii_case("tenancy"));
+    let dedicated = types().filter(|machine| names_tenancy && is_metal(machine));
+    let matching: BTreeMap<_, _> = (shared.map(|machine| (machine, "Shared")))
+        .chain(dedicated.map(|machine| (machine, "Dedicated")))
+        .flat_map(|(machine, tenancy)| {
             SYSTEMS.into_iter().filter_map(move |(system, fee)| {
                 let price = machine.price? + fee * f64::from(machine.cpu);
                 Some(Product {
                     machine,
                     system,
+                    tenancy,
                     price,
                 })
             })
@@ -131,7 +134,10 @@ impl Product<'_> {
     fn sku(&self) -> String {
         format!(
             "{:016X}",
-            digest(&format!("{} {}", self.machine.name, self.system)) >> 64
+            digest(&format!(
+                "{} {} {}",
+                self.machine.name, self.system, self.tenancy
+            )) >> 64
         )
     }
 
@@ -150,14 +156,7 @@ impl Product<'_> {
             ("location", "US East (N. Virginia)"),
             ("instanceType", &self.machine.name),
             ("operatingSystem", self.system),
-            (
-                "tenancy",
-                if is_metal(self.machine) {
-                    "Dedicated"
-                } else {
-                    "Shared"
-                },
-            ),
+            ("tenancy", self.tenancy),
             ("preInstalledSw", "NA"),
             ("capacitystatus", "Used"),
             ("marketoption", "OnDemand"),
