@@ -84,3 +84,72 @@ objects:
       securityGroupSelectorTerms: [{tags: {karpenter.sh/discovery: nodelab}}]
 ready:
   - {apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, name: default, condition: Ready}
+knownDeviations:
+  - scenario: tolerate-all-pod-is-not-chased
+    rule: drain-first
+    version: 1.14.1
+    reason: &tolerates >-
+      It does not evict a pod that tolerates its taint, and ends the node under it.
+  - {scenario: tolerate-all-pod-is-not-evicted-for-ever, rule: drain-first, version: 1.14.1, reason: *tolerates}
+  - scenario: kube-api-stale-pod-watch
+    version: 1.14.1
+    reason: >-
+      It lists the pods of a node from its cache, so it ends one under a pod that its watch has not
+      shown.
+  - scenario: ownerless-pod-blocks-scale-down
+    rule: budgets-hold
+    version: 1.14.1
+    reason: >-
+      It evicts a pod that has no controller like any other.
+  - scenario: crash-between-launch-and-record
+    version: 1.14.1
+    reason: &forgets >-
+      It knows an instance only by the reply to its launch. After a restart it launches another, and
+      ends the first as an orphan.
+  - {scenario: crash-between-launch-and-record-in-a-pool, version: 1.14.1, reason: *forgets}
+  - scenario: listing-goes-back-in-time
+    version: 1.14.1
+    reason: >-
+      When the replies to a launch are lost, it launches again under a new client token.
+  - scenario: ready-before-network
+    version: 1.14.1
+    reason: >-
+      It takes a Node whose network is unavailable for a finished one, and launches another for the
+      pod.
+  - scenario: real-node-is-smaller-than-predicted
+    rule: hold
+    version: 1.14.1
+    reason: &smaller >-
+      What it learns from a node that is too small waits for a cache of five minutes, and it
+      launches that type again meanwhile.
+  - {scenario: real-node-is-smaller-than-predicted-in-a-pool, rule: hold, version: 1.14.1, reason: *smaller}
+  - scenario: slow-remote-provider
+    rule: expect
+    version: 1.14.1
+    reason: &orphan >-
+      It ends an instance as an orphan after 30 s, though the reply to its launch is still on the
+      way, and then waits for that instance to join.
+  - {scenario: slow-remote-provider-past-deadline, rule: expect, version: 1.14.1, reason: *orphan}
+  - scenario: boot-longer-than-default-timeout
+    version: 1.14.1
+    reason: &fifteen >-
+      It ends an instance that has not joined after 15 minutes, and that time cannot be raised.
+  - {scenario: boot-longer-than-default-timeout-in-a-pool, version: 1.14.1, reason: *fifteen}
+  - scenario: pod-lands-on-node-chosen-as-empty
+    rule: expect
+    version: 1.14.1
+    reason: &commits >-
+      It deletes a Node before it drains it, so it never takes a removal back. The node stays closed
+      until it can be ended.
+  - {scenario: disruption-budget-closes-mid-drain, rule: expect, version: 1.14.1, reason: *commits}
+  - {scenario: kube-api-node-errors-mid-removal, rule: expect, version: 1.14.1, reason: *commits}
+  - {scenario: failed-delete-is-rolled-back, rule: expect, version: 1.14.1, reason: *commits}
+  - {scenario: operator-marks-survive-a-rollback, rule: expect, version: 1.14.1, reason: *commits}
+  - {scenario: taint-survives-a-rollback, rule: expect, version: 1.14.1, reason: *commits}
+  - scenario: cloud-outage
+    rule: call-budget
+    version: 1.14.1
+    reason: &hammers >-
+      Its sweeps back off from 5 ms after an error, so they repeat a failing call many times in the
+      first seconds.
+  - {scenario: throttling, rule: call-budget, version: 1.14.1, reason: *hammers}

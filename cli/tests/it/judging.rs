@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::common::{Folder, command, finish, nodelab};
 
-/// Runs of Cluster Autoscaler 1.36.1, in version 1 of the format.
+/// Runs of Cluster Autoscaler 1.36.1, and in `karpenter` of Karpenter 1.14.1, in version 1 of the format.
 const KEPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/streams");
 
 const SMALL: &str = "version: 1
@@ -200,13 +200,42 @@ fn kept_runs_of_cluster_autoscaler_keep_their_verdicts() {
         ("tolerate-all-pod-is-not-chased", &["drain-first"], 1),
         ("crash-between-launch-and-record", &["no-runaway"], 0),
     ];
-    assert_eq!(std::fs::read_dir(KEPT).unwrap().count(), expected.len());
+    keep_their_verdicts(KEPT, &expected);
+}
+
+#[test]
+fn kept_runs_of_karpenter_keep_their_verdicts() {
+    let expected: [(&str, &[&str], u32); 6] = [
+        ("spot-interruption-is-heeded", &[], 0),
+        ("drift-stays-within-its-budget", &[], 0),
+        ("node-class-change-drifts-its-nodes", &[], 0),
+        ("ownerless-pod-blocks-scale-down", &["budgets-hold"], 0),
+        ("tolerate-all-pod-is-not-chased", &["drain-first"], 1),
+        (
+            "listing-goes-back-in-time",
+            &["within-limits", "no-runaway"],
+            0,
+        ),
+    ];
+    keep_their_verdicts(&format!("{KEPT}/karpenter"), &expected);
+}
+
+/// Each scenario comes with the rules that it breaks and the pods that it loses.
+#[track_caller]
+fn keep_their_verdicts(folder: &str, expected: &[(&str, &[&str], u32)]) {
+    let entries = std::fs::read_dir(folder).unwrap();
+    let files = entries.filter(|it| it.as_ref().unwrap().path().is_file());
+    assert_eq!(files.count(), expected.len());
     for (scenario, broken, pods_lost) in expected {
         let (verdict, code) = match broken {
             [] => ("pass", 0),
             _ => ("fail", 1),
         };
-        let report = nodelab(&["judge", "--json", &kept(scenario)]);
+        let report = nodelab(&[
+            "judge",
+            "--json",
+            &format!("{folder}/{scenario}.observations.jsonl"),
+        ]);
         let report = report.exits(code).json();
         let it = &results(&report)[0];
         assert_eq!(

@@ -11,7 +11,7 @@ use crate::{
     scenario::{as_pools::StandIns, node_pool, steps::Step},
 };
 
-const NOTE: &str = "each group was presented as a NodePool, and the core launched the first nodes before the setup";
+const NOTE: &str = "each group was shown as a NodePool";
 
 impl Run {
     /// Has the core launch the first nodes. Only then do the scenario's rules and its setup begin.

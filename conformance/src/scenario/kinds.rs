@@ -96,9 +96,7 @@ pub(super) fn checker(version: &str, kind: &str) -> Result<Option<Check>, Proble
     }
     // Anyone may define a kind of the same name in a group of their own.
     let group = version.split('/').next().unwrap_or_default();
-    let is_foreign = group.contains('.')
-        && !group.ends_with(".k8s.io")
-        && ![node_pool::GROUP, node_pool::CLASS_GROUP].contains(&group);
+    let is_foreign = group.contains('.') && !group.ends_with(".k8s.io") && group != "karpenter.sh";
     match KINDS
         .iter()
         .find(|it| it.1.eq_ignore_ascii_case(kind.trim()))

@@ -209,11 +209,7 @@ impl Loaded {
                 format!("this {kind} has no metadata.name"),
             ));
         }
-        if kind == node_pool::CLASS_KIND && !object["spec"]["kubelet"].is_null() {
-            self.notes.push(format!(
-                "Nodes do not follow the `kubelet` of the {kind} {name}, and report what the stock image does"
-            ));
-        }
+        self.notes.extend(node_pool::unsimulated(&object));
         object.as_object_mut().map(|fields| fields.remove("status"));
         prepare(&mut object, check)?;
         manifest::upgrade(&mut object);

@@ -5,6 +5,7 @@ use kube::api::{ApiResource, GroupVersionKind};
 use nodelab_judge::node_pool::Spec;
 pub(crate) use nodelab_judge::node_pool::{check, length};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 pub(crate) const GROUP: &str = "karpenter.sh";
 pub(crate) const KIND: &str = "NodePool";
@@ -18,6 +19,42 @@ pub(crate) fn class_resource() -> ApiResource {
 
 pub(crate) fn resource() -> ApiResource {
     ApiResource::from_gvk(&GroupVersionKind::gvk(GROUP, "v1", KIND))
+}
+
+/// A note for each part of a node class that the mock does not follow.
+pub(super) fn unsimulated(object: &Value) -> Vec<String> {
+    const NOTHING: &str = "its pools may launch nothing";
+    let spec = &object["spec"];
+    let has = |key| !spec[key].is_null();
+    let images = format!("{} {}", spec["amiFamily"], spec["amiSelectorTerms"]);
+    let parts = [
+        (
+            has("kubelet"),
+            "`kubelet`",
+            "its Nodes report what the stock image does",
+        ),
+        (has("instanceStorePolicy"), "local disks", NOTHING),
+        (
+            has("capacityReservationSelectorTerms"),
+            "capacity reservations",
+            NOTHING,
+        ),
+        (has("placementGroupSelector"), "placement groups", NOTHING),
+        (
+            images.to_lowercase().contains("windows"),
+            "Windows",
+            NOTHING,
+        ),
+    ];
+    let name = object["metadata"]["name"].as_str().unwrap_or_default();
+    (parts.into_iter())
+        .filter(|(is_used, ..)| *is_used && object["kind"] == CLASS_KIND)
+        .map(|(_, part, effect)| {
+            format!(
+                "the {CLASS_KIND} {name} uses {part}, which nodelab does not simulate, so {effect}"
+            )
+        })
+        .collect()
 }
 
 /// Static pools, which have `replicas`, are refused: the invariants would call their nodes futile.
@@ -46,6 +83,21 @@ mod tests {
             let error = Scenario::parse("s", &format!("version: 1\n{rest}")).unwrap_err();
             assert!(error.to_string().contains(cause), "{error}");
         }
+    }
+
+    #[test]
+    fn what_the_mock_lacks_of_a_node_class_is_noted() {
+        let notes = |spec: &str| {
+            let class = "apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: a}";
+            let text =
+                format!("version: 1\ncatalogue: {{}}\nsetup: [apply: {{{class}, spec: {spec}}}]");
+            Scenario::parse("s", &text).unwrap().notes().join("\n")
+        };
+        assert_eq!(notes("{amiSelectorTerms: [{alias: al2023@latest}]}"), "");
+        assert!(
+            notes("{amiSelectorTerms: [{alias: windows2022@latest}]}").contains("a uses Windows")
+        );
+        assert!(notes("{kubelet: {maxPods: 20}}").contains("uses `kubelet`"));
     }
 
     #[test]

@@ -36,7 +36,8 @@ named! {
         /// It covers those nodes, for as long as the reads do.
         HiddenLaunch = "hidden-launch",
         /// An instance that is stopped, unready or overdue, or that the core has just ended as
-        /// such, pays for one new node in its group, once.
+        /// such, pays for one new node in its group, once. So does one with pods that has drifted,
+        /// has expired or is under notice from the cloud.
         Replacement = "replacement",
         /// A core may have as many spare nodes in a group as its declared `surge`. A spare counts
         /// from when it is asked for until it takes a pod or is ended.

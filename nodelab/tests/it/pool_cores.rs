@@ -40,7 +40,7 @@ steps:
 ";
     let outcome = run(of_pools(), text);
     assert_eq!(outcome.verdict, Verdict::Pass, "{outcome}");
-    assert!(outcome.notes[0].contains("presented as a NodePool"));
+    assert!(outcome.notes[0].contains("shown as a NodePool"));
     let wrong = run(of_pools(), &text.replace("{peak: 4}", "{peak: 5}"));
     assert!(wrong.to_string().contains("pool:lab peak is 4"), "{wrong}");
 }
