@@ -102,6 +102,7 @@ pub struct CoreContext {
     pub(crate) identity: String,
     pub(crate) seed: u64,
     pub(crate) log: PathBuf,
+    pub(crate) secrets: Arc<[String]>,
 }
 
 impl CoreContext {
@@ -180,6 +181,11 @@ impl CoreContext {
     /// A file to append a log to. Its end is shown with a failure and has no part in the verdict.
     pub fn log(&self) -> &Path {
         &self.log
+    }
+
+    /// Texts that the core is given and that are to be kept out of its log, such as user data.
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.secrets.iter().map(String::as_str)
     }
 
     /// Creates or updates an object that configures the core. It is removed with the scenario's.

@@ -49,7 +49,9 @@ pub use nodelab_provider_suite as provider;
 pub use nodelab_report::{Difference, Finding, Outcome, Report, Verdict, timeline};
 pub use plan::{Plan, PlanRequest, Readiness, Skip, Timer, WALL_CLOCK_NOTE};
 pub use run::{ClusterChoice, clean_up, define_node_pools};
-pub use scenario::{CoreSettings, Expander, Feature, Scenario, manifest_files, pods_in};
+pub use scenario::{
+    CoreSettings, Expander, Feature, Scenario, manifest_files, pods_in, strip_server_fields,
+};
 pub use suite::Suite;
 pub use tokio_util::sync::CancellationToken;
 

@@ -107,7 +107,7 @@ pub struct Plan {
     pub fixed_timers: Vec<Timer>,
     /// CustomResourceDefinitions that the cluster gets first, in place of nodelab's of those names.
     pub definitions: Vec<serde_json::Value>,
-    /// Objects that are created before the setup, unless the scenario has one of that kind and name.
+    /// Objects that are created before the setup, unless the scenario begins with one of that kind and name.
     pub objects: Vec<serde_json::Value>,
     /// The steps begin once all of these hold.
     pub ready: Vec<Readiness>,
@@ -245,6 +245,17 @@ impl Plan {
         }
         let provision = self.timers.provision.max(Duration::from_millis(1));
         (self.production_timers.provision.div_duration_f64(provision)).max(1.0)
+    }
+
+    /// Says so if the scenario gives another length to a timer that the core cannot be told.
+    pub(crate) fn fixed_timer_set_by(&self, scenario: &Scenario) -> Option<String> {
+        let wanted = scenario.timers(self.timers_for_scenario());
+        let timer = (self.fixed_timers.iter()).find(|it| it.of(wanted) != it.of(self.timers))?;
+        let (name, length) = (format!("{timer:?}").to_lowercase(), timer.of(self.timers));
+        Some(format!(
+            "the core cannot be told the timer `{name}`, and keeps its {}",
+            nodelab_input::format_duration(length)
+        ))
     }
 
     pub(crate) fn no_shorter_than_fixed(&self, mut timers: Timers) -> Timers {

@@ -311,7 +311,14 @@ impl Suite {
             let why = format!("the core does not declare {feature}");
             return skip(SkipCause::Feature, &why);
         }
-        let plan = self.ask(cloud, Some(&scenario)).map_err(declined)?;
+        let mut plan = self.ask(cloud, Some(&scenario)).map_err(declined)?;
+        if let Some(why) = plan.fixed_timer_set_by(&scenario) {
+            // A figure for a timer that the core did not have would mislead.
+            if self.purpose == Purpose::Measurement {
+                return skip(SkipCause::Core, &why);
+            }
+            plan.notes.push(why);
+        }
         let strikes_kubernetes = (scenario.file.all_faults()).any(|it| it.strikes_kubernetes());
         if plan.has_own_credentials && strikes_kubernetes {
             let why = "a fault on the Kubernetes API cannot reach a core with its own credentials";

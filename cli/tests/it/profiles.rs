@@ -492,3 +492,38 @@ ready: [{{apiVersion: example.com/v1, kind: Core, name: main, condition: Ready}}
         assert!(ended.stderr.contains(said), "{ended:?}");
     }
 }
+
+#[test]
+fn a_node_class_may_be_a_dump_and_its_user_data_stays_out_of_the_log() {
+    let folder = Folder::new();
+    let dump = r#"{apiVersion: v1, kind: List, items: [{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass,
+      metadata: {name: default, uid: "1", resourceVersion: "7"}, spec: {userData: "TOKEN=\"p1anted-secret\""}}]}"#;
+    folder.write("class.yaml", dump);
+    let body = format!(
+        "echo 'bad line TOKEN=\\\"p1anted-secret\\\"'\n{}\nwait",
+        calls_the_cloud()
+    );
+    let profile = script(
+        &folder,
+        &body,
+        "features: [node-pools]\nobjects: [class.yaml]",
+    );
+    let scenario = folder.write(
+        "s.yaml",
+        "{version: 1, catalogue: {machines: [m5a.large]}, steps: [wait: 1s]}",
+    );
+    nodelab(&[
+        "run",
+        &scenario,
+        "--core",
+        &profile,
+        "--report",
+        &folder.path("out"),
+    ])
+    .exits(0);
+    let log = folder.read("out/aws/s.log");
+    assert!(
+        log.contains("bad line") && !log.contains("p1anted"),
+        "{log}"
+    );
+}

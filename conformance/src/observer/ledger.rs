@@ -232,9 +232,14 @@ impl Observer {
                 since,
                 name,
             }),
-            ledger::Event::Notice { node_name, .. } => {
+            ledger::Event::Notice {
+                node_name, due_ms, ..
+            } => {
                 recorder.moment(at, Lane::Cloud, &node_name, "is given notice");
-                Event::Notice { node: node_name }
+                Event::Notice {
+                    node: node_name,
+                    is_advice: due_ms.is_none(),
+                }
             }
             ledger::Event::LaunchFailed { group, fault, .. } => {
                 recorder.moment(at, Lane::Cloud, &group, &format!("cannot launch: {fault}"));

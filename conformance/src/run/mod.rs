@@ -43,6 +43,7 @@ use crate::{
 const VIRTUAL_EPOCH: jiff::Timestamp = jiff::Timestamp::constant(1_767_225_600, 0);
 const SILENCE: &str = "the core never called the cloud, so it hangs or looks elsewhere";
 const LOG_LINES_SHOWN: usize = 20;
+const LONGEST_LINE_SHOWN: usize = 600;
 /// How long the steps wait for a process to start.
 const START_UP_SLACKS: u32 = 3;
 
@@ -247,6 +248,8 @@ impl Run {
             identity: String::new(),
             seed: self.seed,
             log: self.log.clone(),
+            secrets: node_pools::user_data(self.plan.objects.iter().chain(file.applied()))
+                .collect(),
         };
         let mut replicas = None;
         let story = async {
@@ -392,7 +395,10 @@ fn tail(log: &Path) -> Option<String> {
     .ok()?;
     file.read_to_end(&mut bytes).ok()?;
     let text = String::from_utf8_lossy(&bytes);
-    let lines: Vec<_> = text.lines().collect();
+    let lines = text
+        .lines()
+        .map(|it| &it[..it.floor_char_boundary(LONGEST_LINE_SHOWN)]);
+    let lines: Vec<_> = lines.collect();
     Some(lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n"))
         .filter(|tail| !tail.is_empty())
 }

@@ -64,6 +64,16 @@ pub(super) fn furnish(mock: &MockCloud, object: &Value) {
     }
 }
 
+/// The user data of node classes, cut at each character that a log may write in another way.
+pub(super) fn user_data<'a>(
+    objects: impl Iterator<Item = &'a Value>,
+) -> impl Iterator<Item = String> {
+    let texts = objects.filter_map(|object| object["spec"]["userData"].as_str());
+    let parts =
+        texts.flat_map(|text| text.split(|c: char| c.is_control() || "\"\\<>&".contains(c)));
+    parts.map(|part| part.trim().to_owned())
+}
+
 /// Fills in what a NodePool may leave out, and shrinks its wait to the run's pace.
 pub(super) fn adapt(object: &mut Value, timers: &Timers, pace: Pace) {
     if object["kind"] != KIND {

@@ -30,7 +30,7 @@ pub(crate) enum ObjectError {
 }
 
 impl ObjectError {
-    fn refused(title: &str) -> impl Fn(kube::Error) -> Self + Copy {
+    pub(super) fn refused(title: &str) -> impl Fn(kube::Error) -> Self + Copy {
         move |error| match error {
             kube::Error::Api(status) => Self::Refused(title.to_owned(), unquoted(&status.message)),
             other => Self::Refused(title.to_owned(), other.to_string()),

@@ -4,7 +4,7 @@ use kube::api::DynamicObject;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{Run, START_UP_SLACKS, Trouble, node_pools, steps::Player};
+use super::{Run, START_UP_SLACKS, Trouble, node_pools, objects::ObjectError, steps::Player};
 use crate::{Finding, Readiness, Verdict, scenario::steps::Step};
 
 /// How many scans a core has to become ready, besides its slack.
@@ -14,6 +14,16 @@ const LOOKS_A_SCAN: u32 = 5;
 pub(super) fn condition<'a>(object: &'a DynamicObject, name: &str) -> Option<&'a Value> {
     let conditions = object.data["status"]["conditions"].as_array()?;
     conditions.iter().find(|it| it["type"] == name)
+}
+
+/// One condition may only sum up the others, which have the cause.
+fn complaints(object: &DynamicObject) -> String {
+    let all = object.data["status"]["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    let unmet = all.filter(|it| it["status"] != "True");
+    Vec::from_iter(unmet.map(|it| it["message"].to_string())).join(", ")
 }
 
 fn is_same(a: &Value, b: &Value) -> bool {
@@ -47,17 +57,24 @@ impl Run {
             .chain(usual.into_iter().flatten())
         {
             let name = definition["metadata"]["name"].as_str().unwrap_or_default();
-            (node_pools::define(client, definition).await)
-                .map_err(|error| format!("the cluster refused the definition {name}: {error}"))?;
+            let defined = node_pools::define(client, definition).await;
+            defined.map_err(ObjectError::refused(&format!("the definition {name}")))?;
         }
         Ok(())
     }
 
-    /// An object of the scenario's takes the place of the core's of that name.
+    /// The steps that come before anything is asked of the core.
+    fn opening_steps(&self) -> &[Step] {
+        let steps = &self.scenario.file.steps;
+        let applying = steps.iter().take_while(|it| matches!(it, Step::Apply(_)));
+        &steps[..applying.count()]
+    }
+
+    /// An object that the scenario begins with takes the place of the core's of that name.
     pub(super) async fn apply_objects_of_core(&self, player: &Player) -> Result<(), Trouble> {
         let (file, objects) = (&self.scenario.file, player.objects.of_core());
         for object in &self.plan.objects {
-            if !applies(&file.setup, object) && !applies(&file.steps, object) {
+            if !applies(&file.setup, object) && !applies(self.opening_steps(), object) {
                 node_pools::furnish(&player.mock, object);
                 objects.apply(object).await?;
             }
@@ -73,14 +90,14 @@ impl Run {
             mock.elapsed() + scan * SCANS_TO_BE_READY + self.plan.slack * START_UP_SLACKS;
         for sign in &self.plan.ready {
             let reference = sign.reference();
-            if applies(&file.steps, &reference) && !applies(&file.setup, &reference) {
+            if applies(self.opening_steps(), &reference) && !applies(&file.setup, &reference) {
                 continue;
             }
             loop {
                 let why = match player.objects.get(&reference).await {
                     Ok(object) => match condition(&object, &sign.condition) {
                         Some(it) if it["status"] == "True" => break,
-                        Some(it) => format!("it says {}", it["message"]),
+                        Some(_) => format!("it says {}", complaints(&object)),
                         None => "it has no such condition".into(),
                     },
                     Err(error) => error.to_string(),

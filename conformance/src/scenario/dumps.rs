@@ -115,7 +115,8 @@ pub(super) fn drop_blanks(value: &mut Value, key: &str) {
     }
 }
 
-pub(super) fn strip_server_fields(object: &mut Value) {
+/// Takes out of an object what a server has put there, so that another server accepts it.
+pub fn strip_server_fields(object: &mut Value) {
     let is_dump = object["metadata"]["uid"].is_string();
     let is_job = object["kind"] == "Job";
     let pod_spec = pod_spec_path(object);

@@ -154,15 +154,17 @@ impl File {
         }
     }
 
-    /// The NodePools that its steps apply.
-    pub(crate) fn node_pools(&self) -> impl Iterator<Item = &Value> {
+    /// The objects that its steps apply.
+    pub(crate) fn applied(&self) -> impl Iterator<Item = &Value> {
         let applied = self.all_steps().filter_map(|(_, _, step)| match step {
             Step::Apply(objects) => objects.as_array(),
             _ => None,
         });
-        applied
-            .flatten()
-            .filter(|object| object["kind"] == super::node_pool::KIND)
+        applied.flatten()
+    }
+
+    pub(crate) fn node_pools(&self) -> impl Iterator<Item = &Value> {
+        (self.applied()).filter(|object| object["kind"] == super::node_pool::KIND)
     }
 
     /// Those of its NodePools and of this cluster's first instances.

@@ -15,6 +15,7 @@ pub(crate) mod steps;
 
 use std::{collections::BTreeSet, path::Path, sync::Arc};
 
+pub use dumps::strip_server_fields;
 pub(crate) use file::File;
 use include_dir::{Dir, include_dir};
 use k8s_openapi::api::core::v1::Pod;

@@ -108,8 +108,7 @@ fn is_removed_by_choice(facts: &Facts, node: &str) -> bool {
             && !instance.has_lapsed
             && (instance.phase != Phase::Terminating || instance.ended.is_some())
             && last.is_some_and(|rules| (rules.can_end || rules.can_launch) && size <= rules.max)
-            && !facts.has_drifted(instance, group)
-            && !facts.is_forced_out(instance, group)
+            && !facts.may_be_replaced(instance, group)
             && last.is_some_and(|it| it.models_of(&instance.offering).next().is_some())
     })
 }

@@ -158,7 +158,7 @@ impl Excuses {
 fn needs_a_successor(facts: &Facts, node: &str) -> bool {
     facts.cloud.behind(node).is_some_and(|(instance, group)| {
         let mut pods = facts.pods.ever_on(node);
-        (facts.is_forced_out(instance, group) || facts.has_drifted(instance, group))
+        facts.may_be_replaced(instance, group)
             && pods.any(|(_, pod)| pod.is_workload && pod.gone_at.is_none())
     })
 }

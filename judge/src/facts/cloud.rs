@@ -109,8 +109,10 @@ pub struct Instance {
     pub(crate) has_lapsed: bool,
     /// Whether the core has deleted its Node, which a finalizer still keeps.
     pub(super) is_node_deleted: bool,
-    /// Whether the cloud has given notice about it.
-    pub(crate) is_warned: bool,
+    /// Whether the cloud has said that it will take it away.
+    pub(super) is_doomed: bool,
+    /// Whether the cloud has advised that it is at risk.
+    pub(super) is_at_risk: bool,
     /// When it stopped taking a place in the target, and the `seq` of that.
     pub(crate) left: Option<(Duration, u64)>,
     pub(crate) ended: Option<Ended>,
@@ -398,7 +400,8 @@ impl Facts {
                 .is_some_and(|it| it.phase == Phase::Failed),
             has_lapsed: false,
             is_node_deleted: false,
-            is_warned: false,
+            is_doomed: false,
+            is_at_risk: false,
             left: (!seen.phase.counts_toward_target()).then_some((self.now, seen.seq)),
             ended: None,
         };

@@ -118,7 +118,7 @@ impl Facts {
             Event::NodePool { id, name, spec } => self.take_node_pool(id, name, spec.as_deref()),
             Event::Race(race) => self.cloud.take_race(race),
             Event::LaunchFailed { group } => self.cloud.take_failure(group, self.now),
-            Event::Notice { node } => self.cloud.take_notice(node),
+            Event::Notice { node, is_advice } => self.cloud.take_notice(node, *is_advice),
             Event::NodeClass { name } => self.take_node_class(name),
             Event::Node(seen) => self.take_node(seen),
             Event::Budget(seen) => self.take_budget(seen),

@@ -3,9 +3,10 @@
 use super::{Cloud, Facts, Group, Instance};
 
 impl Cloud {
-    pub(super) fn take_notice(&mut self, node: &str) {
+    pub(super) fn take_notice(&mut self, node: &str, is_advice: bool) {
         if let Some(instance) = self.instances.get_mut(node) {
-            instance.is_warned = true;
+            instance.is_at_risk = true;
+            instance.is_doomed |= !is_advice;
         }
     }
 }
@@ -25,11 +26,18 @@ impl Facts {
         // A core counts a node's age from when it decided to launch it.
         let age = (self.now + self.terms.scan).saturating_sub(instance.asked_at);
         let mut pools = (group.rules_since(instance.asked_at)).filter_map(|it| it.pool.as_ref());
-        instance.is_warned || pools.any(|pool| pool.expires(age))
+        instance.is_doomed || pools.any(|pool| pool.expires(age))
+    }
+
+    /// Whether a core has a reason to replace it other than its use.
+    pub(crate) fn may_be_replaced(&self, instance: &Instance, group: &Group) -> bool {
+        instance.is_at_risk
+            || self.has_drifted(instance, group)
+            || self.is_forced_out(instance, group)
     }
 
     /// Whether its pool or its node class has changed since the core can have decided on it.
-    pub(crate) fn has_drifted(&self, instance: &Instance, group: &Group) -> bool {
+    fn has_drifted(&self, instance: &Instance, group: &Group) -> bool {
         let decided_at = instance.asked_at.saturating_sub(self.terms.scan);
         let mut templates = (group.rules_since(decided_at))
             .map(|rules| rules.pool.as_ref().map(|pool| &pool.template));

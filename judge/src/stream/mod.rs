@@ -67,6 +67,9 @@ pub enum Event {
     Notice {
         /// The name of its Node.
         node: String,
+        /// Whether the instance is only at risk, and may stay.
+        #[serde(default, skip_serializing_if = "is_default")]
+        is_advice: bool,
     },
     /// The spec of a node class changed, so the nodes that were made from it have drifted.
     NodeClass {

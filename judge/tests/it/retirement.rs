@@ -20,7 +20,10 @@ fn full(expire_after: &str) -> Run {
 }
 
 fn warned(run: Run, node: &str) -> Run {
-    run.sees(Event::Notice { node: node.into() })
+    run.sees(Event::Notice {
+        node: node.into(),
+        is_advice: false,
+    })
 }
 
 fn class_changes(run: Run, name: &str) -> Run {
@@ -71,10 +74,14 @@ fn a_node_that_has_to_go_pays_for_one_successor() {
 }
 
 #[test]
-fn drift_lifts_the_wait_and_not_the_budget() {
-    let drained = drains(class_changes(full("Never"), "usual"));
-    drained.keeps(NoEarlyRemoval);
-    drained.breaks(BudgetsHold, "against a budget of 0");
+fn drift_and_advice_lift_the_wait_and_not_the_budget() {
+    let (node, is_advice) = (FIRST.into(), true);
+    let advised = full("Never").sees(Event::Notice { node, is_advice });
+    for run in [class_changes(full("Never"), "usual"), advised] {
+        let drained = drains(run);
+        drained.keeps(NoEarlyRemoval);
+        drained.breaks(BudgetsHold, "against a budget of 0");
+    }
 }
 
 #[test]

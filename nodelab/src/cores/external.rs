@@ -329,7 +329,7 @@ impl External {
         context: &CoreContext,
     ) -> std::io::Result<Process> {
         command.envs(&self.env.0);
-        let log = Log::of(context, self.env.values());
+        let log = Log::of(context, self.env.values().chain(context.secrets()));
         Process::start(command, launch.scratch(), log, context.stepped_clock())
     }
 

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
 use nodelab::cores::Reference;
 use nodelab_conformance::{
-    Core, CoreContext, CoreError, Outcome, Plan, PlanRequest, Scenario, Skip, Suite, Verdict,
+    Core, CoreContext, CoreError, Outcome, Plan, PlanRequest, Scenario, Skip, Suite, Timer, Verdict,
 };
 use serde_json::{Value, json};
 
@@ -144,4 +144,36 @@ steps:
     assert_eq!(outcome.verdict, Verdict::Error, "{outcome}");
     let said = "the EC2NodeClass default did not become Ready: it says \"no such role\"";
     assert_eq!(outcome.findings[0].message, said);
+}
+
+/// It cannot be told how long a node may take.
+struct Stubborn;
+
+#[async_trait]
+impl Core for Stubborn {
+    fn name(&self) -> &str {
+        "stubborn"
+    }
+
+    fn plan(&self, request: &PlanRequest<'_>) -> Result<Plan, Skip> {
+        let mut plan = of_pools().plan(request)?;
+        plan.fixed_timers = vec![Timer::Provision];
+        Ok(plan)
+    }
+
+    async fn run(&self, context: CoreContext) -> Result<(), CoreError> {
+        assert_eq!(context.timers().provision.as_secs(), 900);
+        of_pools().run(context).await
+    }
+}
+
+#[test]
+fn a_timer_that_the_core_cannot_be_told_is_noted_and_never_measured() {
+    let text = "timers: {provision: 5m}\ncatalogue: {machines: [m5a.large]}\nsteps: [wait: 1m]";
+    let outcome = run(Stubborn, text);
+    assert_eq!(outcome.verdict, Verdict::Pass, "{outcome}");
+    assert!(outcome.notes[0].ends_with("`provision`, and keeps its 15m"));
+    let scenario = Scenario::parse("s", &format!("version: 1\n{text}")).unwrap();
+    let report = Suite::new(Stubborn).scenarios([scenario]).measuring().run();
+    assert_eq!(report.results[0].verdict, Verdict::Skip);
 }

@@ -1,6 +1,9 @@
-//! Subnets and security groups: those that every world has, and those made for a node class.
+//! The subnets and security groups that every world has, and what is made for a node class.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::Deserialize;
 
@@ -14,6 +17,8 @@ type Tags = BTreeMap<String, String>;
 pub(super) struct Network {
     subnets: Vec<Subnet>,
     security_groups: Vec<SecurityGroup>,
+    /// The names of the owner's own parameters that hold the id of an image.
+    pub(super) image_parameters: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -81,11 +86,13 @@ pub(super) fn security_groups(world: &World) -> Vec<SecurityGroup> {
 struct NodeClass {
     subnet_selector_terms: Vec<Term>,
     security_group_selector_terms: Vec<Term>,
+    ami_selector_terms: Vec<Term>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 struct Term {
+    ssm_parameter: Option<String>,
     id: Option<String>,
     name: Option<String>,
     tags: Tags,
@@ -110,6 +117,8 @@ impl Term {
 /// A term with tags gets a subnet in each offered zone. Those with ids are dealt out to them in turn.
 pub(super) fn furnish_for(world: &mut World, node_class: &serde_json::Value) {
     let class = NodeClass::deserialize(node_class).unwrap_or_default();
+    let parameters = (class.ami_selector_terms.iter()).filter_map(|it| it.ssm_parameter.clone());
+    (Arc::make_mut(&mut world.fleet.aws_mut().network).image_parameters).extend(parameters);
     let offered = offered_zones(world);
     for (term, in_turn) in class
         .subnet_selector_terms

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use nodelab_conformance::manifest_files;
+use nodelab_conformance::{manifest_files, strip_server_fields};
 use nodelab_input::{Error, Problem, Source};
 use serde_json::Value;
 
@@ -25,12 +25,7 @@ impl File {
                 };
                 let before = entries.len();
                 for file in manifest_files(&path)? {
-                    let file = Source::read(&file)?.with_text_quoted()?;
-                    let documents = file.parse_all::<Value>()?.into_iter();
-                    for (index, object) in documents.filter(|it| !it.is_null()).enumerate() {
-                        check(key, &object).map_err(|problem| file.error_in(index, &problem))?;
-                        entries.push(object);
-                    }
+                    entries.extend(read(&file, key)?);
                 }
                 if entries.len() == before {
                     let cause = format!("there is no manifest at {}", path.display());
@@ -40,6 +35,28 @@ impl File {
         }
         Ok(())
     }
+}
+
+/// The file may be the output of `kubectl get`.
+fn read(path: &Path, list: &str) -> Result<Vec<Value>, Error> {
+    let mut file = Source::read(path)?;
+    // In a schema, what stands under `tags` or `labels` is no text.
+    if list != "definitions" {
+        file = file.with_text_quoted()?;
+    }
+    let (documents, mut objects) = (file.parse_all::<Value>()?.into_iter(), Vec::new());
+    for (index, document) in documents.filter(|it| !it.is_null()).enumerate() {
+        let is_list = document["kind"]
+            .as_str()
+            .is_some_and(|it| it.ends_with("List"));
+        let items = document["items"].as_array().filter(|_| is_list).cloned();
+        for mut object in items.unwrap_or_else(|| vec![document]) {
+            check(list, &object).map_err(|problem| file.error_in(index, &problem))?;
+            strip_server_fields(&mut object);
+            objects.push(object);
+        }
+    }
+    Ok(objects)
 }
 
 fn check(list: &str, object: &Value) -> Result<(), Problem> {

@@ -246,6 +246,7 @@ async fn boto3_makes_the_calls_of_a_node_class() {
     let mock = MockCloud::builder(Cloud::Aws).catalogue(catalogue);
     let mock = mock.start().unwrap();
     let class = serde_json::json!({
+        "amiSelectorTerms": [{"ssmParameter": "/prod/image"}],
         "subnetSelectorTerms": [{"tags": {"Name": "prod-*"}}, {"id": "subnet-own"}],
         "securityGroupSelectorTerms": [{"name": "prod-nodes"}, {"tags": {"karpenter.sh/discovery": "nodelab"}}],
     });

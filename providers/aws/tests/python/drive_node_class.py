@@ -129,6 +129,8 @@ class NodeClass(unittest.TestCase):
         self.assertEqual(zones("tag:Name", "prod-*"), ["us-east-1a", "us-east-1b"])
         self.assertEqual(zones("subnet-id", "subnet-own"), ["us-east-1b"])
         self.assertEqual(zones("tag:Name", "staging"), [])
+        own = ssm.get_parameter(Name="/prod/image")
+        self.assertEqual(own["Parameter"]["Value"], image())
         groups = ec2.describe_security_groups()["SecurityGroups"]
         self.assertEqual(
             [it["GroupName"] for it in groups], ["eks-cluster-sg-nodelab", "prod-nodes"]

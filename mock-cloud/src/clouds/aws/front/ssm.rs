@@ -1,4 +1,4 @@
-//! The public parameters of Systems Manager that name the images for EKS.
+//! The parameters of Systems Manager that name the images for EKS.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::{
         REGION,
         resources::{AMD64_IMAGE, ARM64_IMAGE, NEURON_IMAGE, NVIDIA_IMAGES},
     },
-    world::Refusal,
+    world::{Fleet, Refusal},
 };
 
 const FOLDERS: [&str; 2] = [
@@ -28,16 +28,21 @@ struct Request {
 
 pub(super) async fn serve(mock: &MockCloud, action: &str, body: &[u8]) -> Outcome<Value> {
     let call = Service::Ssm.call(CallClass::Read, action);
-    let reply = mock.read(call, |_, _| match action {
-        "GetParameter" => parameter(&Service::Ssm.parse::<Request>(body)?.name, Clock::of(mock)),
+    let reply = mock.read(call, |fleet, _| match action {
+        "GetParameter" => parameter(
+            &Service::Ssm.parse::<Request>(body)?.name,
+            fleet,
+            Clock::of(mock),
+        ),
         other => Err(errors::unserved(other)),
     });
     reply.await
 }
 
 /// Every release of every Linux family is the mock's one image for that architecture and accelerator.
-fn parameter(name: &str, clock: Clock) -> Outcome<Value> {
-    if !FOLDERS.iter().any(|folder| name.starts_with(folder)) || !name.ends_with("/image_id") {
+fn parameter(name: &str, fleet: &Fleet, clock: Clock) -> Outcome<Value> {
+    let is_public = FOLDERS.iter().any(|it| name.starts_with(it)) && name.ends_with("/image_id");
+    if !is_public && !fleet.aws().network.image_parameters.contains(name) {
         let message = format!("Parameter {} not found.", errors::brief(name));
         return Err(Refusal::native(400, "ParameterNotFound", message));
     }
