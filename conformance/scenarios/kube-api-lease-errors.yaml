@@ -9,7 +9,7 @@ steps:
   - deploy: {name: web, replicas: 2, requests: {cpu: 1500m}}
   - expect: {groups: {lab: {ready: 2, peak: 2}}, pods: {running: 2}, within: boot + 10 scan}
   - fault: {id: errors, kind: api-error, call: kubernetes, resource: leases}
-  # Long enough for the leader's term to have run out.
+  # With production's timers, long enough for the leader's term to have run out.
   - wait: 2 scan + 4s
   - scale: {deployment: web, replicas: 3}
   - hold: {groups: {lab: {peak: ..3, terminated: 0}}, for: 10 scan}

@@ -9,7 +9,7 @@ steps:
   - deploy: {name: web, replicas: 2, requests: {cpu: 1500m}}
   - expect: {groups: {lab: {ready: 2, peak: 2}}, pods: {running: 2}, within: boot + 10 scan}
   - fault: {kind: lose-lease}
-  # Long enough for the old leader's term to have run out.
+  # With production's timers, long enough for the old leader's term to have run out.
   - wait: 2 scan + 4s
   - scale: {deployment: web, replicas: 3}
   - expect: {groups: {lab: {ready: 3, peak: 3}}, pods: {running: 3}, within: 2 boot + 30 scan}

@@ -195,7 +195,8 @@ impl Testbed for Running {
     }
 
     fn offerings(&self) -> Vec<(OfferingId, f64)> {
-        let offerings = self.mock.models().into_iter().map(|model| model.offering);
+        let bootable = (self.mock.models().into_iter()).filter(|it| !it.needs_another_image);
+        let offerings = bootable.map(|model| model.offering);
         offerings
             .filter_map(|it| Some((offering_id(&it.machine, &it.zone, it.spot), it.price?)))
             .collect()

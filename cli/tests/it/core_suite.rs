@@ -6,13 +6,13 @@ use serde_json::Value;
 use crate::common::{Folder, nodelab};
 
 #[test]
-fn a_core_without_groups_runs_only_the_scenarios_with_a_catalogue() {
+fn a_core_without_groups_skips_only_what_is_about_groups() {
     let folder = Folder::new();
     let profile = folder.write(
         "pools.yaml",
         "version: 1\nname: pools\nextends: nodelab\ngroups: false\n",
     );
-    let only = "{slow-boot,pool-limits}";
+    let only = "{group-maximum,node-selector}";
     let program = env!("CARGO_BIN_EXE_nodelab");
     let words = [
         "conform",
@@ -29,7 +29,7 @@ fn a_core_without_groups_runs_only_the_scenarios_with_a_catalogue() {
     ];
     let report = nodelab(&words).exits(0).json();
     let verdicts = [0, 1].map(|index| &report["results"][index]["verdict"]);
-    assert_eq!(verdicts, ["pass", "skip"], "{report}");
+    assert_eq!(verdicts, ["skip", "pass"], "{report}");
 }
 
 const SMALL_WORLD: &str =

@@ -98,8 +98,16 @@ impl Marks {
         }
     }
 
-    pub(super) fn forget_node(&mut self, node: &str) {
-        self.0.remove(node);
+    /// The request that took off its last finalizer may be yet to be seen.
+    pub(super) fn lose_node(&mut self, node: &str, now: Duration) {
+        for own in self
+            .0
+            .get_mut(node)
+            .into_iter()
+            .flat_map(BTreeMap::values_mut)
+        {
+            own.lost_at.get_or_insert(now);
+        }
     }
 
     /// The oldest mark with which the core keeps pods off a Node, and since when.

@@ -106,7 +106,7 @@ impl Facts {
             }
         }
         if seen.gone {
-            self.marks.forget_node(&name);
+            self.marks.lose_node(&name, now);
         }
         self.tell_instance(&node, has_lapsed);
         self.nodes.insert(name, node);

@@ -405,3 +405,22 @@ fn the_watch_may_show_a_mark_gone_before_the_request_that_took_it_off() {
     run.sends(lifts(5))
         .breaks(HandsOff, "someone else had set it");
 }
+
+#[test]
+fn a_node_may_be_seen_to_go_before_the_request_that_lifted_its_finalizer() {
+    let finalizer = |change| edit("nodes", "a-1", Part::Finalizer, "core/end", change);
+    let gone = lab(1)
+        .sends(finalizer(Change::Added))
+        .later()
+        .ends("a-1")
+        .vanishes("a-1");
+    let lifted = |took| {
+        let request = Request {
+            took: ms(took),
+            ..finalizer(Change::Removed)
+        };
+        gone.clone().wait(10).sends(request)
+    };
+    lifted(11).passes();
+    lifted(10).breaks(HandsOff, "someone else had set it");
+}
