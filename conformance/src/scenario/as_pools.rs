@@ -230,15 +230,14 @@ fn reword(step: &mut Step) {
         Step::Fault(fault) => aim_at_pool(fault),
         Step::Expect(conditions) | Step::Hold(conditions) => count_in_pools(conditions),
         Step::Apply(objects) => protect_alike(objects, false),
-        Step::Deploy(pods) | Step::Squat(pods) => {
+        Step::Deploy(pods) | Step::Squat(pods)
             if pods
                 .annotations
                 .get(SAFE_TO_EVICT)
-                .is_some_and(|it| it == "false")
-            {
-                pods.annotations
-                    .insert(DO_NOT_DISRUPT.into(), "true".into());
-            }
+                .is_some_and(|it| it == "false") =>
+        {
+            pods.annotations
+                .insert(DO_NOT_DISRUPT.into(), "true".into());
         }
         Step::Patch(patch) => {
             patch.group = patch.group.as_deref().map(PoolStatus::id_of);

@@ -249,7 +249,7 @@ impl SuiteArgs {
         let cluster = self.cluster.choice()?;
         let (core, known) = self.core.core(&cluster)?;
         if let Err(why) = self.core.confine(&cluster) {
-            output.note(&format!("{}: {why}", loopback::NOT_CONFINED));
+            output.note(format!("{}: {why}", loopback::NOT_CONFINED));
         }
         if matches!(cluster, ClusterChoice::Kubeconfig { .. }) {
             // One refusal now, not one for each scenario.
