@@ -139,6 +139,14 @@ fn so_does_a_healthy_api_server_by_the_most_pods_that_there_have_been() {
 }
 
 #[test]
+fn a_node_pool_adds_to_the_requests_as_a_node_does() {
+    let run = pool(json!({"template": {"spec": {}}}), &["small"]);
+    repeat_request(run.clone(), 144, refused(200)).passes();
+    repeat_request(run, 145, refused(200))
+        .breaks(CallBudget, "calling Kubernetes more than 48 times a scan");
+}
+
+#[test]
 fn a_failing_request_to_kubernetes_is_not_hammered() {
     for code in [401, 403, 429, 500, 503] {
         repeat_request(lab(0), 12, refused(code)).passes();
