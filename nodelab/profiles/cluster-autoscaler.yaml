@@ -296,6 +296,15 @@ knownDeviations:
   - {scenario: preemption-just-before-a-delete, via: native, cloud: azure, intermittent: true, version: 1.36.1, reason: *stale-size}
   - {scenario: spot-eviction-lowers-capacity, via: native, cloud: azure, intermittent: true, version: 1.36.1, reason: *stale-size}
   - {scenario: unjoined-capacity-counts-toward-limits, via: native, cloud: azure, version: 1.36.1, reason: *stale-size}
+  - scenario: hung-delete-keeps-the-node-closed
+    via: native
+    cloud: azure
+    rule: no-runaway
+    intermittent: true
+    version: 1.36.1
+    reason: >-
+      It writes a new size that still counts a VM whose delete is under way, so that VM is bought
+      again when the delete lands first.
   - scenario: foreign-groups-and-nodes
     via: native
     cloud: gce
