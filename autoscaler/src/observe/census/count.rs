@@ -1,8 +1,9 @@
 //! The census of one group.
 
-use std::collections::BTreeSet;
-
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Duration,
+};
 
 use nodelab_provider_api::{Instance, InstanceId, InstanceState};
 use tokio::time::Instant;

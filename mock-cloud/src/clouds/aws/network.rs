@@ -7,7 +7,7 @@ use std::{
 
 use serde::Deserialize;
 
-use super::{ZONES, pools::cluster_tag, requirements::matches, resource_id, subnet};
+use super::{REGION, ZONES, pools::cluster_tag, requirements::matches, resource_id, subnet};
 use crate::{MockCloud, world::World};
 
 type Tags = BTreeMap<String, String>;
@@ -33,6 +33,10 @@ pub(super) struct SecurityGroup {
     pub(super) id: String,
     pub(super) name: String,
     pub(super) tags: Tags,
+}
+
+pub(super) fn vpc() -> String {
+    resource_id("vpc", REGION)
 }
 
 /// Each account has its own pairing of names and ids. The mock's is in order.

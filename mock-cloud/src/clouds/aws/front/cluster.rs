@@ -11,7 +11,7 @@ use serde_json::json;
 use super::{Clock, Service, eks::reply, errors::brief};
 use crate::{
     CallClass, MockCloud,
-    clouds::aws::{ACCOUNT, REGION, network, resource_id},
+    clouds::aws::{ACCOUNT, REGION, network},
     world::Refusal,
 };
 
@@ -35,7 +35,7 @@ pub(super) async fn describe(State(mock): State<MockCloud>, Path(name): Path<Str
             "status": "ACTIVE",
             "kubernetesNetworkConfig": {"serviceIpv4Cidr": "10.100.0.0/16", "ipFamily": "ipv4"},
             "resourcesVpcConfig": {
-                "vpcId": resource_id("vpc", REGION),
+                "vpcId": network::vpc(),
                 "subnetIds": Vec::from_iter(subnets),
                 "clusterSecurityGroupId": network::security_groups(world)[0].id,
             },

@@ -7,16 +7,11 @@ use super::{
 use crate::clouds::aws::{
     ACCOUNT, REGION, ZONES,
     front::{Outcome, Params, View, Xml},
-    network::{self, SecurityGroup, Subnet, zone_id},
-    resource_id,
+    network::{self, SecurityGroup, Subnet, vpc, zone_id},
 };
 
 /// Those of a /18, less the five that AWS keeps.
 const ADDRESSES: usize = (1 << 14) - 5;
-
-fn vpc() -> String {
-    resource_id("vpc", REGION)
-}
 
 pub(super) fn describe_zones(params: Params<'_>, _: &View<'_>, xml: &mut Xml) -> Outcome {
     let fields: [Field<&str>; 3] = [
