@@ -7,7 +7,7 @@ core:
 groups:
   - {name: system, machine: {cpu: 2, memory: 8Gi}, min: 1, max: 1}
   - {name: preferred, machine: {cpu: 2, memory: 8Gi}, max: 3, labels: {pool: lab}}
-  - {name: other, machine: {cpu: 2, memory: 8Gi}, zones: [b], max: 3, labels: {pool: lab}}
+  - {name: other, machine: {cpu: 2, memory: 8Gi}, max: 3, labels: {pool: lab}}
 faults:
   - {kind: stockout, group: preferred}
 steps:

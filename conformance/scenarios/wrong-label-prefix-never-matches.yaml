@@ -34,7 +34,8 @@ steps:
               - {key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}
               - {key: karpenter.k8s.aws/instance-category, operator: In, values: [m]}
   - deploy: {name: next, requests: {cpu: 1500m, memory: 1000Mi}}
+  # The first node, its successor now that it has drifted, and one for the next pod.
   - expect:
-      pools: {default: {machines: {m5a.large: 1..}}}
+      pools: {default: {launched: 1..3, machines: {m5a.large: 1..2}}}
       pods: {running: 2}
       within: 2 boot + 10 scan
