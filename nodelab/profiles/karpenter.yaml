@@ -153,3 +153,10 @@ knownDeviations:
       Its sweeps back off from 5 ms after an error, so they repeat a failing call many times in the
       first seconds.
   - {scenario: throttling, rule: call-budget, version: 1.14.1, reason: *hammers}
+  - scenario: kube-api-latency
+    rule: expect
+    intermittent: true
+    version: 1.14.1
+    reason: >-
+      It gives a request for its Lease five seconds. When the server takes that long it may lose the
+      Lease, exit, and not win it back.
