@@ -55,6 +55,7 @@ pub struct Builder {
     timers: Timers,
     epoch: Option<Timestamp>,
     ledger_limit: usize,
+    region: Option<String>,
     machine_types: Vec<MachineType>,
     common_labels: BTreeMap<String, String>,
     reservation: Option<Taint>,
@@ -73,6 +74,13 @@ impl Builder {
     /// Sets the cluster up to launch machines outside groups; see [`Cloud::has_catalogue`].
     pub fn catalogue(mut self, catalogue: CatalogueSpec) -> Self {
         self.catalogue = Some(catalogue);
+        self
+    }
+
+    /// Sets the region, which decides the zones and the prices. Default: that of the groups' zones
+    /// if all are given by the cloud's own names, and otherwise the cloud's usual one.
+    pub fn region(mut self, region: impl Into<String>) -> Self {
+        self.region = Some(region.into());
         self
     }
 
@@ -167,13 +175,18 @@ impl Builder {
         })
     }
 
+    fn region_of_zones(&self, behaviour: &dyn Behaviour) -> Option<&str> {
+        let lists = self.groups.iter().map(|group| &group.zones);
+        let regions: Option<Vec<_>> = (lists.chain(self.catalogue.iter().map(|it| &it.zones)))
+            .map(|zones| behaviour.region_of(zones.first()?))
+            .collect();
+        regions?.first().copied()
+    }
+
     fn world(&self) -> Result<World, Problem> {
-        let mut world = World::new(
-            self.cloud.behaviour()?,
-            self.seed,
-            self.timers,
-            self.ledger_limit,
-        );
+        let behaviour = self.cloud.behaviour()?;
+        let region = (self.region.as_deref()).or_else(|| self.region_of_zones(behaviour));
+        let mut world = World::new(behaviour, self.seed, self.timers, self.ledger_limit, region)?;
         world.common_labels = self.common_labels.clone();
         for (index, machine) in self.machine_types.iter().enumerate() {
             machine
@@ -234,6 +247,11 @@ impl Checked {
         Some((&group.machine, &group.zones))
     }
 
+    /// The region that the mock is in.
+    pub fn region(&self) -> &str {
+        &self.0.fleet.region
+    }
+
     /// Finds why the running mock would refuse this rule.
     pub fn check_fault(&self, fault: &Fault) -> Result<(), Problem> {
         self.0.check_fault(fault)
@@ -269,6 +287,8 @@ impl MockCloud {
     pub const OTHER_CLUSTER: &str = "nodelab-other";
     /// The launch template that a world with a catalogue has on AWS.
     pub const LAUNCH_TEMPLATE: &str = "nodelab";
+    /// The same, for arm64 machines.
+    pub const ARM_LAUNCH_TEMPLATE: &str = "nodelab-arm64";
 
     /// Begins to describe a mock of this cloud.
     pub fn builder(cloud: Cloud) -> Builder {
@@ -280,6 +300,7 @@ impl MockCloud {
             timers,
             epoch: None,
             ledger_limit: 200_000,
+            region: None,
             machine_types: Vec::new(),
             common_labels: BTreeMap::new(),
             reservation: None,
@@ -292,6 +313,11 @@ impl MockCloud {
     /// The taint of [`Builder::reserve_nodes`].
     pub fn reservation(&self) -> Option<&Taint> {
         self.shared.reservation.as_ref()
+    }
+
+    /// The region that it is in. Empty on a cloud that has none.
+    pub fn region(&self) -> String {
+        self.with_world(|world| world.fleet.region.clone())
     }
 
     /// Which cloud it is.

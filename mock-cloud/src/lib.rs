@@ -26,6 +26,7 @@ mod control;
 mod error;
 mod fault;
 mod handle;
+mod kept;
 mod kubernetes;
 pub mod ledger;
 mod machine;

@@ -33,13 +33,19 @@ pub struct MachineType {
     /// The price of an hour on demand.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub price: Option<f64>,
+    /// The price of an hour on Spot. Default: three tenths of `price`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spot_price: Option<f64>,
+    /// Whether a shape picks it only when no other type will do.
+    #[serde(skip)]
+    pub(crate) is_unusual: bool,
     /// The memory that its Nodes offer to pods. Default: what the cloud's usual image leaves.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Amount>")]
     pub allocatable_memory: Option<Quantity>,
 }
 
-/// Spot prices move; the mock fixes them at a typical share of the price on demand.
+/// A typical share of the price on demand, for types with no published Spot price.
 const SPOT_SHARE: f64 = 0.3;
 
 fn amd64() -> String {
@@ -67,6 +73,8 @@ impl MachineType {
             gpu_type: None,
             arch: amd64(),
             price: None,
+            spot_price: None,
+            is_unusual: false,
             allocatable_memory: None,
         }
     }
@@ -87,8 +95,10 @@ impl MachineType {
     }
 
     pub(crate) fn hourly_price(&self, spot: bool) -> Option<f64> {
-        self.price
-            .map(|price| if spot { price * SPOT_SHARE } else { price })
+        match spot {
+            true => (self.spot_price).or(self.price.map(|price| price * SPOT_SHARE)),
+            false => self.price,
+        }
     }
 
     pub(crate) fn offering(&self, zone: &str, spot: bool) -> Offering {
@@ -120,11 +130,10 @@ impl MachineType {
         if !["amd64", "arm64"].contains(&self.arch.as_str()) {
             return Err(Problem::at("arch", "arch must be amd64 or arm64"));
         }
-        if self
-            .price
-            .is_some_and(|price| !price.is_finite() || price < 0.0)
-        {
-            return Err(Problem::at("price", "a price cannot be negative"));
+        for (key, price) in [("price", self.price), ("spotPrice", self.spot_price)] {
+            if price.is_some_and(|price| !price.is_finite() || price < 0.0) {
+                return Err(Problem::at(key, "a price cannot be negative"));
+            }
         }
         if self
             .allocatable_memory
@@ -217,7 +226,7 @@ impl Machine {
                 let smallest = types
                     .iter()
                     .filter(suits)
-                    .min_by_key(|known| (known.gpus, known.cpu, known.memory));
+                    .min_by_key(|known| (known.is_unusual, known.gpus, known.cpu, known.memory));
                 smallest.ok_or_else(|| {
                     Problem::new(
                         "this cloud has no machine type of this shape; define one under `machines`",

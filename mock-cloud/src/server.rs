@@ -110,7 +110,8 @@ impl MockCloud {
         Ok(Server {
             address,
             authority_pem,
-            instructions: front.map_or_else(Vec::new, |front| front.instructions(&url, secret)),
+            instructions: front
+                .map_or_else(Vec::new, |front| front.instructions(self, &url, secret)),
             _task: AbortOnDropHandle::new(tokio::spawn(served)),
         })
     }

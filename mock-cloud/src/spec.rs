@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::{Machine, options};
 
 pub(crate) const MAX_GROUP_SIZE: u32 = 200_000;
+const MOST_VOLUMES: u32 = 1000;
+/// Where an owner tells providers what one of a group's instances costs an hour.
+pub(crate) const PRICE_TAG: &str = "nodelab-hourly-price";
 
 /// One node group of the mock.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -54,6 +57,9 @@ pub struct GroupSpec {
     /// How many stopped instances wait in a warm pool (AWS).
     #[serde(default, skip_serializing_if = "is_default")]
     pub warm_pool: u32,
+    /// How many CSI volumes one of its Nodes attaches. Default: as many as its machine type does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub volume_limit: Option<u32>,
     /// What matters only on AWS.
     #[serde(default, skip_serializing_if = "is_default")]
     pub aws: options::aws::Options,
@@ -112,6 +118,7 @@ impl GroupSpec {
             foreign: false,
             is_mistagged: false,
             warm_pool: 0,
+            volume_limit: None,
             aws: options::aws::Options::default(),
             azure: options::azure::Options::default(),
             gce: options::gce::Options::default(),
@@ -196,6 +203,10 @@ impl GroupSpec {
                 "size",
                 format!("group {name}: size {size} is outside {min}..{max}"),
             ));
+        }
+        if self.volume_limit.is_some_and(|limit| limit > MOST_VOLUMES) {
+            let cause = format!("a Node attaches at most {MOST_VOLUMES} volumes");
+            return Err(Problem::at("volumeLimit", cause));
         }
         for (field, labels) in [
             ("labels", &self.labels),

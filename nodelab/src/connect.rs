@@ -21,7 +21,9 @@ pub async fn to_mock(mock: &MockCloud, tuning: Tuning) -> Result<Arc<dyn CloudPr
     match mock.cloud() {
         #[cfg(feature = "aws")]
         nodelab_mock_cloud::Cloud::Aws => {
-            let builder = aws::builder(ANY_CREDENTIAL).discovery(aws::DISCOVERY);
+            let builder = aws::builder(ANY_CREDENTIAL)
+                .region(mock.region())
+                .discovery(aws::DISCOVERY);
             let builder = builder.transport(mock.router()).tuning(tuning);
             Ok(Arc::new(builder.build().await?))
         }
@@ -66,12 +68,12 @@ pub mod aws {
     pub const DISCOVERY: &str =
         "asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/nodelab";
 
-    /// A provider with the mock's region and launch template, and this secret key.
+    /// A provider with the mock's usual region and its launch templates, and this secret key.
     pub fn builder(secret: &str) -> Builder {
         AwsProvider::builder()
             .region("us-east-1")
             .credentials(Credentials::new("nodelab", secret, None, None, "mock"))
-            .catalogue(Fleet::new("nodelab", "nodelab"))
+            .catalogue(Fleet::new("nodelab", "nodelab").template("nodelab-arm64"))
     }
 }
 

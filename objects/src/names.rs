@@ -24,6 +24,16 @@ pub mod labels {
     pub const BETA_REGION: &str = "failure-domain.beta.kubernetes.io/region";
     /// The deprecated form of [`ZONE`].
     pub const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
+    /// Each standard label of a Node, with the older name that Nodes have beside it.
+    pub const BETA_NAMES: [(&str, &str); 5] = [
+        (OS, BETA_OS),
+        (ARCH, BETA_ARCH),
+        (INSTANCE_TYPE, BETA_INSTANCE_TYPE),
+        (REGION, BETA_REGION),
+        (ZONE, BETA_ZONE),
+    ];
+    /// The build of Windows that a Node runs.
+    pub const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
     /// A namespace's own name.
     pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 }

@@ -8,14 +8,37 @@ use k8s_openapi::{
 };
 use nodelab_quantity::Quantity;
 
+type Resources = BTreeMap<String, WireQuantity>;
+
+const BETA_NAMES: [(&str, &str); 5] = [
+    ("kubernetes.io/os", "beta.kubernetes.io/os"),
+    ("kubernetes.io/arch", "beta.kubernetes.io/arch"),
+    (
+        "node.kubernetes.io/instance-type",
+        "beta.kubernetes.io/instance-type",
+    ),
+    (
+        "topology.kubernetes.io/region",
+        "failure-domain.beta.kubernetes.io/region",
+    ),
+    (
+        "topology.kubernetes.io/zone",
+        "failure-domain.beta.kubernetes.io/zone",
+    ),
+];
+
 /// A Node that does not exist yet, with the pods that it starts by itself.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct NodeInfo {
-    /// Its labels, taints, capacity and allocatable.
+    /// Its labels, taints, capacity and allocatable. With several [`kinds`](Self::kinds), the
+    /// resources are those that all of them have.
     pub node: Node,
     /// Static pods, such as kube-proxy on GCE. DaemonSet pods are for the autoscaler to add.
     pub static_pods: Vec<Pod>,
+    /// Each Node that the cloud may choose to make, if the group has several zones or machine types.
+    /// Empty if it is always `node`.
+    pub kinds: Vec<Node>,
 }
 
 impl NodeInfo {
@@ -24,6 +47,7 @@ impl NodeInfo {
         Self {
             node,
             static_pods: Vec::new(),
+            kinds: Vec::new(),
         }
     }
 
@@ -34,6 +58,53 @@ impl NodeInfo {
         info.set_label("kubernetes.io/hostname", &name);
         info.node.metadata.name = Some(name);
         info
+    }
+
+    /// The template of a group that may make any of these, or `None` if there are none. It has the
+    /// first one's zone and type, no architecture or system unless all agree, every taint of any,
+    /// and the least of each resource.
+    pub fn any_of(kinds: Vec<Self>) -> Option<Self> {
+        let mut common = kinds.first()?.clone();
+        if kinds.len() == 1 {
+            return Some(common);
+        }
+        for Self { node, .. } in &kinds {
+            let label = |key: &str| node.metadata.labels.as_ref()?.get(key);
+            let is_settled = |key: &str| {
+                !key.ends_with("kubernetes.io/arch") && !key.ends_with("kubernetes.io/os")
+            };
+            let labels = common.node.metadata.labels.get_or_insert_default();
+            labels
+                .retain(|key, value| label(key).is_some_and(|own| own == value || is_settled(key)));
+            for taint in node.spec.iter().flat_map(|it| it.taints.iter().flatten()) {
+                common.set_taint(
+                    &taint.key,
+                    taint.value.as_deref().unwrap_or_default(),
+                    &taint.effect,
+                );
+            }
+            let (least, own) = (
+                common.node.status.get_or_insert_default(),
+                node.status.as_ref(),
+            );
+            keep_least(&mut least.capacity, own.and_then(|it| it.capacity.as_ref()));
+            keep_least(
+                &mut least.allocatable,
+                own.and_then(|it| it.allocatable.as_ref()),
+            );
+        }
+        common.kinds = kinds.into_iter().map(|kind| kind.node).collect();
+        Some(common)
+    }
+
+    /// Adds the older names of the standard labels that it has, as real Nodes still have them.
+    pub fn add_beta_labels(&mut self) {
+        let labels = self.node.metadata.labels.get_or_insert_default();
+        for (stable, beta) in BETA_NAMES {
+            if let Some(value) = labels.get(stable).cloned() {
+                labels.insert(beta.into(), value);
+            }
+        }
     }
 
     /// Sets a label.
@@ -74,4 +145,15 @@ impl NodeInfo {
         set(&mut status.capacity, capacity);
         set(&mut status.allocatable, allocatable);
     }
+}
+
+fn keep_least(least: &mut Option<Resources>, other: Option<&Resources>) {
+    let amount = |it: &WireQuantity| it.0.parse::<Quantity>().ok();
+    least.get_or_insert_default().retain(|name, own| {
+        let theirs = other.and_then(|it| it.get(name));
+        if let Some(less) = theirs.filter(|it| amount(it) < amount(own)) {
+            own.clone_from(less);
+        }
+        theirs.is_some()
+    });
 }

@@ -24,14 +24,14 @@ pub(super) struct AwsArgs {
         help_heading = "AWS"
     )]
     aws_endpoint: Option<String>,
-    /// Launch instances without a group from this launch template. Default with --mock: the mock's
+    /// Launch instances without a group from this launch template. Repeatable, for other architectures. Default with --mock: the mock's
     #[arg(
         long,
         value_name = "NAME[:VERSION]",
         requires = "aws_cluster",
         help_heading = "AWS"
     )]
-    aws_launch_template: Option<String>,
+    aws_launch_template: Vec<String>,
     /// The cluster that such instances are tagged for
     #[arg(
         long,
@@ -61,14 +61,14 @@ fn price(text: &str) -> Result<(String, f64), &'static str> {
 
 impl AwsArgs {
     fn fleet(&self) -> Option<Fleet> {
-        let (cluster, template) = (
-            self.aws_cluster.as_ref()?,
-            self.aws_launch_template.as_ref()?,
-        );
-        let fleet = match template.split_once(':') {
-            Some((name, version)) => Fleet::new(cluster, name).template_version(version),
-            None => Fleet::new(cluster, template),
-        };
+        let (cluster, mut fleet) = (self.aws_cluster.as_ref()?, None::<Fleet>);
+        for template in &self.aws_launch_template {
+            let (name, version) = template.split_once(':').unwrap_or((template, "$Default"));
+            let named =
+                fleet.map_or_else(|| Fleet::new(cluster, name), |fleet| fleet.template(name));
+            fleet = Some(named.template_version(version));
+        }
+        let fleet = fleet?;
         let fleet = self.aws_subnet.iter().fold(fleet, Fleet::subnet);
         let priced = |fleet: Fleet, (name, price): &(String, f64)| fleet.price(name, *price);
         Some(self.aws_price.iter().fold(fleet, priced))

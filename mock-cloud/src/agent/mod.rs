@@ -1,5 +1,6 @@
 //! Stands in for the kubelets and the cloud controller: instances become Nodes, and pods run.
 
+mod drain;
 mod nodes;
 mod objects;
 mod pods;
@@ -74,6 +75,7 @@ impl MockCloud {
             pods: BTreeMap::new(),
             pods_before_list: BTreeMap::new(),
             stopping: BTreeSet::new(),
+            draining: BTreeSet::new(),
             changed_nodes: BTreeSet::new(),
             changed_pods: BTreeSet::new(),
         };
@@ -106,6 +108,8 @@ struct Agent {
     pods_before_list: BTreeMap<pods::PodKey, pods::Chore>,
     /// When to look again at each pod that is stopping.
     stopping: BTreeSet<(Instant, pods::PodKey)>,
+    /// The Nodes whose pods the cloud evicts.
+    draining: BTreeSet<NodeKey>,
     changed_nodes: BTreeSet<NodeKey>,
     changed_pods: BTreeSet<pods::PodKey>,
 }
@@ -116,6 +120,7 @@ impl Agent {
         let mut events = Api::<Pod>::all(self.cluster.clone()).follow(bound);
         let mut changes = self.mock.changes();
         let mut heartbeat = Instant::now() + nodes::HEARTBEAT;
+        let mut next_drain = Instant::now();
         loop {
             let outcome = self.sync_nodes().await.and(self.sync_pods().await);
             if let Err(error) = &outcome {
@@ -127,6 +132,12 @@ impl Agent {
                 () = sleep_until(heartbeat), if heartbeats == Heartbeats::On => {
                     heartbeat = Instant::now() + nodes::HEARTBEAT;
                     self.renew_leases().await;
+                }
+                () = sleep_until(next_drain), if !self.draining.is_empty() => {
+                    next_drain = Instant::now() + self.timers.scan / 2;
+                    if let Err(error) = self.drain_nodes().await {
+                        tracing::debug!(%error, "the node agent will drain again");
+                    }
                 }
                 _ = changes.changed() => {}
                 Some(event) = events.next() => {

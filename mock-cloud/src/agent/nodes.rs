@@ -61,7 +61,9 @@ impl Agent {
             if let Some(old) = self.nodes.remove(&key) {
                 self.names.remove(&old.name);
             }
+            self.draining.remove(&key);
             if let Some(facts) = facts {
+                self.draining.extend(facts.is_draining.then_some(key));
                 self.wake_pods_on(&facts.name);
                 self.names.insert(facts.name.clone(), key);
                 self.nodes.insert(key, facts);
@@ -147,6 +149,12 @@ impl Agent {
                 .retain(|taint| taint.key != *key);
             nodes
                 .replace(&new.name, &PostParams::default(), &node)
+                .await?;
+        }
+        if old.is_draining != new.is_draining {
+            let cordon = json!({"spec": {"unschedulable": new.is_draining.then_some(true)}});
+            nodes
+                .patch(&new.name, &params, &Patch::Merge(cordon))
                 .await?;
         }
         let health = |facts: &NodeFacts| {

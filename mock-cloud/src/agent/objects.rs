@@ -115,7 +115,7 @@ pub(super) fn status(facts: &NodeFacts, since: Timestamp) -> NodeStatus {
                 .get(labels::ARCH)
                 .cloned()
                 .unwrap_or_default(),
-            operating_system: "linux".into(),
+            operating_system: (facts.kubelet.labels.get(labels::OS).cloned()).unwrap_or_default(),
             kubelet_version: KUBELET_VERSION.into(),
             ..NodeSystemInfo::default()
         }),

@@ -7,6 +7,13 @@ pub mod azure;
 #[cfg(feature = "clusterapi")]
 pub mod clusterapi;
 #[cfg(any(feature = "aws", feature = "clusterapi"))]
-mod ec2_types;
+mod ec2;
 #[cfg(feature = "gce")]
 pub mod gce;
+#[cfg(any(
+    feature = "aws",
+    feature = "azure",
+    feature = "clusterapi",
+    feature = "gce"
+))]
+mod table;

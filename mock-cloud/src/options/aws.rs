@@ -41,7 +41,13 @@ pub struct Options {
     /// The processes that are suspended.
     #[serde(skip_serializing_if = "is_default")]
     pub suspended: BTreeSet<Process>,
-    /// The size of the root volume in GiB. Default: 20.
+    /// The family of its image.
+    #[serde(skip_serializing_if = "is_default")]
+    pub image: ImageFamily,
+    /// Fewer cores or threads than the machine type has.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cpu_options: Option<CpuOptions>,
+    /// The size in GiB of the volume that pods write to. Default: 20, or 50 on Windows.
     #[serde(skip_serializing_if = "is_default")]
     pub disk_gib: Option<u32>,
     /// Whether terminating an instance that is already terminating lowers the target again. AWS
@@ -51,6 +57,31 @@ pub struct Options {
     #[cfg(feature = "aws")]
     #[serde(skip)]
     pub(crate) edits: crate::clouds::aws::Edits,
+}
+
+/// A family of EKS-optimized images.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum ImageFamily {
+    /// Amazon Linux 2023.
+    #[default]
+    Al2023,
+    /// Bottlerocket, whose pods write to a second volume.
+    Bottlerocket,
+    /// Windows Server 2022.
+    Windows,
+}
+
+/// The CPUs that an instance is launched with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct CpuOptions {
+    /// How many cores.
+    pub cores: u32,
+    /// 1 or 2.
+    pub threads_per_core: u32,
 }
 
 /// Where a group's instance type is written down.
@@ -92,6 +123,6 @@ pub enum Process {
     ScheduledActions,
     /// Has no effect in the mock.
     AddToLoadBalancer,
-    /// Has no effect in the mock.
+    /// Replacing instances in an instance refresh.
     InstanceRefresh,
 }

@@ -21,9 +21,13 @@ pub struct Options {
     /// operation tells of it.
     #[serde(skip_serializing_if = "is_default")]
     pub roll_back_failures: bool,
-    /// Pods per node, each with an address on the VM's network interface. Default: 110, on an overlay.
+    /// Pods per node, each with an address on the VM's network interface. Default: 250 on
+    /// AKS's overlay, 30 on Windows, and otherwise 110.
     #[serde(skip_serializing_if = "is_default")]
     pub max_pods: Option<u32>,
+    /// Whether its VMs run Windows.
+    #[serde(skip_serializing_if = "is_default")]
+    pub windows: bool,
     /// The size of the OS disk in GiB. Default: 128.
     #[serde(skip_serializing_if = "is_default")]
     pub os_disk_gb: Option<u32>,

@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use super::{BatchPlace, Front, Identity, Kubelet, Launch, Policies, Recovery};
 use crate::{
     Error, FaultKind, GroupSpec, MachineType, MockCloud,
-    world::{Fleet, Group, Order, Settings, World},
+    world::{Fleet, Group, Instance, Order, Settings, World},
 };
 
 /// Everything that the world needs to know about one cloud. Only the first three methods have no
@@ -36,14 +36,29 @@ pub trait Behaviour: Sync {
         !matches!(fault, FaultKind::FailedUpdate | FaultKind::Rollout) && !fault.gives_notice()
     }
 
-    /// The zones that scenarios call `a`, `b` and `c`.
+    /// The zones that scenarios call `a`, `b` and `c`, unless they choose a region.
     fn zones(&self) -> [&'static str; 3] {
         ["zone-a", "zone-b", "zone-c"]
     }
 
-    /// Whether this is the cloud's own name for a zone.
-    fn is_zone(&self, name: &str) -> bool {
-        self.zones().contains(&name)
+    /// Whether a group may be in this zone, although it is none of the region's. Default: never.
+    fn is_zone(&self, _name: &str) -> bool {
+        false
+    }
+
+    /// The region of a zone, if that is a zone's name. Default: the cloud has no regions.
+    fn region_of<'a>(&self, _zone: &'a str) -> Option<&'a str> {
+        None
+    }
+
+    /// The zones of a region, beginning with `a`, `b` and `c`. Empty if that is no region's name.
+    fn zones_in(&self, _region: &str) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// The catalogue at a region's prices. Default: the same everywhere.
+    fn machine_types_in(&self, _region: &str) -> Vec<MachineType> {
+        self.machine_types()
     }
 
     /// The machine of a group that asks for one built to order, which no catalogue can hold.
@@ -72,6 +87,11 @@ pub trait Behaviour: Sync {
         None
     }
 
+    /// Whether the next instance is Spot, for groups that mix terms.
+    fn launches_spot(&self, _fleet: &Fleet, group: &Group) -> bool {
+        group.spec.spot
+    }
+
     /// False while the cloud will not launch in this group.
     fn may_launch(&self, _group: &Group) -> bool {
         true
@@ -85,6 +105,27 @@ pub trait Behaviour: Sync {
     /// False while the cloud will not even out this group's zones.
     fn may_rebalance(&self, _group: &Group) -> bool {
         true
+    }
+
+    /// False while the cloud has paused the replacing of this group's instances.
+    fn may_turn_over(&self, _group: &Group) -> bool {
+        true
+    }
+
+    /// Whether the group launches a successor for a Spot instance that has been given notice.
+    fn replaces_on_notice(&self, _group: &Group) -> bool {
+        false
+    }
+
+    /// Whether an instance is ended if a hook holds its launch to the end.
+    fn abandons_held_launches(&self, _group: &Group) -> bool {
+        false
+    }
+
+    /// Where a group has its own order of scale-in, the instance's place in it. The least goes
+    /// first, and the cloud's policy decides between equals.
+    fn scale_in_rank(&self, _world: &World, _group: &Group, _instance: &Instance) -> i64 {
+        0
     }
 
     /// False while the cloud leaves this group's stopped instances alone.
@@ -106,7 +147,8 @@ pub trait Behaviour: Sync {
     /// one. The world knows bounds, machine, zones and tags.
     fn add_settings(&self, _fleet: &Fleet, _group: &Group, _settings: &mut Settings) {}
 
-    /// Called when a group has been created or changed, to keep what goes with it in step.
+    /// Called when a group has been created or changed, or a turnover of it has ended, to keep
+    /// what goes with it in step.
     fn group_changed(&self, _world: &mut World, _name: &str) {}
 
     /// Whether the launch of a named instance stands or falls with others.
@@ -156,14 +198,14 @@ pub trait Groupless: Sync {
     /// What an instance of this pool is customarily launched with.
     fn order(&self, pool: &str, foreign: bool) -> Order;
 
-    /// Whether the furnished image runs on this type.
+    /// Whether a furnished image runs on this type.
     fn boots(&self, machine: &MachineType) -> bool;
 
     /// Names a new instance. `random` is drawn from the seed.
     fn identify(&self, zone: &str, address: Ipv4Addr, random: u128) -> Identity;
 
     /// What the kubelet reports, apart from its host name.
-    fn kubelet(&self, machine: &MachineType, zone: &str, disk_gib: Option<u32>) -> Kubelet;
+    fn kubelet(&self, order: &Order, machine: &MachineType, zone: &str) -> Kubelet;
 
     /// The labels by which Karpenter describes the machine.
     fn describe(&self, machine: &MachineType, spot: bool) -> BTreeMap<String, String>;

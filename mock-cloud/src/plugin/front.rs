@@ -22,7 +22,7 @@ pub trait Front: Sync {
     }
 
     /// Lines for a shell that point this cloud's tools at a mock. `secret` may be a variable.
-    fn instructions(&self, _url: &str, _secret: &str) -> Vec<String> {
+    fn instructions(&self, _mock: &MockCloud, _url: &str, _secret: &str) -> Vec<String> {
         Vec::new()
     }
 

@@ -60,6 +60,8 @@ pub struct Kubelet {
     pub capacity: BTreeMap<String, Quantity>,
     /// What of that pods can use.
     pub allocatable: BTreeMap<String, Quantity>,
+    /// The cloud's CSI driver for disks, and how many volumes it attaches to this Node.
+    pub volumes: Option<(&'static str, u32)>,
 }
 
 impl Kubelet {
@@ -96,6 +98,15 @@ impl Kubelet {
             kubelet.set(name, amount, amount);
         }
         kubelet
+    }
+
+    /// Adds the older names of the standard labels, which real Nodes still have.
+    pub fn add_beta_labels(&mut self) {
+        for (stable, beta) in labels::BETA_NAMES {
+            if let Some(value) = self.labels.get(stable).cloned() {
+                self.labels.insert(beta.into(), value);
+            }
+        }
     }
 
     /// Sets how much of a resource there is, and how much of that pods can use.

@@ -16,6 +16,8 @@ pub struct Policies {
     pub sends_retry_after: bool,
     /// Whether a group can keep stopped instances outside its target. Default: false.
     pub has_warm_pools: bool,
+    /// Whether it evens out a group's zones unasked, by replacing instances. Default: false.
+    pub rebalances: bool,
     /// Default: [`FailedLaunch::Abandoned`].
     pub failed_launch: FailedLaunch,
     /// Failures for which [`World::refusal_to_grow`](crate::world::World::refusal_to_grow) refuses
@@ -36,6 +38,7 @@ impl Default for Policies {
             has_operations: false,
             sends_retry_after: true,
             has_warm_pools: false,
+            rebalances: false,
             failed_launch: FailedLaunch::Abandoned,
             refuses_up_front: &[],
             scale_in: ScaleIn::Newest,

@@ -2,6 +2,7 @@
 
 use super::{
     Group, Instance, News, Serial, Task, World,
+    rebalance::Move,
     rules::{Rule, Stage, Subject},
 };
 use crate::{HarnessFault, Phase, fault::Act, ledger::Cause, plugin::Recovery};
@@ -12,7 +13,7 @@ enum Deed {
     Stop(Serial),
     Warn(Serial, News),
     FailUpdate(Serial),
-    Move { victim: Serial, to_zone: String },
+    Move(Move),
     Resize(u32),
     Mistag,
     DeleteGroup,
@@ -87,9 +88,8 @@ impl World {
             Act::SpotInterruption => warned(News::Interruption(due(2)))?,
             Act::RebalanceAdvice => warned(News::Advice)?,
             Act::Maintenance => warned(News::Maintenance(due(60)))?,
-            Act::Rebalance => {
-                groups().find_map(|group| Some((group.name(), self.evening_move(group)?)))?
-            }
+            Act::Rebalance => groups()
+                .find_map(|group| Some((group.name(), Deed::Move(self.evening_move(group)?))))?,
             Act::ExternalResize => {
                 let by = rule.fault.by.unwrap_or(1);
                 let has_room = |group: &&Group| match by > 0 {
@@ -120,21 +120,6 @@ impl World {
         Some((rule.id.clone(), Some(group.to_owned()), deed))
     }
 
-    /// A move from the fullest zone to the emptiest, if they differ by more than one.
-    fn evening_move(&self, group: &Group) -> Option<Deed> {
-        let zones = self.by_zone(group);
-        let (emptiest, few) = zones.iter().min_by_key(|(_, instances)| instances.len())?;
-        let many = zones.values().max_by_key(|instances| instances.len())?;
-        let victim = many
-            .iter()
-            .find(|instance| !instance.protected && instance.phase == Phase::Running)?;
-        let is_due = self.behaviour.may_rebalance(group) && many.len() > few.len() + 1;
-        is_due.then(|| Deed::Move {
-            victim: victim.serial,
-            to_zone: (*emptiest).to_owned(),
-        })
-    }
-
     fn carry_out(&mut self, deed: Deed, group: &str, cause: &Cause) {
         match deed {
             Deed::Preempt(serial) => self.preempt(serial, cause),
@@ -145,14 +130,7 @@ impl World {
                     instance.failed_update = true;
                 }
             }
-            Deed::Move { victim, to_zone } => {
-                if self.launch(group, &to_zone, None, cause).is_some()
-                    && let Some(instance) = self.fleet.instance_mut(victim)
-                {
-                    instance.outgoing = true;
-                    self.schedule(self.timers.boot, Task::EndOutgoing(victim));
-                }
-            }
+            Deed::Move(planned) => self.carry_out_move(group, &planned, cause),
             Deed::Resize(target) => self.set_target(group, target, cause),
             Deed::Mistag => {
                 // A spec that was valid stays so.
@@ -181,15 +159,26 @@ impl World {
         self.schedule(self.retry_interval(), Task::Recover(serial));
     }
 
-    /// Does to a stopped instance what the cloud's policy says, if the group allows repairs.
+    /// Declares an instance unhealthy, so that its group soon treats it as a stopped one.
+    pub fn condemn(&mut self, serial: Serial, cause: &Cause) {
+        if let Some(instance) = self.fleet.instance_mut(serial) {
+            instance.condemned_by = Some(cause.clone());
+            self.schedule(self.retry_interval(), Task::Recover(serial));
+        }
+    }
+
+    /// Does to a stopped or condemned instance what the cloud's policy says, if the group allows
+    /// repairs.
     pub fn recover_stopped(&mut self, serial: Serial) {
-        let stopped = self
-            .fleet
-            .instance(serial)
-            .filter(|instance| instance.phase == Phase::Stopped);
-        let group = stopped.and_then(|instance| self.fleet.group(&instance.group));
-        if group.is_some_and(|group| self.behaviour.may_repair(group)) {
-            self.recover(serial, self.policies.stopped, &Cause::Cloud);
+        let Some(instance) = self.fleet.instance(serial) else {
+            return;
+        };
+        let stopped = (instance.phase == Phase::Stopped).then_some(Cause::Cloud);
+        let group = self.fleet.group(&instance.group);
+        if let Some(cause) = instance.condemned_by.clone().or(stopped)
+            && group.is_some_and(|group| self.behaviour.may_repair(group))
+        {
+            self.recover(serial, self.policies.stopped, &cause);
         }
     }
 

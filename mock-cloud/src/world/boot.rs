@@ -53,6 +53,8 @@ pub(crate) struct NodeFacts {
     pub(crate) ready: bool,
     pub(crate) network_ready: bool,
     pub(crate) original: bool,
+    /// Whether the cloud has cordoned it and evicts its pods.
+    pub(crate) is_draining: bool,
     pub(crate) incarnation: u32,
 }
 
@@ -144,14 +146,13 @@ impl World {
             &instance.identity.node_name,
         );
         let mut facts = match (&instance.order, self.fleet.groups.get(&instance.group)) {
-            (Some(order), _) if !order.foreign => {
-                self.node_alone(machine, zone, order.disk_gib, name)?
-            }
+            (Some(order), _) if !order.foreign => self.node_alone(order, machine, zone, name)?,
             (None, Some(group)) if !group.spec.foreign => {
                 self.healthy_node(group, machine, zone, name)
             }
             _ => return None,
         };
+        facts.is_draining = instance.is_draining;
         let id = &instance.identity.provider_id;
         facts.provider_id =
             reached(boot.provider_id).then(|| if boot.mangled { mangle(id) } else { id.clone() });
@@ -191,6 +192,9 @@ impl World {
         let mut kubelet = self.behaviour.kubelet(group, machine, zone);
         kubelet.labels.extend(group.spec.labels.clone());
         kubelet.labels.extend(group.spec.hidden_labels.clone());
+        if let Some((_, limit)) = &mut kubelet.volumes {
+            *limit = group.spec.volume_limit.unwrap_or(*limit);
+        }
         NodeFacts::of(machine, name, kubelet, &group.spec.taints)
     }
 }
@@ -225,6 +229,7 @@ impl NodeFacts {
             ready: true,
             network_ready: true,
             original: false,
+            is_draining: false,
             incarnation: 0,
         }
     }

@@ -25,6 +25,8 @@ pub type Serial = u64;
 pub struct Fleet {
     /// The date at which the world began.
     pub epoch: Timestamp,
+    /// The region that the world is in. Empty on a cloud that has none.
+    pub region: String,
     /// Deleted groups stay, for their counters; see [`Fleet::groups`].
     pub(super) groups: BTreeMap<String, Group>,
     /// Shared with the old copies until one changes.
@@ -82,6 +84,9 @@ pub struct Group {
     pub(super) resized_seq: u64,
     pub(super) launched_seq: u64,
     pub(super) reconcile_at: Option<Duration>,
+    pub(super) awaits_rebalance: bool,
+    /// The latest times that its instances were replaced wholesale, oldest first.
+    pub turnovers: VecDeque<super::Turnover>,
 }
 
 /// An instance as it stands.
@@ -128,6 +133,11 @@ pub struct Instance {
     pub(super) ends_cold: bool,
     /// Its replacement has been launched, and it ends when that has booted.
     pub(super) outgoing: bool,
+    /// Who declared it unhealthy, for which its group replaces it.
+    pub condemned_by: Option<Cause>,
+    /// The cloud is moving the pods off its Node, and whether they are gone.
+    pub(crate) is_draining: bool,
+    pub(crate) is_drained: bool,
     /// How often it has been created again under the same name.
     pub incarnation: u32,
     pub(super) boot: Boot,

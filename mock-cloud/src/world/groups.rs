@@ -68,6 +68,8 @@ impl World {
             resized_seq: 0,
             launched_seq: 0,
             reconcile_at: None,
+            awaits_rebalance: false,
+            turnovers: VecDeque::new(),
         };
         group.id = self.behaviour.group_id(&group);
         let zones = group.zones.clone();
@@ -137,8 +139,15 @@ impl World {
             .map_err(|problem| problem.within("machine"))?;
         self.behaviour.check_group(spec, &self.machine_types)?;
         let mut zones = self.zones(&spec.zones)?;
+        let region_of = |zone: &String| self.behaviour.region_of(zone).map(str::to_owned);
+        if zones
+            .iter()
+            .any(|zone| region_of(zone) != region_of(&zones[0]))
+        {
+            return Err(Problem::at("zones", "a group's zones must share a region"));
+        }
         if zones.is_empty() {
-            zones.push(self.behaviour.zones()[0].to_owned());
+            zones.push(self.zones[0].clone());
         }
         Ok((Arc::new(machine.clone()), zones))
     }
@@ -165,10 +174,18 @@ impl World {
 
     /// The cloud's own name for a zone.
     pub(super) fn zone(&self, name: &str) -> Result<String, Problem> {
-        let zones = self.behaviour.zones();
+        let zones = &self.zones;
         match ["a", "b", "c"].iter().position(|letter| *letter == name) {
             Some(index) => Ok(zones[index].to_owned()),
-            None if self.behaviour.is_zone(name) => Ok(name.to_owned()),
+            None if zones.iter().any(|zone| zone == name) || self.behaviour.is_zone(name) => {
+                Ok(name.to_owned())
+            }
+            None if let Some(region) = self.behaviour.region_of(name) => {
+                Err(Problem::new(format!(
+                    "{name} is not in {}, where the mock is; set `region: {region}`",
+                    self.fleet.region
+                )))
+            }
             None => Err(Problem::new(format!(
                 "{name:?} is not a, b, c or a zone such as {}",
                 zones[0]

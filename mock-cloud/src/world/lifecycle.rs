@@ -166,6 +166,12 @@ impl World {
                 Task::PowerOn(serial, incarnation),
             );
         }
+        if let Some(group) = self.fleet.group(&instance.group)
+            && self.behaviour.abandons_held_launches(group)
+            && self.now >= instance.changed_at + self.behaviour.holds(group, &self.timers).0
+        {
+            return self.end_instance(serial, &Cause::Cloud);
+        }
         let boot = self.plan_boot(&instance);
         if let Some(group) = self.fleet.groups.get_mut(&instance.group) {
             group.launched += u32::from(!instance.started);
@@ -244,6 +250,11 @@ impl World {
         ))
     }
 
+    fn next_is_spot(&self, group: &str) -> bool {
+        let group = self.fleet.groups.get(group);
+        group.is_some_and(|group| self.behaviour.launches_spot(&self.fleet, group))
+    }
+
     /// Asks the rules whether one launch fails, and records it if so.
     fn attempt(
         &mut self,
@@ -257,8 +268,7 @@ impl World {
             Some(BatchPlace::Leads(count)) => count,
             None => 1,
         };
-        let spot = self.fleet.groups.get(group).is_some_and(|g| g.spec.spot);
-        let subject = Subject::launch(group, zone, machine, spot);
+        let subject = Subject::launch(group, zone, machine, self.next_is_spot(group));
         let failure = self.any_failure(&subject, count, machine.cpu)?;
         self.record(Event::LaunchFailed {
             group: group.to_owned(),
@@ -309,7 +319,7 @@ impl World {
         cause: &Cause,
     ) -> Option<Serial> {
         let (serial, random) = (self.next_serial, self.random.u128(..));
-        let address = self.next_address();
+        let (address, spot) = (self.next_address(), self.next_is_spot(group_name));
         let group = self.fleet.groups.get_mut(group_name)?;
         let identity = self.behaviour.identify(&Launch {
             group,
@@ -322,7 +332,7 @@ impl World {
         group.next_ordinal += 1;
         group.members.insert(serial);
         let protected = self.behaviour.protects_new_instances(group);
-        let inherited = (group.revision, protected, group.spec.spot);
+        let inherited = (group.revision, protected, spot);
         let instance = self.new_instance(group_name.to_owned(), identity, machine, zone, cause);
         (instance.revision, instance.protected, instance.spot) = inherited;
         Some(serial)
@@ -364,6 +374,9 @@ impl World {
             started: false,
             ends_cold: false,
             outgoing: false,
+            condemned_by: None,
+            is_draining: false,
+            is_drained: false,
             incarnation: 0,
             boot: Boot::default(),
             warning: None,

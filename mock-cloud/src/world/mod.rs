@@ -13,14 +13,17 @@ mod fleet;
 mod groups;
 mod kubernetes;
 mod lifecycle;
+mod membership;
 mod notices;
 mod operations;
 mod pools;
+mod rebalance;
 mod reconcile;
 mod rules;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod turnover;
 mod windows;
 
 use std::{
@@ -32,11 +35,14 @@ pub(crate) use boot::NodeFacts;
 pub use call::{Call, Refusal};
 pub use calls::Shown;
 pub use fleet::{Activity, Doing, Fleet, Group, Instance, LaunchFailure, Serial};
-use nodelab_input::Timers;
+use nodelab_input::{Problem, Timers};
 pub(crate) use notices::{News, Notice};
 pub use operations::{Change, Operation, Progress};
 pub use pools::Order;
 pub use settings::Settings;
+pub use turnover::{Drain, Ending, Pace, Turnover};
+
+pub use crate::kept::Kept;
 
 use crate::{
     MachineType,
@@ -65,6 +71,8 @@ pub struct World {
     pub(crate) disconnected: BTreeSet<String>,
     /// Oldest first.
     pub(crate) notices: VecDeque<Notice>,
+    /// Those of the region. The first three are `a`, `b` and `c`.
+    zones: Vec<String>,
     behaviour: &'static dyn Behaviour,
     policies: Policies,
     now: Duration,
@@ -91,6 +99,8 @@ enum Task {
     /// Does what a notice has announced.
     KeepWord(Serial, crate::ledger::Cause),
     EndOutgoing(Serial),
+    Rebalance(String),
+    TurnOver(String),
     Gone(Serial),
     NodeChanges(Serial),
     StartRule(u64),
@@ -104,11 +114,12 @@ impl World {
         seed: u64,
         timers: Timers,
         ledger_limit: usize,
-    ) -> Self {
-        Self {
+        region: Option<&str>,
+    ) -> Result<Self, Problem> {
+        let mut world = Self {
             fleet: Fleet::default(),
             timers,
-            machine_types: behaviour.machine_types(),
+            machine_types: Vec::new(),
             catalogue: None,
             ledger: Ledger::new(ledger_limit),
             random: fastrand::Rng::with_seed(seed),
@@ -117,6 +128,7 @@ impl World {
             changed_nodes: None,
             disconnected: BTreeSet::new(),
             notices: VecDeque::new(),
+            zones: behaviour.zones().map(str::to_owned).into(),
             behaviour,
             policies: behaviour.policies(),
             now: Duration::ZERO,
@@ -128,7 +140,27 @@ impl World {
             history: VecDeque::new(),
             size_reads: BTreeMap::new(),
             settings_before: None,
+        };
+        let usual = behaviour.region_of(behaviour.zones()[0]);
+        if let Some(region) = region.or(usual) {
+            world.zones = behaviour.zones_in(region);
+            if world.zones.is_empty() {
+                let example = usual.map_or(String::new(), |usual| format!(", such as {usual}"));
+                let cause = format!(
+                    "{region:?} is not a region of {}{example}",
+                    behaviour.name()
+                );
+                return Err(Problem::at("region", cause));
+            }
+            world.fleet.region = region.into();
         }
+        world.machine_types = behaviour.machine_types_in(&world.fleet.region);
+        Ok(world)
+    }
+
+    /// The zones of its region, in the cloud's own names.
+    pub fn region_zones(&self) -> &[String] {
+        &self.zones
     }
 
     /// The time since the world began.
@@ -156,6 +188,8 @@ impl World {
                 Task::EndOutgoing(serial) => {
                     self.end_instance(serial, &crate::ledger::Cause::Cloud)
                 }
+                Task::Rebalance(group) => self.rebalance(&group),
+                Task::TurnOver(group) => self.turn_over(&group),
                 Task::Gone(serial) => self.remove_instance(serial),
                 Task::NodeChanges(serial) => self.touch_node(serial),
                 Task::StartRule(key) => self.start_rule_when_called_for(key),

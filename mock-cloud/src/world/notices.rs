@@ -21,6 +21,7 @@ pub(crate) struct Notice {
     pub(crate) number: u64,
     pub(crate) at: Duration,
     pub(crate) instance: String,
+    pub(crate) zone: String,
     pub(crate) news: News,
     /// A client that has received it has until then to delete it.
     pub(crate) hidden_until: Duration,
@@ -62,6 +63,9 @@ impl World {
         };
         self.record(event);
         self.post(serial, news);
+        if !matches!(news, News::Maintenance(_)) {
+            self.replace_ahead(serial, cause);
+        }
         if let Some(at) = news.deadline() {
             self.schedule(at - self.now, Task::KeepWord(serial, cause.clone()));
         }
@@ -75,6 +79,7 @@ impl World {
             number: self.ledger.next_seq(),
             at: self.now,
             instance: instance.name().into(),
+            zone: instance.zone.clone(),
             news,
             hidden_until: Duration::ZERO,
         };

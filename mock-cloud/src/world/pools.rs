@@ -34,6 +34,8 @@ pub struct Order {
     pub subnet: Option<String>,
     /// The ids of its security groups, or of whatever the cloud has in their place.
     pub firewalls: Vec<String>,
+    /// Whatever else it was asked to have.
+    pub details: super::Kept,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -82,7 +84,7 @@ impl World {
         }
         let mut zones = self.zones(&spec.zones)?;
         if zones.is_empty() {
-            zones.extend(self.behaviour.zones().map(str::to_owned));
+            zones.extend(self.zones.iter().take(3).cloned());
         }
         let first_zone = zones[0].clone();
         let machines = spec.machines.clone();
@@ -170,15 +172,21 @@ impl World {
     ) -> Option<Serial> {
         let (address, random) = (self.next_address(), self.random.u128(..));
         let identity = self.behaviour.groupless()?.identify(zone, address, random);
-        let group = order.pool_id();
-        self.fleet.pools.entry(group.clone()).or_insert(Pool {
+        let group = self.open_pool(order);
+        let instance = self.new_instance(group, identity, machine, zone, cause);
+        (instance.order, instance.spot) = (Some(order.clone()), spot);
+        Some(instance.serial)
+    }
+
+    /// Returns the id of the pool that such an instance is counted in.
+    pub(super) fn open_pool(&mut self, order: &Order) -> String {
+        let id = order.pool_id();
+        self.fleet.pools.entry(id.clone()).or_insert(Pool {
             name: order.pool.clone(),
             foreign: order.foreign,
             ..Pool::default()
         });
-        let instance = self.new_instance(group, identity, machine, zone, cause);
-        (instance.order, instance.spot) = (Some(order.clone()), spot);
-        Some(instance.serial)
+        id
     }
 
     pub(super) fn keep_listed(&mut self, serial: Serial) {
@@ -202,12 +210,12 @@ impl World {
     /// The Node of an instance without a group to which nothing happened.
     pub(super) fn node_alone(
         &self,
+        order: &Order,
         machine: &MachineType,
         zone: &str,
-        disk_gib: Option<u32>,
         name: &str,
     ) -> Option<NodeFacts> {
-        let mut kubelet = self.behaviour.groupless()?.kubelet(machine, zone, disk_gib);
+        let mut kubelet = self.behaviour.groupless()?.kubelet(order, machine, zone);
         kubelet.labels.extend(self.common_labels.clone());
         Some(NodeFacts::of(machine, name, kubelet, &[]))
     }
@@ -217,11 +225,11 @@ impl World {
         let (Some(catalogue), Ok(behaviour)) = (&self.catalogue, self.groupless()) else {
             return Vec::new();
         };
-        let mut models = Vec::new();
+        let (mut models, usual) = (Vec::new(), behaviour.order("", false));
         for machine in &self.machine_types {
             for zone in catalogue.zones.iter().filter(|z| self.offers(machine, z)) {
                 models.extend([false, true].into_iter().filter_map(|spot| {
-                    let node = self.node_alone(machine, zone, None, "model")?;
+                    let node = self.node_alone(&usual, machine, zone, "model")?;
                     Some(Model {
                         offering: machine.offering(zone, spot),
                         node: crate::agent::node(&node, self.fleet.epoch),

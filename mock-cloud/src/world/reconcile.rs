@@ -1,6 +1,6 @@
 //! The cloud meets a group's target: it launches, retries, and picks victims of its own.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 use super::{Doing, Group, Instance, Serial, Task, World, claims::Claims};
 use crate::{
@@ -62,6 +62,7 @@ impl World {
         }
         if self.policies.meets_target {
             self.scale_out(name);
+            self.plan_rebalance(name);
         }
     }
 
@@ -158,6 +159,7 @@ impl World {
                     instances.sort_by_key(|instance| instance.phase != Phase::Running);
                 }
             }
+            instances.sort_by_key(|it| Reverse(self.behaviour.scale_in_rank(self, group, it)));
             zones.push((size, instances));
         }
         let mut next_victim = || {

@@ -12,7 +12,14 @@ use crate::{
 };
 
 fn world(cloud: Cloud, size: u32, faults: impl IntoIterator<Item = Fault>) -> World {
-    let mut world = World::new(cloud.behaviour().unwrap(), 1, Timers::default(), usize::MAX);
+    let mut world = World::new(
+        cloud.behaviour().unwrap(),
+        1,
+        Timers::default(),
+        usize::MAX,
+        None,
+    )
+    .unwrap();
     world
         .create_group(GroupSpec::new("lab").size(size), &Cause::Setup)
         .unwrap();

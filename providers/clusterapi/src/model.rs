@@ -105,6 +105,7 @@ lenient! {
         key: String,
         value: String,
         effect: String,
+        propagation: String,
     }
     Reference {
         api_version: String,

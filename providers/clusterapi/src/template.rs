@@ -38,6 +38,7 @@ pub(crate) fn revision(group: &Detail) -> String {
     hints.for_each(|hint| hint.hash(&mut hasher));
     (
         format!("{:?}", object.spec.template),
+        &object.spec.failure_domains,
         group.sample.is_some(),
     )
         .hash(&mut hasher);
@@ -137,10 +138,20 @@ fn build(
     for (key, value) in observed.chain(propagated) {
         info.set_label(key, value);
     }
+    let zones = match template.spec.failure_domain.as_str() {
+        "" => object.spec.failure_domains.clone(),
+        zone => vec![zone.to_owned()],
+    };
+    if let [zone] = &zones[..]
+        && sample.is_none()
+    {
+        info.set_label(labels::ZONE, zone);
+    }
     for (key, value) in hints.list("labels", parse_label)? {
         info.set_label(key, value);
     }
-    for taint in &template.spec.taints {
+    // Cluster API sets such a taint once, and whatever prepares the Node takes it off.
+    for taint in (template.spec.taints.iter()).filter(|it| it.propagation != "OnInitialization") {
         info.set_taint(&taint.key, &taint.value, &taint.effect);
     }
     for (key, value, effect) in hints.list("taints", parse_taint)? {
@@ -154,6 +165,8 @@ fn build(
         .filter(|sizes| !sizes.is_empty())
     {
         Some(sizes) => {
+            // Most templates give only CPU and memory, and a Node tells the rest.
+            copy_resources(sample, &mut info);
             for (resource, amount) in sizes {
                 let amount = amount
                     .as_str()
@@ -198,17 +211,26 @@ fn build(
         Some(name) => Err(format!(
             "neither annotation {HINT}{name} nor its infrastructure template gives its {name}"
         )),
-        None => Ok(info),
+        None if zones.len() < 2 => Ok(info),
+        None => {
+            let in_zone = |zone| {
+                let mut kind = info.clone();
+                kind.set_label(labels::ZONE, zone);
+                kind
+            };
+            Ok(NodeInfo::any_of(zones.into_iter().map(in_zone).collect()).unwrap_or_default())
+        }
     }
 }
 
-/// Infrastructure templates give a type's advertised memory. The kernel keeps up to 5% and
-/// 100 MiB of it, and a kubeadm kubelet holds back another 100 MiB for eviction.
+/// Infrastructure templates give a type's advertised memory. The kernel keeps up to 4.7% and
+/// 230 MiB of it, less on a small machine, and a kubeadm kubelet holds back another 100 MiB for eviction.
 fn from_nominal(resource: &str, nominal: Quantity) -> (Quantity, Quantity) {
     if resource != "memory" {
         return (nominal, nominal);
     }
-    let capacity = nominal.units() / MIB * 95 / 100 - 100;
+    let mib = nominal.units() / MIB;
+    let capacity = mib - mib * 47 / 1000 - (mib / 16).clamp(70, 230);
     (
         Quantity::from_units(capacity * MIB),
         Quantity::from_units((capacity - 100) * MIB),

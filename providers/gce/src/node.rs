@@ -55,6 +55,7 @@ pub(crate) fn predict(
     ] {
         info.set_label(key, value);
     }
+    info.add_beta_labels();
     for [key, value, effect] in &env.taints {
         info.set_taint(key, value, effect);
     }

@@ -1,5 +1,7 @@
 //! What the provider keeps of an instance template.
 
+use std::sync::Arc;
+
 use google_cloud_compute_v1::model::{AttachedDisk, InstanceGroupManager, InstanceTemplate};
 use nodelab_provider_api::{
     Bounds, Result,
@@ -12,6 +14,7 @@ const CLUSTER_KEY: &str = "cluster-name";
 const MIN_KEY: &str = "autoscaler-min-size";
 const MAX_KEY: &str = "autoscaler-max-size";
 
+#[derive(Clone)]
 pub(crate) struct Template {
     pub(crate) settings: Settings,
     /// A group whose kube-env is broken can still be resized.
@@ -80,20 +83,35 @@ impl From<InstanceTemplate> for Template {
     }
 }
 
+impl Template {
+    /// The same, under what a group's all-instances configuration overrides.
+    pub(crate) fn for_group(self: Arc<Self>, manager: &InstanceGroupManager) -> Arc<Self> {
+        let properties =
+            (manager.all_instances_config.as_ref()).and_then(|it| it.properties.as_ref());
+        let Some(metadata) = properties
+            .map(|it| &it.metadata)
+            .filter(|it| !it.is_empty())
+        else {
+            return self;
+        };
+        Arc::new(Self {
+            settings: self
+                .settings
+                .overlaid(|key| metadata.get(key).map(String::as_str)),
+            kube_env: (metadata.get("kube-env"))
+                .map_or_else(|| self.kube_env.clone(), |text| KubeEnv::parse(text)),
+            hourly_price: tagged_price(metadata.get(PRICE_TAG)).or(self.hourly_price),
+            ..Self::clone(&self)
+        })
+    }
+}
+
 pub(crate) fn nvidia_count(kind: Option<&str>, count: Option<i32>) -> i64 {
     let is_nvidia = kind.is_some_and(|kind| links::last_segment(kind).starts_with("nvidia-"));
     count.filter(|_| is_nvidia).unwrap_or(0).into()
 }
 
 impl Settings {
-    /// A group's all-instances configuration overrides its template, and unlike it can be edited.
-    pub(crate) fn for_group(&self, manager: &InstanceGroupManager) -> Self {
-        self.overlaid(|key| {
-            let properties = manager.all_instances_config.as_ref()?.properties.as_ref()?;
-            properties.metadata.get(key).map(String::as_str)
-        })
-    }
-
     fn overlaid<'a>(&self, metadata: impl Fn(&str) -> Option<&'a str>) -> Self {
         let item = |key, below: &Option<String>| {
             metadata(key).map(str::to_owned).or_else(|| below.clone())

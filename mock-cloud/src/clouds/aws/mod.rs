@@ -1,10 +1,12 @@
-//! EC2 Auto Scaling, and the parts of EC2 and EKS that go with it. The mock is in `us-east-1`.
+//! EC2 Auto Scaling, and the parts of EC2 and EKS that go with it.
 
 mod catalogue;
 mod front;
+mod images;
 mod network;
 mod node;
 mod options;
+mod origin;
 mod pools;
 mod requirements;
 mod resources;
@@ -15,29 +17,21 @@ use std::{collections::BTreeMap, net::Ipv4Addr, sync::LazyLock, time::Duration};
 
 use nodelab_input::{Problem, Time, Timers};
 pub(crate) use options::Edits;
-use resources::Resources;
+use resources::{Resources, Source, entries};
 
-pub use crate::options::aws::{LaunchFrom, Options, Process};
+use super::ec2;
+pub use crate::options::aws::{CpuOptions, ImageFamily, LaunchFrom, Options, Process};
 use crate::{
     FaultKind, GroupSpec, MachineType, MockCloud, Phase,
     plugin::{
         Behaviour, FailedLaunch, Front, Groupless, Identity, Kubelet, Launch, Policies, Recovery,
         ScaleIn, Visitor,
     },
-    world::{Doing, Fleet, Group, Settings, World},
+    world::{Doing, Ending, Fleet, Group, Instance, Settings, World},
 };
 
-const REGION: &str = "us-east-1";
 const ACCOUNT: &str = "123456789012";
 const GPU_LABEL: &str = "k8s.amazonaws.com/accelerator";
-const ZONES: [&str; 6] = [
-    "us-east-1a",
-    "us-east-1b",
-    "us-east-1c",
-    "us-east-1d",
-    "us-east-1e",
-    "us-east-1f",
-];
 
 pub(crate) struct Aws;
 
@@ -56,6 +50,7 @@ impl Behaviour for Aws {
             has_operations: false,
             sends_retry_after: false,
             has_warm_pools: true,
+            rebalances: true,
             failed_launch: FailedLaunch::Nothing,
             refuses_up_front: &[],
             scale_in: ScaleIn::Oldest,
@@ -65,15 +60,19 @@ impl Behaviour for Aws {
     }
 
     fn zones(&self) -> [&'static str; 3] {
-        [ZONES[0], ZONES[1], ZONES[2]]
+        ec2::USUAL_ZONES
     }
 
-    fn is_zone(&self, name: &str) -> bool {
-        ZONES.contains(&name)
+    fn region_of<'a>(&self, zone: &'a str) -> Option<&'a str> {
+        ec2::region_of(zone)
+    }
+
+    fn zones_in(&self, region: &str) -> Vec<String> {
+        ec2::zones_in(region)
     }
 
     fn machine_types(&self) -> Vec<MachineType> {
-        super::ec2_types::CATALOGUE.types.clone()
+        ec2::TYPES.in_region(ec2::USUAL_REGION)
     }
 
     fn check_group(&self, spec: &GroupSpec, machines: &[MachineType]) -> Result<(), Problem> {
@@ -97,14 +96,66 @@ impl Behaviour for Aws {
         node::kubelet(group, machine, zone)
     }
 
-    /// The types take turns, and a type that failed to launch loses its turn.
+    /// The types take turns, unless a policy that a caller gave ranks them. A type that failed to
+    /// launch loses its turn.
     fn machine_for(&self, group: &Group) -> Option<String> {
         let others = &group.spec.aws.instance_types;
         let latest = group.activities.iter().rev();
         let failures =
             latest.take_while(|activity| matches!(activity.what, Doing::FailedLaunch(_)));
-        let turn = (group.next_ordinal as usize + failures.count()) % (others.len() + 1);
+        let is_ranked = matches!(resources::given_source(group), Some(Source::Mixed(_, mix)) if mix.strategy() != "capacity-optimized");
+        let launches = if is_ranked {
+            0
+        } else {
+            group.next_ordinal as usize
+        };
+        let turn = (launches + failures.count()) % (others.len() + 1);
         others.get(turn.checked_sub(1)?).cloned()
+    }
+
+    fn launches_spot(&self, fleet: &Fleet, group: &Group) -> bool {
+        let Some(Source::Mixed(_, mix)) =
+            resources::given_source(group).filter(|_| !group.spec.spot)
+        else {
+            return group.spec.spot;
+        };
+        let members = || {
+            fleet
+                .members(group)
+                .filter(|it| it.phase.counts_toward_target())
+        };
+        members().filter(|it| !it.spot).count() as u32
+            >= mix.on_demand_among(members().count() as u32 + 1)
+    }
+
+    fn may_turn_over(&self, group: &Group) -> bool {
+        runs(group, &[Process::InstanceRefresh, Process::Terminate])
+    }
+
+    fn replaces_on_notice(&self, group: &Group) -> bool {
+        group.spec.aws.edits.settings.get("CapacityRebalance") == "true" && self.may_launch(group)
+    }
+
+    fn abandons_held_launches(&self, group: &Group) -> bool {
+        group.spec.aws.launch_hook.is_some() && group.spec.aws.edits.hook_abandons[0]
+    }
+
+    /// Each termination policy decides only between instances that the earlier ones find equal.
+    fn scale_in_rank(&self, world: &World, group: &Group, instance: &Instance) -> i64 {
+        const HOUR: i64 = 3600;
+        let is_current = i64::from(!origin::is_outdated(&world.fleet, group, instance));
+        let to_next_hour = HOUR - (world.now() - instance.created_at).as_secs() as i64 % HOUR;
+        let mut rank = 0;
+        for policy in entries(group.spec.aws.edits.settings.get("TerminationPolicies")) {
+            match policy.as_str().unwrap_or_default() {
+                "OldestLaunchConfiguration" | "OldestLaunchTemplate" => rank = is_current,
+                "Default" => return is_current * 2 * HOUR + to_next_hour,
+                "ClosestToNextInstanceHour" => return rank * 2 * HOUR + to_next_hour,
+                "NewestInstance" => return (rank << 40) - instance.serial as i64,
+                _ => break,
+            }
+        }
+        rank
     }
 
     fn may_launch(&self, group: &Group) -> bool {
@@ -149,8 +200,20 @@ impl Behaviour for Aws {
         let Some(group) = world.fleet.group(name).cloned() else {
             return;
         };
+        if let Some(before) = group
+            .spec
+            .aws
+            .edits
+            .before_refresh
+            .clone()
+            .filter(|_| group.turnover().is_none())
+        {
+            return conclude_refresh(world, &group, before);
+        }
         let now = world.now();
-        world.fleet.aws_mut().provide_for(&group, now);
+        let resources = world.fleet.aws_mut();
+        resources.provide_for(&group, &world.machine_types, now);
+        resources.note_origin(&group);
         let standby = if group.revision == 1 {
             group.spec.aws.standby
         } else {
@@ -187,10 +250,11 @@ impl Front for Aws {
         front::turn_away(visitor)
     }
 
-    fn instructions(&self, url: &str, secret: &str) -> Vec<String> {
+    fn instructions(&self, mock: &MockCloud, url: &str, secret: &str) -> Vec<String> {
+        let region = mock.region();
         vec![
             format!(
-                "export AWS_ENDPOINT_URL={url} AWS_REGION={REGION} AWS_DEFAULT_REGION={REGION}"
+                "export AWS_ENDPOINT_URL={url} AWS_REGION={region} AWS_DEFAULT_REGION={region}"
             ),
             format!("export AWS_ACCESS_KEY_ID=nodelab AWS_SECRET_ACCESS_KEY=\"{secret}\""),
             "aws autoscaling describe-auto-scaling-groups".into(),
@@ -198,12 +262,39 @@ impl Front for Aws {
     }
 }
 
+/// A group keeps the configuration of an instance refresh only if that succeeded.
+fn conclude_refresh(world: &mut World, group: &Group, before: Source) {
+    let mut spec = group.spec.clone();
+    spec.aws.edits.before_refresh = None;
+    let ending = group.turnovers.back().and_then(|it| it.ended);
+    if !matches!(ending, Some((Ending::Done, _)))
+        && let Err(why) = origin::apply_source(&mut spec, before, world)
+    {
+        tracing::warn!(
+            group = group.name(),
+            why,
+            "a group cannot go back to its configuration"
+        );
+    }
+    if let Err(problem) = world.update_group(group.name(), |own| *own = spec) {
+        tracing::warn!(group = group.name(), %problem, "an instance refresh cannot be concluded");
+    }
+}
+
+/// The subnet that a group launches in, in a zone.
+fn group_subnet(group: &Group, zone: &str) -> String {
+    let mut given = group.spec.aws.edits.subnets.iter();
+    given
+        .find(|(_, own)| own == zone)
+        .map_or_else(|| subnet(zone), |(id, _)| id.clone())
+}
+
 fn identity(zone: &str, address: Ipv4Addr, random: u128) -> Identity {
     let name = format!("i-{:017x}", random >> 64);
-    let [a, b, c, d] = address.octets();
+
     Identity {
         provider_id: format!("aws:///{zone}/{name}"),
-        node_name: format!("ip-{a}-{b}-{c}-{d}.ec2.internal"),
+        node_name: ec2::host_name(zone, address),
         name,
     }
 }
@@ -229,7 +320,7 @@ fn uuid(name: &str) -> uuid::Uuid {
     uuid::Builder::from_random_bytes(digest(name).to_be_bytes()).into_uuid()
 }
 
-/// Each zone has one subnet.
+/// The subnet that each zone has from the start.
 fn subnet(zone: &str) -> String {
     resource_id("subnet", zone)
 }

@@ -1,4 +1,5 @@
-//! The subnets and security groups that every world has, and what is made for a node class.
+//! The VPCs, subnets and security groups: those that every world has, those that callers make,
+//! and those made for a node class.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -7,42 +8,72 @@ use std::{
 
 use serde::Deserialize;
 
-use super::{REGION, ZONES, pools::cluster_tag, requirements::matches, resource_id, subnet};
-use crate::{MockCloud, world::World};
+use super::{pools::cluster_tag, requirements::matches, resource_id, subnet, tags::Tags};
+use crate::{
+    MockCloud,
+    world::{Fleet, World},
+};
 
-type Tags = BTreeMap<String, String>;
+const USUAL_CIDR: &str = "10.0.0.0/16";
 
-/// What has been made for node classes.
+/// What has been made or changed since the world began, by id.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Network {
-    subnets: Vec<Subnet>,
-    security_groups: Vec<SecurityGroup>,
+    pub(super) parts: BTreeMap<String, Part>,
     /// The names of the owner's own parameters that hold the id of an image.
     pub(super) image_parameters: BTreeSet<String>,
 }
 
-#[derive(Clone, Debug)]
-pub(super) struct Subnet {
+/// A VPC, a subnet or a security group. Its id begins with `vpc`, `subnet` or `sg`.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Part {
     pub(super) id: String,
-    pub(super) zone: &'static str,
-    pub(super) tags: Tags,
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct SecurityGroup {
-    pub(super) id: String,
+    pub(super) vpc: String,
+    /// Not of a security group.
+    pub(super) cidr: String,
+    /// Only of a subnet.
+    pub(super) zone: String,
+    /// These two are only of a security group.
     pub(super) name: String,
+    pub(super) description: String,
     pub(super) tags: Tags,
 }
 
-pub(super) fn vpc() -> String {
-    resource_id("vpc", REGION)
+impl Fleet {
+    pub(super) fn network_mut(&mut self) -> &mut Network {
+        Arc::make_mut(&mut self.aws_mut().network)
+    }
 }
 
-/// Each account has its own pairing of names and ids. The mock's is in order.
+impl Network {
+    pub(super) fn add(&mut self, part: Part) {
+        self.parts.insert(part.id.clone(), part);
+    }
+}
+
+/// The cluster's.
+pub(super) fn vpc() -> String {
+    resource_id("vpc", MockCloud::CLUSTER)
+}
+
+pub(super) fn cluster_security_group() -> String {
+    resource_id("sg", MockCloud::CLUSTER)
+}
+
+/// Such as `euw1-az2` for `eu-west-1b`. Each account pairs names and ids in its own way, and the
+/// mock's is in order.
 pub(super) fn zone_id(zone: &str) -> String {
-    let index = ZONES.iter().position(|known| *known == zone);
-    format!("use1-az{}", index.unwrap_or_default() + 1)
+    let (region, letter) = zone.split_at(zone.len().saturating_sub(1));
+    let (area, mut place) = region
+        .split_once('-')
+        .map_or((region, String::new()), |(area, place)| {
+            (area, place.into())
+        });
+    for word in ["north", "south", "east", "west", "central", "gov"] {
+        place = place.replace(word, &word[..1]);
+    }
+    let number = "abcdef".find(letter).unwrap_or_default() + 1;
+    format!("{area}{}-az{number}", place.replace('-', ""))
 }
 
 fn cluster_tags(share: &str) -> Tags {
@@ -52,37 +83,61 @@ fn cluster_tags(share: &str) -> Tags {
     ])
 }
 
-fn offered_zones(world: &World) -> Vec<&'static str> {
-    let offered = world.catalogue.iter().flat_map(|it| &it.zones);
-    let known = offered.filter_map(|name| ZONES.into_iter().find(|zone| zone == name));
-    known.collect()
+fn offered_zones(world: &World) -> Vec<String> {
+    world
+        .catalogue
+        .iter()
+        .flat_map(|it| it.zones.clone())
+        .collect()
 }
 
-/// Each zone has one from the start, which is tagged as the cluster's in the catalogue's zones.
-pub(super) fn subnets(world: &World) -> Vec<Subnet> {
-    let offered = offered_zones(world);
-    let first = ZONES.map(|zone| Subnet {
-        id: subnet(zone),
-        zone,
-        tags: match offered.contains(&zone) {
-            true => cluster_tags("shared"),
-            false => Tags::new(),
-        },
-    });
-    [&first[..], &world.fleet.aws().network.subnets].concat()
-}
-
-pub(super) fn security_groups(world: &World) -> Vec<SecurityGroup> {
-    let of_cluster = SecurityGroup {
-        id: resource_id("sg", MockCloud::CLUSTER),
-        name: format!("eks-cluster-sg-{}", MockCloud::CLUSTER),
-        tags: cluster_tags("owned"),
+/// Every part whose id has this prefix, the cluster's own first. Each zone has a subnet from the
+/// start, which is tagged as the cluster's in the catalogue's zones.
+pub(super) fn parts(world: &World, prefix: &str) -> Vec<Part> {
+    let usual = Part {
+        vpc: vpc(),
+        ..Part::default()
     };
-    [
-        &[of_cluster][..],
-        &world.fleet.aws().network.security_groups,
-    ]
-    .concat()
+    let mut all = vec![
+        Part {
+            id: vpc(),
+            cidr: USUAL_CIDR.into(),
+            ..usual.clone()
+        },
+        Part {
+            id: cluster_security_group(),
+            name: format!("eks-cluster-sg-{}", MockCloud::CLUSTER),
+            description: "The cluster's security group".into(),
+            tags: cluster_tags("owned"),
+            ..usual.clone()
+        },
+    ];
+    let offered = offered_zones(world);
+    all.extend(
+        world
+            .region_zones()
+            .iter()
+            .enumerate()
+            .map(|(index, zone)| Part {
+                id: subnet(zone),
+                cidr: format!("10.0.{}.0/19", index * 32),
+                zone: zone.clone(),
+                tags: if offered.contains(zone) {
+                    cluster_tags("shared")
+                } else {
+                    Tags::new()
+                },
+                ..usual.clone()
+            }),
+    );
+    for made in world.fleet.aws().network.parts.values() {
+        match all.iter_mut().find(|it| it.id == made.id) {
+            Some(first) => *first = made.clone(),
+            None => all.push(made.clone()),
+        }
+    }
+    all.retain(|part| part.id.starts_with(prefix));
+    all
 }
 
 #[derive(Default, Deserialize)]
@@ -103,12 +158,14 @@ struct Term {
 }
 
 impl Term {
-    fn selects(&self, id: &str, name: &str, tags: &Tags) -> bool {
+    fn selects(&self, part: &Part) -> bool {
         let has = |(key, pattern): (&String, &String)| {
-            tags.get(key).is_some_and(|value| matches(pattern, value))
+            part.tags
+                .get(key)
+                .is_some_and(|value| matches(pattern, value))
         };
-        self.id.as_ref().is_none_or(|wanted| wanted == id)
-            && (self.name.as_ref()).is_none_or(|pattern| matches(pattern, name))
+        self.id.as_ref().is_none_or(|wanted| *wanted == part.id)
+            && (self.name.as_ref()).is_none_or(|pattern| matches(pattern, &part.name))
             && self.tags.iter().all(has)
     }
 
@@ -122,36 +179,47 @@ impl Term {
 pub(super) fn furnish_for(world: &mut World, node_class: &serde_json::Value) {
     let class = NodeClass::deserialize(node_class).unwrap_or_default();
     let parameters = (class.ami_selector_terms.iter()).filter_map(|it| it.ssm_parameter.clone());
-    (Arc::make_mut(&mut world.fleet.aws_mut().network).image_parameters).extend(parameters);
+    world
+        .fleet
+        .network_mut()
+        .image_parameters
+        .extend(parameters);
     let offered = offered_zones(world);
     for (term, in_turn) in class
         .subnet_selector_terms
         .iter()
         .zip(offered.iter().cycle())
     {
-        if (subnets(world).iter()).any(|it| term.selects(&it.id, "", &it.tags)) {
+        if parts(world, "subnet").iter().any(|it| term.selects(it)) {
             continue;
         }
-        let zones = offered
+        for zone in offered
             .iter()
-            .filter(|it| term.id.is_none() || *it == in_turn);
-        let made = zones.map(|zone| Subnet {
-            id: term.id_or_new("subnet", zone),
-            zone,
-            tags: term.tags.clone(),
-        });
-        (Arc::make_mut(&mut world.fleet.aws_mut().network).subnets).extend(made);
+            .filter(|it| term.id.is_none() || *it == in_turn)
+        {
+            let cidr = format!("100.{}.0.0/16", 64 + parts(world, "subnet").len() % 64);
+            world.fleet.network_mut().add(Part {
+                id: term.id_or_new("subnet", zone),
+                vpc: vpc(),
+                cidr,
+                zone: zone.clone(),
+                tags: term.tags.clone(),
+                ..Part::default()
+            });
+        }
     }
     for term in &class.security_group_selector_terms {
-        if (security_groups(world).iter()).any(|it| term.selects(&it.id, &it.name, &it.tags)) {
+        if parts(world, "sg").iter().any(|it| term.selects(it)) {
             continue;
         }
         let id = term.id_or_new("sg", "");
-        let made = SecurityGroup {
-            name: term.name.clone().unwrap_or_else(|| id.clone()),
+        let name = term.name.clone().unwrap_or_else(|| id.clone());
+        world.fleet.network_mut().add(Part {
             id,
+            vpc: vpc(),
+            name,
             tags: term.tags.clone(),
-        };
-        (Arc::make_mut(&mut world.fleet.aws_mut().network).security_groups).push(made);
+            ..Part::default()
+        });
     }
 }

@@ -1,15 +1,14 @@
 //! What AWS makes of a group's `aws:` section, and what it refuses.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use nodelab_input::Problem;
 
-use super::{LaunchFrom, Options, Process, resources::Source};
-use crate::{GroupSpec, MachineType};
+use super::{ImageFamily, LaunchFrom, Options, Process, resources::Source};
+use crate::{GroupSpec, MachineType, world::Kept};
 
 const MOST_OVERRIDES: usize = 40;
 const MOST_STANDBY: u32 = 1000;
-pub(super) const USUAL_DISK_GIB: u32 = 20;
 
 /// What was set through the API and has no place in a file.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,6 +21,28 @@ pub(crate) struct Edits {
     pub(super) hook_names: [Option<String>; 2],
     /// The EKS cluster of a managed group.
     pub(super) cluster: Option<String>,
+    /// What the group launched from before the instance refresh that is under way.
+    pub(super) before_refresh: Option<Source>,
+    /// The tags that its instances do not get.
+    pub(super) unpropagated_tags: BTreeSet<String>,
+    /// The id and zone of each subnet that it was given.
+    pub(super) subnets: Vec<(String, String)>,
+    /// The `MinSize` and `MaxGroupPreparedCapacity` of its warm pool.
+    pub(super) warm_pool: Option<(u32, Option<u32>)>,
+    /// Whether each hook's default result is to abandon the action.
+    pub(super) hook_abandons: [bool; 2],
+    /// Its cooldown, health check, termination policies and the like, under Auto Scaling's names.
+    pub(super) settings: Kept,
+    /// What only EKS knows of a managed group, under its names.
+    pub(super) nodegroup: Kept,
+}
+
+impl Edits {
+    /// A setting that is a number of seconds.
+    pub(super) fn seconds(&self, name: &str) -> Option<Duration> {
+        let seconds = self.settings.get(name).as_str()?.parse().ok()?;
+        Some(Duration::from_secs(seconds))
+    }
 }
 
 impl Process {
@@ -45,7 +66,7 @@ impl Options {
     }
 
     pub(super) fn disk(&self) -> u32 {
-        self.disk_gib.unwrap_or(USUAL_DISK_GIB)
+        self.disk_gib.unwrap_or(self.image.pod_volume().1)
     }
 
     pub(super) fn check(&self, spec: &GroupSpec, machines: &[MachineType]) -> Result<(), Problem> {
@@ -57,7 +78,26 @@ impl Options {
         }
         let is_nodegroup_name = spec.name.len() <= 63
             && (spec.name.chars()).all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        let types = (spec.machine.pick(machines).into_iter()).chain(
+            machines
+                .iter()
+                .filter(|it| self.instance_types.contains(&it.name)),
+        );
+        let fewest_cpus = types.clone().map(|it| it.cpu).min().unwrap_or(0);
         let refusals = [
+            (
+                "cpuOptions",
+                self.cpu_options.is_some_and(|it| {
+                    !(1..=2).contains(&it.threads_per_core)
+                        || !(1..=fewest_cpus / it.threads_per_core).contains(&it.cores)
+                }),
+                "threadsPerCore is 1 or 2, and the cores must fit the machine type",
+            ),
+            (
+                "image",
+                self.image == ImageFamily::Windows && types.clone().any(|it| it.arch == "arm64"),
+                "Windows does not run on arm64",
+            ),
             (
                 "instanceTypes",
                 self.instance_types.len() >= MOST_OVERRIDES,

@@ -3,9 +3,10 @@
 use std::{collections::BTreeMap, net::Ipv4Addr, sync::Arc};
 
 use super::{
-    Aws, identity, node,
-    options::USUAL_DISK_GIB,
-    resources::{AMD64_IMAGE, LaunchData, LaunchTemplate},
+    Aws, ImageFamily, catalogue, identity,
+    images::{IMAGES, Image},
+    node::{self, Build},
+    resources::{self, LaunchData, LaunchTemplate},
 };
 use crate::{
     MachineType, MockCloud, Taint,
@@ -19,7 +20,7 @@ pub(super) fn cluster_tag(cluster: &str) -> String {
     format!("kubernetes.io/cluster/{cluster}")
 }
 
-/// The mock keeps no user-data, so the tags say which cluster an instance joins.
+/// The mock runs no user-data, so the tags say which cluster an instance joins.
 pub(super) fn order(tags: BTreeMap<String, String>) -> Order {
     Order {
         pool: tags.get(POOL_TAG).cloned().unwrap_or_default(),
@@ -31,14 +32,18 @@ pub(super) fn order(tags: BTreeMap<String, String>) -> Order {
 
 impl Groupless for Aws {
     fn furnish(&self, world: &mut World) {
-        let mut template = LaunchTemplate::new(MockCloud::LAUNCH_TEMPLATE);
-        let data = LaunchData {
-            image: Some(AMD64_IMAGE.into()),
-            disk_gib: Some(USUAL_DISK_GIB),
-            ..LaunchData::default()
-        };
-        template.versions.push((data, world.now()));
-        Arc::make_mut(&mut world.fleet.aws_mut().templates).insert(template.name.clone(), template);
+        for (name, image) in [
+            (MockCloud::LAUNCH_TEMPLATE, IMAGES[0]),
+            (MockCloud::ARM_LAUNCH_TEMPLATE, IMAGES[1]),
+        ] {
+            let mut template = LaunchTemplate::new(name);
+            let data = LaunchData {
+                image: Some(image.id.into()),
+                ..LaunchData::default()
+            };
+            template.versions.push((data, world.now()));
+            Arc::make_mut(&mut world.fleet.aws_mut().templates).insert(name.into(), template);
+        }
     }
 
     fn furnish_for(&self, world: &mut World, node_class: &serde_json::Value) {
@@ -61,15 +66,23 @@ impl Groupless for Aws {
     }
 
     fn boots(&self, machine: &MachineType) -> bool {
-        machine.arch == "amd64"
+        catalogue::architecture(machine)
+            == Image::for_machine(ImageFamily::Al2023, machine).architecture
     }
 
     fn identify(&self, zone: &str, address: Ipv4Addr, random: u128) -> Identity {
         identity(zone, address, random)
     }
 
-    fn kubelet(&self, machine: &MachineType, zone: &str, disk_gib: Option<u32>) -> Kubelet {
-        let mut kubelet = node::of_image(machine, zone, disk_gib.unwrap_or(USUAL_DISK_GIB), false);
+    fn kubelet(&self, order: &Order, machine: &MachineType, zone: &str) -> Kubelet {
+        let family = Image::find(order.image.as_deref().unwrap_or_default()).family;
+        let build = Build {
+            family,
+            disk_gib: order.disk_gib.unwrap_or(family.pod_volume().1),
+            cpu_options: resources::cpu_options(&order.details),
+            is_managed: false,
+        };
+        let mut kubelet = node::of_image(machine, zone, &build);
         kubelet.taints.push(Taint {
             key: "karpenter.sh/unregistered".into(),
             value: String::new(),
@@ -79,28 +92,9 @@ impl Groupless for Aws {
     }
 
     fn describe(&self, machine: &MachineType, spot: bool) -> BTreeMap<String, String> {
-        let mut facts = vec![
-            ("cpu", machine.cpu.to_string()),
-            ("memory", machine.memory_mib().to_string()),
-        ];
-        if let Some((family, size)) = machine.name.split_once('.') {
-            let is_digit = |c: char| c.is_ascii_digit();
-            let (category, rest) = family.split_at(family.find(is_digit).unwrap_or(family.len()));
-            let generation = rest.split(|c| !is_digit(c)).next().unwrap_or_default();
-            let parts = [
-                ("family", family),
-                ("size", size),
-                ("category", category),
-                ("generation", generation),
-            ];
-            facts.extend(parts.map(|(key, value)| (key, value.to_owned())));
-        }
-        facts.extend((machine.gpus > 0).then(|| ("gpu-count", machine.gpus.to_string())));
-        let capacity_type = ("karpenter.sh/capacity-type".into(), lifecycle(spot).into());
-        (facts.into_iter())
-            .map(|(key, value)| (format!("karpenter.k8s.aws/instance-{key}"), value))
-            .chain([capacity_type])
-            .collect()
+        let mut labels = catalogue::karpenter_labels(machine);
+        labels.insert("karpenter.sh/capacity-type".into(), lifecycle(spot).into());
+        labels
     }
 }
 

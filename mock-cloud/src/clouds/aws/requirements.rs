@@ -1,7 +1,7 @@
 //! Choosing instance types by their attributes.
 
 use super::catalogue;
-use crate::MachineType;
+use crate::{MachineType, clouds::ec2};
 
 /// Both ends are included.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -29,6 +29,8 @@ pub(super) struct Requirements {
     pub(super) cpu: Range,
     pub(super) memory_mib: Range,
     pub(super) accelerators: Range,
+    /// The least and the most.
+    pub(super) gib_per_cpu: [Option<f64>; 2],
     /// `included`, `required` or, as when absent, `excluded`.
     pub(super) burstable: Option<String>,
     pub(super) bare_metal: Option<String>,
@@ -48,7 +50,11 @@ impl Requirements {
         Self {
             cpu: Range::exactly(machine.cpu.into()),
             memory_mib: Range::exactly(machine.memory_mib()),
-            accelerators: Range::exactly(machine.gpus.into()),
+            accelerators: Range::exactly(
+                catalogue::accelerators(machine)
+                    .map_or(0, |it| it.count)
+                    .into(),
+            ),
             burstable: required_if(catalogue::is_burstable(machine)),
             bare_metal: required_if(catalogue::is_metal(machine)),
             accelerator_types: with_gpus("gpu"),
@@ -71,22 +77,30 @@ impl Requirements {
                 .iter()
                 .any(|pattern| matches(pattern, &machine.name))
         };
-        let (kind, maker) = if machine.gpus > 0 {
-            ("gpu", "nvidia")
-        } else {
-            ("", "")
+        let spelled = |maker: &str| match maker {
+            "AWS" => "amazon-web-services".to_owned(),
+            other => other.to_lowercase(),
         };
-        self.cpu.holds(machine.cpu.into())
+        let (kind, maker, count) = match catalogue::accelerators(machine) {
+            Some(it) if it.cores.is_some() => ("inference", spelled(&it.maker), it.count),
+            Some(it) => ("gpu", spelled(&it.maker), it.count),
+            None => ("", String::new(), 0),
+        };
+        let gib_per_cpu = machine.memory_mib() as f64 / 1024.0 / f64::from(machine.cpu);
+        let [least, most] = self.gib_per_cpu;
+        least.is_none_or(|least| gib_per_cpu >= least)
+            && most.is_none_or(|most| gib_per_cpu <= most)
+            && self.cpu.holds(machine.cpu.into())
             && self.memory_mib.holds(machine.memory_mib())
-            && self.accelerators.holds(machine.gpus.into())
+            && self.accelerators.holds(count.into())
             && wants(&self.burstable, catalogue::is_burstable(machine))
             && wants(&self.bare_metal, catalogue::is_metal(machine))
             && lists(
                 &self.cpu_manufacturers,
-                catalogue::cpu_manufacturer(machine),
+                &spelled(&ec2::details(machine).maker),
             )
             && lists(&self.accelerator_types, kind)
-            && lists(&self.accelerator_manufacturers, maker)
+            && lists(&self.accelerator_manufacturers, &maker)
             && (self.allowed.is_empty() || names(&self.allowed))
             && !names(&self.excluded)
     }

@@ -6,11 +6,16 @@ use std::{
     time::Duration,
 };
 
-use super::{LaunchFrom, catalogue, network::Network, requirements::Requirements, resource_id};
-use crate::{MachineType, world::Group};
+use serde_json::{Value, json};
 
-pub(super) const AMD64_IMAGE: &str = "ami-0a1b2c3d4e5f60086";
-pub(super) const ARM64_IMAGE: &str = "ami-0a1b2c3d4e5f60a64";
+use super::{
+    CpuOptions, LaunchFrom, catalogue, images::Image, network::Network, origin::Origin,
+    requirements::Requirements, resource_id, tags::Tags,
+};
+use crate::{
+    MachineType,
+    world::{Group, Kept, Serial},
+};
 
 /// What exists on AWS besides groups and instances. Copies for stale reads share the maps.
 #[derive(Clone, Debug, Default)]
@@ -21,7 +26,11 @@ pub(super) struct Resources {
     provided: Arc<BTreeMap<String, (Recipe, Source)>>,
     /// The newest fleets that were asked for with a client token, oldest first.
     pub(super) receipts: Arc<VecDeque<Arc<Receipt>>>,
-    /// What has been made for node classes, besides what every world has.
+    /// What each group's instances were launched with, by its name and the first revision that held for.
+    pub(super) origins: Arc<BTreeMap<(String, u64), Origin>>,
+    /// The tags of those of the groups' instances that have been tagged by themselves.
+    pub(super) instance_tags: Arc<BTreeMap<Serial, Tags>>,
+    /// What has been made through the API or for node classes, besides what every world has.
     pub(super) network: Arc<Network>,
     /// By name.
     pub(super) instance_profiles: Arc<BTreeMap<String, InstanceProfile>>,
@@ -54,15 +63,57 @@ pub(super) struct LaunchTemplate {
     pub(super) versions: Vec<(LaunchData, Duration)>,
 }
 
-/// What the mock keeps of a launch template's version or a launch configuration: never user-data.
+/// A launch template's version or a launch configuration.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct LaunchData {
     pub(super) instance_type: Option<String>,
     pub(super) requirements: Option<Requirements>,
     pub(super) image: Option<String>,
     pub(super) spot: bool,
-    pub(super) disk_gib: Option<u32>,
     pub(super) security_groups: Vec<String>,
+    /// The other settings, under the names of the request. Volumes are under EC2's name for them.
+    pub(super) kept: Kept,
+}
+
+pub(super) const VOLUMES: &str = "BlockDeviceMapping";
+
+/// The entries of a setting that is a list.
+pub(super) fn entries(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn number(text: &Value) -> Option<u32> {
+    text.as_str()?.parse().ok()
+}
+
+pub(super) fn cpu_options(kept: &Kept) -> Option<CpuOptions> {
+    let given = kept.get("CpuOptions");
+    Some(CpuOptions {
+        cores: number(&given["CoreCount"])?,
+        threads_per_core: number(&given["ThreadsPerCore"])?,
+    })
+}
+
+impl LaunchData {
+    pub(super) fn image(&self) -> Image<'_> {
+        Image::find(self.image.as_deref().unwrap_or_default())
+    }
+
+    /// The size that is asked for of the volume that pods write to under this image.
+    pub(super) fn disk_gib(&self, image: Image<'_>) -> Option<u32> {
+        let mut volumes = entries(self.kept.get(VOLUMES)).iter();
+        let volume = volumes.find(|it| it["DeviceName"] == image.family.pod_volume().0)?;
+        number(&volume["Ebs"]["VolumeSize"])
+    }
+
+    pub(super) fn instance_tags(&self) -> Tags {
+        let specifications = entries(self.kept.get("TagSpecification")).iter();
+        let meant = specifications.filter(|it| it["ResourceType"] == "instance");
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let tags = meant.flat_map(|it| entries(&it["Tag"]));
+        tags.map(|tag| (text(&tag["Key"]), text(&tag["Value"])))
+            .collect()
+    }
 }
 
 /// What a group launches from.
@@ -76,16 +127,53 @@ pub(super) enum Source {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct TemplateVersion {
     pub(super) name: String,
-    /// A number, `$Latest` or `$Default`.
+    /// A number, `$Latest` or `$Default`. Empty if none was given, which means the default.
     pub(super) version: String,
 }
 
 /// The overrides of a mixed instances policy.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Mix {
     pub(super) types: Vec<String>,
     pub(super) requirements: Option<Requirements>,
-    pub(super) on_demand_percent: u32,
+    /// The types that have a launch template of their own.
+    pub(super) templates: BTreeMap<String, TemplateVersion>,
+    /// Its `InstancesDistribution`, as far as that was given.
+    pub(super) distribution: Kept,
+}
+
+impl Mix {
+    pub(super) const BASE: &str = "OnDemandBaseCapacity";
+    pub(super) const PERCENT: &str = "OnDemandPercentageAboveBaseCapacity";
+
+    pub(super) fn of_types(types: Vec<String>, spot: bool) -> Self {
+        let mut mix = Self {
+            types,
+            ..Self::default()
+        };
+        if spot {
+            mix.distribution.set(Self::PERCENT, "0");
+        }
+        mix
+    }
+
+    /// How many of this many instances are to be on demand.
+    pub(super) fn on_demand_among(&self, count: u32) -> u32 {
+        let base = number(self.distribution.get(Self::BASE))
+            .unwrap_or(0)
+            .min(count);
+        let percent = number(self.distribution.get(Self::PERCENT)).unwrap_or(100);
+        base + ((count - base) * percent).div_ceil(100)
+    }
+
+    /// The allocation strategy for its first instances.
+    pub(super) fn strategy(&self) -> &str {
+        let (name, usual) = match self.on_demand_among(1) {
+            0 => ("SpotAllocationStrategy", "lowest-price"),
+            _ => ("OnDemandAllocationStrategy", "prioritized"),
+        };
+        self.distribution.get(name).as_str().unwrap_or(usual)
+    }
 }
 
 /// All of a group's spec that goes into its source.
@@ -94,55 +182,49 @@ struct Recipe {
     from: LaunchFrom,
     data: LaunchData,
     mix: Option<Mix>,
+    /// The types of the other architecture, and the image that they need.
+    foreign_types: Vec<(String, &'static str)>,
 }
 
 impl Recipe {
-    fn of(group: &Group) -> Self {
+    fn of(group: &Group, machines: &[MachineType]) -> Self {
         let (options, machine) = (&group.spec.aws, &*group.machine);
-        let types = || [std::slice::from_ref(&machine.name), &options.instance_types].concat();
-        let mix = options.is_mixed().then(|| Mix {
-            types: if options.attribute_based {
-                Vec::new()
-            } else {
-                types()
-            },
-            requirements: options.attribute_based.then(|| Requirements::like(machine)),
-            on_demand_percent: if group.spec.spot { 0 } else { 100 },
-        });
-        let data = LaunchData {
-            instance_type: mix.is_none().then(|| machine.name.clone()),
-            requirements: None,
-            image: Some(image_for(machine).into()),
-            spot: group.spec.spot && mix.is_none(),
-            disk_gib: Some(options.disk()),
-            security_groups: Vec::new(),
+        let types = match options.attribute_based {
+            true => Vec::new(),
+            false => [std::slice::from_ref(&machine.name), &options.instance_types].concat(),
         };
+        let mix = options.is_mixed().then(|| Mix {
+            requirements: options.attribute_based.then(|| Requirements::like(machine)),
+            ..Mix::of_types(types, group.spec.spot)
+        });
+        let mut data = LaunchData {
+            instance_type: mix.is_none().then(|| machine.name.clone()),
+            image: Some(Image::for_machine(options.image, machine).id.into()),
+            spot: group.spec.spot && mix.is_none(),
+            security_groups: vec![super::network::cluster_security_group()],
+            ..LaunchData::default()
+        };
+        if let Some(gib) = options.disk_gib {
+            let device = options.image.pod_volume().0;
+            data.kept.set(
+                VOLUMES,
+                json!([{"DeviceName": device, "Ebs": {"VolumeSize": gib.to_string()}}]),
+            );
+        }
+        if let Some(cpu) = options.cpu_options {
+            data.kept.set("CpuOptions", json!({"CoreCount": cpu.cores.to_string(), "ThreadsPerCore": cpu.threads_per_core.to_string()}));
+        }
+        let others = (options.instance_types.iter())
+            .filter_map(|name| machines.iter().find(|it| it.name == *name));
+        let foreign_types = (others.filter(|it| it.arch != machine.arch))
+            .map(|it| (it.name.clone(), Image::for_machine(options.image, it).id))
+            .collect();
         Self {
             from: options.launch_from,
             data,
             mix,
+            foreign_types,
         }
-    }
-}
-
-pub(super) fn image_for(machine: &MachineType) -> &'static str {
-    if machine.arch == "arm64" {
-        ARM64_IMAGE
-    } else {
-        AMD64_IMAGE
-    }
-}
-
-/// Images for accelerators have ids of their own, by which clients tell them apart.
-pub(super) const NVIDIA_IMAGES: [&str; 2] = ["ami-0a1b2c3d4e5f61086", "ami-0a1b2c3d4e5f61a64"];
-pub(super) const NEURON_IMAGE: &str = "ami-0a1b2c3d4e5f62086";
-
-/// Any image that the mock does not know is taken to be for x86.
-pub(super) fn image_architecture(image: &str) -> &'static str {
-    if [ARM64_IMAGE, NVIDIA_IMAGES[1]].contains(&image) {
-        "arm64"
-    } else {
-        "x86_64"
     }
 }
 
@@ -161,7 +243,7 @@ impl LaunchTemplate {
     pub(super) fn number(&self, version: &str) -> Option<usize> {
         let number = match version {
             "$Latest" => self.versions.len(),
-            "$Default" => self.default_version,
+            "$Default" | "" => self.default_version,
             number => number.parse().ok()?,
         };
         (1..=self.versions.len())
@@ -210,7 +292,7 @@ impl Resources {
         let Some(requirements) = requirements else {
             return Vec::from_iter(data.instance_type.clone());
         };
-        let architecture = image_architecture(data.image.as_deref().unwrap_or_default());
+        let architecture = data.image().architecture;
         let price = |machine: &MachineType| machine.price.unwrap_or(f64::MAX);
         let cheapest = (machines.iter())
             .filter(|machine| {
@@ -221,8 +303,8 @@ impl Resources {
     }
 
     /// Makes the template version or configuration that a group's spec calls for, as its owner would.
-    pub(super) fn provide_for(&mut self, group: &Group, now: Duration) {
-        let recipe = Recipe::of(group);
+    pub(super) fn provide_for(&mut self, group: &Group, machines: &[MachineType], now: Duration) {
+        let recipe = Recipe::of(group, machines);
         let is_current =
             (self.provided.get(group.name())).is_some_and(|(made_for, _)| *made_for == recipe);
         if is_current || given_source(group).is_some() {
@@ -235,9 +317,19 @@ impl Resources {
                 .insert(name.clone(), (recipe.data.clone(), now));
             Source::Configuration(name)
         } else {
-            let template = self.add_version(name, &recipe, now);
+            let template = self.add_version(name.clone(), &recipe, now);
             match recipe.mix.clone() {
-                Some(mix) => Source::Mixed(template, mix.into()),
+                Some(mut mix) => {
+                    for (machine, image) in &recipe.foreign_types {
+                        let mut own = recipe.clone();
+                        (own.from, own.data.image) = (LaunchFrom::Template, Some((*image).into()));
+                        mix.templates.insert(
+                            machine.clone(),
+                            self.add_version(format!("{name}-other"), &own, now),
+                        );
+                    }
+                    Source::Mixed(template, mix.into())
+                }
                 None => Source::Template(template),
             }
         };
@@ -271,7 +363,7 @@ impl Resources {
 }
 
 /// A source given through the API holds until the spec is changed to another machine.
-fn given_source(group: &Group) -> Option<&Source> {
+pub(super) fn given_source(group: &Group) -> Option<&Source> {
     let (source, machine) = group.spec.aws.edits.source.as_ref()?;
     (*machine == group.machine.name).then_some(source)
 }

@@ -20,13 +20,19 @@ pub(super) fn add(fleet: &Fleet, group: &Group, settings: &mut Settings) {
             settings.set(name, holds_for);
         }
     }
+    for (name, value) in options.edits.settings.iter() {
+        settings.set(name, value);
+    }
     let named = |used: &TemplateVersion| format!("{}:{}", used.name, used.version);
     match fleet.aws().source(group) {
         Some(Source::Configuration(name)) => settings.set("template", name),
         Some(Source::Template(used)) => settings.set("template", named(used)),
         Some(Source::Mixed(used, mix)) => {
             settings.set("template", named(used));
-            settings.set_concealed("mixed-instances", &format!("{mix:?}"));
+            settings.set_concealed(
+                "mixed-instances",
+                &format!("{mix:?} {:?}", Vec::from_iter(mix.distribution.iter())),
+            );
         }
         None => {}
     }

@@ -5,8 +5,16 @@ use std::collections::BTreeMap;
 use nodelab_input::Problem;
 
 use super::GPU_LABEL;
-use crate::{GroupSpec, Taint, plugin::Kubelet, spec::check_label, world::Group};
+use crate::{
+    GroupSpec, Taint,
+    plugin::Kubelet,
+    spec::{PRICE_TAG, check_label},
+    world::Group,
+};
 
+pub(super) type Tags = BTreeMap<String, String>;
+
+pub(super) const GROUP_NAME: &str = "aws:autoscaling:groupName";
 const HINT: &str = "k8s.io/cluster-autoscaler/node-template/";
 const SPOT_LABEL: &str = "node.kubernetes.io/lifecycle";
 
@@ -35,6 +43,7 @@ pub(super) fn customary_keys(spec: &GroupSpec) -> impl Iterator<Item = String> +
     discovery
         .into_iter()
         .chain([GPU_LABEL, SPOT_LABEL].map(label_tag))
+        .chain([PRICE_TAG.into()])
 }
 
 fn label_tag(key: &str) -> String {
@@ -75,6 +84,11 @@ pub(super) fn of(group: &Group) -> BTreeMap<String, String> {
             tags.insert(format!("{HINT}taint/{key}"), format!("{value}:{effect}"));
         }
     }
+    tags.extend(
+        group
+            .price()
+            .map(|price| (PRICE_TAG.into(), price.to_string())),
+    );
     tags.retain(|key, _| !spec.aws.edits.removed_tags.contains(key));
     tags.extend(spec.tags.clone());
     tags

@@ -3,27 +3,49 @@
 use nodelab_objects::labels;
 use nodelab_quantity::Quantity;
 
-use super::{LOCATION, tags};
-use crate::{GroupSpec, MachineType, plugin::Kubelet};
+use super::{RESOURCE_GROUP, names, tags};
+use crate::{
+    GroupSpec, MachineType,
+    plugin::{GPU_RESOURCE, Kubelet},
+};
 
 pub(super) const GPU_LABEL: &str = "kubernetes.azure.com/accelerator";
+const OVERLAY_TAG: &str = "aks-managed-azure-cni-overlay";
 const MIB: i64 = 1 << 20;
+/// The nominal memory and the capacity of real Nodes: a Standard_DS2_v2 and a Standard_E4s_v3.
+const MEASURED_KIB: [(i64, i64); 2] = [(7 << 20, 7_120_616), (32 << 20, 32_865_016)];
 
 pub(super) fn report(spec: &GroupSpec, machine: &MachineType, zone: &str) -> Kubelet {
-    let mut kubelet = Kubelet::standard(machine, LOCATION, zone);
-    let mut labels = vec![
-        (labels::BETA_ARCH, machine.arch.as_str()),
-        (labels::BETA_OS, "linux"),
-        (labels::BETA_INSTANCE_TYPE, &machine.name),
-        (labels::BETA_REGION, LOCATION),
-        (labels::BETA_ZONE, zone),
-        ("topology.disk.csi.azure.com/zone", zone),
-    ];
+    let mut kubelet = Kubelet::standard(machine, names::region_of(zone).unwrap_or_default(), zone);
+    if spec.azure.windows {
+        kubelet.labels.insert(labels::OS.into(), "windows".into());
+    }
+    kubelet.add_beta_labels();
+    // Most sizes attach two data disks for each vCPU.
+    kubelet.volumes = Some(("disk.csi.azure.com", (machine.cpu * 2).min(32)));
+    let mut labels = vec![("topology.disk.csi.azure.com/zone", zone)];
     if spec.spot {
         labels.push((tags::PRIORITY, "spot"));
     }
-    if machine.gpus > 0 {
+    let other_device = match machine.gpu_type.as_deref() {
+        Some("MI25" | "MI300X" | "V620" | "V710") => Some("amd.com/gpu"),
+        Some("U250") => Some("xilinx.com/fpga-xilinx_u250_gen3x16_xdma_shell_2_1-0"),
+        _ => None,
+    };
+    if let Some(resource) = other_device {
+        kubelet.allocatable.remove(GPU_RESOURCE);
+        let count = kubelet.capacity.remove(GPU_RESOURCE).unwrap_or_default();
+        kubelet.set(resource, count, count);
+    } else if machine.gpus > 0 {
         labels.extend([(GPU_LABEL, "nvidia"), ("accelerator", "nvidia")]);
+    }
+    if spec.tags.contains_key(tags::AKS_POOL) {
+        labels.extend([
+            ("kubernetes.azure.com/cluster", RESOURCE_GROUP),
+            ("kubernetes.azure.com/mode", "user"),
+            ("kubernetes.azure.com/os-sku", os_sku(spec)),
+            ("kubernetes.azure.com/role", "agent"),
+        ]);
     }
     if let Some(pool) = (spec.tags.get(tags::AKS_POOL)).or_else(|| spec.tags.get("poolName")) {
         labels.extend([
@@ -41,15 +63,12 @@ pub(super) fn report(spec: &GroupSpec, machine: &MachineType, zone: &str) -> Kub
     kubelet.labels.extend(owned.chain(tags::labels(&spec.tags)));
 
     let hinted: Vec<_> = tags::resources(&spec.tags).collect();
-    let pods = (hinted.iter().find(|(name, _)| name == "pods")).map_or_else(
-        || spec.azure.max_pods.unwrap_or(110).into(),
-        |(_, pods)| pods.units().clamp(0, 10_000),
-    );
+    let pods = max_pods(spec);
     let cpu = i64::from(machine.cpu);
     let nominal = machine.memory.units();
-    // The firmware and the kernel keep a fixed amount and a share for page structures.
-    let memory = (nominal - nominal / 1000 * 17 - 110 * MIB) & !1023;
-    let reserved = ((20 * pods + 50) * MIB).min(nominal / 4) + 100 * MIB;
+    let memory = nominal - (kept_kib(nominal >> 10) << 10);
+    let for_system = if spec.azure.windows { 2048 * MIB } else { 0 };
+    let reserved = ((20 * pods + 50) * MIB).min(nominal / 4) + 100 * MIB + for_system;
     // The file system takes 3%, and the kubelet evicts when a tenth is left.
     let disk = (i64::from(spec.azure.os_disk_gb()) << 20) * 97 / 100 * 1024;
     for (resource, capacity, allocatable) in [
@@ -66,6 +85,33 @@ pub(super) fn report(spec: &GroupSpec, machine: &MachineType, zone: &str) -> Kub
         kubelet.set(&resource, amount, amount);
     }
     kubelet
+}
+
+pub(super) fn os_sku(spec: &GroupSpec) -> &'static str {
+    if spec.azure.windows {
+        "Windows2022"
+    } else {
+        "Ubuntu"
+    }
+}
+
+pub(super) fn max_pods(spec: &GroupSpec) -> i64 {
+    if let Some((_, pods)) = tags::resources(&spec.tags).find(|(name, _)| name == "pods") {
+        return pods.units().clamp(0, 10_000);
+    }
+    match spec.azure.max_pods {
+        Some(pods) => pods.into(),
+        None if spec.tags.get(OVERLAY_TAG).is_some_and(|it| it == "true") => 250,
+        None if spec.azure.windows => 30,
+        None => 110,
+    }
+}
+
+/// What the firmware and the kernel keep, on the line through the measured sizes.
+fn kept_kib(nominal: i64) -> i64 {
+    let [(small, on_small), (large, on_large)] =
+        MEASURED_KIB.map(|(size, seen)| (size, size - seen));
+    on_small + (nominal - small) * (on_large - on_small) / (large - small)
 }
 
 fn reserved_millicores(cpu: i64) -> i64 {

@@ -1,6 +1,5 @@
 //! Azure Virtual Machine Scale Sets.
 
-mod catalogue;
 mod front;
 mod kubelet;
 mod names;
@@ -13,6 +12,7 @@ use std::{
 
 use nodelab_input::Problem;
 
+use super::table::Table;
 pub use crate::options::azure::{EvictionPolicy, Options, Orchestration};
 use crate::{
     FaultKind, GroupSpec, MachineType, MockCloud,
@@ -20,7 +20,7 @@ use crate::{
         Behaviour, FailedLaunch, Front, Identity, Kubelet, Launch, Policies, Recovery, ScaleIn,
         Visitor,
     },
-    world::{Fleet, Group, LaunchFailure, Settings},
+    world::{Fleet, Group, Kept, LaunchFailure, Settings},
 };
 
 /// The subscription that the mock serves.
@@ -28,10 +28,17 @@ pub const SUBSCRIPTION: &str = "00000000-0000-0000-0000-000000000000";
 /// The resource group that holds every scale set. Replies spell it like this or in upper case,
 /// and providerIDs in lower case.
 pub const RESOURCE_GROUP: &str = "MC_Nodelab_eastus";
-/// The region.
+/// The region, unless the mock is given another.
 pub const LOCATION: &str = "eastus";
 /// The discovery spec that finds the groups of [`MockCloud::CLUSTER`].
 pub const DISCOVERY: &str = "label:cluster-autoscaler-enabled=true,cluster-autoscaler-name=nodelab";
+
+static SIZES: LazyLock<Table> = LazyLock::new(|| {
+    Table::read(
+        include_str!("../../../tables/azure.csv"),
+        include_str!("../../../tables/azure-regions.csv"),
+    )
+});
 
 impl Options {
     fn is_flexible(&self) -> bool {
@@ -64,6 +71,8 @@ struct Resources {
     self_tagged: BTreeSet<String>,
     /// Operations whose scale-out failed and left nothing behind.
     rolled_back: BTreeMap<u64, LaunchFailure>,
+    /// The `properties` that callers gave each scale set.
+    models: BTreeMap<String, Kept>,
 }
 
 pub(crate) struct Azure;
@@ -83,6 +92,7 @@ impl Behaviour for Azure {
             has_operations: true,
             sends_retry_after: true,
             has_warm_pools: false,
+            rebalances: false,
             failed_launch: FailedLaunch::Abandoned,
             refuses_up_front: &[LaunchFailure::Quota, LaunchFailure::Addresses],
             scale_in: ScaleIn::Newest,
@@ -96,7 +106,22 @@ impl Behaviour for Azure {
     }
 
     fn machine_types(&self) -> Vec<MachineType> {
-        catalogue::TYPES.to_vec()
+        self.machine_types_in(LOCATION)
+    }
+
+    fn machine_types_in(&self, region: &str) -> Vec<MachineType> {
+        SIZES.in_region(region)
+    }
+
+    fn region_of<'a>(&self, zone: &'a str) -> Option<&'a str> {
+        names::region_of(zone)
+    }
+
+    fn zones_in(&self, region: &str) -> Vec<String> {
+        let zones = (1..=3).map(|number| format!("{region}-{number}"));
+        zones
+            .filter(|zone| names::region_of(zone).is_some())
+            .collect()
     }
 
     fn check_group(&self, spec: &GroupSpec, _machines: &[MachineType]) -> Result<(), Problem> {
@@ -142,7 +167,7 @@ impl Front for Azure {
         front::turn_away(visitor)
     }
 
-    fn instructions(&self, url: &str, secret: &str) -> Vec<String> {
+    fn instructions(&self, _mock: &MockCloud, url: &str, secret: &str) -> Vec<String> {
         vec![
             format!(
                 "export ARM_SUBSCRIPTION_ID={SUBSCRIPTION} ARM_RESOURCE_GROUP={RESOURCE_GROUP}"

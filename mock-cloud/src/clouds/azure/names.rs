@@ -53,6 +53,25 @@ pub(super) fn computer_name_prefix(set: &str) -> String {
     set.to_ascii_lowercase().replace(['_', '.'], "-")
 }
 
+/// `eastus` for `eastus-2`.
+pub(super) fn region_of(zone: &str) -> Option<&str> {
+    let (region, "1" | "2" | "3") = zone.split_once('-')? else {
+        return None;
+    };
+    let is_name = region
+        .bytes()
+        .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit());
+    (is_name && (4..32).contains(&region.len())).then_some(region)
+}
+
+/// A GUID that follows from a name and a number.
+pub(super) fn guid(name: &str, number: u64) -> String {
+    let hash = name.bytes().fold(0_u32, |hash, byte| {
+        hash.wrapping_mul(31).wrapping_add(byte.into())
+    });
+    format!("{hash:08x}-0000-4000-8000-{number:012x}")
+}
+
 /// `2` for `eastus-2`.
 pub(super) fn zone_number(zone: &str) -> &str {
     zone.rsplit('-').next().unwrap_or(zone)

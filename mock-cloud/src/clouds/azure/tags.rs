@@ -7,6 +7,7 @@ use nodelab_quantity::Quantity;
 
 use crate::{
     GroupSpec, MockCloud, Taint,
+    spec::PRICE_TAG,
     world::{Fleet, Group},
 };
 
@@ -25,7 +26,11 @@ pub(super) fn of(fleet: &Fleet, set: &Group) -> Tags {
     if fleet.azure().self_tagged.contains(set.name()) {
         set.spec.tags.clone()
     } else {
-        advertised(&set.spec)
+        let mut tags = advertised(&set.spec);
+        if let Some(price) = set.price() {
+            tags.entry(PRICE_TAG.into()).or_insert(price.to_string());
+        }
+        tags
     }
 }
 
@@ -38,14 +43,17 @@ pub(super) fn advertised(spec: &GroupSpec) -> Tags {
         ("min".into(), spec.min.to_string()),
         ("max".into(), spec.max.to_string()),
     ]);
-    for (key, value) in &spec.labels {
-        tags.insert(format!("{LABEL}{}", escape(key)), value.clone());
-    }
-    for Taint { key, value, effect } in &spec.taints {
-        tags.insert(
-            format!("{TAINT}{}", escape(key)),
-            format!("{value}:{effect}"),
-        );
+    // AKS keeps the labels and taints of its pools to itself.
+    if !spec.tags.contains_key(AKS_POOL) {
+        for (key, value) in &spec.labels {
+            tags.insert(format!("{LABEL}{}", escape(key)), value.clone());
+        }
+        for Taint { key, value, effect } in &spec.taints {
+            tags.insert(
+                format!("{TAINT}{}", escape(key)),
+                format!("{value}:{effect}"),
+            );
+        }
     }
     tags.extend(spec.tags.clone());
     tags
@@ -57,8 +65,10 @@ pub(super) fn adopt(spec: &mut GroupSpec, tags: Tags, most: u32) {
     spec.max = bound("max").unwrap_or(most).min(most);
     spec.min = bound("min").unwrap_or(0).min(spec.max);
     spec.foreign = (tags.get(CLUSTER_NAME)).is_some_and(|name| name != MockCloud::CLUSTER);
-    spec.labels = labels(&tags).collect();
-    spec.taints = taints(&tags).collect();
+    if !spec.tags.contains_key(AKS_POOL) {
+        spec.labels = labels(&tags).collect();
+        spec.taints = taints(&tags).collect();
+    }
     spec.tags = tags;
 }
 

@@ -10,7 +10,7 @@ use super::Capacity;
 use crate::{
     GroupSpec, Taint,
     plugin::{GPU_RESOURCE, Kubelet},
-    spec::check_label,
+    spec::{PRICE_TAG, check_label},
     world::{Group, World},
 };
 
@@ -55,6 +55,11 @@ pub(super) fn of_group(world: &World, group: &Group) -> Annotations {
             all.insert(hint("gpu-type"), GPU_RESOURCE.into());
         }
     }
+    all.extend(
+        group
+            .price()
+            .map(|price| (PRICE_TAG.into(), price.to_string())),
+    );
     all.extend(spec.tags.clone());
 
     kubelet

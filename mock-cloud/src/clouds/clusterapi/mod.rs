@@ -23,6 +23,7 @@ use tokio::{
 };
 
 use self::{api::Kind, controller::Controller};
+use super::ec2;
 pub use crate::options::clusterapi::{Capacity, DeleteOrder, GroupKind, Options, Version};
 use crate::{
     Cloud, Error, FaultKind, GroupSpec, MachineType, MockCloud,
@@ -36,7 +37,6 @@ use crate::{
 /// The kind of the infrastructure behind the mock's MachinePools. It honours deletion marks.
 pub const POOL_INFRASTRUCTURE: &str = "NodelabMachinePool";
 
-const REGION: &str = "us-east-1";
 const GPU_LABEL: &str = "cluster-api/accelerator";
 /// Leaves room for a MachineSet's suffix in a label value.
 const LONGEST_NAME: usize = 57;
@@ -85,6 +85,7 @@ impl Behaviour for ClusterApi {
             has_operations: false,
             sends_retry_after: true,
             has_warm_pools: false,
+            rebalances: false,
             failed_launch: FailedLaunch::Retried,
             refuses_up_front: &[],
             scale_in: ScaleIn::Newest,
@@ -94,11 +95,19 @@ impl Behaviour for ClusterApi {
     }
 
     fn zones(&self) -> [&'static str; 3] {
-        ["us-east-1a", "us-east-1b", "us-east-1c"]
+        ec2::USUAL_ZONES
+    }
+
+    fn region_of<'a>(&self, zone: &'a str) -> Option<&'a str> {
+        ec2::region_of(zone)
+    }
+
+    fn zones_in(&self, region: &str) -> Vec<String> {
+        ec2::zones_in(region)
     }
 
     fn machine_types(&self) -> Vec<MachineType> {
-        super::ec2_types::CATALOGUE.types.clone()
+        ec2::TYPES.in_region(ec2::USUAL_REGION)
     }
 
     fn check_group(&self, spec: &GroupSpec, _machines: &[MachineType]) -> Result<(), Problem> {
@@ -120,24 +129,26 @@ impl Behaviour for ClusterApi {
             GroupKind::MachineDeployment => objects::child_name(group.name(), 1),
             _ => group.name().to_owned(),
         };
-        let host = launch.address.to_string().replace('.', "-");
+
         Identity {
             name: launch.name.map_or_else(
                 || objects::child_name(&first_owner(), launch.ordinal),
                 str::to_owned,
             ),
             provider_id: format!("aws:///{}/i-0{:016x}", launch.zone, launch.random as u64),
-            node_name: format!("ip-{host}.ec2.internal"),
+            node_name: ec2::host_name(launch.zone, launch.address),
         }
     }
 
     /// A kubeadm node: nothing is reserved, and only the eviction thresholds are held back.
     fn kubelet(&self, group: &Group, machine: &MachineType, zone: &str) -> Kubelet {
-        let mut kubelet = Kubelet::standard(machine, REGION, zone);
+        let mut kubelet =
+            Kubelet::standard(machine, ec2::region_of(zone).unwrap_or_default(), zone);
+        kubelet.volumes = Some((ec2::DISK_DRIVER, ec2::volume_limit(machine)));
         let mib = |mib: i64| Quantity::from_units(mib << 20);
         let cpu = Quantity::from_units(machine.cpu.into());
         let pods = Quantity::from_units(110);
-        let after_kernel = machine.memory_mib() * 965 / 1000 - 100;
+        let after_kernel = ec2::visible_mib(machine);
         kubelet.set("cpu", cpu, cpu);
         kubelet.set("pods", pods, pods);
         kubelet.set("memory", mib(after_kernel), mib(after_kernel - 100));
@@ -186,7 +197,7 @@ impl Front for ClusterApi {
         crate::access::kubernetes_refusal(visitor)
     }
 
-    fn instructions(&self, url: &str, secret: &str) -> Vec<String> {
+    fn instructions(&self, _mock: &MockCloud, url: &str, secret: &str) -> Vec<String> {
         vec![format!(
             "curl --oauth2-bearer \"{secret}\" {url}/apis/cluster.x-k8s.io"
         )]

@@ -160,6 +160,9 @@ impl Status<'_> {
         let mut condition = json!({"type": type_, "status": status, "lastTransitionTime": since});
         if self.version == Version::V1Beta2 || why_not.is_some() {
             condition["reason"] = why_not.unwrap_or(type_).into();
+        }
+        // A message must be there in v1beta2, and must not be empty in v1beta1.
+        if self.version == Version::V1Beta2 || (why_not.is_some() && !message.is_empty()) {
             condition["message"] = message.into();
         }
         if self.version == Version::V1Beta1 && why_not.is_some() {

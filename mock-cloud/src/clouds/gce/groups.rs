@@ -16,22 +16,37 @@ use crate::{
     world::{Fleet, Group, Refusal, World},
 };
 
+const ACTIONS: [&str; 13] = [
+    "abandoning",
+    "creating",
+    "creatingWithoutRetries",
+    "deleting",
+    "none",
+    "recreating",
+    "refreshing",
+    "restarting",
+    "resuming",
+    "starting",
+    "stopping",
+    "suspending",
+    "verifying",
+];
+
 pub(super) fn link(scope: Scope<'_>, name: &str) -> String {
     scope.link("instanceGroupManagers", name)
 }
 
 pub(super) fn fingerprint(group: &Group) -> String {
-    BASE64_STANDARD.encode(group.version.to_be_bytes())
+    fingerprint_of(group.version)
+}
+
+pub(super) fn fingerprint_of(version: u64) -> String {
+    BASE64_STANDARD.encode(version.to_be_bytes())
 }
 
 fn render(fleet: &Fleet, group: &Group) -> Value {
     let (scope, options) = (Scope::of(group), &group.spec.gce);
-    let mut actions = BTreeMap::from([
-        ("none", 0),
-        ("creating", 0),
-        ("recreating", 0),
-        ("deleting", 0),
-    ]);
+    let mut actions = BTreeMap::from(ACTIONS.map(|action| (action, 0)));
     for instance in fleet.members(group) {
         let action = members::action(instance);
         let count = actions
@@ -53,17 +68,26 @@ fn render(fleet: &Fleet, group: &Group) -> Value {
         "instanceGroup": group.id,
         "baseInstanceName": names::base_of(group),
         "instanceTemplate": template,
-        "versions": [{ "instanceTemplate": template }],
+        "versions": [{ "instanceTemplate": template, "targetSize": { "calculated": group.target } }],
         "fingerprint": fingerprint(group),
         "targetSize": group.target,
         "targetStoppedSize": 0,
         "targetSuspendedSize": 0,
         "currentActions": actions,
-        "status": { "isStable": is_stable },
+        "status": {
+            "isStable": is_stable,
+            "allInstancesConfig": { "effective": true },
+            "versionTarget": { "isReached": true },
+            "stateful": { "hasStatefulConfig": false, "perInstanceConfigs": { "allEffective": true } },
+        },
+        "instanceLifecyclePolicy": { "defaultActionOnFailure": "REPAIR", "forceUpdateOnRepair": "NO" },
         "listManagedInstancesResults": if options.paginated { "PAGINATED" } else { "PAGELESS" },
         "updatePolicy": {
             "type": if options.proactive { "PROACTIVE" } else { "OPPORTUNISTIC" },
             "replacementMethod": "SUBSTITUTE",
+            "minimalAction": "REPLACE",
+            "maxSurge": { "fixed": group.zones.len(), "calculated": group.zones.len() },
+            "maxUnavailable": { "fixed": group.zones.len(), "calculated": group.zones.len() },
         },
     });
     scope.stamp(&mut manager);

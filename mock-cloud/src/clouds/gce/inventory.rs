@@ -47,6 +47,9 @@ pub(super) async fn region(request: &Request<'_>) -> Reply {
 
 fn render_machine(scope: Scope<'_>, machine: &MachineType) -> Value {
     let mut fields = json!({
+        "creationTimestamp": "1969-12-31T16:00:00.000-08:00",
+        "description": format!("{} vCPUs, {} GB RAM", machine.cpu, machine.memory_mib() as f64 / 1024.0),
+        "imageSpaceGb": 0,
         "guestCpus": machine.cpu,
         "memoryMb": machine.memory_mib(),
         "isSharedCpu": catalogue::is_shared_core(&machine.name),
@@ -68,7 +71,9 @@ pub(super) async fn machine_type(request: &Request<'_>, name: &str) -> Reply {
             .machine_types
             .iter()
             .find(|machine| machine.name == name);
-        let machine = listed.cloned().or_else(|| catalogue::custom(name));
+        let machine = listed
+            .cloned()
+            .or_else(|| catalogue::custom(name, &world.machine_types));
         let machine =
             machine.ok_or_else(|| wire::not_found(&request.scope.path("machineTypes", name)))?;
         Ok(render_machine(request.scope, &machine))
@@ -102,7 +107,15 @@ fn render_vm(fleet: &Fleet, vm: &Instance) -> Value {
         names::PROJECT_NUMBER,
         vm.group
     );
+    let created = fleet
+        .epoch
+        .checked_add(vm.created_at)
+        .unwrap_or(fleet.epoch);
     let fields = json!({
+        "creationTimestamp": created.to_string(),
+        "deletionProtection": false,
+        "scheduling": { "provisioningModel": if vm.spot { "SPOT" } else { "STANDARD" }, "preemptible": vm.spot },
+        "disks": [{ "boot": true, "autoDelete": true, "index": 0, "source": scope.link("disks", vm.name()) }],
         "status": members::vm_status(vm),
         "machineType": scope.link("machineTypes", &vm.machine.name),
         "networkInterfaces": [{ "name": "nic0", "networkIP": vm.address }],

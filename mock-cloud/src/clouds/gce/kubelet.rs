@@ -2,7 +2,7 @@
 
 use nodelab_quantity::Quantity;
 
-use super::{kube_env::KubeEnv, names};
+use super::{catalogue, kube_env::KubeEnv, names};
 use crate::{GroupSpec, MachineType, plugin::Kubelet};
 
 const RESOURCE_LABEL: &str = "clusterautoscaler-nodetemplate-resources.";
@@ -52,6 +52,14 @@ pub(super) fn report(spec: &GroupSpec, machine: &MachineType, zone: &str) -> Kub
         kubelet.set(name, amount, amount);
     }
     kubelet.labels.extend(env.labels);
+    kubelet.add_beta_labels();
+    // The boot disk takes one place.
+    let disks = if catalogue::is_shared_core(&machine.name) {
+        15
+    } else {
+        127
+    };
+    kubelet.volumes = Some(("pd.csi.storage.gke.io", disks));
     kubelet
         .labels
         .insert("topology.gke.io/zone".into(), zone.into());

@@ -61,6 +61,7 @@ impl Behaviour for Gce {
             has_operations: true,
             sends_retry_after: false,
             has_warm_pools: false,
+            rebalances: false,
             failed_launch: FailedLaunch::Retried,
             refuses_up_front: &[],
             scale_in: ScaleIn::IdleThenRandom,
@@ -78,12 +79,28 @@ impl Behaviour for Gce {
     }
 
     fn machine_types(&self) -> Vec<MachineType> {
-        catalogue::TYPES.to_vec()
+        self.machine_types_in(names::region_of(names::ZONES[0]))
+    }
+
+    fn machine_types_in(&self, region: &str) -> Vec<MachineType> {
+        catalogue::TYPES.in_region(region)
+    }
+
+    fn region_of<'a>(&self, zone: &'a str) -> Option<&'a str> {
+        names::is_zone(zone).then(|| names::region_of(zone))
+    }
+
+    fn zones_in(&self, region: &str) -> Vec<String> {
+        let zones = ['a', 'b', 'c'].map(|letter| format!("{region}-{letter}"));
+        zones
+            .into_iter()
+            .filter(|zone| names::is_zone(zone))
+            .collect()
     }
 
     fn custom_machine(&self, spec: &GroupSpec, machines: &[MachineType]) -> Option<MachineType> {
         let listed = spec.machine.pick(machines).ok().cloned();
-        let mut machine = listed.or_else(|| catalogue::custom(spec.machine.name()?))?;
+        let mut machine = listed.or_else(|| catalogue::custom(spec.machine.name()?, machines))?;
         if let Some(attached) = &spec.gce.accelerator {
             (machine.gpus, machine.gpu_type) = (attached.count, Some(attached.kind.clone()));
         }
@@ -154,12 +171,12 @@ impl Front for Gce {
         tokens::turn_away(visitor)
     }
 
-    fn instructions(&self, url: &str, secret: &str) -> Vec<String> {
+    fn instructions(&self, mock: &MockCloud, url: &str, secret: &str) -> Vec<String> {
         let host = url.split_once("://").map_or(url, |(_, host)| host);
         vec![
             format!("export CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE={url}/compute/v1/"),
             format!("export CLOUDSDK_CORE_PROJECT={PROJECT} GOOGLE_CLOUD_PROJECT={PROJECT}"),
-            format!("export CLOUDSDK_COMPUTE_ZONE={}", names::ZONES[0]),
+            format!("export CLOUDSDK_COMPUTE_ZONE={}-a", mock.region()),
             format!("export CLOUDSDK_AUTH_ACCESS_TOKEN=\"{secret}\""),
             format!("export GCE_METADATA_HOST={host} GCE_METADATA_IP={host}"),
             format!("# Python: client_options={{\"api_endpoint\": \"{url}\"}}"),

@@ -108,6 +108,7 @@ impl Request<'_> {
             "targetId": names::numeric_id(&record.target_link, 0).to_string(),
             "status": "RUNNING",
             "progress": 0,
+            "user": format!("autoscaler@{}.iam.gserviceaccount.com", super::PROJECT),
             "insertTime": time(record.at),
             "startTime": time(record.at),
             "selfLink": self.scope.link("operations", &name),

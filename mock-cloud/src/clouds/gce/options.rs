@@ -23,14 +23,6 @@ pub(super) fn check(spec: &GroupSpec) -> Result<(), Problem> {
         );
         return Err(Problem::at("name", cause));
     }
-    let mut regions = spec.zones.iter().map(|zone| match zone.as_str() {
-        "a" | "b" | "c" => names::region_of(names::ZONES[0]),
-        zone => names::region_of(zone),
-    });
-    let first = regions.next();
-    if regions.any(|region| Some(region) != first) {
-        return Err(Problem::at("zones", "a group's zones must share a region"));
-    }
     check_options(spec).map_err(|problem| problem.within("gce"))?;
     check_kube_env(spec).map_err(|cause| Problem::at(kube_env::KEY, cause).within("tags"))
 }

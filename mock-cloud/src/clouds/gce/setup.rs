@@ -1,7 +1,7 @@
 //! Creating, changing and deleting groups through the API.
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{
     Accelerator, groups,
@@ -20,6 +20,18 @@ use crate::{
 
 /// The maximum of a group whose template gives none.
 const DEFAULT_MAX: u32 = 1000;
+const SHOWN_BY_READS: [&str; 10] = [
+    "creationTimestamp",
+    "currentActions",
+    "id",
+    "instanceGroup",
+    "instanceLifecyclePolicy",
+    "kind",
+    "region",
+    "selfLink",
+    "status",
+    "zone",
+];
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -33,9 +45,66 @@ struct Manager {
     list_managed_instances_results: Option<String>,
     distribution_policy: Value,
     update_policy: Value,
+    #[serde(flatten)]
+    others: Map<String, Value>,
 }
 
 impl Manager {
+    /// Refuses a setting that the mock would drop. What a read shows may be sent back.
+    fn check_served(&self) -> Result<(), Refusal> {
+        let (updates, others) = (&self.update_policy, |name: &str| {
+            self.others.get(name).unwrap_or(&Value::Null)
+        });
+        let fixed = [
+            (
+                "updatePolicy.replacementMethod",
+                &updates["replacementMethod"],
+                "SUBSTITUTE",
+            ),
+            (
+                "updatePolicy.minimalAction",
+                &updates["minimalAction"],
+                "REPLACE",
+            ),
+            (
+                "distributionPolicy.targetShape",
+                &self.distribution_policy["targetShape"],
+                "EVEN",
+            ),
+            (
+                "instanceLifecyclePolicy.defaultActionOnFailure",
+                &others("instanceLifecyclePolicy")["defaultActionOnFailure"],
+                "REPAIR",
+            ),
+        ];
+        let changed = fixed
+            .into_iter()
+            .find(|(_, given, own)| !given.is_null() && given != own);
+        let is_set = |value: &Value| {
+            ![
+                Value::Null,
+                0.into(),
+                "".into(),
+                Map::new().into(),
+                Value::Array(Vec::new()),
+            ]
+            .contains(value)
+        };
+        let unknown = (self.others.iter())
+            .find(|(name, value)| is_set(value) && !SHOWN_BY_READS.contains(&name.as_str()));
+        let unserved = (changed.map(|(name, ..)| name))
+            .or(unknown.map(|(name, _)| name.as_str()))
+            .or((self.versions.len() > 1).then_some("versions[1]"));
+        match unserved {
+            Some(name) => Err(wire::invalid(
+                &format!("resource.{name:.100}"),
+                "",
+                "The nodelab mock does not serve this setting",
+            )),
+            None => Ok(()),
+        }
+    }
+
     /// The URL and content of the template that the body names, if any.
     fn template(&self, world: &World) -> Result<Option<(String, Value)>, Refusal> {
         let in_version = self
@@ -150,6 +219,7 @@ pub(super) async fn insert(request: &Request<'_>) -> Reply {
     let change = |world: &mut World, cause: &Cause| {
         let manager = body.as_ref().map_err(Refusal::clone)?;
         wire::check_name("resource.name", name)?;
+        manager.check_served()?;
         if let Some(other) = world.fleet.group(name) {
             return Err(wire::already_exists(
                 &Scope::of(other).path("instanceGroupManagers", name),
@@ -210,6 +280,7 @@ pub(super) async fn patch(request: &Request<'_>, name: &str) -> Reply {
     let change = |world: &mut World, cause: &Cause| {
         let group = request.group(&world.fleet, name)?;
         let manager: Manager = request.json()?;
+        manager.check_served()?;
         if (manager.fingerprint.as_ref()).is_some_and(|given| *given != groups::fingerprint(group))
         {
             let message = "Supplied fingerprint does not match the current fingerprint.";

@@ -2,9 +2,11 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
+    groups,
     kube_env::{self, KubeEnv},
     names::{self, Scope},
     operations::Effect,
@@ -14,6 +16,7 @@ use super::{
 use crate::{
     GroupSpec,
     ledger::Cause,
+    spec::PRICE_TAG,
     world::{Fleet, Group, Refusal, World},
 };
 
@@ -63,7 +66,7 @@ pub(super) fn find(fleet: &Fleet, link: &str) -> Option<Value> {
     let group = fleet
         .group(group)
         .filter(|group| link_of(fleet, group) == link)?;
-    Some(derive(group, link))
+    Some(derive(fleet, group, link))
 }
 
 /// The metadata items of a group's template.
@@ -77,7 +80,7 @@ pub(super) fn metadata_of(fleet: &Fleet, group: &Group) -> BTreeMap<String, Stri
     items.into_iter().flatten().filter_map(entry).collect()
 }
 
-fn derive(group: &Group, link: &str) -> Value {
+fn derive(fleet: &Fleet, group: &Group, link: &str) -> Value {
     let (spec, machine) = (&group.spec, &group.machine);
     let env = KubeEnv::of(spec, machine);
     let cluster = spec.tagged_cluster();
@@ -90,6 +93,7 @@ fn derive(group: &Group, link: &str) -> Value {
         env.as_ref()
             .map(|env| (kube_env::KEY, env.text(&machine.arch))),
     );
+    metadata.extend(group.price().map(|price| (PRICE_TAG, price.to_string())));
     metadata.extend(
         spec.tags
             .iter()
@@ -99,13 +103,18 @@ fn derive(group: &Group, link: &str) -> Value {
         .iter()
         .map(|(key, value)| json!({ "key": key, "value": value }));
     let mut disks = vec![json!({
+        "kind": "compute#attachedDisk",
         "boot": true,
         "autoDelete": true,
+        "deviceName": "persistent-disk-0",
+        "index": 0,
+        "mode": "READ_WRITE",
         "type": "PERSISTENT",
         "initializeParams": {
             "sourceImage": Scope::Global.path("images", "node"),
             "diskSizeGb": spec.gce.disk_gib().to_string(),
             "diskType": "pd-balanced",
+            "labels": {},
         },
     })];
     let local_ssd = json!({ "type": "SCRATCH", "initializeParams": { "diskType": "local-ssd" } });
@@ -118,26 +127,49 @@ fn derive(group: &Group, link: &str) -> Value {
         (_, true) => "FLEX_START",
         _ => "STANDARD",
     };
+    let region = Scope::Region(names::region_of(&group.zones[0]));
+    let migrates = model == "STANDARD" && machine.gpus == 0;
     let mut properties = json!({
         "machineType": machine.name,
         "disks": disks,
-        "metadata": { "kind": "compute#metadata", "items": items.collect::<Value>() },
-        "networkInterfaces": [{ "network": Scope::Global.link("networks", "default") }],
-        "scheduling": { "provisioningModel": model, "preemptible": spec.spot },
+        "labels": {},
+        "tags": {},
+        "metadata": {
+            "kind": "compute#metadata",
+            "fingerprint": groups::fingerprint_of(group.revision),
+            "items": items.collect::<Value>(),
+        },
+        "networkInterfaces": [{
+            "kind": "compute#networkInterface",
+            "name": "nic0",
+            "network": Scope::Global.link("networks", "default"),
+            "subnetwork": region.link("subnetworks", "default"),
+        }],
+        "networkPerformanceConfig": { "totalEgressBandwidthTier": "DEFAULT" },
+        "scheduling": {
+            "provisioningModel": model,
+            "preemptible": spec.spot,
+            "automaticRestart": !spec.spot,
+            "onHostMaintenance": if migrates { "MIGRATE" } else { "TERMINATE" },
+        },
+        "serviceAccounts": [{ "email": "default", "scopes": ["https://www.googleapis.com/auth/cloud-platform"] }],
+        "shieldedInstanceConfig": { "enableSecureBoot": false, "enableVtpm": true, "enableIntegrityMonitoring": true },
     });
     if machine.gpus > 0 {
         let kind = machine.gpu_type.as_deref().unwrap_or("nvidia-tesla-t4");
         properties["guestAccelerators"] =
             json!([{ "acceleratorType": kind, "acceleratorCount": machine.gpus }]);
     }
-    resource(link, properties)
+    resource(link, fleet.creation_date(group), properties)
 }
 
-fn resource(link: &str, properties: Value) -> Value {
+fn resource(link: &str, created: Timestamp, properties: Value) -> Value {
     json!({
         "kind": "compute#instanceTemplate",
         "id": names::numeric_id(link, 0).to_string(),
         "name": names::last_segment(link),
+        "description": "",
+        "creationTimestamp": created.to_string(),
         "selfLink": link,
         "properties": properties,
     })
@@ -184,7 +216,14 @@ pub(super) async fn insert(request: &Request<'_>) -> Reply {
             ));
         }
         setup::apply_template(&mut GroupSpec::new(name), properties)?;
-        let mut template = resource(&link, properties.clone());
+        let mut template = resource(
+            &link,
+            request.mock.timestamp(world.now()),
+            properties.clone(),
+        );
+        if let Some(description) = body.as_ref().ok().and_then(|body| body.get("description")) {
+            template["description"] = description.clone();
+        }
         request.scope.stamp(&mut template);
         // The API always has this object, and Cluster Autoscaler counts on it.
         template["properties"]["metadata"]["kind"] = "compute#metadata".into();

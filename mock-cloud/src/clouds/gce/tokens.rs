@@ -3,7 +3,7 @@
 use axum::{
     Json,
     body::Bytes,
-    extract::Path,
+    extract::{Path, State},
     http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
 };
@@ -11,7 +11,7 @@ use nodelab_listen::bearer;
 use serde_json::{Value, json};
 
 use super::{PROJECT, names, wire};
-use crate::{plugin::Visitor, world::Refusal};
+use crate::{MockCloud, plugin::Visitor, world::Refusal};
 
 const FLAVOR: [(&str, &str); 1] = [("metadata-flavor", "Google")];
 const DEFAULT_TOKEN: &str = "nodelab";
@@ -54,7 +54,11 @@ pub(super) async fn ping() -> impl IntoResponse {
     (FLAVOR, "computeMetadata/\n")
 }
 
-pub(super) async fn metadata(Path(path): Path<String>, headers: HeaderMap) -> Response {
+pub(super) async fn metadata(
+    State(mock): State<MockCloud>,
+    Path(path): Path<String>,
+    headers: HeaderMap,
+) -> Response {
     if headers
         .get(FLAVOR[0].0)
         .is_none_or(|value| value != FLAVOR[0].1)
@@ -66,7 +70,7 @@ pub(super) async fn metadata(Path(path): Path<String>, headers: HeaderMap) -> Re
         )
             .into_response();
     }
-    let (number, zone) = (names::PROJECT_NUMBER, names::ZONES[0]);
+    let (number, zone) = (names::PROJECT_NUMBER, format!("{}-a", mock.region()));
     let email = format!("autoscaler@{PROJECT}.iam.gserviceaccount.com");
     let reply = match path.trim_end_matches('/').split('/').collect::<Vec<_>>()[..] {
         ["project", "project-id"] => PROJECT.into_response(),

@@ -44,7 +44,10 @@ impl LaunchAttempt {
             Some(Status::Failed) => Some(reason()),
             // An instance that dies as it starts, say for want of a volume's key, is "cancelled".
             Some(Status::Cancelled) => {
-                Some(reason()).filter(|error| error.kind() != ErrorKind::Other)
+                // So is one that a lifecycle hook turns away.
+                Some(reason()).filter(|error| {
+                    error.kind() != ErrorKind::Other || error.message().contains("was abandoned")
+                })
             }
             _ => None,
         };

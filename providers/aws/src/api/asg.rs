@@ -31,14 +31,23 @@ pub(crate) struct Member {
     pub(crate) is_protectable: bool,
     pub(crate) is_protected: bool,
     pub(crate) is_healthy: bool,
+    /// The launch template that it came from.
+    pub(crate) template: Option<TemplateVersion>,
 }
 
 /// What a group launches: its source, and a mixed instances policy's overrides of that.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Launch {
     pub(crate) source: Option<Source>,
-    pub(crate) types: Vec<String>,
-    pub(crate) requirements: Vec<Requirements>,
+    pub(crate) overrides: Vec<Override>,
+}
+
+/// One type or set of attributes, with a launch template if it has its own.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Override {
+    pub(crate) instance_type: Option<String>,
+    pub(crate) requirements: Option<Requirements>,
+    pub(crate) template: Option<TemplateVersion>,
 }
 
 #[derive(Clone, Debug)]
@@ -104,29 +113,13 @@ impl Asg {
             .iter()
             .map(Member::read)
             .collect::<Option<_>>();
-        let template = group
-            .launch_template()
-            .or(mixed.and_then(|mixed| mixed.launch_template_specification()));
-        let source = match group
+        let mut launch = Launch::read(group.launch_template(), group.mixed_instances_policy());
+        if let Some(name) = group
             .launch_configuration_name()
             .filter(|name| !name.is_empty())
         {
-            Some(name) => Some(Source::Configuration(name.into())),
-            None => template.map(|template| {
-                Source::Template(TemplateVersion {
-                    id: template
-                        .launch_template_id
-                        .clone()
-                        .filter(|id| !id.is_empty()),
-                    name: template.launch_template_name.clone(),
-                    version: template
-                        .version()
-                        .filter(|version| !version.is_empty())
-                        .unwrap_or("$Default")
-                        .into(),
-                })
-            }),
-        };
+            launch.source = Some(Source::Configuration(name.into()));
+        }
         Ok(Self {
             name: name.into(),
             bounds,
@@ -139,19 +132,7 @@ impl Asg {
                     "AWS listed an instance with no id or zone",
                 )
             })?,
-            launch: Launch {
-                source,
-                types: overrides
-                    .iter()
-                    .filter_map(|entry| entry.instance_type.clone())
-                    .collect(),
-                requirements: overrides
-                    .iter()
-                    .filter_map(|entry| {
-                        entry.instance_requirements().map(Requirements::from_policy)
-                    })
-                    .collect(),
-            },
+            launch,
             launch_suspended: group
                 .suspended_processes()
                 .iter()
@@ -180,6 +161,44 @@ impl Asg {
     }
 }
 
+impl Launch {
+    pub(super) fn read(
+        template: Option<&sdk::LaunchTemplateSpecification>,
+        policy: Option<&sdk::MixedInstancesPolicy>,
+    ) -> Self {
+        let mixed = policy.and_then(|policy| policy.launch_template());
+        let template = template.or(mixed.and_then(|mixed| mixed.launch_template_specification()));
+        let overrides = mixed
+            .iter()
+            .flat_map(|mixed| mixed.overrides())
+            .map(|entry| Override {
+                instance_type: entry.instance_type.clone(),
+                requirements: entry.instance_requirements().map(Requirements::from_policy),
+                template: entry
+                    .launch_template_specification()
+                    .map(TemplateVersion::read),
+            });
+        Self {
+            source: template.map(|it| Source::Template(TemplateVersion::read(it))),
+            overrides: overrides.collect(),
+        }
+    }
+}
+
+impl TemplateVersion {
+    fn read(template: &sdk::LaunchTemplateSpecification) -> Self {
+        let version = template.version().filter(|version| !version.is_empty());
+        Self {
+            id: template
+                .launch_template_id
+                .clone()
+                .filter(|id| !id.is_empty()),
+            name: template.launch_template_name.clone(),
+            version: version.unwrap_or("$Default").into(),
+        }
+    }
+}
+
 impl Member {
     pub(super) fn read(instance: &sdk::Instance) -> Option<Self> {
         let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
@@ -198,6 +217,7 @@ impl Member {
         Some(Self {
             id: given(&instance.instance_id)?,
             zone: given(&instance.availability_zone)?,
+            template: instance.launch_template().map(TemplateVersion::read),
             state,
             is_protectable: matches!(lifecycle, "InService" | "EnteringStandby" | "Standby"),
             is_protected: instance.protected_from_scale_in == Some(true),

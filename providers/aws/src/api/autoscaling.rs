@@ -20,7 +20,7 @@ use nodelab_provider_api::{Error, ErrorKind, Result};
 use tower::BoxError;
 
 use super::{
-    Asg, LaunchAttempt, LaunchData, Member, Session, activities,
+    Asg, Launch, LaunchAttempt, LaunchData, Member, Session, activities,
     errors::{from_sdk, incomplete},
 };
 use crate::discovery::WantedTag;
@@ -243,6 +243,26 @@ impl AutoScaling {
         }
     }
 
+    /// What an instance refresh under way makes the group launch, in place of its own configuration.
+    pub(crate) async fn refreshed_launch(&self, group: &str) -> Result<Option<Launch>> {
+        const OPERATION: &str = "DescribeInstanceRefreshes";
+        let request = (self.client.describe_instance_refreshes())
+            .auto_scaling_group_name(group)
+            .max_records(1);
+        let send = || self.session.send(OPERATION, request.clone().send());
+        let reply = self.session.calls.read(OPERATION, send).await?;
+        let newest = reply.instance_refreshes().first();
+        let under_way = newest.filter(|it| {
+            it.status().is_some_and(|status| {
+                ["Pending", "InProgress", "Baking"].contains(&status.as_str())
+            })
+        });
+        let desired = under_way.and_then(|it| it.desired_configuration());
+        let launch =
+            desired.map(|it| Launch::read(it.launch_template(), it.mixed_instances_policy()));
+        Ok(launch.filter(|it| it.source.is_some()))
+    }
+
     pub(crate) async fn launch_configuration(&self, name: &str) -> Result<LaunchData> {
         const OPERATION: &str = "DescribeLaunchConfigurations";
         let page = |token| async move {
@@ -283,6 +303,7 @@ impl AutoScaling {
             instance_type: found.instance_type,
             image: found.image_id,
             requirements: None,
+            cpu_options: (None, None),
         })
     }
 

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use aws_smithy_http::label::{EncodingStrategy, fmt_string};
-use nodelab_objects::labels;
+
 use nodelab_provider_api::Result;
 use serde::Deserialize;
 
 use super::{
-    Session,
+    Family, Session,
     errors::{incomplete, json_refusal},
     signed::{Signed, regional_endpoint},
 };
@@ -27,7 +27,8 @@ pub(crate) struct Nodegroup {
     pub(crate) taints: Vec<(String, String, &'static str)>,
     pub(crate) tags: BTreeMap<String, String>,
     pub(crate) disk_gib: Option<u32>,
-    pub(crate) has_custom_image: bool,
+    /// `None` for an image of the owner's.
+    pub(crate) image: Option<Family>,
 }
 
 #[derive(Deserialize)]
@@ -77,14 +78,11 @@ impl Eks {
         if let Some(kind) = group.capacity_type {
             labels.insert("eks.amazonaws.com/capacityType".into(), kind);
         }
-        if image.starts_with("WINDOWS") {
-            labels.insert(labels::OS.into(), "windows".into());
-        }
         Ok(Nodegroup {
             labels,
             taints: taints.collect(),
             disk_gib: group.disk_size.and_then(|size| size.try_into().ok()),
-            has_custom_image: image == "CUSTOM",
+            image: (image != "CUSTOM").then(|| Family::named_in(&image)),
             tags: group.tags.unwrap_or_default(),
         })
     }

@@ -19,7 +19,12 @@ const VALIDATION_PHRASES: [(&str, ErrorKind); 8] = [
 ];
 
 /// For launch failures that come without a code: a phrase, and the code that it stands for.
-const LAUNCH_PHRASES: [(&str, &str); 18] = [
+const LAUNCH_PHRASES: [(&str, &str); 28] = [
+    (
+        "does not have sufficient compatible",
+        "ReservationCapacityExceeded",
+    ),
+    ("instance(s) are already running", "InstanceLimitExceeded"),
     ("do not have sufficient", "InsufficientInstanceCapacity"),
     ("no spot capacity available", "InsufficientInstanceCapacity"),
     ("insufficient capacity", "InsufficientInstanceCapacity"),
@@ -45,6 +50,14 @@ const LAUNCH_PHRASES: [(&str, &str); 18] = [
     ("does not exist", "InvalidParameterValue"),
     ("invalid", "InvalidParameterValue"),
     ("not supported", "Unsupported"),
+    ("no longer supported", "Unsupported"),
+    ("unsupported", "Unsupported"),
+    ("may not be used", "InvalidParameterCombination"),
+    ("cannot be used", "InvalidParameterCombination"),
+    ("does not match", "InvalidParameterCombination"),
+    ("cannot be run", "InvalidAMIID.Unavailable"),
+    ("is not active", "InvalidCapacityReservationState"),
+    ("is not valid", "InvalidParameterValue"),
     ("client error on launch", "Client.InternalError"),
     ("internal error", "InternalError"),
 ];

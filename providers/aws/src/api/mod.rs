@@ -13,7 +13,7 @@ mod signed;
 mod transport;
 
 pub(crate) use activities::LaunchAttempt;
-pub(crate) use asg::{Asg, Member, Source, TemplateVersion};
+pub(crate) use asg::{Asg, Launch, Member, Override, Source, TemplateVersion};
 pub(crate) use autoscaling::AutoScaling;
 use aws_config::{
     BehaviorVersion, Region, SdkConfig, identity::IdentityCache, retry::RetryConfig,
@@ -23,8 +23,11 @@ use aws_credential_types::provider::SharedCredentialsProvider;
 use aws_smithy_runtime_api::client::{orchestrator::HttpResponse, result::SdkError};
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 pub(crate) use credentials::Credentials;
-pub(crate) use ec2::{Ec2, FleetOrder, InstanceType, LaunchData, Machine, Placement, Tagged};
-pub(crate) use eks::Eks;
+pub(crate) use ec2::{
+    Accelerators, Choice, Ec2, Family, FleetOrder, Image, InstanceType, LaunchData, Machine,
+    Placement, Tagged,
+};
+pub(crate) use eks::{Eks, Nodegroup};
 use nodelab_provider_api::{Error, ErrorKind, Result, driver::Calls};
 pub(crate) use pricing::on_demand_prices;
 pub(crate) use requirements::Requirements;

@@ -14,7 +14,7 @@ use nodelab_provider_api::{
 pub use settings::Fleet;
 
 use crate::{
-    api::{Api, Ec2, FleetOrder, Placement, Tagged},
+    api::{Api, Choice, Ec2, FleetOrder, Placement, Tagged},
     lock, provider_id,
 };
 
@@ -27,7 +27,7 @@ pub(crate) struct FleetDriver {
     fleet: Fleet,
     cluster_tag: String,
     /// As of the last offerings.
-    subnets: Mutex<offerings::Subnets>,
+    means: Mutex<offerings::Means>,
 }
 
 impl FleetDriver {
@@ -36,7 +36,7 @@ impl FleetDriver {
             api,
             cluster_tag: format!("kubernetes.io/cluster/{}", fleet.cluster),
             fleet,
-            subnets: Mutex::default(),
+            means: Mutex::default(),
         }
     }
 
@@ -94,9 +94,9 @@ fn chosen<'a>(
 ) -> Option<&'a OfferingId> {
     let agrees = |said: &Option<String>, sent: &str| said.as_ref().is_none_or(|said| said == sent);
     let mut choices = (request.choices.iter().zip(&order.choices)).filter(|(_, sent)| {
-        agrees(&placement.instance_type, sent.0)
-            && agrees(&placement.zone, sent.1)
-            && agrees(&placement.subnet, sent.2)
+        agrees(&placement.instance_type, sent.instance_type)
+            && agrees(&placement.zone, sent.zone)
+            && agrees(&placement.subnet, sent.subnet)
     });
     let (first, _) = choices.next()?;
     choices.all(|(other, _)| other == first).then_some(first)
@@ -116,8 +116,8 @@ fn doubting_absence(error: Error) -> Error {
 #[async_trait]
 impl CatalogueDriver for FleetDriver {
     async fn offerings(&self) -> Result<Vec<Offering>> {
-        let (offerings, subnets) = offerings::read(&self.api, &self.fleet).await?;
-        *lock(&self.subnets) = subnets;
+        let (offerings, means) = offerings::read(&self.api, &self.fleet).await?;
+        *lock(&self.means) = means;
         Ok(offerings)
     }
 
@@ -136,11 +136,10 @@ impl CatalogueDriver for FleetDriver {
     }
 
     async fn launch(&self, request: &LaunchRequest) -> Result<Launch> {
-        let subnets = lock(&self.subnets).clone();
+        let means = lock(&self.means).clone();
         let mut order = FleetOrder {
             token: &request.token,
-            template: &self.fleet.template,
-            template_version: &self.fleet.template_version,
+            templates: &self.fleet.templates,
             capacity_type: CapacityType::OnDemand,
             choices: Vec::new(),
             count: request.count,
@@ -151,14 +150,21 @@ impl CatalogueDriver for FleetDriver {
             ],
         };
         for choice in &request.choices {
-            let subnet = subnets.get(&choice.zone).ok_or_else(|| {
+            let (subnet, _) = means.subnets.get(&choice.zone).ok_or_else(|| {
                 let why = format!("there is no longer a subnet in {}", choice.zone);
                 Error::new(ErrorKind::Conflict, why)
             })?;
             order.capacity_type = choice.capacity_type;
-            order
-                .choices
-                .push((&choice.machine_type, &choice.zone, subnet));
+            order.choices.push(Choice {
+                template: means
+                    .templates
+                    .get(&choice.machine_type)
+                    .copied()
+                    .unwrap_or(0),
+                instance_type: &choice.machine_type,
+                zone: &choice.zone,
+                subnet,
+            });
         }
         let fulfilment = self.api.ec2.create_fleet(&order).await?;
 

@@ -2,35 +2,39 @@
 
 use std::collections::BTreeMap;
 
-use nodelab_provider_api::{
-    CapacityType, Error, ErrorKind, NodeInfo, Offering, OfferingId, Result,
-};
+use nodelab_provider_api::{CapacityType, Error, ErrorKind, Offering, OfferingId, Result};
 
 use super::Fleet;
 use crate::{
-    api::{Api, InstanceType, LaunchData, TemplateVersion, on_demand_prices},
-    template,
+    api::{Api, InstanceType, TemplateVersion, on_demand_prices},
+    template::Build,
 };
 
 const DISCOVERY_TAG: &str = "karpenter.sh/discovery";
 
-/// The subnet of each zone.
-pub(super) type Subnets = BTreeMap<String, String>;
+/// What a launch needs besides an offering.
+#[derive(Clone, Default)]
+pub(super) struct Means {
+    /// For each zone, its subnet and the zone's id.
+    pub(super) subnets: BTreeMap<String, (String, Option<String>)>,
+    /// For each type, the place of the first launch template whose image it can run.
+    pub(super) templates: BTreeMap<String, usize>,
+}
 
-pub(super) async fn read(api: &Api, fleet: &Fleet) -> Result<(Vec<Offering>, Subnets)> {
+pub(super) async fn read(api: &Api, fleet: &Fleet) -> Result<(Vec<Offering>, Means)> {
     let misconfigured = |why: String| Error::new(ErrorKind::Configuration, why);
-    let version = TemplateVersion {
-        id: None,
-        name: Some(fleet.template.clone()),
-        version: fleet.template_version.clone(),
-    };
-    let data = api.ec2.launch_template(&version).await?;
-    let image = data.image_id().ok_or_else(|| {
-        misconfigured(format!(
-            "the launch template {} has no image id to give the architecture of its instances",
-            fleet.template
-        ))
-    })?;
+    let mut launches = Vec::new();
+    for (name, version) in fleet.templates.iter().cloned() {
+        let template = TemplateVersion {
+            id: None,
+            name: Some(name.clone()),
+            version,
+        };
+        let data = api.ec2.launch_template(&template).await?;
+        let image = data.image_id().ok_or_else(|| misconfigured(format!("the launch template {name} has no image id to give the architecture of its instances")))?;
+        let image = api.ec2.image(image).await?;
+        launches.push((Build::new(&data, &image), image));
+    }
     let subnets = (api.ec2)
         .subnets_by_zone(&fleet.subnets, (DISCOVERY_TAG, &fleet.cluster))
         .await?;
@@ -40,7 +44,16 @@ pub(super) async fn read(api: &Api, fleet: &Fleet) -> Result<(Vec<Offering>, Sub
             fleet.cluster
         )));
     }
-    let types = api.ec2.types_running(image).await?;
+    let (mut types, mut templates) = (Vec::new(), BTreeMap::new());
+    for (index, (build, image)) in launches.iter().enumerate() {
+        for machine in api.ec2.types_running(image).await? {
+            if build.suits(&machine)
+                && *templates.entry(machine.name.clone()).or_insert(index) == index
+            {
+                types.push((machine, build));
+            }
+        }
+    }
     let zones: Vec<_> = subnets.keys().collect();
     let sold = api.ec2.types_in_zones(&zones).await?;
     let spot = api.ec2.spot_prices().await?;
@@ -50,39 +63,33 @@ pub(super) async fn read(api: &Api, fleet: &Fleet) -> Result<(Vec<Offering>, Sub
     };
 
     let mut offerings = Vec::new();
-    for machine in &types {
-        for zone in &zones {
-            let place = (machine.name.clone(), String::clone(zone));
+    for (machine, build) in &types {
+        for (zone, (_, zone_id)) in &subnets {
+            let place = (machine.name.clone(), zone.clone());
             if !sold.contains(&place) {
                 continue;
+            }
+            let mut node = build.node(
+                &machine.name,
+                machine,
+                &api.session.region,
+                Some(zone),
+                zone_id.as_ref(),
+            );
+            for (name, value) in attributes(machine) {
+                node.set_label(format!("karpenter.k8s.aws/instance-{name}"), value);
             }
             for (terms, price) in [
                 (CapacityType::OnDemand, on_demand.get(&machine.name)),
                 (CapacityType::Spot, spot.get(&place)),
             ] {
-                offerings.extend(price.map(|price| {
-                    let id = OfferingId::new(&machine.name, *zone, terms);
-                    let node = node(&api.session.region, &id, machine, &data);
-                    Offering::new(id, *price, node)
-                }));
+                node.set_label(CapacityType::LABEL, terms.as_str());
+                let id = OfferingId::new(&machine.name, zone, terms);
+                offerings.extend(price.map(|price| Offering::new(id, *price, node.clone())));
             }
         }
     }
-    Ok((offerings, subnets))
-}
-
-fn node(region: &str, id: &OfferingId, machine: &InstanceType, data: &LaunchData) -> NodeInfo {
-    let mut info = NodeInfo::for_group(&machine.name);
-    template::describe(&mut info, machine, region, Some(&id.zone));
-    template::set_least_of(&mut info, std::slice::from_ref(machine), false);
-    if let Some(gib) = template::root_volume(data) {
-        template::set_storage(&mut info, gib);
-    }
-    info.set_label(CapacityType::LABEL, id.capacity_type.as_str());
-    for (name, value) in attributes(machine) {
-        info.set_label(format!("karpenter.k8s.aws/instance-{name}"), value);
-    }
-    info
+    Ok((offerings, Means { subnets, templates }))
 }
 
 /// The labels by which Karpenter's pools choose among types.
@@ -90,22 +97,40 @@ fn attributes(machine: &InstanceType) -> Vec<(&'static str, String)> {
     let mut labels = vec![
         ("cpu", machine.cpus.to_string()),
         ("memory", machine.memory_mib.to_string()),
+        ("tenancy", "default".into()),
     ];
+    labels.extend(machine.attributes.clone());
     if let Some((family, size)) = machine.name.split_once('.') {
-        labels.extend([("family", family.into()), ("size", size.into())]);
+        labels.extend([
+            ("family", family.into()),
+            ("size", size.into()),
+            ("capability-flex", family.contains("-flex").to_string()),
+        ]);
         let category = family.split(|c: char| !c.is_ascii_lowercase()).next();
         labels.extend(category.map(|category| ("category", category.into())));
         // In u-6tb1 the first number is an amount of memory.
-        let rest = family.split_once("tb").map_or(family, |(_, rest)| rest);
+        let sized = family.split_once("tb").filter(|_| family.starts_with("u-"));
+        let rest = sized.map_or(family, |(_, rest)| rest);
         let mut numbers = rest.split(|c: char| !c.is_ascii_digit());
         let generation = numbers.find(|number| !number.is_empty());
         labels.extend(generation.map(|generation| ("generation", generation.into())));
     }
-    if machine.nvidia_gpus > 0 {
-        labels.push(("gpu-count", machine.nvidia_gpus.to_string()));
-        labels.push(("gpu-manufacturer", "nvidia".into()));
-        let model = machine.gpu_model.as_ref();
-        labels.extend(model.map(|model| ("gpu-name", model.to_lowercase().replace(' ', "-"))));
+    if let Some(devices) = machine.accelerators.clone() {
+        let names = match devices.cores {
+            Some(_) => [
+                "accelerator-manufacturer",
+                "accelerator-name",
+                "accelerator-count",
+            ],
+            None => ["gpu-manufacturer", "gpu-name", "gpu-count"],
+        };
+        labels.extend(names.into_iter().zip([
+            devices.maker,
+            devices.model,
+            devices.count.to_string(),
+        ]));
+        let gpu_memory = devices.memory_mib.filter(|_| devices.cores.is_none());
+        labels.extend(gpu_memory.map(|mib| ("gpu-memory", mib.to_string())));
     }
     labels
 }

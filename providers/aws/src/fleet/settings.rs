@@ -14,8 +14,8 @@ use nodelab_provider_api::{Error, ErrorKind, Result};
 #[must_use]
 pub struct Fleet {
     pub(super) cluster: String,
-    pub(super) template: String,
-    pub(super) template_version: String,
+    /// The name and version of each.
+    pub(super) templates: Vec<(String, String)>,
     pub(super) subnets: Vec<String>,
     pub(super) prices: BTreeMap<String, f64>,
 }
@@ -26,16 +26,24 @@ impl Fleet {
     pub fn new(cluster: impl Into<String>, launch_template: impl Into<String>) -> Self {
         Self {
             cluster: cluster.into(),
-            template: launch_template.into(),
-            template_version: "$Default".into(),
+            templates: vec![(launch_template.into(), "$Default".into())],
             subnets: Vec::new(),
             prices: BTreeMap::new(),
         }
     }
 
-    /// Sets the template's version: a number, `$Latest` or `$Default`. Default: `$Default`.
+    /// Adds a launch template whose image is for another architecture.
+    pub fn template(mut self, launch_template: impl Into<String>) -> Self {
+        self.templates
+            .push((launch_template.into(), "$Default".into()));
+        self
+    }
+
+    /// Sets the version of the template named last: a number, `$Latest` or `$Default`. Default: `$Default`.
     pub fn template_version(mut self, version: impl Into<String>) -> Self {
-        self.template_version = version.into();
+        if let Some((_, own)) = self.templates.last_mut() {
+            *own = version.into();
+        }
         self
     }
 
@@ -60,7 +68,7 @@ impl Fleet {
         if self.cluster.is_empty() || !self.cluster.chars().all(is_plain) {
             return refuse(format!("{:?} is not a cluster's name", self.cluster));
         }
-        if self.template.is_empty() {
+        if self.templates.iter().any(|(name, _)| name.is_empty()) {
             return refuse("the launch template's name is empty".into());
         }
         let is_price = |price: f64| price > 0.0 && price.is_finite();

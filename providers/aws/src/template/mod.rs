@@ -1,48 +1,123 @@
 //! The Node that a group would add.
 
-mod capacity;
 mod hints;
+mod node;
 
-use std::{collections::BTreeMap, sync::Mutex};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Mutex,
+};
 
-pub(crate) use capacity::{set_least_of, set_storage};
 pub(crate) use hints::options;
-use nodelab_objects::labels;
+pub(crate) use node::Build;
 use nodelab_provider_api::{Error, ErrorKind, NodeInfo, Result};
 
 use crate::{
-    api::{Api, Asg, Ec2, InstanceType, LaunchData, Source, TemplateVersion},
+    api::{Api, Asg, Ec2, Image, InstanceType, Launch, LaunchData, Nodegroup, Override, Source},
     lock,
 };
 
 const CLUSTER_TAG: &str = "eks:cluster-name";
 const NODEGROUP_TAG: &str = "eks:nodegroup-name";
-const VERSIONS_KEPT: usize = 4096;
+const IMAGES_KEPT: usize = 4096;
 
-/// Keeps what never changes: instance types and numbered versions of launch templates.
+/// Keeps what never changes: instance types, images and the ids of zones.
 #[derive(Default)]
 pub(crate) struct Templates {
     types: Mutex<BTreeMap<String, InstanceType>>,
-    versions: Mutex<BTreeMap<TemplateVersion, LaunchData>>,
+    images: Mutex<BTreeMap<String, Image>>,
+    zone_ids: Mutex<Option<BTreeMap<String, String>>>,
 }
 
-/// Changes whenever the group's own description shows that its template has.
+/// Changes whenever the group's own description shows that its template has. An instance refresh
+/// shows only in its instances, as the first one comes from another launch template.
 pub(crate) fn revision(asg: &Asg) -> String {
-    let tags = asg
-        .tags
-        .iter()
-        .filter(|(key, _)| !key.starts_with(crate::driver::LOAN_TAG));
+    let tags = (asg.tags.iter()).filter(|(key, _)| !key.starts_with(crate::driver::LOAN_TAG));
     format!(
         "{:?}",
-        (&asg.launch, asg.zones.first(), Vec::from_iter(tags))
+        (
+            &asg.launch,
+            &asg.zones,
+            Vec::from_iter(tags),
+            strange_templates(asg)
+        )
     )
+}
+
+/// The launch templates of the group's instances, other than the one that the group names.
+fn strange_templates(asg: &Asg) -> BTreeSet<&crate::api::TemplateVersion> {
+    let used = asg
+        .members
+        .iter()
+        .filter_map(|member| member.template.as_ref());
+    used.filter(|it| !matches!(&asg.launch.source, Some(Source::Template(own)) if own == *it))
+        .collect()
+}
+
+/// For a call that a template can do without, if the role does not allow it.
+fn if_allowed<T: Default>(outcome: Result<T>) -> Result<T> {
+    match outcome {
+        Err(error)
+            if !error.kind().is_transient() && error.kind() != ErrorKind::Unauthenticated =>
+        {
+            tracing::warn!(%error, "building a template without this");
+            Ok(T::default())
+        }
+        outcome => outcome,
+    }
 }
 
 impl Templates {
     pub(crate) async fn build(&self, api: &Api, asg: &Asg) -> Result<NodeInfo> {
-        let data = match &asg.launch.source {
+        let nodegroup = match (asg.tags.get(CLUSTER_TAG), asg.tags.get(NODEGROUP_TAG)) {
+            (Some(cluster), Some(name)) => Some(api.eks.nodegroup(cluster, name).await?),
+            _ => None,
+        };
+        // A refresh of a group without instances is over at once.
+        let refreshed = match asg.members.is_empty() {
+            true => None,
+            false => if_allowed(api.autoscaling.refreshed_launch(&asg.name).await)?,
+        };
+        let launch = refreshed.as_ref().unwrap_or(&asg.launch);
+        let (names, builds): (Vec<_>, Vec<_>) = self
+            .choices(api, asg, launch, nodegroup.as_ref())
+            .await?
+            .into_iter()
+            .unzip();
+        let (types, zone_ids) = (
+            self.types(api, asg, &names).await?,
+            self.zone_ids(api).await?,
+        );
+        let mut kinds = Vec::new();
+        for (machine, build) in types.iter().zip(&builds) {
+            for index in 0..asg.zones.len().max(1) {
+                let zone = asg.zones.get(index);
+                let zone_id = zone.and_then(|zone| zone_ids.get(zone));
+                let mut info = build.node(&asg.name, machine, &api.session.region, zone, zone_id);
+                hints::apply(&mut info, &asg.tags);
+                nodegroup.iter().for_each(|it| add_own(&mut info, it));
+                kinds.push(info);
+            }
+        }
+        NodeInfo::any_of(kinds).ok_or_else(|| {
+            misconfigured(
+                asg,
+                "it names no instance type, and none meets its requirements",
+            )
+        })
+    }
+
+    /// Every type that the group may launch. A mixed instances policy outranks the template.
+    async fn choices(
+        &self,
+        api: &Api,
+        asg: &Asg,
+        launch: &Launch,
+        nodegroup: Option<&Nodegroup>,
+    ) -> Result<Vec<(String, Build)>> {
+        let usual = match &launch.source {
             Some(Source::Configuration(name)) => api.autoscaling.launch_configuration(name).await?,
-            Some(Source::Template(template)) => self.version(api, template).await?,
+            Some(Source::Template(template)) => api.ec2.launch_template(template).await?,
             None => {
                 return Err(misconfigured(
                     asg,
@@ -50,60 +125,70 @@ impl Templates {
                 ));
             }
         };
-        let types = self
-            .types(api, asg, &type_names(api, asg, &data).await?)
-            .await?;
-        let first = types.first().ok_or_else(|| {
-            misconfigured(
-                asg,
-                "it names no instance type, and none meets its requirements",
-            )
-        })?;
-        let nodegroup = match (asg.tags.get(CLUSTER_TAG), asg.tags.get(NODEGROUP_TAG)) {
-            (Some(cluster), Some(name)) => Some(api.eks.nodegroup(cluster, name).await?),
-            _ => None,
+        let none = [Override::default()];
+        let overrides = if launch.overrides.is_empty() {
+            &none[..]
+        } else {
+            &launch.overrides
         };
-
-        let mut info = NodeInfo::for_group(&asg.name);
-        describe(&mut info, first, &api.session.region, asg.zones.first());
-        set_least_of(
-            &mut info,
-            &types,
-            nodegroup
+        let (mut choices, mut own_templates) = (Vec::new(), BTreeMap::new());
+        for entry in overrides {
+            if let Some(template) = entry
+                .template
                 .as_ref()
-                .is_some_and(|group| !group.has_custom_image),
-        );
-        if let Some(gib) =
-            root_volume(&data).or(nodegroup.as_ref().and_then(|group| group.disk_gib))
-        {
-            set_storage(&mut info, gib);
-        }
-        hints::apply(&mut info, &asg.tags);
-        if let Some(nodegroup) = nodegroup {
-            hints::apply(&mut info, &nodegroup.tags);
-            for (key, value) in nodegroup.labels {
-                info.set_label(key, value);
+                .filter(|it| !own_templates.contains_key(it))
+            {
+                own_templates.insert(template, api.ec2.launch_template(template).await?);
             }
-            for (key, value, effect) in nodegroup.taints {
-                info.set_taint(&key, &value, effect);
+            let data = (entry.template.as_ref())
+                .and_then(|it| own_templates.get(it))
+                .unwrap_or(&usual);
+            let build = match nodegroup.and_then(|it| it.image.zip(Some(it.disk_gib))) {
+                Some((family, disk_gib)) => Build::managed(data, family, disk_gib),
+                None => Build::new(data, &self.image(api, asg, data).await?),
+            };
+            let (name, requirements) = match (&entry.instance_type, &entry.requirements) {
+                (None, None) => (&data.instance_type, &data.requirements),
+                own => own,
+            };
+            let mut names = Vec::from_iter(name.clone());
+            if let Some(requirements) = requirements {
+                names.extend(
+                    api.ec2
+                        .types_meeting(requirements, &self.image(api, asg, data).await?)
+                        .await?,
+                );
             }
+            choices.extend(names.into_iter().map(|name| (name, build.clone())));
         }
-        Ok(info)
+        Ok(choices)
     }
 
-    async fn version(&self, api: &Api, template: &TemplateVersion) -> Result<LaunchData> {
-        if let Some(data) = lock(&self.versions).get(template) {
-            return Ok(data.clone());
+    async fn image(&self, api: &Api, asg: &Asg, data: &LaunchData) -> Result<Image> {
+        let id = data.image_id().ok_or_else(|| {
+            misconfigured(
+                asg,
+                "its launch template has no image id, to tell the system and the disk of its Nodes",
+            )
+        })?;
+        if let Some(image) = lock(&self.images).get(id) {
+            return Ok(image.clone());
         }
-        let data = api.ec2.launch_template(template).await?;
-        if template.id.is_some() && !template.version.starts_with('$') {
-            let mut versions = lock(&self.versions);
-            if versions.len() >= VERSIONS_KEPT {
-                versions.clear();
-            }
-            versions.insert(template.clone(), data.clone());
+        let image = api.ec2.image(id).await?;
+        let mut images = lock(&self.images);
+        if images.len() >= IMAGES_KEPT {
+            images.clear();
         }
-        Ok(data)
+        images.insert(id.into(), image.clone());
+        Ok(image)
+    }
+
+    async fn zone_ids(&self, api: &Api) -> Result<BTreeMap<String, String>> {
+        if let Some(known) = lock(&self.zone_ids).clone() {
+            return Ok(known);
+        }
+        let ids = if_allowed(api.ec2.zone_ids().await)?;
+        Ok(lock(&self.zone_ids).insert(ids).clone())
     }
 
     async fn types(&self, api: &Api, asg: &Asg, names: &[String]) -> Result<Vec<InstanceType>> {
@@ -130,46 +215,14 @@ impl Templates {
     }
 }
 
-/// Sets the labels that a kubelet and the cloud's controllers give every node.
-pub(crate) fn describe(
-    info: &mut NodeInfo,
-    machine: &InstanceType,
-    region: &str,
-    zone: Option<&String>,
-) {
-    info.set_label(labels::OS, "linux");
-    info.set_label(labels::ARCH, machine.arch);
-    info.set_label(labels::INSTANCE_TYPE, &machine.name);
-    info.set_label(labels::REGION, region);
-    if let Some(zone) = zone {
-        info.set_label(labels::ZONE, zone);
-        info.set_label("topology.ebs.csi.aws.com/zone", zone);
+/// What only EKS knows outranks the tags.
+fn add_own(info: &mut NodeInfo, nodegroup: &Nodegroup) {
+    hints::apply(info, &nodegroup.tags);
+    for (key, value) in &nodegroup.labels {
+        info.set_label(key, value);
     }
-}
-
-/// Every type that the group may launch. A mixed instances policy outranks the template.
-async fn type_names(api: &Api, asg: &Asg, data: &LaunchData) -> Result<Vec<String>> {
-    let launch = &asg.launch;
-    let (mut names, requirements) = if launch.types.is_empty() && launch.requirements.is_empty() {
-        (
-            Vec::from_iter(data.instance_type.clone()),
-            data.requirements.as_slice(),
-        )
-    } else {
-        (launch.types.clone(), launch.requirements.as_slice())
-    };
-    for requirements in requirements {
-        let image = data.image_id().ok_or_else(|| misconfigured(asg, "it picks types by attribute, but its launch template has no image id to give their architecture"))?;
-        names.extend(api.ec2.types_meeting(requirements, image).await?);
-    }
-    Ok(names)
-}
-
-/// With several volumes, or another device, there is no telling which one pods write to.
-pub(crate) fn root_volume(data: &LaunchData) -> Option<u32> {
-    match &data.volumes[..] {
-        [(device, gib)] if device == "/dev/xvda" => Some(*gib),
-        _ => None,
+    for (key, value, effect) in &nodegroup.taints {
+        info.set_taint(key, value, effect);
     }
 }
 

@@ -1,5 +1,6 @@
 //! A thin client for Azure Resource Manager: requests, pages and links.
 
+mod aks;
 mod compute;
 pub(crate) mod errors;
 mod leftovers;
@@ -7,6 +8,7 @@ pub(crate) mod model;
 
 use std::{collections::HashSet, error::Error as _, sync::Arc, time::Duration};
 
+pub(crate) use aks::Pool;
 use azure_core::http::{
     HttpClient, Method, Request,
     headers::{HeaderName, Headers},

@@ -95,7 +95,16 @@ impl Driver for ScaleSets {
 
     async fn template(&self, group: &State) -> Result<NodeInfo> {
         let set = &group.detail.set;
-        template::build(set, self.size_of(set).await?)
+        let pool = match set.tag(template::AKS_POOL_TAG) {
+            Some(name) => self.client.pool(name).await?,
+            None => None,
+        };
+        template::build(
+            set,
+            self.size_of(set).await?,
+            pool.as_ref(),
+            &self.client.resource_group,
+        )
     }
 
     async fn increase(&self, group: &State, count: u32) -> Result<()> {

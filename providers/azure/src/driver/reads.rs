@@ -113,8 +113,13 @@ impl ScaleSets {
         state.options = tags::options(&set);
         state.hourly_price = tagged_price(set.tags.get(PRICE_TAG));
         state.capabilities.force_delete = true;
-        // A template costs no request once the sizes are known, so any change may renew it.
-        state.template_revision = set.etag.clone().unwrap_or_else(|| format!("{set:?}"));
+        let unsized_set = ScaleSet {
+            etag: None,
+            capacity: None,
+            is_updating: false,
+            ..ScaleSet::clone(&set)
+        };
+        state.template_revision = format!("{unsized_set:?}");
         self.remember(&set.name, |memory| {
             memory.vms = vms;
             memory.doubt(&mut state, read_lag);

@@ -114,9 +114,11 @@ pub(crate) fn decode_deletion(id: InstanceId, wire: pb::ExtDeletion) -> Deletion
 pub(crate) fn encode_template(
     template: &NodeInfo,
 ) -> Result<pb::NodeGroupTemplateNodeInfoResponse> {
+    let kinds = template.kinds.iter().map(serde_json::to_string);
     let pods = template.static_pods.iter().map(serde_json::to_string);
     Ok(pb::NodeGroupTemplateNodeInfoResponse {
         ext_node_json: serde_json::to_string(&template.node).map_err(bad_reply)?,
+        ext_kinds_json: kinds.collect::<Result<_, _>>().map_err(bad_reply)?,
         ext_static_pods_json: pods.collect::<Result<_, _>>().map_err(bad_reply)?,
         ..Default::default()
     })
@@ -124,6 +126,11 @@ pub(crate) fn encode_template(
 
 pub(crate) fn decode_template(wire: &pb::NodeGroupTemplateNodeInfoResponse) -> Result<NodeInfo> {
     let mut template = NodeInfo::new(serde_json::from_str(&wire.ext_node_json).map_err(bad_reply)?);
+    for kind in &wire.ext_kinds_json {
+        template
+            .kinds
+            .push(serde_json::from_str(kind).map_err(bad_reply)?);
+    }
     for pod in &wire.ext_static_pods_json {
         template
             .static_pods

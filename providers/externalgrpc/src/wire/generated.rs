@@ -245,6 +245,8 @@ pub struct NodeGroupTemplateNodeInfoResponse {
     pub ext_node_json: ::prost::alloc::string::String,
     #[prost(string, repeated, tag = "1001")]
     pub ext_static_pods_json: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    #[prost(string, repeated, tag = "1002")]
+    pub ext_kinds_json: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
 }
 /// The Duration of Kubernetes' meta/v1.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]

@@ -51,6 +51,6 @@ fn places(group: &GroupState<Detail>) -> impl Iterator<Item = (&str, &str)> {
         .iter()
         .filter_map(|instance| instance.id.as_ref()?.as_str().rsplit('/').nth(1));
     occupied
-        .chain(group.detail.zone.as_deref())
+        .chain(group.detail.zones.iter().map(String::as_str))
         .map(|zone| (group.detail.group.project.as_str(), zone))
 }

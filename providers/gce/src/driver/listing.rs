@@ -1,6 +1,10 @@
 //! Finding groups and reading their state.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use google_cloud_compute_v1::model::InstanceGroupManager as Manager;
@@ -168,8 +172,8 @@ impl Gce {
     async fn state_of(&self, group: &GroupRef, manager: &Manager) -> Result<Option<State>> {
         let key = template_key(manager)
             .ok_or_else(|| misconfigured(format!("group {} has no template", group.name)))?;
-        let template = self.template_at(&key).await?;
-        let settings = template.settings.for_group(manager);
+        let template = self.template_at(&key).await?.for_group(manager);
+        let settings = template.settings.clone();
         let Some(bounds) = self.selection.bounds(group, &settings).transpose()? else {
             return Ok(None);
         };
@@ -219,8 +223,12 @@ impl Gce {
             .as_ref()
             .map(|env| env.options.clone())
             .unwrap_or_default();
-        let zone = zone_of(group, manager);
-        let revision = format!("{key:?} {zone:?}");
+        let (zones, machine_types) = (zones_of(group, manager), flexible_types(manager));
+        let mut revision = DefaultHasher::new();
+        let overrides = (manager.all_instances_config.as_ref())
+            .and_then(|it| it.properties.as_ref()?.metadata.get("kube-env"));
+        (&key, &zones, &machine_types, overrides).hash(&mut revision);
+        let revision = format!("{:x}", revision.finish());
         let unnamed = members.without_zone
             + placed(manager).map_or(0, |placed| target.saturating_sub(placed));
         let base_name = manager
@@ -230,7 +238,8 @@ impl Gce {
         let detail = Detail {
             group: group.clone(),
             template,
-            zone,
+            zones,
+            machine_types,
             base_name,
             unnamed,
             requests,
@@ -283,16 +292,26 @@ fn template_key(manager: &Manager) -> Option<TemplateKey> {
     ))
 }
 
-fn zone_of(group: &GroupRef, manager: &Manager) -> Option<String> {
-    if let Location::Zone(zone) = &group.location {
-        return Some(zone.clone());
-    }
-    let zones = manager.distribution_policy.as_ref()?.zones.iter();
-    let names = zones.filter_map(|entry| entry.zone.as_deref().map(links::last_segment));
+fn names<'a>(urls: impl Iterator<Item = &'a String>) -> BTreeSet<String> {
+    let names = urls.map(|url| links::last_segment(url));
     names
         .filter(|name| links::is_segment(name))
-        .min()
         .map(str::to_owned)
+        .collect()
+}
+
+fn zones_of(group: &GroupRef, manager: &Manager) -> BTreeSet<String> {
+    if let Location::Zone(zone) = &group.location {
+        return BTreeSet::from([zone.clone()]);
+    }
+    let zones = manager.distribution_policy.iter().flat_map(|it| &it.zones);
+    names(zones.filter_map(|entry| entry.zone.as_ref()))
+}
+
+fn flexible_types(manager: &Manager) -> BTreeSet<String> {
+    let selections =
+        (manager.instance_flexibility_policy.iter()).flat_map(|it| it.instance_selections.values());
+    names(selections.flat_map(|it| &it.machine_types))
 }
 
 /// How many instances fill the target, by the same reply that gave the target.

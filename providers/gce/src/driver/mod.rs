@@ -46,8 +46,9 @@ struct Memory {
 pub(crate) struct Detail {
     group: GroupRef,
     template: Arc<Template>,
-    /// The zone that the template Node is in.
-    zone: Option<String>,
+    zones: BTreeSet<String>,
+    /// Those of an instance flexibility policy, which take the place of the template's.
+    machine_types: BTreeSet<String>,
     /// What new instances' names begin with, if the group's policies let callers name them.
     base_name: Option<String>,
     /// How many places the group itself says have no instance that could be deleted by URL.
@@ -111,7 +112,8 @@ impl Driver for Gce {
         let Detail {
             group,
             template,
-            zone,
+            zones,
+            machine_types,
             ..
         } = &state.detail;
         let refuse = |why: &str| misconfigured(format!("group {}: {why}", group.name));
@@ -119,11 +121,25 @@ impl Driver for Gce {
             .kube_env
             .as_ref()
             .map_err(|error| refuse(error.message()))?;
-        let zone = zone.as_deref().ok_or_else(|| refuse("it has no zone"))?;
-        let name = (template.machine_type.as_deref())
-            .ok_or_else(|| refuse("its template has no machine type"))?;
-        let machine = self.machine(&group.project, zone, name).await?;
-        Ok(node::predict(&group.name, zone, template, env, machine))
+        let first_zone = zones.first().ok_or_else(|| refuse("it has no zone"))?;
+        let own_type = template
+            .machine_type
+            .iter()
+            .filter(|_| machine_types.is_empty());
+        let mut kinds = Vec::new();
+        for name in machine_types.iter().chain(own_type) {
+            let machine = self.machine(&group.project, first_zone, name).await?;
+            let template = Template {
+                machine_type: Some(name.clone()),
+                ..Template::clone(template)
+            };
+            kinds.extend(
+                zones
+                    .iter()
+                    .map(|zone| node::predict(&group.name, zone, &template, env, machine)),
+            );
+        }
+        NodeInfo::any_of(kinds).ok_or_else(|| refuse("its template has no machine type"))
     }
 
     async fn increase(&self, state: &State, count: u32) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use crate::{
     MachineType,
-    clouds::aws::{resources::image_for, subnet},
+    clouds::aws::{ImageFamily, images::Image, subnet},
     world::LaunchFailure,
 };
 
@@ -31,7 +31,7 @@ pub(super) fn words(
             format!("There are not enough free addresses in subnet '{}' to satisfy the requested number of instances.", subnet(zone)),
         ),
         (LaunchFailure::BadTemplate, _) => {
-            ("InvalidAMIID.NotFound", format!("The image id '[{}]' does not exist.", image_for(machine)))
+            ("InvalidAMIID.NotFound", format!("The image id '[{}]' does not exist.", Image::for_machine(ImageFamily::default(), machine).id))
         }
         (LaunchFailure::Internal, _) => ("InternalError", "An internal error has occurred.".into()),
     }

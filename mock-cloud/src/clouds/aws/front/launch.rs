@@ -2,15 +2,85 @@
 
 use super::{Outcome, Params, Service, Xml};
 use crate::{
-    GroupSpec, Machine,
     clouds::aws::{
-        ZONES,
+        network,
         requirements::{Range, Requirements},
-        resources::{LaunchData, LaunchTemplate, Resources, Source},
-        subnet,
+        resources::{self, LaunchData, LaunchTemplate, Resources, VOLUMES},
     },
     world::World,
 };
+
+/// Settings of a launch that are kept and shown again. Those that shape a Node are honoured too,
+/// and the rest concern only the inside of a machine.
+const KEPT_BY_EC2: [&str; 21] = [
+    VOLUMES,
+    "CpuOptions",
+    "CreditSpecification",
+    "DisableApiStop",
+    "EbsOptimized",
+    "EnclaveOptions",
+    "HibernationOptions",
+    "IamInstanceProfile",
+    "InstanceInitiatedShutdownBehavior",
+    "KernelId",
+    "KeyName",
+    "MaintenanceOptions",
+    "MetadataOptions",
+    "Monitoring",
+    "NetworkInterface",
+    "NetworkPerformanceOptions",
+    "Placement",
+    "RamDiskId",
+    "SecurityGroup",
+    "TagSpecification",
+    "UserData",
+];
+const KEPT_BY_AUTO_SCALING: [&str; 14] = [
+    "AssociatePublicIpAddress",
+    "BlockDeviceMappings",
+    "ClassicLinkVPCId",
+    "ClassicLinkVPCSecurityGroups",
+    "EbsOptimized",
+    "IamInstanceProfile",
+    "InstanceMonitoring",
+    "KernelId",
+    "KeyName",
+    "MetadataOptions",
+    "PlacementTenancy",
+    "RamdiskId",
+    "SpotPrice",
+    "UserData",
+];
+/// Settings of EC2 that would change what the mock must do, with the values that it behaves by.
+const SERVED_AS: [(&str, &str); 9] = [
+    (
+        "CapacityReservationSpecification.CapacityReservationPreference",
+        "open",
+    ),
+    (
+        "CapacityReservationSpecification.CapacityReservationPreference",
+        "none",
+    ),
+    ("DisableApiTermination", "false"),
+    ("InstanceMarketOptions.MarketType", "spot"),
+    (
+        "InstanceMarketOptions.SpotOptions.InstanceInterruptionBehavior",
+        "terminate",
+    ),
+    (
+        "InstanceMarketOptions.SpotOptions.SpotInstanceType",
+        "one-time",
+    ),
+    (
+        "PrivateDnsNameOptions.EnableResourceNameDnsAAAARecord",
+        "false",
+    ),
+    (
+        "PrivateDnsNameOptions.EnableResourceNameDnsARecord",
+        "false",
+    ),
+    ("PrivateDnsNameOptions.HostnameType", "ip-name"),
+];
 
 /// A list's name in Auto Scaling, in EC2's requests and in EC2's replies.
 type ListNames = [&'static str; 3];
@@ -53,6 +123,10 @@ pub(super) fn read_requirements(parent: Params<'_>) -> Outcome<Option<Requiremen
         cpu: range("VCpuCount")?,
         memory_mib: range("MemoryMiB")?,
         accelerators: range("AcceleratorCount")?,
+        gib_per_cpu: [
+            params.parsed("MemoryGiBPerVCpu.Min")?,
+            params.parsed("MemoryGiBPerVCpu.Max")?,
+        ],
         burstable: params.text("BurstablePerformance").map(str::to_owned),
         bare_metal: params.text("BareMetal").map(str::to_owned),
         cpu_manufacturers: list(CPU_MANUFACTURERS)?,
@@ -81,6 +155,14 @@ pub(super) fn write_requirements(xml: &mut Xml, requirements: &Requirements) {
                         xml.optional(xml.pick(["Max", "max"]), range.max);
                     });
                 }
+            }
+            if let [least, most] = requirements.gib_per_cpu
+                && least.or(most).is_some()
+            {
+                xml.element(xml.pick(["MemoryGiBPerVCpu", "memoryGiBPerVCpu"]), |xml| {
+                    xml.optional(xml.pick(["Min", "min"]), least);
+                    xml.optional(xml.pick(["Max", "max"]), most);
+                });
             }
             xml.optional(
                 xml.pick(["BurstablePerformance", "burstablePerformance"]),
@@ -129,20 +211,35 @@ pub(super) fn read_data(
             }
             (name, requirements) => (name.map(str::to_owned), requirements),
         };
-    let volumes = params.list(if params.service == Service::Ec2 {
-        "BlockDeviceMapping"
+    let mut kept = base.kept;
+    let (spot, mut security_groups);
+    if params.service == Service::Ec2 {
+        params.keep(&KEPT_BY_EC2, &mut kept);
+        params.accept_as(&SERVED_AS);
+        spot = params.at("InstanceMarketOptions.MarketType").is_some();
+        security_groups = params.texts("SecurityGroupId");
+        for interface in params.list("NetworkInterface").into_iter().take(1) {
+            security_groups.extend(interface.texts("SecurityGroupId"));
+        }
     } else {
-        "BlockDeviceMappings"
-    });
-    let disk_gib = volumes
-        .first()
-        .map(|volume| volume.parsed("Ebs.VolumeSize"))
-        .transpose()?;
-    let spot = params.text("InstanceMarketOptions.MarketType") == Some("spot")
-        || params.text("SpotPrice").is_some();
-    let mut security_groups = params.texts("SecurityGroupId");
-    for interface in params.list("NetworkInterface").into_iter().take(1) {
-        security_groups.extend(interface.texts("SecurityGroupId"));
+        params.keep(&KEPT_BY_AUTO_SCALING, &mut kept);
+        kept.set(VOLUMES, kept.get("BlockDeviceMappings").clone());
+        spot = params.text("SpotPrice").is_some();
+        security_groups = params.texts("SecurityGroups");
+    }
+    for volume in params
+        .list(VOLUMES)
+        .into_iter()
+        .chain(params.list("BlockDeviceMappings"))
+    {
+        volume.parsed::<u16>("Ebs.VolumeSize")?;
+    }
+    if resources::cpu_options(&kept).is_some_and(|it| {
+        !(1..=2).contains(&it.threads_per_core) || !(1..=1024).contains(&it.cores)
+    }) {
+        return Err(params
+            .service
+            .invalid("CpuOptions needs 1 to 1024 cores of 1 or 2 threads"));
     }
     Ok(LaunchData {
         security_groups: match security_groups.is_empty() {
@@ -153,28 +250,23 @@ pub(super) fn read_data(
         requirements,
         image: params.text("ImageId").map(str::to_owned).or(base.image),
         spot: spot || base.spot,
-        disk_gib: disk_gib.flatten().or(base.disk_gib),
+        kept,
     })
 }
 
+/// Writes what EC2's templates and Auto Scaling's configurations have in common.
 pub(super) fn write_data(xml: &mut Xml, data: &LaunchData) {
     xml.optional(xml.pick(["ImageId", "imageId"]), data.image.as_ref());
     xml.optional(
         xml.pick(["InstanceType", "instanceType"]),
         data.instance_type.as_ref(),
     );
-    xml.list(
-        xml.pick(["BlockDeviceMappings", "blockDeviceMappingSet"]),
-        data.disk_gib,
-        |xml, size| {
-            xml.text(xml.pick(["DeviceName", "deviceName"]), "/dev/xvda");
-            xml.element(xml.pick(["Ebs", "ebs"]), |xml| {
-                xml.text(xml.pick(["VolumeSize", "volumeSize"]), size);
-            });
-        },
-    );
-    if !data.security_groups.is_empty() {
-        xml.texts("securityGroupIdSet", &data.security_groups);
+    // An interface has its own groups.
+    if data.kept.get("NetworkInterface").is_null() {
+        xml.texts(
+            xml.pick(["SecurityGroups", "securityGroupIdSet"]),
+            &data.security_groups,
+        );
     }
     if let Some(requirements) = &data.requirements {
         write_requirements(xml, requirements);
@@ -197,41 +289,25 @@ pub(super) fn find_template<'a>(
         (None, Some(name)) => Ok(resources.templates.get(name)),
         _ => Err(params
             .service
-            .invalid("Exactly one of LaunchTemplateId and LaunchTemplateName must be given")),
+            .invalid("Valid requests must contain either launchTemplateId or LaunchTemplateName")),
     }
 }
 
-/// Makes a group launch from a source.
-pub(super) fn apply_source(
-    spec: &mut GroupSpec,
-    source: Source,
+/// Each subnet with its zone. Those that the mock does not know are dealt out to its zones in turn.
+pub(super) fn place_subnets<'a>(
     world: &World,
-) -> Result<(), &'static str> {
-    let resources = world.fleet.aws();
-    let data = resources
-        .data(&source)
-        .ok_or("The launch configuration or launch template version does not exist")?;
-    let types = resources.types(&source, &world.machine_types);
-    let (first, others) = types
-        .split_first()
-        .ok_or("You must use a valid fully-formed launch template: it gives no instance type")?;
-    spec.machine = Machine::named(first);
-    spec.spot = data.spot || matches!(&source, Source::Mixed(_, mix) if mix.on_demand_percent == 0);
-    (spec.aws.instance_types, spec.aws.disk_gib) = (others.to_vec(), data.disk_gib);
-    (spec.aws.launch_from, spec.aws.attribute_based) = (Default::default(), false);
-    spec.aws.edits.source = Some((source, first.clone()));
-    Ok(())
-}
-
-/// Subnets that the mock does not know are dealt out to its zones in turn.
-pub(super) fn zones_of<'a>(subnets: impl IntoIterator<Item = &'a str>) -> Vec<String> {
-    let zone = |(id, in_turn): (&str, &str)| {
-        let known = ZONES.into_iter().find(|zone| subnet(zone) == id.trim());
-        known.unwrap_or(in_turn).to_owned()
+    ids: impl IntoIterator<Item = &'a str>,
+) -> Vec<(String, String)> {
+    let known = network::parts(world, "subnet");
+    let place = |(id, in_turn): (&str, &String)| {
+        let subnet = known.iter().find(|it| it.id == id.trim());
+        (
+            id.trim().to_owned(),
+            subnet.map_or(in_turn, |it| &it.zone).clone(),
+        )
     };
-    subnets
-        .into_iter()
-        .zip(ZONES.into_iter().cycle())
-        .map(zone)
+    ids.into_iter()
+        .zip(world.region_zones().iter().cycle())
+        .map(place)
         .collect()
 }

@@ -1,12 +1,12 @@
 //! The wire protocols of Auto Scaling, EC2, EKS, IAM, the Price List, SQS, SSM and STS on one port.
 //!
 //! To serve another Auto Scaling, EC2 or IAM action, write a function and add it to that service's
-//! `action` table.
+//! `action` table. A parameter that the function does not look at is refused.
 
 mod access;
 mod asked;
 mod autoscaling;
-mod cluster;
+
 mod ec2;
 mod eks;
 mod errors;
@@ -167,14 +167,15 @@ async fn perform(
         Some(Action::Read(read)) => {
             mock.read(call, |fleet, world| {
                 read(
-                    params,
+                    params.afresh(),
                     &View {
                         fleet,
                         world,
                         clock,
                     },
                     &mut xml,
-                )
+                )?;
+                params.refuse_unheeded()
             })
             .await
         }
@@ -185,7 +186,7 @@ async fn perform(
                     cause,
                     clock,
                 };
-                match write(params, &mut edit, &mut xml) {
+                match write(params.afresh(), &mut edit, &mut xml) {
                     // The ledger is not to have it as a failure.
                     Err(refusal) if refusal == ec2::would_succeed() => Ok(()),
                     outcome => outcome,

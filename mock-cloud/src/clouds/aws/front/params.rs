@@ -1,19 +1,29 @@
 //! The form-encoded parameters of the query APIs.
 
-use std::{collections::BTreeMap, str::FromStr};
+use std::{
+    collections::BTreeMap,
+    str::FromStr,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use serde_json::Value;
 
 use super::{Outcome, Service, errors::brief};
-use crate::world::Refusal;
+use crate::world::{Kept, Refusal};
 
 /// The parameters of a request as a tree: `Tags.member.1.Key` is four levels deep.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(super) struct Form {
     value: Option<String>,
     /// The whole dotted name, for errors.
     path: String,
     children: BTreeMap<String, Form>,
+    /// Whether the action has taken this into account, with all that is below it.
+    is_heeded: AtomicBool,
 }
 
+/// Every action takes these.
+const COMMON: [&str; 4] = ["Action", "Version", "DryRun", "ClientToken"];
 const DEEPEST: usize = 16;
 /// Of all names together. Each can cost a kilobyte, for two bytes of the request.
 const MOST_PARTS: usize = 50_000;
@@ -46,6 +56,46 @@ impl Form {
         self.children.get(name)?.value.as_deref()
     }
 
+    fn heed(&self) -> &Self {
+        self.is_heeded.store(true, Relaxed);
+        self
+    }
+
+    fn forget(&self) {
+        self.is_heeded.store(false, Relaxed);
+        self.children.values().for_each(Self::forget);
+    }
+
+    /// An empty value is how a client writes an empty list, and sets nothing.
+    fn unheeded(&self) -> Option<&str> {
+        if self.is_heeded.load(Relaxed) || COMMON.contains(&self.path.as_str()) {
+            return None;
+        }
+        let own = self
+            .value
+            .as_ref()
+            .filter(|value| !value.is_empty())
+            .map(|_| self.path.as_str());
+        own.or_else(|| self.children.values().find_map(Self::unheeded))
+    }
+
+    /// Lists become arrays, and every value stays text.
+    fn to_value(&self) -> Value {
+        let list = self.children.get("member").unwrap_or(self);
+        let numbered: Option<BTreeMap<u32, _>> = (list.children.iter())
+            .map(|(index, entry)| Some((index.parse().ok()?, entry)))
+            .collect();
+        match (&self.value, numbered) {
+            (Some(text), _) => text.as_str().into(),
+            (None, Some(entries)) => entries.into_values().map(Self::to_value).collect(),
+            (None, None) => Value::Object(
+                (self.children.iter())
+                    .map(|(name, it)| (name.clone(), it.to_value()))
+                    .collect(),
+            ),
+        }
+    }
+
     pub(super) fn params(&self, service: Service) -> Params<'_> {
         Params {
             form: self,
@@ -71,7 +121,50 @@ impl<'a> Params<'a> {
     }
 
     pub(super) fn text(self, name: &str) -> Option<&'a str> {
-        self.at(name)?.form.value.as_deref()
+        self.at(name)?.form.heed().value.as_deref()
+    }
+
+    /// Begins an action, which has yet to look at any parameter.
+    pub(super) fn afresh(self) -> Self {
+        self.form.forget();
+        self
+    }
+
+    /// Takes parameters that can make no difference in the mock.
+    pub(super) fn accept(self, names: &[&str]) {
+        for given in names.iter().filter_map(|name| self.at(name)) {
+            given.form.heed();
+        }
+    }
+
+    /// Takes parameters only with the value that the mock behaves by.
+    pub(super) fn accept_as(self, values: &[(&str, &str)]) {
+        for (name, served) in values {
+            let given = self.at(name).and_then(|it| it.form.value.as_deref());
+            if given.is_some_and(|given| given.eq_ignore_ascii_case(served)) {
+                self.accept(&[name]);
+            }
+        }
+    }
+
+    /// Copies those of these settings that are given, to be shown again.
+    pub(super) fn keep(self, names: &[&str], kept: &mut Kept) {
+        for name in names {
+            if let Some(given) = self.at(name) {
+                kept.set(name, given.form.heed().to_value());
+            }
+        }
+    }
+
+    /// Refuses a request with a parameter that the action has not looked at, and so would drop. A
+    /// write calls it before it changes anything.
+    pub(super) fn refuse_unheeded(self) -> Outcome {
+        match self.form.unheeded() {
+            Some(path) => Err(self.service.invalid(format!(
+                "The parameter {path} is not served by the nodelab mock, or not with this value"
+            ))),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn required(self, name: &str) -> Outcome<&'a str> {
@@ -118,7 +211,7 @@ impl<'a> Params<'a> {
     pub(super) fn texts(self, name: &str) -> Vec<&'a str> {
         self.list(name)
             .iter()
-            .filter_map(|entry| entry.form.value.as_deref())
+            .filter_map(|entry| entry.form.heed().value.as_deref())
             .collect()
     }
 
@@ -136,7 +229,7 @@ impl<'a> Params<'a> {
 
     /// Equal for equal parameters, in whatever order they were sent.
     pub(super) fn digest(self) -> u128 {
-        crate::clouds::aws::digest(&format!("{:?}", self.form))
+        crate::clouds::aws::digest(&self.form.to_value().to_string())
     }
 
     pub(super) fn missing(self, name: &str) -> Refusal {

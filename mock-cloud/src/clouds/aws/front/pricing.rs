@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::{Form, Outcome, Service, errors, paging::page};
 use crate::{
     CallClass, MachineType, MockCloud,
-    clouds::aws::{REGION, ZONES, catalogue::is_metal, digest},
+    clouds::aws::{catalogue::is_metal, digest},
+    clouds::ec2,
     world::World,
 };
 
@@ -48,6 +49,7 @@ enum Test {
 
 struct Product<'a> {
     machine: &'a MachineType,
+    region: &'a str,
     system: &'static str,
     tenancy: &'static str,
     price: f64,
@@ -65,7 +67,12 @@ pub(super) async fn serve(mock: &MockCloud, action: &str, body: &[u8]) -> Outcom
 fn products(world: &World, body: &[u8]) -> Outcome<Value> {
     let request: Request = Service::Pricing.parse(body)?;
     let types = || (world.machine_types.iter()).filter(|_| request.service_code == "AmazonEC2");
-    let shared = types().filter(|machine| ZONES.iter().any(|zone| world.offers(machine, zone)));
+    let shared = types().filter(|machine| {
+        world
+            .region_zones()
+            .iter()
+            .any(|zone| world.offers(machine, zone))
+    });
     // A client that asks for dedicated bare metal may take an empty answer for a fault.
     let names_tenancy = (request.filters.iter()).any(|it| it.field.eq_ignore_ascii_case("tenancy"));
     let dedicated = types().filter(|machine| names_tenancy && is_metal(machine));
@@ -76,6 +83,7 @@ fn products(world: &World, body: &[u8]) -> Outcome<Value> {
                 let price = machine.price? + fee * f64::from(machine.cpu);
                 Some(Product {
                     machine,
+                    region: &world.fleet.region,
                     system,
                     tenancy,
                     price,
@@ -152,8 +160,15 @@ impl Product<'_> {
     fn attributes(&self) -> [(&'static str, &str); 10] {
         [
             ("servicecode", "AmazonEC2"),
-            ("regionCode", REGION),
-            ("location", "US East (N. Virginia)"),
+            ("regionCode", self.region),
+            (
+                "location",
+                if self.region == ec2::USUAL_REGION {
+                    "US East (N. Virginia)"
+                } else {
+                    self.region
+                },
+            ),
             ("instanceType", &self.machine.name),
             ("operatingSystem", self.system),
             ("tenancy", self.tenancy),

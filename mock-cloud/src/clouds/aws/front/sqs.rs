@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use super::{Clock, Outcome, Service, ec2, errors};
 use crate::{
     CallClass, MockCloud,
-    clouds::aws::{ACCOUNT, REGION, uuid},
+    clouds::aws::{ACCOUNT, uuid},
     world::{News, Notice, Refusal, World},
 };
 
@@ -135,8 +135,9 @@ fn message(notice: &Notice, clock: Clock) -> Value {
 }
 
 fn event(notice: &Notice, clock: Clock) -> Value {
+    let region = crate::clouds::ec2::region_of(&notice.zone).unwrap_or_default();
     let id = &notice.instance;
-    let mut resource = format!("arn:aws:ec2:{REGION}:{ACCOUNT}:instance/{id}");
+    let mut resource = format!("arn:aws:ec2:{region}:{ACCOUNT}:instance/{id}");
     let (source, kind, detail) = match notice.news {
         News::Interruption(_) => (
             "aws.ec2",
@@ -158,7 +159,7 @@ fn event(notice: &Notice, clock: Clock) -> Value {
             let code = "AWS_EC2_INSTANCE_STOP_SCHEDULED";
             let starts = clock.at(at).strftime("%a, %d %b %Y %H:%M:%S GMT");
             let detail = json!({
-                "eventArn": format!("arn:aws:health:{REGION}::event/EC2/{code}/{}", notice.number),
+                "eventArn": format!("arn:aws:health:{region}::event/EC2/{code}/{}", notice.number),
                 "service": "EC2",
                 "eventTypeCode": code,
                 "eventTypeCategory": "scheduledChange",
@@ -175,7 +176,7 @@ fn event(notice: &Notice, clock: Clock) -> Value {
         "source": source,
         "account": ACCOUNT,
         "time": format!("{:.0}", clock.at(notice.at)),
-        "region": REGION,
+        "region": region,
         "resources": [resource],
         "detail": detail,
     })

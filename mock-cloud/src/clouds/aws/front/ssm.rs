@@ -8,10 +8,7 @@ use serde_json::{Value, json};
 use super::{Clock, Outcome, Service, errors};
 use crate::{
     CallClass, MockCloud,
-    clouds::aws::{
-        REGION,
-        resources::{AMD64_IMAGE, ARM64_IMAGE, NEURON_IMAGE, NVIDIA_IMAGES},
-    },
+    clouds::aws::images::Image,
     world::{Fleet, Refusal},
 };
 
@@ -39,26 +36,18 @@ pub(super) async fn serve(mock: &MockCloud, action: &str, body: &[u8]) -> Outcom
     reply.await
 }
 
-/// Every release of every Linux family is the mock's one image for that architecture and accelerator.
 fn parameter(name: &str, fleet: &Fleet, clock: Clock) -> Outcome<Value> {
     let is_public = FOLDERS.iter().any(|it| name.starts_with(it)) && name.ends_with("/image_id");
     if !is_public && !fleet.aws().network.image_parameters.contains(name) {
         let message = format!("Parameter {} not found.", errors::brief(name));
         return Err(Refusal::native(400, "ParameterNotFound", message));
     }
-    let images = if name.contains("nvidia") || name.contains("-gpu") {
-        NVIDIA_IMAGES
-    } else if name.contains("neuron") {
-        [NEURON_IMAGE; 2]
-    } else {
-        [AMD64_IMAGE, ARM64_IMAGE]
-    };
     Ok(json!({"Parameter": {
         "Name": name,
-        "ARN": format!("arn:aws:ssm:{REGION}::parameter{name}"),
+        "ARN": format!("arn:aws:ssm:{}::parameter{name}", fleet.region),
         "Type": "String",
         "DataType": "text",
-        "Value": images[usize::from(name.contains("arm64"))],
+        "Value": Image::of_parameter(name).id,
         "Version": 1,
         "LastModifiedDate": clock.at(Duration::ZERO).as_second(),
     }}))

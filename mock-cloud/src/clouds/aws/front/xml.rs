@@ -2,6 +2,8 @@
 
 use std::fmt::{Display, Write};
 
+use serde_json::Value;
+
 use super::Service;
 
 pub(super) struct Xml {
@@ -77,6 +79,53 @@ impl Xml {
         values: impl IntoIterator<Item: Display>,
     ) -> &mut Self {
         self.list(name, values, |xml, value| xml.value(value))
+    }
+
+    /// Writes a setting that was kept from a request. EC2 answers `blockDeviceMappingSet` to what it
+    /// is asked as `BlockDeviceMapping.N`.
+    pub(super) fn setting(&mut self, name: &str, value: &Value) -> &mut Self {
+        // A name comes from the request, and must stay one element.
+        if value.is_null()
+            || !name.starts_with(char::is_alphabetic)
+            || !name.bytes().all(|c| c.is_ascii_alphanumeric())
+        {
+            return self;
+        }
+        let name = match self.service {
+            Service::Ec2 => format!(
+                "{}{}{}",
+                name[..1].to_lowercase(),
+                &name[1..],
+                if value.is_array() { "Set" } else { "" }
+            ),
+            _ => name.into(),
+        };
+        self.element(&name, |xml| xml.content(value))
+    }
+
+    fn content(&mut self, value: &Value) {
+        match value {
+            Value::Array(entries) => entries.iter().for_each(|entry| {
+                self.element(self.pick(["member", "item"]), |xml| xml.content(entry));
+            }),
+            Value::Object(fields) => {
+                for (name, value) in fields {
+                    match value {
+                        // The one list that EC2 names otherwise: an interface's groups.
+                        Value::Array(ids) if name == "SecurityGroupId" => {
+                            self.element("groupSet", |xml| {
+                                for id in ids {
+                                    xml.element("groupId", |xml| xml.content(id));
+                                }
+                            })
+                        }
+                        _ => self.setting(name, value),
+                    };
+                }
+            }
+            Value::String(text) => self.value(text),
+            other => self.value(other),
+        }
     }
 
     fn value(&mut self, value: impl Display) {

@@ -113,6 +113,7 @@ impl Chosen<'_> {
             })
         };
         match request.json::<Batch>()?.instance_ids {
+            Some(ids) if ids == ["*"] => Ok(fleet.members(set).map(|vm| vm.serial).collect()),
             Some(ids) if !ids.is_empty() => ids.iter().map(serial).collect(),
             _ if action == Action::Delete => Err(errors::invalid("instanceIds is required.")),
             _ => Ok(fleet.members(set).map(|vm| vm.serial).collect()),

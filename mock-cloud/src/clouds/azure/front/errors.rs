@@ -16,7 +16,7 @@ pub(super) fn describe(failure: LaunchFailure) -> (u16, &'static str, &'static s
         LaunchFailure::Quota => (
             409,
             "OperationNotAllowed",
-            "The operation would exceed the approved Total Regional Cores quota in eastus.",
+            "The operation would exceed the approved Total Regional Cores quota.",
         ),
         LaunchFailure::Stockout => (
             409,
@@ -31,7 +31,7 @@ pub(super) fn describe(failure: LaunchFailure) -> (u16, &'static str, &'static s
         LaunchFailure::BadTemplate => (
             404,
             "GalleryImageNotFound",
-            "The gallery image of the scale set is not available in eastus.",
+            "The gallery image of the scale set is not available in this region.",
         ),
         LaunchFailure::Internal => (
             500,

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    super::{LOCATION, RESOURCE_GROUP, SUBSCRIPTION, names},
+    super::{RESOURCE_GROUP, SUBSCRIPTION, names},
     Reply, Request, call,
 };
 use crate::{CallClass, Leftover, MachineType, world::Call};
@@ -11,18 +11,18 @@ use crate::{CallClass, Leftover, MachineType, world::Call};
 const PAGE: usize = 1000;
 
 pub(super) async fn skus(request: &Request) -> Reply {
-    let wanted = format!("location eq '{LOCATION}'");
+    let wanted = format!("location eq '{}'", request.region);
     let is_here = (request.query("$filter")).is_none_or(|f| f.eq_ignore_ascii_case(&wanted));
     let read = request
         .mock
         .read(call(CallClass::Read, "skus/read"), |_, world| {
             let sizes = world.machine_types.iter().filter(|_| is_here);
-            request.page(PAGE, sizes.enumerate(), sku)
+            request.page(PAGE, sizes.enumerate(), |size| sku(size, &request.region))
         });
     read.await
 }
 
-fn sku(machine: &MachineType) -> Value {
+fn sku(machine: &MachineType, region: &str) -> Value {
     let architecture = if machine.arch == "arm64" {
         "Arm64"
     } else {
@@ -49,8 +49,8 @@ fn sku(machine: &MachineType) -> Value {
         "name": machine.name,
         "tier": "Standard",
         "size": machine.name.trim_start_matches("Standard_"),
-        "locations": [LOCATION],
-        "locationInfo": [{"location": LOCATION, "zones": ["1", "2", "3"]}],
+        "locations": [region],
+        "locationInfo": [{"location": region, "zones": ["1", "2", "3"]}],
         "restrictions": [],
     });
     sku["capabilities"] = capabilities.collect();
@@ -64,7 +64,7 @@ pub(super) async fn disks(request: &Request) -> Reply {
             "id": format!("{}/disks/{name}", names::compute(RESOURCE_GROUP)),
             "name": name,
             "type": "Microsoft.Compute/disks",
-            "location": LOCATION,
+            "location": request.region,
             "zones": [names::zone_number(&leftover.zone)],
             "properties": {
                 "creationData": {"createOption": "FromImage"},
@@ -85,7 +85,7 @@ pub(super) async fn network_interfaces(request: &Request) -> Reply {
             "id": format!("/subscriptions/{SUBSCRIPTION}/resourceGroups/{RESOURCE_GROUP}/providers/{TYPE}/{name}"),
             "name": name,
             "type": TYPE,
-            "location": LOCATION,
+            "location": request.region,
             "properties": {
                 "provisioningState": "Succeeded",
                 "ipConfigurations": [
@@ -97,7 +97,7 @@ pub(super) async fn network_interfaces(request: &Request) -> Reply {
     .await
 }
 
-async fn leftovers(request: &Request, call: Call, render: fn(&Leftover) -> Value) -> Reply {
+async fn leftovers(request: &Request, call: Call, render: impl Fn(&Leftover) -> Value) -> Reply {
     let read = request.mock.read(call, |fleet, _| {
         request.page(PAGE, fleet.leftovers.iter().enumerate(), render)
     });

@@ -2,9 +2,11 @@
 
 mod access;
 mod actions;
+mod aks;
 mod errors;
 mod identity;
 mod inventory;
+mod model;
 mod operations;
 mod request;
 mod sets;
@@ -64,6 +66,19 @@ async fn route(request: &Request, path: &[&str]) -> Reply {
         return refuse(request, 404, "SubscriptionNotFound", &message).await;
     }
     match (request.method(), path) {
+        (
+            "GET",
+            [
+                "resourcegroups",
+                MockCloud::CLUSTER,
+                "providers",
+                "microsoft.containerservice",
+                "managedclusters",
+                MockCloud::CLUSTER,
+                "agentpools",
+                name,
+            ],
+        ) => aks::pool(request, name).await,
         (_, ["resourcegroups", name, ..]) if !name.eq_ignore_ascii_case(RESOURCE_GROUP) => {
             let message = format!("Resource group '{name}' could not be found.");
             refuse(request, 404, "ResourceGroupNotFound", &message).await
@@ -88,6 +103,7 @@ async fn route(request: &Request, path: &[&str]) -> Reply {
                 "networkinterfaces",
             ],
         ) => inventory::network_interfaces(request).await,
+        ("GET", ["resourcegroups", _]) => aks::resource_group(request).await,
         ("GET", ["providers", "microsoft.compute", path @ ..]) => match path {
             ["skus"] => inventory::skus(request).await,
             ["locations", _, "operations", id] => operations::get(request, id).await,

@@ -7,10 +7,7 @@ use axum::{
 };
 use serde_json::json;
 
-use super::{
-    super::{LOCATION, SUBSCRIPTION},
-    Reply, Request, call, errors,
-};
+use super::{super::SUBSCRIPTION, Reply, Request, call, errors};
 use crate::{
     CallClass,
     ledger::Cause,
@@ -54,8 +51,9 @@ fn url(request: &Request, id: u64) -> String {
     let version = request.query("api-version").unwrap_or_default();
     let version: String = form_urlencoded::byte_serialize(version.as_bytes()).collect();
     format!(
-        "{}/subscriptions/{SUBSCRIPTION}/providers/Microsoft.Compute/locations/{LOCATION}/operations/{ID_PREFIX}{id:012x}?api-version={version}",
-        request.origin()
+        "{}/subscriptions/{SUBSCRIPTION}/providers/Microsoft.Compute/locations/{}/operations/{ID_PREFIX}{id:012x}?api-version={version}",
+        request.origin(),
+        request.region
     )
 }
 

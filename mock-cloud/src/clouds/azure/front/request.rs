@@ -16,6 +16,7 @@ const SKIP_TOKEN: &str = "$skiptoken";
 
 pub(super) struct Request {
     pub(super) mock: MockCloud,
+    pub(super) region: String,
     parts: Parts,
     query: Vec<(String, String)>,
     body: Bytes,
@@ -25,6 +26,7 @@ impl Request {
     pub(super) fn new(mock: MockCloud, parts: Parts, body: Bytes) -> Self {
         let query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
         Self {
+            region: mock.region(),
             mock,
             query: query.into_owned().collect(),
             parts,

@@ -8,8 +8,8 @@ use axum::{
 use serde_json::{Value, json};
 
 use super::{
-    super::{EvictionPolicy, LOCATION, names, tags},
-    Reply, Request, call, errors,
+    super::{names, tags},
+    Reply, Request, call, errors, model,
 };
 use crate::{
     CallClass, Phase,
@@ -51,22 +51,20 @@ pub(super) fn reply(fleet: &Fleet, set: &Group) -> Response {
 // `json!` copies what it is given, so the large parts are moved in afterwards.
 fn render(fleet: &Fleet, set: &Group) -> Value {
     let mut value = json!({
-        "id": names::set_id(set.name()),
-        "name": set.name(),
-        "type": "Microsoft.Compute/virtualMachineScaleSets",
-        "location": LOCATION,
-        "zones": set.zones.iter().map(|zone| names::zone_number(zone)).collect::<Vec<_>>(),
-        "tags": tags::of(fleet, set),
-        "etag": etag(set),
-        "sku": {"name": set.machine.name, "tier": "Standard", "capacity": set.target},
-        "properties": {
-            "provisioningState": provisioning_state(fleet, set),
-            "orchestrationMode": if set.spec.azure.is_flexible() { "Flexible" } else { "Uniform" },
-            "timeCreated": fleet.creation_date(set).to_string(),
-            "singlePlacementGroup": false,
-        },
+    "id": names::set_id(set.name()),
+    "name": set.name(),
+    "type": "Microsoft.Compute/virtualMachineScaleSets",
+    "location": fleet.region,
+    "zones": set.zones.iter().map(|zone| names::zone_number(zone)).collect::<Vec<_>>(),
+    "tags": tags::of(fleet, set),
+    "etag": etag(set),
+    "sku": {"name": set.machine.name, "tier": "Standard", "capacity": set.target},
     });
-    value["properties"]["virtualMachineProfile"] = profile(set);
+    value["properties"] = model::properties(fleet, set);
+    let properties = &mut value["properties"];
+    properties["provisioningState"] = provisioning_state(fleet, set).into();
+    properties["timeCreated"] = fleet.creation_date(set).to_string().into();
+    properties["uniqueId"] = names::guid(set.name(), set.created_at.as_secs()).into();
     value
 }
 
@@ -83,34 +81,4 @@ fn provisioning_state(fleet: &Fleet, set: &Group) -> &'static str {
     } else {
         "Succeeded"
     }
-}
-
-fn profile(set: &Group) -> Value {
-    let options = &set.spec.azure;
-    let addresses: Vec<_> = (0..=options.max_pods.unwrap_or(0))
-        .map(|index| json!({"name": format!("ipconfig{}", index + 1)}))
-        .collect();
-    let mut profile = json!({
-        "osProfile": {
-            "computerNamePrefix": names::computer_name_prefix(set.name()),
-            "linuxConfiguration": {},
-        },
-        "storageProfile": {"osDisk": {
-            "osType": "Linux",
-            "createOption": "FromImage",
-            "diskSizeGB": options.os_disk_gb(),
-            "managedDisk": {"storageAccountType": "Premium_LRS"},
-        }},
-        "networkProfile": {"networkInterfaceConfigurations": [
-            {"name": set.name(), "properties": {"primary": true, "ipConfigurations": addresses}}
-        ]},
-    });
-    if set.spec.spot {
-        profile["priority"] = "Spot".into();
-        profile["evictionPolicy"] = match options.eviction_policy {
-            EvictionPolicy::Delete => "Delete".into(),
-            EvictionPolicy::Deallocate => "Deallocate".into(),
-        };
-    }
-    profile
 }

@@ -6,10 +6,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    super::{EvictionPolicy, LOCATION, Orchestration, tags},
+    super::{EvictionPolicy, Orchestration, tags},
     Reply, Request, call,
     errors::invalid,
-    operations, sets,
+    model, operations, sets,
 };
 use crate::{
     CallClass, GroupSpec, Machine,
@@ -61,13 +61,13 @@ impl Body {
     }
 
     /// Lays what the body says over a group's description.
-    fn describe(&self, spec: &mut GroupSpec) {
+    fn describe(&self, spec: &mut GroupSpec, region: &str) {
         let is = |value: &Value, word| value.as_str().is_some_and(|v| v.eq_ignore_ascii_case(word));
         if let Some(tags) = &self.tags {
             tags::adopt(spec, tags.clone(), MOST_VMS);
         }
         if let Some(zones) = &self.zones {
-            spec.zones = zones.iter().map(|n| format!("{LOCATION}-{n}")).collect();
+            spec.zones = zones.iter().map(|n| format!("{region}-{n}")).collect();
         }
         if let Some(mode) = self.properties.get("orchestrationMode") {
             spec.azure.orchestration = match is(mode, "Flexible") {
@@ -83,6 +83,18 @@ impl Body {
                 true => EvictionPolicy::Delete,
                 false => EvictionPolicy::Deallocate,
             };
+        }
+        spec.azure.windows |= self
+            .profile("/osProfile/windowsConfiguration")
+            .is_some_and(Value::is_object)
+            || self
+                .profile("/storageProfile/osDisk/osType")
+                .is_some_and(|system| is(system, "Windows"));
+        let addresses = self.profile(
+            "/networkProfile/networkInterfaceConfigurations/0/properties/ipConfigurations",
+        );
+        if let Some(addresses) = addresses.and_then(Value::as_array) {
+            spec.azure.max_pods = (addresses.len() > 2).then(|| addresses.len() as u32 - 1);
         }
         if let Some(size) = self.profile("/storageProfile/osDisk/diskSizeGB") {
             let size = size.as_u64().and_then(|size| size.try_into().ok());
@@ -101,6 +113,7 @@ pub(super) async fn write(request: &Request, name: &str) -> Reply {
     let call = body.iter().fold(call, |call, body| body.add_to(call));
     let write = request.mock.write(call, |world, cause| {
         let body = body?;
+        model::check_served(&body.properties)?;
         check_preconditions(request, world.fleet.group(name))?;
         let (status, operation) = if world.fleet.group(name).is_none() && request.method() == "PUT"
         {
@@ -112,6 +125,9 @@ pub(super) async fn write(request: &Request, name: &str) -> Reply {
                 change(world, name, &body, is_conditional, cause)?,
             )
         };
+        if body.properties.is_object() {
+            model::keep(&mut world.fleet, name, body.properties);
+        }
         let resource = sets::reply(&world.fleet, sets::find(&world.fleet, name)?);
         Ok(operations::updating(request, operation, (status, resource)))
     });
@@ -130,9 +146,9 @@ fn check_preconditions(request: &Request, set: Option<&Group>) -> Result<(), Ref
 }
 
 fn create(world: &mut World, name: &str, body: &Body, cause: &Cause) -> Result<u64, Refusal> {
-    if !(body.location.as_ref()).is_some_and(|l| l.replace(' ', "").eq_ignore_ascii_case(LOCATION))
-    {
-        let message = format!("A new scale set needs the location '{LOCATION}'.");
+    let region = &world.fleet.region;
+    if !(body.location.as_ref()).is_some_and(|l| l.replace(' ', "").eq_ignore_ascii_case(region)) {
+        let message = format!("A new scale set needs the location '{region}'.");
         return Err(Refusal::native(400, "LocationRequired", message));
     }
     let size = body
@@ -144,7 +160,7 @@ fn create(world: &mut World, name: &str, body: &Body, cause: &Cause) -> Result<u
         .bounds(0, MOST_VMS);
     // Azure's own default, which is not that of AKS or of a scenario file.
     spec.azure.eviction_policy = EvictionPolicy::Deallocate;
-    body.describe(&mut spec);
+    body.describe(&mut spec, &world.fleet.region);
     if !spec.spot {
         spec.azure.eviction_policy = EvictionPolicy::default();
     }
@@ -168,7 +184,7 @@ fn change(
     let set = sets::find(&world.fleet, name)?;
     let (capacity, before) = (body.capacity()?, set.target);
     let mut spec = set.spec.clone();
-    body.describe(&mut spec);
+    body.describe(&mut spec, &world.fleet.region);
     if let Some(size) = body
         .size()
         .filter(|size| !size.eq_ignore_ascii_case(&set.machine.name))
@@ -219,6 +235,7 @@ pub(super) async fn delete(request: &Request, name: &str) -> Reply {
             return Ok(StatusCode::NO_CONTENT.into_response());
         }
         world.delete_group(name, cause);
+        world.fleet.azure_mut().models.remove(name);
         let operation = operations::start_empty(world, name, cause);
         Ok(operations::accepted(request, operation))
     });

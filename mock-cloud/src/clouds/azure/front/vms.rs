@@ -4,10 +4,10 @@ use axum::{Json, response::IntoResponse};
 use serde_json::{Value, json};
 
 use super::{
-    super::{LOCATION, RESOURCE_GROUP, names},
+    super::{RESOURCE_GROUP, names},
     Reply, Request,
     actions::Chosen,
-    call, errors, sets,
+    call, errors, model, sets,
 };
 use crate::{
     CallClass, Phase,
@@ -34,12 +34,13 @@ pub(super) async fn list_members(request: &Request, name: &str) -> Reply {
             let message = "A Flexible scale set has no instance views here; list its VMs instead.";
             return Err(Refusal::native(400, "BadRequest", message));
         }
+        let inherited = inherited(fleet, set);
         request.page(
             PAGE,
             fleet.members(set).map(|vm| (vm.serial, vm)),
             |vm| match set.spec.azure.is_flexible() {
                 true => outline(set, vm),
-                false => render(fleet, set, vm, expand),
+                false => render_from(inherited.clone(), set, vm, expand),
             },
         )
     });
@@ -111,25 +112,104 @@ fn outline(set: &Group, vm: &Instance) -> Value {
         "name": name,
         "type": kind,
         "instanceId": vm.name(),
-        "location": LOCATION,
+        "location": names::region_of(&vm.zone),
         "zones": [names::zone_number(&vm.zone)],
     })
 }
 
+/// What all VMs of a set have from its model.
+fn inherited(fleet: &Fleet, set: &Group) -> Value {
+    let mut model = model::properties(fleet, set)["virtualMachineProfile"].take();
+    let mut properties = json!({"modelDefinitionApplied": "VirtualMachineScaleSet"});
+    for (own, of_model) in [
+        ("osProfile", "osProfile"),
+        ("storageProfile", "storageProfile"),
+        ("networkProfileConfiguration", "networkProfile"),
+    ] {
+        properties[own] = model.get_mut(of_model).map(Value::take).unwrap_or_default();
+    }
+    if let Some(fields) = properties["osProfile"].as_object_mut() {
+        fields.remove("computerNamePrefix");
+    }
+    let mut value = json!({"tags": super::super::tags::of(fleet, set)});
+    value["properties"] = properties;
+    value
+}
+
 pub(super) fn render(fleet: &Fleet, set: &Group, vm: &Instance, expand: bool) -> Value {
-    let mut value = outline(set, vm);
-    let mut properties = json!({
-        "provisioningState": provisioning_state(vm),
-        "hardwareProfile": {"vmSize": vm.machine.name},
-        "osProfile": {"computerName": computer_name(vm)},
+    render_from(inherited(fleet, set), set, vm, expand)
+}
+
+/// Sets the value at a path, whatever a caller's model had on the way to it.
+fn put(value: &mut Value, path: &[&str], leaf: impl Into<Value>) {
+    let place = path.iter().fold(value, |parent, step| {
+        if !parent.is_object() {
+            *parent = json!({});
+        }
+        &mut parent[*step]
     });
+    *place = leaf.into();
+}
+
+fn render_from(mut inherited: Value, set: &Group, vm: &Instance, expand: bool) -> Value {
+    let (mut value, mut properties) = (outline(set, vm), inherited["properties"].take());
+    value["tags"] = inherited["tags"].take();
+    value["etag"] = format!(
+        "\"{}\"",
+        vm.changed_at.as_millis() * 2 + u128::from(vm.protected)
+    )
+    .into();
+    let disk = format!(
+        "{}_{}_OsDisk_1",
+        set.name(),
+        vm.name().rsplit('_').next().unwrap_or_default()
+    );
+    let interface = format!(
+        "{}/networkInterfaces/{}",
+        names::vm_id(RESOURCE_GROUP, &set.spec, vm.name()),
+        set.name()
+    );
+    put(
+        &mut properties,
+        &["vmId"],
+        names::guid(set.name(), vm.serial),
+    );
+    put(
+        &mut properties,
+        &["provisioningState"],
+        provisioning_state(vm),
+    );
+    put(
+        &mut properties,
+        &["hardwareProfile", "vmSize"],
+        vm.machine.name.as_str(),
+    );
+    put(
+        &mut properties,
+        &["osProfile", "computerName"],
+        computer_name(vm),
+    );
+    put(
+        &mut properties,
+        &["networkProfile", "networkInterfaces"],
+        json!([{"id": interface}]),
+    );
+    let storage = &mut properties["storageProfile"];
+    put(storage, &["dataDisks"], json!([]));
+    put(storage, &["imageReference", "exactVersion"], "1.0.0");
+    put(
+        storage,
+        &["osDisk", "managedDisk", "id"],
+        format!("{}/disks/{disk}", names::compute(RESOURCE_GROUP)),
+    );
+    put(storage, &["osDisk", "name"], disk);
     if set.spec.azure.is_flexible() {
         properties["virtualMachineScaleSet"] = json!({"id": names::set_id(set.name())});
-        value["tags"] = json!(super::super::tags::of(fleet, set));
         if let Some(fields) = value.as_object_mut() {
             fields.remove("instanceId");
         }
     } else {
+        value["sku"] = json!({"name": vm.machine.name, "tier": "Standard"});
         properties["latestModelApplied"] = (vm.revision == set.revision).into();
     }
     if vm.protected {

@@ -312,7 +312,13 @@ impl Controller {
 
     fn retry_if_failed(&mut self, name: &str, outcome: kube::Result<()>) {
         if let (Err(error), Some(group)) = (outcome, self.groups.get_mut(name)) {
-            tracing::debug!(group = name, %error, "the controller will try again");
+            match &error {
+                // Trying again will not help, and the group's objects stay behind.
+                kube::Error::Api(status) if status.code == 422 => {
+                    tracing::warn!(group = name, %error, "the management cluster refuses an object of the mock")
+                }
+                _ => tracing::debug!(group = name, %error, "the controller will try again"),
+            }
             group.due = Some(Instant::now() + RETRY_AFTER);
         }
     }

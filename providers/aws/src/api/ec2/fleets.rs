@@ -8,13 +8,21 @@ use crate::api::errors::{fleet_failure, incomplete};
 /// An instant fleet: EC2 tries once, answers with what it got, and forgets it.
 pub(crate) struct FleetOrder<'a> {
     pub(crate) token: &'a str,
-    pub(crate) template: &'a str,
-    pub(crate) template_version: &'a str,
+    /// The name and version of each launch template.
+    pub(crate) templates: &'a [(String, String)],
     pub(crate) capacity_type: CapacityType,
-    /// The instance type, zone and subnet of each, best first.
-    pub(crate) choices: Vec<(&'a str, &'a str, &'a str)>,
+    /// Best first.
+    pub(crate) choices: Vec<Choice<'a>>,
     pub(crate) count: u32,
     pub(crate) tags: Vec<(&'a str, &'a str)>,
+}
+
+pub(crate) struct Choice<'a> {
+    /// Its place among the order's templates.
+    pub(crate) template: usize,
+    pub(crate) instance_type: &'a str,
+    pub(crate) zone: &'a str,
+    pub(crate) subnet: &'a str,
 }
 
 /// The choice that a part of the reply is about, as far as EC2 says.
@@ -46,8 +54,6 @@ impl Placement {
 
 impl FleetOrder<'_> {
     fn query(&self) -> Query {
-        const CONFIG: &str = "LaunchTemplateConfigs.1";
-        let template = format!("{CONFIG}.LaunchTemplateSpecification");
         let (options, strategy) = match self.capacity_type {
             CapacityType::Spot => ("SpotOptions", "price-capacity-optimized"),
             _ => ("OnDemandOptions", "prioritized"),
@@ -55,8 +61,6 @@ impl FleetOrder<'_> {
         let mut query = Query::default()
             .with("Type", "instant")
             .with("ClientToken", self.token)
-            .with(format!("{template}.LaunchTemplateName"), self.template)
-            .with(format!("{template}.Version"), self.template_version)
             .with(
                 "TargetCapacitySpecification.TotalTargetCapacity",
                 self.count,
@@ -67,13 +71,28 @@ impl FleetOrder<'_> {
             )
             .with(format!("{options}.AllocationStrategy"), strategy)
             .with("TagSpecification.1.ResourceType", "instance");
-        for (priority, (instance_type, zone, subnet)) in self.choices.iter().enumerate() {
-            let choice = format!("{CONFIG}.Overrides.{}", priority + 1);
+        let used = (self.templates.iter().enumerate())
+            .filter(|(index, _)| self.choices.iter().any(|it| it.template == *index));
+        for (number, (index, (name, version))) in (1..).zip(used) {
+            let config = format!("LaunchTemplateConfigs.{number}");
             query = query
-                .with(format!("{choice}.InstanceType"), instance_type)
-                .with(format!("{choice}.AvailabilityZone"), zone)
-                .with(format!("{choice}.SubnetId"), subnet)
-                .with(format!("{choice}.Priority"), priority);
+                .with(
+                    format!("{config}.LaunchTemplateSpecification.LaunchTemplateName"),
+                    name,
+                )
+                .with(
+                    format!("{config}.LaunchTemplateSpecification.Version"),
+                    version,
+                );
+            let choices = (self.choices.iter().enumerate()).filter(|(_, it)| it.template == index);
+            for (number, (priority, choice)) in (1..).zip(choices) {
+                let path = format!("{config}.Overrides.{number}");
+                query = query
+                    .with(format!("{path}.InstanceType"), choice.instance_type)
+                    .with(format!("{path}.AvailabilityZone"), choice.zone)
+                    .with(format!("{path}.SubnetId"), choice.subnet)
+                    .with(format!("{path}.Priority"), priority);
+            }
         }
         for (number, (key, value)) in (1..).zip(&self.tags) {
             query = query

@@ -15,25 +15,45 @@ fn type_in_zone(item: &Element, zone: &str) -> Option<TypeInZone> {
 }
 
 impl Ec2 {
-    /// One subnet for each zone, of these or else of those with this tag. It is the first by id,
+    /// For each zone, the id of one subnet and of the zone itself. The subnet is one of these
+    /// or else of those with this tag. It is the first by id,
     /// so that a launch is repeated with the same parameters.
     pub(crate) async fn subnets_by_zone(
         &self,
         ids: &[String],
         (key, value): (&str, &str),
-    ) -> Result<BTreeMap<String, String>> {
+    ) -> Result<BTreeMap<String, (String, Option<String>)>> {
         let query = match ids {
             [] => Query::default().filter(&format!("tag:{key}"), [value]),
             ids => Query::default().list("SubnetId", ids),
         };
         let items = self.read_all("DescribeSubnets", query, "subnetSet").await?;
-        let found = items
-            .iter()
-            .filter_map(|item| item.text("availabilityZone").zip(item.text("subnetId")));
+        let found = items.iter().filter_map(|item| {
+            Some((
+                item.text("availabilityZone")?,
+                item.text("subnetId")?,
+                item.text("availabilityZoneId"),
+            ))
+        });
         let last_first = BTreeSet::from_iter(found).into_iter().rev();
         Ok(last_first
-            .map(|(zone, id)| (zone.to_owned(), id.to_owned()))
+            .map(|(zone, id, zone_id)| {
+                (zone.to_owned(), (id.to_owned(), zone_id.map(str::to_owned)))
+            })
             .collect())
+    }
+
+    /// The id of each zone, which unlike its name is the same in every account.
+    pub(crate) async fn zone_ids(&self) -> Result<BTreeMap<String, String>> {
+        let items = self
+            .read_all(
+                "DescribeAvailabilityZones",
+                Query::default(),
+                "availabilityZoneInfo",
+            )
+            .await?;
+        let pair = |it: &Element| Some((it.text("zoneName")?.into(), it.text("zoneId")?.into()));
+        Ok(items.iter().filter_map(pair).collect())
     }
 
     pub(crate) async fn types_in_zones(&self, zones: &[&String]) -> Result<BTreeSet<TypeInZone>> {

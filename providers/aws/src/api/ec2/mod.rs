@@ -4,6 +4,7 @@
 //! of the session's `calls`, and pick the reply apart through [`Element`].
 
 mod fleets;
+mod images;
 mod instances;
 mod leftovers;
 mod market;
@@ -12,12 +13,13 @@ mod templates;
 mod types;
 mod xml;
 
-pub(crate) use fleets::{FleetOrder, Placement};
+pub(crate) use fleets::{Choice, FleetOrder, Placement};
+pub(crate) use images::{Family, Image};
 pub(crate) use instances::{Machine, Tagged};
 use nodelab_provider_api::Result;
 pub(super) use query::Query;
 pub(crate) use templates::LaunchData;
-pub(crate) use types::InstanceType;
+pub(crate) use types::{Accelerators, InstanceType};
 pub(super) use xml::Element;
 
 use super::{

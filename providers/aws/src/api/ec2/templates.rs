@@ -13,10 +13,12 @@ pub(crate) struct LaunchData {
     pub(crate) image: Option<String>,
     /// Each device and its size in GiB.
     pub(crate) volumes: Vec<(String, u32)>,
+    /// The cores and the threads of each, where they are not the type's own.
+    pub(crate) cpu_options: (Option<u32>, Option<u32>),
 }
 
 impl LaunchData {
-    /// The image, unless it is given by an alias that only a launch resolves.
+    /// The image, unless it is given by an alias that EC2 did not resolve.
     pub(crate) fn image_id(&self) -> Option<&str> {
         self.image
             .as_deref()
@@ -25,12 +27,15 @@ impl LaunchData {
 }
 
 impl Ec2 {
+    /// An image that is given by an alias comes as the id that the alias has now.
     pub(crate) async fn launch_template(&self, template: &TemplateVersion) -> Result<LaunchData> {
         let query = match &template.id {
             Some(id) => Query::default().with("LaunchTemplateId", id),
             None => Query::default().optional("LaunchTemplateName", template.name.as_ref()),
         };
-        let query = query.list("LaunchTemplateVersion", [&template.version]);
+        let query = query
+            .list("LaunchTemplateVersion", [&template.version])
+            .with("ResolveAlias", true);
         let versions = self
             .read_all(
                 "DescribeLaunchTemplateVersions",
@@ -55,19 +60,17 @@ impl Ec2 {
                     ),
                 )
             })?;
-        let volumes = (data.items("blockDeviceMappingSet")).filter_map(|mapping| {
-            Some((
-                mapping.text("deviceName")?.into(),
-                mapping.parsed("ebs/volumeSize")?,
-            ))
-        });
         Ok(LaunchData {
             instance_type: data.text("instanceType").map(str::to_owned),
             requirements: data
                 .child("instanceRequirements")
                 .map(Requirements::from_template),
             image: data.text("imageId").map(str::to_owned),
-            volumes: volumes.collect(),
+            volumes: super::images::volumes(data, "blockDeviceMappingSet"),
+            cpu_options: (
+                data.parsed("cpuOptions/coreCount"),
+                data.parsed("cpuOptions/threadsPerCore"),
+            ),
         })
     }
 }

@@ -1,22 +1,95 @@
 //! Instance types.
 
-use nodelab_provider_api::{Error, ErrorKind, Result};
+use nodelab_provider_api::Result;
 
-use super::{Ec2, Element, Query};
+use super::{Ec2, Element, Image, Query};
 use crate::api::{Requirements, errors::incomplete};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct InstanceType {
     pub(crate) name: String,
     /// As Kubernetes spells it.
     pub(crate) arch: &'static str,
     pub(crate) cpus: u32,
     pub(crate) memory_mib: u32,
-    pub(crate) nvidia_gpus: u32,
-    pub(crate) gpu_model: Option<String>,
+    pub(crate) threads_per_core: u32,
+    pub(crate) accelerators: Option<Accelerators>,
+    /// What Karpenter's labels `instance-NAME` say of it, beyond its name and size.
+    pub(crate) attributes: Vec<(&'static str, String)>,
     /// On the default network card, the only one that pods get addresses from.
     pub(crate) interfaces: u16,
     pub(crate) addresses_per_interface: u16,
+}
+
+/// GPUs or Neuron devices.
+#[derive(Clone, Debug)]
+pub(crate) struct Accelerators {
+    /// In lower case, as the next.
+    pub(crate) maker: String,
+    pub(crate) model: String,
+    pub(crate) count: u32,
+    pub(crate) memory_mib: Option<u32>,
+    /// Of each, if they are Neuron devices.
+    pub(crate) cores: Option<u32>,
+}
+
+fn as_label(text: &str) -> String {
+    text.to_lowercase().replace(' ', "-")
+}
+
+impl Accelerators {
+    fn read(item: &Element) -> Option<Self> {
+        let device = item
+            .items("gpuInfo/gpus")
+            .chain(item.items("neuronInfo/neuronDevices"))
+            .next()?;
+        Some(Self {
+            maker: as_label(device.text("manufacturer").unwrap_or("aws")),
+            model: as_label(device.text("name").unwrap_or_default()),
+            // A fraction of a card counts as no GPU, and as one logical GPU.
+            count: device
+                .parsed::<u32>("count")
+                .max(device.parsed("logicalGpuCount"))?,
+            memory_mib: device.parsed("memoryInfo/sizeInMiB"),
+            cores: device.parsed("coreInfo/count"),
+        })
+    }
+}
+
+fn attributes(item: &Element) -> Vec<(&'static str, String)> {
+    let text = |path| item.text(path).map(as_label);
+    let thousands = |giga: f64| format!("{:.0}", giga * 1000.0);
+    let cards = item.items("networkInfo/networkCards");
+    let gbps: f64 = cards
+        .filter_map(|card| card.parsed::<f64>("baselineBandwidthInGbps"))
+        .sum();
+    let has_nvme = item.text("instanceStorageInfo/nvmeSupport") != Some("unsupported");
+    let is_optimized = item.text("ebsInfo/ebsOptimizedSupport") == Some("default");
+    let all = [
+        ("cpu-manufacturer", text("processorInfo/manufacturer")),
+        (
+            "cpu-sustained-clock-speed-mhz",
+            item.parsed("processorInfo/sustainedClockSpeedInGhz")
+                .map(thousands),
+        ),
+        ("hypervisor", Some(text("hypervisor").unwrap_or_default())),
+        (
+            "encryption-in-transit-supported",
+            text("networkInfo/encryptionInTransitSupported"),
+        ),
+        ("network-bandwidth", (gbps > 0.0).then(|| thousands(gbps))),
+        (
+            "ebs-bandwidth",
+            text("ebsInfo/ebsOptimizedInfo/maximumBandwidthInMbps").filter(|_| is_optimized),
+        ),
+        (
+            "local-nvme",
+            text("instanceStorageInfo/totalSizeInGB").filter(|_| has_nvme),
+        ),
+    ];
+    all.into_iter()
+        .filter_map(|(name, value)| Some((name, value?)))
+        .collect()
 }
 
 impl InstanceType {
@@ -29,10 +102,6 @@ impl InstanceType {
         let mut architectures = item
             .items("processorInfo/supportedArchitectures")
             .filter_map(|entry| entry.text(""));
-        let gpus = || {
-            item.items("gpuInfo/gpus")
-                .filter(|gpu| gpu.text("manufacturer") == Some("NVIDIA"))
-        };
         Some(Self {
             name: item.text("instanceType")?.into(),
             arch: if architectures.any(|name| name.starts_with("arm64")) {
@@ -42,10 +111,12 @@ impl InstanceType {
             },
             cpus: item.parsed("vCpuInfo/defaultVCpus")?,
             memory_mib: item.parsed("memoryInfo/sizeInMiB")?,
-            gpu_model: gpus().find_map(|gpu| gpu.text("name")).map(str::to_owned),
-            nvidia_gpus: gpus()
-                .filter_map(|gpu| gpu.parsed("count"))
-                .fold(0, u32::saturating_add),
+            threads_per_core: item
+                .parsed("vCpuInfo/defaultThreadsPerCore")
+                .unwrap_or(1)
+                .max(1),
+            accelerators: Accelerators::read(item),
+            attributes: attributes(item),
             interfaces: card.unwrap_or(network).parsed("maximumNetworkInterfaces")?,
             addresses_per_interface: network.parsed("ipv4AddressesPerInterface")?,
         })
@@ -74,10 +145,12 @@ impl Ec2 {
     }
 
     /// Every type of the image's architecture, but for any that EC2 describes in part.
-    pub(crate) async fn types_running(&self, image: &str) -> Result<Vec<InstanceType>> {
-        let (architecture, _) = self.image(image).await?;
+    pub(crate) async fn types_running(&self, image: &Image) -> Result<Vec<InstanceType>> {
         let query = Query::default()
-            .filter("processor-info.supported-architecture", [architecture])
+            .filter(
+                "processor-info.supported-architecture",
+                [&image.architecture],
+            )
             .with("MaxResults", Self::TYPE_BATCH);
         let items = self
             .read_all("DescribeInstanceTypes", query, "instanceTypeSet")
@@ -85,38 +158,15 @@ impl Ec2 {
         Ok(items.iter().filter_map(InstanceType::read).collect())
     }
 
-    /// The architecture and the virtualization type of an image.
-    async fn image(&self, image: &str) -> Result<(String, String)> {
-        let images = self
-            .read_all(
-                "DescribeImages",
-                Query::default().list("ImageId", [image]),
-                "imagesSet",
-            )
-            .await?;
-        let found = images.first().ok_or_else(|| {
-            Error::new(
-                ErrorKind::Configuration,
-                format!("the image {image} does not exist"),
-            )
-        })?;
-        let architecture = found
-            .text("architecture")
-            .ok_or_else(|| incomplete("DescribeImages", "architecture"))?;
-        let virtualization = found.text("virtualizationType").unwrap_or("hvm");
-        Ok((architecture.into(), virtualization.into()))
-    }
-
     /// The types that have these attributes and can run this image, in order of name.
     pub(crate) async fn types_meeting(
         &self,
         requirements: &Requirements,
-        image: &str,
+        image: &Image,
     ) -> Result<Vec<String>> {
-        let (architecture, virtualization) = self.image(image).await?;
         let query = (requirements.0.clone())
-            .list("ArchitectureType", [architecture])
-            .list("VirtualizationType", [virtualization]);
+            .list("ArchitectureType", [&image.architecture])
+            .list("VirtualizationType", [&image.virtualization]);
         let items = self
             .read_all(
                 "GetInstanceTypesFromInstanceRequirements",

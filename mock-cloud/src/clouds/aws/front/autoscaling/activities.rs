@@ -2,27 +2,30 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde_json::json;
 
-use super::find_group;
+use super::{arn, find_group, invalid};
 use crate::{
     Phase,
     clouds::aws::{
         front::{Outcome, Params, View, Xml, failures, paging::page},
+        group_subnet,
         resources::Source,
-        subnet, uuid,
+        uuid,
     },
     world::{Activity, Doing, Group, LaunchFailure},
 };
 
-/// AWS's default, which every group of the mock has.
-pub(super) const COOLDOWN: Duration = Duration::from_secs(300);
+pub(super) fn cooldown(group: &Group) -> Duration {
+    (group.spec.aws.edits.seconds("DefaultCooldown")).unwrap_or(Duration::from_secs(300))
+}
 
 /// The id of a launch or termination that is under way, or whose cooldown is.
 pub(super) fn recent(view: &View<'_>, group: &Group, now: Duration) -> Option<String> {
     let blocks = |activity: &&Activity| {
         matches!(activity.what, Doing::Launch { .. } | Doing::End { .. })
-            && (now < activity.at + COOLDOWN || is_under_way(view, activity))
+            && (now < activity.at + cooldown(group) || is_under_way(view, activity))
     };
     Some(id(group, group.activities.iter().rfind(blocks)?))
 }
@@ -33,6 +36,24 @@ pub(super) fn describe(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Ou
         None => view.fleet.groups().collect(),
     };
     let ids = params.at_most(50, "ActivityIds")?;
+    params.accept_as(&[("IncludeDeletedGroups", "false")]);
+    let (mut statuses, mut span) = (Vec::new(), [Timestamp::MIN, Timestamp::MAX]);
+    for filter in params.list("Filters") {
+        let time = || {
+            (filter.required("Values.member.1")?.parse())
+                .map_err(|_| invalid("A bound of StartTime must be a time in ISO 8601"))
+        };
+        match filter.required("Name")? {
+            "Status" => statuses = filter.texts("Values"),
+            "StartTimeLowerBound" => span[0] = time()?,
+            "StartTimeUpperBound" => span[1] = time()?,
+            _ => {
+                return Err(invalid(
+                    "Allowed Filter types are: Status StartTimeLowerBound StartTimeUpperBound",
+                ));
+            }
+        }
+    }
     let mut activities: Vec<_> = (groups.into_iter())
         .flat_map(|group| {
             group
@@ -42,6 +63,8 @@ pub(super) fn describe(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Ou
                 .map(move |activity| (group, activity))
         })
         .filter(|(group, activity)| ids.is_empty() || ids.contains(&id(group, activity).as_str()))
+        .filter(|(group, it)| statuses.is_empty() || statuses.contains(&status(view, group, it)))
+        .filter(|(_, it)| (span[0]..=span[1]).contains(&view.clock.at(it.at)))
         .collect();
     activities.sort_by_cached_key(|(_, activity)| {
         (
@@ -76,19 +99,24 @@ fn is_under_way(view: &View<'_>, activity: &Activity) -> bool {
     }
 }
 
-pub(super) fn write(xml: &mut Xml, view: &View<'_>, group: &Group, activity: &Activity) {
+fn status(view: &View<'_>, group: &Group, activity: &Activity) -> &'static str {
     let options = &group.spec.aws;
+    match activity.what {
+        Doing::FailedLaunch(_) => "Failed",
+        Doing::BlockedScaleIn => "Cancelled",
+        _ if !is_under_way(view, activity) => "Successful",
+        Doing::Launch { .. } if options.launch_hook.is_none() => "PreInService",
+        Doing::End { .. } if options.terminate_hook.is_none() => "InProgress",
+        _ => "MidLifecycleAction",
+    }
+}
+
+pub(super) fn write(xml: &mut Xml, view: &View<'_>, group: &Group, activity: &Activity) {
     let is_under_way = is_under_way(view, activity);
-    let progress = |hook: bool, unheld| match (is_under_way, hook) {
-        (false, _) => "Successful",
-        (true, true) => "MidLifecycleAction",
-        (true, false) => unheld,
-    };
     let started =
         "an instance was started in response to a difference between desired and actual capacity";
-    let (status, description, message, cause) = match &activity.what {
+    let (description, message, cause) = match &activity.what {
         Doing::Launch { name, .. } => (
-            progress(options.launch_hook.is_some(), "PreInService"),
             format!("Launching a new EC2 instance: {name}"),
             None,
             started,
@@ -96,14 +124,12 @@ pub(super) fn write(xml: &mut Xml, view: &View<'_>, group: &Group, activity: &Ac
         Doing::FailedLaunch(failure) => {
             let message = failure_message(view, group, &activity.zone, *failure);
             (
-                "Failed",
                 format!("Launching a new EC2 instance.  Status Reason: {message}"),
                 Some(message),
                 started,
             )
         }
         Doing::End { name, .. } => (
-            progress(options.terminate_hook.is_some(), "InProgress"),
             format!("Terminating EC2 instance: {name}"),
             None,
             "an instance was taken out of service",
@@ -111,7 +137,6 @@ pub(super) fn write(xml: &mut Xml, view: &View<'_>, group: &Group, activity: &Ac
         Doing::BlockedScaleIn => {
             let message = "Could not scale to desired capacity because all remaining instances are protected from scale-in.";
             (
-                "Cancelled",
                 message.into(),
                 Some(message.into()),
                 "the desired capacity was below the actual capacity",
@@ -128,12 +153,13 @@ pub(super) fn write(xml: &mut Xml, view: &View<'_>, group: &Group, activity: &Ac
         )
         .text("StartTime", &at)
         .optional("EndTime", (!is_under_way).then_some(&at))
-        .text("StatusCode", status)
+        .text("StatusCode", status(view, group, activity))
+.text("AutoScalingGroupARN", arn(view.fleet, "autoScalingGroup", group.name()))
         .optional("StatusMessage", message)
         .text("Progress", if is_under_way { 30 } else { 100 })
         .text(
             "Details",
-            json!({ "Subnet ID": subnet(&activity.zone), "Availability Zone": activity.zone }),
+            json!({ "Subnet ID": group_subnet(group, &activity.zone), "Availability Zone": activity.zone }),
         );
 }
 

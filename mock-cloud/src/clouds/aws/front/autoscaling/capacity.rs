@@ -27,9 +27,10 @@ pub(super) fn set_desired(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) 
     if desired < group.spec.min {
         return Err(outside("below min", group.spec.min));
     }
+    let honours_cooldown = params.parsed("HonorCooldown")? == Some(true);
     let view = edit.view();
     let blocker = activities::recent(&view, find_group(view.fleet, &name)?, edit.world.now());
-    if let Some(activity) = blocker.filter(|_| params.text("HonorCooldown") == Some("true")) {
+    if let Some(activity) = blocker.filter(|_| honours_cooldown) {
         let message = format!("Scaling activity {activity} is in progress and blocks this action");
         return Err(Refusal::native(400, "ScalingActivityInProgress", message));
     }
@@ -164,7 +165,7 @@ fn move_to(edit: &mut Edit<'_>, group: &str, serials: &[Serial], phase: Phase, t
     edit.world.reconcile_soon(group);
 }
 
-fn write_moves(xml: &mut Xml, view: &View<'_>, instances: &[&Instance], doing: &str) {
+pub(super) fn write_moves(xml: &mut Xml, view: &View<'_>, instances: &[&Instance], doing: &str) {
     let now = view.clock.iso(view.world.now());
     xml.list("Activities", instances, |xml, instance| {
         let description = format!("{doing}: {}", instance.name());
@@ -192,13 +193,13 @@ fn out_of_bounds(group: &Group, verb: &str, direction: &str) -> crate::world::Re
 }
 
 /// The target less `fall`, unless that is below the minimum.
-fn lowered(group: &Group, fall: usize) -> Option<u32> {
+pub(super) fn lowered(group: &Group, fall: usize) -> Option<u32> {
     let target = group.target.checked_sub(fall as u32)?;
     (fall == 0 || target >= group.spec.min).then_some(target)
 }
 
 /// The group and those of its instances that `InstanceIds` names, each once.
-fn named_members<'a>(
+pub(super) fn named_members<'a>(
     params: Params<'_>,
     fleet: &'a Fleet,
     most: usize,
@@ -225,7 +226,7 @@ fn named_members<'a>(
     }
 }
 
-fn require(instances: &[&Instance], phases: &[Phase], states: &str) -> Outcome {
+pub(super) fn require(instances: &[&Instance], phases: &[Phase], states: &str) -> Outcome {
     match instances
         .iter()
         .find(|instance| !phases.contains(&instance.phase))
@@ -238,6 +239,6 @@ fn require(instances: &[&Instance], phases: &[Phase], states: &str) -> Outcome {
     }
 }
 
-fn serials(instances: &[&Instance]) -> Vec<Serial> {
+pub(super) fn serials(instances: &[&Instance]) -> Vec<Serial> {
     instances.iter().map(|instance| instance.serial).collect()
 }

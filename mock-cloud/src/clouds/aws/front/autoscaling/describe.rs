@@ -1,21 +1,16 @@
-//! Describing groups, their instances and launch configurations.
+//! Describing groups and their instances.
 
-use std::collections::BTreeMap;
-
-use super::{invalid, named_group};
+use super::{activities, arn, invalid, named_group, source, tagging};
 use crate::{
     Phase,
     clouds::aws::{
-        ACCOUNT, Process, REGION,
-        front::{Outcome, Params, View, Xml, launch, paging::page},
-        resource_id,
-        resources::{Mix, Source, TemplateVersion},
-        subnet, tags, uuid,
+        ACCOUNT, Process,
+        front::{Outcome, Params, View, Xml, paging::page},
+        group_subnet,
+        tags::{self, Tags},
     },
     world::{Group, Instance},
 };
-
-type Tags = BTreeMap<String, String>;
 
 enum Filter<'a> {
     Key(Vec<&'a str>),
@@ -68,7 +63,7 @@ pub(super) fn groups(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Outc
             .members(group)
             .filter(|instance| with_instances && instance.phase != Phase::Warm);
         xml.list("Instances", members, |xml, instance| {
-            write_instance(xml, group, instance)
+            write_instance(xml, view, group, instance)
         });
     });
     xml.optional("NextToken", page.next);
@@ -76,20 +71,54 @@ pub(super) fn groups(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Outc
 }
 
 fn write_group(xml: &mut Xml, view: &View<'_>, group: &Group, tags: Tags) {
-    let (name, spec) = (group.name(), &group.spec);
-    let subnets: Vec<_> = group.zones.iter().map(|zone| subnet(zone)).collect();
+    let (name, spec, edits) = (group.name(), &group.spec, &group.spec.aws.edits);
+    let subnets: Vec<_> = match edits.subnets.is_empty() {
+        true => group
+            .zones
+            .iter()
+            .map(|zone| group_subnet(group, zone))
+            .collect(),
+        false => edits.subnets.iter().map(|(id, _)| id.clone()).collect(),
+    };
     xml.text("AutoScalingGroupName", name)
-        .text("AutoScalingGroupARN", format_args!("arn:aws:autoscaling:{REGION}:{ACCOUNT}:autoScalingGroup:{}:autoScalingGroupName/{name}", uuid(name)))
+        .text(
+            "AutoScalingGroupARN",
+            arn(view.fleet, "autoScalingGroup", name),
+        )
         .text("MinSize", spec.min)
         .text("MaxSize", spec.max)
         .text("DesiredCapacity", group.target)
-        .text("DefaultCooldown", super::activities::COOLDOWN.as_secs())
-        .text("HealthCheckType", "EC2")
         .text("CreatedTime", view.clock.iso(group.created_at))
         .text("VPCZoneIdentifier", subnets.join(","))
         .text("NewInstancesProtectedFromScaleIn", spec.aws.protected)
-        .texts("AvailabilityZones", &group.zones)
-        .texts("TerminationPolicies", ["OldestInstance"]);
+        .texts("AvailabilityZones", &group.zones);
+    for empty in ["EnabledMetrics", "LoadBalancerNames", "TargetGroupARNs"] {
+        xml.text(empty, "");
+    }
+    let role = format!(
+        "arn:aws:iam::{ACCOUNT}:role/aws-service-role/autoscaling.amazonaws.com/AWSServiceRoleForAutoScaling"
+    );
+    let usual = [
+        (
+            "DefaultCooldown",
+            activities::cooldown(group).as_secs().to_string(),
+        ),
+        ("HealthCheckType", "EC2".into()),
+        ("HealthCheckGracePeriod", "0".into()),
+        ("ServiceLinkedRoleARN", role),
+    ];
+    for (setting, value) in usual {
+        xml.optional(
+            setting,
+            edits.settings.get(setting).is_null().then_some(value),
+        );
+    }
+    if edits.settings.get("TerminationPolicies").is_null() {
+        xml.texts("TerminationPolicies", ["OldestInstance"]);
+    }
+    for (setting, value) in edits.settings.iter() {
+        xml.setting(setting, value);
+    }
     let suspended = Process::NAMES
         .into_iter()
         .filter(|(process, _)| spec.aws.suspended.contains(process));
@@ -97,20 +126,10 @@ fn write_group(xml: &mut Xml, view: &View<'_>, group: &Group, tags: Tags) {
         xml.text("ProcessName", process)
             .text("SuspensionReason", "User suspended");
     });
-    xml.list("Tags", tags, |xml, (key, value)| {
-        xml.text("ResourceId", name)
-            .text("ResourceType", "auto-scaling-group")
-            .text("Key", key)
-            .text("Value", value)
-            .text("PropagateAtLaunch", true);
-    });
-    match view.fleet.aws().source(group) {
-        Some(Source::Configuration(name)) => {
-            xml.text("LaunchConfigurationName", name);
-        }
-        Some(Source::Template(template)) => write_template(xml, "LaunchTemplate", template),
-        Some(Source::Mixed(template, mix)) => write_mix(xml, template, mix),
-        None => {}
+    xml.list("Tags", &tags, |xml, tag| tagging::write(xml, group, tag));
+    // The group shows a refresh's configuration only once that has succeeded.
+    if let Some(shown) = (edits.before_refresh.as_ref()).or(view.fleet.aws().source(group)) {
+        source::write(xml, shown);
     }
     if spec.warm_pool > 0 {
         write_warm_pool_configuration(xml, group);
@@ -118,35 +137,7 @@ fn write_group(xml: &mut Xml, view: &View<'_>, group: &Group, tags: Tags) {
     }
 }
 
-fn write_template(xml: &mut Xml, element: &str, template: &TemplateVersion) {
-    xml.element(element, |xml| {
-        xml.text("LaunchTemplateId", resource_id("lt", &template.name))
-            .text("LaunchTemplateName", &template.name)
-            .text("Version", &template.version);
-    });
-}
-
-fn write_mix(xml: &mut Xml, template: &TemplateVersion, mix: &Mix) {
-    xml.element("MixedInstancesPolicy", |xml| {
-        xml.element("LaunchTemplate", |xml| {
-            write_template(xml, "LaunchTemplateSpecification", template);
-            match &mix.requirements {
-                Some(requirements) => {
-                    xml.list("Overrides", [requirements], launch::write_requirements)
-                }
-                None => xml.list("Overrides", &mix.types, |xml, name| {
-                    xml.text("InstanceType", name);
-                }),
-            };
-        });
-        xml.element("InstancesDistribution", |xml| {
-            xml.text("OnDemandBaseCapacity", 0)
-                .text("OnDemandPercentageAboveBaseCapacity", mix.on_demand_percent);
-        });
-    });
-}
-
-fn write_instance(xml: &mut Xml, group: &Group, instance: &Instance) {
+fn write_instance(xml: &mut Xml, view: &View<'_>, group: &Group, instance: &Instance) {
     let options = &group.spec.aws;
     let state = match instance.phase {
         Phase::Creating if options.launch_hook.is_some() => "Pending:Wait",
@@ -161,8 +152,11 @@ fn write_instance(xml: &mut Xml, group: &Group, instance: &Instance) {
         Phase::Terminating => "Terminating",
         Phase::Terminated => "Terminated",
     };
-    let is_unhealthy =
-        instance.phase == Phase::Stopped && !options.suspended.contains(&Process::HealthCheck);
+    let is_unhealthy = instance.condemned_by.is_some()
+        || (instance.phase == Phase::Stopped && !options.suspended.contains(&Process::HealthCheck));
+    if let Some(origin) = view.fleet.aws().origin(instance) {
+        source::write(xml, &origin.of_type(&instance.machine.name).source);
+    }
     xml.text("InstanceId", instance.name())
         .text("InstanceType", &instance.machine.name)
         .text("AvailabilityZone", &instance.zone)
@@ -191,6 +185,7 @@ pub(super) fn instances(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> O
         |xml, (group, instance)| {
             write_instance(
                 xml.text("AutoScalingGroupName", group.name()),
+                view,
                 group,
                 instance,
             );
@@ -208,8 +203,13 @@ fn warm_instances<'a>(view: &View<'a>, group: &'a Group) -> impl Iterator<Item =
 
 fn write_warm_pool_configuration(xml: &mut Xml, group: &Group) {
     xml.element("WarmPoolConfiguration", |xml| {
-        xml.text("MinSize", group.spec.warm_pool)
-            .text("PoolState", "Stopped");
+        xml.text("PoolState", "Stopped");
+        let given = &group.spec.aws.edits.warm_pool;
+        xml.text(
+            "MinSize",
+            given.map_or(group.spec.warm_pool, |(least, _)| least),
+        )
+        .optional("MaxGroupPreparedCapacity", given.and_then(|(_, most)| most));
     });
 }
 
@@ -225,28 +225,8 @@ pub(super) fn warm_pool(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> O
         write_warm_pool_configuration(xml, group);
     }
     xml.list("Instances", page.items, |xml, instance| {
-        write_instance(xml, group, instance)
+        write_instance(xml, view, group, instance)
     });
-    xml.optional("NextToken", page.next);
-    Ok(())
-}
-
-pub(super) fn launch_configurations(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Outcome {
-    let names = params.at_most(50, "LaunchConfigurationNames")?;
-    let matching = (view.fleet.aws().configurations.iter())
-        .filter(|(name, _)| names.is_empty() || names.contains(&name.as_str()))
-        .map(|configuration| (configuration.0.clone(), configuration));
-    let page = page(params, 50, 1..=100, matching)?;
-    xml.list(
-        "LaunchConfigurations",
-        page.items,
-        |xml, (name, (data, made_at))| {
-            xml.text("LaunchConfigurationName", name)
-                .text("CreatedTime", view.clock.iso(*made_at))
-                .optional("SpotPrice", data.spot.then_some("100"));
-            launch::write_data(xml, data);
-        },
-    );
     xml.optional("NextToken", page.next);
     Ok(())
 }

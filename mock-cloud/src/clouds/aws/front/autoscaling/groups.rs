@@ -1,17 +1,32 @@
-//! Creating, changing, tagging and deleting groups.
+//! Creating, changing and deleting groups.
 
-use std::sync::Arc;
+use serde_json::json;
 
-use super::{find_group, invalid, lifecycle, named_group, store};
+use super::{configurations, invalid, lifecycle, named_group, source, store, tagging};
 use crate::{
     GroupSpec,
     clouds::aws::{
         front::{Edit, Outcome, Params, Xml, launch},
-        resources::{LaunchData, Mix, Resources, Source, TemplateVersion},
+        origin::apply_source,
+        resources::Source,
         tags,
     },
     world::{Refusal, World},
 };
+
+const IN_SECONDS: [&str; 3] = [
+    "DefaultCooldown",
+    "DefaultInstanceWarmup",
+    "HealthCheckGracePeriod",
+];
+const TERMINATION_POLICIES: [&str; 6] = [
+    "Default",
+    "ClosestToNextInstanceHour",
+    "NewestInstance",
+    "OldestInstance",
+    "OldestLaunchConfiguration",
+    "OldestLaunchTemplate",
+];
 
 pub(super) fn create(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Outcome {
     let name = params.required("AutoScalingGroupName")?;
@@ -23,11 +38,14 @@ pub(super) fn create(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Ou
     }
     let mut spec =
         GroupSpec::new(name).bounds(params.needed("MinSize")?, params.needed("MaxSize")?);
+    spec.aws
+        .edits
+        .settings
+        .set("TerminationPolicies", json!(["Default"]));
     spec.size = Some(read_settings(params, &mut spec, 0, edit.world)?);
-    if spec.aws.edits.source.is_none() {
-        return Err(invalid(
-            "Valid requests must contain either LaunchTemplate, LaunchConfigurationName or MixedInstancesPolicy parameter.",
-        ));
+    let like_instance = configurations::like_instance(params, &edit.world.fleet)?;
+    if spec.aws.edits.source.is_some() == like_instance.is_some() {
+        return Err(invalid(source::EXACTLY_ONE));
     }
     if spec.zones.is_empty() {
         return Err(invalid(
@@ -36,26 +54,45 @@ pub(super) fn create(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Ou
     }
     spec.aws.edits.removed_tags = tags::customary_keys(&spec).collect();
     for tag in params.list("Tags") {
-        tags::set(
-            &mut spec,
-            tag.required("Key")?,
-            tag.text("Value").unwrap_or_default(),
-        );
+        tagging::apply(tag, &mut spec)?;
     }
     for hook in params.list("LifecycleHookSpecificationList") {
         lifecycle::read_hook(hook, &mut spec.aws)?;
     }
+    params.refuse_unheeded()?;
+    let makes_configuration = like_instance.is_some();
+    if makes_configuration {
+        configurations::check_unused_name(&edit.world.fleet, name)?;
+        configurations::store(edit.world, name, like_instance);
+        apply_source(&mut spec, Source::Configuration(name.into()), edit.world).map_err(invalid)?;
+    }
     edit.world
         .create_group(spec, edit.cause)
-        .map_err(|problem| invalid(problem.to_string()))
+        .map_err(|problem| {
+            if makes_configuration {
+                configurations::store(edit.world, name, None);
+            }
+            invalid(problem.to_string())
+        })
 }
 
 pub(super) fn update(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Outcome {
-    let group = named_group(params, &edit.world.fleet)?;
+    let name = params.required("AutoScalingGroupName")?;
+    // This one call does not say which group it misses.
+    let group = (edit.world.fleet.group(name))
+        .ok_or_else(|| invalid("AutoScalingGroup name not found - null"))?;
     let (name, mut spec) = (group.name().to_owned(), group.spec.clone());
     spec.min = params.parsed("MinSize")?.unwrap_or(spec.min);
     spec.max = params.parsed("MaxSize")?.unwrap_or(spec.max);
     let target = read_settings(params, &mut spec, group.target, edit.world)?;
+    if spec.aws.edits.before_refresh.is_some()
+        && spec.aws.edits.source != group.spec.aws.edits.source
+    {
+        return Err(invalid(
+            "An active instance refresh with a desired configuration exists. All configuration options derived from the desired configuration are not available for update while the instance refresh is active.",
+        ));
+    }
+    params.refuse_unheeded()?;
     store(edit.world, spec)?;
     if params.text("DesiredCapacity").is_some() {
         edit.world.note_window(&name, target, edit.cause);
@@ -93,93 +130,77 @@ fn read_settings(
             "The nodelab mock counts capacity in instances, so DesiredCapacityType must be units",
         ));
     }
-    let mut zones: Vec<_> = params
-        .texts("AvailabilityZones")
-        .into_iter()
-        .map(str::to_owned)
-        .collect();
-    if zones.is_empty() {
-        zones = launch::zones_of(
-            params
-                .text("VPCZoneIdentifier")
-                .unwrap_or_default()
-                .split_terminator(','),
-        );
-    }
+    let subnets = params
+        .text("VPCZoneIdentifier")
+        .unwrap_or_default()
+        .split_terminator(',');
+    let (subnets, zones) = (
+        launch::place_subnets(world, subnets),
+        params.texts("AvailabilityZones"),
+    );
     if !zones.is_empty() {
-        spec.zones = zones;
+        spec.zones = zones.into_iter().map(str::to_owned).collect();
+    } else if !subnets.is_empty() {
+        spec.zones = subnets.iter().map(|(_, zone)| zone.clone()).collect();
+    }
+    if !subnets.is_empty() {
+        spec.aws.edits.subnets = subnets;
     }
     spec.aws.protected = params
         .parsed("NewInstancesProtectedFromScaleIn")?
         .unwrap_or(spec.aws.protected);
-    if let Some(source) = read_source(params, world.fleet.aws())? {
-        launch::apply_source(spec, source, world).map_err(invalid)?;
+    if let Some(source) = source::read(params, world.fleet.aws())? {
+        apply_source(spec, source, world).map_err(invalid)?;
     }
+    read_policies(params, spec)?;
     Ok(desired)
 }
 
-fn read_source(params: Params<'_>, resources: &Resources) -> Outcome<Option<Source>> {
-    let read_template = |params: Params<'_>| -> Outcome<TemplateVersion> {
-        let template = launch::find_template(params, resources)?
-            .ok_or_else(|| invalid("The specified launch template does not exist."))?;
-        Ok(TemplateVersion {
-            name: template.name.clone(),
-            version: params.text("Version").unwrap_or("$Default").into(),
-        })
-    };
-    let given = (
-        params.text("LaunchConfigurationName"),
-        params.at("LaunchTemplate"),
-        params.at("MixedInstancesPolicy"),
-    );
-    Ok(match given {
-        (None, None, None) => None,
-        (Some(name), None, None) => Some(Source::Configuration(name.into())),
-        (None, Some(template), None) => Some(Source::Template(read_template(template)?)),
-        (None, None, Some(policy)) => {
-            let path = "LaunchTemplate.LaunchTemplateSpecification";
-            let template = policy.at(path).ok_or_else(|| policy.missing(path))?;
-            Some(Source::Mixed(
-                read_template(template)?,
-                read_mix(policy)?.into(),
-            ))
-        }
-        _ => {
-            return Err(invalid(
-                "Only one of LaunchTemplate, LaunchConfigurationName and MixedInstancesPolicy may be given.",
-            ));
-        }
-    })
-}
-
-fn read_mix(policy: Params<'_>) -> Outcome<Mix> {
-    let on_demand_percent = policy
-        .parsed("InstancesDistribution.OnDemandPercentageAboveBaseCapacity")?
-        .unwrap_or(100);
-    let mut mix = Mix {
-        types: Vec::new(),
-        requirements: None,
-        on_demand_percent,
-    };
-    for entry in policy.list("LaunchTemplate.Overrides") {
-        if entry
-            .text("WeightedCapacity")
-            .is_some_and(|weight| weight != "1")
-        {
-            return Err(invalid(
-                "The nodelab mock counts capacity in instances, so WeightedCapacity must be 1",
-            ));
-        }
-        mix.types
-            .extend(entry.text("InstanceType").map(str::to_owned));
-        mix.requirements = mix.requirements.or(launch::read_requirements(entry)?);
+/// Reads the settings that say how the group looks after its instances.
+fn read_policies(params: Params<'_>, spec: &mut GroupSpec) -> Outcome {
+    for name in IN_SECONDS {
+        params.parsed::<i32>(name)?;
     }
-    if mix.requirements.is_some() && !mix.types.is_empty() {
+    params.parsed::<bool>("CapacityRebalance")?;
+    if params
+        .texts("TerminationPolicies")
+        .iter()
+        .any(|it| !TERMINATION_POLICIES.contains(it))
+    {
+        return Err(invalid(format!(
+            "The nodelab mock serves the termination policies {}",
+            TERMINATION_POLICIES.join(", ")
+        )));
+    }
+    // With no load balancer attached, every type of health check comes to EC2's.
+    let is_check = |kind| ["EC2", "EBS", "ELB", "VPC_LATTICE"].contains(&kind);
+    if params
+        .text("HealthCheckType")
+        .is_some_and(|kinds| !kinds.split(',').all(is_check))
+    {
         return Err(invalid(
-            "Overrides cannot hold both InstanceType and InstanceRequirements.",
+            "HealthCheckType must be EC2, EBS, ELB or VPC_LATTICE",
         ));
     }
-    Ok(mix)
+    let settings = &mut spec.aws.edits.settings;
+    params.keep(&IN_SECONDS, settings);
+    params.keep(
+        &[
+            "CapacityRebalance",
+            "HealthCheckType",
+            "ServiceLinkedRoleARN",
+            "TerminationPolicies",
+        ],
+        settings,
+    );
+    params.accept_as(&[
+        ("MaxInstanceLifetime", "0"),
+        (
+            "AvailabilityZoneDistribution.CapacityDistributionStrategy",
+            "balanced-best-effort",
+        ),
+    ]);
+    Ok(())
 }
 
 pub(super) fn delete(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Outcome {
@@ -192,55 +213,5 @@ pub(super) fn delete(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Ou
     }
     let name = group.name().to_owned();
     edit.world.delete_group(&name, edit.cause);
-    Ok(())
-}
-
-pub(super) fn set_tags(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Outcome {
-    retag(params, edit.world, tags::set)
-}
-
-pub(super) fn delete_tags(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Outcome {
-    retag(params, edit.world, |spec, key, _| tags::remove(spec, key))
-}
-
-/// Checks every tag before it changes any group.
-fn retag(params: Params<'_>, world: &mut World, change: fn(&mut GroupSpec, &str, &str)) -> Outcome {
-    let mut specs = std::collections::BTreeMap::new();
-    for tag in params.list("Tags") {
-        let group = find_group(&world.fleet, tag.required("ResourceId")?)?;
-        let spec = specs
-            .entry(group.name().to_owned())
-            .or_insert_with(|| group.spec.clone());
-        change(
-            spec,
-            tag.required("Key")?,
-            tag.text("Value").unwrap_or_default(),
-        );
-        tags::check(spec).map_err(|problem| invalid(problem.to_string()))?;
-    }
-    specs.into_values().try_for_each(|spec| store(world, spec))
-}
-
-pub(super) fn create_launch_configuration(
-    params: Params<'_>,
-    edit: &mut Edit<'_>,
-    _: &mut Xml,
-) -> Outcome {
-    let (name, now) = (
-        params.required("LaunchConfigurationName")?,
-        edit.world.now(),
-    );
-    params.required("ImageId")?;
-    params.required("InstanceType")?;
-    let data = launch::read_data(params, LaunchData::default(), edit.world)?;
-    let configurations = &mut edit.world.fleet.aws_mut().configurations;
-    if configurations.contains_key(name) {
-        return Err(Refusal::native(
-            400,
-            "AlreadyExists",
-            format!("A launch configuration already exists with the name {name}"),
-        ));
-    }
-    Arc::make_mut(configurations).insert(name.into(), (data, now));
     Ok(())
 }

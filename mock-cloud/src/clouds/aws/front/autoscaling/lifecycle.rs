@@ -35,7 +35,10 @@ pub(super) fn resume(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Ou
         .suspended
         .retain(|process| !processes.contains(process));
     store(edit.world, spec)?;
-    for serial in members_in(edit.world, &name, Phase::Stopped) {
+    for serial in [Phase::Stopped, Phase::Running]
+        .map(|phase| members_in(edit.world, &name, phase))
+        .concat()
+    {
         edit.world.recover_stopped(serial);
     }
     Ok(())
@@ -106,6 +109,11 @@ pub(super) fn read_hook(params: Params<'_>, options: &mut Options) -> Outcome {
             "The nodelab mock keeps one hook for each transition",
         ));
     }
+    options.edits.hook_abandons[slot] = match params.text("DefaultResult") {
+        None | Some("ABANDON") => true,
+        Some("CONTINUE") => false,
+        Some(_) => return Err(invalid("DefaultResult must be CONTINUE or ABANDON")),
+    };
     set_hook(
         options,
         slot,
@@ -117,6 +125,7 @@ pub(super) fn read_hook(params: Params<'_>, options: &mut Options) -> Outcome {
 pub(super) fn put_hook(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Outcome {
     let mut spec = named_group(params, &edit.world.fleet)?.spec.clone();
     read_hook(params, &mut spec.aws)?;
+    params.refuse_unheeded()?;
     store(edit.world, spec)
 }
 
@@ -144,7 +153,14 @@ pub(super) fn describe_hooks(params: Params<'_>, view: &View<'_>, xml: &mut Xml)
                 "HeartbeatTimeout",
                 timeout.resolve(&view.world.timers).as_secs(),
             )
-            .text("DefaultResult", "CONTINUE");
+            .text(
+                "DefaultResult",
+                if group.spec.aws.edits.hook_abandons[slot] {
+                    "ABANDON"
+                } else {
+                    "CONTINUE"
+                },
+            );
     });
     Ok(())
 }
@@ -180,25 +196,32 @@ pub(super) fn put_warm_pool(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml
     let size = prepared
         .unwrap_or(group.spec.max)
         .saturating_sub(group.target);
-    resize_warm_pool(
-        params,
-        edit,
-        size.max(params.parsed("MinSize")?.unwrap_or(0)),
-    )
+    let least = params.parsed("MinSize")?.unwrap_or(0);
+    params.accept_as(&[
+        ("PoolState", "Stopped"),
+        ("InstanceReusePolicy.ReuseOnScaleIn", "false"),
+    ]);
+    params.refuse_unheeded()?;
+    resize_warm_pool(params, edit, size.max(least), Some((least, prepared)))
 }
 
 pub(super) fn delete_warm_pool(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Outcome {
-    resize_warm_pool(params, edit, 0)
+    resize_warm_pool(params, edit, 0, None)
 }
 
-fn resize_warm_pool(params: Params<'_>, edit: &mut Edit<'_>, size: u32) -> Outcome {
+fn resize_warm_pool(
+    params: Params<'_>,
+    edit: &mut Edit<'_>,
+    size: u32,
+    asked: Option<(u32, Option<u32>)>,
+) -> Outcome {
     let group = named_group(params, &edit.world.fleet)?;
     let (name, zones, mut spec) = (
         group.name().to_owned(),
         group.zones.clone(),
         group.spec.clone(),
     );
-    spec.warm_pool = size;
+    (spec.warm_pool, spec.aws.edits.warm_pool) = (size, asked);
     store(edit.world, spec)?;
     let warm = members_in(edit.world, &name, Phase::Warm);
     for &serial in warm.iter().skip(size as usize) {

@@ -2,14 +2,20 @@
 
 mod activities;
 mod capacity;
+mod configurations;
 mod describe;
 mod groups;
 mod lifecycle;
+mod membership;
+mod refresh;
+mod source;
+mod tagging;
 
 use super::{Action, Outcome, Params, Service, errors::brief};
 use crate::{
     CallClass::{Delete, Other, Resize},
     GroupSpec, MockCloud,
+    clouds::aws::{ACCOUNT, uuid},
     world::{Call, Fleet, Group, Instance, Refusal, World},
 };
 
@@ -18,7 +24,9 @@ pub(super) fn action(name: &str) -> Option<Action> {
     Some(match name {
         "DescribeAutoScalingGroups" => Read(describe::groups),
         "DescribeAutoScalingInstances" => Read(describe::instances),
-        "DescribeLaunchConfigurations" => Read(describe::launch_configurations),
+        "DescribeLaunchConfigurations" => Read(configurations::describe),
+        "DescribeInstanceRefreshes" => Read(refresh::describe),
+        "DescribeTags" => Read(tagging::describe),
         "DescribeWarmPool" => Read(describe::warm_pool),
         "DescribeScalingActivities" => Read(activities::describe),
         "DescribeLifecycleHooks" => Read(lifecycle::describe_hooks),
@@ -30,9 +38,15 @@ pub(super) fn action(name: &str) -> Option<Action> {
         "CreateAutoScalingGroup" => Write(Other, groups::create),
         "UpdateAutoScalingGroup" => Write(Resize, groups::update),
         "DeleteAutoScalingGroup" => Write(Other, groups::delete),
-        "CreateOrUpdateTags" => Write(Other, groups::set_tags),
-        "DeleteTags" => Write(Other, groups::delete_tags),
-        "CreateLaunchConfiguration" => Write(Other, groups::create_launch_configuration),
+        "CreateOrUpdateTags" => Write(Other, tagging::set),
+        "DeleteTags" => Write(Other, tagging::delete),
+        "CreateLaunchConfiguration" => Write(Other, configurations::create),
+        "DeleteLaunchConfiguration" => Write(Other, configurations::delete),
+        "AttachInstances" => Write(Other, membership::attach),
+        "DetachInstances" => Write(Other, membership::detach),
+        "SetInstanceHealth" => Write(Other, membership::set_health),
+        "StartInstanceRefresh" => Write(Other, refresh::start),
+        "CancelInstanceRefresh" => Write(Other, refresh::cancel),
         "SuspendProcesses" => Write(Other, lifecycle::suspend),
         "ResumeProcesses" => Write(Other, lifecycle::resume),
         "PutLifecycleHook" => Write(Other, lifecycle::put_hook),
@@ -86,6 +100,11 @@ fn find_instance<'a>(fleet: &'a Fleet, id: &str) -> Option<&'a Instance> {
     fleet
         .instances()
         .find(|instance| instance.name() == id && instance.order.is_none())
+}
+
+fn arn(fleet: &Fleet, kind: &str, name: &str) -> String {
+    let (region, id) = (&fleet.region, uuid(name));
+    format!("arn:aws:autoscaling:{region}:{ACCOUNT}:{kind}:{id}:{kind}Name/{name}")
 }
 
 /// Puts a changed spec in place of the group's own.

@@ -1,18 +1,15 @@
 //! EC2's `Filter.N`: an item must fit every filter, and any one of a filter's values.
 
-use std::collections::BTreeMap;
-
 use crate::{
     clouds::aws::{
         front::{Outcome, Params, Service},
         requirements::matches,
+        tags::Tags,
     },
     world::Refusal,
 };
 
 const MOST_VALUES: usize = 200;
-
-pub(super) type Tags = BTreeMap<String, String>;
 
 /// The name of a filter, and how to get what it looks at.
 pub(super) type Field<T> = (&'static str, fn(&T) -> String);

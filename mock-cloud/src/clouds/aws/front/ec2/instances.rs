@@ -2,19 +2,26 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::filters::{Field, Filters, Tags};
+use super::{
+    filters::{Field, Filters},
+    instance_xml,
+    tags::tags_of,
+};
 use crate::{
     Phase,
     clouds::aws::{
-        ACCOUNT, catalogue,
+        ACCOUNT,
         front::{Edit, Outcome, Params, View, Xml, errors::brief, paging::page},
-        network::{security_groups, zone_id},
-        resource_id,
-        resources::image_for,
-        subnet, tags,
+        group_subnet,
+        images::{IMAGES, Image},
+        network, resource_id, subnet,
+        tags::GROUP_NAME,
     },
-    world::{Instance, Refusal},
+    world::{Fleet, Group, Instance, Kept, Order, Refusal},
 };
+
+/// The account under which Auto Scaling launches instances.
+const AUTO_SCALING: &str = "940372691376";
 
 const FIELDS: &[Field<Instance>] = &[
     ("instance-id", |instance| instance.name().into()),
@@ -41,18 +48,24 @@ pub(super) fn describe(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Ou
     let filters = Filters::read(params, FIELDS)?;
     let matching = named
         .into_iter()
-        .filter(|instance| filters.admit_tagged(instance, || tags_of(view, instance)));
+        .filter(|instance| filters.admit_tagged(instance, || tags_of(view.fleet, instance)));
     let page = page(
         params,
         usize::MAX,
         5..=1000,
         matching.map(|instance| (instance.serial, instance)),
     )?;
+    let network = network::parts(view.world, "");
     xml.list("reservationSet", page.items, |xml, instance| {
         xml.text("reservationId", resource_id("r", instance.name()))
-            .text("ownerId", ACCOUNT);
+            .text("ownerId", ACCOUNT)
+            .optional(
+                "requesterId",
+                instance.order.is_none().then_some(AUTO_SCALING),
+            )
+            .text("groupSet", "");
         xml.list("instancesSet", [instance], |xml, instance| {
-            write(xml, view, instance)
+            instance_xml::write(xml, view, &network, instance)
         });
     });
     xml.optional("nextToken", page.next);
@@ -83,6 +96,7 @@ pub(super) fn terminate(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) 
     if ids.is_empty() {
         return Err(params.missing("InstanceId"));
     }
+    params.accept(&["Force", "SkipOsShutdown"]);
     let doomed = named(&edit.view(), &ids)?;
     super::stop_if_dry_run(params)?;
     xml.list("instancesSet", &doomed, |xml, instance| {
@@ -116,53 +130,55 @@ pub(in crate::clouds::aws::front) fn state(phase: Phase) -> (u8, &'static str) {
     }
 }
 
-/// A group passes its tags on to its instances.
-fn tags_of(view: &View<'_>, instance: &Instance) -> Tags {
-    if let Some(order) = &instance.order {
-        return order.tags.clone();
-    }
-    let mut tags = view
-        .fleet
-        .group(&instance.group)
-        .map(tags::of)
-        .unwrap_or_default();
-    tags.insert("aws:autoscaling:groupName".into(), instance.group.clone());
-    tags
-}
-
-pub(super) fn subnet_of(instance: &Instance) -> String {
+pub(super) fn subnet_of(fleet: &Fleet, instance: &Instance) -> String {
     let asked = instance.order.as_ref().and_then(|it| it.subnet.clone());
-    asked.unwrap_or_else(|| subnet(&instance.zone))
+    let of_group = || Some(group_subnet(fleet.group(&instance.group)?, &instance.zone));
+    asked
+        .or_else(of_group)
+        .unwrap_or_else(|| subnet(&instance.zone))
 }
 
-pub(super) fn write(xml: &mut Xml, view: &View<'_>, instance: &Instance) {
-    let order = instance.order.as_deref();
-    let image = order.and_then(|order| order.image.as_deref());
-    xml.text("instanceId", instance.name())
-        .text("imageId", image.unwrap_or(image_for(&instance.machine)))
-        .text("instanceType", &instance.machine.name)
-        .text("architecture", catalogue::architecture(&instance.machine))
-        .text("privateDnsName", &instance.identity.node_name)
-        .text("privateIpAddress", instance.address)
-        .text("subnetId", subnet_of(instance))
-        .text("launchTime", view.clock.iso(instance.created_at));
-    if instance.spot {
-        xml.text("instanceLifecycle", "spot")
-            .text("spotInstanceRequestId", resource_id("sir", instance.name()));
+/// What an instance was launched with, by its group or by itself.
+pub(in crate::clouds::aws::front) struct LaunchedWith<'a> {
+    pub(in crate::clouds::aws::front) image: &'a str,
+    pub(in crate::clouds::aws::front) security_groups: &'a [String],
+    pub(in crate::clouds::aws::front) kept: Kept,
+}
+
+pub(in crate::clouds::aws::front) fn launched_with<'a>(
+    fleet: &'a Fleet,
+    instance: &'a Instance,
+) -> LaunchedWith<'a> {
+    let data = (fleet.aws().origin(instance)).map(|it| &it.of_type(&instance.machine.name).data);
+    let (image, security_groups, kept) = match (instance.order.as_deref(), data) {
+        (Some(order), _) => (&order.image, &order.firewalls[..], order.details.clone()),
+        (None, Some(data)) => (&data.image, &data.security_groups[..], data.kept.clone()),
+        (None, None) => (&None, &[][..], Kept::default()),
+    };
+    let usual = IMAGES[usize::from(instance.machine.arch == "arm64")];
+    LaunchedWith {
+        image: image.as_deref().map_or(usual, Image::find).id,
+        security_groups,
+        kept,
     }
-    write_state(xml, "instanceState", instance.phase);
-    xml.element("placement", |xml| {
-        xml.text("availabilityZone", &instance.zone)
-            .text("availabilityZoneId", zone_id(&instance.zone))
-            .text("tenancy", "default");
-    });
-    if let Some(order) = order {
-        let known = security_groups(view.world);
-        xml.list("groupSet", &order.firewalls, |xml, id| {
-            let group = known.iter().find(|group| group.id == *id);
-            xml.text("groupId", id)
-                .optional("groupName", group.map(|group| &group.name));
-        });
+}
+
+/// What describes an instance once it has left its group.
+pub(in crate::clouds::aws::front) fn order_of_detached(
+    fleet: &Fleet,
+    group: &Group,
+    instance: &Instance,
+) -> Order {
+    let (launched, mut tags) = (launched_with(fleet, instance), tags_of(fleet, instance));
+    tags.remove(GROUP_NAME);
+    Order {
+        foreign: group.spec.foreign,
+        tags,
+        disk_gib: Some(group.spec.aws.disk()),
+        image: Some(launched.image.into()),
+        subnet: Some(subnet_of(fleet, instance)),
+        firewalls: launched.security_groups.to_vec(),
+        details: launched.kept,
+        ..Order::default()
     }
-    super::tags::write(xml, &tags_of(view, instance));
 }

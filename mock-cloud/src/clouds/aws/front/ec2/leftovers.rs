@@ -1,6 +1,6 @@
 //! Volumes and network interfaces that outlived their instance. Attached ones are not listed.
 
-use super::filters::{Field, Filters, Tags};
+use super::filters::{Field, Filters};
 use crate::{
     Leftover,
     clouds::aws::{
@@ -9,6 +9,7 @@ use crate::{
             paging::{Page, page},
         },
         resource_id, subnet,
+        tags::{GROUP_NAME, Tags},
     },
 };
 
@@ -66,7 +67,7 @@ fn matching<'a>(
 
 fn tags(leftover: &Leftover) -> Tags {
     Tags::from([
-        ("aws:autoscaling:groupName".into(), leftover.group.clone()),
+        (GROUP_NAME.into(), leftover.group.clone()),
         (
             "node.k8s.amazonaws.com/instance_id".into(),
             leftover.instance.clone(),

@@ -1,17 +1,22 @@
 //! The EC2 query API.
 
+mod attributes;
 mod filters;
 mod fleet;
+mod images;
+mod instance_xml;
 mod instances;
 mod leftovers;
 mod network;
+mod network_setup;
 mod offerings;
 mod status;
 mod tags;
 mod templates;
 mod types;
 
-pub(super) use instances::state;
+pub(super) use instances::{launched_with, order_of_detached, state};
+pub(super) use tags::{set_instance_tags, tags_of};
 
 use super::{Action, Outcome, Params};
 use crate::{
@@ -28,12 +33,21 @@ pub(super) fn action(name: &str) -> Option<Action> {
         "RunInstances" => Write(Resize, fleet::run_instances),
         "DescribeInstanceStatus" => Read(status::describe),
         "CreateTags" => Write(Other, tags::create),
+        "DeleteTags" => Write(Other, tags::delete),
+        "DescribeTags" => Read(tags::describe),
+        "DescribeInstanceAttribute" => Read(attributes::describe),
+        "ModifyInstanceAttribute" => Write(Other, attributes::modify),
+        "DescribeVpcs" => Read(network::describe_vpcs),
+        "CreateVpc" => Write(Other, network_setup::create_vpc),
+        "CreateSubnet" => Write(Other, network_setup::create_subnet),
+        "CreateSecurityGroup" => Write(Other, network_setup::create_security_group),
+        "DeleteVpc" | "DeleteSubnet" | "DeleteSecurityGroup" => Write(Other, network_setup::delete),
         "TerminateInstances" => Write(Delete, instances::terminate),
         "DescribeInstanceTypeOfferings" => Read(offerings::describe),
         "DescribeSpotPriceHistory" => Read(offerings::describe_spot_prices),
         "DescribeInstanceTypes" => Read(types::describe),
         "GetInstanceTypesFromInstanceRequirements" => Read(types::meeting_requirements),
-        "DescribeImages" => Read(types::describe_images),
+        "DescribeImages" => Read(images::describe),
         "DescribeLaunchTemplates" => Read(templates::describe),
         "DescribeLaunchTemplateVersions" => Read(templates::describe_versions),
         "CreateLaunchTemplate" => Write(Other, templates::create),
@@ -76,6 +90,7 @@ pub(super) fn would_succeed() -> Refusal {
 
 /// Every write calls it, once the request has been found good and before anything changes.
 fn stop_if_dry_run(params: Params<'_>) -> Outcome {
+    params.refuse_unheeded()?;
     match params.parsed("DryRun")? {
         Some(true) => Err(would_succeed()),
         _ => Ok(()),

@@ -5,25 +5,22 @@ use std::{collections::BTreeMap, time::Duration};
 use super::filters::{Field, Filters};
 use crate::{
     MachineType,
-    clouds::aws::{
-        REGION, ZONES,
-        front::{Outcome, Params, Service, View, Xml, paging::page},
-    },
+    clouds::aws::front::{Outcome, Params, Service, View, Xml, paging::page},
 };
 
 const LINUX: &str = "Linux/UNIX";
 
-type Row<'a> = (&'a MachineType, &'static str);
+type Row<'a> = (&'a MachineType, &'a str);
 
 /// Keyed for paging. `locate` gives the location that a zone counts toward.
 fn rows<'a>(
     view: &View<'a>,
-    locate: impl Fn(&'static str) -> &'static str,
+    locate: impl Fn(&'a str) -> &'a str,
     admit: impl Fn(&Row<'a>) -> bool,
 ) -> BTreeMap<String, Row<'a>> {
-    let types = view.world.machine_types.iter();
+    let (types, zones) = (view.world.machine_types.iter(), view.world.region_zones());
     types
-        .flat_map(|machine| ZONES.map(|zone| (machine, zone)))
+        .flat_map(|machine| zones.iter().map(move |zone| (machine, zone.as_str())))
         .filter(|(machine, zone)| view.world.offers(machine, zone))
         .map(|(machine, zone)| (machine, locate(zone)))
         .filter(admit)
@@ -38,9 +35,9 @@ pub(super) fn describe(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Ou
     ];
     let filters = Filters::read(params, &fields)?;
     let kind = params.text("LocationType").unwrap_or("region");
-    let locate: fn(&'static str) -> &'static str = match kind {
-        "region" => |_| REGION,
-        "availability-zone" => |zone| zone,
+    let region = match kind {
+        "region" => Some(view.fleet.region.as_str()),
+        "availability-zone" => None,
         _ => {
             let message = "The nodelab mock serves the location types region and availability-zone";
             return Err(Service::Ec2.invalid(message));
@@ -50,7 +47,11 @@ pub(super) fn describe(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Ou
         params,
         1000,
         5..=1000,
-        rows(view, locate, |row| filters.admit(row)),
+        rows(
+            view,
+            |zone| region.unwrap_or(zone),
+            |row| filters.admit(row),
+        ),
     )?;
     xml.list(
         "instanceTypeOfferingSet",
@@ -73,6 +74,7 @@ pub(super) fn describe_spot_prices(params: Params<'_>, view: &View<'_>, xml: &mu
         ("product-description", |_| LINUX.into()),
     ];
     let filters = Filters::read(params, &fields)?;
+    params.accept(&["StartTime", "EndTime"]);
     let [types, zones, products] = [
         params.texts("InstanceType"),
         Vec::from_iter(params.text("AvailabilityZone")),

@@ -5,12 +5,15 @@ use std::{collections::BTreeSet, sync::Arc};
 use super::filters::{Field, Filters};
 use crate::{
     clouds::aws::{
+        ACCOUNT,
         front::{Clock, Edit, Outcome, Params, View, Xml, launch, paging::page},
+        origin::apply_source,
         resources::{LaunchData, LaunchTemplate, Resources},
     },
     world::{Refusal, World},
 };
 
+const DESCRIPTION: &str = "VersionDescription";
 const FIELDS: &[Field<LaunchTemplate>] =
     &[("launch-template-name", |template| template.name.clone())];
 
@@ -34,8 +37,10 @@ pub(super) fn describe(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Ou
         1..=200,
         matching.map(|template| (template.name.clone(), template)),
     )?;
-    xml.list("launchTemplates", page.items, write_template)
-        .optional("nextToken", page.next);
+    xml.list("launchTemplates", page.items, |xml, it| {
+        write_template(xml, view.clock, it)
+    })
+    .optional("nextToken", page.next);
     Ok(())
 }
 
@@ -49,6 +54,10 @@ pub(super) fn describe_versions(params: Params<'_>, view: &View<'_>, xml: &mut X
     if numbers.is_empty() {
         numbers.extend(1..=template.versions.len());
     }
+    let span = params.parsed("MinVersion")?.unwrap_or(1)
+        ..=params.parsed("MaxVersion")?.unwrap_or(usize::MAX);
+    numbers.retain(|number| span.contains(number));
+    let resolves_alias = params.parsed("ResolveAlias")? == Some(true);
     let page = page(
         params,
         200,
@@ -56,7 +65,7 @@ pub(super) fn describe_versions(params: Params<'_>, view: &View<'_>, xml: &mut X
         numbers.into_iter().map(|number| (number, number)),
     )?;
     xml.list("launchTemplateVersionSet", page.items, |xml, number| {
-        write_version(xml, view.clock, template, number)
+        write_version(xml, view.clock, template, number, resolves_alias)
     });
     xml.optional("nextToken", page.next);
     Ok(())
@@ -86,20 +95,29 @@ pub(super) fn create(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> 
     let mut template = LaunchTemplate::new(name);
     template.tags = super::tags::specified(params, "launch-template")?;
     add_version(params, &mut template, LaunchData::default(), edit.world)?;
-    xml.element("launchTemplate", |xml| write_template(xml, &template));
+    xml.element("launchTemplate", |xml| {
+        write_template(xml, edit.clock, &template)
+    });
     store(edit.world, template);
     Ok(())
 }
 
 pub(super) fn create_version(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> Outcome {
     let mut template = named_template(params, edit.world.fleet.aws())?.clone();
+    let resolves_alias = params.parsed("ResolveAlias")? == Some(true);
     let base = match params.text("SourceVersion") {
         Some(version) => template.versions[number(&template, version)? - 1].0.clone(),
         None => LaunchData::default(),
     };
     add_version(params, &mut template, base, edit.world)?;
     xml.element("launchTemplateVersion", |xml| {
-        write_version(xml, edit.clock, &template, template.versions.len())
+        write_version(
+            xml,
+            edit.clock,
+            &template,
+            template.versions.len(),
+            resolves_alias,
+        )
     });
     store(edit.world, template);
     Ok(())
@@ -109,7 +127,9 @@ pub(super) fn modify(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> 
     let mut template = named_template(params, edit.world.fleet.aws())?.clone();
     template.default_version = number(&template, params.required("SetDefaultVersion")?)?;
     super::stop_if_dry_run(params)?;
-    xml.element("launchTemplate", |xml| write_template(xml, &template));
+    xml.element("launchTemplate", |xml| {
+        write_template(xml, edit.clock, &template)
+    });
     store(edit.world, template);
     Ok(())
 }
@@ -127,7 +147,9 @@ pub(super) fn delete(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> 
         return Err(params.service.invalid(message));
     }
     super::stop_if_dry_run(params)?;
-    xml.element("launchTemplate", |xml| write_template(xml, &template));
+    xml.element("launchTemplate", |xml| {
+        write_template(xml, edit.clock, &template)
+    });
     Arc::make_mut(&mut edit.world.fleet.aws_mut().templates).remove(&template.name);
     Ok(())
 }
@@ -141,9 +163,9 @@ fn add_version(
     let data = params
         .at("LaunchTemplateData")
         .ok_or_else(|| params.missing("LaunchTemplateData"))?;
-    template
-        .versions
-        .push((launch::read_data(data, base, world)?, world.now()));
+    let mut data = launch::read_data(data, base, world)?;
+    data.kept.set(DESCRIPTION, params.text(DESCRIPTION));
+    template.versions.push((data, world.now()));
     super::stop_if_dry_run(params)
 }
 
@@ -157,12 +179,10 @@ fn store(world: &mut World, template: LaunchTemplate) {
         let follows = source.filter(|source| {
             source
                 .template()
-                .is_some_and(|used| used.name == name && used.version.starts_with('$'))
+                .is_some_and(|used| used.name == name && used.version.parse::<usize>().is_err())
         });
         let mut spec = group.spec.clone();
-        if follows
-            .is_some_and(|source| launch::apply_source(&mut spec, source.clone(), world).is_ok())
-        {
+        if follows.is_some_and(|source| apply_source(&mut spec, source.clone(), world).is_ok()) {
             followers.push(spec);
         }
     }
@@ -204,8 +224,16 @@ pub(super) fn number(template: &LaunchTemplate, version: &str) -> Outcome<usize>
     })
 }
 
-fn write_template(xml: &mut Xml, template: &LaunchTemplate) {
+fn write_template(xml: &mut Xml, clock: Clock, template: &LaunchTemplate) {
     xml.text("launchTemplateId", &template.id)
+        .optional(
+            "createTime",
+            template.versions.first().map(|(_, at)| clock.iso(*at)),
+        )
+        .text(
+            "createdBy",
+            format_args!("arn:aws:iam::{ACCOUNT}:user/nodelab"),
+        )
         .text("launchTemplateName", &template.name)
         .text("defaultVersionNumber", template.default_version)
         .text("latestVersionNumber", template.versions.len());
@@ -214,15 +242,32 @@ fn write_template(xml: &mut Xml, template: &LaunchTemplate) {
     }
 }
 
-fn write_version(xml: &mut Xml, clock: Clock, template: &LaunchTemplate, number: usize) {
-    let (data, made_at) = &template.versions[number - 1];
+fn write_version(
+    xml: &mut Xml,
+    clock: Clock,
+    template: &LaunchTemplate,
+    number: usize,
+    resolves_alias: bool,
+) {
+    let (mut data, made_at) = template.versions[number - 1].clone();
+    if resolves_alias && data.image.is_some() {
+        data.image = Some(data.image().id.into());
+    }
     xml.text("launchTemplateId", &template.id)
         .text("launchTemplateName", &template.name)
         .text("versionNumber", number)
         .text("defaultVersion", number == template.default_version)
-        .text("createTime", clock.iso(*made_at));
+        .setting(DESCRIPTION, data.kept.get(DESCRIPTION))
+        .text(
+            "createdBy",
+            format_args!("arn:aws:iam::{ACCOUNT}:user/nodelab"),
+        )
+        .text("createTime", clock.iso(made_at));
     xml.element("launchTemplateData", |xml| {
-        launch::write_data(xml, data);
+        launch::write_data(xml, &data);
+        for (name, value) in data.kept.iter().filter(|(name, _)| *name != DESCRIPTION) {
+            xml.setting(name, value);
+        }
         if data.spot {
             xml.element("instanceMarketOptions", |xml| {
                 xml.text("marketType", "spot");

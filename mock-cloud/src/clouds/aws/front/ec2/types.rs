@@ -1,14 +1,16 @@
-//! Instance types and images.
+//! Instance types.
 
 use std::collections::BTreeMap;
 
 use super::filters::{Field, Filters};
 use crate::{
     MachineType,
-    clouds::aws::{
-        ZONES, catalogue,
-        front::{Outcome, Params, View, Xml, launch, paging::page},
-        resources::{AMD64_IMAGE, ARM64_IMAGE, image_architecture},
+    clouds::{
+        aws::{
+            catalogue::{self, Accelerators},
+            front::{Outcome, Params, View, Xml, launch, paging::page},
+        },
+        ec2,
     },
     world::Refusal,
 };
@@ -37,7 +39,10 @@ fn by_name<'a>(
 
 /// EC2 lists only the types that the region has. A group shows that it has its own.
 fn is_in_the_region(view: &View<'_>, machine: &MachineType) -> bool {
-    ZONES.iter().any(|zone| view.world.offers(machine, zone))
+    view.world
+        .region_zones()
+        .iter()
+        .any(|zone| view.world.offers(machine, zone))
         || view.fleet.groups().any(|group| {
             group.machine.name == machine.name
                 || group.spec.aws.instance_types.contains(&machine.name)
@@ -65,7 +70,8 @@ pub(super) fn describe(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Ou
 }
 
 fn write(xml: &mut Xml, machine: &MachineType) {
-    let catalogue::Network(interfaces, addresses) = catalogue::network(machine);
+    let details = ec2::details(machine);
+    let (interfaces, addresses) = (details.interfaces, details.addresses);
     xml.text("instanceType", &machine.name)
         .text("currentGeneration", true)
         .text("bareMetal", catalogue::is_metal(machine))
@@ -73,23 +79,41 @@ fn write(xml: &mut Xml, machine: &MachineType) {
             "burstablePerformanceSupported",
             catalogue::is_burstable(machine),
         )
-        .optional(
-            "hypervisor",
-            (!catalogue::is_metal(machine)).then_some("nitro"),
-        )
+        .optional("hypervisor", details.hypervisor.as_ref())
         .texts("supportedUsageClasses", ["on-demand", "spot"])
+        .texts("supportedRootDeviceTypes", ["ebs"])
         .texts("supportedVirtualizationTypes", ["hvm"]);
+    xml.element("ebsInfo", |xml| {
+        xml.text(
+            "ebsOptimizedSupport",
+            if details.ebs_mbps.is_some() {
+                "default"
+            } else {
+                "unsupported"
+            },
+        )
+        .text("maximumEbsAttachments", details.volumes);
+        if let Some(mbps) = details.ebs_mbps {
+            xml.element("ebsOptimizedInfo", |xml| {
+                xml.text("maximumBandwidthInMbps", mbps);
+            });
+        }
+    });
+    if let Some(gb) = details.nvme_gb {
+        xml.element("instanceStorageInfo", |xml| {
+            xml.text("totalSizeInGB", gb)
+                .text("nvmeSupport", "required");
+        });
+    }
     xml.element("processorInfo", |xml| {
-        let manufacturer = match catalogue::cpu_manufacturer(machine) {
-            "intel" => "Intel",
-            "amd" => "AMD",
-            _ => "AWS",
-        };
         xml.texts("supportedArchitectures", [catalogue::architecture(machine)])
-            .text("manufacturer", manufacturer);
+            .text("manufacturer", &details.maker)
+            .text("sustainedClockSpeedInGhz", f64::from(details.mhz) / 1000.0);
     });
     xml.element("vCpuInfo", |xml| {
-        xml.text("defaultVCpus", machine.cpu);
+        xml.text("defaultVCpus", machine.cpu)
+            .text("defaultCores", machine.cpu / details.threads)
+            .text("defaultThreadsPerCore", details.threads);
     });
     xml.element("memoryInfo", |xml| {
         xml.text("sizeInMiB", machine.memory_mib());
@@ -97,26 +121,54 @@ fn write(xml: &mut Xml, machine: &MachineType) {
     xml.element("networkInfo", |xml| {
         xml.text("maximumNetworkInterfaces", interfaces)
             .text("ipv4AddressesPerInterface", addresses)
+            .text("encryptionInTransitSupported", details.encrypts.is_some())
+            .text("efaSupported", false)
             .text("defaultNetworkCardIndex", 0);
         xml.list("networkCards", [0], |xml, index| {
             xml.text("networkCardIndex", index)
+                .text(
+                    "baselineBandwidthInGbps",
+                    f64::from(details.network_mbps) / 1000.0,
+                )
                 .text("maximumNetworkInterfaces", interfaces);
         });
     });
-    if machine.gpus > 0 {
-        let each = catalogue::gpu_memory_mib(machine);
-        xml.element("gpuInfo", |xml| {
-            xml.list("gpus", [machine], |xml, machine| {
-                xml.optional("name", machine.gpu_type.as_ref())
-                    .text("manufacturer", "NVIDIA")
-                    .text("count", machine.gpus);
-                xml.element("memoryInfo", |xml| {
-                    xml.text("sizeInMiB", each);
-                });
-            });
-            xml.text("totalGpuMemoryInMiB", each.saturating_mul(machine.gpus));
-        });
+    if let Some(accelerators) = catalogue::accelerators(machine) {
+        write_accelerators(xml, machine, &accelerators);
     }
+}
+
+fn write_accelerators(xml: &mut Xml, machine: &MachineType, each: &Accelerators) {
+    let [element, list, total] = match each.cores {
+        Some(_) => [
+            "neuronInfo",
+            "neuronDevices",
+            "totalNeuronDeviceMemoryInMiB",
+        ],
+        None => ["gpuInfo", "gpus", "totalGpuMemoryInMiB"],
+    };
+    // These share a card with other instances, and EC2 counts only whole ones.
+    let is_fraction = ["g6f.", "gr6f."]
+        .iter()
+        .any(|family| machine.name.starts_with(family));
+    xml.element(element, |xml| {
+        xml.list(list, [each], |xml, each| {
+            xml.text("name", &each.model)
+                .text("count", if is_fraction { 0 } else { each.count });
+            match each.cores {
+                Some(cores) => xml.element("coreInfo", |xml| {
+                    xml.text("count", cores);
+                }),
+                None => xml
+                    .text("manufacturer", &each.maker)
+                    .text("logicalGpuCount", each.count),
+            };
+            xml.element("memoryInfo", |xml| {
+                xml.text("sizeInMiB", each.memory_mib);
+            });
+        });
+        xml.text(total, each.memory_mib.saturating_mul(each.count));
+    });
 }
 
 pub(super) fn meeting_requirements(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Outcome {
@@ -124,6 +176,7 @@ pub(super) fn meeting_requirements(params: Params<'_>, view: &View<'_>, xml: &mu
         launch::read_requirements(params)?.ok_or_else(|| params.missing("InstanceRequirements"))?;
     params.required("ArchitectureType.1")?;
     params.required("VirtualizationType.1")?;
+    params.accept(&["VirtualizationType"]);
     let architectures = params.texts("ArchitectureType");
     let types = by_name(view, |machine| {
         architectures.contains(&catalogue::architecture(machine)) && requirements.admit(machine)
@@ -133,26 +186,5 @@ pub(super) fn meeting_requirements(params: Params<'_>, view: &View<'_>, xml: &mu
         xml.text("instanceType", &machine.name);
     });
     xml.optional("nextToken", page.next);
-    Ok(())
-}
-
-/// Every image that is asked for exists, so that set-up code may keep its own ids.
-pub(super) fn describe_images(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Outcome {
-    let mut ids = params.texts("ImageId");
-    let by_id =
-        (params.list("Filter").into_iter()).filter(|it| it.text("Name") == Some("image-id"));
-    ids.extend(by_id.flat_map(|filter| filter.texts("Value")));
-    if ids.is_empty() {
-        ids = vec![AMD64_IMAGE, ARM64_IMAGE];
-    }
-    xml.list("imagesSet", ids, |xml, id| {
-        xml.text("imageId", id)
-            .text("name", format_args!("nodelab-{}", image_architecture(id)))
-            .text("creationDate", view.clock.iso(std::time::Duration::ZERO))
-            .text("imageState", "available")
-            .text("architecture", image_architecture(id))
-            .text("virtualizationType", "hvm")
-            .text("rootDeviceName", "/dev/xvda");
-    });
     Ok(())
 }

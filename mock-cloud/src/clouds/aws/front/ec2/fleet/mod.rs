@@ -12,8 +12,9 @@ use crate::{
     clouds::aws::{
         catalogue,
         front::{Edit, Outcome, Params, Service, Xml, failures},
+        images::Image,
         pools,
-        resources::{Receipt, image_architecture},
+        resources::Receipt,
         uuid,
     },
     spec::MAX_GROUP_SIZE,
@@ -118,24 +119,33 @@ fn fulfil(mut request: Request, edit: &mut Edit<'_>) -> String {
 /// Launches until the part is met or every choice has failed once.
 fn fill<'a>(request: &'a Request, part: &Part, edit: &mut Edit<'_>) -> Vec<Attempt<'a>> {
     let rank = |choice: &Choice| match part.strategy {
-        Strategy::Cheapest => choice.machine.price.unwrap_or(f64::MAX),
+        Strategy::Cheapest => choice.machine.hourly_price(part.spot).unwrap_or(f64::MAX),
         Strategy::Prioritized => choice.priority.unwrap_or(f64::MAX),
         Strategy::AsListed | Strategy::TakingTurns => 0.0,
     };
     let mut choices: Vec<_> = request.choices.iter().collect();
     choices.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
-    let attempt = |choice: &'a Choice| Attempt {
-        choice,
-        spot: part.spot,
-        order: Arc::new(Order {
-            disk_gib: choice.data.disk_gib,
-            image: (choice.image.clone()).or_else(|| choice.data.image.clone()),
-            subnet: choice.subnet.clone(),
-            firewalls: choice.data.security_groups.clone(),
-            ..pools::order(request.tags.clone())
-        }),
-        launched: Vec::new(),
-        failure: None,
+    let attempt = |choice: &'a Choice| {
+        let image = choice
+            .image
+            .as_deref()
+            .map_or(choice.data.image(), Image::find);
+        let mut tags = choice.data.instance_tags();
+        tags.extend(request.tags.clone());
+        Attempt {
+            choice,
+            spot: part.spot,
+            order: Arc::new(Order {
+                disk_gib: choice.data.disk_gib(image),
+                image: Some(image.id.to_owned()).filter(|id| !id.is_empty()),
+                subnet: choice.subnet.clone(),
+                firewalls: choice.data.security_groups.clone(),
+                details: choice.data.kept.clone(),
+                ..pools::order(tags)
+            }),
+            launched: Vec::new(),
+            failure: None,
+        }
     };
     let mut attempts: Vec<_> = choices.into_iter().map(attempt).collect();
     let mut open: VecDeque<_> = attempts.iter_mut().collect();
@@ -162,7 +172,7 @@ impl Attempt<'_> {
     fn launch(&self, edit: &mut Edit<'_>) -> Result<String, Failure> {
         let Choice { machine, zone, .. } = self.choice;
         let image_architecture =
-            image_architecture(self.order.image.as_deref().unwrap_or_default());
+            Image::find(self.order.image.as_deref().unwrap_or_default()).architecture;
         let architecture = catalogue::architecture(machine);
         if architecture != image_architecture {
             return Err((
@@ -200,7 +210,7 @@ impl Attempt<'_> {
                 xml.text("instanceType", &choice.machine.name)
                     .optional("subnetId", choice.subnet.as_ref())
                     .optional("imageId", choice.image.as_ref())
-                    .text("availabilityZone", choice.zone)
+                    .text("availabilityZone", &choice.zone)
                     .optional("priority", choice.priority);
             });
         });

@@ -2,34 +2,25 @@
 
 use std::sync::Arc;
 
-use super::super::{filters::Tags, tags, templates};
+use super::super::{network_setup, tags, templates};
 use crate::{
     MachineType,
     clouds::aws::{
-        ZONES,
         front::{Outcome, Params, Service, errors::brief},
-        network::{Subnet, subnets},
+        network::{self, Part as Subnet},
         resources::LaunchData,
+        tags::Tags,
     },
     world::{Refusal, World},
 };
 
 pub(super) const MOST_INSTANCES: u32 = 10_000;
-/// Passing these over in silence would launch what the caller did not ask for.
-const UNSERVED_OPTIONS: [&str; 4] = [
-    "MinTargetCapacity",
-    "MaxTotalPrice",
-    "SingleInstanceType",
-    "SingleAvailabilityZone",
-];
-const UNSERVED_OVERRIDES: [&str; 3] = ["WeightedCapacity", "InstanceRequirements", "MaxPrice"];
-
 /// A type in a zone that the fleet may launch.
 pub(super) struct Choice {
     /// The id and the version.
     pub(super) template: Option<(String, usize)>,
     pub(super) machine: Arc<MachineType>,
-    pub(super) zone: &'static str,
+    pub(super) zone: String,
     pub(super) subnet: Option<String>,
     pub(super) priority: Option<f64>,
     /// The image that is named beside the template's.
@@ -60,16 +51,8 @@ pub(super) struct Request {
     pub(super) tags: Tags,
 }
 
-pub(super) fn unserved(what: &str) -> Refusal {
+fn unserved(what: &str) -> Refusal {
     Service::Ec2.invalid(format!("{what} is not served by the nodelab mock"))
-}
-
-fn refuse_any(params: Params<'_>, names: &[&str]) -> Outcome {
-    let is_given = |name: &&&str| params.at(name).is_some() && params.text(name) != Some("false");
-    names
-        .iter()
-        .find(is_given)
-        .map_or(Ok(()), |name| Err(unserved(name)))
 }
 
 impl Request {
@@ -84,6 +67,8 @@ impl Request {
         if choices.is_empty() {
             return Err(params.missing("LaunchTemplateConfigs"));
         }
+        // Tags for the fleet, the volumes and the interfaces could not be read again.
+        params.accept(&["TagSpecification", "Context"]);
         Ok(Self {
             choices,
             parts: read_parts(params)?,
@@ -99,7 +84,7 @@ fn read_config(config: Params<'_>, world: &World, choices: &mut Vec<Choice>) -> 
     let version = templates::number(template, named.required("Version")?)?;
     let (data, subnets) = (
         Arc::new(template.versions[version - 1].0.clone()),
-        subnets(world),
+        network::parts(world, "subnet"),
     );
     let mut overrides = config.list("Overrides");
     if overrides.is_empty() {
@@ -107,7 +92,6 @@ fn read_config(config: Params<'_>, world: &World, choices: &mut Vec<Choice>) -> 
         overrides.push(config);
     }
     for given in overrides {
-        refuse_any(given, &UNSERVED_OVERRIDES)?;
         let name = (given.text("InstanceType").or(data.instance_type.as_deref()))
             .ok_or_else(|| given.missing("InstanceType"))?;
         let machine = world.machine_type(name).map_err(|_| {
@@ -143,31 +127,26 @@ pub(super) fn read_zone(
     subnet: Option<&str>,
     named: Option<&str>,
     subnets: &[Subnet],
-) -> Outcome<&'static str> {
-    let zone = match subnet {
-        Some(id) => (subnets.iter())
-            .find_map(|subnet| (subnet.id == id).then_some(subnet.zone))
-            .ok_or_else(|| {
-                let message = format!("The subnet ID '{}' does not exist", brief(id));
-                Refusal::native(400, "InvalidSubnetID.NotFound", message)
-            })?,
-        None => ZONES
-            .into_iter()
-            .find(|zone| named == Some(zone))
-            .unwrap_or(ZONES[0]),
-    };
-    match named.filter(|named| *named != zone) {
-        Some(named) => {
-            Err(Service::Ec2.invalid(format!("Invalid availability zone: [{}]", brief(named))))
-        }
-        None => Ok(zone),
+) -> Outcome<String> {
+    if let Some(id) = subnet.filter(|id| subnets.iter().all(|it| it.id != *id)) {
+        return Err(network_setup::not_found(id));
     }
+    let is_meant = |it: &&Subnet| {
+        subnet.is_none_or(|id| it.id == id) && named.is_none_or(|zone| it.zone == zone)
+    };
+    let found = subnets.iter().find(is_meant).map(|it| it.zone.clone());
+    found.ok_or_else(|| {
+        Service::Ec2.invalid(format!(
+            "Invalid availability zone: [{}]",
+            brief(named.unwrap_or_default())
+        ))
+    })
 }
 
 fn read_parts(params: Params<'_>) -> Outcome<[Part; 2]> {
     let target = (params.at("TargetCapacitySpecification"))
         .ok_or_else(|| params.missing("TargetCapacitySpecification"))?;
-    refuse_any(target, &["TargetCapacityUnitType"])?;
+
     let total: u32 = target.needed("TotalTargetCapacity")?;
     let on_demand: u32 = target.parsed("OnDemandTargetCapacity")?.unwrap_or(0);
     let spot: u32 = target.parsed("SpotTargetCapacity")?.unwrap_or(0);
@@ -196,7 +175,13 @@ fn read_part(params: Params<'_>, spot: bool, count: u32) -> Outcome<Part> {
     } else {
         "OnDemandOptions"
     });
-    options.map_or(Ok(()), |options| refuse_any(options, &UNSERVED_OPTIONS))?;
+    if let Some(options) = options {
+        options.accept_as(&[
+            ("SingleInstanceType", "false"),
+            ("SingleAvailabilityZone", "false"),
+            ("InstanceInterruptionBehavior", "terminate"),
+        ]);
+    }
     let strategy = match (
         options.and_then(|options| options.text("AllocationStrategy")),
         spot,

@@ -3,16 +3,15 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
-    super::{instances, tags, templates},
+    super::{instance_xml, instances, tags, templates},
     fill, once_for_each_token,
-    request::{Choice, MOST_INSTANCES, Part, Request, Strategy, read_zone, unserved},
+    request::{Choice, MOST_INSTANCES, Part, Request, Strategy, read_zone},
 };
 use crate::{
     clouds::aws::{
         ACCOUNT,
         front::{Edit, Outcome, Params, Service, Xml, launch},
-        network::subnets,
-        resource_id,
+        network, resource_id,
         resources::LaunchData,
     },
     world::{Refusal, World},
@@ -23,12 +22,20 @@ pub(in super::super) fn run_instances(
     edit: &mut Edit<'_>,
     xml: &mut Xml,
 ) -> Outcome {
-    let request = read(params, edit.world)?;
+    let (request, least) = read(params, edit.world)?;
     once_for_each_token(params, edit, xml, |edit| {
         let attempts = fill(&request, &request.parts[0], edit);
         let launched = attempts.iter().flat_map(|attempt| &attempt.launched);
         let ids: BTreeSet<_> = launched.map(String::as_str).collect();
-        let Some(first) = ids.first() else {
+        let Some(first) = ids.first().filter(|_| ids.len() >= least) else {
+            let too_few: Vec<_> = (edit
+                .world
+                .fleet
+                .instances()
+                .filter(|it| ids.contains(it.name())))
+            .map(|it| it.serial)
+            .collect();
+            edit.world.delete_instances(&too_few, false, edit.cause);
             let failure = attempts.iter().find_map(|attempt| attempt.failure.clone());
             let (code, message) = failure.unwrap_or_default();
             let is_ours = ["InsufficientInstanceCapacity", "InternalError"].contains(&code);
@@ -40,15 +47,18 @@ pub(in super::super) fn run_instances(
         };
         let (view, mut xml) = (edit.view(), Xml::new(Service::Ec2));
         xml.text("reservationId", resource_id("r", first))
-            .text("ownerId", ACCOUNT);
+            .text("ownerId", ACCOUNT)
+            .text("groupSet", "");
+        let network = network::parts(view.world, "");
         xml.list("instancesSet", instances::named(&view, &ids)?, |xml, it| {
-            instances::write(xml, &view, it)
+            instance_xml::write(xml, &view, &network, it)
         });
         Ok(xml.finish())
     })
 }
 
-fn read(params: Params<'_>, world: &World) -> Outcome<Request> {
+/// The request, and how few instances it will do with.
+fn read(params: Params<'_>, world: &World) -> Outcome<(Request, usize)> {
     let base = match params.at("LaunchTemplate") {
         Some(named) => {
             let template = templates::named_template(named, world.fleet.aws())?;
@@ -61,16 +71,14 @@ fn read(params: Params<'_>, world: &World) -> Outcome<Request> {
     data.image
         .as_ref()
         .ok_or_else(|| params.missing("ImageId"))?;
-    let machine = (data.instance_type.as_ref()).and_then(|name| world.machine_type(name).ok());
-    let machine = machine.ok_or_else(|| params.missing("InstanceType"))?;
+    let machine = world
+        .machine_type(data.instance_type.as_deref().unwrap_or("m1.small"))
+        .map_err(|_| params.missing("InstanceType"))?;
     let (least, count): (u32, u32) = (params.needed("MinCount")?, params.needed("MaxCount")?);
     if least == 0 || !(least..=MOST_INSTANCES).contains(&count) {
         return Err(Service::Ec2.invalid(format!(
             "MinCount and MaxCount must be 1 to {MOST_INSTANCES}, in that order."
         )));
-    }
-    if least > 1 {
-        return Err(unserved("A MinCount above 1"));
     }
     let subnet = (params.text("SubnetId")).or(params.text("NetworkInterface.1.SubnetId"));
     let named_zone = params.text("Placement.AvailabilityZone");
@@ -79,17 +87,18 @@ fn read(params: Params<'_>, world: &World) -> Outcome<Request> {
         count,
         strategy: Strategy::AsListed,
     };
-    Ok(Request {
+    let request = Request {
         parts: [part(count), part(0)],
         tags: tags::specified(params, "instance")?,
         choices: vec![Choice {
             template: None,
             machine: Arc::new(machine.clone()),
-            zone: read_zone(subnet, named_zone, &subnets(world))?,
+            zone: read_zone(subnet, named_zone, &network::parts(world, "subnet"))?,
             subnet: subnet.map(str::to_owned),
             priority: None,
             image: None,
             data: Arc::new(data),
         }],
-    })
+    };
+    Ok((request, least as usize))
 }

@@ -8,10 +8,13 @@ use axum::{
 };
 use serde_json::json;
 
-use super::{Clock, Service, eks::reply, errors::brief};
+use super::{
+    super::{Clock, Service, errors::brief},
+    reply,
+};
 use crate::{
     CallClass, MockCloud,
-    clouds::aws::{ACCOUNT, REGION, network},
+    clouds::aws::{ACCOUNT, network},
     world::Refusal,
 };
 
@@ -25,10 +28,12 @@ pub(super) async fn describe(State(mock): State<MockCloud>, Path(name): Path<Str
             let message = format!("No cluster found for name: {}.", brief(&name));
             return Err(Refusal::native(404, "ResourceNotFoundException", message));
         }
-        let subnets = network::subnets(world).into_iter().map(|it| it.id);
+        let subnets = (network::parts(world, "subnet").into_iter())
+            .filter(|it| it.vpc == network::vpc())
+            .map(|it| it.id);
         Ok(json!({"cluster": {
             "name": name,
-            "arn": format!("arn:aws:eks:{REGION}:{ACCOUNT}:cluster/{name}"),
+            "arn": format!("arn:aws:eks:{}:{ACCOUNT}:cluster/{name}", world.fleet.region),
             "createdAt": Clock::of(&mock).at(Duration::ZERO).as_second(),
             "version": VERSION,
             "endpoint": format!("https://{name}.eks.invalid"),
@@ -37,7 +42,7 @@ pub(super) async fn describe(State(mock): State<MockCloud>, Path(name): Path<Str
             "resourcesVpcConfig": {
                 "vpcId": network::vpc(),
                 "subnetIds": Vec::from_iter(subnets),
-                "clusterSecurityGroupId": network::security_groups(world)[0].id,
+                "clusterSecurityGroupId": network::cluster_security_group(),
             },
         }}))
     });
