@@ -44,5 +44,6 @@ pub use error::Error;
 pub use health::Health;
 pub use k8s_openapi;
 pub use kube;
+pub use observe::cluster::unheeded_pool_fields;
 pub use replica::Autoscaler;
 pub use settings::{Expander, GpuLimit, Limit, Settings, SettingsError, Strategy};

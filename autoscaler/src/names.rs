@@ -57,3 +57,15 @@ pub(crate) fn gpus(resources: &nodelab_scheduling::Resources) -> i64 {
         .map(|name| resources.get(name))
         .fold(0, i64::saturating_add)
 }
+
+/// Whether a resource is a GPU, or a part of one such as `nvidia.com/mig-3g.20gb`.
+pub(crate) fn is_gpu(resource: &str) -> bool {
+    resource.starts_with("nvidia.com/") || GPU_RESOURCES.contains(&resource)
+}
+
+/// Whether a node offers GPUs, whole or in parts.
+pub(crate) fn offers_gpus(resources: &nodelab_scheduling::Resources) -> bool {
+    resources
+        .iter()
+        .any(|(name, amount)| amount > 0 && is_gpu(name))
+}

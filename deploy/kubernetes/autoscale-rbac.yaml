@@ -26,7 +26,7 @@ rules:
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
-    resources: [storageclasses]
+    resources: [csinodes, storageclasses]
     verbs: [list, watch]
   # Only for launching without groups.
   - apiGroups: [karpenter.sh]

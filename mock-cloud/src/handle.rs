@@ -252,6 +252,16 @@ impl Checked {
         &self.0.fleet.region
     }
 
+    /// Finds why the running mock would not give a group this machine type.
+    pub fn check_machine(&self, group: &str, machine: &crate::Machine) -> Result<(), Problem> {
+        let Some(group) = self.0.fleet.group(group) else {
+            return Ok(());
+        };
+        let mut spec = group.spec.clone();
+        spec.machine = machine.clone();
+        self.0.resolve(&mut spec).map(drop)
+    }
+
     /// Finds why the running mock would refuse this rule.
     pub fn check_fault(&self, fault: &Fault) -> Result<(), Problem> {
         self.0.check_fault(fault)

@@ -67,7 +67,7 @@ wiring:
       - --cloud-config=${dir}/cloud.conf
       - --node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/nodelab
     env:
-      AWS_REGION: us-east-1
+      AWS_REGION: ${region}
       AWS_ENDPOINT_URL: ${mock.url}
       AWS_ACCESS_KEY_ID: nodelab
       AWS_SECRET_ACCESS_KEY: nodelab
@@ -76,18 +76,18 @@ wiring:
       cloud.conf: |
         [ServiceOverride "autoscaling"]
         Service=autoscaling
-        Region=us-east-1
-        SigningRegion=us-east-1
+        Region=${region}
+        SigningRegion=${region}
         URL=${mock.url}
         [ServiceOverride "ec2"]
         Service=ec2
-        Region=us-east-1
-        SigningRegion=us-east-1
+        Region=${region}
+        SigningRegion=${region}
         URL=${mock.url}
         [ServiceOverride "eks"]
         Service=eks
-        Region=us-east-1
-        SigningRegion=us-east-1
+        Region=${region}
+        SigningRegion=${region}
         URL=${mock.url}
 
   - via: native
@@ -105,7 +105,7 @@ wiring:
         {
           "subscriptionId": "00000000-0000-0000-0000-000000000000",
           "resourceGroup": "MC_Nodelab_eastus",
-          "location": "eastus",
+          "location": "${region}",
           "hostedResourceProxyURL": "${mock.url}",
           "useManagedIdentityExtension": true,
           "enableVmssFlex": true,
@@ -134,7 +134,7 @@ wiring:
       gce.conf: |
         [global]
         project-id=nodelab
-        local-zone=us-central1
+        local-zone=${region}
 
   - via: native
     cloud: clusterapi

@@ -45,7 +45,7 @@ wiring:
   - via: native
     cloud: aws
     env:
-      AWS_REGION: us-east-1
+      AWS_REGION: ${region}
       AWS_ENDPOINT_URL: ${mock.url}
       AWS_ACCESS_KEY_ID: nodelab
       AWS_SECRET_ACCESS_KEY: nodelab

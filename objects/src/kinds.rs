@@ -5,7 +5,7 @@ use k8s_openapi::{
     api::{
         apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet},
         autoscaling,
-        batch::v1::Job,
+        batch::v1::{CronJob, Job},
         coordination::v1::Lease,
         core::v1::{
             ConfigMap, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod,
@@ -14,7 +14,7 @@ use k8s_openapi::{
         node::v1::RuntimeClass,
         policy::v1::PodDisruptionBudget,
         scheduling::v1::PriorityClass,
-        storage::v1::StorageClass,
+        storage::v1::{CSINode, StorageClass},
     },
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
@@ -29,7 +29,9 @@ use crate::{
 };
 
 decoded_here![
+    CSINode,
     ConfigMap,
+    CronJob,
     DaemonSet,
     Deployment,
     Job,
@@ -53,6 +55,7 @@ decoded_here![
 
 #[cfg(feature = "api")]
 fetched_here![
+    CSINode,
     ConfigMap,
     DaemonSet,
     Deployment,
@@ -70,7 +73,17 @@ fetched_here![
 ];
 
 #[cfg(feature = "api")]
-requested_by_name![ConfigMap, Lease, Namespace, Node, Pod];
+requested_by_name![
+    CSINode,
+    ConfigMap,
+    Lease,
+    Namespace,
+    Node,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    Pod,
+    StorageClass
+];
 
 #[cfg(feature = "api")]
-written_whole![ConfigMap, Lease, Namespace, Node];
+written_whole![CSINode, ConfigMap, Lease, Namespace, Node, PersistentVolume];

@@ -23,12 +23,16 @@ mod fetch;
 #[cfg(feature = "decode")]
 mod kinds;
 mod names;
+#[cfg(feature = "schedule")]
+mod schedule;
 
 #[cfg(feature = "client")]
 pub use client::{ClientError, client_for, is_loopback};
 #[cfg(feature = "watcher")]
 pub use fetch::Changes;
 pub use names::{annotations, labels, taints};
+#[cfg(feature = "schedule")]
+pub use schedule::Schedule;
 #[cfg(feature = "api")]
 pub use {
     api::Api,

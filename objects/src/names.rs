@@ -58,6 +58,10 @@ pub mod taints {
 
 /// The keys of annotations.
 pub mod annotations {
+    /// On a claim: the node for which its volume is to be made.
+    pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+    /// On a claim: the driver that is to make its volume now.
+    pub const STORAGE_PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
     /// Marks the API server's copy of a pod that a kubelet runs from a file.
     pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";
 }

@@ -18,7 +18,7 @@ pub(crate) struct PodTerm {
     selector: Selector,
     namespaces: Vec<String>,
     namespace_selector: Option<Selector>,
-    topology_key: String,
+    pub(crate) topology_key: String,
 }
 
 impl PodTerm {
@@ -50,7 +50,7 @@ impl PodTerm {
         )
     }
 
-    fn new(term: &PodAffinityTerm, namespace: &str, labels: &Labels) -> Self {
+    pub(crate) fn new(term: &PodAffinityTerm, namespace: &str, labels: &Labels) -> Self {
         let mut namespaces = term.namespaces.clone().unwrap_or_default();
         if namespaces.is_empty() && term.namespace_selector.is_none() {
             namespaces.push(namespace.to_owned());
@@ -65,7 +65,7 @@ impl PodTerm {
         }
     }
 
-    fn matches(&self, pod: &Needs, namespaces: &Namespaces) -> bool {
+    pub(crate) fn matches(&self, pod: &Needs, namespaces: &Namespaces) -> bool {
         let selected = |selector: &Selector| match namespaces.get(&pod.namespace) {
             Some(labels) => selector.matches(labels),
             None => selector.matches(&implied_labels(&pod.namespace)),
@@ -127,6 +127,13 @@ impl AffinityState {
             avoided: Domains::default(),
             repelling: Domains::default(),
         }
+    }
+
+    /// Whether a rule of either pod is about the other.
+    pub(crate) fn is_touched_by(&self, pod: &Needs, other: &Needs) -> bool {
+        let mut own = pod.affinity.iter().chain(&pod.anti_affinity);
+        own.any(|term| term.matches(other, &self.namespaces))
+            || (other.anti_affinity.iter()).any(|term| term.matches(pod, &self.namespaces))
     }
 
     pub(crate) fn observe(&mut self, pod: &Needs, other: &PodShape, node: &NodeShape) {

@@ -2,8 +2,8 @@
 //!
 //! The predicates are kube-scheduler's filters, as pure functions: resources, pod count, cordons,
 //! node name, selectors, node affinity, taints, host ports, required pod affinity and
-//! anti-affinity, topology spread and volume topology. Scoring, preemption, attach limits and
-//! dynamic resource allocation are left out.
+//! anti-affinity, topology spread, volume topology and attach limits. [`Scoring`] ranks the nodes
+//! that fit. Preemption and dynamic resource allocation are left out.
 //!
 //! ```
 //! use nodelab_scheduling::{NodeShape, PodShape, Snapshot};
@@ -29,6 +29,7 @@
 //! ```
 
 mod affinity;
+mod attachments;
 mod daemon;
 mod misfit;
 mod node;
@@ -37,6 +38,7 @@ mod pod;
 mod prepared;
 mod requests;
 mod resources;
+mod scoring;
 mod selector;
 mod snapshot;
 mod spread;
@@ -49,6 +51,7 @@ pub use node::{Effect, NodeShape, Taint};
 pub use pod::{PodClass, PodClasses, PodShape};
 pub use prepared::Prepared;
 pub use resources::Resources;
+pub use scoring::Scoring;
 pub use selector::{Labels, Selector};
 pub use snapshot::{NodeState, Snapshot};
 pub use volumes::Volumes;

@@ -73,6 +73,14 @@ pub enum Misfit {
         /// What the volume requires of a node.
         unmet: String,
     },
+    /// The node attaches no more volumes of a driver.
+    #[non_exhaustive]
+    AttachLimit {
+        /// The CSI driver.
+        driver: String,
+        /// How many of its volumes the node attaches.
+        limit: usize,
+    },
     /// The node lacks the label that a spread or affinity rule divides nodes by.
     #[non_exhaustive]
     TopologyLabel {
@@ -153,6 +161,9 @@ impl fmt::Display for Misfit {
             Self::Claim { claim, problem } => write!(f, "claim {claim} {problem}"),
             Self::VolumeTopology { claim, unmet } => {
                 write!(f, "the volume of claim {claim} needs {unmet}")
+            }
+            Self::AttachLimit { driver, limit } => {
+                write!(f, "the node attaches at most {limit} volumes of {driver}")
             }
             Self::TopologyLabel { key } => write!(f, "missing topology label {key}"),
             Self::TopologySpread {

@@ -9,6 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use crate::affinity::PodTerm;
 use crate::placement::{HostPort, NodeChoice, Toleration};
+use crate::scoring::Preferences;
 use crate::spread::Spread;
 use crate::{Effect, Labels, NodeShape, Resources, Taint, requests};
 
@@ -43,6 +44,7 @@ pub(crate) struct Needs {
     pub(crate) anti_affinity: Vec<PodTerm>,
     pub(crate) spread: Vec<Spread>,
     pub(crate) claims: Vec<String>,
+    pub(crate) preferences: Preferences,
 }
 
 impl PodShape {
@@ -89,7 +91,8 @@ impl PodShape {
             ports: HostPort::all_of(spec),
             affinity,
             anti_affinity,
-            spread: Spread::required_by(spec, &labels),
+            spread: Spread::of(spec, &labels, "DoNotSchedule"),
+            preferences: Preferences::of(spec, namespace, &labels),
             claims: claims(name, spec),
             labels,
         };
@@ -159,6 +162,21 @@ impl PodShape {
     /// Whether it has required anti-affinity, so that its removal can open other nodes than its own.
     pub fn has_anti_affinity(&self) -> bool {
         !self.needs().anti_affinity.is_empty()
+    }
+
+    /// Whether it has a topology spread constraint that must be met.
+    pub fn must_spread(&self) -> bool {
+        !self.needs().spread.is_empty()
+    }
+
+    /// Whether it has affinity to pods, or a preference against them, which bears on where they score best.
+    pub fn weighs_on_other_pods(&self) -> bool {
+        !self.needs().affinity.is_empty() || !self.needs().preferences.pods.is_empty()
+    }
+
+    /// The names of its volumes' claims.
+    pub fn claims(&self) -> &[String] {
+        &self.needs().claims
     }
 
     /// Whether it tolerates a taint.

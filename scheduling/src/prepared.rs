@@ -3,6 +3,7 @@
 use nodelab_objects::taints;
 
 use crate::affinity::AffinityState;
+use crate::attachments::Attachments;
 use crate::misfit::Reason;
 use crate::spread::SpreadState;
 use crate::volumes::Reach;
@@ -18,17 +19,19 @@ pub struct Prepared {
     affinity: AffinityState,
     spread: SpreadState,
     claims: Vec<Reach>,
+    attachments: Option<Attachments>,
 }
 
 impl Prepared {
     pub(crate) fn new(pod: &PodShape, cluster: &Snapshot) -> Self {
         let needs = pod.needs();
-        let reach = |claim: &String| cluster.volumes().reach(&needs.namespace, claim);
+        let reach = |claim: &String| cluster.volumes.reach(&needs.namespace, claim);
         Self {
             pod: pod.clone(),
             affinity: AffinityState::new(cluster.namespaces.clone()),
             spread: SpreadState::new(needs),
             claims: needs.claims.iter().map(reach).collect(),
+            attachments: Attachments::of(needs, &cluster.volumes),
         }
     }
 
@@ -37,7 +40,7 @@ impl Prepared {
         self.check_identity(node.shape())?;
         self.check_ports(node)?;
         self.check_room(node)?;
-        self.check_surroundings(node.shape())
+        self.check_surroundings(node)
     }
 
     /// The same answer as [`fits`](Self::fits), faster and without the reason.
@@ -45,7 +48,41 @@ impl Prepared {
         self.check_room::<()>(node).is_ok()
             && self.check_identity::<()>(node.shape()).is_ok()
             && self.check_ports::<()>(node).is_ok()
-            && self.check_surroundings::<()>(node.shape()).is_ok()
+            && self.check_surroundings::<()>(node).is_ok()
+    }
+
+    /// Like [`fits`](Self::fits) for a node that is not in the cluster, whose own pods, such as those
+    /// of DaemonSets, may attract or repel this one.
+    pub fn fits_new(&self, node: &NodeState) -> Result<(), Misfit> {
+        if !self.minds_pods_of(node) {
+            return self.fits(node);
+        }
+        let mut with_it = self.clone();
+        with_it.observe_node(node);
+        with_it.fits(node)
+    }
+
+    /// The same answer as [`fits_new`](Self::fits_new), faster and without the reason.
+    pub fn admits_new(&self, node: &NodeState) -> bool {
+        if self.minds_pods_of(node) {
+            self.fits_new(node).is_ok()
+        } else {
+            self.admits(node)
+        }
+    }
+
+    fn minds_pods_of(&self, node: &NodeState) -> bool {
+        let needs = self.pod.needs();
+        node.pods()
+            .iter()
+            .any(|other| self.affinity.is_touched_by(needs, other.needs()))
+    }
+
+    /// Counts the domains of a node that could be made, such as its zone, as ones to spread over.
+    pub fn expect_domains_of(&mut self, node: &NodeShape) {
+        if self.check_identity::<()>(node).is_ok() {
+            self.spread.expect(self.pod.needs(), node);
+        }
     }
 
     /// Takes account of a node, with its pods, that was added since.
@@ -108,7 +145,11 @@ impl Prepared {
         }
     }
 
-    fn check_surroundings<R: Reason>(&self, node: &NodeShape) -> Result<(), R> {
+    fn check_surroundings<R: Reason>(&self, state: &NodeState) -> Result<(), R> {
+        if let Some(attachments) = &self.attachments {
+            attachments.check(self.pod.needs(), state)?;
+        }
+        let node = state.shape();
         self.claims.iter().try_for_each(|claim| claim.check(node))?;
         self.spread.check(self.pod.needs(), node)?;
         self.affinity.check(self.pod.needs(), node)

@@ -77,7 +77,7 @@ pub struct Snapshot {
     /// The nodes with pods that have anti-affinity, which every pod has to be checked against.
     repelling: BTreeSet<Arc<str>>,
     pub(crate) namespaces: Arc<Namespaces>,
-    volumes: Arc<Volumes>,
+    pub(crate) volumes: Arc<Volumes>,
 }
 
 impl Snapshot {
@@ -156,7 +156,7 @@ impl Snapshot {
     }
 
     /// The cluster's claims, volumes and storage classes.
-    pub(crate) fn volumes(&self) -> &Volumes {
+    pub fn volumes(&self) -> &Volumes {
         &self.volumes
     }
 

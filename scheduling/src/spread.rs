@@ -1,8 +1,9 @@
-//! Topology spread constraints that must be met.
+//! Topology spread constraints, and whether a node meets those that must be met.
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::PodSpec;
+use nodelab_objects::labels;
 
 use crate::misfit::Reason;
 use crate::pod::Needs;
@@ -10,19 +11,20 @@ use crate::{Labels, Misfit, NodeShape, PodShape, Selector};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Spread {
-    topology_key: String,
+    pub(crate) topology_key: String,
     selector: Selector,
-    max_skew: i64,
+    pub(crate) max_skew: i64,
     min_domains: usize,
     honours_affinity: bool,
     honours_taints: bool,
 }
 
 impl Spread {
-    pub(crate) fn required_by(spec: &PodSpec, labels: &Labels) -> Vec<Self> {
+    /// The constraints with this `whenUnsatisfiable`.
+    pub(crate) fn of(spec: &PodSpec, labels: &Labels, otherwise: &str) -> Vec<Self> {
         let constraints = spec.topology_spread_constraints.iter().flatten();
         constraints
-            .filter(|constraint| constraint.when_unsatisfiable == "DoNotSchedule")
+            .filter(|constraint| constraint.when_unsatisfiable == otherwise)
             .map(|constraint| Self {
                 topology_key: constraint.topology_key.clone(),
                 selector: Selector::optional(constraint.label_selector.as_ref()).narrowed(
@@ -41,10 +43,14 @@ impl Spread {
             .collect()
     }
 
-    /// The node's domain, if the node takes part in the count.
-    fn domain<'a>(&self, pod: &Needs, node: &'a NodeShape) -> Option<&'a str> {
-        let counted = pod
-            .spread
+    /// The node's domain, if the node takes part in the count. It must have the key of each of `all`.
+    pub(crate) fn domain<'a>(
+        &self,
+        pod: &Needs,
+        all: &[Self],
+        node: &'a NodeShape,
+    ) -> Option<&'a str> {
+        let counted = all
             .iter()
             .all(|any| node.labels.contains_key(&any.topology_key))
             && (!self.honours_affinity || pod.choice.check::<()>(node).is_ok())
@@ -52,7 +58,7 @@ impl Spread {
         node.label(&self.topology_key).filter(|_| counted)
     }
 
-    fn counts(&self, pod: &Needs, other: &PodShape) -> bool {
+    pub(crate) fn counts(&self, pod: &Needs, other: &PodShape) -> bool {
         // The scheduler counts no pod at all for an empty selector.
         !self.selector.selects_everything()
             && !other.is_terminating()
@@ -106,7 +112,7 @@ impl SpreadState {
 
     pub(crate) fn observe(&mut self, pod: &Needs, others: &[PodShape], node: &NodeShape) {
         for (spread, tally) in pod.spread.iter().zip(&mut self.0) {
-            if let Some(domain) = spread.domain(pod, node) {
+            if let Some(domain) = spread.domain(pod, &pod.spread, node) {
                 tally.add(
                     domain,
                     others
@@ -114,6 +120,17 @@ impl SpreadState {
                         .map(|other| i64::from(spread.counts(pod, other)))
                         .sum(),
                 );
+            }
+        }
+    }
+
+    /// A host is no domain to wait for, since there could always be one more.
+    pub(crate) fn expect(&mut self, pod: &Needs, node: &NodeShape) {
+        for (spread, tally) in pod.spread.iter().zip(&mut self.0) {
+            if spread.topology_key != labels::HOSTNAME
+                && let Some(domain) = spread.domain(pod, &pod.spread, node)
+            {
+                tally.add(domain, 0);
             }
         }
     }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
-use k8s_openapi::api::storage::v1::StorageClass;
+use k8s_openapi::api::storage::v1::{CSINode, CSINodeDriver, CSINodeSpec, StorageClass};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use nodelab_objects::labels;
+use nodelab_objects::{annotations, labels, optional};
 
 use crate::misfit::Reason;
 use crate::placement::NodeTerms;
@@ -20,12 +20,21 @@ const ZONE_LABELS: [(&str, &str); 4] = [
     (labels::REGION, labels::REGION),
 ];
 
-/// A cluster's claims, volumes and storage classes. Adding an object again replaces it.
+/// The plug-ins of Kubernetes whose work a CSI driver has taken over.
+const MIGRATED: [(&str, &str); 3] = [
+    ("kubernetes.io/aws-ebs", "ebs.csi.aws.com"),
+    ("kubernetes.io/azure-disk", "disk.csi.azure.com"),
+    ("kubernetes.io/gce-pd", "pd.csi.storage.gke.io"),
+];
+
+/// A cluster's claims, volumes, storage classes and attach limits. Adding an object again replaces it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Volumes {
     claims: BTreeMap<(String, String), Claim>,
     volumes: BTreeMap<String, Volume>,
     classes: BTreeMap<String, Class>,
+    /// How many volumes a node attaches, by its name and their driver.
+    limits: BTreeMap<String, BTreeMap<String, usize>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,6 +51,7 @@ struct Volume {
     labels: Labels,
     affinity: Option<NodeTerms>,
     reserved_for: Option<(String, String)>,
+    driver: Option<String>,
     storage: Storage,
 }
 
@@ -57,7 +67,8 @@ struct Storage {
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Class {
     waits_for_consumer: bool,
-    provisions: bool,
+    /// `None` if its volumes are made by hand.
+    driver: Option<String>,
     topologies: Option<NodeTerms>,
 }
 
@@ -77,7 +88,7 @@ impl Volumes {
             .unwrap_or_default();
         let parsed = Claim {
             volume: spec.volume_name.filter(|name| !name.is_empty()),
-            selected_node: annotation("volume.kubernetes.io/selected-node"),
+            selected_node: annotation(annotations::SELECTED_NODE),
             selector: spec.selector.as_ref().map(Selector::new),
             storage: Storage {
                 class: spec.storage_class_name.unwrap_or_default(),
@@ -95,7 +106,17 @@ impl Volumes {
     /// Adds a PersistentVolume.
     pub fn add_volume(&mut self, volume: &PersistentVolume) {
         let spec = volume.spec.clone().unwrap_or_default();
+        let plugins = [
+            spec.aws_elastic_block_store.is_some(),
+            spec.azure_disk.is_some(),
+            spec.gce_persistent_disk.is_some(),
+        ];
+        let migrated = MIGRATED
+            .iter()
+            .zip(plugins)
+            .find_map(|((_, driver), is_used)| is_used.then(|| (*driver).to_owned()));
         let parsed = Volume {
+            driver: spec.csi.map(|csi| csi.driver).or(migrated),
             labels: volume.metadata.labels.clone().unwrap_or_default(),
             affinity: spec
                 .node_affinity
@@ -135,10 +156,75 @@ impl Volumes {
         let parsed = Class {
             waits_for_consumer: class.volume_binding_mode.as_deref()
                 == Some("WaitForFirstConsumer"),
-            provisions: class.provisioner != "kubernetes.io/no-provisioner",
+            driver: Self::driver_of(&class.provisioner).map(str::to_owned),
             topologies,
         };
         self.classes.insert(name(&class.metadata), parsed);
+    }
+
+    /// The CSI driver behind a class's `provisioner`; `None` if its volumes are made by hand.
+    pub fn driver_of(provisioner: &str) -> Option<&str> {
+        let migrated = MIGRATED.iter().find(|(plugin, _)| *plugin == provisioner);
+        Some(migrated.map_or(provisioner, |(_, driver)| driver))
+            .filter(|name| *name != "kubernetes.io/no-provisioner")
+    }
+
+    /// Adds the attach limits of a node. A node without a CSINode has none.
+    pub fn add_limits(&mut self, node: &CSINode) {
+        let drivers =
+            optional::<CSINodeSpec>(&node.spec).and_then(|spec| optional::<Vec<_>>(&spec.drivers));
+        let limits = drivers
+            .into_iter()
+            .flatten()
+            .filter_map(|driver: &CSINodeDriver| {
+                let count = driver.allocatable.as_ref()?.count?;
+                Some((driver.name.clone(), count.try_into().ok()?))
+            });
+        self.limits.insert(name(&node.metadata), limits.collect());
+    }
+
+    /// Forgets the attach limits of a node.
+    pub fn remove_limits(&mut self, node: &str) {
+        self.limits.remove(node);
+    }
+
+    pub(crate) fn limit(&self, node: &str, driver: &str) -> Option<usize> {
+        self.limits.get(node)?.get(driver).copied()
+    }
+
+    /// The driver that attaches a claim's volume, or will once the volume is made.
+    pub(crate) fn driver(&self, namespace: &str, claim: &str) -> Option<&str> {
+        let claim = self.claims.get(&(namespace.to_owned(), claim.to_owned()))?;
+        match claim
+            .volume
+            .as_ref()
+            .and_then(|name| self.volumes.get(name))
+        {
+            Some(volume) => volume.driver.as_deref(),
+            None => self.classes.get(&claim.storage.class)?.driver.as_deref(),
+        }
+    }
+
+    /// The volume that an unbound claim would get: one that is kept for it, or else the smallest free
+    /// one that serves. With a node, only a volume that the node can reach.
+    pub fn volume_for(
+        &self,
+        namespace: &str,
+        claim: &str,
+        node: Option<&NodeShape>,
+    ) -> Option<&str> {
+        let key = (namespace.to_owned(), claim.to_owned());
+        let claim = self.claims.get(&key)?;
+        let is_in_reach = |volume: &Volume| {
+            node.zip(volume.affinity.as_ref())
+                .is_none_or(|(node, terms)| terms.matches(node))
+        };
+        let candidates = self.volumes.iter().filter(|(_, volume)| {
+            volume.is_open_to(&key) && volume.serves(claim) && is_in_reach(volume)
+        });
+        let (name, _) = candidates
+            .min_by_key(|(_, volume)| (volume.reserved_for.is_none(), volume.storage.bytes))?;
+        Some(name)
     }
 
     /// Forgets a PersistentVolumeClaim.
@@ -186,15 +272,12 @@ impl Volumes {
         if let Some(node) = &claim.selected_node {
             return Nodes::Named(node.clone());
         }
-        let free = self.volumes.values().filter(|volume| {
-            volume
-                .reserved_for
-                .as_ref()
-                .is_none_or(|owner| owner == key)
-                && volume.serves(claim)
-        });
+        let free = self
+            .volumes
+            .values()
+            .filter(|volume| volume.is_open_to(key) && volume.serves(claim));
         let mut places: Vec<_> = free.map(|volume| volume.affinity.clone()).collect();
-        places.extend(class.provisions.then(|| class.topologies.clone()));
+        places.extend(class.driver.as_ref().map(|_| class.topologies.clone()));
         if places.is_empty() {
             Nodes::None("has no free volume to bind")
         } else {
@@ -204,6 +287,12 @@ impl Volumes {
 }
 
 impl Volume {
+    fn is_open_to(&self, claim: &(String, String)) -> bool {
+        self.reserved_for
+            .as_ref()
+            .is_none_or(|owner| owner == claim)
+    }
+
     fn serves(&self, claim: &Claim) -> bool {
         let (offered, asked) = (&self.storage, &claim.storage);
         offered.class == asked.class

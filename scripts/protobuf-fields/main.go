@@ -23,8 +23,9 @@ import (
 )
 
 // served are the packages of the kinds that the embedded cluster serves.
-var served = strings.Fields(`admissionregistration/v1 apiextensions/v1 apps/v1 autoscaling/v1
-	autoscaling/v2 batch/v1 coordination/v1 core/v1 discovery/v1 events/v1 networking/v1 node/v1
+var served = strings.Fields(`admissionregistration/v1 apiextensions/v1 apps/v1 authentication/v1
+	authorization/v1 autoscaling/v1 autoscaling/v2
+	batch/v1 coordination/v1 core/v1 discovery/v1 events/v1 networking/v1 node/v1
 	policy/v1 rbac/v1 resource/v1 resource/v1alpha3 resource/v1beta1 resource/v1beta2 scheduling/v1
 	storage/v1`)
 

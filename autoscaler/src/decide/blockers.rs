@@ -297,9 +297,9 @@ fn of_pod(situation: Situation<'_>, pod: &PodRecord) -> Option<Blocker> {
         return blocker;
     }
     // The Eviction API refuses any pod that two budgets cover.
-    let (_, refusing) = budgets()
-        .enumerate()
-        .find(|(index, budget)| *index > 0 || !budget.allows_disruption)?;
+    let (_, refusing) = budgets().enumerate().find(|(index, budget)| {
+        *index > 0 || !(budget.allows_disruption || (pod.is_unready && budget.lets_unready_pods_go))
+    })?;
     Some(Blocker::Budget {
         pod: pod.key.to_string(),
         budget: refusing.name.clone(),

@@ -7,6 +7,7 @@ use super::{
     expander::{self, Bid},
     pack::{self, Batch, Packer},
     prospects::{Prospects, pending, prefix},
+    supply::Supply,
 };
 use crate::observe::{cloud::GroupId, cluster::Key};
 
@@ -25,14 +26,17 @@ pub(crate) struct Increase {
 
 impl Prospects<'_> {
     fn bid(&self, index: usize, batches: &[Batch]) -> Option<Bid<'_>> {
-        let (group, template) = (
+        let (group, supply) = (
             &self.situation.census.groups[index],
-            self.templates[index].as_ref()?,
+            self.supplies[index].as_ref()?,
         );
+        let template = supply.template();
         let room = self.room(index, template).ok()?;
+        let (mut supply, mut batches) = (supply.clone(), batches.to_vec());
+        batches.retain(|batch| !self.has_missed_its_zone(index, &supply, &batch[0]));
         let packed = Packer::within("~~")
-            .adding(template, room)
-            .pack(&mut self.cluster.clone(), &mut batches.to_vec());
+            .adding(&mut supply, room)
+            .pack(&mut self.cluster.clone(), &mut batches);
         let mut requests = Resources::default();
         packed
             .placed
@@ -70,7 +74,7 @@ impl Prospects<'_> {
             census,
             ..
         } = self.situation;
-        let bids: Vec<_> = (0..self.templates.len())
+        let bids: Vec<_> = (0..self.supplies.len())
             .filter_map(|index| self.bid(index, batches))
             .collect();
         let bidders: Vec<_> = bids
@@ -91,14 +95,14 @@ impl Prospects<'_> {
                 .iter()
                 .map(|batch| self.cluster.prepare(&batch[0]))
                 .collect();
-            served.retain(|prepared| prepared.admits(winner.template));
+            served.retain(|prepared| prepared.admits_new(winner.template));
             let similar = bidders
                 .into_iter()
                 .filter(|(index, template, has_let_down)| {
                     *index != winner.index
                         && *has_let_down <= winner.has_let_down
                         && balance::are_similar(winner.template, template, &settings.balancing)
-                        && served.iter().all(|prepared| prepared.admits(template))
+                        && served.iter().all(|prepared| prepared.admits_new(template))
                 });
             peers.extend(similar.map(|(index, template, _)| (index, template)));
         }
@@ -121,16 +125,17 @@ impl Prospects<'_> {
     fn grow(
         &mut self,
         index: usize,
-        template: &NodeState,
+        supply: &mut Supply,
         limit: u32,
         batches: &mut Vec<Batch>,
         plan: &mut Plan,
     ) -> bool {
+        let template = &supply.template().clone();
         let limit = limit.min(self.room(index, template).unwrap_or(0));
         self.rounds += 1;
         let prefix = format!("{}{:03}~", prefix(index), self.rounds);
         let packed = Packer::within(&prefix)
-            .adding(template, limit)
+            .adding(supply, limit)
             .pack(&mut self.cluster, batches);
         self.added[index] += packed.nodes_added;
         self.totals.add(template.shape(), packed.nodes_added.into());
@@ -144,7 +149,8 @@ impl Prospects<'_> {
         packed.nodes_added > 0
     }
 
-    /// Launches one node of a group whose template promises what its real nodes lacked.
+    /// Launches one node of a group whose template promises what its real nodes lacked, or as many
+    /// as it takes to reach a zone that the cloud has passed over before.
     fn try_templates(&mut self, batches: &mut Vec<Batch>, plan: &mut Plan) -> Vec<usize> {
         let situation = self.situation;
         let mut tried = Vec::new();
@@ -159,15 +165,9 @@ impl Prospects<'_> {
                         .is_some_and(|known| known.unneeded_since.is_some())
             });
             let is_calm = !has_spare && !group.is_growing() && self.added[index] == 0;
-            if is_calm
-                && self.grow(
-                    index,
-                    &advertised.build(situation.cluster),
-                    1,
-                    batches,
-                    plan,
-                )
-            {
+            let mut supply = Supply::of(group, advertised, situation.cluster);
+            let one_for_each_zone = supply.templates().len() as u32;
+            if is_calm && self.grow(index, &mut supply, one_for_each_zone, batches, plan) {
                 tried.push(index);
             }
         }
@@ -176,7 +176,7 @@ impl Prospects<'_> {
 
     fn reach_minimums(&mut self) {
         for (index, group) in self.situation.census.groups.iter().enumerate() {
-            let Some(template) = &self.templates[index] else {
+            let Some(template) = self.supplies[index].as_ref().map(Supply::template) else {
                 continue;
             };
             let short = group
@@ -224,9 +224,16 @@ pub(super) fn plan(situation: Situation<'_>, plan: &mut Plan, random: &mut fastr
     while !batches.is_empty() && prospects.rounds < MOST_ROUNDS {
         let mut has_grown = false;
         for (index, limit) in prospects.next_round(&batches, random) {
-            if let Some(template) = prospects.templates[index].clone() {
-                has_grown |= prospects.grow(index, &template, limit, &mut batches, plan);
-            }
+            let Some(mut supply) = prospects.supplies[index].take() else {
+                continue;
+            };
+            let let_down = batches.extract_if(.., |batch| {
+                prospects.has_missed_its_zone(index, &supply, &batch[0])
+            });
+            let let_down: Vec<_> = let_down.collect();
+            has_grown |= prospects.grow(index, &mut supply, limit, &mut batches, plan);
+            batches.extend(let_down);
+            prospects.supplies[index] = Some(supply);
         }
         if !has_grown {
             break;

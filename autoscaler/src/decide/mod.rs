@@ -12,6 +12,7 @@ mod prospects;
 mod removal;
 mod repair;
 mod shrink;
+mod supply;
 #[cfg(test)]
 #[cfg(feature = "flags")]
 mod tests;
@@ -21,6 +22,7 @@ use std::{
     sync::Arc,
 };
 
+use k8s_openapi::jiff::Timestamp;
 use nodelab_scheduling::{Resources, Snapshot};
 
 pub use blockers::Blocker;
@@ -115,6 +117,7 @@ pub(crate) fn decide(situation: Situation<'_>, random: &mut fastrand::Rng) -> Pl
             None => grow::plan(situation, &mut plan, random),
         }
         if situation.settings.shrinking.enabled {
+            pools::expire(situation, &mut plan);
             shrink::plan(situation, &mut plan);
             if let Some(menu) = menu {
                 pools::swap(situation, menu, &mut plan);
@@ -181,6 +184,21 @@ impl<'a> Situation<'a> {
         self.census.menu.is_some()
             && (self.memory.pools.is_waiting(self.census.now)
                 || self.census.groups.iter().any(is_settling))
+    }
+
+    /// The next date at which the pools' own terms change. It has passed while an expired node stays.
+    pub(crate) fn next_date_of_pools(&self) -> Option<Timestamp> {
+        let expiries = self.census.groups.iter().flat_map(|group| {
+            group
+                .nodes()
+                .filter_map(|(_, node)| pools::expiry_of(*self, group, node))
+        });
+        let windows = self
+            .cluster
+            .pools
+            .values()
+            .filter_map(|pool| pool.next_budget_change(self.census.date));
+        expiries.chain(windows).min()
     }
 
     fn of_node(&self, node: &NodeRecord) -> Option<&'a NodeMemory> {

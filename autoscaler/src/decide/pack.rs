@@ -2,8 +2,9 @@
 
 use std::{cmp::Reverse, collections::HashMap};
 
-use nodelab_scheduling::{NodeState, PodShape, Prepared, Resources, Snapshot};
+use nodelab_scheduling::{NodeShape, PodShape, Prepared, Resources, Snapshot};
 
+use super::supply::Supply;
 use crate::observe::{cluster::Key, template};
 
 /// Unbound pods that are all alike.
@@ -37,7 +38,9 @@ pub(super) struct Packer<'a> {
     /// Only nodes whose names start with this are tried, and new nodes are named after it.
     prefix: &'a str,
     allows: &'a dyn Fn(&str) -> bool,
-    supply: Option<(&'a NodeState, u32)>,
+    supply: Option<(&'a mut Supply, u32)>,
+    /// Nodes that could be made, whose zones count for pods that spread.
+    expected: &'a [&'a NodeShape],
     pub(super) nodes_added: u32,
     /// Each pod that found a place, with its node.
     pub(super) placed: Vec<(PodShape, Key)>,
@@ -53,6 +56,7 @@ impl<'a> Packer<'a> {
             prefix,
             allows: &|_| true,
             supply: None,
+            expected: &[],
             nodes_added: 0,
             placed: Vec::new(),
         }
@@ -62,12 +66,17 @@ impl<'a> Packer<'a> {
         Self { allows, ..self }
     }
 
-    /// Lets it add up to `limit` nodes like `template`.
-    pub(super) fn adding(self, template: &'a NodeState, limit: u32) -> Self {
+    /// Lets it add up to `limit` nodes.
+    pub(super) fn adding(self, supply: &'a mut Supply, limit: u32) -> Self {
         Self {
-            supply: Some((template, limit)),
+            supply: Some((supply, limit)),
             ..self
         }
+    }
+
+    /// Makes pods spread over the domains of these nodes too, as if they were there and full.
+    pub(super) fn expecting(self, expected: &'a [&'a NodeShape]) -> Self {
+        Self { expected, ..self }
     }
 
     /// Moves what it can from `batches` into `cluster`.
@@ -92,6 +101,9 @@ impl<'a> Packer<'a> {
 
     fn pack_batch(&mut self, cluster: &mut Snapshot, batch: &mut Batch) {
         let mut prepared = cluster.prepare(&batch[0]);
+        self.expected
+            .iter()
+            .for_each(|node| prepared.expect_domains_of(node));
         let may_go_back = batch[0].depends_on_other_pods();
         let mut resume = Key::from(self.prefix);
         let mut count = 0;
@@ -124,14 +136,21 @@ impl<'a> Packer<'a> {
     }
 
     fn add_node(&mut self, cluster: &mut Snapshot, prepared: &mut Prepared) -> Option<Key> {
-        let (template, _) = self
-            .supply
-            .filter(|(template, limit)| self.nodes_added < *limit && prepared.admits(template))?;
-        let node = template::copy(template, &format!("{}{:06}", self.prefix, self.nodes_added));
-        let name = node.shape().name.clone();
-        self.nodes_added += 1;
-        prepared.observe_node(&node);
-        cluster.insert(node);
-        Some(name)
+        let (supply, limit) = self.supply.as_mut()?;
+        let count = supply
+            .count_for(prepared)
+            .filter(|count| self.nodes_added + count <= *limit)?;
+        let mut last = None;
+        for _ in 0..count {
+            let node = template::copy(
+                supply.take(Some(prepared)),
+                &format!("{}{:06}", self.prefix, self.nodes_added),
+            );
+            last = Some(node.shape().name.clone());
+            self.nodes_added += 1;
+            prepared.observe_node(&node);
+            cluster.insert(node);
+        }
+        last
     }
 }

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use nodelab_scheduling::{NodeState, PodShape, Snapshot};
+use nodelab_scheduling::{NodeState, PodShape, Prepared, Snapshot};
 
 use super::{
     Obstacle, Plan, Situation,
     limits::Totals,
     pack::{self, Batch, Packer},
+    supply::Supply,
 };
 use crate::observe::{
     census::{Claim, Group, Status},
@@ -20,7 +21,7 @@ use crate::observe::{
 pub(crate) struct Prospects<'a> {
     pub(super) situation: Situation<'a>,
     pub(crate) cluster: Snapshot,
-    pub(super) templates: Vec<Option<NodeState>>,
+    pub(super) supplies: Vec<Option<Supply>>,
     pub(super) totals: Totals,
     pub(super) added: Vec<u32>,
     pub(super) pods: Vec<Vec<Key>>,
@@ -44,9 +45,15 @@ impl<'a> Prospects<'a> {
         let mut prospects = Self {
             situation,
             cluster: situation.cluster_after_departures(),
-            templates: groups
+            supplies: groups
                 .iter()
-                .map(|group| Some(group.expected.as_ref()?.build(situation.cluster)))
+                .map(|group| {
+                    Some(Supply::of(
+                        group,
+                        group.expected.as_ref()?,
+                        situation.cluster,
+                    ))
+                })
                 .collect(),
             totals: Totals::new(situation),
             added: vec![0; groups.len()],
@@ -95,11 +102,11 @@ impl<'a> Prospects<'a> {
                 _ => {}
             }
         }
-        match &self.templates[index] {
-            Some(template) => {
+        match &mut self.supplies[index] {
+            Some(supply) => {
                 for number in 0..count {
                     self.cluster.insert(template::copy(
-                        template,
+                        supply.take(None),
                         &format!("{}000~{number:06}", prefix(index)),
                     ));
                 }
@@ -150,6 +157,53 @@ impl<'a> Prospects<'a> {
         }
     }
 
+    /// Whether a pod fits only some of a group's zones, and was waiting already when the group last
+    /// grew. The cloud then chose another zone, and may well do so again.
+    pub(super) fn has_missed_its_zone(
+        &self,
+        index: usize,
+        supply: &Supply,
+        pod: &PodShape,
+    ) -> bool {
+        let grown_at = self
+            .situation
+            .of_group(&self.situation.census.groups[index])
+            .grown_at;
+        let has_waited = || {
+            let since = self
+                .situation
+                .cluster
+                .pod(&pack::key(pod))
+                .map(|pod| pod.since);
+            since
+                .zip(grown_at)
+                .is_some_and(|(since, grown_at)| since <= grown_at)
+        };
+        supply.templates().len() > 1 && has_waited() && {
+            let prepared = self.cluster.prepare(pod);
+            !supply
+                .templates()
+                .all(|template| prepared.admits_new(template))
+        }
+    }
+
+    fn fits_new(
+        &self,
+        index: usize,
+        supply: &Supply,
+        pod: &PodShape,
+        prepared: &Prepared,
+    ) -> Result<(), Obstacle> {
+        let is_in_reach =
+            supply.count_for(prepared).is_some() && !self.has_missed_its_zone(index, supply, pod);
+        let misfit = supply
+            .templates()
+            .find_map(|template| prepared.fits_new(template).err());
+        misfit
+            .filter(|_| !is_in_reach)
+            .map_or(Ok(()), |misfit| Err(Obstacle::Misfit(misfit)))
+    }
+
     /// For each group, whether it would grow for `pod`.
     pub(crate) fn verdicts(
         &self,
@@ -162,11 +216,10 @@ impl<'a> Prospects<'a> {
             .iter()
             .enumerate()
             .map(move |(index, group)| {
-                let verdict = match &self.templates[index] {
-                    Some(template) => prepared
-                        .fits(template)
-                        .map_err(Obstacle::Misfit)
-                        .and_then(|()| self.room(index, template).map(drop)),
+                let verdict = match &self.supplies[index] {
+                    Some(supply) => self
+                        .fits_new(index, supply, pod, &prepared)
+                        .and_then(|()| self.room(index, supply.template()).map(drop)),
                     None => Err(Obstacle::NoTemplate(
                         group
                             .template_problem

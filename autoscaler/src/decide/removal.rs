@@ -5,7 +5,10 @@ use std::sync::Arc;
 use nodelab_provider_api::InstanceId;
 use tokio::time::Instant;
 
-use super::{Plan, Situation, pools::disruption};
+use super::{
+    Plan, Situation,
+    pools::{self, disruption},
+};
 use crate::observe::{
     census::{Group, Member, Status},
     cloud::GroupId,
@@ -104,9 +107,11 @@ pub(super) fn start(
         return;
     }
     let lowers_target = situation.room_to_shrink(group, plan) > 0;
-    if member.status == Status::Ready
-        && (!lowers_target || disruption::allowance(situation, group, pods.is_empty(), plan) == 0)
-    {
+    let is_over_budget = || {
+        disruption::allowance(situation, group, pods.is_empty(), plan) == 0
+            && !pools::has_expired(situation, group, node)
+    };
+    if member.status == Status::Ready && (!lowers_target || is_over_budget()) {
         return;
     }
 

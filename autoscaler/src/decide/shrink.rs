@@ -11,6 +11,7 @@ use super::{
     pools::disruption,
     removal,
 };
+use crate::names;
 use crate::observe::{
     census::{Group, Member, Status},
     cloud::GroupId,
@@ -212,7 +213,17 @@ fn vacate(
         .map(|pod| &pod.shape);
     let simulated = state.pods().iter().filter(|pod| pod.node_name().is_none());
     let mut batches = pack::batches(own.chain(simulated));
-    let moved = Packer::anywhere().pack(future, &mut batches).placed;
+    // A pool could launch in the node's zone again, so pods that spread still count that zone.
+    let remade = Vec::from_iter(
+        node.shape
+            .label(names::POOL_LABEL)
+            .filter(|_| situation.census.menu.is_some())
+            .map(|_| &node.shape),
+    );
+    let moved = Packer::anywhere()
+        .expecting(&remade)
+        .pack(future, &mut batches)
+        .placed;
     let Some(stranded) = batches.iter().flatten().next() else {
         return Ok(());
     };

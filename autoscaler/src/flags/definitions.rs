@@ -233,6 +233,7 @@ pub struct Flags {
 impl From<Flags> for Settings {
     fn from(flags: Flags) -> Self {
         Self {
+            simulated_date: None,
             strategy: flags.strategy,
             adopt_machines: flags.adopt_machines,
             scan_interval: flags.scan_interval,

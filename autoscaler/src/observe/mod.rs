@@ -9,3 +9,4 @@ pub(crate) mod inventory;
 pub(crate) mod memory;
 pub(crate) mod rival;
 pub(crate) mod template;
+pub(crate) mod variety;

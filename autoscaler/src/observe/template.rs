@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use nodelab_objects::labels;
+use nodelab_objects::{labels, taints};
 use nodelab_provider_api::NodeInfo;
-use nodelab_scheduling::{NodeShape, NodeState, PodShape, Resources, runs_on};
+use nodelab_scheduling::{Effect, NodeShape, NodeState, PodShape, Resources, Taint, runs_on};
 
 use crate::{
     names,
-    observe::cluster::{NodeRecord, Owner, Store},
+    observe::{
+        cluster::{NodeRecord, Owner, Store},
+        variety::Variety,
+    },
     settings::Taints,
 };
 
@@ -19,6 +22,8 @@ const NAME: &str = "~template";
 pub(crate) struct Blueprint {
     pub(crate) shape: NodeShape,
     pub(crate) static_pods: Vec<PodShape>,
+    /// `None` if the group makes one kind of node.
+    pub(crate) variety: Option<Arc<Variety>>,
 }
 
 impl Blueprint {
@@ -30,6 +35,7 @@ impl Blueprint {
         Self {
             shape: nameless(&NodeShape::from_node(&template.node), taints),
             static_pods: static_pods.collect(),
+            variety: Variety::of(&template.kinds).map(Arc::new),
         }
     }
 
@@ -41,6 +47,7 @@ impl Blueprint {
         Self {
             shape: nameless(&node.shape, taints),
             static_pods: mirrors.map(|pod| pod.shape.unbound()).collect(),
+            variety: None,
         }
     }
 
@@ -92,6 +99,9 @@ pub(crate) fn once_started(
     shape.taints.retain(|taint| !is_passing(&taint.key, taints));
     let is_of_a_pool =
         |expected: &&Blueprint| expected.shape.label(names::REGISTERED_LABEL).is_some();
+    if let Some(expected) = expected.filter(is_of_a_pool) {
+        shape.taints.retain(|taint| !is_undeclared(taint, expected));
+    }
     if let Some(expected) = expected
         .filter(is_of_a_pool)
         .filter(|_| node.awaits_registration())
@@ -148,6 +158,29 @@ pub(crate) fn with_daemons(
         }
     }
     NodeState::new(shape, pods)
+}
+
+/// Whether [`with_daemons`] found room for all that belong on the node.
+pub(crate) fn has_every_daemon(node: &NodeState, cluster: &Store) -> bool {
+    let mut missing = cluster
+        .daemons
+        .values()
+        .filter(|daemon| !node.pods().contains(daemon));
+    !missing.any(|daemon| runs_on(daemon, node.shape()))
+}
+
+/// Whether a taint keeps pods off a new Node though its pool does not declare it. Some agent is
+/// taken to have set it, and to lift it once it is ready.
+pub(crate) fn is_undeclared(taint: &Taint, expected: &Blueprint) -> bool {
+    let is_declared = expected
+        .shape
+        .taints
+        .iter()
+        .any(|known| known.key == taint.key);
+    taint.effect != Effect::PreferNoSchedule
+        && !is_declared
+        && taint.key != names::DELETION_TAINT
+        && taint.key != taints::UNSCHEDULABLE
 }
 
 fn nameless(shape: &NodeShape, taints: &Taints) -> NodeShape {

@@ -17,7 +17,9 @@ mod shrinking;
 
 use std::{sync::Arc, time::Duration};
 
+use k8s_openapi::jiff::Timestamp;
 use nodelab_provider_api::{Catalogue, CloudProvider};
+use tokio::time::Instant;
 
 pub use growth::{Backoff, Balancing, Expander, Growth};
 pub use limits::{GpuLimit, Limit, Limits};
@@ -70,6 +72,8 @@ pub struct Settings {
     pub reporting: Reporting,
     /// When the autoscaler calls itself unhealthy.
     pub liveness: Liveness,
+    /// A date, and the instant at which it was true.
+    pub(crate) simulated_date: Option<(Timestamp, Instant)>,
 }
 
 impl Default for Settings {
@@ -94,11 +98,25 @@ impl Default for Settings {
             leader: Leader::default(),
             reporting: Reporting::default(),
             liveness: Liveness::default(),
+            simulated_date: None,
         }
     }
 }
 
 impl Settings {
+    /// For a run on tokio's paused clock: makes `now` the date, which then follows that clock and
+    /// not the system's. Nodes expire, and budgets begin and end, by the date.
+    pub fn simulate_date(&mut self, now: Timestamp) {
+        self.simulated_date = Some((now, Instant::now()));
+    }
+
+    pub(crate) fn date(&self, now: Instant) -> Timestamp {
+        match self.simulated_date {
+            Some((date, then)) => date.checked_add(now - then).unwrap_or(Timestamp::MAX),
+            None => Timestamp::now(),
+        }
+    }
+
     /// Checks the settings against each other, as [`Autoscaler::run`](crate::Autoscaler::run) does.
     pub fn validate(&self) -> Result<(), SettingsError> {
         let chain = &self.growth.expanders;

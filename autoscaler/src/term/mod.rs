@@ -66,6 +66,7 @@ pub(crate) async fn lead(context: Arc<Context>, health: &Health, random: fastran
         published: Published::default(),
         explained: HashMap::new(),
         calm_at: None,
+        calm_until: None,
         sight: None,
     };
     let work = async {
@@ -131,6 +132,8 @@ struct Term {
     explained: HashMap<Key, Arc<str>>,
     /// The versions of the cluster and the cloud at which there was nothing to do or to wait for.
     calm_at: Option<(u64, u64)>,
+    /// When a node of a pool next expires, or a budget begins or ends.
+    calm_until: Option<k8s_openapi::jiff::Timestamp>,
     sight: Option<Sight>,
 }
 
@@ -273,7 +276,8 @@ impl Term {
             inventory.present(&mut self.cloud, (cluster, settings), &mut self.memory, now);
         }
         let versions = Some((cluster.version, self.cloud.version));
-        if self.calm_at != versions {
+        if self.calm_at != versions || self.calm_until.is_some_and(|end| end <= settings.date(now))
+        {
             let census = Census::take(cluster, &self.cloud, &mut self.memory, settings, now);
             let situation = Situation {
                 cluster,
@@ -283,6 +287,7 @@ impl Term {
             };
             let mut plan = decide(situation, &mut self.random);
             let awaits_pools = situation.awaits_pools();
+            self.calm_until = situation.next_date_of_pools();
             if !is_sure && self.needs_sure_sight(&plan) {
                 self.announce_failures(&census);
                 return false;

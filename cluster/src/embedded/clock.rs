@@ -3,6 +3,9 @@
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
+/// Ten years, which any platform can add to an instant.
+const FAR_OFF: std::time::Duration = std::time::Duration::from_secs(3650 * 86_400);
+
 #[derive(Clone, Copy)]
 pub(crate) struct Clock {
     epoch: Timestamp,
@@ -21,6 +24,15 @@ impl Clock {
         self.epoch
             .checked_add(self.start.elapsed())
             .unwrap_or(Timestamp::MAX)
+    }
+
+    /// When the clock shows this time.
+    pub(crate) fn instant_of(&self, time: Timestamp) -> Instant {
+        let since_start = time
+            .duration_since(self.epoch)
+            .try_into()
+            .unwrap_or_default();
+        self.start + std::cmp::min(since_start, FAR_OFF)
     }
 
     /// The time as Kubernetes writes it, in whole seconds.

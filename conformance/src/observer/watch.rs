@@ -122,6 +122,7 @@ fn watches(
         all(client, |it, seen| it.see(Event::Claim(seen))),
         all(client, |it, seen| it.see(Event::Volume(seen))),
         all(client, |it, seen| it.see(Event::Class(seen))),
+        all(client, |it, seen| it.see(Event::AttachLimits(seen))),
         follow::<Lease>(
             Api::namespaced(client.clone(), namespace),
             watcher::Config::default().fields(&format!("metadata.name={lease}")),

@@ -226,6 +226,9 @@ impl Player {
                         .hidden_labels
                         .retain(|key, _| !change.labels.contains_key(key));
                     group.labels.extend(change.labels.clone());
+                    if let Some(machine) = &change.machine {
+                        group.machine = machine.clone();
+                    }
                     (group.min, group.max) = (
                         change.min.unwrap_or(group.min),
                         change.max.unwrap_or(group.max),

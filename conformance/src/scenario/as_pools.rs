@@ -212,6 +212,7 @@ fn setting_that_pools_lack(group: &GroupSpec) -> Option<&'static str> {
         ("hiddenLabels", !group.hidden_labels.is_empty()),
         ("tags", !group.tags.is_empty()),
         ("warmPool", group.warm_pool > 0),
+        ("volumeLimit", group.volume_limit.is_some()),
         ("aws", !is_default(&group.aws)),
     ];
     settings

@@ -48,6 +48,10 @@ pub(crate) struct File {
     pub(crate) timers: TimerOverrides,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) core: CoreSettings,
+    /// The cloud's region, which decides the zones and the prices. Default: that of the groups'
+    /// zones if they have the cloud's own names, and otherwise the cloud's usual one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) region: Option<String>,
     /// Machine types to add to the cloud's catalogue.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) machines: Vec<MachineType>,

@@ -6,7 +6,7 @@ use k8s_openapi::{
 };
 use nodelab_input::{Problem, Time};
 use nodelab_mock_cloud::NodeAgent;
-use nodelab_objects::Decode;
+use nodelab_objects::{Decode, Schedule};
 use nodelab_quantity::Quantity;
 use nodelab_workloads::manifest;
 use serde_json::Value;
@@ -19,7 +19,7 @@ use super::{
 pub(super) type Check = fn(&Value) -> Result<(), Problem>;
 
 /// The kinds that matter here, each in the versions that Kubernetes serves.
-const KINDS: [(&str, &str, Check); 19] = [
+const KINDS: [(&str, &str, Check); 20] = [
     ("v1", "Pod", check::<core::v1::Pod>),
     ("v1", "Namespace", check::<core::v1::Namespace>),
     ("v1", "ConfigMap", check::<core::v1::ConfigMap>),
@@ -38,6 +38,9 @@ const KINDS: [(&str, &str, Check); 19] = [
     ("apps/v1", "StatefulSet", check::<apps::v1::StatefulSet>),
     ("apps/v1", "DaemonSet", check::<apps::v1::DaemonSet>),
     ("batch/v1", "Job", check::<batch::v1::Job>),
+    ("batch/v1", "CronJob", |object| {
+        check::<batch::v1::CronJob>(object).and_then(|()| check_schedule(object))
+    }),
     (
         "policy/v1",
         "PodDisruptionBudget",
@@ -89,6 +92,17 @@ fn check_metadata(object: &Value) -> Result<(), Problem> {
     check::<ObjectMeta>(&object["metadata"]).map_err(|problem| problem.within("metadata"))
 }
 
+fn check_schedule(job: &Value) -> Result<(), Problem> {
+    let (text, zone) = (
+        job["spec"]["schedule"].as_str(),
+        job["spec"]["timeZone"].as_str(),
+    );
+    let schedule = Schedule::parse(text.unwrap_or_default(), zone);
+    schedule
+        .map(drop)
+        .map_err(|why| Problem::at("schedule", why).within("spec"))
+}
+
 /// How to check an object, if it is of a kind that matters here.
 pub(super) fn checker(version: &str, kind: &str) -> Result<Option<Check>, Problem> {
     if let Some((.., check)) = KINDS.iter().find(|it| (it.0, it.1) == (version, kind)) {
@@ -112,14 +126,9 @@ pub(super) fn checker(version: &str, kind: &str) -> Result<Option<Check>, Proble
             ),
         )),
         // A slip here would lose a workload.
-        None if ["apps", "batch"].contains(&group)
-            && !["ControllerRevision", "CronJob"].contains(&kind) =>
-        {
-            Err(Problem::at(
-                "kind",
-                format!("{version} has no kind {kind:?}"),
-            ))
-        }
+        None if ["apps", "batch"].contains(&group) && kind != "ControllerRevision" => Err(
+            Problem::at("kind", format!("{version} has no kind {kind:?}")),
+        ),
         _ => Ok(None),
     }
 }
@@ -152,26 +161,49 @@ pub(super) fn prepare(object: &mut Value, check: Check) -> Result<(), Problem> {
     if pod_spec_path(object).is_some_and(|path| !has_containers(path)) {
         return Err(Problem::at("spec", "its pods have no containers"));
     }
-    check_time_to_stop(object)?;
+    check_times(object)?;
+    check_no_resource_claims(object)?;
     check_resource_names(object)
 }
 
-/// The node agent would pass over a time that it cannot read, and stop the pod sooner than meant.
-fn check_time_to_stop(object: &Value) -> Result<(), Problem> {
+/// Places a problem under a JSON pointer.
+fn under(path: &str, problem: Problem) -> Problem {
+    let parents = path.rsplit('/').filter(|parent| !parent.is_empty());
+    parents.fold(problem, Problem::within)
+}
+
+/// The node agent would pass over a time that it cannot read, and give the pod the usual one.
+fn check_times(object: &Value) -> Result<(), Problem> {
     let Some(pod) = pod_spec_path(object).and_then(|path| path.strip_suffix("/spec")) else {
         return Ok(());
     };
-    let (path, key) = (
-        format!("{pod}/metadata/annotations"),
+    let path = format!("{pod}/metadata/annotations");
+    for key in [
+        NodeAgent::START_ANNOTATION,
+        NodeAgent::RUN_ANNOTATION,
         NodeAgent::STOP_ANNOTATION,
-    );
-    let text = object.pointer(&path).and_then(|all| all[key].as_str());
-    let Some(Err(problem)) = text.map(str::parse::<Time>) else {
+    ] {
+        let text = object.pointer(&path).and_then(|all| all[key].as_str());
+        if let Some(Err(problem)) = text.map(str::parse::<Time>) {
+            return Err(under(&path, Problem::at(key, format!("{key}: {problem}"))));
+        }
+    }
+    Ok(())
+}
+
+/// No Node of the mock has devices to claim, so a verdict on such a pod would mean nothing.
+fn check_no_resource_claims(object: &Value) -> Result<(), Problem> {
+    let Some(path) = pod_spec_path(object) else {
         return Ok(());
     };
-    let problem = Problem::at(key, format!("{key}: {problem}"));
-    let parents = path.rsplit('/').filter(|parent| !parent.is_empty());
-    Err(parents.fold(problem, Problem::within))
+    if object
+        .pointer(&format!("{path}/resourceClaims/0"))
+        .is_none()
+    {
+        return Ok(());
+    }
+    let cause = "nodelab does not model resourceClaims; ask for a resource such as nvidia.com/gpu";
+    Err(under(path, Problem::at("resourceClaims", cause)))
 }
 
 /// A pod that asks for `mem` or `gpu` would stay pending, as if the core had failed it.
@@ -295,6 +327,7 @@ pub(crate) fn pod_spec_path(object: &Value) -> Option<&'static str> {
         "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet" | "Job" => {
             Some("/spec/template/spec")
         }
+        "CronJob" => Some("/spec/jobTemplate/spec/template/spec"),
         _ => None,
     }
 }

@@ -171,6 +171,11 @@ impl Scenario {
             .collect()
     }
 
+    /// The Kubernetes objects that its steps apply.
+    pub fn objects(&self) -> impl Iterator<Item = &serde_json::Value> {
+        self.file.applied()
+    }
+
     /// What it asks of the core.
     pub fn settings(&self) -> &CoreSettings {
         &self.file.core
@@ -209,6 +214,7 @@ impl Scenario {
             .iter()
             .cloned()
             .fold(world, Builder::machine_type);
+        world = file.region.iter().fold(world, Builder::region);
         world = file.groups.iter().cloned().fold(world, Builder::group);
         world = file
             .catalogue
@@ -222,10 +228,15 @@ impl Scenario {
         file.check_machines_counted(&checked)
             .map_err(|problem| self.source.error(&problem))?;
         for (section, index, step) in file.all_steps() {
-            if let Step::Fault(fault) = step
-                && let Err(problem) = checked.check_fault(fault)
-            {
-                let placed = problem.within("fault").within(index).within(section);
+            let outcome = match step {
+                Step::Fault(fault) => checked.check_fault(fault),
+                Step::Group(change) => (change.machine.as_ref()).map_or(Ok(()), |machine| {
+                    checked.check_machine(&change.name, machine)
+                }),
+                _ => Ok(()),
+            };
+            if let Err(problem) = outcome {
+                let placed = problem.within(step.key()).within(index).within(section);
                 return Err(self.source.error(&placed));
             }
         }

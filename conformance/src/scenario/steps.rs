@@ -153,6 +153,9 @@ pub(crate) struct Patch {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct GroupChange {
     pub(crate) name: String,
+    /// The machine type of its next instances. Those that run stay as they are.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) machine: Option<nodelab_mock_cloud::Machine>,
     /// Labels that it advertises from now on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) labels: BTreeMap<String, String>,

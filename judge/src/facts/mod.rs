@@ -126,6 +126,7 @@ impl Facts {
             Event::Claim(seen) => self.volumes.add_claim(&seen.object),
             Event::Volume(seen) => self.volumes.add_volume(&seen.object),
             Event::Class(seen) => self.volumes.add_class(&seen.object),
+            Event::AttachLimits(seen) => self.volumes.add_limits(&seen.object),
             Event::Strike { hinders, lasts } => self.take_strike(*hinders, *lasts),
             Event::Step {} => self.disturbances += 1,
             Event::Stopped { caller } => {

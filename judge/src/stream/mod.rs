@@ -19,7 +19,7 @@ use k8s_openapi::api::{
     apps::v1::DaemonSet,
     core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod},
     policy::v1::PodDisruptionBudget,
-    storage::v1::StorageClass,
+    storage::v1::{CSINode, StorageClass},
 };
 use nodelab_report::Finding;
 pub use object::Object;
@@ -108,6 +108,8 @@ pub enum Event {
     Volume(Seen<PersistentVolume>),
     /// A storage class changed.
     Class(Seen<StorageClass>),
+    /// The number of volumes that a node attaches changed.
+    AttachLimits(Seen<CSINode>),
     /// A NodePool changed.
     NodePool {
         /// What its instances give as their group.

@@ -15,7 +15,7 @@ const ANNOTATIONS_READ: [&str; 5] = [
     SCALE_DOWN_DISABLED,
     DO_NOT_DISRUPT,
     annotations::MIRROR_POD,
-    "volume.kubernetes.io/selected-node",
+    annotations::SELECTED_NODE,
 ];
 
 /// The fields to keep, of all kinds together. An outline applies to each item of a list.
@@ -33,6 +33,8 @@ static OUTLINE: LazyLock<Value> = LazyLock::new(|| {
     spec["containers"] = whole("name resources ports restartPolicy");
     spec["initContainers"] = spec["containers"].clone();
     spec["volumes"] = json!({"name": true, "persistentVolumeClaim": true, "ephemeral": {}});
+    spec["csi"] = whole("driver volumeHandle");
+    spec["drivers"] = whole("name nodeID allocatable");
     spec["template"] = json!({"metadata": {"labels": true}, "spec": spec});
     let mut status = whole("phase capacity allocatable desiredHealthy");
     status["conditions"] = whole("type status reason");

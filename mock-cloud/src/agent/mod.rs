@@ -1,10 +1,13 @@
-//! Stands in for the kubelets and the cloud controller: instances become Nodes, and pods run.
+//! Stands in for the kubelets, the cloud controller and the CSI drivers: instances become Nodes,
+//! pods run and claims get volumes.
 
 mod drain;
 mod nodes;
 mod objects;
 mod pods;
+mod starting;
 mod stopping;
+mod volumes;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -52,6 +55,10 @@ impl NodeAgent {
     pub const READY_ANNOTATION: &str = "nodelab.dev/ready";
     /// A pod with this annotation set to `Succeeded` or `Failed` ends in that phase.
     pub const PHASE_ANNOTATION: &str = "nodelab.dev/phase";
+    /// How long a pod takes to pull its image and start, as a [`Time`](crate::Time).
+    pub const START_ANNOTATION: &str = "nodelab.dev/starts-in";
+    /// How long a pod that is not restarted runs until it succeeds, as a [`Time`](crate::Time).
+    pub const RUN_ANNOTATION: &str = "nodelab.dev/runs-for";
     /// How long a pod without a `preStop` sleep takes to stop, as a [`Time`](crate::Time).
     pub const STOP_ANNOTATION: &str = "nodelab.dev/stops-in";
     /// The reason of the `DisruptionTarget` condition on a pod whose instance ended under it.
@@ -74,7 +81,8 @@ impl MockCloud {
             foreign_nodes: 0,
             pods: BTreeMap::new(),
             pods_before_list: BTreeMap::new(),
-            stopping: BTreeSet::new(),
+            bound_at: BTreeMap::new(),
+            waiting: BTreeSet::new(),
             draining: BTreeSet::new(),
             changed_nodes: BTreeSet::new(),
             changed_pods: BTreeSet::new(),
@@ -82,6 +90,10 @@ impl MockCloud {
         agent.sync_nodes().await?;
         let mut tasks = JoinSet::new();
         self.behaviour().join(self, &cluster, &mut tasks).await?;
+        if agent.runs_drivers() {
+            let zone = self.with_world(|world| world.region_zones().first().cloned());
+            tasks.spawn(volumes::provision(cluster, zone));
+        }
         tasks.spawn(agent.run(heartbeats));
         Ok(NodeAgent { _tasks: tasks })
     }
@@ -106,8 +118,10 @@ struct Agent {
     pods: BTreeMap<pods::PodKey, pods::Chore>,
     /// The same, while the watch lists the pods anew, so that none begins to stop a second time.
     pods_before_list: BTreeMap<pods::PodKey, pods::Chore>,
-    /// When to look again at each pod that is stopping.
-    stopping: BTreeSet<(Instant, pods::PodKey)>,
+    /// When each pod was first seen on its node.
+    bound_at: BTreeMap<pods::PodKey, Instant>,
+    /// When to look again at each pod whose chore is not due yet.
+    waiting: BTreeSet<(Instant, pods::PodKey)>,
     /// The Nodes whose pods the cloud evicts.
     draining: BTreeSet<NodeKey>,
     changed_nodes: BTreeSet<NodeKey>,
@@ -126,7 +140,7 @@ impl Agent {
             if let Err(error) = &outcome {
                 tracing::debug!(%error, "the node agent will try again");
             }
-            let stopped = self.stopping.first().map(|(at, _)| *at);
+            let next_chore = self.waiting.first().map(|(at, _)| *at);
             tokio::select! {
                 biased;
                 () = sleep_until(heartbeat), if heartbeats == Heartbeats::On => {
@@ -146,7 +160,7 @@ impl Agent {
                         self.observe(event);
                     }
                 }
-                () = sleep_until(stopped.unwrap_or(heartbeat)), if stopped.is_some() => {}
+                () = sleep_until(next_chore.unwrap_or(heartbeat)), if next_chore.is_some() => {}
                 () = tokio::time::sleep(RETRY_AFTER), if outcome.is_err() => {}
             }
         }
@@ -157,6 +171,14 @@ impl Agent {
 fn unless_gone<T>(outcome: kube::Result<T>) -> kube::Result<()> {
     match outcome {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
+        outcome => outcome.map(drop),
+    }
+}
+
+/// Treats an object that an earlier attempt made as dealt with.
+fn unless_there<T>(outcome: kube::Result<T>) -> kube::Result<()> {
+    match outcome {
+        Err(kube::Error::Api(status)) if status.code == 409 => Ok(()),
         outcome => outcome.map(drop),
     }
 }

@@ -14,7 +14,7 @@ use kube::{
 use nodelab_objects::Api;
 use serde_json::json;
 
-use super::{AT_ONCE, Agent, NodeKey, objects, unless_gone};
+use super::{AT_ONCE, Agent, NodeKey, objects, unless_gone, unless_there};
 use crate::world::NodeFacts;
 
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -101,6 +101,7 @@ impl Agent {
             taint.add_to(&mut facts.taints);
         }
         let labels = self.mock.with_world(|world| world.common_labels.clone());
+        self.register_driver(&facts).await?;
         let node = match nodes
             .create(&PostParams::default(), &objects::node(&facts, now))
             .await
@@ -115,14 +116,12 @@ impl Agent {
             }
             created => created?,
         };
-        match self
-            .lease_api()
-            .create(&PostParams::default(), &objects::lease(&node, labels, now))
-            .await
-        {
-            Err(kube::Error::Api(status)) if status.code == 409 => Ok(()),
-            created => created.map(drop),
-        }
+        let lease = objects::lease(&node, labels, now);
+        unless_there(
+            self.lease_api()
+                .create(&PostParams::default(), &lease)
+                .await,
+        )
     }
 
     async fn update(&self, old: &NodeFacts, new: &NodeFacts) -> kube::Result<()> {
@@ -193,6 +192,7 @@ impl Agent {
                 .await,
         )?;
         self.lose_pods_on(name).await?;
+        self.remove_driver(old).await?;
         unless_gone(
             self.lease_api()
                 .delete(name, &DeleteParams::default())

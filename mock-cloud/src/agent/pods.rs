@@ -13,7 +13,11 @@ use nodelab_objects::Api;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{AT_ONCE, Agent, NodeAgent, stopping, unless_gone};
+use super::{
+    AT_ONCE, Agent, NodeAgent,
+    starting::{self, Report},
+    stopping, unless_gone,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct PodKey {
@@ -27,8 +31,8 @@ pub(super) struct PodKey {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Chore {
     Report {
-        phase: &'static str,
-        ready: bool,
+        report: Report,
+        due: Instant,
     },
     /// It was first seen terminating at `since`, and has stopped at `due`.
     Delete {
@@ -52,27 +56,6 @@ impl PodKey {
     }
 }
 
-fn due_report(pod: &Pod) -> Option<Chore> {
-    let status = pod.status.as_ref();
-    let phase_now = status
-        .and_then(|status| status.phase.as_deref())
-        .unwrap_or("Pending");
-    let mut conditions = status
-        .into_iter()
-        .flat_map(|status| status.conditions.iter().flatten());
-    let ready_now =
-        conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True");
-    let annotation = |key| pod.annotations().get(key).map(String::as_str);
-    let ended = ["Succeeded", "Failed"];
-    let phase = ended
-        .into_iter()
-        .find(|end| annotation(NodeAgent::PHASE_ANNOTATION) == Some(*end))
-        .unwrap_or("Running");
-    let ready = phase == "Running" && annotation(NodeAgent::READY_ANNOTATION) != Some("false");
-    (!ended.contains(&phase_now) && (phase_now, ready_now) != (phase, ready))
-        .then_some(Chore::Report { phase, ready })
-}
-
 impl Agent {
     pub(super) fn observe(&mut self, event: Result<Event<Pod>, watcher::Error>) {
         match event {
@@ -80,21 +63,34 @@ impl Agent {
                 let key = PodKey::of(&pod);
                 let earlier =
                     (self.pods.remove(&key)).or_else(|| self.pods_before_list.remove(&key));
-                if let Some(chore) = self.chore(&pod, earlier) {
+                let bound_at = *self
+                    .bound_at
+                    .entry(key.clone())
+                    .or_insert_with(Instant::now);
+                if let Some(chore) = self.chore(&pod, bound_at, earlier) {
                     self.pods.insert(key.clone(), chore);
                     self.changed_pods.insert(key);
                 }
             }
-            Ok(Event::Delete(pod)) => drop(self.pods.remove(&PodKey::of(&pod))),
+            Ok(Event::Delete(pod)) => {
+                let key = PodKey::of(&pod);
+                self.pods.remove(&key);
+                self.bound_at.remove(&key);
+            }
             Ok(Event::Init) => self.pods_before_list.append(&mut self.pods),
             Ok(Event::InitDone) => self.pods_before_list.clear(),
             Err(error) => tracing::debug!(%error, "the node agent's watch broke"),
         }
     }
 
-    fn chore(&self, pod: &Pod, earlier: Option<Chore>) -> Option<Chore> {
+    fn chore(&self, pod: &Pod, bound_at: Instant, earlier: Option<Chore>) -> Option<Chore> {
         if pod.metadata.deletion_timestamp.is_none() {
-            return due_report(pod).filter(|_| self.welcomes(pod));
+            let (after, report) =
+                starting::next_report(pod, &self.timers).filter(|_| self.welcomes(pod))?;
+            return Some(Chore::Report {
+                report,
+                due: bound_at + after,
+            });
         }
         let since = match earlier {
             Some(Chore::Delete { since, .. }) => since,
@@ -133,15 +129,15 @@ impl Agent {
         self.changed_pods.extend(waiting.cloned());
     }
 
-    /// The pods that have changed or have just stopped. Those still stopping wait their turn.
+    /// The pods whose chore is due. The others wait their turn.
     fn take_due_pods(&mut self) -> BTreeSet<PodKey> {
         let (mut changed, now) = (std::mem::take(&mut self.changed_pods), Instant::now());
-        while self.stopping.first().is_some_and(|(at, _)| *at <= now) {
-            changed.extend(self.stopping.pop_first().map(|(_, key)| key));
+        while self.waiting.first().is_some_and(|(at, _)| *at <= now) {
+            changed.extend(self.waiting.pop_first().map(|(_, key)| key));
         }
         changed.retain(|key| match self.pods.get(key) {
-            Some(Chore::Delete { due, .. }) if *due > now => {
-                self.stopping.insert((*due, key.clone()));
+            Some(Chore::Delete { due, .. } | Chore::Report { due, .. }) if *due > now => {
+                self.waiting.insert((*due, key.clone()));
                 false
             }
             _ => true,
@@ -163,7 +159,7 @@ impl Agent {
         let carry_out = |(key, chore): (PodKey, Chore)| async move {
             let outcome = match chore {
                 Chore::Delete { .. } => agent.delete_pod(&key).await,
-                Chore::Report { phase, ready } => agent.report(&key, phase, ready).await,
+                Chore::Report { report, .. } => agent.report(&key, report).await,
             };
             (key, outcome)
         };
@@ -200,7 +196,7 @@ impl Agent {
         Ok(())
     }
 
-    async fn report(&self, key: &PodKey, phase: &str, ready: bool) -> kube::Result<()> {
+    async fn report(&self, key: &PodKey, Report { phase, ready }: Report) -> kube::Result<()> {
         let conditions = [
             ("Initialized", true),
             ("ContainersReady", ready),

@@ -23,10 +23,7 @@ impl NodeAgent {
         };
         // Of the init containers only a sidecar may have a hook, and it runs to the end.
         let containers = (spec.containers.iter()).chain(spec.init_containers.iter().flatten());
-        let annotated = || {
-            let time: Time = pod.annotations().get(Self::STOP_ANNOTATION)?.parse().ok()?;
-            Some(time.resolve(timers))
-        };
+        let annotated = || annotated_time(pod, Self::STOP_ANNOTATION, timers);
         let needed = containers.filter_map(pre_stop_sleep).max();
         let grace = (spec.termination_grace_period_seconds).unwrap_or(USUAL_GRACE_SECONDS);
         (needed.or_else(annotated).unwrap_or(timers.scan / 5)).min(seconds(grace))
@@ -66,6 +63,11 @@ fn pre_stop_sleep(container: &Container) -> Option<Duration> {
     }
 }
 
-fn seconds(count: i64) -> Duration {
+pub(super) fn annotated_time(pod: &Pod, key: &str, timers: &Timers) -> Option<Duration> {
+    let time: Time = pod.annotations().get(key)?.parse().ok()?;
+    Some(time.resolve(timers).min(seconds(LONGEST_SECONDS)))
+}
+
+pub(super) fn seconds(count: i64) -> Duration {
     Duration::from_secs(count.clamp(0, LONGEST_SECONDS).unsigned_abs())
 }

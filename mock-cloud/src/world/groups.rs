@@ -126,7 +126,10 @@ impl World {
         }
     }
 
-    fn resolve(&self, spec: &mut GroupSpec) -> Result<(Arc<MachineType>, Vec<String>), Problem> {
+    pub(crate) fn resolve(
+        &self,
+        spec: &mut GroupSpec,
+    ) -> Result<(Arc<MachineType>, Vec<String>), Problem> {
         spec.labels.extend(self.common_labels.clone());
         spec.check()?;
         if spec.warm_pool > 0 && !self.policies.has_warm_pools {

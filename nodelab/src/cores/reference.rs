@@ -7,13 +7,15 @@ use std::{
 
 use async_trait::async_trait;
 use futures::{FutureExt, future::BoxFuture};
-use nodelab_autoscaler::{Autoscaler, Settings};
+use nodelab_autoscaler::{Autoscaler, Settings, unheeded_pool_fields};
 use nodelab_conformance::{
     Clock, Cloud, Core, CoreContext, CoreError, Feature, Plan, PlanRequest, Skip,
 };
 use nodelab_input::Problem;
 use nodelab_mock_cloud::MockCloud;
 use nodelab_provider_api::{CloudProvider, driver::Tuning};
+
+use serde_json::Value;
 
 use super::{
     flags::UserFlags,
@@ -84,13 +86,37 @@ impl Reference {
             let recipe = self.recipe(context.mock().cloud(), context.clock());
             recipe.check().map_err(CoreError::cannot_start)?;
             recipe.apply_priorities(context).await?;
-            Settings::from_flags(recipe.args(&Values::of(context))).map_err(CoreError::cannot_start)
+            let mut settings = Settings::from_flags(recipe.args(&Values::of(context)))
+                .map_err(CoreError::cannot_start)?;
+            let mock = context.mock();
+            settings.simulate_date(mock.timestamp(mock.elapsed()));
+            Ok(settings)
         })
     }
 
     fn recipe(&self, cloud: Cloud, clock: Clock) -> Recipe<'_> {
         Recipe::new(&PROFILE, &self.flags, Via::Native, cloud, clock)
     }
+}
+
+/// What an object asks for that the reference core would pass over, which would make a verdict
+/// on it misleading.
+fn unheeded(object: &Value) -> Option<String> {
+    let (kind, name) = (
+        object["kind"].as_str()?,
+        object["metadata"]["name"].as_str()?,
+    );
+    let what = match kind {
+        "NodePool" => {
+            let mut fields = unheeded_pool_fields(&object["spec"]);
+            // Every NodePool names a class. Only a class that is applied says anything.
+            fields.retain(|field| !field.ends_with(".nodeClassRef"));
+            fields.join(", ")
+        }
+        "EC2NodeClass" => "spec".into(),
+        _ => return None,
+    };
+    (!what.is_empty()).then(|| format!("the reference core cannot honour {what} of {kind} {name}"))
 }
 
 impl fmt::Debug for Reference {
@@ -108,8 +134,8 @@ impl Core for Reference {
     }
 
     fn supports(&self, feature: Feature) -> bool {
-        use Feature::{Drift, Expiry, Interruptions, NodeClasses};
-        !matches!(feature, Interruptions | Drift | Expiry | NodeClasses)
+        use Feature::{Drift, Interruptions, NodeClasses};
+        !matches!(feature, Interruptions | Drift | NodeClasses)
     }
 
     fn has_groups(&self) -> bool {
@@ -117,6 +143,14 @@ impl Core for Reference {
     }
 
     fn plan(&self, request: &PlanRequest<'_>) -> Result<Plan, Skip> {
+        if let Some(why) = request
+            .scenario
+            .iter()
+            .flat_map(|it| it.objects())
+            .find_map(unheeded)
+        {
+            return Err(Skip::new(why));
+        }
         // `prepare` refuses a flag that cannot be read, which makes the run an error and not a skip.
         let plan = self.recipe(request.cloud, request.clock).plan(request);
         let mut plan = plan.unwrap_or_else(|_| Plan::new(request));

@@ -45,6 +45,8 @@ pub(super) struct Bins<'m, 'a> {
     most: usize,
     /// Whether pods care where other pods are, so that a node's zone must be settled at once.
     pins_zones: bool,
+    /// Whether pods spread over zones that have no node yet.
+    expects_domains: bool,
 }
 
 impl<'m, 'a> Bins<'m, 'a> {
@@ -57,6 +59,16 @@ impl<'m, 'a> Bins<'m, 'a> {
             bins: Vec::new(),
             most,
             pins_zones: false,
+            expects_domains: true,
+        }
+    }
+
+    /// Like [`pack`](Self::pack), for pods that are better off in the zones that have nodes than
+    /// pending, which is all that the scheduler asks.
+    pub(super) fn pack_in_known_domains(&mut self, batches: &mut Vec<Batch>) {
+        self.expects_domains = false;
+        if batches.iter().any(|batch| batch[0].must_spread()) {
+            self.pack(batches);
         }
     }
 
@@ -84,6 +96,9 @@ impl<'m, 'a> Bins<'m, 'a> {
 
     fn pack_batch(&mut self, batch: &Batch) -> usize {
         let mut prepared = self.cluster.prepare(&batch[0]);
+        if self.expects_domains && batch[0].must_spread() {
+            self.market.expect_domains(&batch[0], &mut prepared);
+        }
         let may_go_back = batch[0].depends_on_other_pods();
         let mut resume = 0;
         for (placed, pod) in batch.iter().enumerate() {
@@ -154,6 +169,13 @@ impl<'m, 'a> Bins<'m, 'a> {
             .collect();
         let joins = match options.first() {
             None => false,
+            _ if bin
+                .pool
+                .lacks_variety(options.iter().map(|one| one.node.shape()))
+                .is_some() =>
+            {
+                false
+            }
             Some(best) if std::ptr::eq(*best, was) => {
                 (self.cluster.node(&bin.name)).is_some_and(|node| prepared.admits(node))
             }
@@ -210,7 +232,9 @@ impl<'m, 'a> Bins<'m, 'a> {
         let mut bins = std::mem::take(&mut self.bins);
         bins.retain_mut(|bin| {
             bin.options.retain(|one| one.item.price < ceiling);
+            let shapes = bin.options.iter().map(|one| one.node.shape());
             !bin.options.is_empty()
+                && (ceiling.is_infinite() || bin.pool.lacks_variety(shapes).is_none())
         });
         let are_alike = |a: &Bin<'m>, b: &Bin<'m>| {
             let addresses =
@@ -225,7 +249,7 @@ impl<'m, 'a> Bins<'m, 'a> {
     fn order(&mut self, run: &[Bin<'m>], purpose: &Purpose) -> Order {
         let Bin { pool, options, .. } = &run[0];
         let (best, count) = (options[0], run.len().try_into().unwrap_or(u32::MAX));
-        let (mut choices, mut types) = (Vec::new(), BTreeSet::new());
+        let (mut choices, mut types, mut shapes) = (Vec::new(), BTreeSet::new(), Vec::new());
         let mut largest = best.node.shape().clone();
         self.room.add(&pool.name, &largest, -i64::from(count));
         for option in options {
@@ -233,12 +257,17 @@ impl<'m, 'a> Bins<'m, 'a> {
             let mut larger = largest.clone();
             larger.capacity.raise_to(&option.node.shape().capacity);
             types.insert(&offering.machine_type);
-            if offering.capacity_type != best.item.origin.offering.capacity_type
-                || types.len() > MOST_TYPES
-                || (!choices.is_empty() && self.room.allows(pool, &larger, count).is_err())
-            {
-                break;
+            let is_wanted = offering.capacity_type == best.item.origin.offering.capacity_type
+                && (choices.is_empty() || self.room.allows(pool, &larger, count).is_ok());
+            if !is_wanted || types.len() > MOST_TYPES {
+                if pool.lacks_variety(shapes.iter().copied()).is_none() {
+                    break;
+                }
+                if !is_wanted {
+                    continue;
+                }
             }
+            shapes.push(option.node.shape());
             largest = larger;
             choices.push(offering.clone());
         }

@@ -10,7 +10,7 @@ use crate::{
     },
 };
 
-fn pool_of<'a>(situation: Situation<'a>, group: &Group) -> Option<&'a Pool> {
+pub(super) fn pool_of<'a>(situation: Situation<'a>, group: &Group) -> Option<&'a Pool> {
     situation
         .cluster
         .pools
@@ -47,7 +47,9 @@ pub(crate) fn blocker(
         _ if pool.problem.is_some() => "cannot be used",
         _ if pool.consolidate_after.is_none() => "has consolidateAfter: Never",
         _ if !is_empty && !pool.consolidates_occupied => "consolidates only empty nodes",
-        _ if pool.budget(1, is_empty) == 0 => "has a disruption budget of no nodes",
+        _ if pool.budget(1, is_empty, situation.census.date) == 0 => {
+            "has a disruption budget of no nodes"
+        }
         _ => return None,
     };
     Some(Blocker::Pool(rule))
@@ -132,5 +134,6 @@ pub(crate) fn allowance(
         total += usize::from(counts);
         disrupted += usize::from(is_out);
     }
-    pool.budget(total, is_empty).saturating_sub(disrupted)
+    pool.budget(total, is_empty, situation.census.date)
+        .saturating_sub(disrupted)
 }

@@ -27,6 +27,7 @@ pub(crate) fn plan(situation: Situation<'_>, menu: &Menu, plan: &mut Plan) {
     let market = Market::new(situation, menu);
     let mut bins = Bins::new(&market, prospects.cluster, most);
     bins.pack(&mut batches);
+    bins.pack_in_known_domains(&mut batches);
     for batch in &batches {
         explain(&market, &bins, batch, plan);
     }

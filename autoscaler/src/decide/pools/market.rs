@@ -109,14 +109,24 @@ impl<'a> Market<'a> {
             return Err(Obstacle::Foreign);
         }
         let all = stall.choices.get_or_init(|| self.choices(stall.shelf));
-        let mut options: Vec<_> = all.iter().filter(|one| pod.admits(&one.node)).collect();
+        let mut options: Vec<_> = all.iter().filter(|one| pod.admits_new(&one.node)).collect();
         let Some(cheapest) = options.first().copied() else {
             let misfit = nearest_misfit(all, pod).map(Obstacle::Misfit);
             return Err(misfit.unwrap_or_else(|| Obstacle::NoOffering(stall.shelf.unmet.clone())));
         };
+        if let Some((key, least)) = pool.lacks_variety(options.iter().map(|one| one.node.shape())) {
+            let why = format!(
+                "fewer than {least} values of {key} suit the pod, and minValues asks for that many"
+            );
+            return Err(Obstacle::NoOffering(vec![why]));
+        }
         // Or a large batch of plain pods could end up on a machine with GPUs.
         let is_plain = |one: &&Choice<'_>| names::gpus(&one.node.shape().capacity) == 0;
-        if is_plain(&cheapest) {
+        let plain = options
+            .iter()
+            .filter(|one| is_plain(one))
+            .map(|one| one.node.shape());
+        if is_plain(&cheapest) && pool.lacks_variety(plain).is_none() {
             options.retain(is_plain);
         }
         options.retain(|one| one.avoided.is_none());
@@ -156,7 +166,38 @@ impl<'a> Market<'a> {
                     .or_else(stillborn),
             }
         };
-        shelf.items.iter().map(choice).collect()
+        let mut choices: Vec<_> = shelf.items.iter().map(choice).collect();
+        // A type that is too small for a DaemonSet's pod is a last resort.
+        if choices
+            .iter()
+            .any(|one| template::has_every_daemon(&one.node, cluster))
+        {
+            choices.retain(|one| template::has_every_daemon(&one.node, cluster));
+        }
+        choices
+    }
+
+    /// Makes a pod spread over the domains, such as zones, of the nodes that could be launched for it.
+    pub(super) fn expect_domains(&self, pod: &PodShape, prepared: &mut Prepared) {
+        for stall in self
+            .stalls
+            .iter()
+            .filter(|stall| stall.shelf.pool.problem.is_none())
+        {
+            let choices = stall.choices.get_or_init(|| self.choices(stall.shelf));
+            let has_room = |node: &NodeState| {
+                let free = node.free();
+                pod.requests()
+                    .iter()
+                    .all(|(name, amount)| amount <= free.get(name))
+            };
+            for one in choices
+                .iter()
+                .filter(|one| one.avoided.is_none() && has_room(&one.node))
+            {
+                prepared.expect_domains_of(one.node.shape());
+            }
+        }
     }
 }
 
@@ -172,7 +213,7 @@ fn nearest_misfit(choices: &[Choice<'_>], pod: &Prepared) -> Option<Misfit> {
     let mut misfits = choices
         .iter()
         .rev()
-        .filter_map(|one| pod.fits(&one.node).err());
+        .filter_map(|one| pod.fits_new(&one.node).err());
     let first = misfits.clone().next();
     misfits.find(|misfit| !is_about_kind(misfit)).or(first)
 }

@@ -2,6 +2,7 @@
 
 mod bins;
 pub(super) mod disruption;
+mod expiry;
 mod grow;
 mod market;
 mod register;
@@ -14,6 +15,7 @@ mod tests;
 use nodelab_provider_api::OfferingId;
 use nodelab_scheduling::Resources;
 
+pub(super) use expiry::{expiry_of, has_expired, plan as expire};
 pub(super) use grow::plan as grow;
 pub(crate) use market::Market;
 pub(crate) use register::Enrolment;

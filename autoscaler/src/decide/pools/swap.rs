@@ -157,7 +157,10 @@ fn replacement(market: &Market<'_>, future: &Snapshot, old: &[Candidate<'_>]) ->
         .iter()
         .flat_map(|name| cluster.workload_on(name, settings));
     let mut batches = pack::batches(pods.map(|pod| &pod.shape));
-    Packer::anywhere().pack(&mut future, &mut batches);
+    let remade = Vec::from_iter(old.iter().map(|one| &one.node.shape));
+    Packer::anywhere()
+        .expecting(&remade)
+        .pack(&mut future, &mut batches);
 
     // Most nodes are the right size already, and this says so without packing.
     let ceiling = old.iter().map(|one| one.price).sum::<f64>() - LEAST_SAVING;

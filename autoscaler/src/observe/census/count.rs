@@ -15,7 +15,7 @@ use crate::{
         cloud::{CloudGroup, GroupId, Reading},
         cluster::{Key, NodeRecord, Readiness, Store},
         memory::{Failure, GroupMemory, Host, Memory, NodeMemory, Outcome, Pause, Progress},
-        template::Blueprint,
+        template::{self, Blueprint},
     },
     settings::Settings,
 };
@@ -261,14 +261,28 @@ impl<'a> Count<'a> {
                 .cloud
                 .advertised
                 .as_ref()
-                .is_some_and(|template| names::gpus(&template.shape.allocatable) > 0);
+                .is_some_and(|template| names::offers_gpus(&template.shape.allocatable));
         let lacks_gpus =
-            (has_gpu_label || is_promised_gpus) && names::gpus(&shape.allocatable) == 0;
+            (has_gpu_label || is_promised_gpus) && !names::offers_gpus(&shape.allocatable);
         let is_tainted = shape
             .taints
             .iter()
             .any(|taint| self.settings.taints.is_startup(&taint.key));
-        let lacks_pool = self.cloud.origin.is_some() && node.awaits_registration();
+        let is_held_back = |expected: &Blueprint| {
+            !known.has_started
+                && shape
+                    .taints
+                    .iter()
+                    .any(|taint| template::is_undeclared(taint, expected))
+                && self
+                    .cluster
+                    .workload_on(node.name(), self.settings)
+                    .next()
+                    .is_none()
+        };
+        let lacks_pool = self.cloud.origin.is_some()
+            && (node.awaits_registration()
+                || self.cloud.advertised.as_ref().is_some_and(is_held_back));
         if node.readiness == Readiness::Ready && !lacks_gpus && !is_tainted && !lacks_pool {
             known.has_started = true;
             return Status::Ready;

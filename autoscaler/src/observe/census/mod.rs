@@ -179,6 +179,7 @@ impl Group {
 
 #[derive(Debug)]
 pub(crate) struct Census {
+    pub(crate) date: k8s_openapi::jiff::Timestamp,
     pub(crate) now: Instant,
     pub(crate) groups: Vec<Group>,
     /// Groups that have never been readable.
@@ -213,6 +214,7 @@ impl Census {
         let claims = claim::weigh(cloud, &matches.groups, memory);
         let mut census = Self {
             now,
+            date: settings.date(now),
             groups: Vec::with_capacity(cloud.groups.len()),
             unread: Vec::new(),
             strangers: matches.strangers,

@@ -6,7 +6,7 @@ use k8s_openapi::api::{
     apps::v1::{DaemonSet, DaemonSetSpec},
     core::v1::{ConfigMap, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod},
     policy::v1::PodDisruptionBudget,
-    storage::v1::StorageClass,
+    storage::v1::{CSINode, StorageClass},
 };
 use kube::{Resource, ResourceExt};
 use nodelab_objects::{Fetch, optional};
@@ -72,6 +72,8 @@ impl Kind for PodDisruptionBudget {
         let key = key_of(&self.metadata);
         Self::remove(store, &key);
         let (namespace, name) = split(&key);
+        let policy =
+            (self.spec.as_ref()).and_then(|spec| spec.unhealthy_pod_eviction_policy.as_deref());
         let allowed = self
             .status
             .as_ref()
@@ -86,6 +88,7 @@ impl Kind for PodDisruptionBudget {
                     self.spec.as_ref().and_then(|spec| spec.selector.as_ref()),
                 ),
                 allows_disruption: allowed.is_some_and(|allowed| *allowed > 0),
+                lets_unready_pods_go: policy == Some("AlwaysAllow"),
             });
     }
 
@@ -148,6 +151,18 @@ impl Kind for StorageClass {
 
     fn remove(store: &mut Store, key: &str) {
         store.snapshot.volumes_mut().remove_class(key);
+        store.version += 1;
+    }
+}
+
+impl Kind for CSINode {
+    fn put(&self, store: &mut Store, _: Instant) {
+        store.snapshot.volumes_mut().add_limits(self);
+        store.version += 1;
+    }
+
+    fn remove(store: &mut Store, key: &str) {
+        store.snapshot.volumes_mut().remove_limits(key);
         store.version += 1;
     }
 }

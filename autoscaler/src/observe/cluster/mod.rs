@@ -4,6 +4,7 @@ mod kinds;
 mod node;
 mod pod;
 mod pool;
+mod pool_budget;
 mod priorities;
 mod requirement;
 pub(crate) mod watch;
@@ -22,6 +23,7 @@ use nodelab_scheduling::{NodeState, PodClasses, PodShape, Selector, Snapshot};
 pub(crate) use kinds::Kind;
 pub(crate) use node::{NodeRecord, Readiness};
 pub(crate) use pod::{Consent, Owner, PodRecord, Stage};
+pub use pool::unheeded_pool_fields;
 pub(crate) use pool::{NodePool, Pool};
 pub(crate) use priorities::Priorities;
 pub(crate) use requirement::Requirement;
@@ -62,6 +64,8 @@ pub(crate) struct Budget {
     pub(crate) name: String,
     pub(crate) selector: Selector,
     pub(crate) allows_disruption: bool,
+    /// Whether a pod that is not Ready may be evicted whatever is left of the budget.
+    pub(crate) lets_unready_pods_go: bool,
 }
 
 #[derive(Debug, Default)]

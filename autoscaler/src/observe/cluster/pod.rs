@@ -48,6 +48,8 @@ pub(crate) struct PodRecord {
     pub(crate) uid: Box<str>,
     pub(crate) shape: PodShape,
     pub(crate) stage: Stage,
+    /// Whether it runs and is not Ready.
+    pub(crate) is_unready: bool,
     pub(crate) owner: Owner,
     pub(crate) consent: Consent,
     pub(crate) forbids_disruption: bool,
@@ -88,6 +90,7 @@ impl PodRecord {
             uid: pod.uid().unwrap_or_default().into(),
             shape: PodShape::from_pod(pod),
             stage,
+            is_unready: is_unready(pod),
             owner: match controller.map(|owner| owner.kind.as_str()) {
                 _ if annotation(annotations::MIRROR_POD).is_some() => Owner::Kubelet,
                 _ if annotation(names::DAEMON_POD) == Some("true") => Owner::DaemonSet,
@@ -134,6 +137,15 @@ impl PodRecord {
     pub(crate) fn is_expendable(&self, settings: &Settings) -> bool {
         self.shape.priority() < settings.expendable_pods_priority_cutoff
     }
+}
+
+fn is_unready(pod: &Pod) -> bool {
+    let running = pod
+        .status
+        .iter()
+        .filter(|status| status.phase.as_deref() == Some("Running"));
+    let mut conditions = running.flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|condition| condition.type_ == "Ready" && condition.status != "True")
 }
 
 fn stage(pod: &Pod) -> Option<Stage> {

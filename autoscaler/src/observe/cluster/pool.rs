@@ -1,18 +1,21 @@
 //! What is kept of a `karpenter.sh/v1` NodePool.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use k8s_openapi::{
     ClusterResourceScope, Metadata, Resource, api::core::v1::Taint,
-    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+    apimachinery::pkg::apis::meta::v1::ObjectMeta, jiff::Timestamp,
 };
 use nodelab_objects::Fetch;
 use nodelab_quantity::Quantity;
-use nodelab_scheduling::Labels;
+use nodelab_scheduling::{Labels, NodeShape};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Key, Requirement, key_of};
+use super::{
+    Key, Requirement, key_of,
+    pool_budget::{Budget, WrittenBudget},
+};
 use crate::settings;
 
 /// The fields that are acted on, by their parent. Any other is named as unheeded.
@@ -22,14 +25,20 @@ const HEEDED: [(&str, &[&str]); 7] = [
     ("template.metadata", &["labels", "annotations"]),
     (
         "template.spec",
-        &["requirements", "taints", "startupTaints"],
+        &["requirements", "taints", "startupTaints", "expireAfter"],
     ),
-    ("template.spec.requirements", &["key", "operator", "values"]),
+    (
+        "template.spec.requirements",
+        &["key", "operator", "values", "minValues"],
+    ),
     (
         "disruption",
         &["consolidationPolicy", "consolidateAfter", "budgets"],
     ),
-    ("disruption.budgets", &["nodes", "reasons"]),
+    (
+        "disruption.budgets",
+        &["nodes", "reasons", "schedule", "duration"],
+    ),
 ];
 
 /// The object itself. Its spec stays untyped, so that one bad pool cannot fail the list of all.
@@ -78,6 +87,10 @@ pub(crate) struct Pool {
     pub(crate) consolidates_occupied: bool,
     /// `None` for never.
     pub(crate) consolidate_after: Option<Duration>,
+    /// `None` for never.
+    pub(crate) expire_after: Option<Duration>,
+    /// For some labels, how many values a launch must have to choose among.
+    pub(crate) min_values: Vec<(String, usize)>,
     budgets: Vec<Budget>,
     /// The paths of the fields that it sets and that nothing acts on.
     pub(crate) unheeded: Vec<String>,
@@ -85,25 +98,13 @@ pub(crate) struct Pool {
     pub(crate) problem: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-struct Budget {
-    amount: usize,
-    is_percentage: bool,
-    /// Empty for all.
-    reasons: Vec<String>,
-}
-
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct WrittenRequirement {
+    min_values: Option<usize>,
     key: String,
     operator: String,
     values: Option<Vec<String>>,
-}
-
-#[derive(Deserialize)]
-struct WrittenBudget {
-    nodes: Option<Value>,
-    reasons: Option<Vec<String>>,
 }
 
 impl Pool {
@@ -111,7 +112,7 @@ impl Pool {
         let mut pool = Self {
             name: key_of(&object.metadata),
             uid: object.metadata.uid.clone().unwrap_or_default(),
-            unheeded: unheeded(&object.spec),
+            unheeded: unheeded_pool_fields(&object.spec),
             ..Self::default()
         };
         pool.problem = pool.read(&object.spec).err();
@@ -130,6 +131,7 @@ impl Pool {
         if at(spec, "replicas").is_some() {
             return Err("spec.replicas: a pool of fixed size is not supported".into());
         }
+        self.expire_after = time_or_never(spec, "template.spec.expireAfter", "Never")?;
         self.read_requirements(spec)?;
         for (name, written) in field::<serde_json::Map<_, _>>(spec, "limits")? {
             let quantity: Quantity = (text(&written).parse())
@@ -147,6 +149,8 @@ impl Pool {
         const PATH: &str = "template.spec.requirements";
         let written: Vec<WrittenRequirement> = field(spec, PATH)?;
         for (index, one) in written.into_iter().enumerate() {
+            self.min_values
+                .extend(one.min_values.map(|least| (one.key.clone(), least)));
             let parsed = Requirement::new(&one.key, &one.operator, &one.values.unwrap_or_default());
             self.requirements
                 .push(parsed.map_err(|why| format!("spec.{PATH}[{index}]: {why}"))?);
@@ -170,45 +174,61 @@ impl Pool {
                 ));
             }
         };
-        let after: Option<String> = field(spec, "disruption.consolidateAfter")?;
-        self.consolidate_after = match after.as_deref().unwrap_or("0s") {
-            "Never" => None,
-            time => Some(
-                settings::duration(time)
-                    .map_err(|why| format!("spec.disruption.consolidateAfter: {why}, or Never"))?,
-            ),
-        };
+        self.consolidate_after = time_or_never(spec, "disruption.consolidateAfter", "0s")?;
         let written: Option<Vec<WrittenBudget>> = field(spec, "disruption.budgets")?;
-        let usual = WrittenBudget {
-            nodes: None,
-            reasons: None,
-        };
-        for (index, budget) in written.unwrap_or(vec![usual]).into_iter().enumerate() {
-            let nodes = budget.nodes.as_ref().map_or("10%".into(), text);
-            let percentage = nodes.strip_suffix('%');
-            self.budgets.push(Budget {
-                amount: percentage.unwrap_or(&nodes).parse().map_err(|_| {
-                    format!("spec.disruption.budgets[{index}].nodes: {nodes:?} is neither a number nor a percentage")
-                })?,
-                is_percentage: percentage.is_some(),
-                reasons: budget.reasons.unwrap_or_default(),
-            });
+        for (index, budget) in written
+            .unwrap_or(vec![WrittenBudget::default()])
+            .into_iter()
+            .enumerate()
+        {
+            self.budgets.push(
+                Budget::read(budget)
+                    .map_err(|why| format!("spec.disruption.budgets[{index}].{why}"))?,
+            );
         }
         Ok(())
     }
 
     /// How many of `total` nodes may be out of service when one more is consolidated.
-    pub(crate) fn budget(&self, total: usize, is_empty: bool) -> usize {
+    pub(crate) fn budget(&self, total: usize, is_empty: bool, date: Timestamp) -> usize {
         let reason = if is_empty { "Empty" } else { "Underutilized" };
-        let applies = |budget: &&Budget| {
-            budget.reasons.is_empty() || budget.reasons.iter().any(|given| given == reason)
-        };
-        let allowance = |budget: &Budget| match budget.is_percentage {
-            true => total.saturating_mul(budget.amount).div_ceil(100),
-            false => budget.amount,
-        };
-        let allowances = self.budgets.iter().filter(applies).map(allowance);
-        allowances.min().unwrap_or(usize::MAX)
+        let applying = self
+            .budgets
+            .iter()
+            .filter(|budget| budget.applies(reason, date));
+        applying
+            .map(|budget| budget.allowance(total))
+            .min()
+            .unwrap_or(usize::MAX)
+    }
+
+    pub(crate) fn next_budget_change(&self, date: Timestamp) -> Option<Timestamp> {
+        self.budgets
+            .iter()
+            .filter_map(|budget| budget.next_change(date))
+            .min()
+    }
+
+    /// The first label of which these nodes have fewer values than `minValues` asks for.
+    pub(crate) fn lacks_variety<'a>(
+        &self,
+        nodes: impl Iterator<Item = &'a NodeShape> + Clone,
+    ) -> Option<&(String, usize)> {
+        self.min_values.iter().find(|(key, least)| {
+            BTreeSet::from_iter(nodes.clone().filter_map(|node| node.label(key))).len() < *least
+        })
+    }
+}
+
+fn time_or_never(spec: &Value, path: &str, usual: &str) -> Result<Option<Duration>, String> {
+    match field::<Option<String>>(spec, path)?
+        .as_deref()
+        .unwrap_or(usual)
+    {
+        "Never" => Ok(None),
+        time => settings::duration(time)
+            .map(Some)
+            .map_err(|why| format!("spec.{path}: {why}, or Never")),
     }
 }
 
@@ -225,13 +245,14 @@ fn field<T: DeserializeOwned + Default>(spec: &Value, path: &str) -> Result<T, S
 }
 
 /// A value that may be written as a string or a number.
-fn text(value: &Value) -> String {
+pub(super) fn text(value: &Value) -> String {
     value
         .as_str()
         .map_or_else(|| value.to_string(), str::to_owned)
 }
 
-fn unheeded(spec: &Value) -> Vec<String> {
+/// The paths of the fields that a NodePool's `spec` sets and that the autoscaler does not act on.
+pub fn unheeded_pool_fields(spec: &Value) -> Vec<String> {
     let mut paths = Vec::new();
     for (parent, heeded) in HEEDED {
         let objects = match at(spec, parent) {
@@ -239,8 +260,7 @@ fn unheeded(spec: &Value) -> Vec<String> {
             other => Vec::from_iter(other),
         };
         for (name, value) in objects.into_iter().filter_map(Value::as_object).flatten() {
-            let asks_nothing = value.is_null() || (name == "expireAfter" && value == "Never");
-            if !heeded.contains(&name.as_str()) && !asks_nothing {
+            if !heeded.contains(&name.as_str()) && !value.is_null() {
                 paths.push(format!("spec.{parent}.{name}").replace("..", "."));
             }
         }

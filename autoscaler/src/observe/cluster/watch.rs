@@ -15,7 +15,7 @@ use k8s_openapi::api::{
     apps::v1::DaemonSet,
     core::v1::{ConfigMap, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod},
     policy::v1::PodDisruptionBudget,
-    storage::v1::StorageClass,
+    storage::v1::{CSINode, StorageClass},
 };
 use kube::{
     Client,
@@ -94,6 +94,7 @@ impl Mirror {
             all::<PersistentVolumeClaim>(client),
             all::<PersistentVolume>(client),
             all::<StorageClass>(client),
+            all::<CSINode>(client),
         ];
         if settings.strategy == Strategy::NodePools {
             sources.push(all::<NodePool>(client));

@@ -136,9 +136,18 @@ impl Learning {
                     node.created,
                 )
             });
-        self.lesson = teacher.map(|node| Lesson {
-            teacher: Some(node.clone()),
-            ..Lesson::found(Blueprint::observed(node, cluster, &settings.taints), now)
+        self.lesson = teacher.map(|node| {
+            let blueprint = Blueprint::observed(node, cluster, &settings.taints);
+            // A taint on an old node may be for that node alone, as before an interruption.
+            let is_in_doubt = advertised.is_some_and(|advertised| {
+                let mut taints = blueprint.shape.taints.iter();
+                taints.any(|taint| !advertised.shape.taints.contains(taint))
+            });
+            Lesson {
+                teacher: Some(node.clone()),
+                trials: u32::from(!is_in_doubt),
+                ..Lesson::found(blueprint, now)
+            }
         });
     }
 
@@ -184,6 +193,12 @@ impl Learning {
         let mut expected = lesson.blueprint.clone();
         if let Some(advertised) = advertised.filter(|_| expected.static_pods.is_empty()) {
             expected.static_pods.clone_from(&advertised.static_pods);
+        }
+        if let Some(advertised) = advertised
+            && let Some(variety) = &advertised.variety
+        {
+            variety.narrow(&mut expected.shape, &advertised.shape);
+            expected.variety = Some(variety.clone());
         }
         Some(expected)
     }

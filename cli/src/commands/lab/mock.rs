@@ -8,6 +8,7 @@ use nodelab_cluster::Cluster;
 use nodelab_conformance::{ClusterChoice, OWNED_LABEL, Timers};
 use nodelab_listen::is_loopback;
 use nodelab_mock_cloud::{Cloud, Heartbeats, MockCloud, Server, Token};
+use nodelab_workloads::{Demand, Needs};
 use serde_json::json;
 use tempfile::NamedTempFile;
 
@@ -86,6 +87,13 @@ pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
             Heartbeats::On
         };
         let _agent = mock.join(cluster.client(), heartbeats).await?;
+        // A cluster that others use too has metrics of its own.
+        let needs = if is_shared {
+            Needs::default()
+        } else {
+            Needs::METRICS
+        };
+        let _metrics = Demand::start(&cluster, needs, Default::default()).await?;
         serve(&args, token, &mock, Some(&cluster), output, stop).await
     }
     .await;

@@ -4,6 +4,7 @@ mod call;
 mod discovery;
 mod protobuf;
 mod read;
+mod reviews;
 mod table;
 mod watch;
 mod write;
@@ -20,6 +21,7 @@ use tower::ServiceExt;
 
 use self::call::Call;
 pub(crate) use self::call::decode_body;
+pub(super) use self::reviews::review_apis;
 use super::Shared;
 use super::failure::{Failure, Result};
 use super::store::{MAX_BYTES, encode};

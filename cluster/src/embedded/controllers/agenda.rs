@@ -24,6 +24,12 @@ pub(super) enum Task {
     Budget(Key),
     /// Give one node the pod of one DaemonSet, or take it away.
     Daemon(Key, Arc<str>),
+    /// Bind a claim, or ask for its volume.
+    Claim(Key),
+    /// Say whether a volume is free, bound or released.
+    Volume(Key),
+    /// Make the claims of a pod's ephemeral volumes.
+    Ephemeral(Key),
     Schedule,
     Workload(Kind, Key),
 }

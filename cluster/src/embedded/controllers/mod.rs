@@ -5,6 +5,7 @@
 mod agenda;
 mod budget;
 mod collector;
+mod cron_job;
 mod daemon_set;
 mod deployment;
 mod job;
@@ -13,6 +14,7 @@ mod replica_set;
 mod scheduler;
 mod stateful_set;
 mod template;
+mod volumes;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -100,6 +102,7 @@ impl Controllers {
         self.jobs.observe(store, change);
         collector::observe(store, change, agenda);
         template::observe(change, agenda);
+        volumes::observe(store, change, agenda);
     }
 
     fn perform(&mut self, store: &mut Store, task: &Task) -> Result<()> {
@@ -120,6 +123,11 @@ impl Controllers {
                 self.daemon_sets
                     .sync_node(store, key, node, self.scheduler.snapshot(), agenda)
             }
+            Task::Claim(key) => {
+                volumes::sync_claim(store, key, self.scheduler.snapshot().volumes())
+            }
+            Task::Volume(key) => volumes::sync_volume(store, key),
+            Task::Ephemeral(key) => volumes::make_ephemeral_claims(store, key),
             Task::Schedule => self.scheduler.step(store, agenda),
             Task::Workload(kind, key) => {
                 let Some(object) = store.get(*kind, key).filter(|object| !object.deleting) else {
@@ -130,7 +138,8 @@ impl Controllers {
                     Kind::REPLICA_SET => replica_set::sync(store, &object),
                     Kind::DAEMON_SET => self.daemon_sets.sync_status(store, &object),
                     Kind::STATEFUL_SET => stateful_set::sync(store, &object),
-                    _ => self.jobs.sync(store, &object),
+                    Kind::CRON_JOB => cron_job::sync(store, &object, agenda),
+                    _ => self.jobs.sync(store, &object, agenda),
                 }
             }
         }

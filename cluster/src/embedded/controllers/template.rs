@@ -23,6 +23,7 @@ pub(super) fn workload_kind(name: &str) -> Option<Kind> {
         "DaemonSet" => Kind::DAEMON_SET,
         "StatefulSet" => Kind::STATEFUL_SET,
         "Job" => Kind::JOB,
+        "CronJob" => Kind::CRON_JOB,
         _ => return None,
     })
 }
@@ -32,14 +33,19 @@ pub(super) fn observe(change: &Change, agenda: &mut Agenda) {
     let key = &change.object.key;
     let is_workload = matches!(
         change.kind,
-        Kind::DEPLOYMENT | Kind::REPLICA_SET | Kind::DAEMON_SET | Kind::STATEFUL_SET | Kind::JOB
+        Kind::DEPLOYMENT
+            | Kind::REPLICA_SET
+            | Kind::DAEMON_SET
+            | Kind::STATEFUL_SET
+            | Kind::JOB
+            | Kind::CRON_JOB
     );
     if is_workload && change.alters(|object| object.generation) {
         agenda.add(Task::Workload(change.kind, key.clone()));
     }
     let pod_changed = change.kind == Kind::POD
         && change.alters(|pod| (pod.deleting, pod.phase, pod.ready, &pod.owners));
-    if pod_changed || change.kind == Kind::REPLICA_SET {
+    if pod_changed || matches!(change.kind, Kind::REPLICA_SET | Kind::JOB) {
         for owner in change
             .before
             .iter()

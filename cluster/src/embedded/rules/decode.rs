@@ -4,7 +4,7 @@
 //! wrong types. Of other kinds only the metadata does.
 
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
-use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::batch::v1::{CronJob, Job};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{
     ConfigMap, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod,
@@ -82,6 +82,7 @@ fn typed_form(kind: Kind) -> Option<Retype> {
         Kind::DAEMON_SET => retype::<DaemonSet>,
         Kind::STATEFUL_SET => retype::<StatefulSet>,
         Kind::JOB => retype::<Job>,
+        Kind::CRON_JOB => retype::<CronJob>,
         Kind::BUDGET => retype::<PodDisruptionBudget>,
         Kind::PRIORITY_CLASS => retype::<PriorityClass>,
         Kind::LEASE => retype::<Lease>,

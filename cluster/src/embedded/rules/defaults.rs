@@ -30,7 +30,16 @@ pub(super) fn fill(resource: &Resource, value: &mut Value, now: impl Fn() -> Str
         | Kind::STATEFUL_SET
         | Kind::JOB => workload(kind, value),
         Kind::PRIORITY_CLASS => value.set_default("preemptionPolicy", "PreemptLowerPriority"),
-        Kind::STORAGE_CLASS => value.set_default("volumeBindingMode", "Immediate"),
+        Kind::CRON_JOB => {
+            value.set_default("spec.concurrencyPolicy", "Allow");
+            value.set_default("spec.suspend", false);
+            value.set_default("spec.successfulJobsHistoryLimit", 3);
+            value.set_default("spec.failedJobsHistoryLimit", 1);
+        }
+        Kind::STORAGE_CLASS => {
+            value.set_default("volumeBindingMode", "Immediate");
+            value.set_default("reclaimPolicy", "Delete");
+        }
         Kind::CLAIM | Kind::VOLUME => value.set_default("status.phase", "Pending"),
         Kind::SECRET => secret(value),
         Kind::DEFINITION => definition(value, &now()),
@@ -172,6 +181,7 @@ fn definition(value: &mut Value, now: &str) {
 pub(super) fn admit(store: &Store, kind: Kind, value: &mut Value) -> Result<()> {
     match kind {
         Kind::POD => return admit_pod(store, value),
+        Kind::CLAIM => value.set_default("spec.storageClassName", store.default_storage_class()),
         Kind::JOB if value.at("spec.manualSelector") != true => {
             let (uid, name) = (
                 value.at("metadata.uid").clone(),
@@ -191,6 +201,18 @@ pub(super) fn admit(store: &Store, kind: Kind, value: &mut Value) -> Result<()> 
         _ => {}
     }
     Ok(())
+}
+
+impl Store {
+    /// The name of the newest StorageClass that is marked as the default.
+    pub(crate) fn default_storage_class(&self) -> Option<String> {
+        let classes = self.all(Kind::STORAGE_CLASS, None);
+        let marked = classes.filter(|class| {
+            class.value().at("metadata.annotations")["storageclass.kubernetes.io/is-default-class"]
+                == "true"
+        });
+        Some(marked.max_by_key(|class| class.born)?.key.name.to_string())
+    }
 }
 
 /// Gives a pod the overhead, node selector and tolerations of its RuntimeClass.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use nodelab_objects::Schedule;
 use nodelab_quantity::Quantity;
 use serde_json::Value;
 
@@ -31,10 +32,20 @@ pub(super) fn object(store: &Store, resource: &Resource, value: &Value) -> Check
         | Kind::DAEMON_SET
         | Kind::STATEFUL_SET
         | Kind::JOB => workload(resource.id, value),
+        Kind::CRON_JOB => cron_job(value),
         Kind::BUDGET => budget(value),
         Kind::DEFINITION => definition(store, value),
         _ => Ok(()),
     }
+}
+
+fn cron_job(value: &Value) -> Checked {
+    let (text, zone) = (
+        value.text("spec.schedule"),
+        value.at("spec.timeZone").as_str(),
+    );
+    Schedule::parse(text, zone).map_err(|why| Flaw::invalid("spec.schedule", text, &why))?;
+    pod_spec(value, "spec.jobTemplate.spec.template.spec")
 }
 
 /// Refuses changes to what cannot change.
@@ -170,6 +181,11 @@ fn label(path: &str, key: &str, text: &str) -> Checked {
 }
 
 fn pod_spec(value: &Value, path: &str) -> Checked {
+    let claims = format!("{path}.resourceClaims");
+    if let Some(claim) = value.items(&claims).first() {
+        let why = "nodelab's embedded cluster does not model dynamic resource allocation";
+        return Err(Flaw::invalid(&claims, claim.text("name"), why));
+    }
     required(value, &format!("{path}.containers"))?;
     labels(value, &format!("{path}.nodeSelector"))?;
     let mut names = BTreeSet::new();

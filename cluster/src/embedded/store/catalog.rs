@@ -33,6 +33,8 @@ impl Kind {
     pub(crate) const CONFIG_MAP: Self = Self(18);
     pub(crate) const SECRET: Self = Self(19);
     pub(crate) const RUNTIME_CLASS: Self = Self(20);
+    pub(crate) const CRON_JOB: Self = Self(21);
+    pub(crate) const CSI_NODE: Self = Self(22);
 }
 
 const NAMESPACED: u8 = 1;
@@ -67,6 +69,8 @@ const BUILT_IN: &[(&str, &str, &str, &str, u8)] = &[
     ("", "v1", "ConfigMap", "cm", NAMESPACED),
     ("", "v1", "Secret", "", NAMESPACED),
     ("node.k8s.io", "v1", "RuntimeClass", "", 0),
+    ("batch", "v1", "CronJob", "cj", WORKLOAD),
+    ("storage.k8s.io", "v1", "CSINode", "", 0),
     ("", "v1", "Endpoints", "ep", NAMESPACED),
     ("", "v1", "LimitRange", "limits", NAMESPACED),
     ("", "v1", "PodTemplate", "", NAMESPACED),
@@ -77,7 +81,6 @@ const BUILT_IN: &[(&str, &str, &str, &str, u8)] = &[
     ("admissionregistration.k8s.io", "v1", "ValidatingWebhookConfiguration", "", GENERATION),
     ("apps", "v1", "ControllerRevision", "", NAMESPACED),
     ("autoscaling", "v2", "HorizontalPodAutoscaler", "hpa", NAMESPACED | STATUS | ALL),
-    ("batch", "v1", "CronJob", "cj", WORKLOAD),
     ("discovery.k8s.io", "v1", "EndpointSlice", "", NAMESPACED | GENERATION),
     ("networking.k8s.io", "v1", "Ingress", "ing", NAMESPACED | STATUS | GENERATION),
     ("networking.k8s.io", "v1", "NetworkPolicy", "netpol", NAMESPACED | GENERATION),
@@ -91,7 +94,6 @@ const BUILT_IN: &[(&str, &str, &str, &str, u8)] = &[
     ("resource.k8s.io", "v1 v1beta2 v1beta1", "ResourceClaimTemplate", "", NAMESPACED),
     ("resource.k8s.io", "v1 v1beta2 v1beta1", "ResourceSlice", "", GENERATION),
     ("storage.k8s.io", "v1", "CSIDriver", "", GENERATION),
-    ("storage.k8s.io", "v1", "CSINode", "", 0),
     ("storage.k8s.io", "v1", "CSIStorageCapacity", "", NAMESPACED),
     ("storage.k8s.io", "v1", "VolumeAttachment", "", STATUS),
     ("storage.k8s.io", "v1", "VolumeAttributesClass", "vac", 0),
@@ -263,6 +265,8 @@ mod tests {
             (Kind::CONFIG_MAP, "configmaps"),
             (Kind::SECRET, "secrets"),
             (Kind::RUNTIME_CLASS, "runtimeclasses.node.k8s.io"),
+            (Kind::CRON_JOB, "cronjobs.batch"),
+            (Kind::CSI_NODE, "csinodes.storage.k8s.io"),
         ] {
             assert_eq!(plurals[kind.0], name);
         }

@@ -61,7 +61,7 @@ impl Store {
             changes: VecDeque::new(),
             applied: HashMap::new(),
             dry_run: false,
-            added_apis: BTreeMap::new(),
+            added_apis: super::api::review_apis().into(),
             pod_hooks: Vec::new(),
             first_revision,
             revision: first_revision,

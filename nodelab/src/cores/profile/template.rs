@@ -10,13 +10,14 @@ use serde_json::Value;
 
 use super::{Timer, Via};
 
-const NAMES: [(&str, Option<Via>); 15] = [
+const NAMES: [(&str, Option<Via>); 16] = [
     ("kubeconfig", None),
     ("dir", None),
     ("profileDir", None),
     ("identity", None),
     ("seed", None),
     ("cloud", None),
+    ("region", None),
     ("leaderElect", None),
     ("expanderChain", None),
     ("callDeadline", None),
@@ -153,6 +154,7 @@ impl Values {
         values.set("identity", context.identity());
         values.set("seed", context.seed());
         values.set("cloud", context.mock().cloud());
+        values.set("region", context.mock().region());
         values
     }
 

@@ -178,17 +178,19 @@ async fn templates_match_the_nodes_that_would_register() {
 async fn a_changed_scale_set_changes_the_template_without_another_list_of_sizes() {
     let lab = Lab::new(GroupSpec::new("workers")).await;
     lab.group.template().await.unwrap();
+    let pages_read = || {
+        operations(&lab.mock)
+            .iter()
+            .filter(|o| o.ends_with("skus/read"))
+            .count()
+    };
+    let pages_of_one_list = pages_read();
+    assert!(pages_of_one_list > 0);
     lab.mock
         .update_group("workers", |spec| spec.machine = Machine::shape(4, 16))
         .unwrap();
     lab.refresh_after(1).await;
     let node = lab.group.template().await.unwrap().node;
     assert_eq!(allocatable(&node)["cpu"].millis(), 3860);
-    assert_eq!(
-        operations(&lab.mock)
-            .iter()
-            .filter(|o| o.ends_with("skus/read"))
-            .count(),
-        1
-    );
+    assert_eq!(pages_read(), pages_of_one_list);
 }

@@ -1,13 +1,14 @@
-//! Tells pods why they are pending, in the real scheduler's words.
+//! Tells pods where they went or why they are pending, in the real scheduler's words.
 
 use std::collections::BTreeMap;
 
 use nodelab_scheduling::{Misfit, Prepared, Snapshot};
+use serde_json::json;
 
 use super::queue::Queue;
 use crate::embedded::failure::Result;
 use crate::embedded::json::Json;
-use crate::embedded::store::{Kind, Store};
+use crate::embedded::store::{Key, Kind, Store};
 
 /// Each pod is told once: rewriting every pending pod whenever a node joins would be quadratic.
 pub(super) fn mark_unschedulable(
@@ -42,8 +43,34 @@ pub(super) fn mark_unschedulable(
         store.edit(Kind::POD, key, |pod, now| {
             pod.set_condition("PodScheduled", false, "Unschedulable", &message, now)
         })?;
+        record_event(store, key, ("Warning", "FailedScheduling"), &message)?;
     }
     Ok(())
+}
+
+pub(super) fn announce_binding(store: &mut Store, pod: &Key, node: &str) -> Result<()> {
+    let message = format!(
+        "Successfully assigned {}/{} to {node}",
+        pod.namespace, pod.name
+    );
+    record_event(store, pod, ("Normal", "Scheduled"), &message)
+}
+
+fn record_event(
+    store: &mut Store,
+    key: &Key,
+    (kind, reason): (&str, &str),
+    message: &str,
+) -> Result<()> {
+    let (pod, now) = (store.require(Kind::POD, key)?, store.clock.stamp());
+    let event = json!({
+      "metadata": {"namespace": key.namespace, "name": format!("{:.200}.{:x}", key.name, pod.revision)},
+      "involvedObject": {"apiVersion": "v1", "kind": "Pod", "namespace": key.namespace, "name": key.name, "uid": pod.uid},
+      "type": kind, "reason": reason, "message": message, "count": 1,
+      "firstTimestamp": now, "lastTimestamp": now,
+      "source": {"component": "default-scheduler"}, "reportingComponent": "default-scheduler",
+    });
+    store.create_own(Kind::EVENT, event).map(drop)
 }
 
 fn wording(misfit: &Misfit) -> String {
@@ -61,6 +88,7 @@ fn wording(misfit: &Misfit) -> String {
         }
         Misfit::HostPort { .. } => "didn't have free ports for the requested pod ports",
         Misfit::VolumeTopology { .. } => "had volume node affinity conflict",
+        Misfit::AttachLimit { .. } => "exceed max volume count",
         Misfit::TopologySpread { .. } => "didn't match pod topology spread constraints",
         Misfit::PodAffinity { .. } => "didn't match pod affinity rules",
         Misfit::PodAntiAffinity { .. } => "didn't match pod anti-affinity rules",

@@ -1,4 +1,5 @@
-//! Binds pending pods: highest priority first, then oldest, each to the emptiest node that fits.
+//! Binds pending pods: highest priority first, then oldest, each to the emptiest node that fits,
+//! or to the one with the best score if a soft rule bears on it.
 //!
 //! Pods that are alike wait in one queue, which remembers the nodes that may still take them. A
 //! queue with none left sleeps until some node has changed for the better, and then looks at only
@@ -14,12 +15,12 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Pod;
 use nodelab_scheduling::{
-    NodeShape, NodeState, PodClass, PodClasses, PodShape, Prepared, Snapshot,
+    NodeShape, NodeState, PodClass, PodClasses, PodShape, Prepared, Scoring, Snapshot,
 };
 use serde_json::Value;
 
 use self::queue::{Improvements, Queue};
-use super::{Agenda, Task};
+use super::{Agenda, Task, volumes};
 use crate::embedded::failure::Result;
 use crate::embedded::json::Json;
 use crate::embedded::store::{Change, Key, Kind, Object, Store};
@@ -61,8 +62,10 @@ pub(super) struct Scheduler {
     /// The sleepers that any placement could help.
     sociable: BTreeSet<QueueId>,
     idle: VecDeque<QueueId>,
-    /// The predicates for the queue that was served last.
-    prepared: Option<(QueueId, Prepared)>,
+    /// The predicates for the queue that was served last, and its scoring if it needs any.
+    prepared: Option<(QueueId, Prepared, Option<Scoring>)>,
+    /// Of each class of placed pods that bears on the scores of others: one pod, and how many there are.
+    weighing: HashMap<PodClass, (PodShape, usize)>,
     /// Nodes being cleared for a queue, which pods of lower priority must leave alone.
     reserved: BTreeMap<Arc<str>, (QueueId, i32)>,
     /// No placed pod has had a lower priority.
@@ -89,6 +92,7 @@ impl Scheduler {
                 self.observe_pod(change)
             }
             Kind::NODE => self.observe_node(store, change),
+            Kind::CSI_NODE => self.observe_limits(change),
             Kind::NAMESPACE | Kind::CLAIM | Kind::VOLUME | Kind::STORAGE_CLASS => {
                 self.observe_surroundings(change)
             }
@@ -113,6 +117,7 @@ impl Scheduler {
         {
             self.improve(node);
             self.note_departure(gone.has_anti_affinity());
+            self.forget_weight(&gone);
         }
         if change.deleted || pod.phase.is_finished() {
             return;
@@ -133,7 +138,9 @@ impl Scheduler {
             self.note_departure(node.pods().iter().any(PodShape::has_anti_affinity));
         }
         let Some(node) = change.after().and_then(|node| node.decode()) else {
-            self.cluster.remove_node(name);
+            if let Some(gone) = self.cluster.remove_node(name) {
+                gone.pods().iter().for_each(|pod| self.forget_weight(pod));
+            }
             self.improvements.forget(name);
             return;
         };
@@ -153,7 +160,30 @@ impl Scheduler {
         self.improve(name);
     }
 
+    fn forget_weight(&mut self, pod: &PodShape) {
+        if let Some((_, count)) = self.weighing.get_mut(pod.class()) {
+            *count -= 1;
+            if *count == 0 {
+                self.weighing.remove(pod.class());
+            }
+        }
+    }
+
+    fn observe_limits(&mut self, change: &Change) {
+        self.prepared = None;
+        let (name, volumes) = (&change.object.key.name, self.cluster.volumes_mut());
+        match change.after().and_then(|node| node.decode()) {
+            Some(node) => volumes.add_limits(&node),
+            None => volumes.remove_limits(name),
+        }
+        if self.cluster.node(name).is_some() {
+            self.improve(name);
+        }
+    }
+
     fn observe_surroundings(&mut self, change: &Change) {
+        // It shares the volumes, which would be copied if it outlived their change.
+        self.prepared = None;
         let (object, Key { namespace, name }) = (&change.object, &change.object.key);
         let volumes = self.cluster.volumes_mut();
         match (change.kind, change.deleted) {
@@ -185,8 +215,20 @@ impl Scheduler {
                 .unwrap_or(i32::MAX)
                 .min(shape.priority()),
         );
-        if let (Some((_, prepared)), Some(node)) = (&mut self.prepared, self.cluster.node(node)) {
-            prepared.observe_pod(&shape, node.shape());
+        if let Some(node) = self.cluster.node(node) {
+            if let Some((_, prepared, scoring)) = &mut self.prepared {
+                prepared.observe_pod(&shape, node.shape());
+                scoring
+                    .iter_mut()
+                    .for_each(|it| it.observe_pod(&shape, node.shape()));
+            }
+            if shape.weighs_on_other_pods() {
+                let (_, count) = self
+                    .weighing
+                    .entry(shape.class().clone())
+                    .or_insert((shape.clone(), 0));
+                *count += 1;
+            }
         }
         self.cluster.add_pod(shape, node);
         self.wake_sociable();
@@ -321,18 +363,26 @@ impl Scheduler {
         let Some(first) = queue.pods.values().next().cloned() else {
             return Ok(());
         };
-        self.prepared.take_if(|(served, _)| *served != id);
-        let (_, prepared) = self
+        self.prepared.take_if(|(served, ..)| *served != id);
+        let (_, prepared, scoring) = self
             .prepared
-            .get_or_insert_with(|| (id, self.cluster.prepare(&queue.shape)));
+            .get_or_insert_with(|| (id, self.cluster.prepare(&queue.shape), None));
+        let weighing = self.weighing.values().map(|(pod, _)| pod);
+        if scoring.is_none() && Scoring::has_soft_rules(&queue.shape, weighing, &self.cluster) {
+            *scoring = Some(Scoring::new(&queue.shape, &self.cluster));
+        }
         let open = |node: &NodeState| {
             self.reserved
                 .get(node.name())
                 .is_none_or(|(_, holder)| *holder <= priority)
         };
-        if let Some(node) = queue.best_node(&self.cluster, &self.improvements, |node| {
-            prepared.admits(node) && open(node)
-        }) {
+        let admits = |node: &NodeState| prepared.admits(node) && open(node);
+        let best = queue.best_node(&self.cluster, &self.improvements, admits);
+        let best = match scoring {
+            Some(scoring) if best.is_some() => queue.best_scoring(&self.cluster, scoring, admits),
+            _ => best.and_then(|name| self.cluster.node(&name)),
+        };
+        if let Some(node) = best {
             self.awake.extend(
                 queue
                     .pods
@@ -340,7 +390,9 @@ impl Scheduler {
                     .nth(1)
                     .map(|born| (Reverse(priority), *born, id)),
             );
-            return store.bind(&first, &node);
+            volumes::settle_claims(store, &queue.shape, node.shape(), self.cluster.volumes())?;
+            store.bind(&first, node.name())?;
+            return explain::announce_binding(store, &first, node.name());
         }
 
         self.asleep.insert(id);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use nodelab_scheduling::{Effect, NodeState, PodShape, Snapshot};
+use nodelab_scheduling::{Effect, NodeState, PodShape, Scoring, Snapshot};
 
 use crate::embedded::store::Key;
 
@@ -119,6 +119,24 @@ impl Queue {
         self.ranking.clear();
         self.rank(self.nodes(cluster).filter(|node| admits(node)));
         self.first_that(cluster, &admits)
+    }
+
+    /// Of nodes with the same score the real scheduler takes any. This takes the emptiest.
+    pub(super) fn best_scoring<'a>(
+        &self,
+        cluster: &'a Snapshot,
+        scoring: &Scoring,
+        admits: impl Fn(&NodeState) -> bool,
+    ) -> Option<&'a NodeState> {
+        let nodes: Vec<_> = self.nodes(cluster).filter(|node| admits(node)).collect();
+        let scores = scoring.scores(&nodes);
+        let top = *scores.iter().max()?;
+        let best = nodes
+            .into_iter()
+            .zip(scores)
+            .filter(|(_, score)| *score == top);
+        best.map(|(node, _)| node)
+            .min_by_key(|node| self.cost(node))
     }
 
     fn rank<'a>(&mut self, nodes: impl Iterator<Item = &'a NodeState>) {
