@@ -1,5 +1,7 @@
 //! What the tests of several of nodelab's crates share.
 
+mod recordings;
+
 use std::{
     env,
     io::Write,
@@ -9,11 +11,13 @@ use std::{
     thread,
 };
 
+pub use recordings::{Recordings, fields_lacking};
+
 /// Set in CI, where a test that cannot run must not look like one that passed.
 const REQUIRE: &str = "NODELAB_REQUIRE_PROGRAMS";
 
-/// CI does not build these, so they may be missing there too.
-const UPSTREAM: [&str; 1] = ["NODELAB_CLUSTER_AUTOSCALER"];
+/// CI neither builds nor downloads these, so they may be missing there too.
+const UPSTREAM: [&str; 2] = ["NODELAB_CLUSTER_AUTOSCALER", "NODELAB_RECORDINGS"];
 
 /// The path in an environment variable. Without it, the test should return: it has been reported
 /// as skipped.

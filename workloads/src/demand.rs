@@ -68,6 +68,8 @@ pub struct Options {
     pub pace: Pace,
     /// In a cluster that others use too: the key of the label on all that may be counted or scaled.
     pub owned_label: Option<String>,
+    /// Whether a running pod without a load shows as using nothing. Otherwise it has no metrics.
+    pub shows_idle_pods: bool,
 }
 
 /// Loads and the controllers that answer them. Dropping it stops the controllers.
@@ -99,7 +101,7 @@ impl Demand {
         let loads = Arc::new(Loads::new(pods, clock));
         tasks.spawn(loads.clone().follow_pods());
         if needs.any_of(Needs::METRICS) {
-            let router = metrics::router(loads.clone(), client.clone());
+            let router = metrics::router(loads.clone(), client.clone(), options.shows_idle_pods);
             cluster.add_apis(&metrics::API_VERSIONS, router).await?;
         }
         if needs.any_of(Needs::HORIZONTAL) && cluster.is_embedded() {

@@ -1,6 +1,6 @@
 //! The resource, custom and external metrics APIs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use axum::extract::{Path, Query, State};
@@ -15,6 +15,7 @@ use nodelab_objects::Api;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::cache;
 use crate::load::{Loads, Reading};
 use crate::pod::{self, written};
 
@@ -29,6 +30,7 @@ const WINDOW: &str = "0s";
 struct Server {
     loads: Arc<Loads>,
     client: Client,
+    shows_idle_pods: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -61,11 +63,15 @@ fn parse(selector: &str) -> Result<LabelQuery, Refusal> {
         .map_err(|error| Refusal(StatusCode::BAD_REQUEST, format!("{error}")))
 }
 
-pub(crate) fn router(loads: Arc<Loads>, client: Client) -> Router {
+pub(crate) fn router(loads: Arc<Loads>, client: Client, shows_idle_pods: bool) -> Router {
     Router::new()
         .route("/apis/{*path}", routing::get(answer))
         .fallback(|| async { not_found("such path") })
-        .with_state(Server { loads, client })
+        .with_state(Server {
+            loads,
+            client,
+            shows_idle_pods,
+        })
 }
 
 async fn answer(
@@ -179,10 +185,29 @@ impl Server {
     }
 
     fn pods(&self, namespace: Option<&str>, selector: &LabelQuery) -> Vec<Value> {
-        let (readings, now) = (
+        let (mut readings, now) = (
             self.loads.readings(namespace, selector),
             self.loads.clock.stamp(),
         );
+        if self.shows_idle_pods {
+            let loaded: BTreeSet<_> = readings
+                .iter()
+                .map(|reading| cache::key_of(&*reading.pod))
+                .collect();
+            let mut idle = cache::snapshot(&self.loads.pods);
+            idle.retain(|pod| {
+                pod::phase(pod) == "Running"
+                    && !loaded.contains(&cache::key_of(&**pod))
+                    && selector.matches(pod.labels())
+                    && namespace.is_none_or(|name| pod.metadata.namespace.as_deref() == Some(name))
+            });
+            readings.extend(idle.into_iter().map(|pod| Reading {
+                pod,
+                container: String::new(),
+                cpu: 0,
+                memory: 0,
+            }));
+        }
         let show = |Reading {
                         pod,
                         container,

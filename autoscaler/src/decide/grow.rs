@@ -149,8 +149,8 @@ impl Prospects<'_> {
         packed.nodes_added > 0
     }
 
-    /// Launches one node of a group whose template promises what its real nodes lacked, or as many
-    /// as it takes to reach a zone that the cloud has passed over before.
+    /// Launches one node of a group whose template promises what its real nodes lacked, or a zone
+    /// that the cloud has passed over before.
     fn try_templates(&mut self, batches: &mut Vec<Batch>, plan: &mut Plan) -> Vec<usize> {
         let situation = self.situation;
         let mut tried = Vec::new();
@@ -166,8 +166,8 @@ impl Prospects<'_> {
             });
             let is_calm = !has_spare && !group.is_growing() && self.added[index] == 0;
             let mut supply = Supply::of(group, advertised, situation.cluster);
-            let one_for_each_zone = supply.templates().len() as u32;
-            if is_calm && self.grow(index, &mut supply, one_for_each_zone, batches, plan) {
+
+            if is_calm && self.grow(index, &mut supply, 1, batches, plan) {
                 tried.push(index);
             }
         }

@@ -136,21 +136,18 @@ impl<'a> Packer<'a> {
     }
 
     fn add_node(&mut self, cluster: &mut Snapshot, prepared: &mut Prepared) -> Option<Key> {
-        let (supply, limit) = self.supply.as_mut()?;
-        let count = supply
-            .count_for(prepared)
-            .filter(|count| self.nodes_added + count <= *limit)?;
-        let mut last = None;
-        for _ in 0..count {
-            let node = template::copy(
-                supply.take(Some(prepared)),
-                &format!("{}{:06}", self.prefix, self.nodes_added),
-            );
-            last = Some(node.shape().name.clone());
-            self.nodes_added += 1;
-            prepared.observe_node(&node);
-            cluster.insert(node);
-        }
-        last
+        let (supply, _) = self
+            .supply
+            .as_mut()
+            .filter(|(_, limit)| self.nodes_added < *limit)?;
+        let node = template::copy(
+            supply.take(Some(prepared))?,
+            &format!("{}{:06}", self.prefix, self.nodes_added),
+        );
+        let name = node.shape().name.clone();
+        self.nodes_added += 1;
+        prepared.observe_node(&node);
+        cluster.insert(node);
+        Some(name)
     }
 }

@@ -105,10 +105,10 @@ impl<'a> Prospects<'a> {
         match &mut self.supplies[index] {
             Some(supply) => {
                 for number in 0..count {
-                    self.cluster.insert(template::copy(
-                        supply.take(None),
-                        &format!("{}000~{number:06}", prefix(index)),
-                    ));
+                    let name = format!("{}000~{number:06}", prefix(index));
+                    if let Some(template) = supply.take(None) {
+                        self.cluster.insert(template::copy(template, &name));
+                    }
                 }
             }
             None => self.unknown_nodes += count,
@@ -158,28 +158,35 @@ impl<'a> Prospects<'a> {
     }
 
     /// Whether a pod fits only some of a group's zones, and was waiting already when the group last
-    /// grew. The cloud then chose another zone, and may well do so again.
+    /// grew. The cloud then chose another zone, and may well do so again, unless the unused node
+    /// still stands there and gives the other zones their turn.
     pub(super) fn has_missed_its_zone(
         &self,
         index: usize,
         supply: &Supply,
         pod: &PodShape,
     ) -> bool {
-        let grown_at = self
-            .situation
-            .of_group(&self.situation.census.groups[index])
-            .grown_at;
+        let Situation {
+            cluster,
+            census,
+            settings,
+            ..
+        } = self.situation;
+        let group = &census.groups[index];
+        let grown_at = self.situation.of_group(group).grown_at;
+        let is_its_turn = || {
+            supply.is_amid_a_round()
+                && group
+                    .nodes()
+                    .any(|(_, node)| cluster.workload_on(node.name(), settings).next().is_none())
+        };
         let has_waited = || {
-            let since = self
-                .situation
-                .cluster
-                .pod(&pack::key(pod))
-                .map(|pod| pod.since);
+            let since = cluster.pod(&pack::key(pod)).map(|pod| pod.since);
             since
                 .zip(grown_at)
                 .is_some_and(|(since, grown_at)| since <= grown_at)
         };
-        supply.templates().len() > 1 && has_waited() && {
+        supply.templates().len() > 1 && has_waited() && !is_its_turn() && {
             let prepared = self.cluster.prepare(pod);
             !supply
                 .templates()
@@ -195,7 +202,7 @@ impl<'a> Prospects<'a> {
         prepared: &Prepared,
     ) -> Result<(), Obstacle> {
         let is_in_reach =
-            supply.count_for(prepared).is_some() && !self.has_missed_its_zone(index, supply, pod);
+            supply.may_suit(prepared) && !self.has_missed_its_zone(index, supply, pod);
         let misfit = supply
             .templates()
             .find_map(|template| prepared.fits_new(template).err());

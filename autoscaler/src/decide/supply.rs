@@ -45,29 +45,29 @@ impl Supply {
         self.0.iter().map(|(template, _)| template)
     }
 
-    /// Takes the next node. Where the cloud has a choice, it is assumed to choose against `pod`.
-    pub(super) fn take(&mut self, pod: Option<&Prepared>) -> &NodeState {
-        let has_choice = self.0.len() > 1;
-        let suits = |template| has_choice && pod.is_some_and(|pod| pod.admits_new(template));
-        let place =
-            (0..self.0.len()).min_by_key(|place| (self.0[*place].1, suits(&self.0[*place].0)));
-        let (template, count) = &mut self.0[place.unwrap_or(0)];
-        *count += 1;
-        template
+    /// The place of a zone that the cloud may choose next, and whose node suits the pod.
+    fn place_for(&self, pod: Option<&Prepared>) -> Option<usize> {
+        let fewest = self.0.iter().map(|(_, count)| *count).min()?;
+        self.0.iter().position(|(template, count)| {
+            *count == fewest && pod.is_none_or(|pod| pod.admits_new(template))
+        })
     }
 
-    /// How many nodes it takes until one is sure to suit a pod. More than one for each zone is
-    /// too many.
-    pub(super) fn count_for(&self, pod: &Prepared) -> Option<u32> {
-        if let [(only, _)] = &self.0[..] {
-            return pod.admits_new(only).then_some(1);
-        }
-        let (mut rest, mut pod) = (self.clone(), pod.clone());
-        (1..).take(self.0.len()).find(|_| {
-            let next = rest.take(Some(&pod));
-            let suits = pod.admits_new(next);
-            pod.observe_node(next);
-            suits
-        })
+    pub(super) fn may_suit(&self, pod: &Prepared) -> bool {
+        self.place_for(Some(pod)).is_some()
+    }
+
+    /// Takes the next node, unless it cannot suit the pod.
+    pub(super) fn take(&mut self, pod: Option<&Prepared>) -> Option<&NodeState> {
+        let place = self.place_for(pod)?;
+        let (template, count) = &mut self.0[place];
+        *count += 1;
+        Some(template)
+    }
+
+    /// Whether some zones have had their turn in this round, and the others come next.
+    pub(super) fn is_amid_a_round(&self) -> bool {
+        let counts = || self.0.iter().map(|(_, count)| *count);
+        counts().max() == counts().min().map(|fewest| fewest + 1)
     }
 }

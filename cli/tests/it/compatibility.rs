@@ -82,7 +82,14 @@ fn every_key_of_a_format_is_in_a_sample() {
 fn a_scenario_keeps_every_value() {
     let added = format!("{ADDITIONS}/false-read-scenario.yaml");
     let only_groups = format!("{ADDITIONS}/only-groups-scenario.yaml");
-    for name in ["scenario.yaml", "pools-scenario.yaml", &added, &only_groups] {
+    let real_nodes = format!("{ADDITIONS}/real-nodes-scenario.yaml");
+    for name in [
+        "scenario.yaml",
+        "pools-scenario.yaml",
+        &added,
+        &only_groups,
+        &real_nodes,
+    ] {
         assert_kept(&as_written(name), &as_read(name), name);
     }
     assert_eq!(

@@ -30,4 +30,5 @@ mod stopping;
 mod strangers;
 mod summaries;
 mod tokens;
+mod workloads;
 mod writing;

@@ -479,3 +479,50 @@ pub(crate) async fn pods_of_a_deleted_node_are_collected(lab: Lab) {
     );
     assert_eq!(last["object"]["status"]["phase"], "Failed");
 }
+
+pub(crate) async fn jobs_end_at_their_deadline(lab: Lab) {
+    let pods = json!({"spec": {"restartPolicy": "Never"}});
+    let spec = json!({"selector": null, "activeDeadlineSeconds": 2, "ttlSecondsAfterFinished": 8, "template": pods});
+    lab.create("jobs", lab.workload("slow", "100m", spec)).await;
+    let job = lab
+        .until("jobs/slow", |job| {
+            condition(job, "Failed")["status"] == "True"
+        })
+        .await;
+    assert_eq!(condition(&job, "Failed")["reason"], "DeadlineExceeded");
+    lab.until_count("pods", 0).await;
+    lab.until_gone("jobs/slow").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cron_job_keeps_to_its_concurrency_policy() {
+    for (policy, jobs, is_first_kept) in [
+        ("Allow", 3, true),
+        ("Forbid", 1, true),
+        ("Replace", 1, false),
+    ] {
+        let cluster = nodelab_cluster::Cluster::embedded();
+        let lab = Lab::new(cluster.client(), "lab").await;
+        let job = lab.workload(
+            "etl",
+            "1",
+            json!({"selector": null, "template": {"spec": {"restartPolicy": "Never"}}}),
+        );
+        let spec = json!({"schedule": "* * * * *", "concurrencyPolicy": policy, "jobTemplate": {"spec": job["spec"]}});
+        let cron_jobs = "/apis/batch/v1/namespaces/lab/cronjobs";
+        let mut cron = json!({"metadata": {"name": "etl"}, "spec": spec});
+        lab.create(cron_jobs, cron.clone()).await;
+        let first = lab.until_count("jobs", 1).await.remove(0);
+        tokio::time::sleep(std::time::Duration::from_secs(130)).await;
+        let later = lab.get("jobs").await;
+        assert_eq!(
+            (items(&later).len(), name(&items(&later)[0]) == name(&first)),
+            (jobs, is_first_kept),
+            "{policy}"
+        );
+        assert_eq!(items(&lab.get("pods").await).len(), jobs, "{policy}");
+
+        cron["spec"]["schedule"] = "every minute".into();
+        assert_eq!(lab.send("POST", cron_jobs, cron).await.0, 422);
+    }
+}

@@ -13,3 +13,4 @@ mod lab;
 mod parity;
 mod patches;
 mod scheduling;
+mod volumes;

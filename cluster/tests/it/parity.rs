@@ -24,11 +24,15 @@ macro_rules! cases {
 cases! {
     controllers:
         pods_of_a_deleted_node_are_collected, deployments_scale_and_roll, daemon_sets_follow_nodes,
-        stateful_sets_keep_order, jobs_run_to_completion, budgets_guard_evictions, owners_take_dependents_along,
+        stateful_sets_keep_order, jobs_run_to_completion, jobs_end_at_their_deadline,
+        budgets_guard_evictions, owners_take_dependents_along,
         namespaces_take_their_contents_along, conditions_become_taints, no_execute_taints_evict;
     scheduling:
         pods_wait_for_room, emptier_nodes_win, priority_goes_first, priority_preempts, pods_spread_and_repel,
-        gates_hold_pods_back;
+        gates_hold_pods_back, soft_rules_outweigh_free_room, the_scheduler_writes_events;
+    volumes:
+        claims_wait_for_their_pod_and_hold_it_to_a_zone, a_driver_is_asked_for_a_volume_of_the_default_class,
+        attach_limits_hold;
     api:
         versions_guard_updates, lists_select_and_page, watches_resume_and_follow_selectors,
         pods_get_defaults, bad_objects_are_refused, deletion_waits,

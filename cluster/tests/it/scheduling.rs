@@ -221,3 +221,57 @@ pub(crate) async fn gates_hold_pods_back(lab: Lab) {
     .await;
     assert_eq!(lab.node_of("gated").await, "a");
 }
+
+pub(crate) async fn soft_rules_outweigh_free_room(lab: Lab) {
+    let zone = format!("zone-{}", lab.name);
+    for (node, cpu) in [("a", "32"), ("b", "2")] {
+        let patch =
+            json!({"metadata": {"labels": {&zone: node}}, "status": {"capacity": {"cpu": cpu}}});
+        lab.node(node, patch).await;
+    }
+    let selector = json!({"matchLabels": {"app": "web"}});
+    let spread = json!({"topologyKey": zone, "maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": selector});
+    let more = json!({"metadata": {"labels": {"app": "web"}}, "spec": {"topologySpreadConstraints": [spread]}});
+    for (pod, node) in [("one", "a"), ("two", "b")] {
+        lab.create("pods", merged(lab.pod(pod, "500m"), more.clone()))
+            .await;
+        assert_eq!(lab.node_of(pod).await, node);
+    }
+    let in_b = json!({"weight": 1, "preference": {"matchExpressions": [{"key": zone, "operator": "In", "values": ["b"]}]}});
+    let affinity =
+        json!({"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [in_b]}});
+    lab.create(
+        "pods",
+        merged(
+            lab.pod("three", "500m"),
+            json!({"spec": {"affinity": affinity}}),
+        ),
+    )
+    .await;
+    assert_eq!(lab.node_of("three").await, "b");
+}
+
+pub(crate) async fn the_scheduler_writes_events(lab: Lab) {
+    lab.create("pods", lab.pod("web", "1")).await;
+    lab.why_pending("web").await;
+    lab.node("a", json!({})).await;
+    for (reason, kind) in [("FailedScheduling", "Warning"), ("Scheduled", "Normal")] {
+        let path = format!("events?fieldSelector=involvedObject.name=web,reason={reason}");
+        lab.until(&path, |events| events["items"][0]["type"] == kind)
+            .await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_with_resource_claims_is_refused_by_name() {
+    let cluster = nodelab_cluster::Cluster::embedded();
+    let lab = Lab::new(cluster.client(), "lab").await;
+    let claims = json!({"spec": {"resourceClaims": [{"name": "gpu", "resourceClaimName": "one"}]}});
+    let (code, status) = lab
+        .send("POST", "pods", merged(lab.pod("web", "1"), claims))
+        .await;
+    assert!(
+        code == 422 && text(&status["message"]).contains("spec.resourceClaims"),
+        "{status}"
+    );
+}

@@ -505,20 +505,18 @@ fn a_bad_pool_names_its_field_and_spares_the_others() {
 fn fields_that_nothing_acts_on_are_named() {
     let mut lab = Lab::new(json!({
         "template": {"spec": {
-            "expireAfter": "720h",
+            "expireAfter": "720h", "terminationGracePeriod": "1h",
             "requirements": [{"key": TYPE, "operator": "Exists", "minValues": 2}, {"key": "team", "operator": "Exists"}],
         }},
-        "disruption": {"budgets": [{"nodes": "1", "schedule": "@daily"}]},
+        "disruption": {"budgets": [{"nodes": "1", "schedule": "@daily", "duration": "1h"}]},
         "novelty": 1,
     }));
     lab.plan_after(0);
     assert_eq!(
         lab.world.cloud.menu.unwrap().shelves[0].unheeded,
         [
-            "spec.disruption.budgets.schedule",
             "spec.novelty",
-            "spec.template.spec.expireAfter",
-            "spec.template.spec.requirements.minValues",
+            "spec.template.spec.terminationGracePeriod",
             "a pod's choice of a value for team, which is true",
         ]
     );

@@ -112,7 +112,7 @@ impl Pool {
         let mut pool = Self {
             name: key_of(&object.metadata),
             uid: object.metadata.uid.clone().unwrap_or_default(),
-            unheeded: unheeded_pool_fields(&object.spec),
+            unheeded: unheeded(&object.spec),
             ..Self::default()
         };
         pool.problem = pool.read(&object.spec).err();
@@ -251,8 +251,15 @@ pub(super) fn text(value: &Value) -> String {
         .map_or_else(|| value.to_string(), str::to_owned)
 }
 
-/// The paths of the fields that a NodePool's `spec` sets and that the autoscaler does not act on.
+/// What the autoscaler cannot honour in a NodePool's `spec`: the paths of fields that it does not act
+/// on, and any value that makes the pool unusable.
 pub fn unheeded_pool_fields(spec: &Value) -> Vec<String> {
+    let mut paths = unheeded(spec);
+    paths.extend(Pool::default().read(spec).err());
+    paths
+}
+
+fn unheeded(spec: &Value) -> Vec<String> {
     let mut paths = Vec::new();
     for (parent, heeded) in HEEDED {
         let objects = match at(spec, parent) {

@@ -98,6 +98,12 @@ impl World {
         })
     }
 
+    pub(super) fn attach_limits(&mut self, index: usize) -> Value {
+        let name = self.node_name(index);
+        let driver = json!({"name": "disks.example.com", "nodeID": name, "allocatable": {"count": self.pick(&[0, 1, 1, 9])}});
+        json!({"metadata": {"name": name}, "spec": {"drivers": [driver]}})
+    }
+
     /// One claim of each kind, with what it needs.
     pub(super) fn storage(&mut self) -> Storage {
         let mut storage = Storage::default();
@@ -146,6 +152,7 @@ impl World {
                     storage.classes.push(class);
                 }
                 "local" => {
+                    volume["spec"]["csi"]["driver"] = "local.example.com".into();
                     storage.volumes.push(volume);
                     storage.classes.push(class);
                 }

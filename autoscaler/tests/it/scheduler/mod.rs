@@ -5,6 +5,7 @@
 //! pod that has one.
 
 mod cases;
+mod scoring;
 
 use std::{collections::BTreeMap, fmt::Debug};
 
@@ -12,7 +13,7 @@ use futures::{StreamExt, stream};
 use k8s_openapi::api::{
     core::v1::{Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, ServiceAccount},
     node::v1::RuntimeClass,
-    storage::v1::StorageClass,
+    storage::v1::{CSINode, StorageClass},
 };
 use kube::{Api, Client, ResourceExt, api::DeleteParams};
 use nodelab_cluster::Cluster;
@@ -28,7 +29,7 @@ const CASES_PER_WORLD: usize = 25;
 const WORLDS_AT_ONCE: usize = 8;
 
 /// Each answer that the cases must produce.
-const ANSWERS: [&str; 18] = [
+const ANSWERS: [&str; 19] = [
     "fits",
     "Unschedulable",
     "Taint",
@@ -42,6 +43,7 @@ const ANSWERS: [&str; 18] = [
     "example.com/gpu",
     "Claim",
     "VolumeTopology",
+    "AttachLimit",
     "TopologyLabel",
     "TopologySpread",
     "PodAffinity",
@@ -72,6 +74,7 @@ fn wording(misfit: &Misfit) -> &[&str] {
             "volume zone",
             "didn't find available persistent volumes",
         ],
+        Misfit::AttachLimit { .. } => &["exceed max volume count"],
         Misfit::TopologyLabel { .. } => &["missing required label", "pod affinity rules"],
         Misfit::TopologySpread { .. } => &["topology spread constraints"],
         Misfit::PodAffinity { .. } => &["didn't match pod affinity rules"],
@@ -94,6 +97,9 @@ impl Trial {
             model.set_namespace(name, [("tier".to_owned(), tier.to_owned())].into());
         }
         for index in 0..NODES {
+            let limits: CSINode =
+                create(&Api::all(client.clone()), world.attach_limits(index)).await;
+            model.volumes_mut().add_limits(&limits);
             let node: Node = create(&Api::all(client.clone()), world.node(index)).await;
             model.add_node(NodeShape::from_node(&node));
         }

@@ -93,7 +93,9 @@ pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
         } else {
             Needs::METRICS
         };
-        let _metrics = Demand::start(&cluster, needs, Default::default()).await?;
+        let mut options = nodelab_workloads::Options::default();
+        options.shows_idle_pods = true;
+        let _metrics = Demand::start(&cluster, needs, options).await?;
         serve(&args, token, &mock, Some(&cluster), output, stop).await
     }
     .await;

@@ -8,5 +8,7 @@ mod fleet;
 mod lab;
 mod policy;
 mod python;
+mod recorded;
 mod replies;
+mod templates;
 mod variants;

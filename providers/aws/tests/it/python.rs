@@ -7,6 +7,7 @@ use nodelab_mock_cloud::{CatalogueSpec, Cloud, GroupSpec, InstanceSpec, MachineT
 use nodelab_provider_api::{
     CapacityType, Catalogue, CloudProvider, InstanceState, LaunchRequest, OfferingId, Removed,
 };
+use nodelab_testing::{Recordings, fields_lacking};
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     process::Command,
@@ -258,4 +259,72 @@ async fn boto3_makes_the_calls_of_a_node_class() {
     let output = command.arg(server.url()).output().await.unwrap();
     let said = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{said}");
+}
+
+#[tokio::test]
+async fn boto3_sets_up_a_network_and_upgrades_nodes() {
+    let Some(mut command) = python("drive_upgrades.py") else {
+        return;
+    };
+    let mut timers = nodelab_mock_cloud::Timers::default();
+    timers.boot = std::time::Duration::from_millis(300);
+    let mock = MockCloud::builder(Cloud::Aws)
+        .timers(timers)
+        .start()
+        .unwrap();
+    let server = mock.listen("127.0.0.1:0".parse().unwrap()).await.unwrap();
+    let output = command.arg(server.url()).output().await.unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+}
+
+#[tokio::test]
+async fn the_mock_answers_with_the_fields_that_aws_usually_has() {
+    let (Some(mut command), Some(recordings)) = (python("describe_all.py"), Recordings::of("aws"))
+    else {
+        return;
+    };
+    let mock = MockCloud::builder(Cloud::Aws).start().unwrap();
+    let server = mock.listen("127.0.0.1:0".parse().unwrap()).await.unwrap();
+    let output = command.arg(server.url()).output().await.unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    let ours: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    // The mock's instances have no public address, key pair or load balancer.
+    let unmodelled = ["PublicIp", "Association", "KeyName"];
+    let mut lacking = Vec::new();
+    for (calls, key) in [
+        (
+            &["DescribeAutoScalingGroups", "describe-auto-scaling-groups"][..],
+            "AutoScalingGroups",
+        ),
+        (&["describe-auto-scaling-instances"], "AutoScalingInstances"),
+        (&["describe-scaling-activities"], "Activities"),
+        (
+            &["LaunchConfigurations", "launch-configurations"],
+            "LaunchConfigurations",
+        ),
+        (
+            &["LaunchTemplateVersions", "launch-template-versions"],
+            "LaunchTemplateVersions",
+        ),
+        (&["ec2.DescribeInstances"], "Reservations"),
+        (&["/eks."], "nodegroup"),
+    ] {
+        let fields = fields_lacking(&ours[key], &crate::recorded::all(&recordings, calls, key));
+        lacking.extend(fields.iter().map(|field| format!("{key}.{field}")));
+    }
+    // The recordings write a time as an object.
+    lacking.retain(|path| {
+        !path.contains("Time.")
+            && !path.contains("At.")
+            && !unmodelled.iter().any(|it| path.contains(it))
+    });
+    assert_eq!(lacking, [""; 0]);
 }

@@ -26,11 +26,11 @@ const SIZES: &str = "<MinSize>0</MinSize><MaxSize>20</MaxSize><DesiredCapacity>1
 const TEMPLATE: &str =
     "<LaunchTemplate><LaunchTemplateName>nodes</LaunchTemplateName></LaunchTemplate>";
 
-struct Aws(MockServer);
+pub(crate) struct Aws(MockServer);
 
 impl Aws {
     /// It has no activities, and EC2 has not heard of any instance yet.
-    async fn start() -> Self {
+    pub(crate) async fn start() -> Self {
         let aws = Self(MockServer::start().await);
         for (action, reply) in [
             (
@@ -54,18 +54,22 @@ impl Aws {
         aws
     }
 
-    async fn answer(&self, action: &str, reply: ResponseTemplate) {
+    pub(crate) async fn answer(&self, action: &str, reply: ResponseTemplate) {
         on(action).respond_with(reply).mount(&self.0).await;
     }
 
-    fn builder(&self) -> Builder {
+    pub(crate) fn server(&self) -> &MockServer {
+        &self.0
+    }
+
+    pub(crate) fn builder(&self) -> Builder {
         builder()
             .discovery("asg:tag=ours")
             .endpoint(self.0.uri())
             .tuning(Tuning::default().faster(1000))
     }
 
-    async fn provider(&self) -> AwsProvider {
+    pub(crate) async fn provider(&self) -> AwsProvider {
         self.builder().build().await.unwrap()
     }
 }
@@ -74,7 +78,7 @@ pub(crate) fn on(action: &str) -> wiremock::MockBuilder {
     Mock::given(body_string_contains(format!("Action={action}&")))
 }
 
-fn result(action: &str, inner: &str) -> ResponseTemplate {
+pub(crate) fn result(action: &str, inner: &str) -> ResponseTemplate {
     ResponseTemplate::new(200).set_body_string(format!(
         "<{action}Response><{action}Result>{inner}</{action}Result></{action}Response>"
     ))

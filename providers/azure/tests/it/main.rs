@@ -6,6 +6,7 @@ mod credentials;
 mod front;
 mod groups;
 mod python;
+mod recorded;
 mod replies;
 mod rust_sdk;
 mod support;

@@ -15,7 +15,7 @@ const SETS: &str = "/virtualMachineScaleSets$";
 const SET: &str = "/virtualMachineScaleSets/web$";
 const VMS: &str = "/web/virtualMachines$";
 
-fn provider(server: &MockServer) -> AzureProvider {
+pub(crate) fn provider(server: &MockServer) -> AzureProvider {
     let mut tuning = Tuning::default().with_seed(1);
     tuning.backoff = Duration::from_millis(1);
     AzureProvider::builder("sub", "rg")
@@ -27,12 +27,12 @@ fn provider(server: &MockServer) -> AzureProvider {
         .unwrap()
 }
 
-async fn answer(server: &MockServer, verb: &str, path: &str, reply: ResponseTemplate) {
+pub(crate) async fn answer(server: &MockServer, verb: &str, path: &str, reply: ResponseTemplate) {
     let mock = Mock::given(method(verb)).and(path_regex(path));
     mock.respond_with(reply).mount(server).await;
 }
 
-fn ok(body: Value) -> ResponseTemplate {
+pub(crate) fn ok(body: Value) -> ResponseTemplate {
     ResponseTemplate::new(200).set_body_json(body)
 }
 

@@ -7,4 +7,5 @@ mod faults;
 mod groups;
 mod kubectl;
 mod lab;
+mod recorded;
 mod replies;

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod groups;
+mod recorded;
 mod replies;
 mod support;
 mod transports;

@@ -13,11 +13,11 @@ use wiremock::{
 const PROJECT: &str = "https://www.googleapis.com/compute/v1/projects/p";
 const SECRET: &str = "s3cr3t";
 
-fn ok(body: Value) -> ResponseTemplate {
+pub(crate) fn ok(body: Value) -> ResponseTemplate {
     ResponseTemplate::new(200).set_body_json(body)
 }
 
-async fn serve(server: &MockServer, ending: &str, reply: ResponseTemplate) {
+pub(crate) async fn serve(server: &MockServer, ending: &str, reply: ResponseTemplate) {
     Mock::given(path_regex(format!("{ending}$")))
         .respond_with(reply)
         .mount(server)

@@ -1,0 +1,223 @@
+//! The provider against what real Azure has answered, and the mock's replies against the same.
+
+use axum::body::{Body, to_bytes};
+use http::Request;
+use k8s_openapi::api::core::v1::Node;
+use nodelab_mock_cloud::{
+    GroupSpec, MockCloud,
+    clouds::azure::{RESOURCE_GROUP, SUBSCRIPTION},
+};
+use nodelab_provider_api::{CloudProvider, InstanceState};
+use nodelab_quantity::Quantity;
+use nodelab_testing::{Recordings, fields_lacking};
+use serde_json::{Value, json};
+use tower::ServiceExt;
+use wiremock::MockServer;
+
+use crate::{
+    replies::{answer, ok, provider},
+    support::{Lab, start},
+};
+
+/// Every object of a resource type, wherever a reply has it.
+fn all(recordings: &Recordings, kind: &str) -> Vec<Value> {
+    fn gather(value: &Value, kind: &str, found: &mut Vec<Value>) {
+        match value {
+            Value::Object(_) if value["type"].as_str().is_some_and(|it| it.ends_with(kind)) => {
+                found.push(value.clone())
+            }
+            Value::Object(fields) => ["body", "value"]
+                .iter()
+                .filter_map(|key| fields.get(*key))
+                .for_each(|it| gather(it, kind, found)),
+            Value::Array(items) => items.iter().for_each(|it| gather(it, kind, found)),
+            _ => {}
+        }
+    }
+    let mut found = Vec::new();
+    for name in recordings.names(&["scale-set", "exchanges-", "vm-lists"]) {
+        gather(&recordings.json(&name), kind, &mut found);
+    }
+    assert!(found.len() > 30, "{kind}");
+    found
+}
+
+fn skus(recordings: &Recordings) -> Vec<Value> {
+    let lists = recordings
+        .names(&["skus-"])
+        .into_iter()
+        .map(|name| recordings.json(&name));
+    lists
+        .flat_map(|list| list["value"].as_array().unwrap().clone())
+        .collect()
+}
+
+fn amount(node: &Node, resource: &str) -> Quantity {
+    let amounts = node.status.as_ref().unwrap().allocatable.as_ref().unwrap();
+    amounts
+        .get(resource)
+        .map_or("0", |it| &it.0)
+        .parse()
+        .unwrap()
+}
+
+/// Serves a scale set as `web`, with the tag that makes it ours.
+async fn serve(mut set: Value, vms: &[Value], skus: &[Value]) -> MockServer {
+    (set["name"], set["tags"]) = ("web".into(), json!({"cluster": "prod"}));
+    let server = MockServer::start().await;
+    for (path, reply) in [
+        ("/virtualMachineScaleSets$", json!({"value": [set]})),
+        ("/virtualMachineScaleSets/web$", set),
+        ("/virtualMachines$", json!({"value": vms})),
+        ("/skus$", json!({"value": skus})),
+    ] {
+        answer(&server, "GET", path, ok(reply)).await;
+    }
+    server
+}
+
+async fn get(mock: &MockCloud, path: &str) -> Value {
+    let url = format!("/subscriptions/{SUBSCRIPTION}/{path}api-version=2025-04-01");
+    let request = Request::get(url)
+        .header("authorization", "Bearer nodelab")
+        .body(Body::empty());
+    let reply = mock.router().oneshot(request.unwrap()).await.unwrap();
+    serde_json::from_slice(&to_bytes(reply.into_body(), usize::MAX).await.unwrap()).unwrap()
+}
+
+#[tokio::test]
+async fn every_recorded_scale_set_and_vm_is_read() {
+    let Some(recordings) = Recordings::of("azure") else {
+        return;
+    };
+    for set in all(&recordings, "/virtualMachineScaleSets") {
+        let server = serve(set.clone(), &[], &[]).await;
+        let found = provider(&server).node_groups().await.unwrap();
+        // Only a set with a size has a capacity to write.
+        match set["sku"]["capacity"].as_u64() {
+            Some(capacity) => assert_eq!(
+                u64::from(found.groups[0].target_size().await.unwrap()),
+                capacity
+            ),
+            None => assert_eq!((found.groups.len(), found.broken.len()), (0, 1)),
+        }
+    }
+    for vm in all(&recordings, "/virtualMachines") {
+        let set = json!({"location": "westus", "sku": {"name": "Standard_DS1_v2", "capacity": 1}});
+        let server = serve(set, std::slice::from_ref(&vm), &[]).await;
+        let instances = provider(&server)
+            .node_group("web")
+            .await
+            .unwrap()
+            .instances()
+            .await
+            .unwrap();
+        let id = instances[0].id.as_ref().unwrap().as_str();
+        assert!(
+            id.eq_ignore_ascii_case(&format!("azure://{}", vm["id"].as_str().unwrap())),
+            "{id}"
+        );
+        let state = &instances[0].state;
+        let is_right = match vm["properties"]["provisioningState"].as_str().unwrap() {
+            "Deleting" => *state == InstanceState::Deleting,
+            "Creating" => *state == InstanceState::Creating,
+            _ => matches!(state, InstanceState::Running | InstanceState::Stopped),
+        };
+        assert!(is_right, "{state:?}: {vm}");
+    }
+}
+
+#[tokio::test]
+async fn every_recorded_size_has_the_same_template_from_azure_and_from_the_mock() {
+    let Some(recordings) = Recordings::of("azure") else {
+        return;
+    };
+    let skus = skus(&recordings);
+    for sku in &skus {
+        let set =
+            json!({"location": sku["locations"][0], "sku": {"name": sku["name"], "capacity": 0}});
+        let server = serve(set, &[], std::slice::from_ref(sku)).await;
+        let real = provider(&server)
+            .node_group("web")
+            .await
+            .unwrap()
+            .template()
+            .await
+            .unwrap()
+            .node;
+        let spec = json!({"name": "web", "machine": sku["name"], "max": 1});
+        let lab = Lab::new(serde_json::from_value(spec).unwrap()).await;
+        let mocked = lab.group.template().await.unwrap().node;
+        for resource in ["cpu", "memory", "nvidia.com/gpu"] {
+            assert_eq!(
+                amount(&mocked, resource),
+                amount(&real, resource),
+                "{resource} of {}",
+                sku["name"]
+            );
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_template_has_no_more_than_a_recorded_aks_node() {
+    let Some(recordings) = Recordings::of("azure") else {
+        return;
+    };
+    let dump = recordings.json("aks-node-and-daemons-2021.json");
+    let node = dump["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|it| it["kind"] == "Node")
+        .unwrap();
+    let node: Node = serde_json::from_value(node.clone()).unwrap();
+    let tags = json!({"aks-managed-poolName": "agentpool", "aks-managed-orchestrator": "Kubernetes:1.21.2"});
+    let spec = json!({"name": "agentpool", "machine": "Standard_DS2_v2", "max": 1, "tags": tags});
+    let template = Lab::new(serde_json::from_value(spec).unwrap())
+        .await
+        .group
+        .template()
+        .await
+        .unwrap()
+        .node;
+    for resource in ["cpu", "memory", "ephemeral-storage", "pods"] {
+        let [predicted, real] = [&template, &node].map(|node| amount(node, resource).millis());
+        assert!(
+            (real / 100 * 90..=real).contains(&predicted),
+            "{resource}: {predicted} of {real}"
+        );
+    }
+    let (own, real) = (
+        template.metadata.labels.unwrap(),
+        node.metadata.labels.unwrap(),
+    );
+    let lacking = Vec::from_iter(real.keys().filter(|key| !own.contains_key(*key)));
+    assert_eq!(lacking, [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_mock_answers_with_the_fields_that_azure_usually_has() {
+    let Some(recordings) = Recordings::of("azure") else {
+        return;
+    };
+    let mock = start([GroupSpec::new("web").size(1)]);
+    let set = format!(
+        "resourceGroups/{RESOURCE_GROUP}/providers/Microsoft.Compute/virtualMachineScaleSets/web"
+    );
+    let vms = get(&mock, &format!("{set}/virtualMachines?")).await;
+    let sizes = get(&mock, "providers/Microsoft.Compute/skus?").await;
+    let mut lacking = fields_lacking(
+        &get(&mock, &format!("{set}?")).await,
+        &all(&recordings, "/virtualMachineScaleSets"),
+    );
+    lacking.extend(fields_lacking(
+        &vms["value"],
+        &all(&recordings, "/virtualMachines"),
+    ));
+    lacking.extend(fields_lacking(&sizes["value"], &skus(&recordings)));
+    // The mock has no load balancers.
+    lacking.retain(|path| !path.contains("loadBalancer"));
+    assert_eq!(lacking, [""; 0]);
+    assert!(vms["value"][0]["etag"].is_string());
+}
