@@ -303,5 +303,8 @@ fn share_of_most(scores: Vec<i64>) -> Vec<i64> {
 /// Scales scores so that the lowest is 0 and the highest 100.
 fn stretched(scores: Vec<i64>) -> Vec<i64> {
     let least = scores.iter().copied().min().unwrap_or(0);
-    share_of_most(scores.into_iter().map(|score| score - least).collect())
+    let range = (scores.iter().copied().max().unwrap_or(0) - least).max(1);
+    // The scheduler divides first here, which can round to one less.
+    let stretch = |score: i64| (BEST as f64 * ((score - least) as f64 / range as f64)) as i64;
+    scores.into_iter().map(stretch).collect()
 }

@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 /// A module may use only those before it.
-const ORDER: [&str; 22] = [
+const ORDER: [&str; 23] = [
     "settings",
     "flags",
     "error",
@@ -13,6 +13,7 @@ const ORDER: [&str; 22] = [
     "leader",
     "observe::fingerprint",
     "observe::cluster",
+    "observe::variety",
     "observe::template",
     "observe::cloud",
     "observe::memory",

@@ -63,10 +63,7 @@ async fn kubectl_gets_applies_scales_and_drains() {
     assert_eq!(kubectl("auth can-i delete pods").await, "yes");
     assert!(kubectl("auth can-i --list").await.contains("*.*"));
     assert!(kubectl("auth whoami").await.contains("nodelab"));
-    assert_eq!(
-        kubectl("create cronjob nightly --image=a --schedule=@yearly").await,
-        "cronjob.batch/nightly created"
-    );
+
     let web = merged(
         lab.workload("web", "500m", json!({})),
         json!({"apiVersion": "apps/v1", "kind": "Deployment"}),

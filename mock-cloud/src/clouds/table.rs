@@ -57,6 +57,15 @@ impl Table {
         }
     }
 
+    #[cfg(feature = "azure")]
+    pub(super) fn families(&self) -> BTreeMap<&str, &str> {
+        let pairs = self
+            .types
+            .iter()
+            .map(|(machine, family)| (machine.name.as_str(), family.as_str()));
+        pairs.collect()
+    }
+
     /// Every type, at its prices in a region.
     pub(super) fn in_region(&self, region: &str) -> Vec<MachineType> {
         let factors: BTreeMap<_, _> = (self.price_factors.iter())

@@ -92,12 +92,13 @@ fn add_rule(spec: &mut Value, random: &mut Rng) -> &'static str {
 }
 
 fn best_nodes(model: &Snapshot, pod: &Value) -> Vec<String> {
-    let nodes = Vec::from_iter(model.nodes());
-    let scores = Scoring::new(
-        &PodShape::from_pod(&from_value(pod.clone()).unwrap()),
-        model,
-    )
-    .scores(&nodes);
+    let pod = PodShape::from_pod(&from_value(pod.clone()).unwrap());
+    let nodes = Vec::from_iter(
+        model
+            .nodes()
+            .filter(|node| model.fits(&pod, node.name()).is_ok()),
+    );
+    let scores = Scoring::new(&pod, model).scores(&nodes);
     let best = nodes
         .iter()
         .zip(&scores)

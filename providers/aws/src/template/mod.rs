@@ -76,7 +76,16 @@ impl Templates {
         // A refresh of a group without instances is over at once.
         let refreshed = match asg.members.is_empty() {
             true => None,
-            false => if_allowed(api.autoscaling.refreshed_launch(&asg.name).await)?,
+            false => match api.autoscaling.refreshed_launch(&asg.name).await {
+                // Emulators of AWS lack the call, and no instance here hints at a refresh.
+                Err(error)
+                    if error.kind() == ErrorKind::Unavailable
+                        && strange_templates(asg).is_empty() =>
+                {
+                    None
+                }
+                outcome => if_allowed(outcome)?,
+            },
         };
         let launch = refreshed.as_ref().unwrap_or(&asg.launch);
         let (names, builds): (Vec<_>, Vec<_>) = self

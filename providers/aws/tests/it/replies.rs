@@ -318,7 +318,7 @@ async fn a_cancelled_launch_is_a_failure_only_for_a_known_reason() {
         (
             "Cancelled",
             "Lifecycle Action with token 1 was abandoned",
-            None,
+            Some(ErrorKind::Other),
         ),
         ("Failed", "A reason of a new kind.", Some(ErrorKind::Other)),
         ("WaitingForSomethingNew", "", None),

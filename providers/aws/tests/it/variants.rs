@@ -11,6 +11,7 @@ use nodelab_quantity::Quantity;
 use serde_json::json;
 
 use crate::lab::{Lab, builder, spec, wait};
+use crate::templates::label;
 
 pub(crate) fn launch_variants() -> Vec<GroupSpec> {
     let options = [
@@ -36,16 +37,21 @@ fn allocatable(node: &Node, resource: &str) -> i64 {
 }
 
 async fn assert_true_template(lab: &Lab, name: &str) {
-    let mut template = lab
+    let info = lab
         .provider
         .node_group(name)
         .await
         .unwrap()
         .template()
         .await
-        .unwrap()
-        .node;
+        .unwrap();
     let mut real = lab.mock.model_nodes(name).remove(0);
+    let machine = |node: &Node| label(node, "node.kubernetes.io/instance-type").map(str::to_owned);
+    let own_kind = info
+        .kinds
+        .into_iter()
+        .find(|kind| machine(kind) == machine(&real));
+    let mut template = own_kind.unwrap_or(info.node);
     for node in [&mut template, &mut real] {
         node.metadata
             .labels
@@ -77,7 +83,8 @@ async fn assert_true_template(lab: &Lab, name: &str) {
             allocatable(&real, resource),
         );
         assert!(
-            (real / 100 * 95..=real).contains(&promised),
+            // On the smallest machines a few MiB are more than a twentieth.
+            ((real / 100 * 95).min(real - (64 << 20) * 1000)..=real).contains(&promised),
             "{resource} of {name}: {promised} for {real}"
         );
     }

@@ -29,7 +29,7 @@ ec2.create_launch_template(
 )
 for name, source in {
     "configured": {"LaunchConfigurationName": "old"},
-    "templated": {"LaunchTemplate": {"LaunchTemplateName": "new"}},
+    "templated": {"LaunchTemplate": {"LaunchTemplateName": "new", "Version": "1"}},
 }.items():
     autoscaling.create_auto_scaling_group(
         AutoScalingGroupName=name,

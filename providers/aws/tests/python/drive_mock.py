@@ -5,6 +5,7 @@ import unittest
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from urllib.request import urlopen
 
 from botocore.exceptions import ClientError
 from clients import client, fault, tags, until
@@ -220,10 +221,13 @@ class Mock(unittest.TestCase):
             ["t3.large", "c5a.xlarge"],
         )
         self.assertEqual({tag["Key"]: tag["Value"] for tag in group["Tags"]}, OURS)
-        self.assertNotIn(
+        self.assertIn(
             "c2VjcmV0",
             str(ec2.describe_launch_template_versions(LaunchTemplateName="made")),
         )
+        for page in ("ledger", "state"):
+            with urlopen(f"{URL}/_nodelab/{page}") as reply:
+                self.assertNotIn(b"c2VjcmV0", reply.read())
         with self.refused(400, "AlreadyExists"):
             create("made", LaunchTemplate={"LaunchTemplateName": "made"})
         with self.refused(400, "ValidationError", "version does not exist"):
@@ -366,7 +370,7 @@ class Mock(unittest.TestCase):
             return [
                 info["VCpuInfo"]["DefaultVCpus"],
                 info["MemoryInfo"]["SizeInMiB"],
-                info["ProcessorInfo"]["SupportedArchitectures"],
+                info["ProcessorInfo"]["SupportedArchitectures"][-1],
                 network["NetworkCards"][0]["MaximumNetworkInterfaces"],
                 network["Ipv4AddressesPerInterface"],
                 [
@@ -381,15 +385,15 @@ class Mock(unittest.TestCase):
             .search("InstanceTypes")
         )
         ours = {info["InstanceType"]: facts(info) for info in listed}
-        families = {name.split(".")[0] for name in ours}
-        self.assertLessEqual({"c5a", "m5a", "r5a"}, families)
+        theirs = {name: facts(info) for name, info in INSTANCE_TYPES.items()}
+        self.assertEqual(ours.keys(), theirs.keys())
         self.assertEqual(
-            ours,
-            {
-                name: facts(info)
-                for name, info in INSTANCE_TYPES.items()
-                if name.split(".")[0] in families
-            },
+            [
+                (name, ours[name], theirs[name])
+                for name in ours
+                if ours[name] != theirs[name]
+            ],
+            [],
         )
 
     def test_a_web_identity_gets_keys(self) -> None:

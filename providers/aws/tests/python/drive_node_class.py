@@ -124,7 +124,7 @@ class NodeClass(unittest.TestCase):
     def test_what_a_class_selects_is_made_once(self) -> None:
         def zones(name: str, value: str) -> list[str]:
             found = ec2.describe_subnets(Filters=[{"Name": name, "Values": [value]}])
-            return [it["AvailabilityZone"] for it in found["Subnets"]]
+            return sorted(it["AvailabilityZone"] for it in found["Subnets"])
 
         self.assertEqual(zones("tag:Name", "prod-*"), ["us-east-1a", "us-east-1b"])
         self.assertEqual(zones("subnet-id", "subnet-own"), ["us-east-1b"])

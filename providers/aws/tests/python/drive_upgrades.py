@@ -10,7 +10,10 @@ from clients import client, tags, until
 autoscaling, ec2, eks = (
     client(name, sys.argv[1]) for name in ("autoscaling", "ec2", "eks")
 )
-IMAGE = ec2.describe_images()["Images"][0]["ImageId"]
+LINUX = "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64"
+IMAGE = client("ssm", sys.argv[1]).get_parameters(Names=[LINUX])["Parameters"][0][
+    "Value"
+]
 VPC = ec2.create_vpc(CidrBlock="10.9.0.0/16")["Vpc"]["VpcId"]
 A, B = (
     ec2.create_subnet(

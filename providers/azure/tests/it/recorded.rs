@@ -63,7 +63,8 @@ fn amount(node: &Node, resource: &str) -> Quantity {
 
 /// Serves a scale set as `web`, with the tag that makes it ours.
 async fn serve(mut set: Value, vms: &[Value], skus: &[Value]) -> MockServer {
-    (set["name"], set["tags"]) = ("web".into(), json!({"cluster": "prod"}));
+    set["name"] = "web".into();
+    set["tags"]["cluster"] = "prod".into();
     let server = MockServer::start().await;
     for (path, reply) in [
         ("/virtualMachineScaleSets$", json!({"value": [set]})),
@@ -133,7 +134,8 @@ async fn every_recorded_size_has_the_same_template_from_azure_and_from_the_mock(
         return;
     };
     let skus = skus(&recordings);
-    for sku in &skus {
+    // Azure has retired the A0.
+    for sku in skus.iter().filter(|sku| sku["name"] != "Standard_A0") {
         let set =
             json!({"location": sku["locations"][0], "sku": {"name": sku["name"], "capacity": 0}});
         let server = serve(set, &[], std::slice::from_ref(sku)).await;
@@ -159,7 +161,7 @@ async fn every_recorded_size_has_the_same_template_from_azure_and_from_the_mock(
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[tokio::test]
 async fn a_template_has_no_more_than_a_recorded_aks_node() {
     let Some(recordings) = Recordings::of("azure") else {
         return;
@@ -172,11 +174,27 @@ async fn a_template_has_no_more_than_a_recorded_aks_node() {
         .find(|it| it["kind"] == "Node")
         .unwrap();
     let node: Node = serde_json::from_value(node.clone()).unwrap();
-    let tags = json!({"aks-managed-poolName": "agentpool", "aks-managed-orchestrator": "Kubernetes:1.21.2"});
-    let spec = json!({"name": "agentpool", "machine": "Standard_DS2_v2", "max": 1, "tags": tags});
-    let template = Lab::new(serde_json::from_value(spec).unwrap())
+    let disk = json!({"diskSizeGB": 128, "managedDisk": {"storageAccountType": "Premium_LRS"}});
+    let set = json!({
+        "location": "eastus2", "zones": ["2"], "tags": {"aks-managed-poolName": "agentpool"},
+        "sku": {"name": "Standard_DS2_v2", "capacity": 1},
+        "properties": {"virtualMachineProfile": {"storageProfile": {"osDisk": disk}}},
+    });
+    let server = serve(set, &[], &skus(&recordings)).await;
+    let cluster = "/subscriptions/sub/resourceGroups/own/providers/Microsoft.ContainerService/managedClusters/prod";
+    answer(&server, "GET", "/rg$", ok(json!({"managedBy": cluster}))).await;
+    let pool = json!({"mode": "System", "osSKU": "Ubuntu", "nodeImageVersion": "any", "currentOrchestratorVersion": "1.21.2"});
+    answer(
+        &server,
+        "GET",
+        "/agentPools/agentpool$",
+        ok(json!({"properties": pool})),
+    )
+    .await;
+    let template = provider(&server)
+        .node_group("web")
         .await
-        .group
+        .unwrap()
         .template()
         .await
         .unwrap()
@@ -193,7 +211,11 @@ async fn a_template_has_no_more_than_a_recorded_aks_node() {
         node.metadata.labels.unwrap(),
     );
     let lacking = Vec::from_iter(real.keys().filter(|key| !own.contains_key(*key)));
-    assert_eq!(lacking, [""; 0]);
+    // A kubelet may no longer give itself these.
+    assert_eq!(
+        lacking,
+        ["kubernetes.io/role", "node-role.kubernetes.io/agent"]
+    );
 }
 
 #[tokio::test(start_paused = true)]

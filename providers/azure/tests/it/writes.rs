@@ -181,7 +181,7 @@ async fn a_replace_that_stops_halfway_says_so() {
 
 /// Makes every call that the provider knows.
 async fn tour(mode: Orchestration) -> Lab {
-    let lab = Lab::new(workers(mode, 2, 2, 2)).await;
+    let lab = Lab::new(workers(mode, 2, 2, 2).tag("aks-managed-poolName", "workers")).await;
     lab.group.template().await.unwrap();
     lab.fault(
         Fault::new(FaultKind::ApiError)

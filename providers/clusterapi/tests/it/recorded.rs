@@ -79,11 +79,13 @@ async fn every_published_group_is_found_and_none_gets_a_guessed_template() {
                 annotations["cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size"] =
                     "9".into();
                 replicas.push(object["spec"]["replicas"].clone());
-                store(
-                    &client,
-                    &definition_of(&json!({"apiVersion": object["apiVersion"], "kind": "Machine"})),
-                )
-                .await;
+                for kind in GROUP_KINDS.into_iter().chain(["Machine"]) {
+                    store(
+                        &client,
+                        &definition_of(&json!({"apiVersion": object["apiVersion"], "kind": kind})),
+                    )
+                    .await;
+                }
             }
             object["metadata"]["namespace"] = "default".into();
             store(&client, &definition_of(&object)).await;

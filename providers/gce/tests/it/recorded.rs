@@ -133,7 +133,9 @@ async fn every_recorded_group_template_and_member_is_read() {
         all(&recordings, "-templates"),
         recordings.json("libcloud-managed-instances.json"),
     );
-    for manager in all(&recordings, "-migs") {
+    for mut manager in all(&recordings, "-migs") {
+        // A group that Google's own autoscaler sizes is refused.
+        manager["status"]["autoscaler"] = Value::Null;
         let (_server, group) = group(&recordings, &manager, &members, &templates[0]).await;
         assert_eq!(
             json!(group.target_size().await.unwrap()),

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    super::{RESOURCE_GROUP, SUBSCRIPTION, names},
+    super::{RESOURCE_GROUP, SIZES, SUBSCRIPTION, names},
     Reply, Request, call,
 };
 use crate::{CallClass, Leftover, MachineType, world::Call};
@@ -17,12 +17,19 @@ pub(super) async fn skus(request: &Request) -> Reply {
         .mock
         .read(call(CallClass::Read, "skus/read"), |_, world| {
             let sizes = world.machine_types.iter().filter(|_| is_here);
-            request.page(PAGE, sizes.enumerate(), |size| sku(size, &request.region))
+            let families = SIZES.families();
+            request.page(PAGE, sizes.enumerate(), |size| {
+                sku(
+                    size,
+                    families.get(size.name.as_str()).unwrap_or(&"Custom"),
+                    &request.region,
+                )
+            })
         });
     read.await
 }
 
-fn sku(machine: &MachineType, region: &str) -> Value {
+fn sku(machine: &MachineType, family: &str, region: &str) -> Value {
     let architecture = if machine.arch == "arm64" {
         "Arm64"
     } else {
@@ -49,6 +56,7 @@ fn sku(machine: &MachineType, region: &str) -> Value {
         "name": machine.name,
         "tier": "Standard",
         "size": machine.name.trim_start_matches("Standard_"),
+        "family": format!("standard{family}Family"),
         "locations": [region],
         "locationInfo": [{"location": region, "zones": ["1", "2", "3"]}],
         "restrictions": [],
