@@ -48,6 +48,7 @@ wiring:
       - --cloud-config=${dir}/cloud.yaml
       # It ignores these by itself only with its own provider of each cloud.
       - --balancing-ignore-label=topology.ebs.csi.aws.com/zone
+      - --balancing-ignore-label=topology.k8s.aws/zone-id
       - --balancing-ignore-label=topology.disk.csi.azure.com/zone
       - --balancing-ignore-label=topology.gke.io/zone
       - --balancing-ignore-label=cloud.google.com/gke-nodepool

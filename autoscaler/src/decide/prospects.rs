@@ -104,9 +104,18 @@ impl<'a> Prospects<'a> {
         }
         match &mut self.supplies[index] {
             Some(supply) => {
+                // Until a node shows its zone, the pods that it was asked for count on it.
+                let mut hopeful = pending(self.situation)
+                    .filter(|pod| self.situation.memory.intended.get(&pod.key) == Some(&group.id));
                 for number in 0..count {
+                    let pod = (supply.templates().len() > 1)
+                        .then(|| hopeful.next())
+                        .flatten();
+                    let pod = pod
+                        .map(|pod| self.cluster.prepare(&pod.shape))
+                        .filter(|pod| supply.may_suit(pod));
                     let name = format!("{}000~{number:06}", prefix(index));
-                    if let Some(template) = supply.take(None) {
+                    if let Some(template) = supply.take(pod.as_ref()) {
                         self.cluster.insert(template::copy(template, &name));
                     }
                 }
@@ -176,6 +185,7 @@ impl<'a> Prospects<'a> {
         let grown_at = self.situation.of_group(group).grown_at;
         let is_its_turn = || {
             supply.is_amid_a_round()
+                && !group.is_growing()
                 && group
                     .nodes()
                     .any(|(_, node)| cluster.workload_on(node.name(), settings).next().is_none())

@@ -79,9 +79,9 @@ fn a_go_core_gets_virtual_time_and_productions_timers() {
         let ended = run(&folder, command, &[]).exits(0);
         assert!(!ended.stderr.contains("wall clock"), "{ended:?}");
         assert_eq!(result(&folder)["clock"], "virtual");
-        // The second process starts half a scan after the first node is Ready.
+        // The second process starts half a scan after the first node's pod is Ready.
         let log = folder.read("out/aws/small.log");
-        assert_eq!(log, "0ms scanning every 10s\n67000ms scanning every 10s\n");
+        assert_eq!(log, "0ms scanning every 10s\n68000ms scanning every 10s\n");
     }
     nothing_is_left(&folder);
 }

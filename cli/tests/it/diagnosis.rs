@@ -282,7 +282,7 @@ fn node_pool(name: &str, key: &str) -> Value {
         {"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["on-demand"]},
     ]);
     let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
-    let spec = json!({"requirements": requirements, "nodeClassRef": class, "expireAfter": "720h"});
+    let spec = json!({"requirements": requirements, "nodeClassRef": class, "terminationGracePeriod": "1h"});
     let template = json!({"metadata": {"labels": {"disk": "ssd"}}, "spec": spec});
     json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": name}, "spec": {"template": template}})
 }
@@ -321,7 +321,7 @@ fn node_pools_are_explained_with_prices_and_a_wrong_prefix_is_named() {
     says(
         &mock,
         &["explain", "nodepools"],
-        &[HINT, "not acted on: spec.template.spec.expireAfter"],
+        &[HINT, "spec.template.spec.terminationGracePeriod"],
     );
 
     web["spec"]["template"]["spec"]["nodeSelector"][WRONG] = "c".into();

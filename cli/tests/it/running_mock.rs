@@ -187,3 +187,34 @@ fn a_rule_needs_an_id_that_can_lift_it() {
         mock.fault(&["lift", id]).exits(2);
     }
 }
+
+#[test]
+fn kubectl_reads_metrics_and_reviews_access_through_the_mocks_port() {
+    let Some(bin) = outside_program("NODELAB_CONTROL_PLANE") else {
+        return;
+    };
+    let (mock, home) = (
+        RunningMock::start("aws", WORLD),
+        crate::common::Folder::new(),
+    );
+    let kubectl = |args: &str| {
+        let mut command = isolated(bin.join("kubectl"));
+        finish(
+            command
+                .env("HOME", home.root())
+                .args(["--kubeconfig", &mock.kubeconfig])
+                .args(args.split(' ')),
+        )
+    };
+    assert_eq!(kubectl("auth can-i list nodes").exits(0).stdout, "yes\n");
+    kubectl("create deployment web --image=pause").exits(0);
+    assert!(
+        kubectl("top nodes")
+            .exits(0)
+            .stdout
+            .contains("ec2.internal")
+    );
+    eventually("the pod has metrics", || {
+        kubectl("top pods").stdout.contains("web-").then_some(())
+    });
+}

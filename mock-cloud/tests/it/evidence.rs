@@ -156,6 +156,7 @@ async fn on_azure() {
             "tag a: unset to #",
             "tag cluster-autoscaler-enabled: true to unset",
             "tag max: 10 to 20",
+            "tag nodelab-hourly-price: # to unset",
         ]
     );
 }

@@ -10,12 +10,7 @@ const ESSENTIALS: &str = "{grow-and-shrink,registration-timeout,spot-fallback,qu
     missing-provider-id,budget-blocks-scale-down,ownerless-pod-blocks-scale-down}";
 
 /// What Karpenter has and the reference core does not.
-const LACKING: [Feature; 4] = [
-    Feature::Interruptions,
-    Feature::Drift,
-    Feature::Expiry,
-    Feature::NodeClasses,
-];
+const LACKING: [Feature; 3] = [Feature::Interruptions, Feature::Drift, Feature::NodeClasses];
 
 fn passes_everything_that_can_happen_on(cloud: Cloud) {
     let report = Suite::new(Reference::default()).clouds([cloud]).run();

@@ -18,11 +18,11 @@ fn the_timeline_follows_a_spike_until_it_is_served() {
     replicas.dedup();
     assert_eq!(replicas, [20, 40, 60, 20]);
 
-    // The load comes at 50 s and the autoscaler looks every 15 s. A node takes a minute.
+    // The load comes at 51 s and the autoscaler looks every 15 s. A node takes a minute.
     let spike = api.spike.unwrap();
     assert_eq!(
         (spike.at_ms / 1000, spike.reaction_ms.div_ceil(1000)),
-        (50, 10)
+        (51, 9)
     );
     assert!(
         (60_000..65_000).contains(&(spike.stages.launch_ms + spike.stages.boot_ms)),

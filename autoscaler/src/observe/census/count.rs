@@ -270,6 +270,7 @@ impl<'a> Count<'a> {
             .any(|taint| self.settings.taints.is_startup(&taint.key));
         let is_held_back = |expected: &Blueprint| {
             !known.has_started
+                && !known.is_elder
                 && shape
                     .taints
                     .iter()

@@ -307,7 +307,7 @@ fn note_nodes(cluster: &Store, memory: &mut Memory, settings: &Settings, now: In
         memory.nodes.entry(name.clone()).or_insert_with(|| {
             let mut known = NodeMemory::newborn(&node.uid, now);
             if !memory.has_counted {
-                known.is_new = false;
+                (known.is_new, known.is_elder) = (false, true);
                 known.has_started = node.readiness == Readiness::Unreachable
                     || (node.readiness == Readiness::NotReady
                         && node.age_at_transition > settings.new_nodes.startup_time);

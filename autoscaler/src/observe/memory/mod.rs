@@ -199,6 +199,8 @@ pub(crate) struct NodeMemory {
     pub(crate) first_seen: Instant,
     /// Whether we watched it start, so that it shows what its group makes today.
     pub(crate) is_new: bool,
+    /// Whether it was there before us, so that someone may have changed it by hand.
+    pub(crate) is_elder: bool,
     pub(crate) has_started: bool,
     pub(crate) has_taught: bool,
     /// Whether an earlier leader had begun to remove it.
@@ -224,6 +226,7 @@ impl NodeMemory {
             uid: uid.to_owned(),
             first_seen: now,
             is_new: true,
+            is_elder: false,
             has_started: false,
             has_taught: false,
             is_half_removed: false,

@@ -28,8 +28,10 @@ use super::store::{MAX_BYTES, encode};
 
 const JSON: &str = "application/json";
 
-pub(super) async fn handle(State(shared): State<Arc<Shared>>, request: Request) -> Response {
+pub(super) async fn handle(State(shared): State<Arc<Shared>>, mut request: Request) -> Response {
     if let Some(api) = added_api(&shared, request.uri().path()) {
+        // A router in front of this one has left its own path parameters there.
+        request.extensions_mut().clear();
         let Ok(response) = api.oneshot(request).await;
         return response;
     }

@@ -77,11 +77,8 @@ impl Templates {
         let refreshed = match asg.members.is_empty() {
             true => None,
             false => match api.autoscaling.refreshed_launch(&asg.name).await {
-                // Emulators of AWS lack the call, and no instance here hints at a refresh.
-                Err(error)
-                    if error.kind() == ErrorKind::Unavailable
-                        && strange_templates(asg).is_empty() =>
-                {
+                // An emulator of AWS that lacks the call answers with no error code.
+                Err(error) if error.kind() == ErrorKind::Unavailable && error.code().is_none() => {
                     None
                 }
                 outcome => if_allowed(outcome)?,

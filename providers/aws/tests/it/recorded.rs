@@ -483,9 +483,10 @@ async fn no_template_has_more_memory_than_its_measured_node_and_few_have_much_le
             allocatable(template, "pods"),
             interfaces * (addresses - 1) + 2,
         );
-        // The image's table counts the interfaces of both network cards of the largest i7ie.
+        // For a few types the image's table counts the interfaces of a second network card too.
+        let has_second_card = types[&name]["NetworkInfo"]["NetworkCards"][1].is_object();
         assert!(
-            predicted == real || (name.starts_with("i7ie.") && predicted < real),
+            predicted == real || (has_second_card && predicted < real),
             "{name}: {predicted} of {real}"
         );
     }

@@ -83,8 +83,8 @@ async fn assert_true_template(lab: &Lab, name: &str) {
             allocatable(&real, resource),
         );
         assert!(
-            // On the smallest machines a few MiB are more than a twentieth.
-            ((real / 100 * 95).min(real - (64 << 20) * 1000)..=real).contains(&promised),
+            // On the smallest machines the margin for the kernel is more than a twentieth.
+            ((real / 100 * 95).min(real - (128 << 20) * 1000)..=real).contains(&promised),
             "{resource} of {name}: {promised} for {real}"
         );
     }

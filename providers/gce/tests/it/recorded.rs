@@ -129,8 +129,12 @@ async fn every_recorded_group_template_and_member_is_read() {
     let Some(recordings) = Recordings::of("gce") else {
         return;
     };
+    // Their recorder blanked each kube-env.
+    let unredacted = json!(all(&recordings, "-templates"))
+        .to_string()
+        .replace("REDACTED", "A: b");
     let (templates, members) = (
-        all(&recordings, "-templates"),
+        serde_json::from_str::<Vec<Value>>(&unredacted).unwrap(),
         recordings.json("libcloud-managed-instances.json"),
     );
     for mut manager in all(&recordings, "-migs") {

@@ -159,6 +159,8 @@ impl<'a> Params<'a> {
     /// Refuses a request with a parameter that the action has not looked at, and so would drop. A
     /// write calls it before it changes anything.
     pub(super) fn refuse_unheeded(self) -> Outcome {
+        // Some callers name their group in every call, and AWS ignores that where it means nothing.
+        self.accept(&["AutoScalingGroupName"]);
         match self.form.unheeded() {
             Some(path) => Err(self.service.invalid(format!(
                 "The parameter {path} is not served by the nodelab mock, or not with this value"
