@@ -118,6 +118,8 @@ wiring:
     cloud: gce
     # Its prices are a table of its own, not the mock's.
     lacks: [pricing]
+    # It exits when it is given a regional group.
+    onlyZonalGroups: true
     args:
       - --cloud-provider=gce
       - --cloud-config=${dir}/gce.conf
@@ -178,6 +180,30 @@ wiring:
 
 # docs/results.md has the place of each cause in its source.
 knownDeviations:
+  - scenario: interruption-taint-is-not-the-template
+    rule: expect
+    version: 1.36.1
+    reason: It takes a group's template from one of its Nodes, with that Node's passing taint.
+  - scenario: template-changes-to-a-larger-type
+    rule: expect
+    version: 1.36.1
+    reason: It takes a group's template from one of its Nodes, which has the old type.
+  - scenario: multi-zone-group-third-zone
+    rule: expect
+    version: 1.36.1
+    reason: It has one template for a group, in a zone that has a Node already.
+  - scenario: sliced-gpu-node-is-ready
+    rule: expect
+    version: 1.36.1
+    reason: It counts a GPU Node without a whole GPU as unready, so its scale-up times out.
+  - scenario: unhealthy-pod-under-always-allow
+    rule: expect
+    version: 1.36.1
+    reason: It does not read a budget's unhealthyPodEvictionPolicy.
+  - scenario: aks-overlay-from-zero
+    via: native
+    version: 1.36.1
+    reason: Its template of an empty scale set has all of the VM's memory as allocatable.
   - scenario: missing-provider-id
     version: 1.36.1
     reason: >-

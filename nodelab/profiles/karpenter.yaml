@@ -85,6 +85,17 @@ objects:
 ready:
   - {apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, name: default, condition: Ready}
 knownDeviations:
+  - scenario: affinity-to-a-daemon
+    rule: expect
+    version: 1.14.1
+    reason: Its simulation of affinity has no DaemonSet pods on a new node.
+  - scenario: pool-undeclared-startup-taint
+    version: 1.14.1
+    reason: It takes a taint that the pool does not declare to be lasting, and launches again.
+  - scenario: pool-budget-window
+    rule: expect
+    version: 1.14.1
+    reason: It does not manage an instance that it did not launch, whatever the budgets say.
   - scenario: tolerate-all-pod-is-not-chased
     rule: drain-first
     version: 1.14.1

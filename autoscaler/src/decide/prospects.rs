@@ -13,6 +13,7 @@ use super::{
 use crate::observe::{
     census::{Claim, Group, Status},
     cluster::{Key, PodRecord, Stage},
+    memory::GroupMemory,
     template,
 };
 
@@ -182,10 +183,15 @@ impl<'a> Prospects<'a> {
             ..
         } = self.situation;
         let group = &census.groups[index];
-        let grown_at = self.situation.of_group(group).grown_at;
+        let GroupMemory {
+            grown_at,
+            shrunk_at,
+            ..
+        } = *self.situation.of_group(group);
         let is_its_turn = || {
             supply.is_amid_a_round()
                 && !group.is_growing()
+                && shrunk_at < grown_at
                 && group
                     .nodes()
                     .any(|(_, node)| cluster.workload_on(node.name(), settings).next().is_none())

@@ -145,6 +145,23 @@ fn a_profile_keeps_its_meaning() {
     let plan = plan_on(&core.build().unwrap(), Cloud::Aws).unwrap();
     assert!(plan.settings.max_gpus == Some(4) && !plan.removes_empty_nodes);
 
+    let zonal = Profile::read(&sample(&format!("{ADDITIONS}/zonal-groups-profile.yaml"))).unwrap();
+    let suite = nodelab_conformance::Suite::new(External::builder(zonal).build().unwrap());
+    let wide = nodelab_conformance::Scenario::parse(
+        "wide.yaml",
+        "version: 1\ngroups: [{name: wide, machine: {cpu: 2, memory: 8Gi}, max: 3, zones: [a, b]}]\nsteps: [{wait: 1s}]",
+    );
+    let skipped = suite
+        .clouds([Cloud::Gce])
+        .scenarios([wide.unwrap()])
+        .run()
+        .results
+        .remove(0);
+    assert!(
+        skipped.to_string().contains("a group in several zones"),
+        "{skipped}"
+    );
+
     let added = Profile::read(&sample(&format!("{ADDITIONS}/readiness-profile.yaml"))).unwrap();
     assert!(added.listens_everywhere());
     let plan = plan_on(&External::builder(added).build().unwrap(), Cloud::Aws).unwrap();

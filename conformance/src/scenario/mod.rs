@@ -192,6 +192,11 @@ impl Scenario {
         steps.any(|step| matches!(step, Step::Group(change) if change.min.or(change.max).is_some()))
     }
 
+    /// Whether one of its groups spans zones.
+    pub fn has_group_of_several_zones(&self) -> bool {
+        self.file.groups.iter().any(|group| group.zones.len() > 1)
+    }
+
     /// Whether it can happen on this cloud.
     pub fn runs_on(&self, cloud: Cloud) -> bool {
         (self.file.clouds.is_empty() || self.file.clouds.contains(&cloud))

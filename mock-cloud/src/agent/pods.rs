@@ -28,17 +28,16 @@ pub(super) struct PodKey {
 }
 
 /// What a pod wants of its kubelet.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Chore {
     Report {
         report: Report,
         due: Instant,
+        /// The name and image of each.
+        containers: Vec<(String, Option<String>)>,
     },
     /// It was first seen terminating at `since`, and has stopped at `due`.
-    Delete {
-        since: Instant,
-        due: Instant,
-    },
+    Delete { since: Instant, due: Instant },
 }
 
 impl PodKey {
@@ -90,6 +89,9 @@ impl Agent {
             return Some(Chore::Report {
                 report,
                 due: bound_at + after,
+                containers: (pod.spec.iter().flat_map(|spec| &spec.containers))
+                    .map(|it| (it.name.clone(), it.image.clone()))
+                    .collect(),
             });
         }
         let since = match earlier {
@@ -153,13 +155,15 @@ impl Agent {
                 .nodes
                 .get(agent.names.get(&key.node)?)
                 .filter(|node| node.alive)?;
-            let chore = *agent.pods.get(&key)?;
+            let chore = agent.pods.get(&key)?.clone();
             (node.ready || matches!(chore, Chore::Delete { .. })).then_some((key, chore))
         });
         let carry_out = |(key, chore): (PodKey, Chore)| async move {
             let outcome = match chore {
                 Chore::Delete { .. } => agent.delete_pod(&key).await,
-                Chore::Report { report, .. } => agent.report(&key, report).await,
+                Chore::Report {
+                    report, containers, ..
+                } => agent.report(&key, report, &containers).await,
             };
             (key, outcome)
         };
@@ -196,18 +200,28 @@ impl Agent {
         Ok(())
     }
 
-    async fn report(&self, key: &PodKey, Report { phase, ready }: Report) -> kube::Result<()> {
+    async fn report(
+        &self,
+        key: &PodKey,
+        Report { phase, ready }: Report,
+        containers: &[(String, Option<String>)],
+    ) -> kube::Result<()> {
         let conditions = [
             ("Initialized", true),
             ("ContainersReady", ready),
             ("Ready", ready),
         ];
         let conditions = conditions.map(|(type_, holds)| self.condition(type_, holds));
-        self.patch_status(
-            key,
-            json!({"phase": phase, "startTime": Time(self.now()), "conditions": conditions}),
-        )
-        .await
+        let state = match phase {
+            "Running" => json!({"running": {}}),
+            _ => json!({"terminated": {"exitCode": i32::from(phase == "Failed")}}),
+        };
+        let containers = containers.iter().map(|(name, image)| json!({"name": name, "image": image, "imageID": "", "ready": ready, "restartCount": 0, "state": state}));
+        let status = json!({
+            "phase": phase, "startTime": Time(self.now()), "conditions": conditions,
+            "containerStatuses": Vec::from_iter(containers),
+        });
+        self.patch_status(key, status).await
     }
 
     fn condition(&self, type_: &str, holds: bool) -> Value {

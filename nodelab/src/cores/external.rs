@@ -250,6 +250,11 @@ impl External {
                 self.via
             )));
         }
+        if recipe.takes_only_zonal_groups() && scenario.has_group_of_several_zones() {
+            return Err(Skip::new(
+                "it has a group in several zones, which the core does not take",
+            ));
+        }
         if recipe.mentions("groups") && scenario.changes_bounds() {
             return Err(Skip::new(
                 "it changes a group's bounds, and the core is told them only at its start",

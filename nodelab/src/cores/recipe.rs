@@ -224,6 +224,10 @@ impl<'a> Recipe<'a> {
         times.max().unwrap_or_default()
     }
 
+    pub(super) fn takes_only_zonal_groups(&self) -> bool {
+        self.layers.iter().any(|layer| layer.only_zonal_groups)
+    }
+
     pub(super) fn lacks(&self, feature: Feature) -> bool {
         self.layers.iter().any(|l| l.lacks.contains(&feature))
     }

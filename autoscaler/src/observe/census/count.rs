@@ -268,8 +268,10 @@ impl<'a> Count<'a> {
             .taints
             .iter()
             .any(|taint| self.settings.taints.is_startup(&taint.key));
+        // With no pod waiting, such a node is as good as ready, and may go as any unneeded one.
         let is_held_back = |expected: &Blueprint| {
             !known.has_started
+                && (self.cluster.waiting.values()).any(|pod| pod.is_workload(self.settings))
                 && !known.is_elder
                 && shape
                     .taints

@@ -88,10 +88,13 @@ impl Learning {
         let is_wrong = |learnt: &Blueprint| {
             advertised.is_some_and(|advertised| learnt.falls_short_of(advertised))
         };
+        // A node in one zone does not show that the cloud will launch in the others.
+        let variety = advertised.and_then(|advertised| advertised.variety.as_ref());
+        let has_zones = variety.is_some_and(|variety| !variety.zones.is_empty());
         let confirmed = self
             .lesson
             .take()
-            .filter(|earlier| is_wrong(&earlier.blueprint) && is_wrong(&blueprint));
+            .filter(|earlier| has_zones || (is_wrong(&earlier.blueprint) && is_wrong(&blueprint)));
         let (tested_at, trials) =
             confirmed.map_or((now, 0), |earlier| (earlier.tested_at, earlier.trials));
         self.lesson = Some(Lesson {

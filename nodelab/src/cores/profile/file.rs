@@ -120,6 +120,9 @@ pub(crate) struct Wiring {
     /// Features that the core does not have this way.
     #[serde(default)]
     pub(crate) lacks: Vec<Feature>,
+    /// Whether the core takes only groups in one zone this way. Scenarios with others are skipped.
+    #[serde(default)]
+    pub(crate) only_zonal_groups: bool,
 }
 
 /// The clock that an entry is confined to.
@@ -302,6 +305,7 @@ impl File {
             timers: self.timers,
             slack: self.slack,
             lacks: Vec::new(),
+            only_zonal_groups: false,
         }
     }
 
