@@ -166,7 +166,6 @@ impl Prospects<'_> {
             });
             let is_calm = !has_spare && !group.is_growing() && self.added[index] == 0;
             let mut supply = Supply::of(group, advertised, situation.cluster);
-
             if is_calm && self.grow(index, &mut supply, 1, batches, plan) {
                 tried.push(index);
             }

@@ -74,7 +74,7 @@ pub(super) fn user_data<'a>(
     parts.map(|part| part.trim().to_owned())
 }
 
-/// Fills in what a NodePool may leave out, and shrinks its wait to the run's pace.
+/// Fills in what a NodePool may leave out, and shrinks its times to the run's pace.
 pub(super) fn adapt(object: &mut Value, timers: &Timers, pace: Pace) {
     if object["kind"] != KIND {
         return;
@@ -83,15 +83,25 @@ pub(super) fn adapt(object: &mut Value, timers: &Timers, pace: Pace) {
     if class.is_null() {
         *class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
     }
-    let written = &mut object["spec"]["disruption"]["consolidateAfter"];
-    let wait = match written.as_str().map(node_pool::length) {
-        None => timers.unneeded,
-        Some(Ok(Some(time))) => {
-            let seconds = time.resolve(&Timers::default()).as_secs();
-            pace.seconds(seconds.try_into().unwrap_or(u32::MAX))
-        }
-        Some(_) => return,
-    };
-    // The kind takes nothing finer than seconds.
-    *written = format!("{}s", wait.as_secs_f64().ceil()).into();
+    let wait = &mut object["spec"]["disruption"]["consolidateAfter"];
+    if wait.is_null() {
+        *wait = in_seconds(timers.unneeded);
+    } else {
+        shrink(wait, pace);
+    }
+    if let Some(life) = object.pointer_mut("/spec/template/spec/expireAfter") {
+        shrink(life, pace);
+    }
+}
+
+fn shrink(written: &mut Value, pace: Pace) {
+    if let Some(Ok(Some(time))) = written.as_str().map(node_pool::length) {
+        let seconds = time.resolve(&Timers::default()).as_secs();
+        *written = in_seconds(pace.seconds(seconds.try_into().unwrap_or(u32::MAX)));
+    }
+}
+
+/// The kind takes nothing finer.
+fn in_seconds(time: Duration) -> Value {
+    format!("{}s", time.as_secs_f64().ceil()).into()
 }

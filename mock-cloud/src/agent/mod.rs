@@ -76,6 +76,7 @@ impl MockCloud {
             mock: self.clone(),
             cluster: cluster.clone(),
             timers: self.timers(),
+            heartbeats,
             nodes: BTreeMap::new(),
             names: BTreeMap::new(),
             foreign_nodes: 0,
@@ -94,7 +95,7 @@ impl MockCloud {
             let zone = self.with_world(|world| world.region_zones().first().cloned());
             tasks.spawn(volumes::provision(cluster, zone));
         }
-        tasks.spawn(agent.run(heartbeats));
+        tasks.spawn(agent.run());
         Ok(NodeAgent { _tasks: tasks })
     }
 }
@@ -110,6 +111,7 @@ struct Agent {
     mock: MockCloud,
     cluster: Client,
     timers: Timers,
+    heartbeats: Heartbeats,
     /// What each Node was last told.
     nodes: BTreeMap<NodeKey, NodeFacts>,
     names: BTreeMap<String, NodeKey>,
@@ -129,7 +131,7 @@ struct Agent {
 }
 
 impl Agent {
-    async fn run(mut self, heartbeats: Heartbeats) {
+    async fn run(mut self) {
         let bound = watcher::Config::default().fields("spec.nodeName!=");
         let mut events = Api::<Pod>::all(self.cluster.clone()).follow(bound);
         let mut changes = self.mock.changes();
@@ -143,7 +145,7 @@ impl Agent {
             let next_chore = self.waiting.first().map(|(at, _)| *at);
             tokio::select! {
                 biased;
-                () = sleep_until(heartbeat), if heartbeats == Heartbeats::On => {
+                () = sleep_until(heartbeat), if self.heartbeats == Heartbeats::On => {
                     heartbeat = Instant::now() + nodes::HEARTBEAT;
                     self.renew_leases().await;
                 }

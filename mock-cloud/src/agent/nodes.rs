@@ -14,7 +14,7 @@ use kube::{
 use nodelab_objects::Api;
 use serde_json::json;
 
-use super::{AT_ONCE, Agent, NodeKey, objects, unless_gone, unless_there};
+use super::{AT_ONCE, Agent, Heartbeats, NodeKey, objects, unless_gone, unless_there};
 use crate::world::NodeFacts;
 
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -101,7 +101,12 @@ impl Agent {
             taint.add_to(&mut facts.taints);
         }
         let labels = self.mock.with_world(|world| world.common_labels.clone());
-        self.register_driver(&facts).await?;
+        // The embedded scheduler would fill a Node at once, before it had an attach limit. The real one
+        // waits for a taint to go, and retries a pod that lacked attachments only when a CSINode comes.
+        let is_real_scheduler = self.heartbeats == Heartbeats::On;
+        if !is_real_scheduler {
+            self.register_driver(&facts).await?;
+        }
         let node = match nodes
             .create(&PostParams::default(), &objects::node(&facts, now))
             .await
@@ -116,6 +121,9 @@ impl Agent {
             }
             created => created?,
         };
+        if is_real_scheduler {
+            self.register_driver(&facts).await?;
+        }
         let lease = objects::lease(&node, labels, now);
         unless_there(
             self.lease_api()

@@ -38,7 +38,6 @@ impl Agent {
         self.mock.reservation().is_none()
     }
 
-    /// Comes before the Node, which would otherwise take any number of volumes for a moment.
     pub(super) async fn register_driver(&self, facts: &NodeFacts) -> kube::Result<()> {
         let Some((driver, limit)) = facts.kubelet.volumes.filter(|_| self.runs_drivers()) else {
             return Ok(());
