@@ -94,6 +94,7 @@ impl Core for SlowStarter {
     fn plan(&self, request: &PlanRequest<'_>) -> Result<Plan, Skip> {
         // The reference core would refuse the class, which this core sees to itself.
         let mut plan = of_pools().plan(&PlanRequest::new(request.cloud, request.clock))?;
+        plan.settings = Plan::new(request).settings;
         plan.objects = vec![class("own")];
         let sign = json!([{"apiVersion": "karpenter.k8s.aws/v1", "kind": "EC2NodeClass", "name": "default", "condition": "Ready"}]);
         plan.ready = serde_json::from_value(sign).unwrap();

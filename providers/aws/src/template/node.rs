@@ -195,19 +195,20 @@ fn reserved_millicores(cpus: i64) -> i64 {
 /// upper bound on both, by the kind of machine and not by type, so that it holds for new types too.
 fn most_kept_mib(machine: &InstanceType) -> i64 {
     let nominal = i64::from(machine.memory_mib);
+    let family = machine.name.split('.').next().unwrap_or_default();
     let fixed = match nominal {
         ..=1024 => 85,
         1025..=2048 => 150,
-        2049..=4096 if machine.name.starts_with('t') => 110,
+        2049..=4096 if ["t2", "t3", "t3a", "t4g"].contains(&family) => 110,
         2049..=4096 => 150,
         _ => 250,
     };
-    let (thousandths, fixed) = match machine.name.split('.').next() {
+    let (thousandths, fixed) = match family {
         // The first hosts with Nitro keep more.
-        Some("c5" | "c5d" | "c5n") => (47, 230),
-        Some("a1") => (52, 160),
+        "c5" | "c5d" | "c5n" => (47, 230),
+        "a1" => (52, 160),
         // Its video cards take about a gigabyte.
-        Some("vt1") => (60, 650),
+        "vt1" => (60, 650),
         _ if machine.accelerators.is_some() => (45, fixed),
         _ => (40, fixed),
     };

@@ -511,6 +511,7 @@ async fn the_mock_describes_every_type_as_ec2_does_and_at_its_price() {
         serde_json::from_value::<GroupSpec>(spec).unwrap()
     };
     let names = Vec::from_iter(types.keys().filter(|name| !name.starts_with("mac")));
+    let (mut above, mut far_below) = (Vec::new(), 0);
     for some in names.chunks(100) {
         let mock = some
             .iter()
@@ -530,6 +531,10 @@ async fn the_mock_describes_every_type_as_ec2_does_and_at_its_price() {
                 .unwrap()
                 .node;
             assert_eq!(template.status, templates[name].status, "{name}");
+            let node = lab.mock.model_nodes(name).remove(0);
+            let [predicted, real] = [&template, &node].map(|node| allocatable(node, "memory"));
+            above.extend((predicted > real).then(|| format!("{name}: {predicted} of {real}")));
+            far_below += usize::from(predicted * 100 < real * 95);
             if let Some(price) = prices.get(name) {
                 assert!(
                     (truth.price.unwrap() - price).abs() < 1e-5,
@@ -539,12 +544,16 @@ async fn the_mock_describes_every_type_as_ec2_does_and_at_its_price() {
             if let Some(overhead) = measured.get(name) {
                 let real =
                     types[name]["MemoryInfo"]["SizeInMiB"].as_i64().unwrap() - *overhead as i64;
-                assert_eq!(
-                    capacity(&lab.mock.model_nodes(name)[0], "memory") / MIB,
-                    real,
-                    "{name}"
-                );
+                assert_eq!(capacity(&node, "memory") / MIB, real, "{name}");
             }
         }
     }
+    println!(
+        "{far_below} of {} are more than 5% below the mock's Node",
+        names.len()
+    );
+    assert!(
+        above.is_empty() && far_below * 10 <= names.len(),
+        "{above:?}"
+    );
 }

@@ -7,15 +7,15 @@ use nodelab_mock_cloud::{
     GroupSpec, MockCloud,
     clouds::azure::{RESOURCE_GROUP, SUBSCRIPTION},
 };
-use nodelab_provider_api::{CloudProvider, InstanceState};
+use nodelab_provider_api::{CloudProvider, ErrorKind, InstanceState};
 use nodelab_quantity::Quantity;
 use nodelab_testing::{Recordings, fields_lacking};
 use serde_json::{Value, json};
 use tower::ServiceExt;
-use wiremock::MockServer;
+use wiremock::{MockServer, ResponseTemplate};
 
 use crate::{
-    replies::{answer, ok, provider},
+    replies::{answer, count, ok, provider},
     support::{Lab, start},
 };
 
@@ -126,6 +126,98 @@ async fn every_recorded_scale_set_and_vm_is_read() {
         };
         assert!(is_right, "{state:?}: {vm}");
     }
+}
+
+#[tokio::test]
+async fn every_recorded_error_operation_and_instance_view_is_read() {
+    let Some(recordings) = Recordings::of("azure") else {
+        return;
+    };
+    let files = recordings.names(&["exchanges-"]).into_iter();
+    let exchanges = files.flat_map(|name| recordings.json(&name).as_array().unwrap().clone());
+    let set = |capacity: u32| json!({"location": "westus", "sku": {"name": "Standard_DS1_v2", "capacity": capacity}});
+    let mut read = [0; 3];
+    for exchange in exchanges {
+        let (url, body) = (exchange["url"].as_str().unwrap(), &exchange["body"]);
+        let status = u16::try_from(exchange["status"].as_u64().unwrap()).unwrap();
+        if status >= 400 {
+            let server = serve(set(0), &[], &[]).await;
+            answer(
+                &server,
+                "PATCH",
+                "/web$",
+                ResponseTemplate::new(status).set_body_json(body),
+            )
+            .await;
+            let error = provider(&server)
+                .node_group("web")
+                .await
+                .unwrap()
+                .increase(1)
+                .await
+                .unwrap_err();
+            let kind = match status {
+                404 if body["error"]["code"] != "ResourceGroupNotFound" => ErrorKind::NotFound,
+                412 => ErrorKind::Conflict,
+                _ => ErrorKind::Configuration,
+            };
+            assert_eq!(error.kind(), kind, "{body}");
+            read[0] += 1;
+        } else if url.contains("/operations/") {
+            let server = serve(set(0), &[], &[]).await;
+            let accepted = ResponseTemplate::new(202).insert_header(
+                "azure-asyncoperation",
+                format!("{}/operation", server.uri()),
+            );
+            answer(&server, "PATCH", "/web$", accepted).await;
+            answer(&server, "GET", "/operation$", ok(body.clone())).await;
+            let azure = provider(&server);
+            let group = azure.node_group("web").await.unwrap();
+            group.increase(1).await.unwrap();
+            azure.refresh().await.unwrap();
+            assert_eq!(
+                (
+                    count(&server, "PATCH").await,
+                    group.increase_failure().await
+                ),
+                (1, Ok(None)),
+                "{body}"
+            );
+            let requests = server.received_requests().await.unwrap();
+            assert!(
+                requests
+                    .iter()
+                    .any(|request| request.url.path() == "/operation")
+            );
+            read[1] += 1;
+        } else if url.contains("/instanceView") && body["virtualMachine"].is_null() {
+            let id = "/subscriptions/sub/resourceGroups/rg/providers/Microsoft.Compute/virtualMachineScaleSets/web/virtualMachines/0";
+            let server = serve(
+                set(1),
+                &[json!({"id": id, "properties": {"instanceView": body}})],
+                &[],
+            )
+            .await;
+            let instances = provider(&server)
+                .node_group("web")
+                .await
+                .unwrap()
+                .instances()
+                .await
+                .unwrap();
+            let is_on = body["statuses"][1]["code"] == "PowerState/running";
+            assert_eq!(
+                instances[0].state,
+                if is_on {
+                    InstanceState::Running
+                } else {
+                    InstanceState::Stopped
+                }
+            );
+            read[2] += 1;
+        }
+    }
+    assert!(!read.contains(&0), "{read:?}");
 }
 
 #[tokio::test]

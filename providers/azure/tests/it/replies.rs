@@ -71,7 +71,7 @@ async fn serve(vms: Vec<Value>) -> MockServer {
     server
 }
 
-async fn count(server: &MockServer, verb: &str) -> usize {
+pub(crate) async fn count(server: &MockServer, verb: &str) -> usize {
     let requests = server.received_requests().await.unwrap();
     requests
         .iter()

@@ -172,7 +172,8 @@ fn in_the_cloud() -> Vec<Broken> {
         broken(
             "resumes-what-it-did-not-suspend",
             "Resumes AZRebalance after each removal, though the group's owner had suspended it",
-            ("zone-rebalance-suspended", "hands-off"),
+            // AWS then moves a busy instance, before the run can end with the setting changed.
+            ("zone-rebalance-suspended", "hold"),
             [
                 Flaw::Only(Cloud::Aws),
                 deletes(|hands, group, ids| {
