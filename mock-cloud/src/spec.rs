@@ -11,7 +11,7 @@ use crate::{Machine, options};
 pub(crate) const MAX_GROUP_SIZE: u32 = 200_000;
 const MOST_VOLUMES: u32 = 1000;
 /// Where an owner tells providers what one of a group's instances costs an hour.
-pub(crate) const PRICE_TAG: &str = "nodelab-hourly-price";
+pub const PRICE_TAG: &str = "nodelab-hourly-price";
 
 /// One node group of the mock.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

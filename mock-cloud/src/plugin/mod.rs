@@ -45,6 +45,7 @@ mod front;
 mod node;
 mod policies;
 
+pub use crate::spec::PRICE_TAG;
 pub use async_trait::async_trait;
 pub use behaviour::{Behaviour, Groupless};
 pub use front::{Front, Visitor};

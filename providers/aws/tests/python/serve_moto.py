@@ -14,7 +14,8 @@ def furnish(url: str) -> None:
     autoscaling, ec2, eks = (
         client(name, url) for name in ("autoscaling", "ec2", "eks")
     )
-    image = ec2.describe_images(Owners=["amazon"])["Images"][0]["ImageId"]
+    images = ec2.describe_images(Owners=["amazon"])["Images"]
+    image = next(it["ImageId"] for it in images if it["Name"].startswith("amzn"))
 
     def create(name: str, extra_tags: dict[str, str], **source: Any) -> None:
         autoscaling.create_auto_scaling_group(

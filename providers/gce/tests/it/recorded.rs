@@ -132,7 +132,7 @@ async fn every_recorded_group_template_and_member_is_read() {
     // Their recorder blanked each kube-env.
     let unredacted = json!(all(&recordings, "-templates"))
         .to_string()
-        .replace("REDACTED", "A: b");
+        .replace(r#""value":"REDACTED""#, r#""value":"A: b""#);
     let (templates, members) = (
         serde_json::from_str::<Vec<Value>>(&unredacted).unwrap(),
         recordings.json("libcloud-managed-instances.json"),
