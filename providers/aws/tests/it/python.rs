@@ -34,6 +34,14 @@ fn python(script: &str) -> Option<Command> {
     Some(command)
 }
 
+/// Runs a script against a URL, and returns what it printed.
+async fn succeed(script: &mut Command, url: impl AsRef<std::ffi::OsStr>) -> Vec<u8> {
+    let output = script.arg(url).output().await.unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{said}");
+    output.stdout
+}
+
 #[tokio::test]
 async fn boto3_works_the_mock() {
     let Some(mut command) = python("drive_mock.py") else {
@@ -47,12 +55,7 @@ async fn boto3_works_the_mock() {
         .start()
         .unwrap();
     let server = mock.listen("127.0.0.1:0".parse().unwrap()).await.unwrap();
-    let output = command.arg(server.url()).output().await.unwrap();
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    succeed(&mut command, server.url()).await;
 
     // The groups that it made and left behind have the Nodes that their set-up calls for.
     let provider = builder()
@@ -107,12 +110,7 @@ async fn boto3_launches_fleets() {
         .listen("127.0.0.1:0".parse().unwrap())
         .await
         .unwrap();
-    let output = command.arg(server.url()).output().await.unwrap();
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    succeed(&mut command, server.url()).await;
 }
 
 #[tokio::test]
@@ -256,9 +254,7 @@ async fn boto3_makes_the_calls_of_a_node_class() {
     }
     let address = "127.0.0.1:0".parse().unwrap();
     let server = mock.listen(address).await.unwrap();
-    let output = command.arg(server.url()).output().await.unwrap();
-    let said = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "{said}");
+    succeed(&mut command, server.url()).await;
 }
 
 #[tokio::test]
@@ -273,12 +269,7 @@ async fn boto3_sets_up_a_network_and_upgrades_nodes() {
         .start()
         .unwrap();
     let server = mock.listen("127.0.0.1:0".parse().unwrap()).await.unwrap();
-    let output = command.arg(server.url()).output().await.unwrap();
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    succeed(&mut command, server.url()).await;
 }
 
 #[tokio::test]
@@ -289,13 +280,8 @@ async fn the_mock_answers_with_the_fields_that_aws_usually_has() {
     };
     let mock = MockCloud::builder(Cloud::Aws).start().unwrap();
     let server = mock.listen("127.0.0.1:0".parse().unwrap()).await.unwrap();
-    let output = command.arg(server.url()).output().await.unwrap();
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    let ours: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    let printed = succeed(&mut command, server.url()).await;
+    let ours: serde_json::Value = serde_json::from_slice(&printed).unwrap();
     // The mock's instances have no public address, key pair or load balancer.
     let unmodelled = ["PublicIp", "Association", "KeyName"];
     let mut lacking = Vec::new();
