@@ -201,6 +201,7 @@ knownDeviations:
     version: 1.36.1
     reason: It does not read a budget's unhealthyPodEvictionPolicy.
   - scenario: aks-overlay-from-zero
+    rule: hold
     via: native
     version: 1.36.1
     reason: Its template of an empty scale set has all of the VM's memory as allocatable.

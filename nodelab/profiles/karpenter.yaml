@@ -90,6 +90,7 @@ knownDeviations:
     version: 1.14.1
     reason: Its simulation of affinity has no DaemonSet pods on a new node.
   - scenario: pool-undeclared-startup-taint
+    rule: no-runaway
     version: 1.14.1
     reason: It takes a taint that the pool does not declare to be lasting, and launches again.
   - scenario: pool-budget-window
