@@ -46,11 +46,12 @@ pub use nodelab_judge::{Excuse, Invariant, judge_stream};
 pub use nodelab_mock_cloud::Cloud;
 #[cfg(feature = "provider")]
 pub use nodelab_provider_suite as provider;
-pub use nodelab_report::{Difference, Finding, Outcome, Report, Verdict, timeline};
+pub use nodelab_report::{Difference, Figures, Finding, Outcome, Report, Row, Verdict, timeline};
 pub use plan::{Plan, PlanRequest, Readiness, Skip, Timer, WALL_CLOCK_NOTE};
-pub use run::{ClusterChoice, clean_up, define_node_pools};
+pub use run::{ClusterChoice, Host, Scene, Showing, Stage, Trouble, clean_up, define_node_pools};
 pub use scenario::{
-    CoreSettings, Expander, Feature, Scenario, manifest_files, pods_in, strip_server_fields,
+    CoreSettings, Expander, Feature, ManifestPods, Scenario, Snapshot, manifest_files, pods_in,
+    strip_server_fields,
 };
 pub use suite::Suite;
 pub use tokio_util::sync::CancellationToken;

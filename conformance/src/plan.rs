@@ -113,6 +113,10 @@ pub struct Plan {
     pub ready: Vec<Readiness>,
     /// What the report is to say about how it was run.
     pub notes: Vec<String>,
+    /// Its version, for the report.
+    pub version: Option<String>,
+    /// If only its log tells its version: the text that comes just before it there.
+    pub version_after: Option<String>,
 }
 
 /// A condition in the status of an object, which is true once the core is ready.
@@ -198,6 +202,8 @@ impl Plan {
             objects: Vec::new(),
             ready: Vec::new(),
             notes: Vec::new(),
+            version: None,
+            version_after: None,
         }
     }
 

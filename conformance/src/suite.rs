@@ -1,13 +1,13 @@
 //! Runs scenarios side by side and gathers a report.
 
 use std::{
-    num::NonZeroUsize,
+    num::{NonZeroU64, NonZeroUsize},
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use nodelab_input::{Error, Problem};
+use nodelab_input::{Error, Problem, Timers};
 use nodelab_mock_cloud::Cloud;
 use nodelab_report::{SkipCause, millis};
 use nodelab_runner::Choice;
@@ -18,7 +18,7 @@ use crate::{
     Clock, ClusterChoice, Core, Finding, KnownDeviation, Outcome, Plan, PlanRequest, Report,
     Scenario, Skip, Verdict, deviation,
     evidence::Evidence,
-    run::{Played, Purpose, Run},
+    run::{Host, Played, Purpose, Run, Showing},
 };
 
 /// Runs on the wall clock mostly wait, so more of them than cores can share a machine.
@@ -36,6 +36,11 @@ pub struct Suite {
     pub(crate) cluster: ClusterChoice,
     clock: Option<Clock>,
     pub(crate) seed: Option<u64>,
+    /// How many seeds each scenario gets.
+    seeds: NonZeroU64,
+    /// The core and the scenario whose timers all times are counted in.
+    baseline: Option<(Arc<dyn Core>, Scenario)>,
+    host: Option<(Showing, Arc<dyn Host>)>,
     /// The only runs to make, by scenario, cloud and seed.
     repeats: Option<Vec<(String, Cloud, u64)>>,
     jobs: Option<NonZeroUsize>,
@@ -60,6 +65,9 @@ impl Suite {
             cluster: ClusterChoice::Embedded,
             clock: None,
             seed: None,
+            seeds: NonZeroU64::MIN,
+            baseline: None,
+            host: None,
             repeats: None,
             jobs: None,
             known_deviations: Vec::new(),
@@ -174,6 +182,26 @@ impl Suite {
         self
     }
 
+    /// Runs each scenario with this many seeds, counting up from its first. Of the later ones, only
+    /// those that go wrong keep their timelines.
+    pub fn seeds(mut self, count: NonZeroU64) -> Self {
+        self.seeds = count;
+        self
+    }
+
+    /// Counts times such as `0.8 provision` in the timers that `scenario` has under `core`, whatever
+    /// those of a run are. The faults and steps of a sweep then stay where they are.
+    pub fn baseline(mut self, core: Arc<dyn Core>, scenario: Scenario) -> Self {
+        self.baseline = Some((core, scenario));
+        self
+    }
+
+    /// Has `host` show each run, which takes the wall clock and lasts until the suite is interrupted.
+    pub fn show(mut self, when: Showing, host: Arc<dyn Host>) -> Self {
+        self.host = Some((when, host));
+        self.clock(Clock::Wall)
+    }
+
     /// How many runs go at once. Default: what suits the machine and the cluster.
     pub fn jobs(mut self, jobs: NonZeroUsize) -> Self {
         self.jobs = Some(jobs);
@@ -198,12 +226,15 @@ impl Suite {
     pub fn check(&self) -> Result<usize, Error> {
         let scenarios = self.chosen();
         let runs = self.runs(&scenarios);
-        for &(scenario, cloud, _) in &runs {
-            if scenario.runs_on(cloud) {
+        let mut checked = None;
+        for &(scenario, cloud, seed) in &runs {
+            let is_new =
+                checked.replace((scenario.name(), cloud)) != Some((scenario.name(), cloud));
+            if is_new && scenario.runs_on(cloud) {
                 drop(scenario.world(cloud, Default::default())?);
             }
             if let Some(root) = &self.evidence {
-                let checked = Evidence::of(root, cloud, scenario.name()).check();
+                let checked = self.evidence_of(root, scenario, cloud, seed).check();
                 checked.map_err(|error| Error::in_file(root.display(), error))?;
             }
         }
@@ -217,23 +248,78 @@ impl Suite {
 
     /// Like [`run`](Self::run), telling of each result as it comes.
     pub fn run_with_progress(&self, progress: impl Fn(&mut Outcome) + Sync) -> Report {
-        let scenarios = self.chosen();
-        let runs = self.runs(&scenarios);
-        let results = self.side_by_side(runs.len(), |index| {
-            let (scenario, cloud, seed) = runs[index];
-            let mut outcome = self.run_one(scenario, cloud, seed);
+        Self::run_together(std::slice::from_ref(self), progress)
+    }
+
+    /// Runs several suites side by side, as one.
+    pub fn run_together(suites: &[Self], progress: impl Fn(&mut Outcome) + Sync) -> Report {
+        let scenarios: Vec<_> = suites.iter().map(Self::chosen).collect();
+        let runs = (suites.iter().zip(&scenarios)).flat_map(|(suite, scenarios)| {
+            suite
+                .runs(scenarios)
+                .into_iter()
+                .map(move |run| (suite, run))
+        });
+        let runs: Vec<_> = runs.collect();
+        let threads = suites.iter().map(Self::threads).min().unwrap_or(1);
+        let is_interrupted = || suites.iter().any(|suite| suite.interrupt.is_cancelled());
+        let results = nodelab_runner::side_by_side(runs.len(), threads, is_interrupted, |index| {
+            let (suite, (scenario, cloud, seed)) = runs[index];
+            let mut outcome = suite.run_one(scenario, cloud, seed);
+            let is_later = suite.repeats.is_none() && seed != suite.first_seed(scenario);
+            outcome
+                .timeline
+                .take_if(|_| is_later && outcome.verdict == Verdict::Pass);
             progress(&mut outcome);
             outcome
         });
-        Report::new(self.core.name(), results)
+        let mut cores: Vec<_> = suites.iter().map(|suite| suite.core.name()).collect();
+        cores.dedup();
+        Report::new(cores.join(", "), results)
+    }
+
+    fn first_seed(&self, scenario: &Scenario) -> u64 {
+        self.seed.unwrap_or(scenario.file.seed)
+    }
+
+    /// The name has the seed in it if the scenario is run with several.
+    fn evidence_of(&self, root: &Path, scenario: &Scenario, cloud: Cloud, seed: u64) -> Evidence {
+        let name = scenario.name();
+        let mut repeats = self.repeats.iter().flatten();
+        let has_other_seeds =
+            self.seeds.get() > 1 || repeats.any(|it| it.0 == name && it.1 == cloud && it.2 != seed);
+        match has_other_seeds {
+            true => Evidence::of(root, cloud, &format!("{name}-seed-{seed}")),
+            false => Evidence::of(root, cloud, name),
+        }
+    }
+
+    /// The timers of the baseline, for a run on this clock.
+    fn units(&self, cloud: Cloud, clock: Clock) -> Option<Timers> {
+        let (core, scenario) = self.baseline.as_ref()?;
+        let mut plans = [core, &self.core].into_iter().filter_map(|core| {
+            self.clone()
+                .core(core.clone())
+                .ask(cloud, Some(scenario))
+                .ok()
+        });
+        Some(
+            scenario.timers(
+                plans
+                    .find(|plan| plan.clock == clock)?
+                    .timers_for_scenario(),
+            ),
+        )
     }
 
     /// The scenario, cloud and seed of each run.
     fn runs<'a>(&self, scenarios: &'a [Scenario]) -> Vec<(&'a Scenario, Cloud, u64)> {
         let Some(repeats) = &self.repeats else {
-            let seed = self.seed;
             let on = |cloud: Cloud| {
-                (scenarios.iter()).map(move |it| (it, cloud, seed.unwrap_or(it.file.seed)))
+                scenarios.iter().flat_map(move |it| {
+                    (0..self.seeds.get())
+                        .map(move |n| (it, cloud, self.first_seed(it).wrapping_add(n)))
+                })
             };
             return self.clouds.iter().copied().flat_map(on).collect();
         };
@@ -319,6 +405,10 @@ impl Suite {
             }
             plan.notes.push(why);
         }
+        if self.cluster.is_shared() && scenario.file.lists_nodes() {
+            plan.notes
+                .push("in an existing cluster, its scheduler places the pods anew".into());
+        }
         let strikes_kubernetes = (scenario.file.all_faults()).any(|it| it.strikes_kubernetes());
         if plan.has_own_credentials && strikes_kubernetes {
             let why = "a fault on the Kubernetes API cannot reach a core with its own credentials";
@@ -337,10 +427,14 @@ impl Suite {
         count: usize,
         job: impl Fn(usize) -> T + Sync,
     ) -> Vec<T> {
+        nodelab_runner::side_by_side(count, self.threads(), || self.interrupt.is_cancelled(), job)
+    }
+
+    fn threads(&self) -> usize {
         let cpus = nodelab_runner::cpus();
         let plans = self.clouds.iter().flat_map(|cloud| self.ask(*cloud, None));
         let plans: Vec<_> = plans.collect();
-        let threads = match (&self.cluster, self.jobs) {
+        match (&self.cluster, self.jobs) {
             (ClusterChoice::Kubeconfig { .. }, _) => 1,
             _ if plans.iter().any(|plan| plan.runs_alone) => 1,
             (_, Some(jobs)) => jobs.get(),
@@ -353,8 +447,7 @@ impl Suite {
                 cpus * STEPPED_RUNS_PER_CPU
             }
             _ => cpus,
-        };
-        nodelab_runner::side_by_side(count, threads, || self.interrupt.is_cancelled(), job)
+        }
     }
 
     pub(crate) fn run_one(&self, scenario: &Scenario, cloud: Cloud, seed: u64) -> Outcome {
@@ -393,7 +486,7 @@ impl Suite {
             .evidence
             .as_deref()
             .or(scratch.as_ref().map(tempfile::TempDir::path));
-        let evidence = Evidence::of(root.unwrap_or(Path::new("")), cloud, scenario.name());
+        let evidence = self.evidence_of(root.unwrap_or(Path::new("")), scenario, cloud, seed);
         evidence.begin()?;
         let began = Instant::now();
         let Played {
@@ -408,6 +501,8 @@ impl Suite {
             Ok((plan, scenario)) => {
                 let run = Run {
                     core: self.core.clone(),
+                    units: self.units(cloud, plan.clock),
+                    host: self.host.clone(),
                     plan,
                     scenario,
                     cloud,

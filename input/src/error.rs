@@ -77,6 +77,11 @@ impl Problem {
         &self.cause
     }
 
+    /// The keys and indexes that lead to the value.
+    pub fn path(&self) -> &[String] {
+        &self.path
+    }
+
     /// Puts the problem under the key or index that leads to it.
     #[must_use]
     pub fn within(mut self, key: impl fmt::Display) -> Self {

@@ -15,9 +15,11 @@ mod limits;
 mod locate;
 mod quote;
 mod source;
+mod spread;
 mod time;
 
 pub use duration::{format_duration, parse_go_duration};
 pub use error::{Error, Problem};
 pub use source::Source;
+pub use spread::Spread;
 pub use time::{Time, Timers};

@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr, time::Duration};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::{
-    Problem,
+    Problem, Spread,
     duration::{format_duration, plain_seconds, split_number},
 };
 
@@ -30,9 +30,48 @@ pub struct Timers {
     pub unneeded: Duration,
     /// How long one of production's minutes takes. A time such as `12m` is counted in these.
     pub minute: Duration,
+    /// How boots vary around `boot`, if they do.
+    pub boot_spread: Option<Spread>,
+    /// The lengths that a time such as `3 boot` is counted in, if they are not the timers above.
+    units: Option<[Duration; 5]>,
 }
 
 impl Timers {
+    /// The same timers, with times such as `3 boot` counted in those of `units`. A sweep uses this
+    /// to change a timer without moving the faults and waits that are written in it.
+    #[must_use]
+    pub fn counting_in(self, units: Option<&Self>) -> Self {
+        Self {
+            units: units.map(Self::lengths),
+            ..self
+        }
+    }
+
+    /// The timers that times are counted in, which are these unless they count in others.
+    #[must_use]
+    pub fn units(&self) -> Self {
+        let [scan, boot, provision, backoff, unneeded] = self.units.unwrap_or(self.lengths());
+        Self {
+            scan,
+            boot,
+            provision,
+            backoff,
+            unneeded,
+            units: None,
+            ..*self
+        }
+    }
+
+    fn lengths(&self) -> [Duration; 5] {
+        [
+            self.scan,
+            self.boot,
+            self.provision,
+            self.backoff,
+            self.unneeded,
+        ]
+    }
+
     /// Refuses a `scan`, `provision` or `backoff` of 0, on which no core can run.
     pub fn check(&self) -> Result<(), Problem> {
         let needed = [
@@ -56,6 +95,8 @@ impl Default for Timers {
             backoff: Duration::from_secs(300),
             unneeded: Duration::from_secs(600),
             minute: MINUTE,
+            boot_spread: None,
+            units: None,
         }
     }
 }
@@ -65,26 +106,57 @@ impl Default for Timers {
 pub struct Time {
     fixed: Duration,
     multiples: [f64; 5],
+    /// If it is drawn, `fixed` is the median.
+    spread: Option<Spread>,
 }
 
 impl Time {
-    /// The length of this time under the given timers.
+    /// The length of this time under the given timers. For one that is drawn, it is the median.
     pub fn resolve(&self, timers: &Timers) -> Duration {
         let shrunk = self.fixed.as_secs_f64() * timers.minute.div_duration_f64(MINUTE);
         let fixed = whole_millis(shrunk).max(self.fixed.min(Duration::from_millis(1)));
-        let timers = [
-            timers.scan,
-            timers.boot,
-            timers.provision,
-            timers.backoff,
-            timers.unneeded,
-        ];
-        let seconds: f64 = timers
+        let seconds: f64 = (timers.units().lengths())
             .iter()
             .zip(self.multiples)
             .map(|(timer, n)| timer.as_secs_f64() * n)
             .sum();
         fixed + whole_millis(seconds)
+    }
+
+    /// Draws its length. `random` gives numbers from 0 up to 1, and is used only if the time varies.
+    pub fn draw(&self, timers: &Timers, random: impl FnMut() -> f64) -> Duration {
+        let median = self.resolve(timers);
+        self.spread
+            .map_or(median, |spread| spread.draw(median, random))
+    }
+
+    /// How it varies, if it is drawn from a distribution.
+    pub fn spread(&self) -> Option<Spread> {
+        self.spread
+    }
+
+    /// Reads a time, or a distribution such as `1m..5m` or `median 2m p95 8m`.
+    pub fn parse_drawn(text: &str) -> Result<Self, Problem> {
+        if !Spread::is_meant(text) {
+            return text.parse();
+        }
+        let spread = Spread::parse(text).ok_or_else(|| {
+            Problem::new(format!(
+                "{text:?} is not a distribution of up to 30 days: write 1m..5m or \"median 2m p95 8m\", the shorter time first"
+            ))
+        })?;
+        Ok(Self {
+            spread: Some(spread),
+            ..spread.median().into()
+        })
+    }
+
+    /// For serde's `deserialize_with`, on an optional field whose time is drawn.
+    pub fn deserialize_drawn<'de, D: Deserializer<'de>>(
+        field: D,
+    ) -> Result<Option<Self>, D::Error> {
+        let text = Option::<String>::deserialize(field)?;
+        (text.as_deref().map(Self::parse_drawn).transpose()).map_err(de::Error::custom)
     }
 
     fn add_term(&mut self, term: &str) -> Option<()> {
@@ -126,6 +198,11 @@ impl FromStr for Time {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self, Problem> {
+        if Spread::parse(text).is_some() {
+            return Err(Problem::new(format!(
+                "{text:?} is a distribution, which only the timer `boot` and a fault's `after`, `for` and `delay` take"
+            )));
+        }
         let mut time = Self::default();
         text.split('+').try_for_each(|term| time.add_term(term.trim())).map(|()| time).ok_or_else(|| {
             Problem::new(format!(
@@ -138,6 +215,9 @@ impl FromStr for Time {
 
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(spread) = self.spread {
+            return spread.fmt(f);
+        }
         let used = TIMER_NAMES
             .iter()
             .zip(self.multiples)
@@ -233,9 +313,23 @@ mod tests {
     }
 
     #[test]
+    fn a_time_stays_in_its_units_when_a_timer_changes() {
+        let mut timers = Timers::default().counting_in(Some(&Timers::default()));
+        timers.provision *= 2;
+        assert_eq!(
+            "0.8 provision"
+                .parse::<Time>()
+                .unwrap()
+                .resolve(&timers)
+                .as_secs(),
+            720
+        );
+    }
+
+    #[test]
     fn refuses_what_is_not_a_time() {
         for text in [
-            "", "90", "-5s", "boot +", "5 scans", "1.2.3s", "9999d", "1e9 scan",
+            "", "90", "-5s", "boot +", "5 scans", "1.2.3s", "9999d", "1e9 scan", "1m..5m",
         ] {
             assert!(text.parse::<Time>().is_err(), "{text}");
         }

@@ -197,6 +197,7 @@ impl Builder {
                 .retain(|known| known.name != machine.name);
             world.machine_types.insert(0, machine.clone());
         }
+        world.reserve_names(&self.groups)?;
         for (index, group) in self.groups.iter().enumerate() {
             let mut group = group.clone();
             (self.reservation.iter()).for_each(|taint| taint.add_to(&mut group.taints));

@@ -102,6 +102,9 @@ pub enum Event {
         /// What was bought, if it is new and has no group.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         offering: Option<Box<Offering>>,
+        /// What it costs an hour, if it is new and that is known.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        price: Option<f64>,
         /// Why.
         cause: Cause,
     },

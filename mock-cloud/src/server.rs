@@ -67,6 +67,12 @@ impl MockCloud {
         address: SocketAddr,
         kubernetes: Router,
     ) -> Result<Server, Error> {
+        self.listen_with(address, |cloud| self.beside(cloud, kubernetes))
+            .await
+    }
+
+    /// The cloud's routes and a Kubernetes API as one, for [`listen_on`](Self::listen_on).
+    pub fn beside(&self, cloud: Router, kubernetes: Router) -> Router {
         let paths = (KUBERNETES_ROOTS.iter())
             .flat_map(|root| ["", "/", "/{*rest}"].map(|rest| format!("/{root}{rest}")));
         let routes = paths.fold(Router::new(), |routes, path| {
@@ -76,14 +82,12 @@ impl MockCloud {
         let gated = front
             .into_iter()
             .flat_map(|front| front.kubernetes_groups());
-        let join = |cloud: Router| {
-            let routes = gated.fold(routes, |routes, group| {
-                let path = format!("/apis/{group}/{{*rest}}");
-                routes.route(&path, any_service(cloud.clone()))
-            });
-            routes.fallback_service(cloud)
-        };
-        self.listen_with(address, join).await
+
+        let routes = gated.fold(routes, |routes, group| {
+            let path = format!("/apis/{group}/{{*rest}}");
+            routes.route(&path, any_service(cloud.clone()))
+        });
+        routes.fallback_service(cloud)
     }
 
     /// Like [`listen`](Self::listen), with the routes wrapped or added to first.
@@ -97,7 +101,18 @@ impl MockCloud {
         let listener = TcpListener::bind(address)
             .await
             .map_err(|error| failed(&error))?;
-        let address = listener.local_addr().map_err(|error| failed(&error))?;
+        self.listen_on(listener, wrap)
+    }
+
+    /// Like [`listen_with`](Self::listen_with), on a port that is already bound.
+    pub fn listen_on(
+        &self,
+        listener: TcpListener,
+        wrap: impl FnOnce(Router) -> Router,
+    ) -> Result<Server, Error> {
+        let address = (listener.local_addr()).map_err(|error| Error::Listen(error.to_string()))?;
+        let failed = |error: &dyn std::fmt::Display| Error::Listen(format!("{address}: {error}"));
+        self.may_listen(address).map_err(|why| failed(&why))?;
         let (tls, authority_pem) = tls(reachable(address)).map_err(|error| failed(&error))?;
         let routes = self.guard(wrap(self.router()));
         let served = match self.token {

@@ -6,7 +6,7 @@ use nodelab_input::Problem;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Machine, options};
+use crate::{Machine, NodeSpec, Resources, node_spec::check_resources, options};
 
 pub(crate) const MAX_GROUP_SIZE: u32 = 200_000;
 const MOST_VOLUMES: u32 = 1000;
@@ -27,7 +27,7 @@ pub struct GroupSpec {
     pub min: u32,
     /// The largest target.
     pub max: u32,
-    /// How many instances exist and are Ready at the start. Default: `min`.
+    /// How many instances exist and are Ready at the start. Default: `min`, or the number of `nodes` if that is more.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub size: Option<u32>,
     /// Whether its instances are Spot.
@@ -60,6 +60,17 @@ pub struct GroupSpec {
     /// How many CSI volumes one of its Nodes attaches. Default: as many as its machine type does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub volume_limit: Option<u32>,
+    /// What its Nodes report to have, in place of what the cloud's usual image would.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "BTreeMap<String, serde_json::Value>")]
+    pub capacity: Resources,
+    /// What its Nodes offer to pods, in place of what the cloud's usual image would.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "BTreeMap<String, serde_json::Value>")]
+    pub allocatable: Resources,
+    /// The Nodes of its first instances, by name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub nodes: Vec<NodeSpec>,
     /// What matters only on AWS.
     #[serde(default, skip_serializing_if = "is_default")]
     pub aws: options::aws::Options,
@@ -119,6 +130,9 @@ impl GroupSpec {
             is_mistagged: false,
             warm_pool: 0,
             volume_limit: None,
+            capacity: Resources::new(),
+            allocatable: Resources::new(),
+            nodes: Vec::new(),
             aws: options::aws::Options::default(),
             azure: options::azure::Options::default(),
             gce: options::gce::Options::default(),
@@ -157,11 +171,7 @@ impl GroupSpec {
     /// Adds a taint.
     #[must_use]
     pub fn taint(mut self, key: &str, value: &str, effect: &str) -> Self {
-        self.taints.push(Taint {
-            key: key.into(),
-            value: value.into(),
-            effect: effect.into(),
-        });
+        self.taints.push(Taint::new(key, value, effect));
         self
     }
 
@@ -174,7 +184,7 @@ impl GroupSpec {
 
     /// How many instances exist at the start.
     pub fn initial_size(&self) -> u32 {
-        self.size.unwrap_or(self.min)
+        self.size.unwrap_or(self.min.max(self.nodes.len() as u32))
     }
 
     /// Checks what is wrong on any cloud.
@@ -204,6 +214,17 @@ impl GroupSpec {
                 format!("group {name}: size {size} is outside {min}..{max}"),
             ));
         }
+        if self.nodes.len() > size as usize {
+            return Err(Problem::at(
+                "nodes",
+                format!("group {name} lists more Nodes than its size of {size}"),
+            ));
+        }
+        for (index, node) in self.nodes.iter().enumerate() {
+            node.check()
+                .map_err(|problem| problem.within(index).within("nodes"))?;
+        }
+        check_resources(&self.capacity, &self.allocatable)?;
         if self.volume_limit.is_some_and(|limit| limit > MOST_VOLUMES) {
             let cause = format!("a Node attaches at most {MOST_VOLUMES} volumes");
             return Err(Problem::at("volumeLimit", cause));
@@ -226,6 +247,15 @@ impl GroupSpec {
 }
 
 impl Taint {
+    /// A taint with this key, value and effect.
+    pub fn new(key: &str, value: &str, effect: &str) -> Self {
+        Self {
+            key: key.into(),
+            value: value.into(),
+            effect: effect.into(),
+        }
+    }
+
     /// A Node may have each key and effect only once.
     pub(crate) fn add_to(&self, taints: &mut Vec<Self>) {
         if !(taints.iter()).any(|other| other.key == self.key && other.effect == self.effect) {

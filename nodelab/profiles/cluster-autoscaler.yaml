@@ -3,6 +3,7 @@ version: 1
 name: cluster-autoscaler
 extends: autoscaler-flags
 command: [cluster-autoscaler]
+versionAfter: "] Cluster Autoscaler "
 # Not leader-election: a replica's identity is its host name, so two on one host would both lead.
 features:
   - priorities
@@ -49,6 +50,19 @@ wiring:
       # It ignores these by itself only with its own provider of each cloud.
       - --balancing-ignore-label=topology.ebs.csi.aws.com/zone
       - --balancing-ignore-label=topology.k8s.aws/zone-id
+      - --balancing-ignore-label=eks.amazonaws.com/nodegroup
+      - --balancing-ignore-label=alpha.eksctl.io/instance-id
+      - --balancing-ignore-label=alpha.eksctl.io/nodegroup-name
+      - --balancing-ignore-label=k8s.amazonaws.com/eniConfig
+      - --balancing-ignore-label=lifecycle
+      - --balancing-ignore-label=agentpool
+      - --balancing-ignore-label=kubernetes.azure.com/agentpool
+      - --balancing-ignore-label=aksEngineVersion
+      - --balancing-ignore-label=creationSource
+      - --balancing-ignore-label=poolName
+      - --balancing-ignore-label=resourceNameSuffix
+      - --balancing-ignore-label=kubernetes.azure.com/node-image-version
+      - --balancing-ignore-label=kubernetes.azure.com/consolidated-additional-properties
       - --balancing-ignore-label=topology.disk.csi.azure.com/zone
       - --balancing-ignore-label=topology.gke.io/zone
       - --balancing-ignore-label=cloud.google.com/gke-nodepool

@@ -2,6 +2,8 @@
 version: 1
 name: karpenter
 command: [karpenter]
+# A release names its commit in every line. A build from source names none.
+versionAfter: '"commit":"'
 groups: false
 listensEverywhere: true
 features:

@@ -1,6 +1,9 @@
 //! What stands behind a report's totals: the base and each feature, skips, excuses and terms.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -122,6 +125,10 @@ impl Report {
             lines.push(format!("excuses used: {}", counted(&excuses)));
         } else if self.results.iter().any(|result| result.terms.is_some()) {
             lines.push("excuses used: none".into());
+        }
+        let cores = BTreeSet::from_iter(self.results.iter().filter_map(|it| it.core.as_deref()));
+        if !cores.is_empty() {
+            lines.push(format!("core: {}", Vec::from_iter(cores).join(", ")));
         }
         for terms in self.results.iter().filter_map(|it| it.terms.as_ref()) {
             let line = format!("judged with {terms}");

@@ -15,20 +15,26 @@
 
 mod breakdown;
 mod compare;
+mod figures;
 #[cfg(feature = "folder")]
 #[doc(hidden)]
 pub mod files;
 #[cfg(feature = "folder")]
 mod folder;
+mod rows;
+mod statistics;
 mod terms;
 pub mod timeline;
 
 use std::{collections::BTreeMap, fmt, path::Path};
 
 pub use breakdown::{Part, SkipCause};
-pub use compare::Difference;
+pub use compare::{Change, Difference};
+pub use figures::{Figures, Stuck};
 use nodelab_input::{Problem, Source};
+pub use rows::{Row, answers};
 use serde::{Deserialize, Serialize};
+pub use statistics::Percentiles;
 pub use terms::{Terms, masked_flag};
 
 /// How a check ended, in order from `Skip` to `Fail`: of several, the greatest counts.
@@ -114,6 +120,9 @@ pub struct Outcome {
     /// not that broke a rule. `None` in a report from a release that did not count them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pods_lost: Option<u32>,
+    /// What the run cost and how its pods fared, for a scenario that was run.
+    #[serde(rename = "outcome", default, skip_serializing_if = "Option::is_none")]
+    pub figures: Option<Figures>,
     /// Races that the cloud's API leaves open and that were hit. They are no violations.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub windows: Vec<String>,
@@ -129,6 +138,9 @@ pub struct Outcome {
     /// What the core declared or was given, for a scenario that was run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub terms: Option<Terms>,
+    /// The core and its version, as far as it tells that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub core: Option<String>,
     /// The features that a scenario needs. With an empty list it belongs to the base.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub features: Option<Vec<String>>,
@@ -138,6 +150,9 @@ pub struct Outcome {
     /// How often each kind of fault struck.
     #[serde(default)]
     pub faults_fired: BTreeMap<String, u64>,
+    /// The ids of the rules that never struck.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub faults_never_fired: Vec<String>,
     /// How often the core stopped by itself once a fault had struck, and was started again.
     #[serde(default)]
     pub crashes: u32,
@@ -179,6 +194,9 @@ impl Outcome {
             description: description.into(),
             findings,
             pods_lost: Some(0),
+            figures: None,
+            core: None,
+            faults_never_fired: Vec::new(),
             windows: Vec::new(),
             excuses: BTreeMap::new(),
             notes: Vec::new(),
@@ -212,7 +230,10 @@ pub struct Report {
     /// The core or provider that was tested.
     #[serde(default)]
     pub subject: String,
-    /// One for each scenario or check and cloud.
+    /// What was varied, if it is a sweep's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub varied: Vec<String>,
+    /// One for each scenario or check, cloud and seed.
     pub results: Vec<Outcome>,
 }
 
@@ -223,6 +244,7 @@ impl Report {
             version: 1,
             nodelab: env!("CARGO_PKG_VERSION").into(),
             subject: subject.into(),
+            varied: Vec::new(),
             results,
         }
     }
@@ -315,6 +337,12 @@ impl fmt::Display for Outcome {
         }
         if let Some(count @ 1..) = self.pods_lost {
             write!(f, "\n      pods lost: {count}")?;
+        }
+        for [heading, value, detail] in self.figures.iter().flat_map(Figures::lines) {
+            write!(f, "\n      {heading}: {value}")?;
+            if !detail.is_empty() {
+                write!(f, " ({detail})")?;
+            }
         }
         for window in &self.windows {
             write!(f, "\n      open window hit: {window}")?;

@@ -15,6 +15,15 @@ pub struct Timeline {
     pub faults: Vec<FaultSpan>,
     /// Each group's size, at every change.
     pub sizes: BTreeMap<String, Vec<Size>>,
+    /// How many pods of each workload had no node, at every change.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub pending: BTreeMap<String, Series>,
+    /// What each group cost an hour, at every change.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub hourly_costs: BTreeMap<String, Series>,
+    /// The core's latest requests that were to change the cloud, or to remove a pod or a Node.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub requests: Vec<Request>,
     /// Each workload that was given a load, by name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub loads: BTreeMap<String, LoadHistory>,
@@ -32,6 +41,9 @@ pub struct Timeline {
     pub time_scale: f64,
 }
 
+/// Times in rising order, each with a value that holds until the next.
+pub type Series = Vec<(u64, f64)>;
+
 impl Timeline {
     /// Turns the times of a run whose timers were `scale` times shorter into production's.
     pub fn stretch(&mut self, scale: f64) {
@@ -45,6 +57,12 @@ impl Timeline {
         }
         (self.sizes.values_mut().flatten()).for_each(|size| stretch(&mut size.at_ms));
         (self.time_to_capacity.iter_mut().flat_map(Stages::times)).for_each(&mut stretch);
+        let series = self
+            .pending
+            .values_mut()
+            .chain(self.hourly_costs.values_mut());
+        series.flatten().for_each(|(at_ms, _)| stretch(at_ms));
+        (self.requests.iter_mut()).for_each(|request| stretch(&mut request.at_ms));
         for load in self.loads.values_mut() {
             (load.samples.iter_mut()).for_each(|sample| stretch(&mut sample.at_ms));
             if let Some(spike) = &mut load.spike {
@@ -96,6 +114,26 @@ pub struct Moment {
     pub subject: String,
     /// To how many.
     pub count: u32,
+    /// The group or pool that it concerns.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// The workload that it concerns.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workload: Option<String>,
+}
+
+/// Something that the core asked of the cloud or of Kubernetes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Request {
+    /// When.
+    pub at_ms: u64,
+    /// The operation, what it names and its parameters.
+    pub what: String,
+    /// How it was refused, if it was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
 }
 
 impl Moment {
@@ -107,6 +145,8 @@ impl Moment {
             what: what.into(),
             subject: subject.into(),
             count: 1,
+            group: None,
+            workload: None,
         }
     }
 }

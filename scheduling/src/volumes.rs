@@ -44,6 +44,8 @@ struct Claim {
     selector: Option<Selector>,
     storage: Storage,
     deleting: bool,
+    /// Whether it is yet to be made, and so has had no chance to be bound.
+    is_supposed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,6 +69,7 @@ struct Storage {
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Class {
     waits_for_consumer: bool,
+    is_default: bool,
     /// `None` if its volumes are made by hand.
     driver: Option<String>,
     topologies: Option<NodeTerms>,
@@ -97,10 +100,29 @@ impl Volumes {
                 block: spec.volume_mode.as_deref() == Some("Block"),
             },
             deleting: metadata.deletion_timestamp.is_some(),
+            is_supposed: false,
         };
         let namespace = metadata.namespace.as_deref().unwrap_or("default");
         self.claims
             .insert((namespace.to_owned(), name(metadata)), parsed);
+    }
+
+    /// Adds a claim that is yet to be made, unless there is one of its name. It gets the default
+    /// class if it names none, and can be used wherever its volume could come to be.
+    pub fn suppose_claim(&mut self, claim: &PersistentVolumeClaim) {
+        let namespace = claim.metadata.namespace.as_deref().unwrap_or("default");
+        let key = (namespace.to_owned(), name(&claim.metadata));
+        if self.claims.contains_key(&key) {
+            return;
+        }
+        let mut claim = claim.clone();
+        let class = &mut claim.spec.get_or_insert_default().storage_class_name;
+        let default = self.classes.iter().find(|(_, class)| class.is_default);
+        *class = class.take().or(default.map(|(name, _)| name.clone()));
+        self.add_claim(&claim);
+        self.claims
+            .entry(key)
+            .and_modify(|claim| claim.is_supposed = true);
     }
 
     /// Adds a PersistentVolume.
@@ -156,6 +178,8 @@ impl Volumes {
         let parsed = Class {
             waits_for_consumer: class.volume_binding_mode.as_deref()
                 == Some("WaitForFirstConsumer"),
+            is_default: (class.metadata.annotations.iter().flatten())
+                .any(|(key, value)| key.ends_with("/is-default-class") && value == "true"),
             driver: Self::driver_of(&class.provisioner).map(str::to_owned),
             topologies,
         };
@@ -265,7 +289,7 @@ impl Volumes {
         let Some(class) = self
             .classes
             .get(&claim.storage.class)
-            .filter(|c| c.waits_for_consumer)
+            .filter(|c| c.waits_for_consumer || claim.is_supposed)
         else {
             return Nodes::None("is not bound yet");
         };

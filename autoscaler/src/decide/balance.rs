@@ -6,7 +6,7 @@ use nodelab_scheduling::{NodeState, Resources};
 use crate::settings::Balancing;
 
 /// Labels that place or name a node or its group, and say nothing of its kind.
-const IGNORED: [&str; 16] = [
+const IGNORED: [&str; 22] = [
     labels::HOSTNAME,
     labels::ZONE,
     labels::REGION,
@@ -21,6 +21,12 @@ const IGNORED: [&str; 16] = [
     "topology.k8s.aws/zone-id",
     "agentpool",
     "kubernetes.azure.com/agentpool",
+    "aksEngineVersion",
+    "creationSource",
+    "poolName",
+    "resourceNameSuffix",
+    "kubernetes.azure.com/node-image-version",
+    "kubernetes.azure.com/consolidated-additional-properties",
     "cloud.google.com/gke-nodepool",
     "topology.gke.io/zone",
 ];

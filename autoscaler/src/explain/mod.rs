@@ -21,7 +21,10 @@
 mod pools;
 
 use futures::future::{BoxFuture, join_all};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::{
+    core::v1::{PersistentVolume, PersistentVolumeClaim, Pod},
+    storage::v1::StorageClass,
+};
 use nodelab_provider_api::CloudProvider;
 use tokio::time::Instant;
 
@@ -173,6 +176,20 @@ impl Observation {
             memory,
             settings,
         })
+    }
+
+    /// Takes these claims, volumes and classes to exist as well, as they would once a manifest is
+    /// applied. A claim that the cluster has already stays as it is.
+    pub fn suppose(
+        &mut self,
+        claims: &[PersistentVolumeClaim],
+        volumes: &[PersistentVolume],
+        classes: &[StorageClass],
+    ) {
+        let storage = self.cluster.snapshot.volumes_mut();
+        classes.iter().for_each(|class| storage.add_class(class));
+        volumes.iter().for_each(|volume| storage.add_volume(volume));
+        claims.iter().for_each(|claim| storage.suppose_claim(claim));
     }
 
     /// A report on each pod that has no node, in order of name.

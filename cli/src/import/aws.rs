@@ -2,12 +2,26 @@
 //! configurations and EKS node groups if they are given too.
 
 use nodelab_input::Error;
-use nodelab_mock_cloud::{MachineType, options::aws::Process};
+use nodelab_mock_cloud::{
+    MachineType,
+    options::aws::{ImageFamily, Process},
+};
 use serde_json::Value;
 
 use super::{Draft, Saved, count, items, text};
 
 const PREFIX: &str = "k8s.io/cluster-autoscaler/node-template/";
+
+pub(super) fn reads(value: &Value) -> bool {
+    let keys = [
+        "AutoScalingGroups",
+        "AutoScalingGroupName",
+        "LaunchTemplateVersions",
+        "LaunchConfigurations",
+        "nodegroup",
+    ];
+    keys.iter().any(|key| value.get(key).is_some())
+}
 
 pub(super) fn drafts(saved: &[Saved<'_>]) -> Result<Vec<Draft>, Error> {
     let (mut drafts, mut clusters) = (Vec::new(), Vec::new());
@@ -56,6 +70,9 @@ fn draft(saved: &Saved<'_>, all: &[Saved<'_>]) -> Result<Draft, Error> {
     );
     draft.zones = items(&group["AvailabilityZones"])
         .filter_map(text)
+        .collect();
+    draft.instances = items(&group["Instances"])
+        .filter_map(|it| text(&it["InstanceId"]))
         .collect();
     read_tags(&mut draft, group);
     read_node_group(&mut draft, group, all);
@@ -152,8 +169,11 @@ fn read_machine(draft: &mut Draft, group: &Value, all: &[Saved<'_>]) {
         ))
     });
     if items(overrides).count() > 1 {
-        draft.assume("it mixes instance types; took the first");
+        draft.spec.aws.instance_types = items(overrides)
+            .filter_map(|it| text(&it["InstanceType"]))
+            .collect();
     }
+    read_hardware(draft, data, configuration);
     if let Some(running) =
         text(&group["Instances"][0]["InstanceType"]).filter(|_| draft.machine_name.is_none())
     {
@@ -180,6 +200,27 @@ fn read_machine(draft: &mut Draft, group: &Value, all: &[Saved<'_>]) {
         || configuration["SpotPrice"].is_string();
 }
 
+fn read_hardware(draft: &mut Draft, template: &Value, configuration: &Value) {
+    let options = &mut draft.spec.aws;
+    let disks = [template, configuration]
+        .map(|it| items(&it["BlockDeviceMappings"]))
+        .into_iter()
+        .flatten();
+    let mut sizes = disks.filter_map(|disk| count(&disk["Ebs"]["VolumeSize"]));
+    // Bottlerocket's pods write to its second volume.
+    let size = if options.image == ImageFamily::Bottlerocket {
+        sizes.last()
+    } else {
+        sizes.next()
+    };
+    options.disk_gib = size.or(options.disk_gib);
+    let cpus = &template["CpuOptions"];
+    options.cpu_options = serde_json::from_value(
+        serde_json::json!({"cores": cpus["CoreCount"], "threadsPerCore": cpus["ThreadsPerCore"]}),
+    )
+    .ok();
+}
+
 /// Only EKS knows the labels and taints of a managed group.
 fn read_node_group(draft: &mut Draft, group: &Value, all: &[Saved<'_>]) {
     let Some(tag) = items(&group["Tags"]).find(|tag| tag["Key"] == "eks:nodegroup-name") else {
@@ -204,13 +245,20 @@ fn read_node_group(draft: &mut Draft, group: &Value, all: &[Saved<'_>]) {
     );
     draft.machine_name = text(&node_group["instanceTypes"][0]);
     draft.spec.spot |= node_group["capacityType"] == "SPOT";
-    for taint in items(&node_group["taints"]) {
-        let field = |key: &str| taint[key].as_str().unwrap_or_default();
-        let effect = match field("effect") {
-            "NO_EXECUTE" => "NoExecute",
-            "PREFER_NO_SCHEDULE" => "PreferNoSchedule",
-            _ => "NoSchedule",
-        };
-        draft.add_taint(field("key"), field("value"), effect);
+    draft.spec.aws.instance_types = items(&node_group["instanceTypes"])
+        .filter_map(text)
+        .collect();
+    if let Some(capacity_type) = node_group["capacityType"].as_str() {
+        draft.add_label("eks.amazonaws.com/capacityType", capacity_type);
     }
+    draft.spec.aws.disk_gib = count(&node_group["diskSize"]);
+    draft.spec.aws.image = match node_group["amiType"]
+        .as_str()
+        .and_then(|it| it.split('_').next())
+    {
+        Some("WINDOWS") => ImageFamily::Windows,
+        Some("BOTTLEROCKET") => ImageFamily::Bottlerocket,
+        _ => ImageFamily::default(),
+    };
+    draft.add_listed_taints(&node_group["taints"]);
 }

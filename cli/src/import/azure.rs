@@ -1,28 +1,40 @@
-//! Reads `az vmss list`.
+//! Reads `az vmss list`, with `az aks nodepool list` if it is given too.
 
 use nodelab_input::Error;
+use nodelab_mock_cloud::options::azure::{EvictionPolicy, Orchestration};
+use serde_json::Value;
 
 use super::{Draft, Saved, count, entries, items, text};
 
 const PREFIX: &str = "k8s.io_cluster-autoscaler_node-template_";
 
-pub(super) fn drafts(saved: &[Saved<'_>]) -> Result<Vec<Draft>, Error> {
-    let is_scale_set = |saved: &&Saved<'_>| {
-        saved.value["type"].as_str().is_some_and(|type_| {
-            type_.eq_ignore_ascii_case("Microsoft.Compute/virtualMachineScaleSets")
-        })
-    };
-    saved.iter().filter(is_scale_set).map(draft).collect()
+const SCALE_SET: &str = "Microsoft.Compute/virtualMachineScaleSets";
+const AGENT_POOL: &str = "Microsoft.ContainerService/managedClusters/agentPools";
+const SPOT_MARK: &str = "kubernetes.azure.com/scalesetpriority";
+
+fn is_a(value: &Value, type_: &str) -> bool {
+    (value["type"].as_str()).is_some_and(|own| own.eq_ignore_ascii_case(type_))
 }
 
-fn draft(saved: &Saved<'_>) -> Result<Draft, Error> {
+/// The command flattens `properties`; the API does not.
+fn property<'a>(resource: &'a Value, key: &str) -> &'a Value {
+    resource.get(key).unwrap_or(&resource["properties"][key])
+}
+
+pub(super) fn reads(value: &Value) -> bool {
+    is_a(value, SCALE_SET) || is_a(value, AGENT_POOL)
+}
+
+pub(super) fn drafts(saved: &[Saved<'_>]) -> Result<Vec<Draft>, Error> {
+    let sets = saved.iter().filter(|it| is_a(it.value, SCALE_SET));
+    sets.map(|set| draft(set, saved)).collect()
+}
+
+fn draft(saved: &Saved<'_>, all: &[Saved<'_>]) -> Result<Draft, Error> {
     let (set, tags) = (saved.value, &saved.value["tags"]);
     let name = saved.required("/name", text)?;
-    let modes = [
-        &set["orchestrationMode"],
-        &set["properties"]["orchestrationMode"],
-    ];
-    if set["sku"].is_null() && modes.iter().any(|mode| *mode == "Flexible") {
+    let is_flexible = property(set, "orchestrationMode") == "Flexible";
+    if set["sku"].is_null() && is_flexible {
         let mut draft = Draft::new(&name, (0, 0), 0);
         draft.unfit = Some("it has no SKU, so its machines are added one by one");
         return Ok(draft);
@@ -35,12 +47,11 @@ fn draft(saved: &Saved<'_>) -> Result<Draft, Error> {
     draft.zones = items(&set["zones"])
         .filter_map(|zone| Some(format!("{location}-{}", count(zone)?)))
         .collect();
-    // The command flattens `properties`; the API does not.
-    let profiles = [
-        &set["virtualMachineProfile"],
-        &set["properties"]["virtualMachineProfile"],
-    ];
-    draft.spec.spot = profiles.iter().any(|profile| profile["priority"] == "Spot");
+    draft.region = Some(location);
+    if is_flexible {
+        draft.spec.azure.orchestration = Orchestration::Flexible;
+    }
+    read_profile(&mut draft, property(set, "virtualMachineProfile"));
     let unescape = |key: &str| key.replace('_', "/").replace("~2", "_");
     for (key, value) in entries(tags) {
         match key
@@ -59,9 +70,44 @@ fn draft(saved: &Saved<'_>) -> Result<Draft, Error> {
         draft.spec.labels.extend(
             ["agentpool", "kubernetes.azure.com/agentpool"].map(|key| (key.into(), pool.clone())),
         );
-        draft.assume(
-            "AKS keeps a pool's own labels and taints outside the scale set; add any by hand",
-        );
+        if draft.spec.spot {
+            draft.add_label(SPOT_MARK, "spot");
+            draft.add_taint(SPOT_MARK, "spot", "NoSchedule");
+        }
+        let mut pools = all.iter().map(|it| it.value);
+        match pools.find(|it| is_a(it, AGENT_POOL) && it["name"] == pool) {
+            Some(pool) => read_pool(&mut draft, pool),
+            None => draft.assume("its AKS pool is not among the files; took it to have no further labels or taints, unless its Nodes show some"),
+        }
     }
     Ok(draft)
+}
+
+fn read_profile(draft: &mut Draft, profile: &Value) {
+    // `Low` is the older name of Spot.
+    draft.spec.spot = profile["priority"] == "Spot" || profile["priority"] == "Low";
+    let (options, disk) = (&mut draft.spec.azure, &profile["storageProfile"]["osDisk"]);
+    if profile["evictionPolicy"] == "Deallocate" {
+        options.eviction_policy = EvictionPolicy::Deallocate;
+    }
+    options.os_disk_gb = count(&disk["diskSizeGB"]).or(count(&disk["diskSizeGb"]));
+    options.windows =
+        disk["osType"] == "Windows" || profile["osProfile"]["windowsConfiguration"].is_object();
+    // Where pods have addresses of the subnet, there is one for each and one for the Node.
+    let interface = &profile["networkProfile"]["networkInterfaceConfigurations"][0];
+    let addresses = items(property(interface, "ipConfigurations")).count() as u32;
+    options.max_pods = (addresses > 10).then(|| addresses - 1);
+}
+
+fn read_pool(draft: &mut Draft, pool: &Value) {
+    let size = draft.spec.initial_size();
+    match [property(pool, "minCount"), property(pool, "maxCount")].map(count) {
+        [Some(min), Some(max)] => draft.set_bounds(min, max),
+        _ if draft.has_bounds => {}
+        _ => draft.set_bounds(size, size),
+    }
+    entries(property(pool, "nodeLabels")).for_each(|(key, value)| draft.add_label(key, value));
+    (items(property(pool, "nodeTaints")).filter_map(Value::as_str))
+        .for_each(|taint| draft.add_taints(taint));
+    draft.spec.azure.max_pods = count(property(pool, "maxPods")).or(draft.spec.azure.max_pods);
 }

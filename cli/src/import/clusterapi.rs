@@ -1,4 +1,4 @@
-//! Reads `kubectl get machinedeployments`, with infrastructure templates if they are given too.
+//! Reads `kubectl get machinedeployments`, with infrastructure and bootstrap templates if they are given too.
 
 use nodelab_input::Error;
 use nodelab_mock_cloud::MachineType;
@@ -15,6 +15,16 @@ const SYNCED_DOMAINS: [&str; 3] = [
     "node-restriction.kubernetes.io",
     "node.cluster.x-k8s.io",
 ];
+
+pub(super) fn reads(value: &Value) -> bool {
+    let (version, kind) = (
+        value["apiVersion"].as_str().unwrap_or_default(),
+        value["kind"].as_str().unwrap_or_default(),
+    );
+    version.contains("cluster.x-k8s.io/")
+        || kind.contains("Machine")
+        || kind.starts_with("KubeadmConfig")
+}
 
 pub(super) fn drafts(saved: &[Saved<'_>]) -> Result<Vec<Draft>, Error> {
     let is_group = |saved: &&Saved<'_>| match saved.value["kind"].as_str() {
@@ -57,25 +67,34 @@ fn draft(saved: &Saved<'_>, all: &[Saved<'_>]) -> Result<Draft, Error> {
     draft.add_labels(hint("labels").as_str().unwrap_or_default());
     draft.add_taints(hint("taints").as_str().unwrap_or_default());
 
-    let reference = &machine["spec"]["infrastructureRef"];
-    let is_referred_to = |object: &&Value| {
-        object["kind"] == reference["kind"]
-            && object["metadata"]["name"] == reference["name"]
-            && object["metadata"]["namespace"] == group["metadata"]["namespace"]
+    draft.add_listed_taints(&machine["spec"]["taints"]);
+    draft
+        .zones
+        .extend(items(&group["spec"]["failureDomains"]).filter_map(text));
+    draft.spec.clusterapi.kind = serde_json::from_value(group["kind"].clone()).unwrap_or_default();
+
+    let referred_to = |reference: &Value| {
+        let mut objects = all.iter().map(|saved| saved.value);
+        let found = objects.find(|object| {
+            object["kind"] == reference["kind"]
+                && object["metadata"]["name"] == reference["name"]
+                && object["metadata"]["namespace"] == group["metadata"]["namespace"]
+        });
+        found.unwrap_or(&Value::Null)
     };
-    let template = all
-        .iter()
-        .map(|saved| saved.value)
-        .find(is_referred_to)
-        .unwrap_or(&Value::Null);
-    let spec = &template["spec"]["template"]["spec"];
-    draft.machine_name = ["instanceType", "vmSize", "flavor"]
-        .iter()
-        .find_map(|key| text(&spec[key]));
-    let spot_keys = ["spotMarketOptions", "spotVMOptions"];
-    draft.spec.spot = spot_keys.iter().any(|key| spec[key].is_object())
-        || spec["preemptible"] == true
-        || spec["provisioningModel"] == "Spot";
+    let bootstrap = &machine["spec"]["bootstrap"]["configRef"];
+    match referred_to(bootstrap) {
+        Value::Null if bootstrap.is_object() => draft.assume("its bootstrap template is not among the files; took it to add no labels or taints, unless its Nodes show some"),
+        config => read_bootstrap(&mut draft, config),
+    }
+    let template = referred_to(&machine["spec"]["infrastructureRef"]);
+    read_infrastructure(&mut draft, &template["spec"]);
+    for (annotation, resource) in [("maxPods", "pods"), ("ephemeral-disk", "ephemeral-storage")] {
+        if let Ok(amount) = serde_json::from_value::<Quantity>(hint(annotation).clone()) {
+            draft.spec.capacity.insert(resource.into(), amount);
+            draft.spec.allocatable.insert(resource.into(), amount);
+        }
+    }
     if let Some(arch) = text(&template["status"]["nodeInfo"]["architecture"]) {
         (draft.spec.labels.entry(labels::ARCH.into())).or_insert(arch);
     }
@@ -97,4 +116,55 @@ fn draft(saved: &Saved<'_>, all: &[Saved<'_>]) -> Result<Draft, Error> {
             Some(shape)
         });
     Ok(draft)
+}
+
+/// A template has the machine under `template.spec`. Each kind of pool has a place of its own for it.
+fn read_infrastructure(draft: &mut Draft, spec: &Value) {
+    let mixed = &spec["mixedInstancesPolicy"];
+    let places = [
+        &spec["template"]["spec"],
+        &spec["template"],
+        &spec["awsLaunchTemplate"],
+        spec,
+        &mixed["overrides"][0],
+    ];
+    for place in places {
+        let mut keys = ["instanceType", "vmSize", "flavor", "machineType", "sku"].into_iter();
+        draft.machine_name =
+            (draft.machine_name.take()).or_else(|| keys.find_map(|key| text(&place[key])));
+        draft.spec.spot |= place["spotMarketOptions"].is_object()
+            || place["spotVMOptions"].is_object()
+            || place["preemptible"] == true
+            || place["provisioningModel"] == "Spot"
+            || place["capacityType"] == "spot"
+            || place["scaleSetPriority"] == "Spot";
+    }
+    if items(&mixed["overrides"]).count() > 1 {
+        draft.assume("it mixes instance types, which the mock of Cluster API cannot; new machines have the first");
+    }
+    // Managed pools carry these themselves.
+    for key in ["labels", "nodeLabels", "kubernetesLabels"] {
+        entries(&spec[key]).for_each(|(key, value)| draft.add_label(key, value));
+    }
+    draft.add_listed_taints(&spec["taints"]);
+    draft.add_listed_taints(&spec["kubernetesTaints"]);
+}
+
+/// The rest of it holds files and commands, which are never read.
+fn read_bootstrap(draft: &mut Draft, config: &Value) {
+    for spec in [&config["spec"]["template"]["spec"], &config["spec"]] {
+        let registration = &spec["joinConfiguration"]["nodeRegistration"];
+        draft.add_listed_taints(&registration["taints"]);
+        // They are a map in v1beta1 and a list in v1beta2.
+        let arguments = &registration["kubeletExtraArgs"];
+        let listed =
+            items(arguments).filter_map(|it| it["name"].as_str().zip(it["value"].as_str()));
+        for (name, value) in entries(arguments).chain(listed) {
+            match name {
+                "node-labels" => draft.add_labels(value),
+                "register-with-taints" => draft.add_taints(value),
+                _ => {}
+            }
+        }
+    }
 }

@@ -8,7 +8,7 @@ mod opening;
 mod operator;
 mod pods;
 mod pools;
-mod redact;
+
 mod shrink;
 mod story;
 #[cfg(test)]
@@ -66,7 +66,7 @@ impl Campaign {
         self
     }
 
-    /// Uses this scenario's groups, settings and workloads in place of random ones. Its
+    /// Uses this scenario's groups, settings, workloads and loads in place of random ones. Its
     /// expectations and faults are left out, and so is what may be a secret, such as `env`.
     pub fn world(mut self, scenario: Scenario) -> Self {
         self.world = Some(scenario);
@@ -281,7 +281,9 @@ impl<'a> Draw<'a> {
         let may_extend = !self.suite.cluster.is_shared();
         let has_pools = may_extend && self.may_have_pools();
         let mut file = match &campaign.world {
-            Some(given) => redact::without_secrets(world::without_plot(&given.file)),
+            Some(given) => {
+                crate::scenario::redact::without_secrets(world::without_plot(&given.file))
+            }
             None if has_pools && (wants_pools || !self.plan.has_groups) => self.world_of_pools(),
             None => self.world(&campaign.kinds),
         };

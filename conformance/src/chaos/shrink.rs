@@ -106,6 +106,7 @@ fn simpler(file: &File) -> Vec<File> {
     try_to(&|file| file.core.max_memory_gib = None);
     try_to(&|file| file.core.replicas = None);
     for index in 0..file.groups.len() {
+        try_to(&|file| file.groups[index].nodes.clear());
         try_to(&|file| file.groups[index].size = None);
         try_to(&|file| file.groups[index].zones.clear());
         try_to(&|file| file.groups[index].spot = false);

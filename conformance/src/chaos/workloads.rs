@@ -19,6 +19,8 @@ pub(super) struct Workloads {
     scalable: Vec<Scale>,
     /// The one among them that gets a load in place of a size.
     driven: Option<Driven>,
+    /// The names of those that the user has given a load, which keep it.
+    loaded: Vec<String>,
 }
 
 /// How large a workload is to become.
@@ -96,6 +98,12 @@ impl Workloads {
         Self {
             scalable: objects.filter_map(scale).collect(),
             driven: None,
+            loaded: (file.all_steps())
+                .filter_map(|(.., step)| match step {
+                    Step::Load(load) => Some(load.workload.clone()),
+                    _ => None,
+                })
+                .collect(),
         }
     }
 
@@ -111,7 +119,7 @@ impl Workloads {
     }
 
     pub(super) fn is_driven(&self) -> bool {
-        self.driven.is_some()
+        self.driven.is_some() || !self.loaded.is_empty()
     }
 }
 
@@ -225,6 +233,9 @@ impl Draw<'_> {
         let is_chosen = |driven: &&Driven| usual.deployment.as_ref() == Some(&driven.name);
         if let Some(driven) = workloads.driven.as_ref().filter(is_chosen) {
             return self.change_load(driven);
+        }
+        if (workloads.loaded.iter()).any(|name| name == workloads.name_of(which).1) {
+            return self.wait(&["1 scan"]);
         }
         let most = usual.replicas.saturating_mul(3).clamp(9, MAX_REPLICAS);
         let range = match level {

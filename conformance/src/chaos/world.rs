@@ -11,10 +11,22 @@ use crate::{
 
 pub(super) const POOL: &str = "example.com/pool";
 
-/// A user's scenario with only its world and the steps that make workloads.
+/// A user's scenario with only its world and the steps that make workloads and loads.
 pub(super) fn without_plot(given: &File) -> File {
-    let makes_workloads = |step: &&Step| matches!(step, Step::Apply(_) | Step::Deploy(_));
-    let keep = |steps: &[Step]| steps.iter().filter(makes_workloads).cloned().collect();
+    let keep = |steps: &[Step]| {
+        // The waits between loads give them their shape.
+        let last_load = steps.iter().rposition(|step| matches!(step, Step::Load(_)));
+        let is_kept = |(index, step): &(usize, &Step)| match step {
+            Step::Wait(_) => Some(*index) < last_load,
+            _ => matches!(step, Step::Apply(_) | Step::Deploy(_) | Step::Load(_)),
+        };
+        steps
+            .iter()
+            .enumerate()
+            .filter(is_kept)
+            .map(|(_, step)| step.clone())
+            .collect()
+    };
     File {
         description: String::new(),
         source: None,

@@ -193,20 +193,26 @@ impl Observer {
                 to,
                 cause,
                 offering: bought,
+                price,
                 ..
-            } => Event::Instance(stream::Instance {
-                seq,
-                is_new: from.is_none_or(|from| {
-                    from == Phase::Terminated || (from != to && to == Phase::Creating)
-                }),
-                foreign: bought.is_some() && !group.starts_with(&PoolStatus::id_of("")),
-                group,
-                provider_id,
-                node: node_name,
-                phase: phase(to),
-                offering: bought.as_deref().map(offering),
-                by: by(&cause),
-            }),
+            } => {
+                price
+                    .into_iter()
+                    .for_each(|price| recorder.price(&node_name, price));
+                Event::Instance(stream::Instance {
+                    seq,
+                    is_new: from.is_none_or(|from| {
+                        from == Phase::Terminated || (from != to && to == Phase::Creating)
+                    }),
+                    foreign: bought.is_some() && !group.starts_with(&PoolStatus::id_of("")),
+                    group,
+                    provider_id,
+                    node: node_name,
+                    phase: phase(to),
+                    offering: bought.as_deref().map(offering),
+                    by: by(&cause),
+                })
+            }
             ledger::Event::Setting {
                 group,
                 name,
@@ -233,16 +239,25 @@ impl Observer {
                 name,
             }),
             ledger::Event::Notice {
-                node_name, due_ms, ..
+                group,
+                node_name,
+                due_ms,
+                ..
             } => {
-                recorder.moment(at, Lane::Cloud, &node_name, "is given notice");
+                recorder.in_group(&group, at, Lane::Cloud, &node_name, "is given notice");
                 Event::Notice {
                     node: node_name,
                     is_advice: due_ms.is_none(),
                 }
             }
             ledger::Event::LaunchFailed { group, fault, .. } => {
-                recorder.moment(at, Lane::Cloud, &group, &format!("cannot launch: {fault}"));
+                recorder.in_group(
+                    &group,
+                    at,
+                    Lane::Cloud,
+                    &group,
+                    &format!("cannot launch: {fault}"),
+                );
                 Event::LaunchFailed { group }
             }
             ledger::Event::FaultStarted { id, kind, .. } => {

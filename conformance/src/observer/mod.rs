@@ -23,10 +23,13 @@ use nodelab_judge::{
     stream::{Event, Header, Observation, Request, write_line},
 };
 use nodelab_mock_cloud::{GroupSpec, MockCloud};
-use nodelab_report::millis;
+use nodelab_report::{Figures, millis};
 pub(crate) use watch::Shared;
 
-use crate::{Outcome, Plan, Scenario, WALL_CLOCK_NOTE, timeline::Lane};
+use crate::{
+    Outcome, Plan, Scenario, WALL_CLOCK_NOTE,
+    timeline::{Lane, Timeline},
+};
 
 /// How the callers that are replicas of the core begin in the ledger.
 pub(crate) const CORE_PREFIX: &str = "core-";
@@ -89,7 +92,7 @@ impl Observer {
         if let Some(why) = &plan.why_wall_clock {
             observer.see(Event::Note(format!("{WALL_CLOCK_NOTE}{why}")));
         }
-        for note in &plan.notes {
+        for note in plan.notes.iter().chain(scenario.notes()) {
             observer.see(Event::Note(note.clone()));
         }
         observer.describe_cloud();
@@ -179,17 +182,51 @@ impl Observer {
         }
     }
 
-    /// Ends the stream. The outcome has the verdict and the timeline.
+    /// The figures count from now on.
+    pub(crate) fn begin_figures(&mut self) {
+        self.story.begin_figures(self.now());
+    }
+
+    /// The timeline and the figures, as if the run ended now.
+    fn account(&mut self) -> (Timeline, Figures) {
+        self.see(Event::Tick {});
+        let facts = self.facts();
+        let (timeline, mut figures) = (
+            self.story.timeline(facts),
+            self.story.figures(facts, facts.now),
+        );
+        let to_capacity = timeline
+            .production_time_to_capacity()
+            .filter(|_| timeline.pods_pending == 0);
+        figures.time_to_capacity_seconds = to_capacity.map(|time| time.as_secs());
+        (figures.pods_pending, figures.instances_wasted) =
+            (timeline.pods_pending, timeline.instances_wasted);
+        figures.stuck = self.story.stuck(facts);
+        (timeline, figures)
+    }
+
+    /// The result of a run that goes on.
+    pub(crate) fn outcome_so_far(&mut self) -> Outcome {
+        let (timeline, figures) = self.account();
+        let mut outcome = self.judge.outcome();
+        (outcome.timeline, outcome.figures) = (Some(timeline), Some(figures));
+        outcome
+    }
+
+    /// Ends the stream. The outcome has the verdict, the figures and the timeline.
     pub(crate) fn finish(&mut self) -> io::Result<Outcome> {
         self.note_elimination();
+        let at_calm = self.story.at_calm.take().filter(|_| !self.has_findings());
+        let (timeline, figures) = at_calm.unwrap_or_else(|| self.account());
+        for stuck in &figures.stuck {
+            self.see(Event::Note(stuck.note()));
+        }
         self.see(Event::End {});
         if let Some(kept) = self.kept.take() {
             kept?.flush()?;
         }
         let mut outcome = self.judge.outcome();
-        let is_sound = outcome.findings.is_empty();
-        let at_calm = self.story.timeline_at_calm.take().filter(|_| is_sound);
-        outcome.timeline = Some(at_calm.unwrap_or_else(|| self.story.timeline(self.facts())));
+        (outcome.timeline, outcome.figures) = (Some(timeline), Some(figures));
         Ok(outcome)
     }
 }

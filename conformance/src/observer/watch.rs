@@ -281,10 +281,8 @@ impl Shared {
                     continue;
                 }
                 // The figures of a run do not depend on how long its last nodes take to go.
-                if observer.story.timeline_at_calm.is_none() {
-                    observer.see(Event::Tick {});
-                    observer.story.timeline_at_calm =
-                        Some(observer.story.timeline(observer.facts()));
+                if observer.story.at_calm.is_none() {
+                    observer.story.at_calm = Some(observer.account());
                 }
                 if observer.judge.is_settled() {
                     return;
@@ -294,6 +292,21 @@ impl Shared {
         if timeout(terms.time_to_settle(), settled).await.is_err() {
             self.lock().see(Event::OutOfTime {});
         }
+    }
+
+    /// Waits until the core has found nodes for the pods and those are Ready, or has had time to.
+    pub(crate) async fn wait_for_nodes(&self) {
+        let terms = self.lock().facts().terms.clone();
+        let served = async {
+            loop {
+                sleep(terms.scan * CALM_SCANS).await;
+                let observer = self.lock();
+                if observer.judge.is_calm() && observer.bound_pods_are_ready() {
+                    return;
+                }
+            }
+        };
+        drop(timeout(terms.provision + terms.slack, served).await);
     }
 
     /// Waits until the watches have shown all that the core has done.

@@ -1,40 +1,45 @@
 //! One scenario, one cloud, one core: set up, play, settle, judge.
 
 mod clean;
-mod load;
+
+mod log;
 mod node_pools;
 mod objects;
+mod operator;
+mod placement;
 mod readiness;
 mod replicas;
+mod showing;
+mod stage;
 mod stand_ins;
 mod steps;
 
-use std::{
-    io::{Read, Seek, SeekFrom},
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 pub use clean::clean_up;
 use futures::future::BoxFuture;
+use log::{tail, version_in};
 pub use node_pools::define_node_pools;
 use nodelab_clock::SteppedClock;
 use nodelab_cluster::Cluster;
+use nodelab_input::Timers;
 use nodelab_judge::stream::{self, Header};
 use nodelab_mock_cloud::{
     Cloud, Heartbeats, MockCloud,
     ledger::{Entry, Event},
 };
 use nodelab_runner::FaultTally;
-pub(crate) use objects::{OWNED, Objects, WORKLOAD};
+use nodelab_workloads::{Needs, Options, Pace};
+pub(crate) use objects::{OWNED, Objects, WORKLOAD, workload_label};
 use replicas::Replicas;
+pub use showing::{Host, Scene, Showing};
+pub use stage::Stage;
 use steps::Player;
 use tokio::runtime::{Builder, Runtime};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Clock, Core, CoreContext, Finding, Outcome, Plan, Scenario, Verdict,
+    Clock, Core, CoreContext, Finding, Outcome, Plan, Report, Scenario, Verdict,
     gate::Gate,
     observer::{CORE_PREFIX, Observer, Shared},
 };
@@ -42,8 +47,7 @@ use crate::{
 /// Where virtual time starts: 2026-01-01.
 const VIRTUAL_EPOCH: jiff::Timestamp = jiff::Timestamp::constant(1_767_225_600, 0);
 const SILENCE: &str = "the core never called the cloud, so it hangs or looks elsewhere";
-const LOG_LINES_SHOWN: usize = 20;
-const LONGEST_LINE_SHOWN: usize = 600;
+
 /// How long the steps wait for a process to start.
 const START_UP_SLACKS: u32 = 3;
 
@@ -110,9 +114,13 @@ pub(crate) struct Run {
     pub(crate) observations: Option<PathBuf>,
     pub(crate) purpose: Purpose,
     pub(crate) interrupt: CancellationToken,
+    /// The timers that the scenario's times are counted in, if not the run's own.
+    pub(crate) units: Option<Timers>,
+    pub(crate) host: Option<(Showing, Arc<dyn Host>)>,
 }
 
-type Trouble = Box<dyn std::error::Error + Send + Sync>;
+/// Anything that can go wrong in the harness.
+pub type Trouble = Box<dyn std::error::Error + Send + Sync>;
 
 /// What a run leaves behind.
 pub(crate) struct Played {
@@ -169,11 +177,27 @@ impl Run {
         played
     }
 
+    /// A scenario's own `timers` are left out: they are the core's.
+    fn pace(&self) -> Pace {
+        Pace::of(&self.plan.timers)
+    }
+
+    async fn open_cluster(&self) -> Result<Cluster, nodelab_cluster::Error> {
+        if self.cluster == ClusterChoice::Local
+            && self.scenario.file.needs().any_of(Needs::HORIZONTAL)
+        {
+            self.pace().local_cluster("").await
+        } else {
+            self.cluster.open().await
+        }
+    }
+
     fn start_mock(&self) -> Result<MockCloud, Trouble> {
         let scenario = &self.scenario;
         let usual = self.plan.timers_for_scenario();
         let world = scenario.world(self.cloud, usual)?;
-        let mut world = world.timers(self.plan.no_shorter_than_fixed(scenario.timers(usual)));
+        let timers = self.plan.no_shorter_than_fixed(scenario.timers(usual));
+        let mut world = world.timers(timers.counting_in(self.units.as_ref()));
         if self.cluster.is_shared() {
             world = world.reserve_nodes(OWNED);
         }
@@ -224,15 +248,18 @@ impl Run {
         let kept = self.observations.as_ref().map(std::fs::File::create_new);
         let observer = Observer::new(mock.clone(), self.header(&mock), about, kept.transpose()?);
         let (observer, _watching) = Shared::start(&cluster.client(), observer, about).await?;
-        let workloads = self.start_workloads(cluster, &observer).await?;
-        let objects = Objects::new(cluster.client(), self.cluster.is_shared());
+        let mut options = Options::default();
+        options.pace = self.pace();
+        let stage = Stage::open(cluster, &mock, &self.scenario, (file.needs(), options)).await?;
+        if let Some(demand) = &stage.demand {
+            observer.lock().follow_demand(demand.clone());
+        }
         let player = Player {
             is_lenient: self.purpose == Purpose::Measurement,
             can_stall: clock == Clock::Wall || self.plan.is_process,
             mock: mock.clone(),
-            objects,
+            stage,
             observer: observer.clone(),
-            workloads,
             slack,
         };
         self.apply_objects_of_core(&player).await?;
@@ -250,6 +277,13 @@ impl Run {
             log: self.log.clone(),
             secrets: node_pools::user_data(self.plan.objects.iter().chain(file.applied()))
                 .collect(),
+        };
+        let is_live = matches!(self.host, Some((Showing::Live, _)));
+        let (watched, name) = (observer.clone(), self.core.name().to_owned());
+        let scene = Scene {
+            mock: mock.clone(),
+            cluster: cluster.clone(),
+            report: Arc::new(move || Report::new(&name, vec![watched.lock().outcome_so_far()])),
         };
         let mut replicas = None;
         let story = async {
@@ -273,6 +307,7 @@ impl Run {
             tokio::select! {
                 biased;
                 stopped = replicas.supervise() => Err(stopped),
+                trouble = self.show(Showing::Live, scene.clone()) => Err(Finding::new(Verdict::Error, "harness", mock.elapsed(), trouble)),
                 refused = player.keep_minima(file.stand_ins.as_ref()) => Err(refused),
                 played = async {
                     if clock == Clock::Wall {
@@ -280,8 +315,12 @@ impl Run {
                     }
                     self.wait_until_ready(&player).await?;
                     self.open_with_stand_ins(&player).await?;
+                    observer.lock().begin_figures();
                     player.play("step", &file.steps).await?;
-                    player.workloads.hold_loads();
+                    if is_live {
+                        return std::future::pending().await;
+                    }
+                    player.stage.hold_loads();
                     self.settle(&mock, &observer).await;
                     if clock == Clock::Virtual {
                         // Steps that take no time are over before the core has begun.
@@ -293,8 +332,11 @@ impl Run {
         };
         let ending = tokio::select! {
             biased;
-            () = self.interrupt.cancelled() => Err(Finding::new(Verdict::Error, "harness", mock.elapsed(), "interrupted")),
-            () = observer.wait_for(|observer| observer.has_findings().then_some(())) => Ok(false),
+            () = self.interrupt.cancelled() => match is_live {
+                true => Ok(false),
+                false => Err(Finding::new(Verdict::Error, "harness", mock.elapsed(), "interrupted")),
+            },
+            () = observer.wait_for(|observer| observer.has_findings().then_some(())), if !is_live => Ok(false),
             ending = story => ending.map(|()| true),
         };
         let stopped = match &mut replicas {
@@ -317,19 +359,51 @@ impl Run {
             }
             _ => {}
         }
-        let outcome = self
+        let mut outcome = self
             .judge(&mock, &observer, replicas.as_ref(), ending)
             .await?;
+        let ledger = mock.ledger();
+        if outcome.verdict > Verdict::Pass && matches!(self.host, Some((Showing::AfterFailure, _)))
+        {
+            let report = Report::new(self.core.name(), vec![outcome.clone()]);
+            let scene = Scene {
+                report: Arc::new(move || report.clone()),
+                ..scene
+            };
+            tokio::select! {
+                biased;
+                () = self.interrupt.cancelled() => {}
+                trouble = self.show(Showing::AfterFailure, scene) => outcome.notes.push(format!("the run could not be kept up: {trouble}")),
+            }
+        }
         Ok(Played {
             outcome,
-            ledger: mock.ledger(),
+            ledger,
             is_silent,
         })
+    }
+
+    /// Has the host show the run, if this is when it is to. Returns only if it cannot.
+    async fn show(&self, now: Showing, scene: Scene) -> Trouble {
+        match &self.host {
+            Some((when, host)) if *when == now => host.show(scene).await,
+            _ => std::future::pending().await,
+        }
     }
 
     /// The core has no part in the setup, so what goes wrong in it is an error.
     async fn set_up(&self, player: &Player) -> Result<(), Finding> {
         let played = player.play("setup step", &self.scenario.file.setup).await;
+        if played.is_ok() && self.scenario.file.lists_nodes() {
+            // In the cluster that was imported, these pods were running already.
+            player.observer.catch_up().await;
+            let ready = (player.observer)
+                .wait_for(|observer| observer.bound_pods_are_ready().then_some(()));
+            drop(
+                tokio::time::timeout(player.mock.timers().minute * 5 + self.plan.slack, ready)
+                    .await,
+            );
+        }
         played.map_err(|mut finding| {
             finding.verdict = Verdict::Error;
             finding
@@ -370,6 +444,15 @@ impl Run {
         }
         let mut outcome = observer.finish()?;
         outcome.faults_fired = fired;
+        let idle = mock.faults().into_iter().filter(|rule| rule.fired == 0);
+        outcome.faults_never_fired = idle.map(|rule| rule.id).collect();
+        let version = (self.plan.version.clone())
+            .or_else(|| version_in(&self.log, self.plan.version_after.as_ref()?));
+        outcome.core = Some(format!(
+            "{}, version {}",
+            self.core.name(),
+            version.as_deref().unwrap_or("unknown")
+        ));
         outcome.crashes = replicas.map_or(0, Replicas::crashes_excused);
         outcome.log_tail = tail(&self.log).filter(|_| outcome.verdict > Verdict::Pass);
         Ok(outcome)
@@ -385,20 +468,4 @@ fn has_called(mock: &MockCloud) -> bool {
 async fn first_call(mock: &MockCloud) {
     let mut changes = mock.changes();
     while !has_called(mock) && changes.changed().await.is_ok() {}
-}
-
-fn tail(log: &Path) -> Option<String> {
-    let (mut file, mut bytes) = (std::fs::File::open(log).ok()?, Vec::new());
-    file.seek(SeekFrom::Start(
-        file.metadata().ok()?.len().saturating_sub(16_384),
-    ))
-    .ok()?;
-    file.read_to_end(&mut bytes).ok()?;
-    let text = String::from_utf8_lossy(&bytes);
-    let lines = text
-        .lines()
-        .map(|it| &it[..it.floor_char_boundary(LONGEST_LINE_SHOWN)]);
-    let lines: Vec<_> = lines.collect();
-    Some(lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n"))
-        .filter(|tail| !tail.is_empty())
 }

@@ -249,8 +249,18 @@ impl Objects {
     }
 }
 
+/// Enough of an object to find it by.
+pub(super) fn reference(
+    api_version: &str,
+    kind: &str,
+    namespace: Option<&str>,
+    name: &str,
+) -> Value {
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"namespace": namespace, "name": name}})
+}
+
 /// A workload's name, cut to what a label can hold.
-pub(super) fn workload_label(name: &str) -> String {
+pub(crate) fn workload_label(name: &str) -> String {
     let name: String = name.chars().take(63).collect();
     name.trim_end_matches(['-', '.']).to_owned()
 }

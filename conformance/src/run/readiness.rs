@@ -72,7 +72,7 @@ impl Run {
 
     /// An object that the scenario begins with takes the place of the core's of that name.
     pub(super) async fn apply_objects_of_core(&self, player: &Player) -> Result<(), Trouble> {
-        let (file, objects) = (&self.scenario.file, player.objects.of_core());
+        let (file, objects) = (&self.scenario.file, player.stage.objects.of_core());
         for object in &self.plan.objects {
             if !applies(&file.setup, object) && !applies(self.opening_steps(), object) {
                 node_pools::furnish(&player.mock, object);
@@ -94,7 +94,7 @@ impl Run {
                 continue;
             }
             loop {
-                let why = match player.objects.get(&reference).await {
+                let why = match player.stage.objects.get(&reference).await {
                     Ok(object) => match condition(&object, &sign.condition) {
                         Some(it) if it["status"] == "True" => break,
                         Some(_) => format!("it says {}", complaints(&object)),

@@ -11,8 +11,6 @@ use crate::{
     scenario::{as_pools::StandIns, node_pool, steps::Step},
 };
 
-const NOTE: &str = "each group was shown as a NodePool";
-
 impl Run {
     /// Has the core launch the first nodes. Only then do the scenario's rules and its setup begin.
     pub(super) async fn open_with_stand_ins(&self, player: &Player) -> Result<(), Finding> {
@@ -20,14 +18,24 @@ impl Run {
         let Some(stand_ins) = &file.stand_ins else {
             return Ok(());
         };
-        player.observer.lock().see(Event::Note(NOTE.into()));
+        player
+            .observer
+            .lock()
+            .see(Event::Note(stand_ins.note.into()));
         player
             .play("first nodes, step", &stand_ins.opening())
             .await?;
+        if stand_ins.rebuilds_cluster {
+            self.set_up(player).await?;
+            player.observer.wait_for_nodes().await;
+        }
         player.observer.lock().regard_as_original();
         let rules = (file.faults.iter()).map(|fault| Step::Fault(fault.clone().into()));
         player.play("rule", &Vec::from_iter(rules)).await?;
-        self.set_up(player).await
+        match stand_ins.rebuilds_cluster {
+            true => Ok(()),
+            false => self.set_up(player).await,
+        }
     }
 }
 
@@ -57,7 +65,7 @@ impl Player {
             let pool = json!({"apiVersion": "karpenter.sh/v1", "kind": node_pool::KIND, "metadata": {"name": name}});
             let change =
                 json!({"spec": {"disruption": {"budgets": [{"nodes": spare.to_string()}]}}});
-            if let Err(error) = self.objects.patch(&pool, &change).await {
+            if let Err(error) = self.stage.objects.patch(&pool, &change).await {
                 return Finding::new(Verdict::Error, "harness", self.mock.elapsed(), error);
             }
             budgets[index] = spare;

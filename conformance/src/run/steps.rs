@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use nodelab_input::Time;
 use nodelab_mock_cloud::MockCloud;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
-use super::{Objects, load::Workloads};
+use super::{Stage, Trouble, objects::reference};
 use crate::{
     Finding, Verdict,
     observer::Shared,
@@ -28,17 +28,15 @@ const NO_CALL: &str = "the core made no call for";
 
 pub(super) struct Player {
     pub(super) mock: MockCloud,
-    pub(super) objects: Objects,
+    pub(super) stage: Stage,
     pub(super) observer: Shared,
-    pub(super) workloads: Workloads,
+
     pub(super) slack: Duration,
     /// Whether conditions only pace the run.
     pub(super) is_lenient: bool,
     /// Whether the core could stand still while time passes, as another process can.
     pub(super) can_stall: bool,
 }
-
-type Trouble = Box<dyn std::error::Error + Send + Sync>;
 
 impl Player {
     pub(super) async fn play(&self, section: &str, steps: &[Step]) -> Result<(), Finding> {
@@ -119,10 +117,18 @@ impl Player {
         let unmet = tokio::select! {
             biased;
             unmet = broken => unmet.join("; "),
-            lived = self.live_through(length) => return lived.map_err(|silence| {
-                let silence = self.show(silence);
-                (Verdict::Error, format!("{NO_CALL} {silence} of a hold of {described}"))
-            }),
+            lived = self.live_through(length) => {
+                lived.map_err(|silence| {
+                    let silence = self.show(silence);
+                    (Verdict::Error, format!("{NO_CALL} {silence} of a hold of {described}"))
+                })?;
+                // A cost or a wait grows while nothing changes.
+                let unmet = conditions.unmet(&self.observer.lock().census());
+                if unmet.is_empty() {
+                    return Ok(());
+                }
+                unmet.join("; ")
+            }
         };
         let held = self.mock.elapsed() - began;
         let why = format!("{} into a hold of {described}, {unmet}", self.show(held));
@@ -184,7 +190,7 @@ impl Player {
             return Err(format!("{node} was ended before a pod could be bound to it").into());
         }
         let pod = crate::scenario::kinds::tidied(pod.pod_on(&node));
-        Ok(self.objects.apply(&pod).await?)
+        Ok(self.stage.objects.apply(&pod).await?)
     }
 
     async fn act(&self, step: &Step) -> Result<(), Trouble> {
@@ -192,32 +198,9 @@ impl Player {
             self.observer.lock().begin_step();
         }
         match step {
-            Step::Apply(objects) => {
-                for object in objects.as_array().into_iter().flatten() {
-                    super::node_pools::furnish(&self.mock, object);
-                    self.objects
-                        .apply(&self.workloads.paced(object, &self.mock.timers()))
-                        .await?;
-                }
+            Step::Apply(_) | Step::Delete(_) | Step::Deploy(_) | Step::Scale(_) | Step::Load(_) => {
+                self.stage.act(step).await?
             }
-            Step::Delete(objects) => {
-                for object in objects.as_array().into_iter().flatten() {
-                    self.objects.delete(object).await?;
-                }
-            }
-            Step::Deploy(deploy) => {
-                self.objects
-                    .apply(&crate::scenario::kinds::tidied(deploy.deployment()))
-                    .await?
-            }
-            Step::Scale(scale) => {
-                let (kind, name) = scale.subject().unwrap_or_default();
-                let workload = reference("apps/v1", kind, scale.namespace.as_deref(), name);
-                self.objects
-                    .patch(&workload, &json!({"spec": {"replicas": scale.replicas}}))
-                    .await?;
-            }
-            Step::Load(load) => self.workloads.set_load(load, &self.mock.timers())?,
             Step::Patch(patch) => self.patch(patch).await?,
             Step::Squat(pod) => self.squat(pod).await?,
             Step::Group(change) => {
@@ -272,7 +255,7 @@ impl Player {
             .await
             .map_err(|_| "there is nothing to patch")?
         {
-            self.objects.patch(&object, &merge).await?;
+            self.stage.objects.patch(&object, &merge).await?;
         }
         Ok(())
     }
@@ -298,8 +281,4 @@ impl Player {
 /// Whether a step ended for want of anything from the core.
 pub(super) fn waited_in_vain(finding: &Finding) -> bool {
     finding.rule == "expect" || finding.message.contains(NO_CALL)
-}
-
-fn reference(api_version: &str, kind: &str, namespace: Option<&str>, name: &str) -> Value {
-    json!({"apiVersion": api_version, "kind": kind, "metadata": {"namespace": namespace, "name": name}})
 }

@@ -42,11 +42,18 @@ pub(crate) struct StandIns {
     pub(crate) placeholders: Vec<Deploy>,
     /// The name and the minimum of each group that has one.
     pub(crate) minima: Vec<(String, u32)>,
+    /// Whether the setup is a whole cluster's, for which the core first has to find nodes.
+    pub(crate) rebuilds_cluster: bool,
+    /// What the report says of them.
+    pub(crate) note: &'static str,
 }
 
 impl StandIns {
     /// Launches the first nodes, and leaves them empty.
     pub(crate) fn opening(&self) -> Vec<Step> {
+        if self.placeholders.is_empty() && self.rebuilds_cluster {
+            return vec![Step::Apply(self.node_pools.clone().into())];
+        }
         let pods: u32 = self.placeholders.iter().filter_map(|it| it.replicas).sum();
         let running = |count: u32| {
             let conditions = json!({"pods": {"running": count.to_string(), "pending": "0"}});
@@ -69,6 +76,13 @@ impl StandIns {
     fn add(&mut self, group: &GroupSpec, machine: &MachineType, zones: &[String], weight: usize) {
         let one_of = |key, values| json!({"key": key, "operator": "In", "values": values});
         let capacity_type = if group.spot { "spot" } else { "on-demand" };
+        let mut node_labels = group.hidden_labels.clone();
+        node_labels.extend(group.labels.clone());
+        let machines = [
+            std::slice::from_ref(&machine.name),
+            &group.aws.instance_types,
+        ]
+        .concat();
         let cpus = u64::from(group.max) * u64::from(machine.cpu);
         self.node_pools.push(json!({
             "apiVersion": "karpenter.sh/v1",
@@ -79,11 +93,11 @@ impl StandIns {
                 "limits": {"cpu": cpus.to_string()},
                 "disruption": {"budgets": [{"nodes": if group.min > 0 { "0" } else { "100%" }}]},
                 "template": {
-                    "metadata": {"labels": group.labels},
+                    "metadata": {"labels": node_labels},
                     "spec": {
                         "taints": group.taints,
                         "requirements": [
-                            one_of(labels::INSTANCE_TYPE, json!([machine.name])),
+                            one_of(labels::INSTANCE_TYPE, json!(machines)),
                             one_of(labels::ZONE, json!(zones)),
                             one_of("karpenter.sh/capacity-type", json!([capacity_type])),
                         ],
@@ -93,14 +107,21 @@ impl StandIns {
         }));
         self.minima
             .extend((group.min > 0).then(|| (group.name.clone(), group.min)));
-        let size = group.size.unwrap_or(group.min);
-        for (index, zone) in (0..size).zip(zones) {
+        let listed = group
+            .nodes
+            .iter()
+            .filter_map(|node| node.zone.as_ref().filter(|it| zones.contains(it)));
+        let first_zones = listed
+            .chain(zones.iter().cycle())
+            .take(group.initial_size() as usize);
+        let first_zones: Vec<_> = first_zones.collect();
+        for zone in zones.iter().filter(|zone| first_zones.contains(zone)) {
             let tolerations =
                 (group.taints.iter()).map(|it| json!({"key": it.key, "operator": "Exists"}));
             let millicores = machine.cpu * PLACEHOLDER_MILLICORES_A_CPU;
             self.placeholders.push(Deploy {
                 name: format!("first-nodes-{}", self.placeholders.len() + 1),
-                replicas: Some((size - index).div_ceil(zones.len() as u32)),
+                replicas: Some(first_zones.iter().filter(|it| **it == zone).count() as u32),
                 requests: [("cpu".into(), format!("{millicores}m"))].into(),
                 spec: Map::from_iter([
                     (
@@ -119,6 +140,9 @@ impl StandIns {
 impl Scenario {
     /// The same scenario with NodePools, or what in it makes sense only for groups.
     pub(crate) fn as_pools(&self, cloud: Cloud) -> Result<Self, String> {
+        if !self.file.successors.is_null() {
+            return self.with_successors(cloud);
+        }
         if let Some(what) = self.only_for_groups() {
             return Err(what);
         }
@@ -131,7 +155,18 @@ impl Scenario {
         }
         let mut file = File::clone(&self.file);
         let priorities = std::mem::take(&mut file.core.priorities);
-        let mut stand_ins = StandIns::default();
+        let rebuilds_cluster = file.lists_nodes();
+        let note = match rebuilds_cluster {
+            true => {
+                "each group was shown as a NodePool, without its tags and options; the core launched the first nodes, and pods were placed anew"
+            }
+            false => "each group was shown as a NodePool",
+        };
+        let mut stand_ins = StandIns {
+            rebuilds_cluster,
+            note,
+            ..StandIns::default()
+        };
         let (mut machines, mut all_zones) = (BTreeSet::new(), BTreeSet::new());
         for group in std::mem::take(&mut file.groups) {
             let Some((machine, zones)) = world.machine_and_zones(&group.name) else {
@@ -142,17 +177,69 @@ impl Scenario {
             }
             let rank = priorities.iter().rev().position(|name| *name == group.name);
             stand_ins.add(&group, machine, zones, rank.map_or(1, |rank| rank + 2));
-            machines.insert(&machine.name);
+            machines.insert(machine.name.clone());
+            machines.extend(group.aws.instance_types);
             all_zones.extend(zones);
         }
         file.catalogue = Some(CatalogueSpec::default().machines(machines).zones(all_zones));
+        Ok(self.presented(file, stand_ins))
+    }
+
+    /// The same scenario with the NodePools that it names, which may launch any type in the groups' zones.
+    fn with_successors(&self, cloud: Cloud) -> Result<Self, String> {
+        let world = self.world(cloud, Timers::default());
+        let world = (world.map_err(|it| it.to_string())?.check()).map_err(|it| it.to_string())?;
+        let mut file = File::clone(&self.file);
+        let node_pools = file.successors.as_array().cloned().unwrap_or_default();
+        let groups = std::mem::take(&mut file.groups);
+        let is_pool = |name: &str| node_pools.iter().any(|it| it["metadata"]["name"] == name);
+        let of_steps = file.all_steps().flat_map(|(.., step)| match step {
+            Step::Expect(it) | Step::Hold(it) => it.groups.keys().collect(),
+            Step::Patch(patch) => Vec::from_iter(&patch.group),
+            _ => Vec::new(),
+        });
+        let mut named = file
+            .all_faults()
+            .filter_map(|it| it.group.as_ref())
+            .chain(of_steps);
+        if let Some(name) = named.find(|name| *name != Fault::FIRST_RESIZED && !is_pool(name)) {
+            return Err(format!("no NodePool has the name of the group {name}"));
+        }
+        drop(named);
+        if let Some(what) = self.plot_of_groups() {
+            return Err(what);
+        }
+        let zones = (groups.iter())
+            .filter_map(|group| world.machine_and_zones(&group.name))
+            .flat_map(|(_, zones)| zones);
+        file.catalogue = Some(CatalogueSpec::default().zones(BTreeSet::from_iter(zones)));
+        let core = &mut file.core;
+        (
+            core.priorities,
+            core.expanders,
+            core.balance,
+            core.enforce_minimum,
+        ) = Default::default();
+        let note = "the NodePools took the place of the groups; the core launched nodes for the setup before the steps began";
+        Ok(self.presented(
+            file,
+            StandIns {
+                node_pools,
+                rebuilds_cluster: true,
+                note,
+                ..StandIns::default()
+            },
+        ))
+    }
+
+    fn presented(&self, mut file: File, stand_ins: StandIns) -> Self {
         (file.core.node_pools, file.stand_ins) = (true, Some(stand_ins));
         file.faults.iter_mut().for_each(aim_at_pool);
         (file.setup.iter_mut().chain(&mut file.steps)).for_each(reword);
-        Ok(Self {
+        Self {
             file: Arc::new(file),
             ..self.clone()
-        })
+        }
     }
 
     /// Stock belongs to a type in a zone, so a core of pools is right to give up on both.
@@ -166,7 +253,7 @@ impl Scenario {
             .flat_map(|a| spared.iter().map(move |b| (*a, *b)));
         let (a, b) = pairs.find(|(a, b)| {
             let both = (world.machine_and_zones(&a.name)).zip(world.machine_and_zones(&b.name));
-            let can_grow = b.max > b.size.unwrap_or(b.min);
+            let can_grow = b.max > b.initial_size();
             both.is_some_and(|((machine, zones), (other, other_zones))| {
                 can_grow
                     && (a.spot, machine) == (b.spot, other)
@@ -176,32 +263,42 @@ impl Scenario {
         Some((&a.name, &b.name))
     }
 
+    /// A fault or a step that means nothing without groups.
+    fn plot_of_groups(&self) -> Option<String> {
+        let fault = (self.file.all_faults()).find(|it| FAULTS_OF_GROUPS.contains(&it.kind));
+        let changes = (self.file.all_steps()).any(|(.., step)| matches!(step, Step::Group(_)));
+        (fault.map(|it| format!("it has the fault {}", it.kind)))
+            .or(changes.then(|| "it has a `group` step".into()))
+    }
+
     fn only_for_groups(&self) -> Option<String> {
         let file = &self.file;
         let features = self.features();
         let feature = FEATURES_OF_GROUPS.iter().find(|it| features.contains(it));
-        let fault = (file.all_faults()).find(|it| FAULTS_OF_GROUPS.contains(&it.kind));
-        let changes = (file.all_steps()).any(|(.., step)| matches!(step, Step::Group(_)));
-        let has_nodes = (file.groups.iter()).any(|it| it.size.unwrap_or(it.min) > 0);
+        let has_nodes = (file.groups.iter()).any(|it| it.initial_size() > 0);
         (file
             .only_groups
             .then(|| "the scenario is about them".into()))
         .or((file.core.dry_run && has_nodes)
             .then(|| "a dry run cannot launch the first nodes".into()))
         .or(feature.map(|it| format!("it needs {it}")))
-        .or(fault.map(|it| format!("it has the fault {}", it.kind)))
-        .or(changes.then(|| "it has a `group` step".into()))
+        .or_else(|| self.plot_of_groups())
         .or_else(|| {
-            let (name, key) = (file.groups.iter())
-                .find_map(|group| Some((&group.name, setting_that_pools_lack(group)?)))?;
+            let (name, key) = (file.groups.iter()).find_map(|group| {
+                Some((
+                    &group.name,
+                    setting_that_pools_lack(group, file.lists_nodes())?,
+                ))
+            })?;
             Some(format!("no pool can have the `{key}` of {name}"))
         })
     }
 }
 
-fn setting_that_pools_lack(group: &GroupSpec) -> Option<&'static str> {
+/// A real cluster's groups have options as a matter of course, and no scenario is about those.
+fn setting_that_pools_lack(group: &GroupSpec, is_real: bool) -> Option<&'static str> {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
-    let size = group.size.unwrap_or(group.min);
+    let size = group.initial_size();
     let settings = [
         (
             "name",
@@ -209,15 +306,20 @@ fn setting_that_pools_lack(group: &GroupSpec) -> Option<&'static str> {
         ),
         ("size", !(group.min..=group.max).contains(&size)),
         ("foreign", group.foreign),
+    ];
+    let options = [
         ("hiddenLabels", !group.hidden_labels.is_empty()),
         ("tags", !group.tags.is_empty()),
         ("warmPool", group.warm_pool > 0),
         ("volumeLimit", group.volume_limit.is_some()),
+        ("capacity", !group.capacity.is_empty()),
+        ("allocatable", !group.allocatable.is_empty()),
         ("aws", !is_default(&group.aws)),
     ];
-    settings
+    (settings
         .into_iter()
-        .find_map(|(key, is_set)| is_set.then_some(key))
+        .chain(options.into_iter().filter(|_| !is_real)))
+    .find_map(|(key, is_set)| is_set.then_some(key))
 }
 
 fn aim_at_pool(fault: &mut Fault) {

@@ -1,13 +1,16 @@
 //! What a scenario can expect.
 
-use std::{collections::BTreeMap, fmt, str::FromStr};
+use std::{collections::BTreeMap, fmt, str::FromStr, time::Duration};
 
 use nodelab_input::{Problem, Time};
 use nodelab_mock_cloud::{InstanceStatus, PoolStatus};
+use nodelab_report::Figures;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::{file::unknown_pool, is_default, pool_conditions::PoolCounts};
+use super::{
+    file::unknown_pool, is_default, outcome_conditions::OutcomeLimits, pool_conditions::PoolCounts,
+};
 
 /// A number, or a range with both ends included: `2`, `1..3`, `1..`, `..3`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -173,6 +176,9 @@ pub(crate) struct Conditions {
     /// Counts of the pods of each named workload: a Deployment or other owner, or a bare Pod.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) workloads: BTreeMap<String, Counts<PodCount>>,
+    /// The figures of the run so far.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) outcome: OutcomeLimits,
     /// Sets of conditions of which one must be true.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) any_of: Vec<Conditions>,
@@ -194,6 +200,10 @@ pub(crate) trait Census {
     fn spares(&self, group: Option<&str>) -> u32;
     /// In one workload, or with `None` in all.
     fn of_pods(&self, workload: Option<&str>, count: PodCount) -> u32;
+    /// The outcome so far.
+    fn figures(&self) -> Figures;
+    /// How long a time of the scenario is in production.
+    fn in_production(&self, time: Time) -> Duration;
 }
 
 impl Conditions {
@@ -231,6 +241,7 @@ impl Conditions {
         for (name, counts) in &self.pools {
             unmet.extend(counts.unmet(name, census));
         }
+        unmet.extend(self.outcome.unmet(census));
         let choices: Vec<_> = self
             .any_of
             .iter()
@@ -311,11 +322,14 @@ impl Conditions {
             )
             .within("workloads"));
         }
-        let counts_nothing = self
-            .groups
-            .values()
-            .chain([&self.total])
-            .all(Counts::is_empty)
+        let is_known = |name: &str| groups.contains(&name) || pools.iter().any(|pool| pool == name);
+        (self.outcome.check(is_known)).map_err(|problem| problem.within("outcome"))?;
+        let counts_nothing = is_default(&self.outcome)
+            && self
+                .groups
+                .values()
+                .chain([&self.total])
+                .all(Counts::is_empty)
             && self
                 .workloads
                 .values()

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::{
     CoreSettings, Feature, is_default,
     kinds::{pod_spec_path, prepare_made},
+    node_pool,
     settings::TimerOverrides,
     steps::{MAX_REPLICAS, Step},
 };
@@ -35,6 +36,16 @@ pub(crate) struct File {
     /// The public report that it is modelled on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) source: Option<String>,
+    /// The path of a file whose clouds, region, machines, groups, `core`, `setup` and notes this one takes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) world: Option<String>,
+    /// What was assumed or left out in making it. Every result repeats these.
+    #[serde(
+        default,
+        deserialize_with = "or_empty",
+        skip_serializing_if = "is_default"
+    )]
+    pub(crate) notes: Vec<String>,
     /// The only clouds on which it can happen. Default: all.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) clouds: Vec<Cloud>,
@@ -60,6 +71,10 @@ pub(crate) struct File {
     pub(crate) catalogue: Option<CatalogueSpec>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) groups: Vec<GroupSpec>,
+    /// The NodePools that a core without groups gets in their place, given as for `apply`. Default:
+    /// one for each group.
+    #[serde(rename = "nodePools", default, skip_serializing_if = "is_default")]
+    pub(crate) successors: Value,
     /// Whether it is about groups as such, so that a core which has only NodePools skips it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) only_groups: bool,
@@ -98,6 +113,13 @@ fn or_empty<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(
     Ok(Option::deserialize(list)?.unwrap_or_default())
 }
 
+/// The first section, with each key that the second has set.
+fn overlaid<T: Serialize + serde::de::DeserializeOwned>(base: &T, own: &T) -> Result<T, Problem> {
+    let mut merged = serde_json::json!(base);
+    json_patch::merge(&mut merged, &serde_json::json!(own));
+    serde_json::from_value(merged).map_err(Problem::new)
+}
+
 /// What earlier steps have made, for later ones to name.
 #[derive(Default)]
 struct Made {
@@ -126,6 +148,45 @@ impl File {
             _ => None,
         });
         self.faults.iter().chain(added)
+    }
+
+    /// Whether its groups list their first Nodes, as those of an imported cluster do.
+    pub(crate) fn lists_nodes(&self) -> bool {
+        self.groups.iter().any(|group| !group.nodes.is_empty())
+    }
+
+    /// Takes over the world of another file. Its own entries come first, so that errors in them
+    /// keep their places.
+    pub(super) fn inherit(&mut self, base: &Self) -> Result<(), Problem> {
+        if !self.setup.is_empty() && !base.setup.is_empty() {
+            return Err(Problem::at(
+                "setup",
+                "the world has a setup already; put these under `steps`",
+            ));
+        }
+        if !base.steps.is_empty() || !base.faults.is_empty() {
+            return Err(Problem::at(
+                "world",
+                "that file has steps or faults, so it is more than a world",
+            ));
+        }
+        self.setup.extend(base.setup.iter().cloned());
+        self.groups.extend(base.groups.iter().cloned());
+        self.machines.extend(base.machines.iter().cloned());
+        self.notes.extend(base.notes.iter().cloned());
+        self.region = self.region.take().or(base.region.clone());
+        self.catalogue = self.catalogue.take().or(base.catalogue.clone());
+        if self.clouds.is_empty() {
+            self.clouds.clone_from(&base.clouds);
+        }
+        if self.successors.is_null() {
+            self.successors = base.successors.clone();
+        }
+        let flags = [&base.core.flags[..], &self.core.flags].concat();
+        self.core = overlaid(&base.core, &self.core)?;
+        self.core.flags = flags;
+        self.timers = overlaid(&base.timers, &self.timers)?;
+        Ok(())
     }
 
     /// Comes first, as the other checks take time with the square of these.
@@ -168,7 +229,7 @@ impl File {
     }
 
     pub(crate) fn node_pools(&self) -> impl Iterator<Item = &Value> {
-        (self.applied()).filter(|object| object["kind"] == super::node_pool::KIND)
+        (self.applied()).filter(|object| object["kind"] == node_pool::KIND)
     }
 
     /// Those of its NodePools and of this cluster's first instances.
@@ -185,6 +246,20 @@ impl File {
     pub(super) fn check(&mut self) -> Result<(), Problem> {
         if self.groups.is_empty() && self.catalogue.is_none() {
             return Err(Problem::new("a world needs `groups` or a `catalogue`"));
+        }
+        let successors = self.successors.as_array().map_or(&[][..], Vec::as_slice);
+        let is_of_pools = |it: &Value| {
+            [node_pool::KIND, node_pool::CLASS_KIND]
+                .iter()
+                .any(|kind| it["kind"] == *kind)
+        };
+        if !self.successors.is_null()
+            && (self.catalogue.is_some()
+                || successors.is_empty()
+                || !successors.iter().all(is_of_pools))
+        {
+            let cause = "`nodePools` takes NodePools and EC2NodeClasses, in a world that has no `catalogue`";
+            return Err(Problem::at("nodePools", cause));
         }
         let names: Vec<_> = self
             .groups

@@ -1,13 +1,16 @@
 //! Kubernetes manifests as people have them, made fit to apply.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use nodelab_input::{Error, Problem, Source};
 use nodelab_workloads::manifest;
 use serde_json::Value;
 
 use super::{
-    dumps,
+    dumps, equivalents,
     kinds::{checker, pod_spec_path, prepare},
     node_pool,
 };
@@ -27,12 +30,14 @@ pub(super) enum Folder<'a> {
 /// Objects read so far, and what was passed over.
 #[derive(Default)]
 pub(super) struct Loaded {
-    objects: Vec<Value>,
+    pub(super) objects: Vec<Value>,
     pub(super) notes: Vec<String>,
     bytes_read: usize,
     objects_read: usize,
     /// NodePools have a bearing only in a world with a catalogue.
-    takes_node_pools: bool,
+    pub(super) takes_node_pools: bool,
+    /// The names of the objects that are not simulated, by their version and kind.
+    unsimulated: BTreeMap<String, Vec<String>>,
 }
 
 /// A fault in the step itself, or in a file that it names.
@@ -67,10 +72,26 @@ impl Loaded {
     /// by itself, as in a dump of a whole namespace, is left out.
     pub(super) fn finish(&mut self) -> Vec<Value> {
         let mut objects = std::mem::take(&mut self.objects);
+        for (kind, names) in std::mem::take(&mut self.unsimulated) {
+            let others = match names.len() {
+                ..=1 => String::new(),
+                count => format!(" and {} more", count - 1),
+            };
+            let first = names.first().map_or("", String::as_str);
+            self.notes.push(format!(
+                "passing over {kind} {first}{others}, which nodelab does not simulate"
+            ));
+        }
+        equivalents::lend_templates(&mut objects, &mut self.notes);
         dumps::drop_owned(&mut objects, &mut self.notes);
         objects.iter_mut().for_each(dumps::strip_server_fields);
         self.drop_unlisted_runtime_classes(&mut objects);
-        objects.sort_by_key(|object| pod_spec_path(object).is_some());
+        objects.sort_by_key(|it| {
+            (
+                pod_spec_path(it).is_some(),
+                it["kind"] == "PersistentVolumeClaim",
+            )
+        });
         objects
     }
 
@@ -155,7 +176,13 @@ impl Loaded {
         })
     }
 
-    fn add_object(&mut self, mut object: Value) -> Result<(), Problem> {
+    pub(super) fn add_object(&mut self, mut object: Value) -> Result<(), Problem> {
+        equivalents::translate(&mut object, &mut self.notes)?;
+        if equivalents::borrows_template(&object) {
+            self.objects_read += 1;
+            self.objects.push(object);
+            return Ok(());
+        }
         let (Some(version), Some(kind)) = (object["apiVersion"].as_str(), object["kind"].as_str())
         else {
             return Err(Problem::new(
@@ -193,9 +220,10 @@ impl Loaded {
             return Ok(());
         }
         let Some(check) = checker(&version, &kind)? else {
-            self.notes.push(format!(
-                "passing over {version} {kind} {name}, which nodelab does not simulate"
-            ));
+            self.unsimulated
+                .entry(format!("{version} {kind}"))
+                .or_default()
+                .push(name);
             return Ok(());
         };
         if let Some(reason) = dumps::reason_to_pass_over(&object) {
@@ -210,7 +238,13 @@ impl Loaded {
             ));
         }
         self.notes.extend(node_pool::unsimulated(&object));
-        object.as_object_mut().map(|fields| fields.remove("status"));
+        let status = object
+            .as_object_mut()
+            .and_then(|fields| fields.remove("status"));
+        if status.is_some_and(|it| it["phase"].is_string()) && object["metadata"].is_object() {
+            // A dump that has been tidied by hand is still a dump, whose Node this world may lack.
+            object["metadata"]["uid"] = "dumped".into();
+        }
         prepare(&mut object, check)?;
         manifest::upgrade(&mut object);
         self.objects.push(object);

@@ -2,29 +2,36 @@
 
 pub(crate) mod as_pools;
 pub(crate) mod conditions;
-mod dumps;
+pub(crate) mod dumps;
+mod equivalents;
 mod file;
 pub(crate) mod kinds;
 mod load;
 mod manifests;
 mod needs;
 pub(crate) mod node_pool;
+mod outcome_conditions;
+mod pods;
 pub(crate) mod pool_conditions;
+pub(crate) mod redact;
 mod settings;
+mod snapshot;
 pub(crate) mod steps;
 
-use std::{collections::BTreeSet, path::Path, sync::Arc};
+use std::{collections::BTreeSet, path::Path, sync::Arc, time::Duration};
 
 pub use dumps::strip_server_fields;
 pub(crate) use file::File;
 use include_dir::{Dir, include_dir};
-use k8s_openapi::api::core::v1::Pod;
+
 pub use manifests::manifest_files;
 use manifests::{Bad, Folder, Loaded};
-use nodelab_input::{Error, Problem, Source, Timers};
+use nodelab_input::{Error, Problem, Source, Time, Timers};
 use nodelab_mock_cloud::{Builder, Cloud, FaultKind, MockCloud};
-use nodelab_objects::Decode;
+pub use pods::{ManifestPods, pods_in};
+
 pub use settings::{CoreSettings, Expander, Feature};
+pub use snapshot::Snapshot;
 use steps::Step;
 
 static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
@@ -38,7 +45,6 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 pub struct Scenario {
     pub(crate) file: Arc<File>,
     source: Arc<Source>,
-    notes: Vec<String>,
 }
 
 impl Scenario {
@@ -100,8 +106,24 @@ impl Scenario {
                 .to_string_lossy()
                 .into_owned();
         }
-        file.core.node_pools = file.catalogue.is_some();
-        let mut loaded = Loaded::new(file.core.node_pools);
+        let base = file.world.take().map(|path| Self::world_at(&path, folder));
+        let base = base.transpose().map_err(|bad| match bad {
+            Bad::Step(problem) => source.error(&problem.within("world")),
+            Bad::File(error) => error,
+        })?;
+        let has_catalogue =
+            file.catalogue.is_some() || base.as_ref().is_some_and(|it| it.file.catalogue.is_some());
+        let mut loaded = Loaded::new(true);
+        if !file.successors.is_null() {
+            loaded
+                .add(&file.successors, folder)
+                .map_err(|bad| match bad {
+                    Bad::Step(problem) => source.error(&problem.within("nodePools")),
+                    Bad::File(error) => error,
+                })?;
+            file.successors = loaded.finish().into();
+        }
+        loaded.takes_node_pools = has_catalogue;
         for (section, steps) in [("setup", &mut file.setup), ("steps", &mut file.steps)] {
             for (index, step) in steps.iter_mut().enumerate() {
                 let key = step.key();
@@ -121,13 +143,40 @@ impl Scenario {
                 }
             }
         }
-        file.check().map_err(|problem| source.error(&problem))?;
-        loaded.notes.extend(needs::unmet(&file));
+        let inherited = base.map_or(Ok(()), |base| file.inherit(&base.file));
+        file.core.node_pools = has_catalogue;
+        (inherited.and_then(|()| file.check())).map_err(|problem| source.error(&problem))?;
+        file.notes
+            .extend(loaded.notes.into_iter().chain(needs::unmet(&file)));
+        let mut said = BTreeSet::new();
+        file.notes.retain(|note| said.insert(note.clone()));
         Ok(Self {
             file: Arc::new(file),
             source: Arc::new(source),
-            notes: loaded.notes,
         })
+    }
+
+    /// Reads the file that `world` names. That one may name none, so no chain can loop.
+    fn world_at(path: &str, folder: Folder<'_>) -> Result<Self, Bad> {
+        #[derive(serde::Deserialize)]
+        struct Linked {
+            world: Option<String>,
+        }
+        let path = match folder {
+            Folder::Disk(folder) if folder.join(path).is_file() => folder.join(path),
+            _ => {
+                return Err(Bad::Step(Problem::new(format!(
+                    "there is no world at {path}"
+                ))));
+            }
+        };
+        let linked = Source::read(&path).and_then(|source| source.parse::<Linked>());
+        if linked.map_err(Bad::File)?.world.is_some() {
+            return Err(Bad::Step(Problem::new(
+                "that file names a `world` itself; name that one here",
+            )));
+        }
+        Self::read(path).map_err(Bad::File)
     }
 
     /// Its name, which is its id in reports.
@@ -145,14 +194,38 @@ impl Scenario {
         self.file.source.as_deref()
     }
 
-    /// What was passed over in its manifests.
+    /// What was assumed in making it, and passed over in its manifests.
     pub fn notes(&self) -> &[String] {
-        &self.notes
+        &self.file.notes
     }
 
     /// Whether it has steps, or is just a world.
     pub fn has_steps(&self) -> bool {
         !self.file.steps.is_empty()
+    }
+
+    /// The scenario to run. A world that has only a setup, as an imported one does, is watched for
+    /// five minutes. `None` if nothing at all happens in it.
+    pub fn runnable(&self) -> Option<Self> {
+        let mut file = File::clone(&self.file);
+        if file.steps.is_empty() {
+            file.setup.first()?;
+            file.steps.push(Step::Wait(Duration::from_secs(300).into()));
+        }
+        Some(Self {
+            file: Arc::new(file),
+            source: self.source.clone(),
+        })
+    }
+
+    /// Whether chance decides what happens in it, so that one seed shows little.
+    pub fn has_chance(&self) -> bool {
+        let is_drawn = |time: Option<Time>| time.is_some_and(|it| it.spread().is_some());
+        is_drawn(self.file.timers.boot)
+            || (self.file.all_faults()).any(|it| {
+                it.probability.is_some()
+                    || [it.after, it.lasting, it.delay].into_iter().any(is_drawn)
+            })
     }
 
     /// The features that a core needs for it. With none, it belongs to the base.
@@ -173,7 +246,8 @@ impl Scenario {
 
     /// The Kubernetes objects that its steps apply.
     pub fn objects(&self) -> impl Iterator<Item = &serde_json::Value> {
-        self.file.applied()
+        let stand_ins = self.file.stand_ins.iter().flat_map(|it| &it.node_pools);
+        self.file.applied().chain(stand_ins)
     }
 
     /// What it asks of the core.
@@ -253,7 +327,8 @@ impl Scenario {
         to_yaml(&self.file)
     }
 
-    /// The same scenario with values set at paths such as `timers.boot` or `faults.0.count`.
+    /// The same scenario with values set at paths such as `timers.boot`, `faults.0.count` or
+    /// `groups.web.max`.
     /// Each value is YAML.
     pub fn with_values(&self, changes: &[(String, String)]) -> Result<Self, Error> {
         let name = self.source.name();
@@ -263,7 +338,12 @@ impl Scenario {
             let place = path
                 .split('.')
                 .try_fold(&mut file, |parent, key| match parent {
-                    serde_json::Value::Array(items) => items.get_mut(key.parse::<usize>().ok()?),
+                    serde_json::Value::Array(items) => match key.parse::<usize>() {
+                        Ok(index) => items.get_mut(index),
+                        Err(_) => items
+                            .iter_mut()
+                            .find(|it| it["name"] == key || it["id"] == key),
+                    },
                     serde_json::Value::Object(_) | serde_json::Value::Null => {
                         Some(&mut parent[key])
                     }
@@ -280,39 +360,6 @@ impl Scenario {
     /// Checks a scenario that was put together in code.
     pub(crate) fn from_file(file: &File) -> Result<Self, Error> {
         Self::parse(&format!("{}.yaml", file.name), &to_yaml(file))
-    }
-}
-
-/// One pod for each workload in a manifest or a folder of them, read as an `apply` step reads it.
-pub fn pods_in(path: &Path) -> Result<Vec<Pod>, Error> {
-    let bad_file = |cause: &dyn std::fmt::Display| Error::in_file(path.display(), cause);
-    let mut loaded = Loaded::default();
-    loaded
-        .add(&path.to_string_lossy().into(), Folder::Disk(Path::new("")))
-        .map_err(|bad| match bad {
-            Bad::Step(problem) => bad_file(&problem),
-            Bad::File(error) => error,
-        })?;
-    let pod_of = |object: &serde_json::Value| {
-        let template = object.pointer(kinds::pod_spec_path(object)?.trim_end_matches("/spec"))?;
-        let mut pod =
-            serde_json::json!({"metadata": template["metadata"], "spec": template["spec"]});
-        pod["metadata"]["name"] = object["metadata"]["name"].clone();
-        pod["metadata"]["namespace"] = object["metadata"]["namespace"]
-            .as_str()
-            .unwrap_or("default")
-            .into();
-        Some(Pod::from_value(&pod).map_err(|error| bad_file(error.inner())))
-    };
-    let pods = loaded
-        .finish()
-        .iter()
-        .filter_map(pod_of)
-        .collect::<Result<Vec<_>, _>>()?;
-    if pods.is_empty() {
-        Err(bad_file(&"there is no pod or workload in it"))
-    } else {
-        Ok(pods)
     }
 }
 

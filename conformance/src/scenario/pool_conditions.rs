@@ -47,12 +47,12 @@ pub(crate) struct PoolCounts {
     machines: BTreeMap<String, Range>,
     /// What the instances cost an hour.
     #[serde(skip_serializing_if = "is_default")]
-    cost: Option<Cost>,
+    cost: Option<Amount>,
 }
 
-/// A price, or a range of prices with both ends included.
+/// A number with decimals, such as a price, or a range of them with both ends included.
 #[derive(Clone, Copy, Debug, PartialEq, JsonSchema)]
-struct Cost(#[schemars(schema_with = "number_or_text")] Range);
+pub(super) struct Amount(#[schemars(schema_with = "number_or_text")] Range);
 
 fn number_or_text(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({"type": ["number", "string"], "minimum": 0})
@@ -62,7 +62,11 @@ fn in_parts(price: f64) -> u32 {
     (price * PARTS).round() as u32
 }
 
-impl Cost {
+impl Amount {
+    pub(super) fn contains(self, amount: f64) -> bool {
+        self.0.contains(in_parts(amount))
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let end = |end: &str| match end.trim() {
             "" => Some(String::new()),
@@ -73,7 +77,7 @@ impl Cost {
     }
 }
 
-impl fmt::Display for Cost {
+impl fmt::Display for Amount {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [least, most] = [self.0.least, self.0.most].map(|parts| f64::from(parts) / PARTS);
         match self.0.most {
@@ -84,18 +88,18 @@ impl fmt::Display for Cost {
     }
 }
 
-impl Serialize for Cost {
+impl Serialize for Amount {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }
 }
 
-impl<'de> Deserialize<'de> for Cost {
+impl<'de> Deserialize<'de> for Amount {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = String::deserialize(deserializer)?;
         Self::parse(&text).ok_or_else(|| {
             de::Error::custom(format!(
-                "{text:?} is not a price or a rising range such as 0.1..0.25"
+                "{text:?} is not a price, a share or a rising range such as 0.1..0.25"
             ))
         })
     }
@@ -195,10 +199,10 @@ mod tests {
     #[test]
     fn a_cost_reads_back_as_it_was_written_and_must_be_able_to_fail() {
         for text in ["0.096", "0.0288..0.2", "1.5..", "0"] {
-            assert_eq!(Cost::parse(text).unwrap().to_string(), text);
+            assert_eq!(Amount::parse(text).unwrap().to_string(), text);
         }
         for text in ["", "..", "0..", "-1", "NaN", "2..1", "1..2..3", "cheap"] {
-            assert_eq!(Cost::parse(text), None, "{text}");
+            assert_eq!(Amount::parse(text), None, "{text}");
         }
     }
 }

@@ -168,6 +168,9 @@ pub struct CoreSettings {
     /// Whether to decide and not act.
     #[serde(skip_serializing_if = "is_default")]
     pub dry_run: bool,
+    /// Flags of Cluster Autoscaler, for the cores that take those. The user's own outrank them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub flags: Vec<String>,
     /// Whether to follow NodePools in place of groups. It is so when the world has a `catalogue`.
     #[serde(skip)]
     pub node_pools: bool,
@@ -212,7 +215,11 @@ impl CoreSettings {
 pub(crate) struct TimerOverrides {
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) scan: Option<Time>,
-    #[serde(skip_serializing_if = "is_default")]
+    /// It may be drawn for each instance, as `1m..3m` or `median 2m p95 8m`.
+    #[serde(
+        deserialize_with = "Time::deserialize_drawn",
+        skip_serializing_if = "is_default"
+    )]
     pub(crate) boot: Option<Time>,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) provision: Option<Time>,
@@ -234,6 +241,7 @@ impl TimerOverrides {
         ] {
             *timer = time.map_or(*timer, |time| time.resolve(&base));
         }
+        timers.boot_spread = self.boot.map_or(base.boot_spread, |boot| boot.spread());
         timers
     }
 

@@ -5,6 +5,7 @@ mod limits;
 mod marks;
 pub mod names;
 mod nodes;
+mod obstacles;
 mod pods;
 mod requests;
 mod retirement;

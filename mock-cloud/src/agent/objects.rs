@@ -53,12 +53,20 @@ pub(crate) fn node(facts: &NodeFacts, now: Timestamp) -> Node {
             name: Some(facts.name.clone()),
             labels: Some(facts.kubelet.labels.clone()),
             // Every kubelet sets this, and some autoscalers count on a Node having annotations.
-            annotations: Some([(ATTACH_DETACH.into(), "true".into())].into()),
+            annotations: Some(
+                facts
+                    .annotations
+                    .clone()
+                    .into_iter()
+                    .chain([(ATTACH_DETACH.into(), "true".into())])
+                    .collect(),
+            ),
             ..ObjectMeta::default()
         },
         spec: Some(NodeSpec {
             provider_id: facts.provider_id.clone(),
             taints: (!taints.is_empty()).then_some(taints),
+            unschedulable: facts.is_cordoned.then_some(true),
             ..NodeSpec::default()
         }),
         status: Some(status(facts, since)),

@@ -37,8 +37,8 @@ pub(super) fn next_report(pod: &Pod, timers: &Timers) -> Option<(Duration, Repor
     {
         return Some((Duration::ZERO, report(end, false)));
     }
-    let start =
-        annotated_time(pod, NodeAgent::START_ANNOTATION, timers).unwrap_or(timers.scan / 10);
+    let start = annotated_time(pod, NodeAgent::START_ANNOTATION, timers)
+        .unwrap_or(timers.units().scan / 10);
     let probes = spec
         .containers
         .iter()

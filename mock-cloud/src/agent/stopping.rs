@@ -26,7 +26,7 @@ impl NodeAgent {
         let annotated = || annotated_time(pod, Self::STOP_ANNOTATION, timers);
         let needed = containers.filter_map(pre_stop_sleep).max();
         let grace = (spec.termination_grace_period_seconds).unwrap_or(USUAL_GRACE_SECONDS);
-        (needed.or_else(annotated).unwrap_or(timers.scan / 5)).min(seconds(grace))
+        (needed.or_else(annotated).unwrap_or(timers.units().scan / 5)).min(seconds(grace))
     }
 
     /// How long a hook's command takes, if it is plainly `sleep N`, by itself or given to a shell.

@@ -55,7 +55,7 @@ pub enum Hidden {
 }
 
 macro_rules! fault_fields {
-    ($($(#[$doc:meta])* $field:ident as $key:literal: $type:ty = $argument:ty,)*) => {
+    ($($(#[$doc:meta])* $field:ident as $key:literal: $type:ty = $argument:ty $(; read by $reader:literal)?,)*) => {
         /// A rule: a kind of fault, what it strikes, and for how long.
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
         #[serde(deny_unknown_fields)]
@@ -66,6 +66,7 @@ macro_rules! fault_fields {
             $(
                 $(#[$doc])*
                 #[serde(rename = $key, default, skip_serializing_if = "Option::is_none")]
+                $(#[serde(deserialize_with = $reader)])?
                 pub $field: Option<$type>,
             )*
         }
@@ -110,9 +111,9 @@ fault_fields! {
     /// Only this resource of Kubernetes, such as `pods` with its subresources, or `pods/eviction`.
     resource as "resource": String = &str,
     /// Starts this long after it is added.
-    after as "after": Time = impl Into<Time>,
+    after as "after": Time = impl Into<Time>; read by "Time::deserialize_drawn",
     /// Ends this long after it starts.
-    lasting as "for": Time = impl Into<Time>,
+    lasting as "for": Time = impl Into<Time>; read by "Time::deserialize_drawn",
     /// Ends after striking this often. Default: 1 where the cloud or harness acts, else no limit.
     count as "count": u32 = u32,
     /// Strikes with this probability. Default: 1.
@@ -124,7 +125,7 @@ fault_fields! {
     /// Ends just before such a call, once it has struck, and failed launches are retried at once.
     until_call as "untilCall": String = &str,
     /// The length of the trouble; see each kind.
-    delay as "delay": Time = impl Into<Time>,
+    delay as "delay": Time = impl Into<Time>; read by "Time::deserialize_drawn",
     /// A quota in instances.
     instances as "instances": u32 = u32,
     /// A quota in CPUs.
@@ -184,7 +185,21 @@ impl Fault {
         let within =
             |value: Option<f64>, most: f64| value.is_none_or(|value| value > 0.0 && value <= most);
         let is_act = matches!(family, Family::Act | Family::Harness);
+        // The judge must know how long an API has hindered the core.
+        let is_known = |time: Option<Time>| {
+            family != Family::Call || time.is_none_or(|it| it.spread().is_none())
+        };
         let checks = [
+            (
+                "for",
+                is_known(self.lasting),
+                "one time, for a fault on an API",
+            ),
+            (
+                "delay",
+                is_known(self.delay),
+                "one time, for a fault on an API",
+            ),
             (
                 "probability",
                 within(self.probability, 1.0),

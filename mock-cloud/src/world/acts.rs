@@ -77,7 +77,11 @@ impl World {
             Some((victim.group.as_str(), deed(victim.serial)))
         };
         let due = |minutes| {
-            let delay = self.delay_of(&rule.fault);
+            // Aiming changes nothing, so each strike has a generator of its own.
+            let mut random = fastrand::Rng::with_seed(
+                self.random_times.get_seed() ^ (key << 32) ^ u64::from(rule.fired),
+            );
+            let delay = (rule.fault.delay).map(|delay| delay.draw(&self.timers, || random.f64()));
             self.now + delay.unwrap_or(self.timers.minute * minutes)
         };
         let warned = |news| newest_victim(&|serial| Deed::Warn(serial, news));

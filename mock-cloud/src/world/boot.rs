@@ -1,6 +1,6 @@
 //! How an instance becomes a Node, and what can go wrong on the way.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use nodelab_objects::labels;
 use nodelab_quantity::Quantity;
@@ -47,6 +47,9 @@ pub(crate) struct NodeFacts {
     pub(crate) address: std::net::Ipv4Addr,
     pub(crate) kubelet: Kubelet,
     pub(crate) taints: Vec<Taint>,
+    pub(crate) annotations: BTreeMap<String, String>,
+    /// Whether it registers cordoned.
+    pub(crate) is_cordoned: bool,
     pub(crate) startup_taint: Option<String>,
     /// Whether the kubelet is running.
     pub(crate) alive: bool,
@@ -60,15 +63,19 @@ pub(crate) struct NodeFacts {
 
 impl World {
     pub(super) fn plan_boot(&mut self, instance: &Instance) -> Boot {
-        let (subject, boot) = (Subject::instance(instance), self.timers.boot);
+        let (subject, boot) = (Subject::instance(instance), self.timers.units().boot);
+        let usually_takes = match self.timers.boot_spread {
+            Some(spread) => spread.draw(self.timers.boot, || self.random_times.f64()),
+            None => self.timers.boot,
+        };
         // For each kind: did it strike, and for how long, with `None` for ever.
         let mut trouble = |kind, default: Option<Duration>| {
             let rule = self.strike(kind, &subject)?;
-            Some((self.delay_of(&rule).or(default), rule))
+            Some((self.draw_delay(&rule).or(default), rule))
         };
         let takes = trouble(Effect::SlowBoot, Some(boot * 3))
             .and_then(|(delay, _)| delay)
-            .unwrap_or(boot);
+            .unwrap_or(usually_takes);
         if trouble(Effect::NeverRegisters, None).is_some() {
             return Boot {
                 registers: instance.boot.registers,
@@ -152,6 +159,9 @@ impl World {
             }
             _ => return None,
         };
+        if let Some(given) = &instance.given {
+            facts.adopt(given);
+        }
         facts.is_draining = instance.is_draining;
         let id = &instance.identity.provider_id;
         facts.provider_id =
@@ -195,7 +205,17 @@ impl World {
         if let Some((_, limit)) = &mut kubelet.volumes {
             *limit = group.spec.volume_limit.unwrap_or(*limit);
         }
-        NodeFacts::of(machine, name, kubelet, &group.spec.taints)
+        let mut facts = NodeFacts::of(machine, name, kubelet, &group.spec.taints);
+        let size = |it: &MachineType| (it.cpu, it.memory, it.gpus);
+        // A type of another size that is mixed into the group has figures of its own.
+        if size(machine) == size(&group.machine) {
+            facts.kubelet.capacity.extend(group.spec.capacity.clone());
+            facts
+                .kubelet
+                .allocatable
+                .extend(group.spec.allocatable.clone());
+        }
+        facts
     }
 }
 
@@ -224,6 +244,8 @@ impl NodeFacts {
             address: std::net::Ipv4Addr::UNSPECIFIED,
             kubelet,
             taints: Vec::new(),
+            annotations: BTreeMap::new(),
+            is_cordoned: false,
             startup_taint: None,
             alive: true,
             ready: true,

@@ -185,7 +185,8 @@ impl World {
     }
 
     pub(super) fn lag_of(&self, stale_read: &Fault) -> Duration {
-        self.delay_of(stale_read).unwrap_or(self.timers.scan * 3)
+        self.delay_of(stale_read)
+            .unwrap_or(self.timers.units().scan * 3)
     }
 
     /// Counts a read that is served stale. False if the rule's probability spares it.
@@ -245,7 +246,7 @@ impl World {
     /// How late a call is answered.
     pub(super) fn latency(&mut self, subject: &Subject<'_>) -> Duration {
         let rule = self.strike(Effect::ApiLatency, subject);
-        rule.map(|rule| self.delay_of(&rule).unwrap_or(self.timers.scan))
+        rule.map(|rule| self.delay_of(&rule).unwrap_or(self.timers.units().scan))
             .unwrap_or_default()
     }
 
@@ -253,7 +254,7 @@ impl World {
     fn throttle(&mut self, subject: &Subject<'_>) -> Option<Duration> {
         for key in self.keys(|rule| rule.is(Effect::Throttle) && rule.selects(subject)) {
             let rule = self.rules.iter_mut().find(|rule| rule.key == key)?;
-            let mut wait = self.timers.scan * 2;
+            let mut wait = self.timers.units().scan * 2;
             if let Some(rate) = rule.fault.rate {
                 let gained = (self.now - rule.bucket.1).as_secs_f64() * rate;
                 let tokens = (rule.bucket.0 + gained).min(rule.fault.burst.unwrap_or(1).into());

@@ -143,6 +143,8 @@ pub struct Instance {
     pub(super) boot: Boot,
     /// The latest notice of what is to happen to it.
     pub(crate) warning: Option<super::News>,
+    /// What the world's file says of its Node.
+    pub(super) given: Option<Arc<crate::NodeSpec>>,
 }
 
 /// Why the cloud could not create an instance.

@@ -43,6 +43,7 @@ impl World {
                 "a mock holds up to {MAX_GROUPS} groups and {MAX_GROUP_SIZE} instances"
             )));
         }
+        let first_nodes = self.take_first_nodes(&mut spec, &machine, &zones)?;
         let (size, warm_pool) = (spec.initial_size(), spec.warm_pool);
         self.watch_settings(&name);
         let earlier = self.fleet.groups.remove(&name);
@@ -76,9 +77,12 @@ impl World {
         self.fleet.groups.insert(name.clone(), group);
         self.set_target(&name, size, cause);
         let running = if *cause == Cause::Setup { size } else { 0 };
-        let phases = (0..running)
+        let phases = (first_nodes.len() as u32..running)
             .map(|_| Phase::Running)
             .chain((0..warm_pool).map(|_| Phase::Warm));
+        first_nodes
+            .into_iter()
+            .for_each(|node| self.place_first_node(&name, node));
         for (phase, zone) in phases.zip(zones.iter().cycle()) {
             self.place_instance(&name, zone, phase);
         }
@@ -101,6 +105,11 @@ impl World {
         change(&mut spec);
         (spec.name, spec.size) = (name.to_owned(), None);
         let (machine, zones) = self.resolve(&mut spec)?;
+        if machine != group.machine {
+            // What the old type's Nodes reported says nothing of the new one's.
+            spec.capacity.clear();
+            spec.allocatable.clear();
+        }
         self.remember();
         self.watch_settings(name);
         if let Some(group) = self.fleet.groups.get_mut(name) {

@@ -63,6 +63,7 @@ impl World {
         (reborn.original, reborn.started, reborn.failed_update) = (false, false, false);
         (reborn.boot, reborn.warning) = (Boot::default(), None);
         reborn.incarnation += 1;
+        reborn.given = None;
         let from = reborn.phase;
         self.begin_creating(serial, Some(from), failure, cause);
     }
@@ -115,7 +116,9 @@ impl World {
                     self.behaviour.holds(group, &self.timers).1
                 });
             if let Some(rule) = self.strike(Effect::SlowTerminate, &Subject::instance(&instance)) {
-                takes = self.delay_of(&rule).unwrap_or(self.timers.boot * 5);
+                takes = self
+                    .draw_delay(&rule)
+                    .unwrap_or(self.timers.units().boot * 5);
             }
         }
         if let Some(ending) = self.fleet.instance_mut(serial) {
@@ -310,7 +313,7 @@ impl World {
         })
     }
 
-    fn add_instance(
+    pub(super) fn add_instance(
         &mut self,
         group_name: &str,
         zone: &str,
@@ -318,18 +321,25 @@ impl World {
         machine: Arc<MachineType>,
         cause: &Cause,
     ) -> Option<Serial> {
-        let (serial, random) = (self.next_serial, self.random.u128(..));
-        let (address, spot) = (self.next_address(), self.next_is_spot(group_name));
-        let group = self.fleet.groups.get_mut(group_name)?;
-        let identity = self.behaviour.identify(&Launch {
-            group,
-            ordinal: group.next_ordinal,
-            zone,
-            address,
-            random,
-            name,
-        });
-        group.next_ordinal += 1;
+        let (random, spot) = (self.random.u128(..), self.next_is_spot(group_name));
+        let identity = loop {
+            let address = self.next_address();
+            let group = self.fleet.groups.get_mut(group_name)?;
+            let identity = self.behaviour.identify(&Launch {
+                group,
+                ordinal: group.next_ordinal,
+                zone,
+                address,
+                random,
+                name,
+            });
+            group.next_ordinal += 1;
+            if name.is_some() || !self.given_names.contains(&identity.node_name) {
+                break identity;
+            }
+            self.next_serial += 1;
+        };
+        let (serial, group) = (self.next_serial, self.fleet.groups.get_mut(group_name)?);
         group.members.insert(serial);
         let protected = self.behaviour.protects_new_instances(group);
         let inherited = (group.revision, protected, spot);
@@ -380,6 +390,7 @@ impl World {
             incarnation: 0,
             boot: Boot::default(),
             warning: None,
+            given: None,
         };
         Arc::make_mut(
             self.fleet
@@ -445,6 +456,7 @@ impl World {
                     .offering(&instance.zone, instance.spot)
                     .into()
             }),
+            price: (instance.machine.hourly_price(instance.spot)).filter(|_| from.is_none()),
             cause: cause.clone(),
         };
         let is_news = instance.order.is_some() && *cause != Cause::Setup;

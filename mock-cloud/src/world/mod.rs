@@ -9,6 +9,7 @@ mod boot;
 mod call;
 mod calls;
 mod claims;
+mod first_nodes;
 mod fleet;
 mod groups;
 mod kubernetes;
@@ -35,7 +36,7 @@ pub(crate) use boot::NodeFacts;
 pub use call::{Call, Refusal};
 pub use calls::Shown;
 pub use fleet::{Activity, Doing, Fleet, Group, Instance, LaunchFailure, Serial};
-use nodelab_input::{Problem, Timers};
+use nodelab_input::{Problem, Time, Timers};
 pub(crate) use notices::{News, Notice};
 pub use operations::{Change, Operation, Progress};
 pub use pools::Order;
@@ -61,6 +62,10 @@ pub struct World {
     pub(crate) catalogue: Option<pools::Catalogue>,
     pub(crate) ledger: Ledger,
     pub(crate) random: fastrand::Rng,
+    /// Draws times. It is apart from `random`, so that a distribution changes no id or victim.
+    random_times: fastrand::Rng,
+    /// The names that the first Nodes were given, which no later one may get.
+    given_names: BTreeSet<String>,
     /// Put on every Node, and advertised by every group.
     pub common_labels: BTreeMap<String, String>,
     /// How many Nodes without a group have been asked for.
@@ -123,6 +128,8 @@ impl World {
             catalogue: None,
             ledger: Ledger::new(ledger_limit),
             random: fastrand::Rng::with_seed(seed),
+            random_times: fastrand::Rng::with_seed(!seed),
+            given_names: BTreeSet::new(),
             common_labels: BTreeMap::new(),
             foreign_nodes: 0,
             changed_nodes: None,
@@ -199,6 +206,10 @@ impl World {
             self.act();
         }
         self.now = self.now.max(now);
+    }
+
+    fn draw(&mut self, time: Time) -> Duration {
+        time.draw(&self.timers, || self.random_times.f64())
     }
 
     fn schedule(&mut self, after: Duration, task: Task) {

@@ -160,7 +160,7 @@ impl World {
                     .ok_or_else(|| Problem::new(format!("{MAX_RULES} rules are in force")))?,
             );
         }
-        let after = fault.after.map(|after| after.resolve(&self.timers));
+        let after = fault.after.map(|after| self.draw(after));
         let zone = fault.zone.as_ref().and_then(|zone| self.zone(zone).ok());
         let pool = fault.pool.as_deref().map(PoolStatus::id_of);
         let (group, bucket) = (fault.group.clone().or(pool), (0.0, self.now));
@@ -222,7 +222,7 @@ impl World {
     }
 
     fn start_rule(&mut self, key: u64) {
-        let (now, timers) = (self.now, self.timers);
+        let now = self.now;
         let Some(rule) = self.rule_mut(key) else {
             return;
         };
@@ -232,7 +232,8 @@ impl World {
             kind: rule.fault.kind,
         };
         if let Some(lasting) = rule.fault.lasting {
-            self.schedule(lasting.resolve(&timers), Task::EndRule(key));
+            let lasts = self.draw(lasting);
+            self.schedule(lasts, Task::EndRule(key));
         }
         self.record(event);
     }
@@ -338,6 +339,11 @@ impl World {
             self.end_rule(key);
         }
         Some(fault)
+    }
+
+    /// The delay of one strike on a machine.
+    pub(super) fn draw_delay(&mut self, fault: &Fault) -> Option<Duration> {
+        fault.delay.map(|delay| self.draw(delay))
     }
 
     pub(super) fn delay_of(&self, fault: &Fault) -> Option<Duration> {

@@ -199,6 +199,7 @@ impl External {
 
     fn recipe_of(&self, context: &CoreContext) -> Recipe<'_> {
         self.recipe(context.mock().cloud(), context.clock())
+            .with_flags_of(context.settings())
     }
 
     /// Why it cannot be held on virtual time, as far as that is known.
@@ -413,7 +414,9 @@ impl Core for External {
             Some(_) => request.on_wall_clock(),
             None => *request,
         };
-        let recipe = self.recipe(request.cloud, request.clock);
+        let recipe = self
+            .recipe(request.cloud, request.clock)
+            .for_request(request);
         let mut plan = recipe.plan(request).map_err(Skip::new)?;
         plan.why_wall_clock = obstacle;
         if let Some(scenario) = request.scenario {

@@ -61,6 +61,28 @@ impl UserFlags {
         }
     }
 
+    /// These flags, after those of `beneath` that they do not replace.
+    pub(super) fn over(&self, beneath: &[String]) -> Self {
+        let mut all = Self {
+            words: Vec::new(),
+            time_scale: self.time_scale,
+        };
+        beneath.iter().for_each(|word| all.push(word.clone()));
+        all.words.retain(|word| self.get(word).is_none());
+        all.words.extend(self.words.iter().cloned());
+        all
+    }
+
+    /// Takes out some words, and gives the names of those that were flags.
+    pub(super) fn remove(&mut self, is_meant: impl Fn(&str) -> bool) -> Vec<String> {
+        let removed = self.words.extract_if(.., |word| is_meant(word));
+        let mut names: Vec<_> = removed
+            .filter_map(|word| Some(format!("--{}", name(&word)?)))
+            .collect();
+        names.dedup();
+        names
+    }
+
     pub(super) fn words(&self) -> &[String] {
         &self.words
     }

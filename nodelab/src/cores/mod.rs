@@ -26,8 +26,10 @@ mod profile;
 mod program;
 mod recipe;
 mod reference;
+mod upstream;
 
 pub use external::{External, ExternalBuilder};
 pub use flags::shown_flags;
 pub use profile::{Profile, Via};
 pub use reference::Reference;
+pub use upstream::deciding_flags;

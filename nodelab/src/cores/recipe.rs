@@ -1,6 +1,6 @@
 //! What a profile and a user's flags come to on one cloud and clock: timers, arguments and objects.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{borrow::Cow, collections::BTreeMap, time::Duration};
 
 use nodelab_conformance::{
     Clock, Cloud, CoreContext, CoreError, CoreSettings, Feature, Plan, PlanRequest,
@@ -12,13 +12,18 @@ use super::{
     flags::{self, UserFlags, same_flag},
     meaning::Meaning,
     profile::{Profile, Template, Timer, Values, Via, Wiring},
+    upstream,
 };
 
 const SLACK: Duration = Duration::from_secs(8);
 
 pub(super) struct Recipe<'a> {
     profile: &'a Profile,
-    user: &'a UserFlags,
+    user: Cow<'a, UserFlags>,
+    /// Whether some of those are a scenario's, which are a real autoscaler's.
+    has_real_flags: bool,
+    /// What the report is to say of flags that the core is not given.
+    notes: Vec<String>,
     clock: Clock,
     /// The parts of the profile that apply; a later one wins.
     layers: Vec<Wiring>,
@@ -38,11 +43,57 @@ impl<'a> Recipe<'a> {
             });
             [file.common(via)].into_iter().chain(wiring.cloned())
         });
-        Self {
+        let mut recipe = Self {
             profile,
-            user,
+            user: Cow::Borrowed(user),
+            has_real_flags: false,
+            notes: Vec::new(),
             clock,
             layers: layers.collect(),
+        };
+        recipe.pass_over("they change no decision here", |word| {
+            profile.takes_upstream_flags() && upstream::is_idle(word, profile.is_reference())
+        });
+        recipe
+    }
+
+    /// Adds a scenario's flags, beneath the user's.
+    pub(super) fn with_flags_of(mut self, settings: &CoreSettings) -> Self {
+        let profile = self.profile;
+        if settings.flags.is_empty() || self.mentions("core.flags") {
+            return self;
+        }
+        if !profile.takes_upstream_flags() {
+            self.notes.push("the scenario's `core.flags` are Cluster Autoscaler's, and this core is not given them".into());
+            return self;
+        }
+        let own = self.user.clone();
+        (self.user, self.has_real_flags) = (Cow::Owned(own.over(&settings.flags)), true);
+        let is_idle = |word: &str| {
+            upstream::is_idle(word, profile.is_reference())
+                || profile.reserved_flags().any(|flag| same_flag(flag, word))
+        };
+        self.pass_over("they change no decision here", is_idle);
+        let is_lacking = |word: &str| {
+            profile.is_reference() && own.get(word).is_none() && upstream::is_lacking(word)
+        };
+        self.pass_over("this core lacks them", is_lacking);
+        self
+    }
+
+    /// The same for the scenario of a request, if it has one.
+    pub(super) fn for_request(self, request: &PlanRequest<'_>) -> Self {
+        match request.scenario {
+            Some(scenario) => self.with_flags_of(scenario.settings()),
+            None => self,
+        }
+    }
+
+    fn pass_over(&mut self, why: &str, is_meant: impl Fn(&str) -> bool) {
+        if self.user.words().iter().any(|word| is_meant(word)) {
+            let names = self.user.to_mut().remove(is_meant).join(", ");
+            self.notes
+                .push(format!("passing over the flags {names}, since {why}"));
         }
     }
 
@@ -56,11 +107,23 @@ impl<'a> Recipe<'a> {
         self.user.check()?;
         self.meaning().settings(&CoreSettings::default())?;
         self.meaning().removes_empty_nodes()?;
-        let mut reserved = (self.profile.files().iter()).flat_map(|file| &file.reserved_flags);
-        if let Some(flag) = reserved.find(|flag| self.user.get(flag).is_some()) {
-            return Err(Problem::new(format!(
-                "{flag} is set by nodelab, to keep the core on the mock; leave it out"
-            )));
+        let reserved = self
+            .profile
+            .reserved_flags()
+            .filter(|flag| self.user.get(flag).is_some());
+        match Vec::from_iter(reserved)[..] {
+            [] => {}
+            [flag] => {
+                return Err(Problem::new(format!(
+                    "{flag} is set by nodelab, to keep the core on the mock; leave it out"
+                )));
+            }
+            ref flags => {
+                return Err(Problem::new(format!(
+                    "each of {} is set by nodelab, to keep the core on the mock; leave them out",
+                    flags.join(", ")
+                )));
+            }
         }
         for (flag, timer) in self.timer_flags() {
             let is_usable = |word| {
@@ -82,6 +145,8 @@ impl<'a> Recipe<'a> {
         let in_production = Recipe {
             clock: Clock::Virtual,
             layers: self.layers.clone(),
+            user: self.user.clone(),
+            notes: Vec::new(),
             ..*self
         };
         plan.production_timers = in_production.with_flags(self.production_timers());
@@ -90,13 +155,16 @@ impl<'a> Recipe<'a> {
         plan.least_unneeded = self.times_of(Timer::Unneeded).min();
         plan.longest_wait = self.longest_wait();
         plan.flags = self.user.shown();
+        plan.notes.clone_from(&self.notes);
+        plan.version = (self.profile.is_reference()).then(|| env!("CARGO_PKG_VERSION").into());
+        plan.version_after = self.profile.last(|file| file.version_after.clone());
         Ok(plan)
     }
 
     pub(super) fn meaning(&self) -> Meaning<'_> {
         Meaning {
             profile: self.profile,
-            user: self.user,
+            user: &self.user,
             args: self.layers.iter().flat_map(|layer| &layer.args).collect(),
         }
     }
@@ -250,14 +318,37 @@ impl<'a> Recipe<'a> {
             args.retain(|arg| !more.iter().any(|other| same_flag(arg, other)));
             args.extend(more);
         };
+        let values = self.with_derived_flags_at_rest(values);
         for layer in &self.layers {
-            add(layer.args.iter().flat_map(|a| a.render(values)).collect());
+            add(layer.args.iter().flat_map(|a| a.render(&values)).collect());
         }
         let is_other = |word: &&String| !timer_flags.keys().any(|flag| same_flag(flag, word));
         let words = self.meaning().words();
         let others = words.iter().filter(is_other);
-        add(others.map(|word| self.shrunk(word)).collect());
+        let (added, replacing): (Vec<_>, Vec<_>) = others
+            .map(|word| self.shrunk(word))
+            .partition(|word| same_flag(upstream::IGNORE_LABEL, word));
+        add(replacing);
+        if self.user.get(upstream::BALANCE_BY_LABEL).is_some() {
+            args.retain(|arg| !same_flag(upstream::IGNORE_LABEL, arg));
+        }
+        args.extend(added);
         args
+    }
+
+    /// In the suite, the flags that a profile derives from a timer follow it. They do not when a
+    /// sweep moves that timer, or a real autoscaler's flag sets it.
+    fn with_derived_flags_at_rest(&self, values: &Values) -> Values {
+        let at_rest = if self.has_real_flags {
+            self.default_timers()
+        } else {
+            values.units
+        };
+        let mut values = values.clone();
+        for timer in self.timer_flags().into_values() {
+            *timer.place(&mut values.timers) = timer.of(at_rest);
+        }
+        values
     }
 
     fn shrunk(&self, word: &str) -> String {
@@ -463,7 +554,7 @@ mod tests {
     fn bad_flags_are_refused() {
         for (word, scale, expected) in [
             ("-kubeconfig=prod", None, "--kubeconfig is set by nodelab"),
-            ("--cloud_provider=aws", None, "--cloud-provider is set by"),
+            ("--nodes=1:2:prod", None, "--nodes is set by"),
             ("--memory-total=0:32Gi", None, "such as 0:32"),
             ("--scale-down-enabled=no", None, "needs true or false"),
             ("--scan-interval=soon", None, "needs a time"),

@@ -83,7 +83,9 @@ impl Reference {
         context: &'a CoreContext,
     ) -> BoxFuture<'a, Result<Settings, CoreError>> {
         Box::pin(async move {
-            let recipe = self.recipe(context.mock().cloud(), context.clock());
+            let recipe = self
+                .recipe(context.mock().cloud(), context.clock())
+                .with_flags_of(context.settings());
             recipe.check().map_err(CoreError::cannot_start)?;
             recipe.apply_priorities(context).await?;
             let mut settings = Settings::from_flags(recipe.args(&Values::of(context)))
@@ -152,7 +154,10 @@ impl Core for Reference {
             return Err(Skip::new(why));
         }
         // `prepare` refuses a flag that cannot be read, which makes the run an error and not a skip.
-        let plan = self.recipe(request.cloud, request.clock).plan(request);
+        let plan = self
+            .recipe(request.cloud, request.clock)
+            .for_request(request)
+            .plan(request);
         let mut plan = plan.unwrap_or_else(|_| Plan::new(request));
         (plan.features).extend(Feature::ALL.iter().filter(|it| self.supports(**it)));
         plan.has_groups = self.has_groups();

@@ -1,95 +1,154 @@
-//! `index.html`: one file, with no script and nothing to fetch.
+//! `index.html`: one file, with nothing to fetch. Only its timelines need its script.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use minijinja::{Environment, context};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::chart::{Chart, clock, sentence};
+use super::{causes::Causes, plots};
 use crate::{
-    Outcome, Report, Verdict,
-    timeline::{Stages, Timeline},
+    Figures, Outcome, Report, Row, Verdict, answers,
+    timeline::{Moment, Stages, Timeline},
 };
 
 /// Past this many results, as in chaos, those that passed are only counted.
 const MOST_RUNS: usize = 1000;
-const MOST_EVENTS: usize = 150;
+/// The runs of a page share this many events, but each has at least the second number.
+const EVENTS_A_PAGE: usize = 20_000;
+const LEAST_EVENTS: usize = 150;
+/// With more failures than this, none is unfolded at first.
+const MOST_UNFOLDED: usize = 5;
 
 #[derive(Serialize)]
 struct Run<'a> {
     result: &'a Outcome,
+    /// Tells it from the other runs of its row, if there are any.
+    seed: Option<u64>,
+    is_open: bool,
     findings: Vec<Value>,
+    figures: Vec<[String; 3]>,
     remarks: Vec<String>,
-    chart: Option<Chart>,
+    timeline: Option<String>,
     facts: Vec<(String, String)>,
     stages: Vec<Value>,
-    events: Vec<Value>,
-    events_left_out: usize,
 }
 
-pub(super) fn render(report: &Report) -> Result<String, minijinja::Error> {
+pub(super) fn render(report: &Report, is_live: bool) -> Result<String, minijinja::Error> {
     let is_crowded = report.results.len() > MOST_RUNS;
-    let shown = report
-        .results
-        .iter()
-        .filter(|result| !is_crowded || result.verdict > Verdict::Pass);
-    let runs: Vec<_> = shown.take(MOST_RUNS).map(Run::of).collect();
-    let clouds: BTreeSet<_> = runs.iter().map(|run| run.result.cloud.as_str()).collect();
-    let mut cells = BTreeMap::<_, BTreeMap<_, _>>::new();
-    for (index, run) in runs.iter().enumerate() {
-        cells
-            .entry(run.result.id.as_str())
-            .or_default()
-            .insert(run.result.cloud.as_str(), index);
-    }
-    let mut rows: Vec<_> = cells.iter().collect();
-    rows.sort_by_key(|(_, row)| {
-        row.values()
-            .all(|index| runs[*index].result.verdict <= Verdict::Pass)
+    let is_bad = |result: &Outcome| result.verdict > Verdict::Pass;
+    let shown = (report.results.iter()).filter(|result| !is_crowded || is_bad(result));
+    let mut shown: Vec<_> = shown.take(MOST_RUNS).collect();
+    shown.sort_by_key(|result| !is_bad(result));
+
+    let has_seeds = report.runs_by_row().len() < report.results.len();
+    let bad = shown.iter().filter(|result| is_bad(result)).count();
+    let most_events = (EVENTS_A_PAGE / shown.len().max(1)).max(LEAST_EVENTS);
+    let runs = shown.iter().map(|result| Run {
+        seed: has_seeds.then_some(result.seed),
+        is_open: shown.len() == 1 || (is_bad(result) && bad <= MOST_UNFOLDED),
+        ..Run::of(result, most_events)
     });
-    let rows: Vec<_> = (rows.into_iter())
-        .map(|(id, row)| json!({"id": id, "cells": clouds.iter().map(|cloud| row.get(cloud)).collect::<Vec<_>>()}))
-        .collect();
-    let totals = [Verdict::Pass, Verdict::Fail, Verdict::Error, Verdict::Skip]
+    let runs: Vec<_> = runs.collect();
+    let totals = [Verdict::Fail, Verdict::Error, Verdict::Pass, Verdict::Skip]
         .map(|verdict| (verdict, report.count(verdict)));
-    let left_out = report.results.len() - runs.len();
-    let pods_lost = report.pods_lost();
-    let (parts, remarks) = (report.parts(), report.remarks());
-    let page = context! { subject => report.subject, version => report.nodelab, totals, pods_lost, parts, remarks, clouds, rows, runs, left_out };
+    let sweep = (has_seeds || !report.varied.is_empty()).then(|| sweep(report, &shown));
+    let page = context! {
+        subject => report.subject,
+        version => report.nodelab,
+        verdict => report.verdict(),
+        pods_lost => report.pods_lost(),
+        parts => report.parts(),
+        remarks => report.remarks(),
+        left_out => report.results.len() - runs.len(),
+        matrix => (sweep.is_none() && shown.len() > 1).then(|| matrix(&shown)),
+        style => include_str!("page.css"),
+        script => include_str!("timeline.js"),
+        is_live, totals, sweep, runs,
+    };
     // The name's ending turns escaping on.
     Environment::new().render_named_str("index.html", include_str!("page.html"), page)
 }
 
+fn sweep(report: &Report, shown: &[&Outcome]) -> Value {
+    let rows = report.rows();
+    let line = |row: &Row| {
+        let run = (shown.iter()).position(|run| run.id == row.id && run.cloud == row.cloud);
+        json!({"cells": row.cells(), "verdict": row.verdict, "run": run})
+    };
+    json!({
+        "varied": report.varied,
+        "seeds": rows.iter().map(|row| row.runs).max(),
+        "answers": answers(&rows),
+        "warnings": Vec::from_iter(rows.iter().flat_map(Row::warnings)),
+        "panels": plots::panels(&rows),
+        "headings": Row::HEADINGS,
+        "rows": Vec::from_iter(rows.iter().map(line)),
+    })
+}
+
+/// Scenarios by cloud, each cell the index of a run. Those that went wrong come first.
+fn matrix(shown: &[&Outcome]) -> Value {
+    let clouds: BTreeSet<_> = shown.iter().map(|run| run.cloud.as_str()).collect();
+    let mut cells = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for (index, run) in shown.iter().enumerate() {
+        cells
+            .entry(run.id.as_str())
+            .or_default()
+            .insert(run.cloud.as_str(), index);
+    }
+    let mut rows: Vec<_> = cells.iter().collect();
+    rows.sort_by_key(|(_, row)| {
+        row.values()
+            .all(|index| shown[*index].verdict <= Verdict::Pass)
+    });
+    let rows = rows.iter().map(|(id, row)| json!({"id": id, "cells": Vec::from_iter(clouds.iter().map(|cloud| row.get(cloud)))}));
+    json!({"rows": Vec::from_iter(rows), "clouds": clouds})
+}
+
 impl<'a> Run<'a> {
-    fn of(result: &'a Outcome) -> Self {
+    fn of(result: &'a Outcome, most_events: usize) -> Self {
         let timeline = result.timeline.as_ref();
-        let moments = timeline.map_or(&[][..], |timeline| &timeline.moments);
-        // A failure is explained by what came just before it.
-        let first = if result.verdict > Verdict::Pass {
-            moments.len().saturating_sub(MOST_EVENTS)
-        } else {
-            0
-        };
-        let events = moments[first..].iter().take(MOST_EVENTS);
+        let findings = result.findings.iter().map(|finding| {
+            let causes = timeline
+                .filter(|_| finding.verdict == Verdict::Fail)
+                .map(|timeline| Causes::of(finding, timeline));
+            json!({"at": clock(finding.at_ms), "finding": finding, "causes": causes})
+        });
         Self {
             result,
-            findings: result
-                .findings
-                .iter()
-                .map(|f| json!({"at": clock(f.at_ms), "finding": f}))
-                .collect(),
+            seed: None,
+            is_open: false,
+            findings: findings.collect(),
+            figures: result.figures.iter().flat_map(Figures::lines).collect(),
             remarks: result.remarks(),
-            chart: timeline.map(|timeline| Chart::of(result, timeline)),
+            timeline: timeline.map(|timeline| plots::timeline(result, timeline, most_events)),
             facts: timeline
                 .map(|timeline| facts(result, timeline))
                 .unwrap_or_default(),
             stages: timeline.map(stage_bars).unwrap_or_default(),
-            events: events
-                .map(|m| json!({"at": clock(m.at_ms), "lane": m.lane, "text": sentence(m)}))
-                .collect(),
-            events_left_out: moments.len().saturating_sub(MOST_EVENTS),
         }
+    }
+}
+
+/// A time to the second, or to a tenth in the first minute.
+pub(super) fn clock(at_ms: u64) -> String {
+    let unit = if at_ms < 60_000 { 100 } else { 1000 };
+    nodelab_input::format_duration(Duration::from_millis(at_ms / unit * unit))
+}
+
+pub(super) fn sentence(moment: &Moment) -> String {
+    match moment.count {
+        0 | 1 => format!("{} {}", moment.subject, moment.what),
+        count => format!(
+            "{} {} (and {} more like it)",
+            moment.subject,
+            moment.what,
+            count - 1
+        ),
     }
 }
 
@@ -119,6 +178,9 @@ fn facts(result: &Outcome, timeline: &Timeline) -> Vec<(String, String)> {
     ];
     let clock = result.clock.clone();
     facts.extend(clock.map(|clock| ("clock".to_owned(), clock)));
+    if result.figures.is_some() {
+        return facts;
+    }
     facts.extend(
         timeline
             .cost
@@ -161,13 +223,15 @@ fn stage_bars(timeline: &Timeline) -> Vec<Value> {
         .time_to_capacity
         .iter()
         .map(|stages| bar(title.clone(), 0, stages));
-    let spikes = timeline.loads.iter().filter_map(|(name, history)| {
-        let spike = history.spike.as_ref()?;
-        Some(bar(
-            format!("From spike to served, {name}"),
-            spike.reaction_ms,
-            &spike.stages,
-        ))
-    });
+    let spikes = (timeline.loads.iter()).filter_map(|(name, history)| Some((name, history.spike?)));
+    let spikes = spikes
+        .max_by_key(|(_, spike)| spike.reaction_ms.saturating_add(spike.stages.total_ms()))
+        .map(|(name, spike)| {
+            bar(
+                format!("From spike to served, {name}"),
+                spike.reaction_ms,
+                &spike.stages,
+            )
+        });
     capacity.chain(spikes).collect()
 }

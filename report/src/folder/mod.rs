@@ -1,8 +1,9 @@
 //! A report as the three files of a folder.
 
-mod chart;
+mod causes;
 mod html;
 mod junit;
+mod plots;
 
 use std::{io, path::Path};
 
@@ -37,11 +38,16 @@ impl Report {
         })
     }
 
+    /// The page of a run that is still going. In a browser it loads itself again every few seconds.
+    pub fn live_page(&self) -> io::Result<String> {
+        html::render(self, true).map_err(io::Error::other)
+    }
+
     /// Writes `report.json`, `junit.xml` and `index.html` into a folder. It replaces only an earlier
     /// report's files, and only once all three are written in full.
     pub fn write(&self, folder: &Path) -> io::Result<()> {
         Self::prepare_folder(folder)?;
-        let page = html::render(self).map_err(io::Error::other)?;
+        let page = html::render(self, false).map_err(io::Error::other)?;
         let staged = [
             Staged::new(&folder.join(JUNIT), &junit::render(self)?)?,
             Staged::new(&folder.join(PAGE), page.as_bytes())?,

@@ -21,8 +21,9 @@ const PREAMBLE: [&str; 6] = [
     "Label",
 ];
 const GAPS: [&str; 6] = ["", "-", "null", "nan", "undefined", "n/a"];
-/// Numbers from here on are milliseconds since 1970, not seconds.
-const FIRST_MILLISECONDS: f64 = 1e11;
+/// Counts since 1970 from each of these on are in nano-, micro- and milliseconds. As seconds, the
+/// smallest of them would be in the year 5138.
+const FINER_UNITS: [(f64, f64); 3] = [(1e17, 1e9), (1e14, 1e6), (1e11, 1e3)];
 const LONGEST_SECONDS: f64 = 366.0 * 86_400.0;
 const MOST_COLUMNS: usize = 1000;
 const MOST_CELLS: usize = 10_000_000;
@@ -40,7 +41,7 @@ pub(super) fn read(source: &Source, column: Option<&str>) -> Result<Vec<Point>, 
     let times = table.times_column();
     let levels = table.levels_column(times, column)?;
     table.refuse_ambiguity(times, levels)?;
-    let mut points = Vec::new();
+    let (mut points, mut start) = (Vec::new(), f64::INFINITY);
     for (line, row) in &table.rows {
         let bad = |cause: String| Error::at_line(source.name(), *line, cause);
         let (Some(time), Some(level)) = (row.get(times), row.get(levels)) else {
@@ -52,6 +53,7 @@ pub(super) fn read(source: &Source, column: Option<&str>) -> Result<Vec<Point>, 
         let at = table.seconds(time).ok_or_else(|| {
             bad(format!("{time:?} is not a time: write 2026-01-31 09:00:00, seconds or milliseconds since 1970, or 90s"))
         })?;
+        start = start.min(at);
         if !is_gap(level) {
             let number = table
                 .number(level)
@@ -69,12 +71,19 @@ pub(super) fn read(source: &Source, column: Option<&str>) -> Result<Vec<Point>, 
         .first()
         .ok_or_else(|| Error::in_file(source.name(), "has no levels"))?;
     let mut steps: Vec<Point> = Vec::new();
+    // A series that begins late, beside others in one export, had no load until then.
+    if start < first {
+        steps.push(Point {
+            at: Time::default(),
+            level: 0.0,
+        });
+    }
     for (at, level, line) in points {
         let bad = |cause| Err(Error::at_line(source.name(), line, cause));
-        if at - first > LONGEST_SECONDS {
+        if at - start > LONGEST_SECONDS {
             return bad("this time is more than a year after the first");
         }
-        let at = Duration::from_secs_f64(at - first).into();
+        let at = Duration::from_secs_f64(at - start).into();
         if steps.last().is_some_and(|last| last.at == at) {
             return bad("an earlier row has this time too; export one series");
         }
@@ -95,13 +104,19 @@ fn starts_as_a_number(cell: &str) -> bool {
 /// Such as `1,200` or `1.2 K`.
 fn is_amount(cell: &str) -> bool {
     let unit = cell.trim_start_matches(|c: char| c.is_ascii_digit() || "+-., '".contains(c));
-    starts_as_a_number(cell) && !unit.contains(|c: char| c.is_ascii_digit()) && date(cell).is_none()
+    starts_as_a_number(cell)
+        && !ambiguity::lacks_leading_year(cell)
+        && !unit.contains(|c: char| c.is_ascii_digit())
+        && date(cell).is_none()
 }
 
 fn date(cell: &str) -> Option<Timestamp> {
     // Digits alone are a count, though ISO 8601 could read some as a date.
     let dashed =
         Some(cell.trim_end_matches(" UTC").replace('/', "-")).filter(|it| it.contains('-'))?;
+    if ambiguity::lacks_leading_year(cell) {
+        return None;
+    }
     let civil = (dashed.parse().ok()).or_else(|| DateTime::strptime("%F %T", &dashed).ok());
     let in_utc = || Some(civil?.to_zoned(TimeZone::UTC).ok()?.timestamp());
     dashed.parse().ok().or_else(in_utc)
@@ -265,11 +280,8 @@ impl<'a> Table<'a> {
     /// From any origin.
     fn seconds(&self, cell: &str) -> Option<f64> {
         if let Some(number) = self.number(cell) {
-            return Some(if number >= FIRST_MILLISECONDS {
-                number / 1000.0
-            } else {
-                number
-            });
+            let unit = FINER_UNITS.iter().find(|(from, _)| number >= *from);
+            return Some(unit.map_or(number, |(_, a_second)| number / a_second));
         }
         let length = || {
             Some(
@@ -304,6 +316,8 @@ mod tests {
         for text in [
             "\"Time\",\"sum(rate(x[5m])); by a\"\n2026-01-31 09:00:00,2\n2026-01-31 09:00:30,\n2026-01-31 09:01:00,3.5\n",
             "sep=,\nTime,rps\n1769850000000,2\n1769850060000,3.5",
+            "1769850000000000,2\n1769850060000000,3.5",
+            "1769850000000000000,2\n1769850060000000000,3.5",
             "1769850060,3.5\n\n1769850000,2\n",
             "Id,m1\nStatusCode,Complete\nMessages,\nFull label,a b\nLabel,Count\n2026/01/31 09:00:00,2\n2026/01/31 09:01:00,3.5\n",
             "query,group,time,value\nq,*,2026-01-31T09:00:00.000Z,2\nq,*,2026-01-31T10:01:00+01:00,3.5\n",
@@ -322,6 +336,10 @@ mod tests {
         assert_eq!(
             steps("Time,a,b\n0,1,5\n", Some("b")).as_deref(),
             Ok("0s=5 ")
+        );
+        assert_eq!(
+            steps("Time,a\n0,\n60,\n180,5\n", None).as_deref(),
+            Ok("0s=0 3m=5 ")
         );
         let latency = "at,rps,Time (s)\n2026-01-31 09:00:00,2,0.5\n2026-01-31 09:01:00,3,0.2\n";
         assert_eq!(steps(latency, Some("rps")).as_deref(), Ok("0s=2 1m=3 "));
@@ -374,6 +392,18 @@ mod tests {
                 "t.csv:1:1: \"202601310959\" may be a date",
             ),
             ("Time,a\n", "t.csv: has no levels"),
+            (
+                "Time,a\n1/2/26 0:00:00,1\n",
+                "t.csv:2:1: \"1/2/26 0:00:00\" may have the day or the month first",
+            ),
+            (
+                "Time,a\n01.02.2026 09:00,1\n",
+                "t.csv:2:1: \"01.02.2026 09:00\" may have the day",
+            ),
+            (
+                "Time,a\n26-01-02 09:00:00,1\n",
+                "t.csv:2:1: \"26-01-02 09:00:00\" may have the day",
+            ),
             (
                 "46035.375,1\n46035.5,2\n",
                 "t.csv:1:1: \"46035.375\" may be a spreadsheet's",

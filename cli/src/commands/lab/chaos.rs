@@ -78,19 +78,14 @@ fn shard(text: &str) -> Result<(u64, NonZeroU64), &'static str> {
 }
 
 pub(super) fn run(args: Args, output: &Output) -> Result<Exit> {
-    let mut suite = args.suite.suite(output)?;
+    let world = (args.file.as_ref().map(|file| read_scenario(file, output))).transpose()?;
+    let suite = match &world {
+        Some(world) => args.suite.suite_for(world, output)?,
+        None => args.suite.suite(output)?,
+    };
     let mut campaign = Campaign::new(args.seeds).shrink_at_most(args.shrink);
     let mut words = vec!["chaos".to_owned()];
-    if let Some(file) = &args.file {
-        let world = read_scenario(file, output)?;
-        if args.suite.cloud.is_none() {
-            suite = suite.clouds(
-                Cloud::ALL
-                    .iter()
-                    .copied()
-                    .find(|cloud| world.runs_on(*cloud)),
-            );
-        }
+    if let Some((file, world)) = args.file.as_ref().zip(world) {
         suite.clone().scenarios([world.clone()]).check()?;
         campaign = campaign.world(world);
         words.push(file.to_string_lossy().into_owned());

@@ -1,13 +1,18 @@
 //! `nodelab conform` and `nodelab run`.
 
-use std::path::PathBuf;
+use std::{
+    num::NonZeroU64,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result, bail};
-use nodelab_conformance::{Cloud, Report, Scenario, Suite, Verdict};
+use nodelab_conformance::{Cloud, Report, Scenario, Showing, Suite, Verdict};
 use serde_json::json;
 
 use super::{
     Exit, Output, conform_provider,
+    host::Server,
     reporting::{self, Progress},
     suite_args::SuiteArgs,
 };
@@ -40,8 +45,14 @@ pub(crate) struct SuiteChoice {
     after_help = "Example:\n  nodelab run registration-timeout.yaml --cloud gce --report out"
 )]
 pub(crate) struct RunArgs {
-    /// The scenario
+    /// The scenario. A world that has only a setup is watched for five minutes
     file: PathBuf,
+    /// Run it with this many seeds, starting from --seed
+    #[arg(long, default_value = "1", value_name = "N", value_parser = seed_count, conflicts_with = "only_failed")]
+    seeds: NonZeroU64,
+    /// Run on the wall clock, and after a failure keep the cluster and the mock up until Ctrl-C
+    #[arg(long, conflicts_with = "seeds")]
+    keep: bool,
     #[command(flatten)]
     options: Options,
 }
@@ -68,6 +79,7 @@ pub(super) fn run(command: Command, output: &Output) -> Result<Exit> {
                 .try_fold(suite, |suite, pattern| suite.only(pattern))?;
             options.run(
                 suite,
+                None,
                 |id| ["conform", "core", "--only", id].map(str::to_owned).into(),
                 output,
             )
@@ -77,28 +89,56 @@ pub(super) fn run(command: Command, output: &Output) -> Result<Exit> {
     }
 }
 
-pub(super) fn run_file(RunArgs { file, options }: RunArgs, output: &Output) -> Result<Exit> {
-    let scenario = read_scenario(&file, output)?;
-    if !scenario.has_steps() {
-        bail!(
-            "{}: it has no steps, so there is nothing to check; `nodelab mock` serves such a world",
-            file.display()
-        );
+pub(super) fn run_file(args: RunArgs, output: &Output) -> Result<Exit> {
+    let RunArgs {
+        file,
+        seeds,
+        keep,
+        options,
+    } = args;
+    let scenario = read_runnable(&file, output)?;
+    // The port is bound first, as a core may take this process off the network.
+    let server = keep
+        .then(|| Server::bind(([127, 0, 0, 1], 0).into(), None, output))
+        .transpose()?;
+    let mut suite = (options.suite.suite_for(&scenario, output)?)
+        .scenarios([scenario.clone()])
+        .seeds(seeds);
+    if let Some(server) = server {
+        if options.suite.wants_virtual_time() || suite.check()? != 1 {
+            bail!(
+                "--keep needs a single run on the wall clock; give one cloud, and not --clock virtual"
+            );
+        }
+        suite = suite.show(Showing::AfterFailure, Arc::new(server));
     }
-    let mut suite = options.suite.suite(output)?;
-    if options.suite.cloud.is_none() {
-        suite = suite.clouds(
-            Cloud::ALL
-                .iter()
-                .copied()
-                .find(|cloud| scenario.runs_on(*cloud)),
-        );
-    }
-    let (suite, file) = (suite.scenarios([scenario]), file.to_string_lossy());
-    options.run(suite, |_| vec!["run".into(), file.to_string()], output)
+    let file = file.to_string_lossy();
+    options.run(
+        suite,
+        Some(&scenario),
+        |_| vec!["run".into(), file.to_string()],
+        output,
+    )
 }
 
-pub(super) fn read_scenario(file: &std::path::Path, output: &Output) -> Result<Scenario> {
+pub(super) fn seed_count(text: &str) -> Result<NonZeroU64, &'static str> {
+    let count = text
+        .parse::<NonZeroU64>()
+        .ok()
+        .filter(|count| count.get() <= 10_000);
+    count.ok_or("give a number from 1 to 10000")
+}
+
+pub(super) fn read_runnable(file: &Path, output: &Output) -> Result<Scenario> {
+    read_scenario(file, output)?.runnable().with_context(|| {
+        format!(
+            "{}: it has no steps, so there is nothing to check; `nodelab mock` serves such a world",
+            file.display()
+        )
+    })
+}
+
+pub(super) fn read_scenario(file: &Path, output: &Output) -> Result<Scenario> {
     let scenario = Scenario::read(file)?;
     scenario
         .notes()
@@ -126,13 +166,14 @@ impl Options {
     fn run(
         &self,
         suite: Suite,
+        scenario: Option<&Scenario>,
         repeat: impl Fn(&str) -> Vec<String> + Sync,
         output: &Output,
     ) -> Result<Exit> {
         let suite = self.narrow(suite, output)?;
         let total = suite.check()?;
         reporting::prepare_folder(self.suite.report.as_ref())?;
-        let progress = Progress::new(total, output);
+        let progress = Progress::new(total, output).of_scenario(scenario);
         let report = suite.run_with_progress(|outcome| {
             outcome.repeat = Some(self.suite.command(
                 &repeat(&outcome.id),
@@ -142,6 +183,10 @@ impl Options {
             progress.show(outcome);
         });
         drop(progress);
+        let rows = report.rows();
+        if rows.len() < report.results.len() {
+            output.line(format_args!("\n{}", reporting::rows_text(&rows)));
+        }
         let exit = reporting::conclude(
             &report,
             self.suite.report.as_ref(),

@@ -39,7 +39,7 @@ pub(crate) struct Args {
 enum Subject<'a> {
     PendingPods,
     Pod { namespace: &'a str, name: &'a str },
-    Manifest(Vec<Pod>),
+    Manifest(nodelab_conformance::ManifestPods),
     Nodes(Option<&'a str>),
     Pools,
 }
@@ -80,15 +80,16 @@ pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
         // Nothing is changed here, and the machines are most likely Karpenter's.
         settings.adopt_machines = true;
     }
-    let seen = Observation::take(&cluster, &*provider, settings).await?;
+    let mut seen = Observation::take(&cluster, &*provider, settings).await?;
     let reports = match subject {
         Subject::Nodes(name) => return nodes(&seen, name, output),
         Subject::Pools => return Ok(pools(&seen, output)),
         Subject::PendingPods => seen.pending_pods().collect(),
-        Subject::Manifest(pods) => {
+        Subject::Manifest(manifest) => {
+            seen.suppose(&manifest.claims, &manifest.volumes, &manifest.classes);
             output
                 .note("note: this is about one pod of each workload; more replicas may need more");
-            pods.iter().map(|pod| seen.pod(pod)).collect()
+            manifest.pods.iter().map(|pod| seen.pod(pod)).collect()
         }
         Subject::Pod { namespace, name } => {
             let pod = Api::<Pod>::namespaced(cluster, namespace)

@@ -18,14 +18,9 @@ pub(super) struct Inspected {
 
 impl Inspected {
     pub(super) async fn connect(&self) -> Result<(kube::Client, Arc<dyn CloudProvider>)> {
-        let cluster = match (&self.kubeconfig, self.cloud.mock_url()) {
-            (Some(_), _) => autoscale::cluster(self.kubeconfig.as_slice()).await?,
-            (None, Some(url)) => {
-                let mut config = kube::Config::new(url.parse()?);
-                config.auth_info.token = Some(self.cloud.mock_credential().into());
-                autoscale::client_for(config)?
-            }
-            (None, None) => {
+        let cluster = match cluster_of(self.kubeconfig.as_ref(), Some(&self.cloud)).await? {
+            Some(cluster) => cluster,
+            None => {
                 let list = std::env::var_os("KUBECONFIG").unwrap_or_default();
                 // kubectl too passes over the files that do not exist.
                 let files: Vec<_> = std::env::split_paths(&list)
@@ -40,4 +35,20 @@ impl Inspected {
         };
         Ok((cluster, self.cloud.connect(Tuning::default()).await?))
     }
+}
+
+/// The cluster of a kubeconfig, or else that of the mock which the cloud's flags name.
+pub(super) async fn cluster_of(
+    kubeconfig: Option<&PathBuf>,
+    cloud: Option<&CloudArgs>,
+) -> Result<Option<kube::Client>> {
+    if let Some(file) = kubeconfig {
+        return Ok(Some(autoscale::cluster(std::slice::from_ref(file)).await?));
+    }
+    let Some((cloud, url)) = cloud.and_then(|cloud| Some((cloud, cloud.mock_url()?))) else {
+        return Ok(None);
+    };
+    let mut config = kube::Config::new(url.parse()?);
+    config.auth_info.token = Some(cloud.mock_credential().into());
+    Ok(Some(autoscale::client_for(config)?))
 }

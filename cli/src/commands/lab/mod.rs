@@ -1,6 +1,7 @@
 //! The commands that test and diagnose. A production image leaves them out.
 
 mod audit;
+mod axis;
 mod chaos;
 mod clean;
 mod compare;
@@ -8,6 +9,7 @@ mod conform;
 mod conform_provider;
 mod explain;
 mod fault;
+mod host;
 mod import;
 mod inspected;
 mod judge;
@@ -36,13 +38,13 @@ pub(super) enum Command {
     Run(conform::RunArgs),
     /// Try random faults on random worlds or your own, and shrink what fails
     Chaos(chaos::Args),
-    /// Run one scenario over a grid of values, and tabulate time, waste and cost
+    /// Run one scenario over a grid of values, and seeds, and tabulate waits, cost and harm
     Sweep(sweep::Args),
     /// Judge the kept observations of runs again
     Judge(judge::Args),
     /// Show what changed between two reports
     Compare(compare::Args),
-    /// Make a world file from real groups
+    /// Make a world file from a real cluster
     Import(import::Args),
     /// Say why a pod does or does not cause growth, or what keeps a node
     Explain(explain::Args),
@@ -78,7 +80,7 @@ impl Command {
             Self::Import(args) => block_on(import::run(args, output)),
             Self::Explain(args) => block_on(explain::run(args, output)),
             Self::Audit(args) => block_on(audit::run(args, output)),
-            Self::Mock(args) => block_on(mock::run(args, output)),
+            Self::Mock(args) => mock::run(&args, output),
             Self::Fault(args) => block_on(fault::run(args, output)),
             Self::Clean(args) => block_on(clean::run(args, output)),
             Self::Schema { format } => Ok(schema::run(format, output)),

@@ -9,9 +9,10 @@ use std::{
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
-use nodelab_conformance::{Cloud, Outcome, Report, Verdict, WALL_CLOCK_NOTE};
+use nodelab::report::{Stuck, answers};
+use nodelab_conformance::{Cloud, Outcome, Report, Row, Scenario, Verdict, WALL_CLOCK_NOTE};
 
-use super::{Exit, Output};
+use super::{Exit, Output, output::table};
 
 const CANNOT_WRITE: &str = "cannot write the report";
 
@@ -39,6 +40,8 @@ pub(super) struct Progress {
     output: Output,
     /// The reasons for the wall clock that have been given.
     said: Mutex<BTreeSet<String>>,
+    /// The scenario's own notes, which were printed as it was read, if a user gave it.
+    own_notes: Option<Vec<String>>,
 }
 
 impl Progress {
@@ -51,7 +54,14 @@ impl Progress {
             bar,
             output: *output,
             said: Mutex::default(),
+            own_notes: None,
         }
+    }
+
+    /// For a user's scenario. Even a result that passes is then shown with its outcome.
+    pub(super) fn of_scenario(mut self, scenario: Option<&Scenario>) -> Self {
+        self.own_notes = scenario.map(|it| it.notes().to_vec());
+        self
     }
 
     /// Every result on the wall clock says why it is, and once is enough for a terminal.
@@ -82,6 +92,14 @@ impl Progress {
         self.tell_of_clock(outcome);
         let mut outcome = outcome.clone();
         outcome.notes.retain(|it| !it.starts_with(WALL_CLOCK_NOTE));
+        match &self.own_notes {
+            Some(printed) => outcome.notes.retain(|note| !printed.contains(note)),
+            None if outcome.verdict == Verdict::Pass => {
+                outcome.figures = None;
+                outcome.notes.retain(|note| !note.starts_with(Stuck::NOTE));
+            }
+            None => {}
+        }
         self.bar.suspend(|| {
             if self.output.is_json() {
                 self.output.note(outcome)
@@ -120,6 +138,21 @@ pub(super) fn conclude(
     write(report, folder)?;
     output.result(report, totals(report));
     Ok(exit(report, allow_known, output))
+}
+
+/// A table of rows, what it comes to, and what to beware of in it.
+pub(super) fn rows_text(rows: &[Row]) -> String {
+    let headings = Row::HEADINGS.map(str::to_uppercase);
+    let table = table(
+        headings.each_ref().map(String::as_str),
+        rows.iter().map(Row::cells),
+    );
+    let warnings = rows
+        .iter()
+        .flat_map(Row::warnings)
+        .map(|it| format!("warning: {it}"));
+    let remarks = Vec::from_iter(answers(rows).into_iter().chain(warnings)).join("\n");
+    format!("{table}\n\n{remarks}").trim_end().to_owned()
 }
 
 pub(super) fn totals(report: &Report) -> String {

@@ -4,7 +4,7 @@ use std::{num::NonZeroUsize, path::PathBuf, sync::Arc};
 
 use anyhow::{Result, anyhow, bail};
 use nodelab::cores::{External, ExternalBuilder, Profile, Reference, Via, loopback, shown_flags};
-use nodelab_conformance::{Clock, ClusterChoice, Core, KnownDeviation, Suite};
+use nodelab_conformance::{Clock, Cloud, ClusterChoice, Core, KnownDeviation, Scenario, Suite};
 
 use super::{Output, interrupt_token, reporting::Clouds};
 
@@ -87,12 +87,12 @@ impl From<ViaArg> for Via {
 
 #[derive(Clone, Debug, clap::Args)]
 pub(super) struct CoreArgs {
-    /// The autoscaler: reference, cluster-autoscaler, karpenter, nodelab (the reference as a process) or a profile's file
-    #[arg(long, default_value = REFERENCE, value_name = "CORE")]
-    core: String,
-    /// The core's program. Default: the one that its profile names
+    /// The autoscaler: reference (the default), cluster-autoscaler, karpenter, nodelab (the reference as a process) or a profile's file
+    #[arg(long, value_name = "CORE")]
+    core: Option<String>,
+    /// The core's program. Default: the one that its profile names. In a sweep over cores, CORE=PATH for each
     #[arg(long, value_name = "PATH")]
-    core_bin: Option<PathBuf>,
+    core_bin: Vec<PathBuf>,
     /// How the core reaches the cloud. Default: the first way in its profile
     #[arg(long, value_enum)]
     via: Option<ViaArg>,
@@ -108,6 +108,55 @@ pub(super) struct CoreArgs {
 }
 
 impl CoreArgs {
+    fn name(&self) -> &str {
+        self.core.as_deref().unwrap_or(REFERENCE)
+    }
+
+    /// For a command that can do without a core. Fails if one is set up and not named.
+    pub(super) fn is_chosen(&self) -> Result<bool> {
+        if self.core.is_none() && !self.words().is_empty() {
+            bail!("--core-bin, --core-flag, --core-env, --via and --time-scale need --core");
+        }
+        Ok(self.core.is_some())
+    }
+
+    /// The same choices for one of several cores. What is meant for another core is left out.
+    pub(super) fn for_core(&self, core: &str) -> Self {
+        let own_program = |given: &PathBuf| {
+            Some(
+                given
+                    .to_str()?
+                    .strip_prefix(core)?
+                    .strip_prefix('=')?
+                    .into(),
+            )
+        };
+        let mut changed = self.clone();
+        (changed.core, changed.core_bin) = (
+            Some(core.into()),
+            self.core_bin.iter().filter_map(own_program).collect(),
+        );
+        if core == REFERENCE {
+            (changed.via, changed.core_env) = (None, Vec::new());
+        }
+        changed
+    }
+
+    /// Fails unless each program is given for one of these cores.
+    pub(super) fn check_programs(&self, cores: &[String]) -> Result<()> {
+        let is_for = |given: &PathBuf, core: &String| {
+            given.to_string_lossy().starts_with(&format!("{core}="))
+        };
+        match (self.core_bin.iter()).find(|given| !cores.iter().any(|core| is_for(given, core))) {
+            Some(given) => bail!(
+                "--core-bin {}: when cores are varied, write CORE=PATH, with one of {}",
+                given.display(),
+                cores.join(", ")
+            ),
+            None => Ok(()),
+        }
+    }
+
     pub(super) fn with_flags(&self, flags: Vec<String>) -> Self {
         let mut changed = self.clone();
         changed.core_flag.extend(flags);
@@ -119,8 +168,8 @@ impl CoreArgs {
         cluster: &ClusterChoice,
     ) -> Result<(Arc<dyn Core>, Vec<KnownDeviation>)> {
         let flags = self.core_flag.iter();
-        if self.core == REFERENCE {
-            if self.core_bin.is_some() || self.via.is_some() || !self.core_env.is_empty() {
+        if self.name() == REFERENCE {
+            if !self.core_bin.is_empty() || self.via.is_some() || !self.core_env.is_empty() {
                 bail!(
                     "--core-bin, --core-env and --via need a --core other than reference, which runs inside nodelab"
                 );
@@ -133,11 +182,12 @@ impl CoreArgs {
             core.check()?;
             return Ok((Arc::new(core), Vec::new()));
         }
-        let program = match (&self.core_bin, &*self.core) {
-            (None, "nodelab") => Some(std::env::current_exe()?),
-            (program, _) => program.clone(),
+        let program = match (&self.core_bin[..], self.name()) {
+            ([], "nodelab") => Some(std::env::current_exe()?),
+            ([] | [_], _) => self.core_bin.first().cloned(),
+            _ => bail!("--core-bin is given more than once for {}", self.name()),
         };
-        let mut core = External::builder(Profile::find(&self.core)?);
+        let mut core = External::builder(Profile::find(self.name())?);
         core = flags.fold(core, ExternalBuilder::flag);
         for variable in &self.core_env {
             let (name, value) = name_and_value(variable)?;
@@ -157,16 +207,23 @@ impl CoreArgs {
         if core.needs_its_own_cluster() && !matches!(cluster, ClusterChoice::Kubeconfig { .. }) {
             bail!(
                 "{} has no start command, so it needs --cluster kubeconfig",
-                self.core
+                self.name()
             );
         }
         let known = core.known_deviations();
         Ok((Arc::new(core), known))
     }
 
-    /// Takes this process off the network if the core listens on every interface.
-    fn confine(&self, cluster: &ClusterChoice) -> Result<()> {
-        if self.core == REFERENCE || !Profile::find(&self.core)?.listens_everywhere() {
+    /// Takes this process off the network if the core listens on every interface. That must come
+    /// before any thread is started.
+    pub(super) fn confine(&self, cluster: &ClusterChoice, output: &Output) {
+        if let Err(why) = self.try_to_confine(cluster) {
+            output.note(format!("{}: {why}", loopback::NOT_CONFINED));
+        }
+    }
+
+    fn try_to_confine(&self, cluster: &ClusterChoice) -> Result<()> {
+        if self.name() == REFERENCE || !Profile::find(self.name())?.listens_everywhere() {
             return Ok(());
         }
         if matches!(cluster, ClusterChoice::Kubeconfig { .. }) {
@@ -177,8 +234,8 @@ impl CoreArgs {
 
     fn words(&self) -> Vec<String> {
         let words = [
-            (self.core != REFERENCE).then(|| format!("--core={}", self.core)),
-            (self.core_bin.as_ref()).map(|path| format!("--core-bin={}", path.display())),
+            (self.name() != REFERENCE).then(|| format!("--core={}", self.name())),
+            (self.core_bin.first()).map(|path| format!("--core-bin={}", path.display())),
             self.via.map(|via| format!("--via={}", Via::from(via))),
             self.time_scale.map(|scale| format!("--time-scale={scale}")),
         ];
@@ -201,6 +258,13 @@ fn name_and_value(variable: &str) -> Result<(&str, String)> {
         anyhow!("--core-env {variable}: nodelab has no such variable, or its value is not UTF-8")
     })?;
     Ok((variable, value))
+}
+
+pub(super) fn first_cloud_of(scenario: &Scenario) -> Option<Cloud> {
+    Cloud::ALL
+        .iter()
+        .copied()
+        .find(|cloud| scenario.runs_on(*cloud))
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -244,13 +308,25 @@ pub(super) struct SuiteArgs {
 }
 
 impl SuiteArgs {
+    /// Whether virtual time has been asked for.
+    pub(super) fn wants_virtual_time(&self) -> bool {
+        matches!(self.clock, Some(ClockArg::Virtual))
+    }
+
+    /// The suite, on the first cloud that allows the scenario unless one was chosen.
+    pub(super) fn suite_for(&self, scenario: &Scenario, output: &Output) -> Result<Suite> {
+        let suite = self.suite(output)?;
+        Ok(match self.cloud {
+            Some(_) => suite,
+            None => suite.clouds(first_cloud_of(scenario)),
+        })
+    }
+
     /// A suite of the built-in scenarios that stops cleanly at a signal. It writes nothing yet.
     pub(super) fn suite(&self, output: &Output) -> Result<Suite> {
         let cluster = self.cluster.choice()?;
         let (core, known) = self.core.core(&cluster)?;
-        if let Err(why) = self.core.confine(&cluster) {
-            output.note(format!("{}: {why}", loopback::NOT_CONFINED));
-        }
+        self.core.confine(&cluster, output);
         if matches!(cluster, ClusterChoice::Kubeconfig { .. }) {
             // One refusal now, not one for each scenario.
             super::block_on(async { Ok(cluster.open().await.map(drop)?) })?;

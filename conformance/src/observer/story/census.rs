@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use nodelab_input::Time;
 use nodelab_judge::facts::Node;
 use nodelab_mock_cloud::{InstanceStatus, Phase, State};
+use nodelab_report::Figures;
 
 use crate::{
     CoreSettings,
@@ -22,6 +24,14 @@ fn count<T>(items: impl Iterator<Item = T>) -> u32 {
 }
 
 impl Census for Counts<'_> {
+    fn figures(&self) -> Figures {
+        (self.observer.story).figures(self.observer.facts(), self.observer.now())
+    }
+
+    fn in_production(&self, time: Time) -> Duration {
+        (self.observer.facts().terms).in_production(time.resolve(&self.observer.mock.timers()))
+    }
+
     fn instances_of(&self, pool: &str) -> &[InstanceStatus] {
         self.cloud.pool(pool).map_or(&[], |pool| &pool.instances)
     }
@@ -111,6 +121,14 @@ impl Observer {
             it.original && it.phase == nodelab_judge::stream::Phase::Running && is_own(&it.group)
         });
         first.all(|instance| instance.usable_at.is_some())
+    }
+
+    /// Whether every pod that has a Node is Ready, or has finished.
+    pub(crate) fn bound_pods_are_ready(&self) -> bool {
+        let mut pods = self.facts().pods.staying();
+        pods.all(|pod| {
+            pod.is_ready || pod.shape.node_name().is_none() || !(pod.is_pending || pod.is_workload)
+        })
     }
 
     /// From now on, counts are as if the instances that run had been there from the start.

@@ -59,7 +59,8 @@ impl Observer {
         let series = &mut self.story.demand.workloads.entry(key).or_default().replicas;
         match series.last() {
             Some((_, last)) if *last == replicas => return,
-            Some(_) => self.story.recorder.moment(
+            Some(_) => self.story.recorder.in_workload(
+                Some(&name),
                 now,
                 Lane::Pods,
                 &name,
@@ -129,6 +130,26 @@ impl DemandFacts {
         self.sum(name, |workload| {
             workload.replicas.windows(3).map(turns).sum()
         })
+    }
+
+    /// By the same names as [`histories`](Self::histories).
+    pub(super) fn unserved_percent(&self) -> BTreeMap<String, f64> {
+        let mut shares = BTreeMap::new();
+        for history in self
+            .running
+            .iter()
+            .flat_map(|(demand, _)| demand.histories())
+        {
+            let name = match shares.contains_key(&history.workload) {
+                true => format!("{}/{}", history.namespace, history.workload),
+                false => history.workload,
+            };
+            shares.insert(
+                name,
+                100.0 * history.unserved / history.offered.max(f64::MIN_POSITIVE),
+            );
+        }
+        shares
     }
 
     /// `lag` is how far apart two watches may see the same thing.

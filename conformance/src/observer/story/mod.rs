@@ -2,6 +2,7 @@
 
 mod census;
 mod demand;
+mod outcome;
 mod recorder;
 mod tally;
 
@@ -13,6 +14,7 @@ use nodelab_judge::{
     facts::{Facts, Pod},
     stream::{self, By, Event, Observation, Phase, Seen},
 };
+use nodelab_report::Figures;
 
 use crate::{
     run::WORKLOAD,
@@ -25,7 +27,9 @@ pub(super) const EVICTED: &str = "EvictionByEvictionAPI";
 pub(super) struct Story {
     pub(super) recorder: recorder::Recorder,
     pub(super) demand: demand::DemandFacts,
-    pub(super) timeline_at_calm: Option<Timeline>,
+    /// How the run stood when the cluster was first calm after the last step.
+    pub(super) at_calm: Option<(Timeline, Figures)>,
+    harm: outcome::Harm,
     groups: BTreeMap<String, Counts>,
     /// By Node name: whether it is Ready.
     nodes: BTreeMap<String, bool>,
@@ -57,11 +61,20 @@ struct Told {
     is_daemon: bool,
     is_pending: bool,
     is_ready: bool,
-    has_waited: bool,
+    has_been_ready: bool,
+    /// When the scheduler first refused it.
+    refused_at: Option<Duration>,
+    /// Why it last did so, while it has no node.
+    refusal: Option<String>,
 }
 
 impl Told {
-    fn of(pod: &Pod) -> Self {
+    fn of(pod: &Pod, object: &core::Pod, before: Option<&Self>) -> Self {
+        let mut conditions = object
+            .status
+            .iter()
+            .flat_map(|it| it.conditions.iter().flatten());
+        let refusal = conditions.find(|it| it.type_ == "PodScheduled" && it.status == "False");
         Self {
             namespace: pod.shape.namespace().into(),
             workload: pod.shape.labels().get(WORKLOAD).cloned(),
@@ -69,8 +82,16 @@ impl Told {
             is_daemon: pod.is_daemon,
             is_pending: pod.is_pending,
             is_ready: pod.is_ready,
-            has_waited: pod.wait.is_some(),
+            has_been_ready: pod.is_ready || before.is_some_and(|it| it.has_been_ready),
+            refused_at: pod.wait.map(|wait| wait.from),
+            refusal: refusal.and_then(|it| it.message.clone().or(it.reason.clone())),
         }
+    }
+
+    /// Since when a pod of the scenario has waited, until it runs.
+    fn waiting_since(&self) -> Option<Duration> {
+        self.refused_at
+            .filter(|_| self.is_pending && self.workload.is_some())
     }
 }
 
@@ -79,6 +100,36 @@ pub(super) fn disruption(pod: &core::Pod) -> Option<&str> {
     let mut conditions = pod.status.as_ref()?.conditions.iter().flatten();
     let condition = conditions.find(|it| it.type_ == "DisruptionTarget" && it.status == "True");
     condition?.reason.as_deref()
+}
+
+/// A request of the core that is to change the cloud or to remove a pod or a Node, and how it failed.
+fn change_asked_for(event: &Event) -> Option<(String, Option<String>)> {
+    match event {
+        Event::Call(call) if call.writes => {
+            let parameters = call
+                .parameters
+                .iter()
+                .map(|(key, value)| format!("{key}={value}"));
+            let words = [call.operation.clone()]
+                .into_iter()
+                .chain(call.group.clone())
+                .chain(parameters);
+            Some((Vec::from_iter(words).join(" "), call.failure.clone()))
+        }
+        Event::Request(request) => {
+            let verb = match (request.verb, request.resource.as_str()) {
+                (_, "pods/eviction") => "evict the pod",
+                (stream::Verb::Delete, "pods") => "delete the pod",
+                (stream::Verb::Delete, "nodes") => "delete the Node",
+                _ => return None,
+            };
+            Some((
+                format!("{verb} {}", request.name),
+                (request.code >= 400).then(|| request.code.to_string()),
+            ))
+        }
+        _ => None,
+    }
 }
 
 impl Story {
@@ -96,6 +147,9 @@ impl Story {
 
     pub(super) fn after(&mut self, observation: &Observation, facts: &Facts) {
         let (at, recorder) = (observation.at, &mut self.recorder);
+        if let Some((what, failure)) = change_asked_for(&observation.event) {
+            recorder.request(at, what, failure);
+        }
         match &observation.event {
             Event::Call(stream::Call {
                 operation,
@@ -111,8 +165,10 @@ impl Story {
                 let what = format!("target goes from {} to {}", it.from, it.to);
                 match it.by {
                     By::Setup => {}
-                    By::Core(_) => recorder.moment(at, Lane::Decisions, &it.group, &what),
-                    By::Other => recorder.moment(at, Lane::Cloud, &it.group, &what),
+                    By::Core(_) => {
+                        recorder.in_group(&it.group, at, Lane::Decisions, &it.group, &what)
+                    }
+                    By::Other => recorder.in_group(&it.group, at, Lane::Cloud, &it.group, &what),
                 }
                 self.resized(at, &it.group, it.by, facts);
             }
@@ -123,10 +179,13 @@ impl Story {
             }
             Event::Request(request) if !request.edits.is_empty() => {
                 let (node, closed_at) = (&request.name, facts.marks.closed_at(&request.name));
+                let group = facts.cloud.instances.get(node).map_or("", |it| &it.group);
                 match (self.was_closed, closed_at) {
-                    (true, None) => recorder.moment(at, Lane::Decisions, node, "is released"),
+                    (true, None) => {
+                        recorder.in_group(group, at, Lane::Decisions, node, "is released")
+                    }
                     (false, Some(since)) => {
-                        recorder.moment(at, Lane::Decisions, node, "is tainted");
+                        recorder.in_group(group, at, Lane::Decisions, node, "is tainted");
                         self.last_closed = Some((node.clone(), since));
                     }
                     _ => {}
@@ -163,14 +222,21 @@ impl Story {
         if let (Some(it), By::Core(_)) = (&seen.offering, seen.by) {
             let terms = if it.spot { "Spot" } else { "on demand" };
             let what = format!("gets {} {terms} in {}", it.machine, it.zone);
-            (self.recorder).moment(instance.asked_at, Lane::Decisions, &seen.group, &what);
+            (self.recorder).in_group(
+                &seen.group,
+                instance.asked_at,
+                Lane::Decisions,
+                &seen.group,
+                &what,
+            );
         }
-        if seen.phase == Phase::Terminated && !group.foreign {
-            self.recorder.bill(instance, at);
+        if !group.foreign {
+            self.recorder.bill(at, seen);
         }
         if seen.by != By::Setup {
             let what = format!("is {:?}", seen.phase).to_lowercase();
-            self.recorder.moment(at, Lane::Cloud, &seen.node, &what);
+            self.recorder
+                .in_group(&seen.group, at, Lane::Cloud, &seen.node, &what);
         }
     }
 
@@ -197,7 +263,8 @@ impl Story {
             (Some(true), Some(false)) => "is not Ready",
             _ => return,
         };
-        self.recorder.moment(at, Lane::Nodes, &name, what);
+        self.recorder
+            .in_group(&instance.group, at, Lane::Nodes, &name, what);
     }
 
     fn take_pod(&mut self, at: Duration, seen: &Seen<core::Pod>, facts: &Facts) {
@@ -208,21 +275,24 @@ impl Story {
         let is_leaving = seen.gone || seen.object.metadata.deletion_timestamp.is_some();
         let before = self.pods.remove(&uid).inspect(|it| self.tallies.remove(it));
         let Some(pod) = facts.pods.get(&uid).filter(|_| !is_leaving) else {
+            self.follow_wait(at, before.as_ref(), None);
             let bound = before.filter(|before| before.node.is_some());
             return bound
                 .into_iter()
                 .for_each(|it| self.depart(at, &seen.object, &it));
         };
-        let (told, before) = (Told::of(pod), before.as_ref());
-        if told.has_waited && before.is_none_or(|it| !it.has_waited) {
-            (self.recorder).moment(at, Lane::Pods, &name, "cannot be scheduled");
+        let before = before.as_ref();
+        let told = Told::of(pod, &seen.object, before);
+        let workload = told.workload.as_deref();
+        self.follow_wait(at, before, Some(&told));
+        if told.refused_at.is_some() && before.is_none_or(|it| it.refused_at.is_none()) {
+            (self.recorder).in_workload(workload, at, Lane::Pods, &name, "cannot be scheduled");
         }
         if let Some(node) = told.node.as_ref().filter(|_| pod.is_workload) {
-            if told.workload.is_some() && before.is_none_or(|it| it.node.is_none()) {
-                self.recorder
-                    .moment(at, Lane::Scheduling, &name, "is bound");
+            if workload.is_some() && before.is_none_or(|it| it.node.is_none()) {
+                (self.recorder).in_workload(workload, at, Lane::Scheduling, &name, "is bound");
             }
-            let has_just_started = told.is_ready && before.is_none_or(|it| it.is_pending);
+            let has_just_started = told.is_ready && before.is_none_or(|it| !it.has_been_ready);
             if let Some(instance) = facts.cloud.instances.get(node).filter(|_| has_just_started) {
                 self.demand.started(&told, instance, at);
                 if let Some(wait) = pod.wait {
@@ -232,6 +302,19 @@ impl Story {
         }
         self.tallies.add(&told);
         self.pods.insert(uid, told);
+    }
+
+    fn follow_wait(&mut self, at: Duration, before: Option<&Told>, now: Option<&Told>) {
+        self.harm.follow(at, before, now);
+        let [was, is] = [before, now].map(|pod| pod.and_then(Told::waiting_since).is_some());
+        if let Some(workload) = now
+            .or(before)
+            .and_then(|it| it.workload.as_ref())
+            .filter(|_| was != is)
+        {
+            self.recorder
+                .pending(at, workload, if is { 1.0 } else { -1.0 });
+        }
     }
 
     fn depart(&mut self, at: Duration, pod: &core::Pod, told: &Told) {
@@ -244,11 +327,17 @@ impl Story {
             }
             Some(EVICTED) => {
                 *self.evicted.entry(workload.clone()).or_default() += 1;
+                self.harm.evictions += 1;
                 "is evicted"
             }
-            Some(_) => "is lost",
+            Some("PreemptionByScheduler") => "is preempted",
+            Some(_) => {
+                self.harm.pods_lost += 1;
+                "is lost"
+            }
             None => "is deleted",
         };
-        self.recorder.moment(at, Lane::Pods, &pod.name_any(), what);
+        self.recorder
+            .in_workload(Some(workload), at, Lane::Pods, &pod.name_any(), what);
     }
 }

@@ -1,10 +1,13 @@
 //! Writes the timeline.
 
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    time::Duration,
+};
 
 use nodelab_judge::{
     facts::{Facts, Instance},
-    stream::Phase,
+    stream::{self, Phase},
 };
 use nodelab_mock_cloud::FaultKind;
 use nodelab_report::millis;
@@ -12,18 +15,25 @@ use nodelab_report::millis;
 use super::Story;
 use crate::{
     run::WORKLOAD,
-    timeline::{FaultSpan, Lane, Moment, Size, Stages, Timeline},
+    timeline::{FaultSpan, Lane, Moment, Request, Series, Size, Stages, Timeline},
 };
 
-/// Past this many moments, like ones are merged however far apart they are.
-const MOMENTS_KEPT_APART: usize = 2000;
+/// Like moments are merged if they are this close: the more moments there are, the further apart.
+const MERGE_WITHIN_MS: [(usize, u64); 3] = [(20_000, u64::MAX), (2000, 60_000), (0, 100)];
+const REQUESTS_KEPT: usize = 500;
+const MILLIS_AN_HOUR: f64 = 3.6e6;
 /// How far back to look for a like moment. A few kinds interleave during a scale-up.
 const MERGE_REACH: usize = 16;
 
 #[derive(Clone, Default)]
 pub(in crate::observer) struct Recorder {
     timeline: Timeline,
-    spent: f64,
+    /// What each instance costs an hour, by the name of its Node.
+    prices: BTreeMap<String, f64>,
+    /// The names of the Nodes whose instances are being paid for.
+    billed: BTreeSet<String>,
+    requests: VecDeque<Request>,
+
     has_unpriced: bool,
 }
 
@@ -61,6 +71,7 @@ impl Arrival {
 }
 
 impl Recorder {
+    /// Records something that concerns no one group or workload.
     pub(in crate::observer) fn moment(
         &mut self,
         at: Duration,
@@ -68,15 +79,73 @@ impl Recorder {
         subject: &str,
         what: &str,
     ) {
-        let (moments, at_ms) = (&mut self.timeline.moments, millis(at));
-        let is_crowded = moments.len() >= MOMENTS_KEPT_APART;
-        let is_like = |m: &&mut Moment| {
-            m.lane == lane && m.what == what && (is_crowded || at_ms <= m.at_ms + 100)
+        self.add(Moment::new(millis(at), lane, subject, what));
+    }
+
+    pub(in crate::observer) fn in_group(
+        &mut self,
+        group: &str,
+        at: Duration,
+        lane: Lane,
+        subject: &str,
+        what: &str,
+    ) {
+        let mut moment = Moment::new(millis(at), lane, subject, what);
+        moment.group = Some(group.into());
+        self.add(moment);
+    }
+
+    pub(super) fn in_workload(
+        &mut self,
+        workload: Option<&str>,
+        at: Duration,
+        lane: Lane,
+        subject: &str,
+        what: &str,
+    ) {
+        let mut moment = Moment::new(millis(at), lane, subject, what);
+        moment.workload = workload.map(Into::into);
+        self.add(moment);
+    }
+
+    fn add(&mut self, moment: Moment) {
+        let moments = &mut self.timeline.moments;
+        let within = MERGE_WITHIN_MS
+            .iter()
+            .find(|(from, _)| moments.len() >= *from);
+        let within = within.map_or(0, |(_, millis)| *millis);
+        let is_like = |it: &&mut Moment| {
+            (it.lane, &it.what, &it.group, &it.workload)
+                == (moment.lane, &moment.what, &moment.group, &moment.workload)
+                && moment.at_ms <= it.at_ms.saturating_add(within)
         };
         match moments.iter_mut().rev().take(MERGE_REACH).find(is_like) {
             Some(like) => like.count += 1,
-            None => moments.push(Moment::new(at_ms, lane, subject, what)),
+            None => moments.push(moment),
         }
+    }
+
+    pub(super) fn request(&mut self, at: Duration, what: String, failure: Option<String>) {
+        let mut request = Request::default();
+        (request.at_ms, request.what, request.failure) = (millis(at), what, failure);
+        if self.requests.len() == REQUESTS_KEPT {
+            self.requests.pop_front();
+        }
+        self.requests.push_back(request);
+    }
+
+    /// A pod of the workload begins to wait, or with -1 ends.
+    pub(super) fn pending(&mut self, at: Duration, workload: &str, by: f64) {
+        shift(
+            self.timeline.pending.entry(workload.into()).or_default(),
+            at,
+            by,
+        );
+    }
+
+    /// A pod that the setup had to wait for says nothing of the steps.
+    pub(super) fn forget_setup(&mut self) {
+        self.timeline.time_to_capacity = None;
     }
 
     pub(super) fn size(&mut self, at: Duration, group: &str, target: u32, ready: u32) {
@@ -113,13 +182,59 @@ impl Recorder {
         }
     }
 
-    pub(super) fn bill(&mut self, instance: &Instance, until: Duration) {
-        let Some(since) = instance.running_at else {
-            return;
+    pub(in crate::observer) fn price(&mut self, node: &str, hourly: f64) {
+        self.prices.insert(node.into(), hourly);
+    }
+
+    /// An instance is paid for from when it runs until it is stopped or gone.
+    pub(super) fn bill(&mut self, at: Duration, seen: &stream::Instance) {
+        let sign = match seen.phase {
+            Phase::Running if self.billed.insert(seen.node.clone()) => 1.0,
+            Phase::Stopped | Phase::Terminated if self.billed.remove(&seen.node) => -1.0,
+            _ => return,
         };
-        let (hourly_price, ran_for) = (instance.offering.price, until.saturating_sub(since));
-        self.has_unpriced |= hourly_price.is_none();
-        self.spent += hourly_price.unwrap_or(0.0) * ran_for.as_secs_f64() / 3600.0;
+        match self.prices.get(&seen.node) {
+            Some(price) => shift(
+                self.timeline
+                    .hourly_costs
+                    .entry(seen.group.clone())
+                    .or_default(),
+                at,
+                sign * price,
+            ),
+            None => self.has_unpriced = true,
+        }
+    }
+
+    pub(super) fn knows_all_prices(&self) -> bool {
+        !self.has_unpriced
+    }
+
+    /// Each group, what it cost between two times, and what it then cost an hour.
+    pub(super) fn costs(
+        &self,
+        from: Duration,
+        until: Duration,
+    ) -> impl Iterator<Item = (&str, f64, f64)> {
+        let within = move |at_ms: u64| at_ms.min(millis(until)).max(millis(from));
+        self.timeline
+            .hourly_costs
+            .iter()
+            .map(move |(group, series)| {
+                let ends = series
+                    .iter()
+                    .skip(1)
+                    .map(|(at_ms, _)| *at_ms)
+                    .chain([u64::MAX]);
+                let spans = series.iter().zip(ends);
+                let spent = spans
+                    .map(|((start, hourly), end)| hourly * (within(end) - within(*start)) as f64);
+                (
+                    group.as_str(),
+                    spent.sum::<f64>() / MILLIS_AN_HOUR,
+                    series.last().map_or(0.0, |last| last.1),
+                )
+            })
     }
 
     /// Counts an instance that will not be heard of again.
@@ -128,6 +243,15 @@ impl Recorder {
             !instance.original && instance.running_at.is_some() && !instance.ran_workload;
         self.timeline.instances_wasted += u32::from(is_wasted);
     }
+}
+
+/// Changes the value of a series from this time on.
+fn shift(series: &mut Series, at: Duration, by: f64) {
+    let (last_ms, last) = series.last().copied().unwrap_or_default();
+    let at_ms = millis(at).max(last_ms);
+    series.pop_if(|(last_ms, _)| *last_ms == at_ms);
+    // Rounding keeps sums of prices from drifting away from zero.
+    series.push((at_ms, ((last + by) * 1e6).round().abs() / 1e6));
 }
 
 impl Story {
@@ -141,18 +265,18 @@ impl Story {
                 .get(&it.group)
                 .is_some_and(|it| !it.foreign)
         };
-        for instance in facts.cloud.instances.values().filter(is_own) {
-            recorder.retire(instance);
-            if instance.phase != Phase::Terminated {
-                let price = (instance.offering.price).filter(|_| instance.phase == Phase::Running);
-                recorder.timeline.final_hourly_cost += price.unwrap_or(0.0);
-                recorder.bill(instance, facts.now);
-            }
-        }
+        (facts.cloud.instances.values().filter(is_own))
+            .for_each(|instance| recorder.retire(instance));
         let mut timeline = recorder.timeline;
+        timeline.requests = recorder.requests.into();
         timeline.moments.sort_by_key(|moment| moment.at_ms);
         timeline.loads = self.demand.histories(facts.terms.lag());
-        timeline.cost = (!recorder.has_unpriced).then_some(recorder.spent);
+        let mut spent = 0.0;
+        for (_, cost, hourly) in self.recorder.costs(Duration::ZERO, facts.now) {
+            spent += cost;
+            timeline.final_hourly_cost += hourly;
+        }
+        timeline.cost = (!recorder.has_unpriced).then_some(spent);
         timeline.stretch(facts.terms.time_scale.unwrap_or(1.0));
         let pending = facts.pods.staying().filter(|pod| {
             pod.is_workload && pod.is_pending && pod.shape.labels().contains_key(WORKLOAD)

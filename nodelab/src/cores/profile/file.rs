@@ -49,6 +49,8 @@ pub(crate) struct File {
     pub(crate) ready: Option<Vec<Readiness>>,
     /// Whether it listens on every interface. It is then kept in a network that has only loopback.
     pub(crate) listens_everywhere: Option<bool>,
+    /// The text that comes just before its version in its log.
+    pub(crate) version_after: Option<String>,
     /// Whether it reads priorities from Cluster Autoscaler's ConfigMap.
     pub(crate) priority_config_map: Option<bool>,
     /// The short timers that it has on the wall clock.

@@ -135,6 +135,23 @@ impl Profile {
         self.files.iter().rev().find_map(field)
     }
 
+    /// Whether its core takes the flags of Cluster Autoscaler.
+    pub(super) fn takes_upstream_flags(&self) -> bool {
+        self.files().iter().any(|file| file.name == SHARED_FLAGS)
+    }
+
+    /// Whether its core is the reference, in this process or as one of its own.
+    pub(super) fn is_reference(&self) -> bool {
+        self.name() == SHARED_FLAGS || self.files().iter().any(|file| file.name == "nodelab")
+    }
+
+    pub(super) fn reserved_flags(&self) -> impl Iterator<Item = &str> {
+        self.files()
+            .iter()
+            .flat_map(|file| &file.reserved_flags)
+            .map(String::as_str)
+    }
+
     pub(super) fn files(&self) -> &[File] {
         &self.files
     }

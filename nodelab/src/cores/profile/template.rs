@@ -142,8 +142,11 @@ impl Template {
 }
 
 /// What the placeholders stand for in one run.
+#[derive(Clone)]
 pub(crate) struct Values {
     pub(crate) timers: Timers,
+    /// The timers before a sweep moved any.
+    pub(crate) units: Timers,
     named: BTreeMap<String, Vec<String>>,
 }
 
@@ -170,7 +173,8 @@ impl Values {
                 (format!("core.{key}"), items.iter().map(text).collect())
             });
         let mut values = Self {
-            timers,
+            timers: timers.counting_in(None),
+            units: timers.units(),
             named: named.collect(),
         };
         // A profile's own times are meant as they are written.

@@ -20,9 +20,18 @@ const OTHER_UNITS: [&str; 8] = [
 /// The line to blame, and why.
 type Doubt = Option<(u64, String)>;
 
+/// Whether a cell begins with a date, such as `1/2/26`, whose first number is no year of four digits.
+pub(super) fn lacks_leading_year(cell: &str) -> bool {
+    let date = cell.split([' ', 'T', ',']).next().unwrap_or_default();
+    let parts: Vec<_> = date.split(['/', '-', '.']).collect();
+    let is_number = |part: &&str| !part.is_empty() && part.bytes().all(|it| it.is_ascii_digit());
+    parts.len() == 3 && parts.iter().all(is_number) && parts[0].len() < 4 && parts[1].len() < 3
+}
+
 impl Table<'_> {
     pub(super) fn refuse_ambiguity(&self, times: usize, levels: usize) -> Result<(), Error> {
         let doubt = (self.lost_row())
+            .or_else(|| self.doubtful_dates(times))
             .or_else(|| self.doubtful_times(times))
             .or_else(|| self.thousands(levels, '.'))
             .or_else(|| self.thousands(levels, ','))
@@ -58,6 +67,18 @@ impl Table<'_> {
             let (line, _) = self.rows.iter().find(|(_, row)| row.iter().any(swallows))?;
             Some((*line, "a quote in this row is not closed".into()))
         })
+    }
+
+    fn doubtful_dates(&self, times: usize) -> Doubt {
+        let (line, cell) = self
+            .column(times)
+            .find(|(_, cell)| lacks_leading_year(cell))?;
+        Some((
+            line,
+            format!(
+                "{cell:?} may have the day or the month first; write dates with the whole year first, as 2026-01-31 09:00:00"
+            ),
+        ))
     }
 
     /// Bare numbers that count something other than seconds.

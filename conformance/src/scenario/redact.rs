@@ -1,6 +1,7 @@
 //! Takes out of a user's world what may be a secret and means nothing to a simulation.
 //!
-//! Chaos does this before it runs anything, so that the file it keeps is exactly what failed.
+//! `import` does this to every object. Chaos does it before it runs anything, so that the file it
+//! keeps is exactly what failed.
 
 use std::collections::BTreeMap;
 
@@ -31,7 +32,7 @@ const PROPORTIONAL_FLAGS: [&str; 5] = [
     "--default-params",
 ];
 /// The entries of a ConfigMap that proportional scaling and the priority expander read.
-const CONFIG_KEYS: [&str; 3] = ["linear", "ladder", "priorities"];
+pub(super) const CONFIG_KEYS: [&str; 3] = ["linear", "ladder", "priorities"];
 /// Whose annotations steer a scheduler, an autoscaler or the mock. Other tools copy whole manifests
 /// and command lines into theirs.
 const ANNOTATION_DOMAINS: [&str; 10] = [
@@ -63,13 +64,15 @@ const SECRET_TAGS: [&str; 9] = [
 /// Keeps apart templates that differed only in what was taken out, so that they still roll out.
 const REVISION: &str = "nodelab.dev/revision";
 
-pub(super) fn without_secrets(mut file: File) -> File {
+pub(crate) fn without_secrets(mut file: File) -> File {
     for group in &mut file.groups {
         group.tags.retain(|key, _| !is_secret_tag(key));
         if let Some(settings) = group.tags.get_mut("kube-env") {
             *settings = without_credentials(settings);
         }
     }
+    (file.core.flags).retain(|flag| nodelab_report::masked_flag(flag) == *flag);
+    (file.successors.as_array_mut().into_iter().flatten()).for_each(redact);
     let mut revisions = Revisions::default();
     for step in file.setup.iter_mut().chain(&mut file.steps) {
         match step {
@@ -120,14 +123,18 @@ impl Revisions {
     }
 }
 
-fn redact(object: &mut Value) {
+pub(super) fn redact(object: &mut Value) {
     let is_proportional = manifest::needs(object) == Needs::PROPORTIONAL;
     let spec = pod_spec_path(object).and_then(|path| object.pointer_mut(path));
     for (key, list) in spec.and_then(Value::as_object_mut).into_iter().flatten() {
         if ["containers", "initContainers", "ephemeralContainers"].contains(&key.as_str()) {
             for container in list.as_array_mut().into_iter().flatten() {
                 let (flags, sleep) = (proportional_flags(container), pre_stop_sleep(container));
+                let times = start_and_run_times(container);
                 retain(container, |key, _| CONTAINER_FIELDS.contains(&key));
+                if container.is_object() {
+                    json_patch::merge(container, &times);
+                }
                 if let Some(hook) = sleep {
                     container["lifecycle"] = json!({"preStop": hook});
                 }
@@ -149,6 +156,34 @@ fn redact(object: &mut Value) {
     drop_free_text(object);
 }
 
+/// How long a container sleeps, if that is all that it does.
+pub(super) fn sleep_of(container: &Value) -> Option<std::time::Duration> {
+    NodeAgent::sleep_in(&Vec::from_iter(words_of(container).map(str::to_owned)))
+}
+
+fn words_of(container: &Value) -> impl Iterator<Item = &str> {
+    let lists = ["command", "args"].map(|key| container[key].as_array());
+    lists
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(Value::as_str)
+}
+
+/// The fields that say how long a container takes to be ready and to finish, and nothing else.
+fn start_and_run_times(container: &Value) -> Value {
+    let mut kept = json!({});
+    for probe in ["startupProbe", "readinessProbe"] {
+        if let Some(delay @ 1..) = container[probe]["initialDelaySeconds"].as_u64() {
+            kept[probe] = json!({"tcpSocket": {"port": 1}, "initialDelaySeconds": delay});
+        }
+    }
+    if let Some(length) = sleep_of(container) {
+        kept["command"] = json!(["sleep", length.as_secs_f64().to_string()]);
+    }
+    kept
+}
+
 /// A sleep says how long the pod takes to stop. Any other hook may hold a secret, and has no effect.
 fn pre_stop_sleep(container: &Value) -> Option<Value> {
     let hook = &container["lifecycle"]["preStop"];
@@ -162,9 +197,7 @@ fn pre_stop_sleep(container: &Value) -> Option<Value> {
 }
 
 fn proportional_flags(container: &Value) -> Vec<String> {
-    let lists = ["command", "args"].map(|key| container[key].as_array());
-    let words = lists.into_iter().flatten().flatten();
-    let words: Vec<_> = words.filter_map(Value::as_str).collect();
+    let words: Vec<_> = words_of(container).collect();
     let flag_at = |(index, word): (usize, &&str)| {
         let apart = || Some((*word, *words.get(index + 1)?));
         let (name, value) = word.split_once('=').or_else(apart)?;
@@ -263,7 +296,8 @@ steps:
               containers:
                 - {name: b, image: b, lifecycle: {preStop: {sleep: {seconds: 41}}, postStart: {exec: {command: [p1anted]}}}}
                 - {name: c, image: c, lifecycle: {preStop: {exec: {command: [sh, -c, sleep 4321]}}}}
-                - {name: d, image: d, lifecycle: {preStop: {exec: {command: [logout, p1anted]}}}}
+                - {name: e, image: e, command: [sleep, "987"], startupProbe: {exec: {command: [p1anted]}, initialDelaySeconds: 33}}
+            - {name: d, image: d,  lifecycle: {preStop: {exec: {command: [logout, p1anted]}}}}
                 - name: a
                   image: a
                   args: [--configmap, dns, --target=deployment/web, --password=p1anted]
@@ -289,6 +323,8 @@ steps:
             "cpu: 123m",
             "terminationGracePeriodSeconds: 77",
             "seconds: 41",
+            "initialDelaySeconds: 33",
+            "\"987\"",
             "4321",
         ] {
             assert!(yaml.contains(kept), "{kept}: {yaml}");
