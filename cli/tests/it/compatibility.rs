@@ -89,9 +89,12 @@ fn a_scenario_keeps_every_value() {
         &added,
         &only_groups,
         &real_nodes,
+        &format!("{ADDITIONS}/imported-scenario.yaml"),
     ] {
         assert_kept(&as_written(name), &as_read(name), name);
     }
+    let linking = as_read(&format!("{ADDITIONS}/linking-scenario.yaml"));
+    assert_eq!(linking["groups"][0]["name"], "web");
     assert_eq!(
         as_read("table-scenario.yaml")["steps"][1]["load"]["steps"],
         json!([{"at": "0s", "level": 10.5}, {"at": "5m", "level": 30.5}])
@@ -168,6 +171,10 @@ fn a_profile_keeps_its_meaning() {
     assert_eq!(plan.fixed_timers, [nodelab_conformance::Timer::Provision]);
     assert_eq!(plan.definitions[0]["metadata"]["name"], "cores.example.com");
     assert_eq!(plan.ready[0].namespace.as_deref(), Some("ops"));
+
+    let added = Profile::read(&sample(&format!("{ADDITIONS}/version-profile.yaml"))).unwrap();
+    let plan = plan_on(&External::builder(added).build().unwrap(), Cloud::Aws).unwrap();
+    assert_eq!(plan.version_after.as_deref(), Some("core "));
 
     let pools = Profile::read(&sample("pools-profile.yaml")).unwrap();
     let core = External::builder(pools).build().unwrap();

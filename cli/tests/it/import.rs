@@ -3,7 +3,7 @@
 use nodelab_conformance::Cloud;
 use serde_json::{Value, json};
 
-use crate::common::{Folder, RunningMock, finish, isolated, nodelab};
+use crate::common::{Folder, RunningMock, finish, nodelab};
 
 const SECRET: &str = "planted-secret";
 
@@ -298,28 +298,117 @@ fn the_wrong_file_is_named_and_nothing_is_overwritten() {
 }
 
 #[test]
-fn the_commands_of_the_guide_run() {
-    let docs = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs");
-    let folder = Folder::new();
-    for name in ["groups.json", "shop.yaml"] {
-        folder.write(name, std::fs::read(docs.join("guide").join(name)).unwrap());
-    }
-    let guide = std::fs::read_to_string(docs.join("your-own-cluster.md")).unwrap();
-    let script: String = guide
-        .split("```sh\n")
-        .skip(1)
-        .filter_map(|block| block.split("```").next())
-        .collect();
-    let mut shell = isolated("bash");
-    shell.args([
-        "-euc",
-        &format!("nodelab() {{ \"$0\" \"$@\"; }}\n{script}"),
-        env!("CARGO_BIN_EXE_nodelab"),
-    ]);
-    let said = finish(shell.current_dir(folder.root())).exits(0).stdout;
+fn an_eks_group_keeps_its_disk_its_system_its_capacity_type_and_all_its_types() {
+    let group = aws_group("win", &[("eks:nodegroup-name", "win")]);
+    let described = json!({"nodegroup": {
+        "nodegroupName": "win", "instanceTypes": ["m5.xlarge", "m6i.xlarge", "x9.future"], "capacityType": "SPOT",
+        "amiType": "WINDOWS_CORE_2022_x86_64", "diskSize": 80,
+    }});
+    let (world, said) = imported(&[json!([group]), described]);
+    let aws = json!({"instanceTypes": ["m6i.xlarge"], "image": "windows", "diskGib": 80});
+    assert_has(
+        &world["groups"][0],
+        &json!({"machine": "m5.xlarge", "spot": true, "aws": aws}),
+    );
+    assert_eq!(
+        world["groups"][0]["labels"]["eks.amazonaws.com/capacityType"],
+        "SPOT"
+    );
     assert!(
-        said.contains("TIME TO CAPACITY")
-            && folder.read("out/index.html").contains("never-registers"),
+        said.contains("left out x9.future") && world["notes"].to_string().contains("x9.future"),
         "{said}"
     );
+}
+
+#[test]
+fn an_aks_pool_keeps_its_spot_taint_its_disk_its_pod_limit_and_its_system() {
+    let set = json!({
+        "type": "Microsoft.Compute/virtualMachineScaleSets", "name": "akswin", "location": "westeurope",
+        "sku": {"name": "Standard_D4s_v5", "capacity": 1}, "tags": {"aks-managed-poolName": "win"},
+        "virtualMachineProfile": {"priority": "Low", "storageProfile": {"osDisk": {"diskSizeGB": 256, "osType": "Windows"}}},
+    });
+    let pool = json!({
+        "type": "Microsoft.ContainerService/managedClusters/agentPools", "name": "win", "minCount": 1, "maxCount": 7,
+        "maxPods": 50, "nodeLabels": {"team": "blue"}, "nodeTaints": ["team=blue:NoSchedule"],
+    });
+    let (world, said) = imported(&[json!([set]), json!([pool])]);
+    let taint = |key, value| json!({"key": key, "value": value, "effect": "NoSchedule"});
+    assert_has(
+        &world["groups"][0],
+        &json!({
+            "spot": true, "min": 1, "max": 7, "azure": {"maxPods": 50, "windows": true, "osDiskGb": 256},
+            "taints": [taint("kubernetes.azure.com/scalesetpriority", "spot"), taint("team", "blue")],
+        }),
+    );
+    assert_eq!(
+        (world["region"].as_str(), said.as_str()),
+        (Some("westeurope"), "")
+    );
+}
+
+#[test]
+fn gkes_list_of_node_pools_is_enough_for_a_world() {
+    let url = "https://www.googleapis.com/compute/v1/projects/p/zones/europe-west4-b/instanceGroupManagers/gke-prod-batch-1a2b3c4d-grp";
+    let (world, _) = imported(&[json!([{
+        "name": "batch", "initialNodeCount": 2, "instanceGroupUrls": [url], "maxPodsConstraint": {"maxPodsPerNode": "32"},
+        "autoscaling": {"enabled": true, "maxNodeCount": 8},
+        "config": {"machineType": "n2-standard-4", "diskSizeGb": 50, "spot": true, "metadata": {"key": SECRET}, "taints": [{"key": "batch", "effect": "NO_EXECUTE"}]},
+    }])]);
+    assert_has(
+        &world["groups"][0],
+        &json!({
+            "machine": "n2-standard-4", "min": 0, "max": 8, "size": 2, "spot": true, "zones": ["europe-west4-b"],
+            "taints": [{"key": "batch", "effect": "NoExecute"}],
+            "gce": {"diskSizeGb": 50, "maxPods": 32, "baseInstanceName": "gke-prod-batch-1a2b3c4d"},
+        }),
+    );
+}
+
+#[test]
+fn a_machine_pool_has_its_type_and_the_taints_of_its_bootstrap() {
+    let named =
+        |kind: &str, spec: Value| json!({"kind": kind, "metadata": {"name": "pool"}, "spec": spec});
+    let reference = |kind: &str| json!({"kind": kind, "name": "pool"});
+    let machine = json!({"infrastructureRef": reference("AWSMachinePool"), "bootstrap": {"configRef": reference("KubeadmConfig")}});
+    let registration =
+        json!({"taints": usual()["taints"], "kubeletExtraArgs": {"node-labels": "a=b"}});
+    let (world, _) = imported(&[json!([
+        named(
+            "MachinePool",
+            json!({"replicas": 2, "template": {"spec": machine}})
+        ),
+        named(
+            "AWSMachinePool",
+            json!({"awsLaunchTemplate": {"instanceType": "c5.xlarge"}})
+        ),
+        named(
+            "KubeadmConfig",
+            json!({"files": [{"content": SECRET}], "joinConfiguration": {"nodeRegistration": registration}})
+        ),
+    ])]);
+    assert_has(
+        &world["groups"][0],
+        &json!({"machine": "c5.xlarge", "taints": usual()["taints"], "labels": {"a": "b"}, "clusterapi": {"kind": "MachinePool"}}),
+    );
+}
+
+#[test]
+fn an_unknown_type_has_the_size_of_its_nodes_and_an_unknown_file_is_named() {
+    let mut group = aws_group("new", &[]);
+    group["Instances"] = json!([{"InstanceId": "i-1", "InstanceType": "x9.future"}]);
+    let size = json!({"cpu": "48", "memory": "190Gi", "pods": "234"});
+    let node = json!({
+        "apiVersion": "v1", "kind": "Node", "spec": {"providerID": "aws:///us-east-1a/i-1"}, "status": {"capacity": size, "allocatable": size},
+        "metadata": {"name": "one", "labels": {"node.kubernetes.io/instance-type": "x9.future", "kubernetes.io/arch": "arm64"}},
+    });
+    let (world, said) = imported(&[json!([group]), node, json!({"Reservations": []})]);
+    assert_has(
+        &world["machines"][0],
+        &json!({"name": "x9.future", "cpu": 48, "memory": "190Gi", "arch": "arm64"}),
+    );
+    assert_has(
+        &world["groups"][0],
+        &json!({"machine": "x9.future", "allocatable": size}),
+    );
+    assert!(said.contains("2.json: left out"), "{said}");
 }

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod answers;
 mod background;
 mod chaos;
 mod clocks;
@@ -11,9 +12,12 @@ mod conform_provider;
 mod core_suite;
 mod deploy;
 mod diagnosis;
+mod guide;
 mod import;
+mod imported_cluster;
 mod judging;
 mod limits;
+mod pages;
 mod profiles;
 #[allow(dead_code, reason = "only some of the bugs can be seen over gRPC")]
 #[path = "../../../nodelab/tests/it/provider_bugs.rs"]
@@ -30,5 +34,6 @@ mod stopping;
 mod strangers;
 mod summaries;
 mod tokens;
+mod watching;
 mod workloads;
 mod writing;

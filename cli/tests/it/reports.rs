@@ -1,13 +1,12 @@
-//! `index.html`, `junit.xml`, `nodelab compare` and `nodelab sweep`.
-
-use std::path::Path;
+//! `junit.xml`, `nodelab compare` and `nodelab sweep`.
 
 use nodelab_conformance::Report;
 use serde_json::Value;
 
-use crate::common::{Folder, finish, isolated, nodelab, outside_program};
-
-const MARKUP: &str = "<img src=x onerror=alert(1)>&amp;\"</svg><script>";
+use crate::{
+    common::{Folder, nodelab},
+    pages::MARKUP,
+};
 
 fn scenario(name: &str, replicas: u32, rest: &str) -> String {
     format!(
@@ -25,27 +24,8 @@ fn expecting(running: u32) -> String {
     format!("  - expect: {{pods: {{running: {running}}}, within: 3 boot}}\n")
 }
 
-/// The page's DOM once a browser has loaded it.
-fn in_a_browser(browser: &Path, folder: &Folder, page: &str) -> String {
-    let mut chromium = isolated(browser);
-    chromium.args([
-        "--headless",
-        "--no-sandbox",
-        "--disable-gpu",
-        "--disable-background-networking",
-        "--dump-dom",
-    ]);
-    chromium.args([
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-        &format!("--user-data-dir={}", folder.path("browser")),
-    ]);
-    finish(chromium.arg(format!("file://{}", folder.path(page))))
-        .exits(0)
-        .stdout
-}
-
 #[test]
-fn markup_in_names_stays_text() {
+fn markup_in_names_stays_text_in_junit() {
     let folder = Folder::new();
     let steps = format!(
         "  - fault: {{kind: slow-boot, delay: 2 boot, id: {MARKUP:?}}}\n{}",
@@ -77,49 +57,6 @@ fn markup_in_names_stays_text() {
         junit.contains("failures=\"1\"") && junit.contains("<failure message=\"expect: "),
         "{junit}"
     );
-
-    let Some(browser) = outside_program("NODELAB_CHROMIUM") else {
-        return;
-    };
-    let dom = in_a_browser(&browser, &folder, "out/index.html");
-    assert!(
-        dom.matches("&lt;img src=x onerror=alert(1)&gt;&amp;amp;")
-            .count()
-            >= 4,
-        "{dom}"
-    );
-    assert!(
-        !dom.contains("<img")
-            && !dom.contains("<script")
-            && !dom.contains("http:")
-            && !dom.contains("https:")
-    );
-    let drawn = [
-        "class=\"lane ",
-        "class=\"shade\"",
-        "<line class=\"fail\"",
-        "class=\"wanted\"",
-        "Time to capacity",
-    ];
-    assert_eq!(drawn.map(|part| dom.matches(part).count()), [5, 1, 1, 1, 1]);
-}
-
-#[test]
-fn the_page_of_a_thousand_node_run_stays_small() {
-    let folder = Folder::new();
-    nodelab(&[
-        "run",
-        &folder.write("s.yaml", scenario("large", 1000, &expecting(1000))),
-        "--report",
-        &folder.path("out"),
-    ])
-    .exits(0);
-    assert!(folder.read("out/index.html").len() < 100_000);
-    let Some(browser) = outside_program("NODELAB_CHROMIUM") else {
-        return;
-    };
-    let dom = in_a_browser(&browser, &folder, "out/index.html");
-    assert!(dom.contains("target goes from 1 to 1000") && dom.matches('<').count() < 2000);
 }
 
 #[test]

@@ -482,6 +482,49 @@ mod tests {
     }
 
     #[test]
+    fn a_sweep_or_a_real_flag_moves_no_flag_that_is_derived_from_its_timer() {
+        let mut swept = Timers::default().counting_in(Some(&Timers::default()));
+        swept.provision *= 2;
+        let mut real = CoreSettings::default();
+        real.flags = vec!["--max-node-provision-time=30m".into()];
+        let (profile, user) = (Profile::find(SHARED_FLAGS).unwrap(), UserFlags::default());
+        let recipe = || Recipe::new(&profile, &user, Via::Native, Cloud::Aws, Clock::Virtual);
+        let imported = recipe().with_flags_of(&real);
+        for (recipe, timers) in [(&recipe(), swept), (&imported, imported.timers())] {
+            let args = recipe.args(&Values::new(timers, &CoreSettings::default()));
+            for arg in [
+                "--max-node-provision-time=30m",
+                "--max-node-startup-time=15m",
+            ] {
+                assert!(args.iter().any(|it| it == arg), "{args:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn over_grpc_upstream_balances_eks_groups_whatever_else_the_user_ignores() {
+        let (profile, mut user) = (
+            Profile::find("cluster-autoscaler").unwrap(),
+            UserFlags::default(),
+        );
+        user.push("--balancing-ignore-label=mine".into());
+        let recipe = Recipe::new(
+            &profile,
+            &user,
+            Via::ExternalGrpc,
+            Cloud::Aws,
+            Clock::Virtual,
+        );
+        let args = recipe.args(&Values::new(recipe.timers(), &CoreSettings::default()));
+        for label in ["eks.amazonaws.com/nodegroup", "agentpool", "mine"] {
+            assert!(
+                args.contains(&format!("--balancing-ignore-label={label}")),
+                "{args:?}"
+            );
+        }
+    }
+
+    #[test]
     fn a_profile_can_only_lengthen_a_scenarios_timers() {
         let profile = Profile::find("cluster-autoscaler").unwrap();
         let boot = |scenario, scale| {

@@ -248,11 +248,18 @@ impl Loads {
     /// What the selected pods use, in one namespace or in all. Pods without a load have no reading.
     pub(crate) fn readings(&self, namespace: Option<&str>, pods: &LabelQuery) -> Vec<Reading> {
         let mut readings = Vec::new();
-        for (key, workload) in self
-            .workloads()
-            .iter()
-            .filter(|(key, _)| namespace.is_none_or(|name| name == key.0))
-        {
+        // An autoscaler asks about one workload, and the pods of the others are not worth sharing out.
+        let asked = namespace.map(|namespace| pod::select(&self.pods.borrow(), namespace, pods));
+        let is_asked_about = |workload: &Workload| {
+            (asked.as_ref()).is_none_or(|asked| {
+                asked
+                    .iter()
+                    .any(|pod| workload.selector.matches(pod.labels()))
+            })
+        };
+        for (key, workload) in self.workloads().iter().filter(|(key, workload)| {
+            namespace.is_none_or(|name| name == key.0) && is_asked_about(workload)
+        }) {
             let shares = self
                 .shares(&key.0, workload)
                 .filter(|(pod, _)| pods.matches(pod.labels()));

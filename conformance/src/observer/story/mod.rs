@@ -62,6 +62,8 @@ struct Told {
     is_pending: bool,
     is_ready: bool,
     has_been_ready: bool,
+    /// Whether it ended by itself, and so loses nothing with its node.
+    has_finished: bool,
     /// When the scheduler first refused it.
     refused_at: Option<Duration>,
     /// Why it last did so, while it has no node.
@@ -74,6 +76,7 @@ impl Told {
             .status
             .iter()
             .flat_map(|it| it.conditions.iter().flatten());
+        let phase = object.status.as_ref().and_then(|it| it.phase.as_deref());
         let refusal = conditions.find(|it| it.type_ == "PodScheduled" && it.status == "False");
         Self {
             namespace: pod.shape.namespace().into(),
@@ -83,6 +86,8 @@ impl Told {
             is_pending: pod.is_pending,
             is_ready: pod.is_ready,
             has_been_ready: pod.is_ready || before.is_some_and(|it| it.has_been_ready),
+            has_finished: before.is_some_and(|it| it.has_finished)
+                || (matches!(phase, Some("Succeeded" | "Failed")) && disruption(object).is_none()),
             refused_at: pod.wait.map(|wait| wait.from),
             refusal: refusal.and_then(|it| it.message.clone().or(it.reason.clone())),
         }
@@ -318,7 +323,11 @@ impl Story {
     }
 
     fn depart(&mut self, at: Duration, pod: &core::Pod, told: &Told) {
-        let Some(workload) = told.workload.as_ref().filter(|_| !told.is_daemon) else {
+        let Some(workload) = told
+            .workload
+            .as_ref()
+            .filter(|_| !told.is_daemon && !told.has_finished)
+        else {
             return;
         };
         let what = match disruption(pod) {

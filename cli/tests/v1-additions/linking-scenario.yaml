@@ -1,0 +1,3 @@
+version: 1
+world: linked-world.yaml
+steps: [{wait: 1m}]
