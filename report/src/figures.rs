@@ -25,6 +25,9 @@ pub struct Figures {
     pub final_hourly_cost_by_group: BTreeMap<String, f64>,
     /// How long the pods that found no node waited until they ran, or until the end.
     pub wait_seconds: Percentiles<u64>,
+    /// The workload of the pod that waited longest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub longest_waiting: Option<String>,
     /// How many pods waited for each number of seconds.
     pub waits: BTreeMap<u64, u32>,
     /// The longest wait for a new node, if every pod ran in the end.
@@ -127,12 +130,17 @@ impl Figures {
         }];
         let Percentiles { p50, p95, max } = self.wait_seconds;
         let [p50, p95, max] = [p50, p95, max].map(|it| seconds(it as f64));
+        let whose = self
+            .longest_waiting
+            .as_ref()
+            .map(|it| format!("in {it}; "))
+            .unwrap_or_default();
         lines.push(match self.waits.values().map(|it| u64::from(*it)).sum() {
             0u64 => line("longest wait", "none".into(), String::new()),
             pods => line(
                 "longest wait",
                 max,
-                format!("pods that waited: {pods}, p50 {p50}, p95 {p95}"),
+                format!("{whose}pods that waited: {pods}, p50 {p50}, p95 {p95}"),
             ),
         });
         if let Some(worst) = self.worst_unserved_percent() {

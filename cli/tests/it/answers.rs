@@ -186,7 +186,7 @@ fn a_distribution_is_drawn_for_each_boot_and_refused_where_it_would_not_be() {
 
 #[test]
 fn a_replacement_after_a_preemption_is_in_the_timeline() {
-    let scenario = "groups: [{name: web, machine: m6i.large, min: 6, max: 12, zones: [a, b, c]}]
+    let scenario = "groups: [{name: web, machine: m6i.large, min: 6, max: 12, zones: [a, b, c], aws: {suspended: [AZRebalance]}}]
 steps:
   - deploy: {name: api, replicas: 6, requests: {cpu: 1500m}}
   - wait: 1m
@@ -269,7 +269,7 @@ steps:
     for line in [
         "cost: $0.19 in 1h",
         "(web $0.19)",
-        "longest wait: 1m",
+        "longest wait: 59s (in api;",
         "load unserved: up to 25.",
         "evictions: 0",
         "pods lost with their node: 1",

@@ -29,7 +29,11 @@ pub(crate) fn guide_folder() -> Folder {
 
 /// Runs the guide's import and then its one command that has this word, after the `changes` to it.
 fn answer(folder: &Folder, word: &str, changes: &[(&str, &str)]) -> String {
-    let guide = include_str!("../../../docs/your-own-cluster.md");
+    let guide = std::fs::read_to_string(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../docs/your-own-cluster.md"
+    ))
+    .unwrap();
     let blocks = guide
         .split("```sh\n")
         .skip(1)
@@ -69,7 +73,9 @@ fn the_timeouts_are_compared_over_seeds() {
 fn a_lost_zone_keeps_a_stateful_pod_waiting_for_the_whole_hour() {
     let said = answer(&guide_folder(), "--report zone", &[]);
     assert!(
-        said.contains("longest wait: 1h") && said.contains("load unserved: up to"),
+        said.contains("longest wait: 1h")
+            && said.contains("(in kafka;")
+            && said.contains("load unserved: up to"),
         "{said}"
     );
 }

@@ -297,7 +297,7 @@ steps:
                 - {name: b, image: b, lifecycle: {preStop: {sleep: {seconds: 41}}, postStart: {exec: {command: [p1anted]}}}}
                 - {name: c, image: c, lifecycle: {preStop: {exec: {command: [sh, -c, sleep 4321]}}}}
                 - {name: e, image: e, command: [sleep, "987"], startupProbe: {exec: {command: [p1anted]}, initialDelaySeconds: 33}}
-            - {name: d, image: d,  lifecycle: {preStop: {exec: {command: [logout, p1anted]}}}}
+                - {name: d, image: d, lifecycle: {preStop: {exec: {command: [logout, p1anted]}}}}
                 - name: a
                   image: a
                   args: [--configmap, dns, --target=deployment/web, --password=p1anted]

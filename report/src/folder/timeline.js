@@ -90,7 +90,7 @@ const valueAt = ({ points, column }, at) => points.findLast((point) => point[0] 
  * @param {Scene} scene
  * @param {{width: number, height: number, left: number, label: string}} size */
 function frame({ run, from, to, zoom }, { width, height, left, label }) {
-  const right = width - 14;
+  const right = width - 20;
   /** @param {number} at */
   const x = (at) => left + ((right - left) * (Math.min(Math.max(at, from), to) - from)) / (to - from);
   const drawing = svg("svg", { viewBox: `0 0 ${width} ${height + 18}`, role: "img", "aria-label": label });

@@ -17,7 +17,8 @@ const MOST_STUCK: usize = 50;
 #[derive(Default)]
 pub(super) struct Harm {
     began_at: Duration,
-    waits: Vec<Duration>,
+    /// How long each pod waited, and its workload.
+    waits: Vec<(Duration, Option<String>)>,
     pub(super) evictions: u32,
     pub(super) pods_lost: u32,
     /// The namespace and name of each workload of which a pod has run.
@@ -30,7 +31,9 @@ impl Harm {
         if let Some(since) = before.and_then(Told::waiting_since)
             && now.is_none_or(|it| !it.is_pending)
         {
-            self.waits.push(at.saturating_sub(since.max(self.began_at)));
+            let workload = before.and_then(|it| it.workload.clone());
+            self.waits
+                .push((at.saturating_sub(since.max(self.began_at)), workload));
         }
         if let Some(pod) = now.filter(|it| !it.is_pending && before.is_none_or(|it| it.is_pending))
         {
@@ -72,9 +75,23 @@ impl Story {
             .fold(0.0, |sum, cost| sum + cost);
         figures.cost = self.recorder.knows_all_prices().then_some(total);
 
-        let unended = self.pods.values().filter_map(Told::waiting_since);
-        let unended = unended.map(|since| now.saturating_sub(since.max(began_at)));
-        for wait in self.harm.waits.iter().copied().chain(unended) {
+        let unended = self.pods.values().filter_map(|pod| {
+            Some((
+                now.saturating_sub(pod.waiting_since()?.max(began_at)),
+                &pod.workload,
+            ))
+        });
+        let ended = self
+            .harm
+            .waits
+            .iter()
+            .map(|(wait, workload)| (*wait, workload));
+        let waits = ended.chain(unended);
+        figures.longest_waiting = waits
+            .clone()
+            .max()
+            .and_then(|(_, workload)| workload.clone());
+        for (wait, _) in waits {
             let seconds = facts.terms.in_production(wait).as_secs_f64().round() as u64;
             *figures.waits.entry(seconds).or_default() += 1;
         }
