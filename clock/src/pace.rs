@@ -49,6 +49,8 @@ pub(crate) struct Pace {
     alarm: Option<watch::Sender<Instant>>,
     polls_left: u8,
     working_since: Option<time::Instant>,
+    /// When the last nap began, and the programs' CPU time then.
+    last_nap: Option<(time::Instant, Duration)>,
     /// Until then, time passes whether or not the programs rest.
     free_until: Option<Instant>,
 }
@@ -76,6 +78,7 @@ impl Pace {
             alarm: None,
             polls_left: 0,
             working_since: None,
+            last_nap: None,
             free_until: None,
         }
     }
@@ -152,10 +155,23 @@ impl Pace {
         if state == State::Resting {
             (self.polls_left, self.working_since) = (LAST_POLLS - 1, None);
         } else {
-            let since = self.working_since.get_or_insert_with(time::Instant::now);
-            std::thread::sleep((since.elapsed() / 4).clamp(SHORTEST_NAP, LONGEST_NAP));
+            self.nap();
         }
         self.hold_clock(self.next_timer());
+    }
+
+    /// Naps grow longer while the programs compute. One that worked for only part of the last nap
+    /// has waited for a reply, and its next request should not wait as long.
+    fn nap(&mut self) {
+        let cpu_time: Duration = self.programs.iter().map(|it| it.family.cpu_time()).sum();
+        let now = time::Instant::now();
+        if let Some((earlier, cpu_earlier)) = self.last_nap.replace((now, cpu_time)) {
+            let worked = cpu_time.saturating_sub(cpu_earlier);
+            self.working_since
+                .take_if(|_| !worked.is_zero() && worked < (now - earlier) * 3 / 4);
+        }
+        let since = *self.working_since.get_or_insert(now);
+        std::thread::sleep(((now - since) / 4).clamp(SHORTEST_NAP, LONGEST_NAP));
     }
 
     pub(crate) fn after_park(&mut self) {

@@ -248,6 +248,11 @@ impl Checked {
         Some((&group.machine, &group.zones))
     }
 
+    /// Whether the cloud has a machine type of this name.
+    pub fn has_machine_type(&self, name: &str) -> bool {
+        self.0.machine_type(name).is_ok()
+    }
+
     /// The region that the mock is in.
     pub fn region(&self) -> &str {
         &self.0.fleet.region

@@ -185,7 +185,7 @@ impl Scenario {
         Ok(self.presented(file, stand_ins))
     }
 
-    /// The same scenario with the NodePools that it names, which may launch any type in the groups' zones.
+    /// The same scenario with the NodePools that it names, which may launch in the groups' zones.
     fn with_successors(&self, cloud: Cloud) -> Result<Self, String> {
         let world = self.world(cloud, Timers::default());
         let world = (world.map_err(|it| it.to_string())?.check()).map_err(|it| it.to_string())?;
@@ -212,7 +212,14 @@ impl Scenario {
         let zones = (groups.iter())
             .filter_map(|group| world.machine_and_zones(&group.name))
             .flat_map(|(_, zones)| zones);
-        file.catalogue = Some(CatalogueSpec::default().zones(BTreeSet::from_iter(zones)));
+        let named: Option<Vec<_>> = (node_pools.iter().filter(|it| it["kind"] == node_pool::KIND))
+            .map(named_types)
+            .collect();
+        // Karpenter weighs every type on offer in each loop, so those that no pool allows only slow it.
+        let machines =
+            (named.into_iter().flatten().flatten()).filter(|name| world.has_machine_type(name));
+        let catalogue = CatalogueSpec::default().machines(BTreeSet::from_iter(machines));
+        file.catalogue = Some(catalogue.zones(BTreeSet::from_iter(zones)));
         let core = &mut file.core;
         (
             core.priorities,
@@ -320,6 +327,21 @@ fn setting_that_pools_lack(group: &GroupSpec, is_real: bool) -> Option<&'static 
         .into_iter()
         .chain(options.into_iter().filter(|_| !is_real)))
     .find_map(|(key, is_set)| is_set.then_some(key))
+}
+
+/// The types that a NodePool is held to by name, if it is.
+fn named_types(pool: &Value) -> Option<Vec<&str>> {
+    let requirements = pool["spec"]["template"]["spec"]["requirements"].as_array()?;
+    let by_name = requirements
+        .iter()
+        .find(|it| it["key"] == labels::INSTANCE_TYPE && it["operator"] == "In")?;
+    Some(
+        by_name["values"]
+            .as_array()?
+            .iter()
+            .filter_map(Value::as_str)
+            .collect(),
+    )
 }
 
 fn aim_at_pool(fault: &mut Fault) {

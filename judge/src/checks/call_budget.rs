@@ -21,6 +21,8 @@ const CLOUD_BASE: usize = 20;
 const KUBERNETES_BASE: usize = 40;
 /// How many scans' worth of calls may come at once.
 const BURST_SCANS: usize = 3;
+/// The cloud lists its types and prices in pages of this size, which a core must all read as it starts.
+const OFFERS_A_PAGE: usize = 100;
 
 #[derive(Clone, Copy)]
 struct Rate {
@@ -65,7 +67,8 @@ impl CallBudget {
             }
         }
         let objects = facts.cloud.groups.len() + facts.cloud.instances.len();
-        self.floods(caller, "the cloud", (CLOUD_BASE, objects), facts)
+        let pages = facts.cloud.offers.len() / OFFERS_A_PAGE;
+        self.floods(caller, "the cloud", (CLOUD_BASE, objects, pages), facts)
     }
 
     fn request(&mut self, request: &Request, facts: &Facts) -> Option<String> {
@@ -90,7 +93,7 @@ impl CallBudget {
         }
         let pools = facts.cloud.groups.values().filter(|it| it.is_pool).count();
         let objects = facts.nodes.len() + facts.pods.peak + pools;
-        self.floods(caller, "Kubernetes", (KUBERNETES_BASE, objects), facts)
+        self.floods(caller, "Kubernetes", (KUBERNETES_BASE, objects, 0), facts)
     }
 
     /// How long ago such a call was told to wait and for how long, and notes this one's wait.
@@ -115,11 +118,11 @@ impl CallBudget {
         &mut self,
         caller: &str,
         api: &str,
-        (base, objects): (usize, usize),
+        (base, objects, pages): (usize, usize, usize),
         facts: &Facts,
     ) -> Option<String> {
         let each_scan = base + EACH_OBJECT * objects;
-        let burst = each_scan * BURST_SCANS;
+        let burst = each_scan * BURST_SCANS + pages;
         (self.overspends(caller, api.into(), Rate { each_scan, burst }, facts))
             .then(|| format!("the core went on calling {api} more than {each_scan} times a scan"))
     }

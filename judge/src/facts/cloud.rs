@@ -16,7 +16,7 @@ pub struct Cloud {
     pub groups: BTreeMap<String, Group>,
     /// By the name of its Node. Ended ones stay, until another takes the name.
     pub instances: BTreeMap<String, Instance>,
-    pub(super) offers: Vec<Offer>,
+    pub(crate) offers: Vec<Offer>,
     /// The least memory that a Node has offered, by [`Instance::family`].
     pub(super) least_memory: BTreeMap<String, i64>,
     /// The same for the memory that a Node has reported to have.

@@ -127,7 +127,17 @@ fn a_healthy_cloud_takes_three_scans_worth_of_calls_at_once() {
 }
 
 #[test]
-fn so_does_a_healthy_api_server_by_the_most_pods_that_there_have_been() {
+fn a_large_catalogue_adds_its_pages_to_the_burst_and_nothing_to_the_rate() {
+    let run = (0..500).fold(lab(2), |run, index| {
+        run.offer(offering(&format!("type-{index}")))
+    });
+    repeat_call(run.clone(), 101, call("List")).passes();
+    repeat_call(run, 102, call("List"))
+        .breaks(CallBudget, "calling the cloud more than 32 times a scan");
+}
+
+#[test]
+fn a_healthy_api_server_takes_as_much_by_the_most_pods_that_there_have_been() {
     let run = lab(2)
         .pending(3)
         .pod_is_gone("p-1")
