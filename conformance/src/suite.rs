@@ -147,6 +147,13 @@ impl Suite {
         self
     }
 
+    /// Like [`measuring`](Self::measuring), but a run that breaks an invariant is played to its end,
+    /// so that its figures can be set beside the others.
+    pub fn measuring_to_the_end(mut self) -> Self {
+        self.purpose = Purpose::WholeMeasurement;
+        self
+    }
+
     /// Chooses the cluster.
     pub fn cluster(mut self, cluster: ClusterChoice) -> Self {
         self.cluster = cluster;
@@ -400,7 +407,7 @@ impl Suite {
         let mut plan = self.ask(cloud, Some(&scenario)).map_err(declined)?;
         if let Some(why) = plan.fixed_timer_set_by(&scenario) {
             // A figure for a timer that the core did not have would mislead.
-            if self.purpose == Purpose::Measurement {
+            if self.purpose != Purpose::Verdict {
                 return skip(SkipCause::Core, &why);
             }
             plan.notes.push(why);

@@ -5,7 +5,6 @@ groups:
   - {name: general-big, machine: c6i.8xlarge, max: 10, zones: [us-east-1a], labels: {role: general}}
   - {name: general-mem, machine: r6i.2xlarge, max: 25, zones: [us-east-1b], labels: {role: general}}
   - {name: general-amd, machine: m6a.2xlarge, max: 25, zones: [us-east-1c], labels: {role: general}}
-nodePools: node-pools.yaml
 timers: {boot: 2m}
 steps:
   - load: {workload: shop-00, usage: {cpu: 350m}, per: 50, csv: day.csv}

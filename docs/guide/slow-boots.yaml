@@ -1,6 +1,7 @@
 version: 1
 description: The load rises fourfold in half an hour, and a tenth of boots take 12 minutes.
 world: world.yaml
+nodePools: node-pools.yaml
 timers: {boot: 2m}
 faults:
   - {kind: slow-boot, delay: 12m, probability: 0.1}

@@ -27,7 +27,7 @@ impl Spread {
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let ends = |(low, high): (&str, &str)| {
             let length = |text: &str| {
-                let seconds = plain_seconds(text.trim_matches([' ', ',']))?;
+                let seconds = plain_seconds(text.trim().trim_end_matches(','))?;
                 (seconds <= LONGEST_SECONDS).then(|| Duration::from_millis((seconds * 1e3) as u64))
             };
             Some((length(low)?, length(high)?)).filter(|(low, high)| low < high)

@@ -97,8 +97,10 @@ impl ClusterChoice {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
     Verdict,
-    /// As in chaos and sweeps: only the invariants can fail.
+    /// As in chaos: only the invariants can fail.
     Measurement,
+    /// As in a sweep: the run also goes on past a broken invariant, so that its figures are whole.
+    WholeMeasurement,
 }
 
 pub(crate) struct Run {
@@ -255,7 +257,7 @@ impl Run {
             observer.lock().follow_demand(demand.clone());
         }
         let player = Player {
-            is_lenient: self.purpose == Purpose::Measurement,
+            is_lenient: self.purpose != Purpose::Verdict,
             can_stall: clock == Clock::Wall || self.plan.is_process,
             mock: mock.clone(),
             stage,
@@ -330,13 +332,14 @@ impl Run {
                 } => played,
             }
         };
+        let stops_early = !is_live && self.purpose != Purpose::WholeMeasurement;
         let ending = tokio::select! {
             biased;
             () = self.interrupt.cancelled() => match is_live {
                 true => Ok(false),
                 false => Err(Finding::new(Verdict::Error, "harness", mock.elapsed(), "interrupted")),
             },
-            () = observer.wait_for(|observer| observer.has_findings().then_some(())), if !is_live => Ok(false),
+            () = observer.wait_for(|observer| observer.has_findings().then_some(())), if stops_early => Ok(false),
             ending = story => ending.map(|()| true),
         };
         let stopped = match &mut replicas {

@@ -51,7 +51,18 @@ impl Snapshot {
     pub fn of(source: &str, mut objects: Vec<Value>) -> Result<Self, Error> {
         let blame = |object: &Value| {
             let title = title(object);
-            move |problem: Problem| Error::in_file(source, format!("{title}: {problem}"))
+            move |problem: Problem| {
+                // The decoder's cause already begins with the path.
+                let (whole, cause) = (problem.to_string(), problem.cause());
+                let names_field = problem
+                    .path()
+                    .last()
+                    .is_some_and(|key| cause.contains(&format!("{key}: ")));
+                Error::in_file(
+                    source,
+                    format!("{title}: {}", if names_field { cause } else { &whole }),
+                )
+            }
         };
         let mut notes = Vec::new();
         let nodes: Vec<_> = objects.extract_if(.., |it| it["kind"] == "Node").collect();

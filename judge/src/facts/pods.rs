@@ -244,6 +244,9 @@ impl Facts {
         let owner = owners.find(|owner| owner.controller == Some(true));
         let phase = object.status.as_ref().and_then(|it| it.phase.as_deref());
         let has_finished = matches!(phase, Some("Succeeded" | "Failed"));
+        // A Job that has done its work is less demand, though its pod stays.
+        let is_done = has_finished && reason(object, "DisruptionTarget", "True").is_none();
+        self.disturbances += u64::from(is_done && before.as_ref().is_some_and(|it| it.is_workload));
         let is_daemon = owner.is_some_and(|owner| owner.kind == "DaemonSet");
         let is_fixture = is_daemon || has_finished || annotation(metadata, MIRROR_POD).is_some();
         let cutoff = self.terms.expendable_below.unwrap_or(USUAL_CUTOFF);

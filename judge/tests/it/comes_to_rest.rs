@@ -106,6 +106,14 @@ fn a_step_a_fault_or_a_change_of_demand_starts_the_count_again() {
         .runs_with("daemon", "a-2", owned_by("DaemonSet", "logs"));
     let after = |change: fn(Run) -> Run| flap(change(flap(start.clone(), 5)), 5);
     after(|run| run.sees(Event::Step {})).passes();
+    after(|run| run.pod("web", json!({"status": {"phase": "Succeeded"}}))).passes();
+    let lost =
+        json!({"phase": "Failed", "conditions": [{"type": "DisruptionTarget", "status": "True"}]});
+    flap(
+        flap(start.clone(), 5).pod("web", json!({"status": lost})),
+        5,
+    )
+    .breaks(ComesToRest, "closed a-1");
     after(|run| {
         run.sees(Event::Strike {
             hinders: None,

@@ -144,7 +144,7 @@ fn plan(args: &Args, scenario: &Scenario, output: &Output) -> Result<Vec<Suite>>
     }
     let mut first = args.suite.clone();
     first.core = cores[0].clone();
-    let base = (first.suite_for(scenario, output)?.measuring())
+    let base = (first.suite_for(scenario, output)?.measuring_to_the_end())
         .seeds(args.seeds.unwrap_or(NonZeroU64::MIN))
         .baseline(first.core.core(&cluster)?.0, scenario.clone());
 

@@ -190,6 +190,23 @@ fn none_escapes(cores: Vec<Broken>) {
 }
 
 #[test]
+fn a_sweep_plays_on_past_a_broken_invariant_and_keeps_the_finding() {
+    let broken = all()
+        .into_iter()
+        .find(|it| it.name == "template-without-taints")
+        .unwrap();
+    let scenario = broken.scenario_among(&Scenario::built_in()).unwrap();
+    let suite = Suite::for_shared(broken.core)
+        .clouds([broken.cloud])
+        .scenarios([scenario]);
+    let stopped = suite.clone().measuring().run().results.remove(0);
+    let whole = suite.measuring_to_the_end().run().results.remove(0);
+    assert_eq!(whole.findings[0].message, stopped.findings[0].message);
+    assert_eq!(whole.verdict, Verdict::Fail);
+    assert!(whole.elapsed_ms > stopped.elapsed_ms + 60_000, "{whole}");
+}
+
+#[test]
 fn every_invariant_has_a_broken_core() {
     let all = all();
     let names: BTreeSet<_> = all.iter().map(|broken| broken.name).collect();
