@@ -171,6 +171,11 @@ impl Row {
         let runs = self.runs;
         let finding = self.finding.iter().map(|finding| match self.verdict {
             Verdict::Skip => format!("was skipped: {finding}"),
+            // A crash ends a run, and a broken invariant does not.
+            Verdict::Fail if !finding.starts_with("core: ") => format!(
+                "broke an invariant in {} of {runs} runs: {finding}",
+                self.bad_runs
+            ),
             _ => format!(
                 "stopped early in {} of {runs} runs, so its figures are partial: {finding}",
                 self.bad_runs

@@ -328,7 +328,10 @@ fn a_row_that_broke_an_invariant_stands_out_and_is_never_the_answer() {
     .unwrap()
     .rows();
     assert_eq!(rows[0].cells()[2], "FAIL");
-    assert!(rows[0].warnings()[0].ends_with("drain-first: a pod was lost"));
+    assert!(
+        rows[0].warnings()[0]
+            .ends_with("broke an invariant in 1 of 1 runs: drain-first: a pod was lost")
+    );
     assert!(nodelab::report::answers(&rows)[0].starts_with("Cheapest: b at $2.00"));
 }
 
