@@ -239,9 +239,7 @@ steps:
     ] {
         assert!(said.contains(part), "{part}: {said}");
     }
-    let failing = scenario
-        .replace("wait: 5m", "expect: {pods: {pending: 0}, within: 5m}")
-        .replace("  - expect", "  - wait: 1s\n  - expect");
+    let failing = scenario.replace("wait: 5m", "expect: {pods: {pending: 0}, within: 5m}");
     let said = on("run", &failing, &[]).exits(1).stdout;
     assert!(
         said.contains("pods pending is 3") && said.contains("Of big-"),

@@ -65,7 +65,7 @@ fn the_timeouts_are_compared_over_seeds() {
         "--report timeout",
         &[("--seeds 20", "--seeds 2"), ("5m,10m,15m,20m", "5m,15m")],
     );
-    assert_eq!(said.matches(" pass ").count(), 2, "{said}");
+    assert_eq!(said.matches(" aws    pass ").count(), 2, "{said}");
     assert!(folder.read("timeout/index.html").contains("2 seeds a row"));
 }
 

@@ -40,7 +40,21 @@ pub(super) struct Player {
 
 impl Player {
     pub(super) async fn play(&self, section: &str, steps: &[Step]) -> Result<(), Finding> {
+        let mut are_pods_due = false;
         for (index, step) in steps.iter().enumerate() {
+            // Until the controllers have made a workload's pods, none is pending, and an expectation
+            // could be met by the cluster as it was before.
+            if let Step::Expect(conditions) = step
+                && are_pods_due
+                && self.are_met(conditions)
+            {
+                self.observer.catch_up().await;
+            }
+            are_pods_due = match step {
+                Step::Apply(_) | Step::Deploy(_) | Step::Scale(_) => true,
+                Step::Wait(_) | Step::Expect(_) | Step::Hold(_) => false,
+                _ => are_pods_due,
+            };
             let place = format!("{section} {}", index + 1);
             let finding = |verdict, rule, message| {
                 Finding::new(
@@ -79,6 +93,10 @@ impl Player {
             }
         }
         Ok(())
+    }
+
+    fn are_met(&self, conditions: &Conditions) -> bool {
+        conditions.unmet(&self.observer.lock().census()).is_empty()
     }
 
     async fn expect(&self, conditions: &Conditions) -> Result<(), String> {
