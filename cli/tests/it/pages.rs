@@ -152,7 +152,7 @@ fn a_timeline_zooms_and_filters() {
         const states = [state()];
         const drawing = all('figure svg')[0], box = drawing.getBoundingClientRect();
         const pointer = (type, x) => drawing.dispatchEvent(new PointerEvent(type, {bubbles: true, clientX: box.left + box.width * x / 500}));
-        pointer('pointerdown', 40 + 446 * 0.201); pointer('pointerup', 40 + 446 * 0.401);
+        pointer('pointerdown', 40 + 440 * 0.201); pointer('pointerup', 40 + 440 * 0.401);
         states.push(state());
         press('Whole run'); choose('workload:web');
         states.push(state());
