@@ -23,7 +23,7 @@ pub struct Row {
     pub verdict: Verdict,
     /// How many runs there were.
     pub runs: usize,
-    /// How many of them failed or ended in an error. Such a run stops early.
+    /// How many of them failed or ended in an error.
     pub bad_runs: usize,
     /// The waits of all pods of all runs together.
     pub wait_seconds: Percentiles<u64>,

@@ -10,6 +10,8 @@ use crate::{
 
 /// How many of each kind are shown, the latest first to be chosen.
 const MOST_SHOWN: usize = 8;
+/// What follows a finding this closely is what it led to. A sweep goes on for much longer.
+const AFTERMATH_MS: u64 = 60_000;
 
 /// A time, and what happened then.
 type Line = [String; 2];
@@ -38,8 +40,8 @@ impl Causes {
         let named: Vec<_> = subjects.filter(|subject| named.contains(subject)).collect();
         let mut from_ms = finding.at_ms;
 
-        // A run stops at its first finding, so what follows in the timeline is what that led to.
         let mut latest = |mut lines: Vec<(u64, String)>| -> Vec<Line> {
+            lines.retain(|(at_ms, _)| *at_ms <= finding.at_ms.saturating_add(AFTERMATH_MS));
             let is_named = |text: &str| words(text).iter().any(|word| named.contains(&word));
             lines.sort_by_cached_key(|(at_ms, text)| std::cmp::Reverse((is_named(text), *at_ms)));
             lines.truncate(MOST_SHOWN);
@@ -90,4 +92,24 @@ impl Causes {
             from_ms,
         }
     }
+}
+
+#[test]
+fn what_comes_long_after_a_finding_is_no_cause_of_it() {
+    let moment = |at_ms| crate::timeline::Moment::new(at_ms, Lane::Pods, "web", "is lost");
+    let timeline = Timeline {
+        moments: [60_000, 124_000, 7_200_000].map(moment).into(),
+        ..Timeline::default()
+    };
+    let finding = Finding::new(
+        crate::Verdict::Fail,
+        "drain-first",
+        std::time::Duration::from_secs(120),
+        "a pod was lost",
+    );
+    let times = Causes::of(&finding, &timeline)
+        .pods
+        .into_iter()
+        .map(|[time, _]| time);
+    assert_eq!(Vec::from_iter(times), ["1m", "2m4s"]);
 }
