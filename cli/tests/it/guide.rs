@@ -66,6 +66,7 @@ fn the_timeouts_are_compared_over_seeds() {
         &[("--seeds 20", "--seeds 2"), ("5m,10m,15m,20m", "5m,15m")],
     );
     assert_eq!(said.matches(" aws    pass ").count(), 2, "{said}");
+    assert!(said.contains("TIME TO CAPACITY"), "{said}");
     assert!(folder.read("timeout/index.html").contains("2 seeds a row"));
 }
 

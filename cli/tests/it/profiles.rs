@@ -301,11 +301,8 @@ fn a_known_deviation_excuses_neither_a_crash_nor_silence() {
         let folder = Folder::new();
         let flags = ["--core", &script(&folder, &body, known), "--allow-known"];
         let ended = run(&folder, GROWS, &flags).exits(1);
-        assert!(
-            !ended.stdout.contains("known deviation"),
-            "{}",
-            ended.stdout
-        );
+        let said = ended.stdout.replace("version unknown", "");
+        assert!(!said.contains("known"), "{said}");
     }
 }
 
