@@ -8,7 +8,6 @@ mod opening;
 mod operator;
 mod pods;
 mod pools;
-
 mod shrink;
 mod story;
 #[cfg(test)]

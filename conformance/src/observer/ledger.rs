@@ -196,9 +196,9 @@ impl Observer {
                 price,
                 ..
             } => {
-                price
-                    .into_iter()
-                    .for_each(|price| recorder.price(&node_name, price));
+                if let Some(price) = price {
+                    recorder.price(&node_name, price);
+                }
                 Event::Instance(stream::Instance {
                     seq,
                     is_new: from.is_none_or(|from| {

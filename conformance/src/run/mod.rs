@@ -1,7 +1,6 @@
 //! One scenario, one cloud, one core: set up, play, settle, judge.
 
 mod clean;
-
 mod log;
 mod node_pools;
 mod objects;

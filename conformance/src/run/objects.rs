@@ -249,6 +249,14 @@ impl Objects {
     }
 }
 
+/// An object that names no namespace goes into `default`.
+pub(super) fn namespace_of(object: &Value) -> String {
+    object["metadata"]["namespace"]
+        .as_str()
+        .unwrap_or("default")
+        .to_owned()
+}
+
 /// Enough of an object to find it by.
 pub(super) fn reference(
     api_version: &str,

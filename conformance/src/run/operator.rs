@@ -11,19 +11,15 @@ use kube::{Client, ResourceExt, runtime::watcher};
 use nodelab_objects::Api;
 use serde_json::Value;
 
-use super::{OWNED, Objects};
+use super::{OWNED, Objects, objects::namespace_of};
+use crate::scenario::dumps::text;
 
 /// The pods to keep in existence, by namespace and name.
 #[derive(Clone, Default)]
 pub(super) struct Operator(Arc<Mutex<BTreeMap<[String; 2], Value>>>);
 
 fn key_of(pod: &Value) -> [String; 2] {
-    let metadata = &pod["metadata"];
-    [
-        metadata["namespace"].as_str().unwrap_or("default"),
-        metadata["name"].as_str().unwrap_or_default(),
-    ]
-    .map(str::to_owned)
+    [namespace_of(pod), text(&pod["metadata"]["name"])]
 }
 
 impl Operator {

@@ -8,8 +8,14 @@ use std::{
 use nodelab_cluster::Cluster;
 use serde_json::Value;
 
-use super::{WORKLOAD, objects::workload_label};
-use crate::scenario::{File, dumps::STARTS_ON};
+use super::{
+    WORKLOAD,
+    objects::{namespace_of, workload_label},
+};
+use crate::scenario::{
+    File,
+    dumps::{STARTS_ON, text},
+};
 
 /// The namespace, the label and the kind of controller of a workload's pods.
 type Workload = [String; 3];
@@ -22,17 +28,6 @@ pub(super) struct Placement {
     /// The names of the Nodes that the world begins with.
     nodes: Arc<BTreeSet<String>>,
     open: Arc<Mutex<BTreeMap<Workload, Vec<Place>>>>,
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().to_owned()
-}
-
-fn namespace_of(object: &Value) -> String {
-    object["metadata"]["namespace"]
-        .as_str()
-        .unwrap_or("default")
-        .to_owned()
 }
 
 impl Placement {

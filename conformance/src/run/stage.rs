@@ -174,10 +174,9 @@ impl Stage {
 
     /// Any timers of the object's own shrink to the run's.
     async fn apply(&self, mut object: Value) -> Result<(), Trouble> {
-        let annotations = object.pointer_mut("/metadata/annotations");
-        annotations
-            .and_then(Value::as_object_mut)
-            .map(|it| it.remove(STARTS_ON));
+        if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
+            annotations.remove(STARTS_ON);
+        }
         node_pools::furnish(&self.mock, &object);
         manifest::shrink(&mut object, self.pace);
         node_pools::adapt(&mut object, &self.mock.timers(), self.pace);

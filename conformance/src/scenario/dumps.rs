@@ -56,7 +56,8 @@ pub(super) fn reason_to_pass_over(object: &Value) -> Option<&'static str> {
 /// The namespace, kind and name of an object.
 type Reference = [String; 3];
 
-fn text(value: &Value) -> String {
+/// A field as text, which is empty if the field is missing.
+pub(crate) fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }
 

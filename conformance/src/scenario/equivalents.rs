@@ -4,6 +4,8 @@
 use nodelab_input::Problem;
 use serde_json::{Value, json};
 
+use super::dumps::text;
+
 /// On a translated object: the kind and name of the original, which its dependents give as their owner.
 pub(super) const STANDS_FOR: &str = "nodelab.dev/stands-for";
 /// The keys under which KEDA's scalers take the value that one replica is to have.
@@ -76,9 +78,7 @@ pub(super) fn lend_templates(objects: &mut Vec<Value>, notes: &mut Vec<String>) 
 }
 
 fn metadata_of(original: &Value, name: &str) -> Value {
-    let (metadata, text) = (&original["metadata"], |it: &Value| {
-        it.as_str().unwrap_or_default().to_owned()
-    });
+    let metadata = &original["metadata"];
     let stands_for = format!("{}/{}", text(&original["kind"]), text(&metadata["name"]));
     let mut made = json!({"name": name, "annotations": {STANDS_FOR: stands_for}});
     for key in ["namespace", "labels"]
