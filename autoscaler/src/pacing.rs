@@ -64,7 +64,8 @@ impl Resource {
 
 impl Pacer {
     async fn send(self: Arc<Self>, request: Request<Body>) -> kube::Result<Response<Body>> {
-        let (name, method) = (resource_of(request.uri().path()), request.method().clone());
+        let name = resource_of(request.uri().path());
+        let method = request.method().clone();
         let in_flight = self.with(&name, |it| it.lane(&method).in_flight.clone());
         let _turn = in_flight.acquire().await;
         let credit = self.cost * (FAILURES_PER_SCAN - 1);

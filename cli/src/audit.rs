@@ -83,7 +83,8 @@ pub(crate) async fn audit(cluster: &kube::Client, provider: &dyn CloudProvider) 
     };
     let mut managed = BTreeMap::new();
     for group in &found.groups {
-        let (price, mut members) = (group.hourly_price().await.ok(), Vec::new());
+        let price = group.hourly_price().await.ok();
+        let mut members = Vec::new();
         for instance in group.instances().await? {
             let node = node_of(&instance);
             audit.instance(group.name(), &instance, node, price);
@@ -94,10 +95,8 @@ pub(crate) async fn audit(cluster: &kube::Client, provider: &dyn CloudProvider) 
     }
     let machines = audit.machines(provider).await;
     for (machine, price) in machines.iter().flatten() {
-        let (pool, node) = (
-            format!("NodePool {}", machine.pool),
-            node_of(&machine.instance),
-        );
+        let pool = format!("NodePool {}", machine.pool);
+        let node = node_of(&machine.instance);
         audit.instance(&pool, &machine.instance, node, *price);
         if let Some(node) = node.filter(|node| is_unregistered(node)) {
             let detail = format!("it takes no pods of {pool} until {UNREGISTERED_TAINT} is lifted");

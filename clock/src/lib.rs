@@ -94,7 +94,8 @@ impl SteppedClock {
         let since_1970 = epoch.duration_since(SystemTime::UNIX_EPOCH);
         let pace = Pace::new(since_1970.map_err(io::Error::other)?);
         let clock = Self(Arc::new(Mutex::new(pace)));
-        let (before, after) = (clock.clone(), clock.clone());
+        let before = clock.clone();
+        let after = clock.clone();
         let runtime = Builder::new_current_thread()
             .enable_all()
             .start_paused(true)
@@ -125,11 +126,12 @@ impl SteppedClock {
     /// starts is on this clock.
     pub fn spawn(&self, command: &mut Command) -> io::Result<Held> {
         let child = command.stdin(Stdio::piped()).spawn()?;
-        let (id, (tell, ending)) = (child.id(), oneshot::channel());
+        let id = child.id();
+        let (tell, ending) = oneshot::channel();
         let alarm = self.pace().hold(id, Family::adopt(child)?, tell);
-        alarm
-            .into_iter()
-            .for_each(|it| drop(tokio::spawn(ring(it))));
+        for it in alarm.into_iter() {
+            drop(tokio::spawn(ring(it)));
+        }
         Ok(Held {
             clock: self.clone(),
             id,

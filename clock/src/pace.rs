@@ -128,7 +128,8 @@ impl Pace {
             self.polls_left -= 1;
             return self.hold_clock(self.next_timer());
         }
-        let (state, now) = (self.look(), self.now());
+        let state = self.look();
+        let now = self.now();
         if state == State::Still {
             let woken = self.programs.iter_mut().map(|it| it.family.catch_up(now));
             if woken.filter(|is_woken| *is_woken).count() > 0 {
@@ -180,7 +181,9 @@ impl Pace {
         }
         let now = self.now();
         if std::mem::replace(&mut self.told, now) != now {
-            (self.programs.iter_mut()).for_each(|program| program.family.set_time(now));
+            for program in self.programs.iter_mut() {
+                program.family.set_time(now);
+            }
         }
     }
 
@@ -197,7 +200,8 @@ impl Pace {
 
     /// Ends each program that cannot be held.
     fn look(&mut self) -> State {
-        let (now, mut state) = (self.now(), State::Still);
+        let now = self.now();
+        let mut state = State::Still;
         self.programs.retain_mut(|program| {
             let found = program.look(now, self.patience);
             state = state.max(*found.as_ref().unwrap_or(&State::Working));

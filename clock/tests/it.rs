@@ -85,7 +85,8 @@ fn timers_and_deadlines_fire_on_time_however_the_program_is_started() {
         r#"exec "$0" start "$0" timers"#,
     ] {
         in_lab(async |lab| {
-            let (began, mut started) = (Instant::now(), lab.start(script));
+            let began = Instant::now();
+            let mut started = lab.start(script);
             assert!(started.end().await.unwrap().success());
             assert_eq!(started.said(), timers_from(0), "{script}");
             assert_eq!(began.elapsed().as_secs(), 3600, "{script}");
@@ -96,7 +97,8 @@ fn timers_and_deadlines_fire_on_time_however_the_program_is_started() {
 #[test]
 fn replicas_and_a_restarted_program_share_one_time() {
     in_lab(async |lab| {
-        let (mut first, killed) = (lab.start(r#""$0" timers"#), lab.start(r#""$0" timers"#));
+        let mut first = lab.start(r#""$0" timers"#);
+        let killed = lab.start(r#""$0" timers"#);
         sleep(Duration::from_secs(100)).await;
         assert!(killed.said().ends_with("after 90\n"), "{}", killed.said());
         drop(killed);
@@ -174,7 +176,8 @@ fn no_time_passes_before_a_program_starts_however_many_start_at_once() {
     let start_several = || {
         in_lab(async |lab| {
             for _ in 0..20 {
-                let (began, mut started) = (Instant::now(), lab.start(r#"exec "$0" nothing"#));
+                let began = Instant::now();
+                let mut started = lab.start(r#"exec "$0" nothing"#);
                 assert!(started.end().await.unwrap().success());
                 assert_eq!(began.elapsed(), Duration::ZERO);
             }
@@ -223,7 +226,8 @@ fn a_program_that_is_not_go_is_named_before_any_time_passes() {
     in_lab(async |lab| {
         assert!(is_go_program(lab.program.as_ref()) && !is_go_program("/bin/sh".as_ref()));
         lab.clock.set_patience(Duration::from_secs(2));
-        let (began, mut started) = (Instant::now(), lab.start("exec sleep 1000"));
+        let began = Instant::now();
+        let mut started = lab.start("exec sleep 1000");
         assert_eq!(started.end().await, Err(Trouble::NotGo("sleep".into())));
         assert_eq!(began.elapsed(), Duration::ZERO);
     });

@@ -23,7 +23,8 @@ pub(crate) struct Evidence {
 
 impl Evidence {
     pub(crate) fn of(root: &Path, cloud: Cloud, scenario: &str) -> Self {
-        let (folder, stem) = (root.join(cloud.as_str()), file_stem(scenario));
+        let folder = root.join(cloud.as_str());
+        let stem = file_stem(scenario);
         Self {
             ledger: folder.join(format!("{stem}.ledger.jsonl")),
             log: folder.join(format!("{stem}.log")),

@@ -214,7 +214,8 @@ impl Plan {
 
     /// What the judge holds the core to, when a scenario has made these timers of the plan's.
     pub(crate) fn terms(&self, timers: Timers) -> Terms {
-        let (settings, usual) = (&self.settings, self.timers.unneeded);
+        let settings = &self.settings;
+        let usual = self.timers.unneeded;
         let share = match self.least_unneeded {
             Some(least) if least < usual => least.div_duration_f64(usual),
             _ => 1.0,
@@ -257,7 +258,8 @@ impl Plan {
     pub(crate) fn fixed_timer_set_by(&self, scenario: &Scenario) -> Option<String> {
         let wanted = scenario.timers(self.timers_for_scenario());
         let timer = (self.fixed_timers.iter()).find(|it| it.of(wanted) != it.of(self.timers))?;
-        let (name, length) = (format!("{timer:?}").to_lowercase(), timer.of(self.timers));
+        let name = format!("{timer:?}").to_lowercase();
+        let length = timer.of(self.timers);
         Some(format!(
             "the core cannot be told the timer `{name}`, and keeps its {}",
             nodelab_input::format_duration(length)

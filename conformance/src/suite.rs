@@ -103,7 +103,8 @@ impl Suite {
         let failed = earlier.results.iter().filter(|result| {
             result.verdict > Verdict::Pass && scenarios.iter().any(|it| it.name() == result.id)
         });
-        let (mut repeats, mut clouds) = (Vec::new(), Vec::new());
+        let mut repeats = Vec::new();
+        let mut clouds = Vec::new();
         for result in failed {
             let mut known = self.clouds.iter().chain(Cloud::ALL).copied();
             let cloud = known.find(|cloud| cloud.as_str() == result.cloud);

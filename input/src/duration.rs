@@ -70,11 +70,9 @@ pub fn format_duration(duration: Duration) -> String {
     if (1..1000).contains(&millis) {
         return format!("{millis}ms");
     }
-    let (hours, minutes, seconds) = (
-        millis / 3_600_000,
-        millis / 60_000 % 60,
-        (millis % 60_000) as f64 / 1000.0,
-    );
+    let hours = millis / 3_600_000;
+    let minutes = millis / 60_000 % 60;
+    let seconds = (millis % 60_000) as f64 / 1000.0;
     let parts = [
         (hours > 0).then(|| format!("{hours}h")),
         (minutes > 0).then(|| format!("{minutes}m")),

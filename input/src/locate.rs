@@ -102,7 +102,9 @@ impl<'de> Deserialize<'de> for Shape {
 impl<'de> Deserialize<'de> for Outline {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let spanned = Spanned::<Shape>::deserialize(deserializer)?;
-        let (used, span, mut shape) = (spanned.referenced, spanned.defined.span(), spanned.value);
+        let used = spanned.referenced;
+        let span = spanned.defined.span();
+        let mut shape = spanned.value;
         if let (Shape::Bare(bytes), Some((start, length))) =
             (&mut shape, span.byte_offset().zip(span.byte_len()))
         {

@@ -48,7 +48,8 @@ pub(crate) fn quote_bare_text(text: &str, documents: &[Outline]) -> String {
             bare.remove(&bytes.start);
         }
     }
-    let (mut quoted, mut done) = (String::new(), 0);
+    let mut quoted = String::new();
+    let mut done = 0;
     for (start, end) in bare {
         let is_plain = |word: &&str| word.starts_with(|c: char| !"\"'|>".contains(c));
         if let Some((before, word)) = text

@@ -37,7 +37,8 @@ pub struct Judge {
 /// Judges a kept stream again. `name` is the file's, for errors.
 pub fn judge_stream(name: &str, stream: impl BufRead) -> Result<Outcome, Error> {
     let mut reader = Reader::new(name, stream);
-    let (mut judge, mut has_ended) = (Judge::new(reader.header()?), false);
+    let mut judge = Judge::new(reader.header()?);
+    let mut has_ended = false;
     while let Some(observation) = reader.observation()? {
         if has_ended {
             return Err(reader.error("this comes after the end of the run"));
@@ -108,7 +109,8 @@ impl Judge {
             let is_lost = self.facts.undrained(loss).is_some();
             self.pods_lost.extend(is_lost.then(|| loss.pod.clone()));
         }
-        let (facts, excuses) = (&self.facts, &mut self.excuses);
+        let facts = &self.facts;
+        let excuses = &mut self.excuses;
         let broken = self.checkers.iter_mut().filter_map(|(invariant, checker)| {
             Some((*invariant, checker.check(deed, facts, excuses)?))
         });
@@ -156,12 +158,14 @@ impl Judge {
 
     /// The result so far.
     pub fn outcome(&self) -> Outcome {
-        let (header, terms) = (&self.header, &self.facts.terms);
+        let header = &self.header;
+        let terms = &self.facts.terms;
         let mut findings = self.findings.clone();
         for finding in &mut findings {
             finding.at_ms = millis(terms.in_production(Duration::from_millis(finding.at_ms)));
         }
-        let (scenario, cloud) = (&header.scenario, &header.cloud);
+        let scenario = &header.scenario;
+        let cloud = &header.cloud;
         let mut outcome = Outcome::new(scenario, cloud, &header.description, findings);
         outcome.seed = header.seed;
         outcome.elapsed_ms = millis(terms.in_production(self.facts.now));

@@ -56,7 +56,9 @@ async fn read(body: Body, room: &Semaphore) -> Result<Vec<u8>, Refusal> {
         return Err(TOO_LARGE);
     }
     let take = |bytes: usize| room.try_acquire_many(bytes as u32).map_err(|_| NO_ROOM);
-    let (mut chunks, mut whole, mut taken) = (body.into_data_stream(), Vec::new(), take(0)?);
+    let mut chunks = body.into_data_stream();
+    let mut whole = Vec::new();
+    let mut taken = take(0)?;
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk.map_err(|_| BROKEN)?;
         let size = whole.len() + chunk.len();

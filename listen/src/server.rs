@@ -54,7 +54,8 @@ pub fn serve_guarded(listener: TcpListener, routes: Router, tls: Tls) -> BoxFutu
 
 async fn accept(listener: TcpListener, routes: Router, tls: Tls) {
     let routes = routes.with_state(());
-    let (mut arrivals, mut served) = (pin!(connections(listener)), JoinSet::new());
+    let mut arrivals = pin!(connections(listener));
+    let mut served = JoinSet::new();
     while let Some(connection) = arrivals.next().await {
         let client = Client {
             routes: routes.clone(),
@@ -101,7 +102,8 @@ impl Client {
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
         scheme: Scheme,
     ) -> io::Result<()> {
-        let (routes, has_asked) = (self.routes.clone(), self.has_asked.clone());
+        let routes = self.routes.clone();
+        let has_asked = self.has_asked.clone();
         let service = service_fn(move |mut request: Request<Incoming>| {
             has_asked.notify_one();
             request.extensions_mut().insert(scheme.clone());

@@ -200,7 +200,9 @@ impl Builder {
         world.reserve_names(&self.groups)?;
         for (index, group) in self.groups.iter().enumerate() {
             let mut group = group.clone();
-            (self.reservation.iter()).for_each(|taint| taint.add_to(&mut group.taints));
+            for taint in self.reservation.iter() {
+                taint.add_to(&mut group.taints);
+            }
             world
                 .create_group(group, &Cause::Setup)
                 .map_err(|problem| problem.within(index).within("groups"))?;
@@ -283,7 +285,8 @@ impl fmt::Debug for Checked {
 impl Shared {
     fn with_world<T>(&self, work: impl FnOnce(&mut World) -> T) -> T {
         let mut world = self.world.lock().unwrap_or_else(PoisonError::into_inner);
-        let (seq, due) = (world.ledger.next_seq(), world.next_due());
+        let seq = world.ledger.next_seq();
+        let due = world.next_due();
         world.advance(self.began.elapsed());
         let result = work(&mut world);
         if world.next_due() != due {

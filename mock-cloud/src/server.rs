@@ -179,7 +179,8 @@ fn tls(address: SocketAddr) -> Result<(Arc<ServerConfig>, String), Box<dyn std::
 async fn an_address_off_loopback_needs_a_token() {
     let open = MockCloud::builder(crate::Cloud::Aws).start().unwrap();
     let guarded = open.with_token("0123456789abcdef".parse().unwrap());
-    let (own, any) = (([127, 0, 0, 1], 1).into(), ([0, 0, 0, 0], 1).into());
+    let own = ([127, 0, 0, 1], 1).into();
+    let any = ([0, 0, 0, 0], 1).into();
     assert!(open.may_listen(own).is_ok());
     assert!(open.may_listen(any).is_err());
     assert!(guarded.as_caller("core").may_listen(any).is_ok());

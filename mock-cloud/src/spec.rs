@@ -189,7 +189,10 @@ impl GroupSpec {
 
     /// Checks what is wrong on any cloud.
     pub fn check(&self) -> Result<(), Problem> {
-        let (name, min, max, size) = (&self.name, self.min, self.max, self.initial_size());
+        let name = &self.name;
+        let min = self.min;
+        let max = self.max;
+        let size = self.initial_size();
         if name.is_empty() || name.len() > 255 || name.contains(char::is_control) {
             return Err(Problem::at(
                 "name",

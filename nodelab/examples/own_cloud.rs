@@ -97,7 +97,8 @@ fn find<'a>(fleet: &'a Fleet, name: &str) -> Result<&'a Group, Refusal> {
 }
 
 fn describe(fleet: &Fleet, pool: &Group) -> State {
-    let (min, max) = (pool.spec.min, pool.spec.max);
+    let min = pool.spec.min;
+    let max = pool.spec.max;
     let detail = Arc::new(pool.clone());
     let mut state = State::new(pool.name(), Bounds { min, max }, pool.target, detail);
     state.hourly_price = tagged_price(pool.spec.tags.get(PRICE_TAG));
@@ -190,7 +191,8 @@ impl Driver for RackDriver {
     }
 
     async fn template(&self, group: &State) -> Result<NodeInfo> {
-        let (pool, mut node) = (&group.detail, NodeInfo::for_group(&group.name));
+        let pool = &group.detail;
+        let mut node = NodeInfo::for_group(&group.name);
         node.set_label("kubernetes.io/os", "linux");
         node.set_label("kubernetes.io/arch", &pool.machine.arch);
         node.set_label("node.kubernetes.io/instance-type", &pool.machine.name);

@@ -39,10 +39,12 @@ async fn scale(
     context: &CoreContext,
     empty_since: &mut BTreeMap<String, Instant>,
 ) -> Result<(), CoreError> {
-    let (everything, node_api) = (ListParams::default(), Api::<Node>::all(context.client()));
+    let everything = ListParams::default();
+    let node_api = Api::<Node>::all(context.client());
     let pods = Api::<Pod>::all(context.client()).list(&everything).await?;
     let pods: Vec<_> = pods.iter().map(PodShape::from_pod).collect();
-    let (instances, target) = (group.instances().await?, group.target_size().await?);
+    let instances = group.instances().await?;
+    let target = group.target_size().await?;
     let mut nodes = node_api.list(&everything).await?.items;
     nodes.retain(|node| instances.iter().any(|instance| instance.may_be(node)));
     for name in nodes.iter().map(Node::name_any) {

@@ -83,10 +83,8 @@ impl NodeInfo {
                     &taint.effect,
                 );
             }
-            let (least, own) = (
-                common.node.status.get_or_insert_default(),
-                node.status.as_ref(),
-            );
+            let least = common.node.status.get_or_insert_default();
+            let own = node.status.as_ref();
             keep_least(&mut least.capacity, own.and_then(|it| it.capacity.as_ref()));
             keep_least(
                 &mut least.allocatable,

@@ -285,7 +285,8 @@ impl<'a> Group<'a> {
 
     /// The provider shows this target, and as many entries that count toward it.
     pub(super) async fn expect_shown(&self, expected: u32) -> Step {
-        let (name, target) = (self.name, self.target().await?);
+        let name = self.name;
+        let target = self.target().await?;
         ensure!(
             target == expected,
             "the provider shows {name} at a target of {target}, not {expected}"
@@ -306,10 +307,8 @@ impl<'a> Group<'a> {
     pub(super) async fn expect_true_view(&self) -> Step {
         let truth = self.truth();
         self.expect_shown(truth.target).await?;
-        let (listed, running) = (
-            self.listed_as_running().await?,
-            BTreeSet::from_iter(truth.running()),
-        );
+        let listed = self.listed_as_running().await?;
+        let running = BTreeSet::from_iter(truth.running());
         match listed.symmetric_difference(&running).next() {
             Some(id) if listed.contains(id) => {
                 Err(Stop::Fail(format!("{id} is listed as running, and is not")))
@@ -325,7 +324,8 @@ impl<'a> Group<'a> {
     pub(super) async fn settles_at(&self, size: u32) -> Step {
         self.lab.settle().await?;
         self.expect_target(size)?;
-        let (running, nodes) = (self.truth().running().len(), self.nodes().await?.len());
+        let running = self.truth().running().len();
+        let nodes = self.nodes().await?.len();
         ensure!(
             (running, nodes) == (size as usize, size as usize),
             "{} has {running} running instances and {nodes} Nodes, not {size}",

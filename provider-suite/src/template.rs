@@ -28,7 +28,8 @@ pub(super) fn expect_true_template(template: &Node, nodes: &[Node]) -> Step {
         .first()
         .ok_or_else(|| Stop::harness("no Node registered"))?;
     let mut differences = label_differences(template, nodes);
-    let (predicted, real) = (taints(template), taints(node));
+    let predicted = taints(template);
+    let real = taints(node);
     if predicted != real {
         differences.push(format!(
             "its taints are {predicted:?}, and the Node's {real:?}"
@@ -59,7 +60,8 @@ fn size_differences(template: &Node, node: &Node) -> Vec<String> {
     let mut differences = Vec::new();
     for part in [Part::Capacity, Part::Allocatable] {
         for resource in ["cpu", "pods", "nvidia.com/gpu", "memory"] {
-            let (predicted, real) = (part.amount(template, resource), part.amount(node, resource));
+            let predicted = part.amount(template, resource);
+            let real = part.amount(node, resource);
             let is_true = if resource == "memory" {
                 predicted <= real
                     && predicted.units() >= real.units() / 100 * (100 - MARGIN_PERCENT)

@@ -145,7 +145,8 @@ impl fmt::Display for Quantity {
         if self.millis % 1000 != 0 {
             return write!(f, "{}m", self.millis);
         }
-        let (mut value, mut suffix) = (self.millis / 1000, "");
+        let mut value = self.millis / 1000;
+        let mut suffix = "";
         for larger in BINARY_SUFFIXES {
             if value == 0 || value % 1024 != 0 {
                 break;

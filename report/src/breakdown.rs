@@ -192,10 +192,12 @@ judged with slack 8s, surge 1, swapSurge 0, flags --v=<2>
     #[cfg(feature = "folder")]
     #[test]
     fn a_pass_shows_its_excuses_and_notes_in_every_form() {
-        let (report, folder) = (report(), tempfile::tempdir().unwrap());
+        let report = report();
+        let folder = tempfile::tempdir().unwrap();
         report.write(folder.path()).unwrap();
         let read = |name| std::fs::read_to_string(folder.path().join(name)).unwrap();
-        let (page, junit) = (read("index.html"), read("junit.xml"));
+        let page = read("index.html");
+        let junit = read("junit.xml");
         for form in [&report.results[0].to_string(), &page, &junit] {
             assert!(form.contains("excuses used: race (2)"), "{form}");
             assert!(form.contains("note: web never ran"), "{form}");

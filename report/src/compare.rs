@@ -167,7 +167,8 @@ impl Report {
     }
 
     fn differences(&self, later: &Self, of_noise: bool) -> Vec<Difference> {
-        let (before, after) = (self.by_key(), later.by_key());
+        let before = self.by_key();
+        let after = later.by_key();
         let keys: BTreeSet<_> = before.keys().chain(after.keys()).copied().collect();
         let difference = |key @ (id, cloud): (&str, &str)| {
             let runs = [&before, &after].map(|side| side.get(&key).map_or(&[][..], Vec::as_slice));

@@ -262,7 +262,9 @@ impl Report {
             version: u32,
         }
         let placed = |error: serde_json::Error| {
-            let (line, column, cause) = (error.line(), error.column(), error.to_string());
+            let line = error.line();
+            let column = error.column();
+            let cause = error.to_string();
             let cause = cause.trim_end_matches(&format!(" at line {line} column {column}"));
             nodelab_input::Error::at(source.name(), line as u64, column.max(1) as u64, cause)
         };

@@ -195,7 +195,8 @@ impl Row {
 impl Report {
     /// The results of each scenario and cloud, in the order in which they first occur.
     pub(crate) fn runs_by_row(&self) -> Vec<Vec<&Outcome>> {
-        let (mut places, mut rows) = (BTreeMap::new(), Vec::<Vec<_>>::new());
+        let mut places = BTreeMap::new();
+        let mut rows = Vec::<Vec<_>>::new();
         for result in &self.results {
             let place = *places
                 .entry((&result.id, &result.cloud))

@@ -24,7 +24,8 @@ impl<T: Copy + Default> Percentiles<T> {
     fn of_rising(counts: impl Iterator<Item = (T, u64)> + Clone) -> Self {
         let total: u64 = counts.clone().map(|(_, count)| count).sum();
         let at = |percent: u64| {
-            let (rank, mut seen) = ((total * percent).div_ceil(100), 0);
+            let rank = (total * percent).div_ceil(100);
+            let mut seen = 0;
             let reached = counts.clone().find(|(_, count)| {
                 seen += count;
                 seen >= rank
@@ -68,7 +69,8 @@ pub(crate) fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
 
 /// The mean, and the square of its standard error.
 fn mean_and_doubt(values: &[f64]) -> (f64, f64) {
-    let (middle, count) = (mean(values.iter().copied()), values.len() as f64);
+    let middle = mean(values.iter().copied());
+    let count = values.len() as f64;
     let squares: f64 = values.iter().map(|value| (value - middle).powi(2)).sum();
     (middle, squares / (count - 1.0) / count)
 }

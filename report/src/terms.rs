@@ -40,7 +40,8 @@ pub struct Terms {
 impl fmt::Display for Terms {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let slack = nodelab_input::format_duration(Duration::from_millis(self.slack_ms));
-        let (surge, swap_surge) = (self.surge, self.swap_surge);
+        let surge = self.surge;
+        let swap_surge = self.swap_surge;
         write!(f, "slack {slack}, surge {surge}, swapSurge {swap_surge}")?;
         if self.may_keep_empty_nodes {
             f.write_str(", may keep empty nodes")?;
@@ -60,7 +61,8 @@ pub fn masked_flag(word: &str) -> String {
         None if word.starts_with('-') => return word.to_owned(),
         None => ("", word),
     };
-    let (name, whole) = (flag.to_lowercase(), word.to_lowercase());
+    let name = flag.to_lowercase();
+    let whole = word.to_lowercase();
     let is_secret = SECRET_WORDS.iter().any(|it| whole.contains(it))
         || (name.split(['-', '_', '.', '='])).any(|part| {
             let mut names = SECRET_NAMES.iter();

@@ -48,23 +48,33 @@ impl Timeline {
     /// Turns the times of a run whose timers were `scale` times shorter into production's.
     pub fn stretch(&mut self, scale: f64) {
         let mut stretch = |millis: &mut u64| *millis = (*millis as f64 * scale).round() as u64;
-        (self.moments.iter_mut()).for_each(|moment| stretch(&mut moment.at_ms));
+        for moment in self.moments.iter_mut() {
+            stretch(&mut moment.at_ms);
+        }
         for span in &mut self.faults {
             span.to_ms
                 .iter_mut()
                 .chain([&mut span.from_ms])
                 .for_each(&mut stretch);
         }
-        (self.sizes.values_mut().flatten()).for_each(|size| stretch(&mut size.at_ms));
+        for size in self.sizes.values_mut().flatten() {
+            stretch(&mut size.at_ms);
+        }
         (self.time_to_capacity.iter_mut().flat_map(Stages::times)).for_each(&mut stretch);
         let series = self
             .pending
             .values_mut()
             .chain(self.hourly_costs.values_mut());
-        series.flatten().for_each(|(at_ms, _)| stretch(at_ms));
-        (self.requests.iter_mut()).for_each(|request| stretch(&mut request.at_ms));
+        for (at_ms, _) in series.flatten() {
+            stretch(at_ms);
+        }
+        for request in self.requests.iter_mut() {
+            stretch(&mut request.at_ms);
+        }
         for load in self.loads.values_mut() {
-            (load.samples.iter_mut()).for_each(|sample| stretch(&mut sample.at_ms));
+            for sample in load.samples.iter_mut() {
+                stretch(&mut sample.at_ms);
+            }
             if let Some(spike) = &mut load.spike {
                 let times = [&mut spike.at_ms, &mut spike.reaction_ms];
                 (times.into_iter().chain(spike.stages.times())).for_each(&mut stretch);

@@ -133,7 +133,8 @@ impl Prepared {
     }
 
     fn check_room<R: Reason>(&self, node: &NodeState) -> Result<(), R> {
-        let (requests, allocatable) = (self.pod.requests(), &node.shape().allocatable);
+        let requests = self.pod.requests();
+        let allocatable = &node.shape().allocatable;
         match requests.shortage(allocatable, node.requested()) {
             None => Ok(()),
             Some(resource) => R::fail(|| Misfit::Insufficient {

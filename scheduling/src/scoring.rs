@@ -108,16 +108,17 @@ impl Scoring {
             assumed: HashMap::new(),
         };
         for node in cluster.nodes() {
-            node.pods()
-                .iter()
-                .for_each(|other| scoring.observe_pod(other, node.shape()));
+            for other in node.pods().iter() {
+                scoring.observe_pod(other, node.shape());
+            }
         }
         scoring
     }
 
     /// Takes account of a pod that was put on `node` since.
     pub fn observe_pod(&mut self, other: &PodShape, node: &NodeShape) {
-        let (own, theirs) = (self.pod.needs(), other.needs());
+        let own = self.pod.needs();
+        let theirs = other.needs();
         let ours = own
             .preferences
             .pods
@@ -155,14 +156,10 @@ impl Scoring {
         let each = |score: fn(&Self, &NodeShape) -> i64| {
             Vec::from_iter(nodes.iter().map(|node| score(self, node.shape())))
         };
-        let (taints, liking) = (
-            share_of_most(each(Self::minded_taints)),
-            share_of_most(each(Self::liking)),
-        );
-        let (company, spread) = (
-            stretched(each(Self::attraction_of)),
-            self.spread_scores(nodes),
-        );
+        let taints = share_of_most(each(Self::minded_taints));
+        let liking = share_of_most(each(Self::liking));
+        let company = stretched(each(Self::attraction_of));
+        let spread = self.spread_scores(nodes);
         let total = |(i, node): (usize, &&NodeState)| {
             3 * (BEST - taints[i])
                 + 2 * (liking[i] + company[i] + spread[i])
@@ -245,10 +242,8 @@ impl Scoring {
     }
 
     fn emptiness(&self, node: &NodeState) -> i64 {
-        let (own, others) = (
-            assumed_of(&self.pod),
-            self.assumed.get(node.name()).copied().unwrap_or_default(),
-        );
+        let own = assumed_of(&self.pod);
+        let others = self.assumed.get(node.name()).copied().unwrap_or_default();
         let free_share = |index: usize| {
             let (requested, all) = self.use_of(node, ASSUMED[index].0);
             let free = all

@@ -194,10 +194,14 @@ impl Snapshot {
     pub fn prepare(&self, pod: &PodShape) -> Prepared {
         let mut prepared = Prepared::new(pod, self);
         if pod.depends_on_other_pods() || !pod.needs().anti_affinity.is_empty() {
-            self.nodes().for_each(|node| prepared.observe_node(node));
+            for node in self.nodes() {
+                prepared.observe_node(node);
+            }
         } else {
             let repelling = self.repelling.iter().filter_map(|name| self.node(name));
-            repelling.for_each(|node| prepared.observe_node(node));
+            for node in repelling {
+                prepared.observe_node(node);
+            }
         }
         prepared
     }

@@ -318,7 +318,8 @@ impl Volume {
     }
 
     fn serves(&self, claim: &Claim) -> bool {
-        let (offered, asked) = (&self.storage, &claim.storage);
+        let offered = &self.storage;
+        let asked = &claim.storage;
         offered.class == asked.class
             && offered.bytes >= asked.bytes
             && offered.block == asked.block

@@ -36,7 +36,8 @@ impl Recordings {
 
     /// The paths of all files, in any subfolder, that contain one of `parts`. There is at least one.
     pub fn names(&self, parts: &[&str]) -> Vec<String> {
-        let (mut names, mut folders) = (Vec::new(), vec![String::new()]);
+        let mut names = Vec::new();
+        let mut folders = vec![String::new()];
         while let Some(folder) = folders.pop() {
             for entry in fs::read_dir(self.0.join(&folder))
                 .expect("a folder of recordings")

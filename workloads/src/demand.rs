@@ -91,12 +91,12 @@ impl Demand {
     }
 
     async fn start_parts(cluster: &Cluster, needs: Needs, options: Options) -> Result<Self, Error> {
-        let (client, pace) = (cluster.client(), options.pace);
-        let (label, clock) = (
-            options.owned_label.as_deref(),
-            Clock::starting_at(cluster.now()),
-        );
-        let (mut tasks, evictions) = (JoinSet::new(), Evictions::default());
+        let client = cluster.client();
+        let pace = options.pace;
+        let label = options.owned_label.as_deref();
+        let clock = Clock::starting_at(cluster.now());
+        let mut tasks = JoinSet::new();
+        let evictions = Evictions::default();
         let pods = cache::follow(Api::all(client.clone()), label, &mut tasks).await?;
         let loads = Arc::new(Loads::new(pods, clock));
         tasks.spawn(loads.clone().follow_pods());

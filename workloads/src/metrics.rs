@@ -82,10 +82,8 @@ async fn answer(
     let path: Vec<_> = path.split('/').filter(|part| !part.is_empty()).collect();
     let (api, rest) = path.split_at(path.len().min(2));
     let api = api.join("/");
-    let (labels, metric_labels) = (
-        parse(&query.label_selector)?,
-        parse(&query.metric_label_selector)?,
-    );
+    let labels = parse(&query.label_selector)?;
+    let metric_labels = parse(&query.metric_label_selector)?;
     let list = |kind: &str, items: Vec<Value>| json!({"apiVersion": api, "kind": kind, "metadata": {}, "items": items});
     let one = |name: &str, items: Vec<Value>| {
         let found = items
@@ -185,10 +183,8 @@ impl Server {
     }
 
     fn pods(&self, namespace: Option<&str>, selector: &LabelQuery) -> Vec<Value> {
-        let (mut readings, now) = (
-            self.loads.readings(namespace, selector),
-            self.loads.clock.stamp(),
-        );
+        let mut readings = self.loads.readings(namespace, selector);
+        let now = self.loads.clock.stamp();
         if self.shows_idle_pods {
             let loaded: BTreeSet<_> = readings
                 .iter()
@@ -267,10 +263,8 @@ impl Server {
     }
 
     fn external(&self, namespace: &str, metric: &str, selector: &LabelQuery) -> Vec<Value> {
-        let (series, now) = (
-            self.loads.series(namespace, metric, selector),
-            self.loads.clock.stamp(),
-        );
+        let series = self.loads.series(namespace, metric, selector);
+        let now = self.loads.clock.stamp();
         let items = series.iter().map(|series| {
             json!({"metricName": metric, "metricLabels": series.labels, "timestamp": now, "value": written("", series.value)})
         });

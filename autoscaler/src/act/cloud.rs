@@ -32,7 +32,8 @@ pub(crate) async fn increase(
 ) -> Result<()> {
     let watched = group.clone();
     let has_not_grown = move |_| {
-        let (group, is_still_wanted) = (watched.clone(), is_still_wanted.clone());
+        let group = watched.clone();
+        let is_still_wanted = is_still_wanted.clone();
         async move {
             match group.target_size().await {
                 Ok(_) if !is_still_wanted() => Err("a pod that it was for waits no longer".into()),
@@ -147,7 +148,8 @@ impl Repairing {
     ) -> Result<T> {
         let repairing = self.clone();
         let has_no_node = move |moment| {
-            let (repairing, doomed) = (repairing.clone(), doomed.clone());
+            let repairing = repairing.clone();
+            let doomed = doomed.clone();
             async move {
                 repairing.check_nodeless(doomed.as_deref()).await?;
                 let is_sending = moment == Moment::Sending && doomed.is_some();
@@ -173,7 +175,8 @@ impl Repairing {
         if suspects.is_empty() {
             return Ok(());
         }
-        let (nodes, mut joined) = (Api::<Node>::all(self.context.client.clone()), None);
+        let nodes = Api::<Node>::all(self.context.client.clone());
+        let mut joined = None;
         let listed = watch::list(&nodes, None, |node| {
             let node = NodeRecord::parse(node);
             if suspects.iter().any(|instance| may_be(instance, &node)) {

@@ -39,7 +39,8 @@ pub(crate) async fn evacuate(context: &Context, late: &NodeRecord) -> kube::Resu
 
 /// From the API server itself.
 async fn pods_on(context: &Context, node: &NodeRecord) -> kube::Result<Vec<PodRecord>> {
-    let (api, now) = (Api::<Pod>::all(context.client.clone()), Instant::now());
+    let api = Api::<Pod>::all(context.client.clone());
+    let now = Instant::now();
     let fields = format!("spec.nodeName={}", node.name());
     let mut pods = Vec::new();
     watch::list(&api, Some(&fields), |pod| {
@@ -96,7 +97,8 @@ impl Drain {
     where
         F: Future<Output = Result<T, Kept>>,
     {
-        let (began, settings) = (Instant::now(), &self.context.settings);
+        let began = Instant::now();
+        let settings = &self.context.settings;
         loop {
             match read().await {
                 Err(Kept::Cluster(_)) if began.elapsed() < settings.draining.max_eviction_time => {}

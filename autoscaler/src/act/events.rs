@@ -31,10 +31,8 @@ pub(crate) struct Subject {
 
 impl Subject {
     pub(crate) fn pod(pod: &PodRecord) -> Self {
-        let (namespace, name) = (
-            Some(pod.shape.namespace().to_owned()),
-            pod.shape.name().to_owned(),
-        );
+        let namespace = Some(pod.shape.namespace().to_owned());
+        let name = pod.shape.name().to_owned();
         Self {
             kind: "Pod",
             namespace,
@@ -62,10 +60,8 @@ impl Subject {
     }
 
     pub(crate) fn status(settings: &Settings) -> Self {
-        let (namespace, name) = (
-            Some(settings.namespace.clone()),
-            settings.reporting.status_map_name.clone(),
-        );
+        let namespace = Some(settings.namespace.clone());
+        let name = settings.reporting.status_map_name.clone();
         Self {
             kind: "ConfigMap",
             namespace,

@@ -56,9 +56,11 @@ impl Context {
         F: Future<Output = Result<(), String>> + Send + 'static,
     {
         let condition = |moment| {
-            let (context, holds) = (self.clone(), holds.clone());
+            let context = self.clone();
+            let holds = holds.clone();
             Condition::new(move || {
-                let (context, holds) = (context.clone(), holds(moment));
+                let context = context.clone();
+                let holds = holds(moment);
                 async move {
                     context.confirm_lead().await?;
                     holds.await?;

@@ -134,10 +134,8 @@ async fn change(
     known: &NodeRecord,
     patch: impl Fn(&Node) -> Option<Value>,
 ) -> kube::Result<()> {
-    let (nodes, params) = (
-        Api::<Node>::all(context.client.clone()),
-        PatchParams::default(),
-    );
+    let nodes = Api::<Node>::all(context.client.clone());
+    let params = PatchParams::default();
     let mut attempt = 1;
     loop {
         let Some(node) = read(context, known).await? else {

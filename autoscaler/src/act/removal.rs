@@ -47,7 +47,8 @@ pub(crate) async fn remove(
     removal: &Removal,
 ) -> Vec<Result<(), Kept>> {
     let drain = |doomed| Drain::run(context, events, doomed);
-    let (mut results, mut ready) = (Vec::new(), Vec::new());
+    let mut results = Vec::new();
+    let mut ready = Vec::new();
     for drain in join_all(removal.nodes.iter().map(drain)).await {
         // Others in the batch may have taken a while, and one that changed must not hold up the rest.
         let confirmed = async {

@@ -32,7 +32,8 @@ const IGNORED: [&str; 22] = [
 ];
 
 pub(super) fn are_similar(one: &NodeState, other: &NodeState, balancing: &Balancing) -> bool {
-    let (a, b) = (one.shape(), other.shape());
+    let a = one.shape();
+    let b = other.shape();
     if !balancing.labels.is_empty() {
         return balancing
             .labels
@@ -67,7 +68,8 @@ pub(super) fn are_similar(one: &NodeState, other: &NodeState, balancing: &Balanc
 fn are_close(a: &Resources, b: &Resources, tolerance: impl Fn(&str) -> f64) -> bool {
     crate::names::gpus(a) == crate::names::gpus(b)
         && a.iter().all(|(name, mine)| {
-            let (mine, theirs) = (mine as f64, b.get(name) as f64);
+            let mine = mine as f64;
+            let theirs = b.get(name) as f64;
             let is_unlisted = theirs == 0.0 && !matches!(name, "cpu" | "memory");
             is_unlisted || (mine - theirs).abs() <= tolerance(name) * mine.max(theirs).abs()
         })

@@ -190,7 +190,8 @@ pub(super) fn of_node<'a>(
 
 /// Why a drain would disturb pods and gain nothing.
 fn futility(situation: Situation<'_>, member: &Member, node: &NodeRecord) -> Option<Blocker> {
-    let (settings, now) = (situation.settings, situation.census.now);
+    let settings = situation.settings;
+    let now = situation.census.now;
     let workload = || situation.cluster.workload_on(node.name(), settings);
     workload().next()?;
     if (situation.of_node(node)).is_some_and(|known| known.failed_drains.holds(now)) {
@@ -205,10 +206,8 @@ fn futility(situation: Situation<'_>, member: &Member, node: &NodeRecord) -> Opt
         value: value.to_owned(),
         effect: Effect::NoSchedule,
     };
-    let (closing, cordon) = (
-        taint(names::DELETION_TAINT, "0"),
-        taint(taints::UNSCHEDULABLE, ""),
-    );
+    let closing = taint(names::DELETION_TAINT, "0");
+    let cordon = taint(taints::UNSCHEDULABLE, "");
     let is_cordoned = settings.draining.cordon || node.shape.unschedulable;
     workload().find_map(|pod| {
         let would_return = pod.owner != Owner::Nobody

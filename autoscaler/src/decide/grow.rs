@@ -26,22 +26,20 @@ pub(crate) struct Increase {
 
 impl Prospects<'_> {
     fn bid(&self, index: usize, batches: &[Batch]) -> Option<Bid<'_>> {
-        let (group, supply) = (
-            &self.situation.census.groups[index],
-            self.supplies[index].as_ref()?,
-        );
+        let group = &self.situation.census.groups[index];
+        let supply = self.supplies[index].as_ref()?;
         let template = supply.template();
         let room = self.room(index, template).ok()?;
-        let (mut supply, mut batches) = (supply.clone(), batches.to_vec());
+        let mut supply = supply.clone();
+        let mut batches = batches.to_vec();
         batches.retain(|batch| !self.has_missed_its_zone(index, &supply, &batch[0]));
         let packed = Packer::within("~~")
             .adding(&mut supply, room)
             .pack(&mut self.cluster.clone(), &mut batches);
         let mut requests = Resources::default();
-        packed
-            .placed
-            .iter()
-            .for_each(|(pod, _)| requests += pod.requests());
+        for (pod, _) in packed.placed.iter() {
+            requests += pod.requests();
+        }
         let has_let_down = self
             .situation
             .of_group(group)
@@ -54,7 +52,8 @@ impl Prospects<'_> {
                     .filter_map(|(pod, _)| self.situation.cluster.pod(&pack::key(pod)));
                 pods.any(|pod| pod.since <= failed_at)
             });
-        let (nodes, pods) = (packed.nodes_added, packed.placed.len());
+        let nodes = packed.nodes_added;
+        let pods = packed.placed.len();
         (nodes > 0).then_some(Bid {
             index,
             group,
@@ -242,16 +241,17 @@ pub(super) fn plan(situation: Situation<'_>, plan: &mut Plan, random: &mut fastr
     if enforces_minimum {
         prospects.reach_minimums();
     }
-    batches
-        .iter()
-        .for_each(|batch| prospects.explain(batch, plan));
+    for batch in batches.iter() {
+        prospects.explain(batch, plan);
+    }
 
     for (index, (group, pods)) in groups.iter().zip(prospects.pods).enumerate() {
         // A group with a write under way keeps its pods, and is asked in a later loop.
         let is_free =
             group.is_settled && plan.repairs.iter().all(|repair| repair.group != group.id);
         if prospects.added[index] > 0 && is_free {
-            let (count, is_trial) = (prospects.added[index], trials.contains(&index));
+            let count = prospects.added[index];
+            let is_trial = trials.contains(&index);
             plan.increases.push(Increase {
                 group: group.id.clone(),
                 from: group.target,

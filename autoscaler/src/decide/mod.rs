@@ -288,7 +288,8 @@ impl<'a> Situation<'a> {
     /// The same once the pods that are stopping have gone. Pending pods wait for those no longer
     /// than they would for a new node.
     fn cluster_after_departures(&self) -> Snapshot {
-        let (mut cluster, now) = (self.dependable_cluster(), self.census.now);
+        let mut cluster = self.dependable_cluster();
+        let now = self.census.now;
         for node in self.cluster.nodes.keys() {
             for pod in self.cluster.pods_on(node) {
                 if pod.is_stopping(self.settings, now)

@@ -101,9 +101,9 @@ impl<'a> Packer<'a> {
 
     fn pack_batch(&mut self, cluster: &mut Snapshot, batch: &mut Batch) {
         let mut prepared = cluster.prepare(&batch[0]);
-        self.expected
-            .iter()
-            .for_each(|node| prepared.expect_domains_of(node));
+        for node in self.expected.iter() {
+            prepared.expect_domains_of(node);
+        }
         let may_go_back = batch[0].depends_on_other_pods();
         let mut resume = Key::from(self.prefix);
         let mut count = 0;

@@ -127,10 +127,8 @@ impl<'a> Prospects<'a> {
 
     /// How many nodes like `template` a group can still add; at least one.
     pub(super) fn room(&self, index: usize, template: &NodeState) -> Result<u32, Obstacle> {
-        let (group, settings) = (
-            &self.situation.census.groups[index],
-            self.situation.settings,
-        );
+        let group = &self.situation.census.groups[index];
+        let settings = self.situation.settings;
         if let Some(problem) = &group.problem {
             return Err(Obstacle::Unreadable(problem.to_string()));
         }

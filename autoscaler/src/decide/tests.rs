@@ -67,9 +67,9 @@ impl World {
     /// A group of 0..20 with `size` ready nodes of `cpu` cores.
     fn group(&mut self, id: &str, cpu: u32, size: u32) -> &mut CloudGroup {
         let names: Vec<_> = (0..size).map(|index| format!("{id}-{index}")).collect();
-        names
-            .iter()
-            .for_each(|name| self.put::<Node>(node(name, cpu)));
+        for name in names.iter() {
+            self.put::<Node>(node(name, cpu));
+        }
         let reading = Reading {
             cluster: None,
             name: id.into(),
@@ -112,8 +112,9 @@ impl World {
     }
 
     fn pending(&mut self, count: u32, millis: u32) {
-        (0..count)
-            .for_each(|index| self.put::<Pod>(pod(&format!("p{millis}-{index}"), millis, None)));
+        for index in 0..count {
+            self.put::<Pod>(pod(&format!("p{millis}-{index}"), millis, None));
+        }
     }
 
     pub(super) fn with<T>(&mut self, look: impl FnOnce(Situation<'_>) -> T) -> T {
@@ -283,9 +284,9 @@ fn an_anonymous_instance_is_spared_only_for_a_node_that_could_be_it() {
 fn only_as_many_nodes_are_unneeded_as_can_go_together() {
     let mut world = World::new(&[]);
     world.group("a", 2, 5);
-    (0..5).for_each(|index| {
+    for index in 0..5 {
         world.put::<Pod>(pod(&format!("p{index}"), 900, Some(&format!("a-{index}"))))
-    });
+    }
     assert_eq!(world.unneeded(), 2);
     world.settings.limits.cores.min = 7;
     assert_eq!(world.unneeded(), 1);

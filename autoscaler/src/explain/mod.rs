@@ -162,10 +162,8 @@ impl Observation {
         };
         let cluster = Mirror::new(client, &settings).read_once().await?;
         let mut memory = Memory::inheriting(StatusMap::new(client, &settings).read_journal().await);
-        let (settings, now) = (
-            cluster.with_startup_taints(&settings).into_owned(),
-            Instant::now(),
-        );
+        let settings = cluster.with_startup_taints(&settings).into_owned();
+        let now = Instant::now();
         if let Some(inventory) = inventory {
             inventory.present(&mut cloud, (&cluster, &settings), &mut memory, now);
         }
@@ -187,9 +185,15 @@ impl Observation {
         classes: &[StorageClass],
     ) {
         let storage = self.cluster.snapshot.volumes_mut();
-        classes.iter().for_each(|class| storage.add_class(class));
-        volumes.iter().for_each(|volume| storage.add_volume(volume));
-        claims.iter().for_each(|claim| storage.suppose_claim(claim));
+        for class in classes.iter() {
+            storage.add_class(class);
+        }
+        for volume in volumes.iter() {
+            storage.add_volume(volume);
+        }
+        for claim in claims.iter() {
+            storage.suppose_claim(claim);
+        }
     }
 
     /// A report on each pod that has no node, in order of name.

@@ -64,7 +64,8 @@ impl Blueprint {
 
     /// Whether some pod could fit `other` and not this.
     pub(crate) fn falls_short_of(&self, other: &Self) -> bool {
-        let (mine, theirs) = (&self.shape, &other.shape);
+        let mine = &self.shape;
+        let theirs = &other.shape;
         theirs
             .labels
             .iter()
@@ -141,7 +142,9 @@ pub(crate) fn with_daemons(
     cluster: &Store,
 ) -> NodeState {
     let mut requested = Resources::default();
-    pods.iter().for_each(|pod| requested += pod.requests());
+    for pod in pods.iter() {
+        requested += pod.requests();
+    }
     for daemon in cluster
         .daemons
         .values()

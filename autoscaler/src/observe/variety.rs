@@ -36,9 +36,9 @@ impl Variety {
             let disputed = shared.extract_if(.., |key, value| shape.label(key) != Some(value));
             uncertain_labels.extend(disputed.map(|(key, _)| key));
         }
-        zones
-            .values_mut()
-            .for_each(|labels| labels.retain(|key, _| varies(key)));
+        for labels in zones.values_mut() {
+            labels.retain(|key, _| varies(key));
+        }
         if zones.len() == 1 {
             zones.clear();
         }

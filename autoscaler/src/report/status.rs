@@ -288,7 +288,8 @@ impl StatusMap {
     }
 
     async fn write(&self, patch: Value) -> bool {
-        let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
+        let params = PatchParams::default();
+        let patch = Patch::Merge(patch);
         let mut outcome = in_time(self.maps.patch(&self.name, &params, &patch)).await;
         if outcome.as_ref().is_err_and(|error| has_code(error, 404)) {
             let metadata = ObjectMeta {

@@ -120,7 +120,8 @@ impl Settings {
     /// Checks the settings against each other, as [`Autoscaler::run`](crate::Autoscaler::run) does.
     pub fn validate(&self) -> Result<(), SettingsError> {
         let chain = &self.growth.expanders;
-        let (lease, renew) = (self.leader.lease_duration, self.leader.renew_deadline);
+        let lease = self.leader.lease_duration;
+        let renew = self.leader.renew_deadline;
         let retry = self.leader.retry_period;
         let problems = [
             (

@@ -43,7 +43,8 @@ impl Term {
         if self.context.settings.dry_run {
             return;
         }
-        let (memory, now) = (&mut self.memory, Instant::now());
+        let memory = &mut self.memory;
+        let now = Instant::now();
         let groups = memory.groups.iter();
         for (id, group) in groups.filter(|(_, group)| !group.condemned.is_empty()) {
             let reading = self.cloud.groups.get(id).and_then(|it| it.reading.as_ref());
@@ -62,7 +63,8 @@ impl Term {
                         continue;
                     }
                     known.end_shown_by = condemned.shown_by;
-                    let (context, node) = (self.context.clone(), node.clone());
+                    let context = self.context.clone();
+                    let node = node.clone();
                     self.jobs.push(Box::pin(async move {
                         let outcome = act::drain::evacuate(&context, &node).await;
                         Done::Edited(node, Edit::Condemn, outcome)

@@ -139,7 +139,8 @@ struct Term {
 
 impl Term {
     async fn run(&mut self, health: &Health) -> Infallible {
-        let (context, mirror) = (self.context.clone(), self.mirror.clone());
+        let context = self.context.clone();
+        let mirror = self.mirror.clone();
         if context.settings.reporting.write_status_map {
             self.memory = Memory::inheriting(inherit_journal(&context).await);
         }
@@ -179,7 +180,8 @@ impl Term {
 
     /// Awaits `main` while the jobs go on.
     async fn alongside<T>(&mut self, main: impl Future<Output = T>) -> T {
-        let (mut main, mirror) = (pin!(main), self.mirror.clone());
+        let mut main = pin!(main);
+        let mirror = self.mirror.clone();
         loop {
             tokio::select! {
                 biased;
@@ -229,8 +231,11 @@ impl Term {
         link.group = group.clone();
         if !std::mem::replace(&mut link.is_reading, true) {
             self.awaited.insert((id.clone(), Question::Reading));
-            let (id, group, writes) = (id.clone(), group.clone(), link.writes);
-            let (memory, now) = (self.memory.groups.get(&id), Instant::now());
+            let id = id.clone();
+            let group = group.clone();
+            let writes = link.writes;
+            let memory = self.memory.groups.get(&id);
+            let now = Instant::now();
             let doubt = memory.and_then(|memory| memory.ask_at_rest_from);
             let is_due = doubt.is_some_and(|from| now >= from) && !self.context.settings.dry_run;
             self.jobs.push(Box::pin(async move {
@@ -252,14 +257,13 @@ impl Term {
         if (has_demand || is_unasked || is_short) && !std::mem::replace(&mut link.is_quoting, true)
         {
             self.awaited.insert((id.clone(), Question::Offer));
-            let (id, with_price) = (
-                id.clone(),
-                self.context
-                    .settings
-                    .growth
-                    .expanders
-                    .contains(&Expander::Price),
-            );
+            let id = id.clone();
+            let with_price = self
+                .context
+                .settings
+                .growth
+                .expanders
+                .contains(&Expander::Price);
             self.jobs.push(Box::pin(async move {
                 Done::Offered(id, Box::new(Offer::of(&*group, with_price).await))
             }));
@@ -269,7 +273,8 @@ impl Term {
     /// Takes a census, decides, and starts what was decided. Returns false, with nothing started,
     /// if that needs a view of the cluster that `is_sure`.
     fn step(&mut self, cluster: &Store, is_sure: bool) -> bool {
-        let (context, now) = (self.context.clone(), Instant::now());
+        let context = self.context.clone();
+        let now = Instant::now();
         self.discount_gap(cluster, now);
         let settings = &*cluster.with_startup_taints(&context.settings);
         if let Some(inventory) = &self.inventory {
@@ -300,10 +305,9 @@ impl Term {
             self.close_latecomers(cluster);
         }
         self.publish(now);
-        self.cloud
-            .groups
-            .values_mut()
-            .for_each(|group| group.is_current = false);
+        for group in self.cloud.groups.values_mut() {
+            group.is_current = false;
+        }
         metrics::histogram!("cluster_autoscaler_function_duration_seconds", "function" => "main")
             .record(now.elapsed());
         true

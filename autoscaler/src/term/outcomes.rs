@@ -98,7 +98,8 @@ impl Term {
             ..
         } = increase;
         self.wrote_to(id);
-        let (settings, target) = (&self.context.settings, from + count);
+        let settings = &self.context.settings;
+        let target = from + count;
         let Some(memory) = self.memory.groups.get_mut(id) else {
             return;
         };

@@ -100,7 +100,8 @@ impl Term {
             .collect();
         let journaled = self.write_journal_first();
         for (order, token) in orders.into_iter().zip(tokens) {
-            let (context, catalogue) = (self.context.clone(), catalogue.clone());
+            let context = self.context.clone();
+            let catalogue = catalogue.clone();
             let journaled = journaled.clone();
             let pending = order.pods.iter().filter_map(|key| cluster.waiting.get(key));
             let pods = pending.cloned().collect();
@@ -197,9 +198,9 @@ impl Term {
         let is_short = launch.machines.len() < request.count as usize;
         if !is_short {
             let setbacks = self.memory.pools.setbacks.get_mut(request.pool.as_str());
-            setbacks
-                .into_iter()
-                .for_each(|known| known.pause = Pause::default());
+            for known in setbacks.into_iter() {
+                known.pause = Pause::default();
+            }
         }
         let mut has_spread = false;
         for failure in &launch.failures {
@@ -222,7 +223,8 @@ impl Term {
         let Some(first) = launch.machines.first() else {
             return;
         };
-        let (count, pool) = (launch.machines.len(), &request.pool);
+        let count = launch.machines.len();
+        let pool = &request.pool;
         counter!("cluster_autoscaler_scaled_up_nodes_total").increment(count as u64);
         let what = format!("{count} of {} for NodePool {pool}", first.offering);
         let status = Subject::status(&self.context.settings);
@@ -250,7 +252,8 @@ impl Term {
     fn under_the_same_quota(&self, refused: &OfferingId) -> Vec<OfferingId> {
         let shelves = self.cloud.menu.iter().flat_map(|menu| &menu.shelves);
         let sizes = shelves.flat_map(|shelf| &shelf.items).map(|item| {
-            let (offering, capacity) = (&item.origin.offering, &item.blueprint.shape.capacity);
+            let offering = &item.origin.offering;
+            let capacity = &item.blueprint.shape.capacity;
             let kind = (offering.capacity_type, names::gpus(capacity) > 0);
             (offering, kind, capacity.cpu_millis())
         });
@@ -269,7 +272,8 @@ impl Term {
         error: &Error,
         now: Instant,
     ) {
-        let (settings, pool) = (&self.context.settings, request.pool.as_str());
+        let settings = &self.context.settings;
+        let pool = request.pool.as_str();
         let setbacks = self.memory.pools.setbacks.entry(pool.into()).or_default();
         let may_pass = error.kind().is_transient()
             || error.kind() == ErrorKind::Unauthenticated

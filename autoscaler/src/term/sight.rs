@@ -42,7 +42,8 @@ impl Term {
 
     /// Starts every node's wait again after a gap in which the cluster changed, or may have.
     pub(super) fn discount_gap(&mut self, cluster: &Store, now: Instant) {
-        let (version, outages) = (cluster.version, self.mirror.outages());
+        let version = cluster.version;
+        let outages = self.mirror.outages();
         let sight = Sight {
             at: now,
             version,

@@ -25,14 +25,14 @@ impl Term {
             return self.rehearse(&plan);
         }
         self.note_moves(&plan, cluster, census.now);
-        plan.repairs
-            .into_iter()
-            .for_each(|repair| self.start_repair(repair));
+        for repair in plan.repairs.into_iter() {
+            self.start_repair(repair);
+        }
         self.start_increases(plan.increases, cluster, census.now);
         self.start_orders(plan.orders, census, cluster);
-        plan.removals
-            .into_iter()
-            .for_each(|removal| self.start_removal(removal));
+        for removal in plan.removals.into_iter() {
+            self.start_removal(removal);
+        }
         for (node, edit) in plan.edits {
             if let Some(known) = self.memory.nodes.get_mut(node.name()) {
                 known.is_being_edited = true;
@@ -48,7 +48,8 @@ impl Term {
 
     /// Notes which pods get new nodes and which are drained, to see whether the two take turns.
     fn note_moves(&mut self, plan: &Plan, cluster: &Store, now: Instant) {
-        let (moves, settings) = (&mut self.memory.moves, &self.context.settings);
+        let moves = &mut self.memory.moves;
+        let settings = &self.context.settings;
         moves.forget_old(settings, now);
         let increases = plan.increases.iter().flat_map(|increase| &increase.pods);
         let orders = plan.orders.iter().flat_map(|order| &order.pods);
@@ -84,7 +85,8 @@ impl Term {
         let doomed = plan.removals.iter().flat_map(|removal| &removal.nodes);
         let removals = doomed.map(|doomed| format!("would remove node {}", doomed.node.name()));
         let orders = plan.orders.iter().map(|order| {
-            let (count, origin) = (order.count, &order.origin);
+            let count = order.count;
+            let origin = &order.origin;
             format!(
                 "would launch {count} of {} for NodePool {}",
                 origin.offering, origin.pool
@@ -114,10 +116,8 @@ impl Term {
     /// The journal is written first, so that a successor knows of a write that it cannot see yet.
     /// Growth does not wait long for it, and goes on without it.
     pub(super) fn write_journal_first(&mut self) -> Shared<BoxFuture<'static, ()>> {
-        let (journal, map) = (
-            Journal::of(&self.memory, &self.cloud),
-            self.status_map.clone(),
-        );
+        let journal = Journal::of(&self.memory, &self.cloud);
+        let map = self.status_map.clone();
         self.published.journal = None;
         let patience = self.context.settings.scan_interval;
         let journaled = async move {
@@ -175,7 +175,8 @@ impl Term {
         }
         let journaled = self.write_journal_first();
         for increase in increases {
-            let (context, journaled) = (self.context.clone(), journaled.clone());
+            let context = self.context.clone();
+            let journaled = journaled.clone();
             let group = self.links[&increase.group].group.clone();
             let pods = increase
                 .pods
@@ -183,7 +184,8 @@ impl Term {
                 .filter_map(|key| cluster.pod(key).cloned())
                 .collect();
             // A provider may hold a write back for minutes, while its group is busy.
-            let (mirror, keys) = (self.mirror.clone(), Arc::new(increase.pods.clone()));
+            let mirror = self.mirror.clone();
+            let keys = Arc::new(increase.pods.clone());
             let scan = context.settings.scan_interval;
             let is_still_wanted = move || {
                 now.elapsed() <= scan || {
@@ -237,7 +239,8 @@ impl Term {
             self.events
                 .normal(Subject::status(&self.context.settings), reason, message);
         }
-        let (context, events) = (self.context.clone(), self.events.clone());
+        let context = self.context.clone();
+        let events = self.events.clone();
         self.jobs.push(Box::pin(async move {
             let outcomes = act::removal::remove(&context, &events, &keeper, &removal).await;
             Done::Removed(removal, outcomes)

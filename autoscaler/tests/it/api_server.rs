@@ -27,7 +27,8 @@ struct Troubles {
 
 impl Link {
     fn start(&self, lab: &Lab, flags: &[&str]) -> Replica {
-        let (link, server) = (self.clone(), lab.cluster.client());
+        let link = self.clone();
+        let server = lab.cluster.client();
         let send = move |request| link.clone().send(server.clone(), request);
         lab.start_with(
             Client::new(tower::service_fn(send), "default"),
@@ -95,7 +96,8 @@ async fn a_node_whose_pod_a_watch_hides_is_not_closed() {
 
 #[tokio::test(start_paused = true)]
 async fn a_nodes_wait_starts_again_after_a_time_when_its_pods_were_unseen() {
-    let (lab, link) = (Lab::new(&[("a", (0, 1, 9))]), Link::default());
+    let lab = Lab::new(&[("a", (0, 1, 9))]);
+    let link = Link::default();
     let _core = link.start(&lab, &[]);
     minutes(1).await;
     // The open watch ends within five minutes, and no other takes its place.
@@ -110,7 +112,8 @@ async fn a_nodes_wait_starts_again_after_a_time_when_its_pods_were_unseen() {
 
 #[tokio::test(start_paused = true)]
 async fn a_drain_outlasts_a_short_outage() {
-    let (lab, link) = (underused().await, Link::default());
+    let lab = underused().await;
+    let link = Link::default();
     let _core = link.start(&lab, &[]);
     lab.until_tainted().await;
     link.fail(&["GET", "/pods", "nodeName"]);
@@ -124,10 +127,8 @@ async fn a_drain_outlasts_a_short_outage() {
 
 #[tokio::test(start_paused = true)]
 async fn drains_that_keep_failing_become_rare() {
-    let (lab, link) = (
-        Lab::new(&[("a", (1, 1, 9)), ("b", (0, 1, 9))]),
-        Link::default(),
-    );
+    let lab = Lab::new(&[("a", (1, 1, 9)), ("b", (0, 1, 9))]);
+    let link = Link::default();
     seconds(1).await;
     lab.patch_node("a-0", json!({"spec": {"unschedulable": true}}))
         .await;
@@ -153,7 +154,8 @@ async fn drains_that_keep_failing_become_rare() {
 
 #[tokio::test(start_paused = true)]
 async fn a_node_is_opened_again_once_nodes_can_be_written() {
-    let (lab, link) = (Lab::new(&[("a", (0, 1, 9))]), Link::default());
+    let lab = Lab::new(&[("a", (0, 1, 9))]);
+    let link = Link::default();
     let _core = link.start(&lab, &[]);
     let mut spec = asking(json!({}));
     let name = lab.until_tainted().await;
@@ -170,7 +172,8 @@ async fn a_node_is_opened_again_once_nodes_can_be_written() {
 
 #[tokio::test(start_paused = true)]
 async fn a_new_leader_waits_for_a_journal_that_it_cannot_read_at_once() {
-    let (lab, link) = (Lab::new(&[("a", (0, 0, 9))]), Link::default());
+    let lab = Lab::new(&[("a", (0, 0, 9))]);
+    let link = Link::default();
     lab.fault(0, Fault::LostReply);
     lab.deploy("web", 1, large()).await;
     let core = lab.start(&["--leader-elect=false"]);

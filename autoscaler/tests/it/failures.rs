@@ -134,12 +134,9 @@ async fn stopped_machines_do_not_block_growth_even_at_the_maximum() {
     let lab = Lab::new(&[("a", (0, 6, 6))]);
     let _core = lab.start(&["--scale-down-enabled=false"]);
     seconds(30).await;
-    lab.group(0)
-        .state()
-        .machines
-        .iter_mut()
-        .skip(1)
-        .for_each(|machine| machine.stopped = true);
+    for machine in lab.group(0).state().machines.iter_mut().skip(1) {
+        machine.stopped = true;
+    }
     seconds(30).await;
     lab.deploy("web", 3, large()).await;
     minutes(3).await;

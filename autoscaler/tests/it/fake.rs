@@ -107,7 +107,8 @@ impl Group {
     fn launch(&self, count: u32, asked_at: Instant) {
         let mut state = self.state();
         for _ in 0..count {
-            let (name, fault) = (format!("{}-{}", self.name, state.launched), state.fault);
+            let name = format!("{}-{}", self.name, state.launched);
+            let fault = state.fault;
             state.machines.push(Machine {
                 name,
                 stopped: false,
@@ -345,7 +346,8 @@ impl CloudProvider for Cloud {
 impl Cloud {
     /// Registers and removes Nodes, starts pods and ends them.
     pub(crate) async fn run_kubelets(self: Arc<Self>, client: Client, tick: Duration, beats: bool) {
-        let (nodes, params) = (Api::<Node>::all(client.clone()), PatchParams::default());
+        let nodes = Api::<Node>::all(client.clone());
+        let params = PatchParams::default();
         let mut gone = BTreeSet::new();
         loop {
             for group in &self.0 {

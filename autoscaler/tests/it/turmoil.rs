@@ -47,7 +47,8 @@ async fn the_cluster_settles_on_exactly_what_it_needs() {
         minutes(50).await;
 
         // The minimum of `a` may sit empty, since its pod need not move there.
-        let (sizes, needed) = (lab.sizes(), replicas as usize);
+        let sizes = lab.sizes();
+        let needed = replicas as usize;
         let spare = sizes.iter().sum::<usize>().checked_sub(needed);
         assert!(
             spare == Some(0) || (spare == Some(1) && sizes[0] == 1),

@@ -39,7 +39,8 @@ pub(crate) async fn hold_nodes() -> Result<()> {
         Ok(Some(ready()?).filter(|ready| ready.len() == NODES as usize))
     })
     .await?;
-    let (registered, cpu) = (began.elapsed(), lab.process.cpu()?);
+    let registered = began.elapsed();
+    let cpu = lab.process.cpu()?;
     tokio::time::sleep(HOLD).await;
     ensure!(ready()? == at_first, "a Node was not Ready all the time");
     println!(

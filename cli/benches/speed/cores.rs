@@ -58,7 +58,8 @@ async fn cluster(nodes: u32) -> Result<Lab> {
     lab.post("_nodelab/faults", slow).await?;
     // 30 of these fill a node of 8 CPUs.
     let cpu = "260m";
-    let (deployments, running) = (nodes / 10, nodes * PODS_A_NODE);
+    let deployments = nodes / 10;
+    let running = nodes * PODS_A_NODE;
     for index in 0..deployments {
         lab.deploy(&format!("app-{index}"), running / deployments, cpu)
             .await?;

@@ -102,7 +102,8 @@ pub(crate) fn text(object: &Value, key: &str) -> String {
 
 async fn send(request: RequestBuilder) -> Result<String> {
     let reply = request.send().await?;
-    let (status, body) = (reply.status(), reply.text().await?);
+    let status = reply.status();
+    let body = reply.text().await?;
     ensure!(status.is_success(), "{status}: {body}");
     Ok(body)
 }

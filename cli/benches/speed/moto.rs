@@ -38,7 +38,8 @@ pub(crate) async fn compare() -> Result<()> {
         return Ok(());
     };
     let full = moto(&http, &python, 10, 100).await?;
-    let (theirs, memory) = (full.describe(&http).await?, full.process.peak_mib()?);
+    let theirs = full.describe(&http).await?;
+    let memory = full.process.peak_mib()?;
     let growth = moto(&http, &python, 1, 0).await?.grow(&http).await?;
     println!("  moto: describe {theirs:.2?}, grow {growth:.2?}, {memory:.0} MiB for 1,000");
     println!(

@@ -52,7 +52,8 @@ impl Process {
     /// Starts one of nodelab's servers, and returns the line in which it says where it listens.
     pub(crate) fn server(command: &mut Command) -> Result<(Self, Value)> {
         let mut process = Self(command.stdout(Stdio::piped()).spawn()?);
-        let (stdout, mut line) = (process.0.stdout.as_mut(), String::new());
+        let stdout = process.0.stdout.as_mut();
+        let mut line = String::new();
         BufReader::new(stdout.context("it has no output")?).read_line(&mut line)?;
         let said = serde_json::from_str(&line).with_context(|| format!("it said {line:?}"))?;
         Ok((process, said))

@@ -23,7 +23,8 @@ pub(crate) fn stepped() -> Result<()> {
     let Some(upstream) = peer("NODELAB_CLUSTER_AUTOSCALER", "upstream") else {
         return Ok(());
     };
-    let (before, mut command) = (cpu_of_children()?, nodelab());
+    let before = cpu_of_children()?;
+    let mut command = nodelab();
     command.args([
         "conform",
         "core",
@@ -65,7 +66,8 @@ fn time(name: &str, command: &mut Command) -> Result<()> {
     let report: Value = serde_json::from_slice(&output.stdout)?;
     let passed = || items(&report["results"]).filter(|result| result["verdict"] == "pass");
     let seconds = |key| passed().filter_map(|run| run[key].as_f64()).sum::<f64>() / 1000.0;
-    let (simulated, wall) = (seconds("elapsedMs"), seconds("wallMs"));
+    let simulated = seconds("elapsedMs");
+    let wall = seconds("wallMs");
     println!(
         "  {name}: {} passed, {simulated:.0} s simulated in {wall:.1} s, ratio {:.0}",
         passed().count(),

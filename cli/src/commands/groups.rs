@@ -199,7 +199,8 @@ async fn is_agreed(group: &dyn NodeGroup, ids: &[InstanceId], output: &Output) -
 }
 
 async fn summary(group: &dyn NodeGroup) -> Result<Value> {
-    let (bounds, target) = (group.bounds(), group.target_size().await?);
+    let bounds = group.bounds();
+    let target = group.target_size().await?;
     Ok(
         json!({"id": group.id(), "name": group.name(), "min": bounds.min, "max": bounds.max, "target": target}),
     )
@@ -231,7 +232,8 @@ async fn list(provider: &dyn CloudProvider, output: &Output) -> Result<()> {
 }
 
 async fn show(group: &dyn NodeGroup, output: &Output) -> Result<()> {
-    let (mut json, instances) = (summary(group).await?, group.instances().await?);
+    let mut json = summary(group).await?;
+    let instances = group.instances().await?;
     let failure = |instance: &Instance| match &instance.state {
         InstanceState::Failed(error) => Some(error.clone()),
         _ => None,

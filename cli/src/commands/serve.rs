@@ -66,11 +66,10 @@ pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
         server = server.allow_plaintext_off_loopback();
     }
     let stop = shutdown_signal()?;
-    let (grpc, http) = (
-        monitoring::listen(args.listen).await?,
-        monitoring::listen(args.address).await?,
-    );
-    let (listen, address) = (grpc.local_addr()?, http.local_addr()?);
+    let grpc = monitoring::listen(args.listen).await?;
+    let http = monitoring::listen(args.address).await?;
+    let listen = grpc.local_addr()?;
+    let address = http.local_addr()?;
     // Restarting the server would not end an outage of the cloud.
     let _monitoring = monitoring::serve(http, token, || true)?;
     let mut outcome = Ok(Exit::Success);

@@ -61,7 +61,8 @@ fn price(text: &str) -> Result<(String, f64), &'static str> {
 
 impl AwsArgs {
     fn fleet(&self) -> Option<Fleet> {
-        let (cluster, mut fleet) = (self.aws_cluster.as_ref()?, None::<Fleet>);
+        let cluster = self.aws_cluster.as_ref()?;
+        let mut fleet = None::<Fleet>;
         for template in &self.aws_launch_template {
             let (name, version) = template.split_once(':').unwrap_or((template, "$Default"));
             let named =

@@ -34,7 +34,8 @@ pub(super) struct AzureArgs {
 
 pub(super) async fn connect(args: &CloudArgs, tuning: Tuning) -> Result<Arc<dyn CloudProvider>> {
     let flags = &args.azure;
-    let (subscription, group) = (&flags.azure_subscription, &flags.azure_resource_group);
+    let subscription = &flags.azure_subscription;
+    let group = &flags.azure_resource_group;
     let mut builder = if let Some(url) = &args.mock {
         let subscription = subscription.as_deref().unwrap_or(SUBSCRIPTION);
         AzureProvider::builder(subscription, group.as_deref().unwrap_or(RESOURCE_GROUP))

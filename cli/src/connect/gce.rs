@@ -70,10 +70,8 @@ fn is_behind_a_proxy() -> bool {
 
 /// The SDK's own client cannot be told to leave the proxy out, and would hand it the mock's token.
 fn past_the_proxy(builder: Builder, mock: &str) -> Result<Builder> {
-    let (client, mock) = (
-        reqwest::Client::builder().no_proxy().build()?,
-        mock.to_owned(),
-    );
+    let client = reqwest::Client::builder().no_proxy().build()?;
+    let mock = mock.to_owned();
     let send = move |request: Request<String>| {
         let (head, body) = request.into_parts();
         let path = head.uri.path_and_query().map_or("/", |path| path.as_str());

@@ -104,13 +104,13 @@ fn bound_groups(flag: &str, drafts: &mut [Draft]) -> Option<()> {
         }
         _ => return None,
     };
-    let (min, max) = (min.parse().ok()?, max.parse().ok()?);
+    let min = min.parse().ok()?;
+    let max = max.parse().ok()?;
     let is_meant = |draft: &&mut Draft| {
         draft.spec.name == name || (is_prefix && draft.spec.name.starts_with(name))
     };
-    drafts
-        .iter_mut()
-        .filter(is_meant)
-        .for_each(|draft| draft.set_bounds(min, max));
+    for draft in drafts.iter_mut().filter(is_meant) {
+        draft.set_bounds(min, max);
+    }
     Some(())
 }

@@ -24,7 +24,8 @@ pub(super) fn reads(value: &Value) -> bool {
 }
 
 pub(super) fn drafts(saved: &[Saved<'_>]) -> Result<Vec<Draft>, Error> {
-    let (mut drafts, mut clusters) = (Vec::new(), Vec::new());
+    let mut drafts = Vec::new();
+    let mut clusters = Vec::new();
     for Saved { value, file } in saved {
         // A `--query` leaves a bare list of groups.
         let bare = value.get("AutoScalingGroupName").map(|_| *value);

@@ -31,7 +31,8 @@ pub(super) fn drafts(saved: &[Saved<'_>]) -> Result<Vec<Draft>, Error> {
 }
 
 fn draft(saved: &Saved<'_>, all: &[Saved<'_>]) -> Result<Draft, Error> {
-    let (set, tags) = (saved.value, &saved.value["tags"]);
+    let set = saved.value;
+    let tags = &saved.value["tags"];
     let name = saved.required("/name", text)?;
     let is_flexible = property(set, "orchestrationMode") == "Flexible";
     if set["sku"].is_null() && is_flexible {
@@ -86,7 +87,8 @@ fn draft(saved: &Saved<'_>, all: &[Saved<'_>]) -> Result<Draft, Error> {
 fn read_profile(draft: &mut Draft, profile: &Value) {
     // `Low` is the older name of Spot.
     draft.spec.spot = profile["priority"] == "Spot" || profile["priority"] == "Low";
-    let (options, disk) = (&mut draft.spec.azure, &profile["storageProfile"]["osDisk"]);
+    let options = &mut draft.spec.azure;
+    let disk = &profile["storageProfile"]["osDisk"];
     if profile["evictionPolicy"] == "Deallocate" {
         options.eviction_policy = EvictionPolicy::Deallocate;
     }
@@ -106,8 +108,11 @@ fn read_pool(draft: &mut Draft, pool: &Value) {
         _ if draft.has_bounds => {}
         _ => draft.set_bounds(size, size),
     }
-    entries(property(pool, "nodeLabels")).for_each(|(key, value)| draft.add_label(key, value));
-    (items(property(pool, "nodeTaints")).filter_map(Value::as_str))
-        .for_each(|taint| draft.add_taints(taint));
+    for (key, value) in entries(property(pool, "nodeLabels")) {
+        draft.add_label(key, value);
+    }
+    for taint in items(property(pool, "nodeTaints")).filter_map(Value::as_str) {
+        draft.add_taints(taint);
+    }
     draft.spec.azure.max_pods = count(property(pool, "maxPods")).or(draft.spec.azure.max_pods);
 }

@@ -17,10 +17,8 @@ const SYNCED_DOMAINS: [&str; 3] = [
 ];
 
 pub(super) fn reads(value: &Value) -> bool {
-    let (version, kind) = (
-        value["apiVersion"].as_str().unwrap_or_default(),
-        value["kind"].as_str().unwrap_or_default(),
-    );
+    let version = value["apiVersion"].as_str().unwrap_or_default();
+    let kind = value["kind"].as_str().unwrap_or_default();
     version.contains("cluster.x-k8s.io/")
         || kind.contains("Machine")
         || kind.starts_with("KubeadmConfig")
@@ -41,7 +39,8 @@ pub(super) fn drafts(saved: &[Saved<'_>]) -> Result<Vec<Draft>, Error> {
 }
 
 fn draft(saved: &Saved<'_>, all: &[Saved<'_>]) -> Result<Draft, Error> {
-    let (group, annotations) = (saved.value, &saved.value["metadata"]["annotations"]);
+    let group = saved.value;
+    let annotations = &saved.value["metadata"]["annotations"];
     let [min, max] = ["min", "max"].map(|end| {
         count(
             &annotations[format!("cluster.x-k8s.io/cluster-api-autoscaler-node-group-{end}-size")],
@@ -144,7 +143,9 @@ fn read_infrastructure(draft: &mut Draft, spec: &Value) {
     }
     // Managed pools carry these themselves.
     for key in ["labels", "nodeLabels", "kubernetesLabels"] {
-        entries(&spec[key]).for_each(|(key, value)| draft.add_label(key, value));
+        for (key, value) in entries(&spec[key]) {
+            draft.add_label(key, value);
+        }
     }
     draft.add_listed_taints(&spec["taints"]);
     draft.add_listed_taints(&spec["kubernetesTaints"]);

@@ -29,10 +29,8 @@ pub(super) fn drafts(saved: &[Saved<'_>]) -> Result<Vec<Draft>, Error> {
         .filter(|it| is_node_pool(it))
     {
         for url in items(&pool["instanceGroupUrls"]).filter_map(Value::as_str) {
-            let (name, zone) = (
-                last_segment(url),
-                url.rsplit('/').nth(2).unwrap_or_default(),
-            );
+            let name = last_segment(url);
+            let zone = url.rsplit('/').nth(2).unwrap_or_default();
             let is_it = |draft: &Draft| draft.spec.name == name && draft.zones == [zone];
             let index = drafts.iter().position(is_it).unwrap_or(drafts.len());
             if index == drafts.len() {
@@ -55,11 +53,10 @@ pub(super) fn drafts(saved: &[Saved<'_>]) -> Result<Vec<Draft>, Error> {
 
 /// A pool has one group in each of its zones.
 fn read_node_pool(draft: &mut Draft, pool: &Value) {
-    let (config, scaling) = (&pool["config"], &pool["autoscaling"]);
-    let (zones, size) = (
-        items(&pool["instanceGroupUrls"]).count() as u32,
-        draft.spec.initial_size(),
-    );
+    let config = &pool["config"];
+    let scaling = &pool["autoscaling"];
+    let zones = items(&pool["instanceGroupUrls"]).count() as u32;
+    let size = draft.spec.initial_size();
     match (
         count(&scaling["maxNodeCount"]),
         count(&scaling["totalMaxNodeCount"]),
@@ -83,7 +80,9 @@ fn read_node_pool(draft: &mut Draft, pool: &Value) {
         "cloud.google.com/gke-nodepool",
         pool["name"].as_str().unwrap_or_default(),
     );
-    entries(&config["labels"]).for_each(|(key, value)| draft.add_label(key, value));
+    for (key, value) in entries(&config["labels"]) {
+        draft.add_label(key, value);
+    }
     draft.add_listed_taints(&config["taints"]);
     if config["imageType"]
         .as_str()

@@ -95,10 +95,8 @@ impl Findings {
 
     pub(crate) async fn ask_cluster(&mut self, cluster: &kube::Client) -> Result<()> {
         for list in LISTS {
-            let (request, mut params) = (
-                Request::new(format!("/{list}")),
-                ListParams::default().limit(PAGE),
-            );
+            let request = Request::new(format!("/{list}"));
+            let mut params = ListParams::default().limit(PAGE);
             loop {
                 let page = match cluster.request::<Value>(request.list(&params)?).await {
                     // The cluster does not have this kind.

@@ -158,7 +158,8 @@ impl<'a> Node<'a> {
 
     /// How surely it is of this group; 0 if it is not.
     fn likeness(self, draft: &Draft) -> usize {
-        let (spec, id) = (&draft.spec, self.provider_id().to_lowercase());
+        let spec = &draft.spec;
+        let id = self.provider_id().to_lowercase();
         let name = spec.name.to_lowercase();
         let is_in_zone = draft.zones.is_empty()
             || self
@@ -250,7 +251,8 @@ pub(super) fn share_out(nodes: &[Node<'_>], drafts: &mut Vec<Draft>) {
     }
     let has_groups = !drafts.is_empty();
     for ((pool, _, is_spot, _), nodes) in strays {
-        let (name, size) = (pool.as_deref().unwrap_or("ungrouped"), nodes.len() as u32);
+        let name = pool.as_deref().unwrap_or("ungrouped");
+        let size = nodes.len() as u32;
         let mut draft = Draft::with_bounds_if_known(name, None, None, size);
         if has_groups {
             draft.set_bounds(size, size);
@@ -268,7 +270,8 @@ pub(super) fn share_out(nodes: &[Node<'_>], drafts: &mut Vec<Draft>) {
 }
 
 fn take_size(draft: &mut Draft, nodes: &[Node<'_>]) {
-    let (size, found) = (draft.spec.initial_size(), nodes.len() as u32);
+    let size = draft.spec.initial_size();
+    let found = nodes.len() as u32;
     if size != found {
         draft.assume(format!(
             "its size is {size}, and the dump has {found} of its Nodes; took {}",

@@ -75,7 +75,9 @@ impl World {
                 world.machines.push(machine);
             }
         }
-        drafts.into_iter().for_each(|draft| world.add(draft));
+        for draft in drafts.into_iter() {
+            world.add(draft);
+        }
         if world.groups.is_empty() {
             bail!(
                 "there is no group to import{}",
@@ -159,7 +161,9 @@ impl World {
                 draft.spec.name
             ));
         }
-        let (min, max, size) = (draft.spec.min, draft.spec.max, draft.spec.initial_size());
+        let min = draft.spec.min;
+        let max = draft.spec.max;
+        let size = draft.spec.initial_size();
         if !draft.has_bounds {
             draft.assume(format!("its bounds are not given; took {min}..{max}"));
         }
@@ -285,9 +289,9 @@ impl World {
     }
 
     pub(super) fn add_workloads(&mut self, mut objects: Vec<Value>, flags: Vec<String>) {
-        objects
-            .iter_mut()
-            .for_each(|object| self.rename_zones(object, false));
+        for object in objects.iter_mut() {
+            self.rename_zones(object, false);
+        }
         if !objects.is_empty() {
             self.setup = json!([{"apply": objects}]);
         }

@@ -52,7 +52,8 @@ fn rows(scenario: &str, args: &[&str]) -> Vec<Value> {
 fn compare(runs: [(&str, &[&str]); 2]) -> String {
     let folder = Folder::new();
     let [before, after] = [0, 1].map(|side| {
-        let (report, (scenario, args)) = (folder.path(&side.to_string()), runs[side]);
+        let report = folder.path(&side.to_string());
+        let (scenario, args) = runs[side];
         on("run", scenario, &[args, &["--report", &report]].concat()).exits(0);
         report
     });
@@ -80,7 +81,8 @@ steps:
 #[test]
 fn compare_tells_a_change_from_the_noise_between_seeds() {
     let drawn = |boot: &str| format!("timers: {{boot: {boot}}}\n{GROWTH}");
-    let (quick, slow) = (drawn("1m..5m"), drawn("8m..12m"));
+    let quick = drawn("1m..5m");
+    let slow = drawn("8m..12m");
     let first: &[&str] = &["--seeds=5"];
     let said = compare([(&quick, first), (&quick, &["--seeds=5", "--seed=10"])]);
     assert!(

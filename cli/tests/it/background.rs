@@ -33,7 +33,8 @@ impl Background {
 
     /// The line that a server prints under `--json` once it is up.
     pub(crate) fn announcement(&mut self) -> Value {
-        let (stdout, mut line) = (self.0.stdout.as_mut().expect("it is piped"), String::new());
+        let stdout = self.0.stdout.as_mut().expect("it is piped");
+        let mut line = String::new();
         BufReader::new(stdout).read_line(&mut line).expect("a line");
         serde_json::from_str(&line).unwrap_or_else(|_| panic!("it said {line:?}"))
     }

@@ -22,10 +22,8 @@ steps:
 
 /// A folder with the Go program as `clockwork`.
 fn with_go_program() -> Option<Folder> {
-    let (program, folder) = (
-        nodelab_testing::clockwork(env!("CARGO_TARGET_TMPDIR"))?,
-        Folder::new(),
-    );
+    let program = nodelab_testing::clockwork(env!("CARGO_TARGET_TMPDIR"))?;
+    let folder = Folder::new();
     std::os::unix::fs::symlink(program, folder.path("clockwork")).unwrap();
     Some(folder)
 }
@@ -49,7 +47,8 @@ command: [{command}]
 features: [restart]
 wiring: [{{via: native, cloud: aws, args: ['${{mock.url}}', '${{scan}}']}}]"
     );
-    let (profile, out) = (folder.write("profile.yaml", profile), folder.path("out"));
+    let profile = folder.write("profile.yaml", profile);
+    let out = folder.path("out");
     let scenario = folder.write("small.yaml", scenario);
     nodelab(
         &[

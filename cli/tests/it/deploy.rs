@@ -103,13 +103,17 @@ impl Confined {
         let mut config = Config::from_custom_kubeconfig(file, &Default::default()).await?;
         config.auth_info = Default::default();
         // The harness shares this thread, and would take a slow kubectl for a stall.
-        let (core, kubeconfig) = (self.clone(), kubeconfig.to_owned());
+        let core = self.clone();
+        let kubeconfig = kubeconfig.to_owned();
         let token = tokio::task::spawn_blocking(move || core.token(&kubeconfig)).await?;
         config.auth_info.token = Some(token.into());
         (config.default_retry, config.proxy_url) = (false, None);
-        let (client, core) = (Client::try_from(config)?, self.clone());
+        let client = Client::try_from(config)?;
+        let core = self.clone();
         let recorded = tower::service_fn(move |request: Request<Body>| {
-            let (client, core, right) = (client.clone(), core.clone(), right_for(&request));
+            let client = client.clone();
+            let core = core.clone();
+            let right = right_for(&request);
             async move {
                 let reply = client.send(request).await?;
                 let list = match reply.status() {
@@ -142,7 +146,8 @@ impl Core for Confined {
             .prepare(&context)
             .await?;
         // The harness has made these for it. In a new cluster it must make them itself.
-        let (admin, at_once) = (context.client(), Default::default());
+        let admin = context.client();
+        let at_once = Default::default();
         let leases = Api::<Lease>::namespaced(admin.clone(), "kube-system");
         leases.delete("cluster-autoscaler", &at_once).await?;
         let maps = Api::<ConfigMap>::namespaced(admin, "kube-system");

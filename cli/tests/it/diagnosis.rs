@@ -158,10 +158,8 @@ fn stage_three_a_debug_pod_a_budget_and_a_forgotten_annotation_keep_nodes() {
 
 #[test]
 fn an_audit_finds_each_way_to_protect_a_pod() {
-    let (evict, disrupt) = (
-        "cluster-autoscaler.kubernetes.io/safe-to-evict",
-        "karpenter.sh/do-not-disrupt",
-    );
+    let evict = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+    let disrupt = "karpenter.sh/do-not-disrupt";
     let pool = format!("{CATALOGUE}  instances: [{{pool: default, machine: c5a.large}}]\n");
     for (world, is_pool) in [(world("labels"), false), (pool, true)] {
         let mock = RunningMock::start("aws", &world);
@@ -197,10 +195,8 @@ fn an_audit_finds_each_way_to_protect_a_pod() {
 
 #[test]
 fn kubeconfig_may_list_several_files() {
-    let (mock, folder) = (
-        RunningMock::start("clusterapi", &world("labels")),
-        Folder::new(),
-    );
+    let mock = RunningMock::start("clusterapi", &world("labels"));
+    let folder = Folder::new();
     let empty = folder.write("empty", "apiVersion: v1\nkind: Config\n");
     let list = [folder.path("missing"), empty, mock.kubeconfig.clone()].join(":");
     let cloud = [
@@ -229,7 +225,8 @@ fn the_mock_takes_its_seed_from_the_file() {
 
 #[test]
 fn a_manifest_is_explained_down_to_the_resource_that_binds() {
-    let (mock, folder) = (RunningMock::start("aws", &world("labels")), Folder::new());
+    let mock = RunningMock::start("aws", &world("labels"));
+    let folder = Folder::new();
     let manifest = folder.write("big.yaml", deployment("big", 1, "3").to_string());
     says(
         &mock,
@@ -291,7 +288,8 @@ fn node_pool(name: &str, key: &str) -> Value {
 fn node_pools_are_explained_with_prices_and_a_wrong_prefix_is_named() {
     const WRONG: &str = "eks.amazonaws.com/instance-category";
     const HINT: &str = "the prefix eks.amazonaws.com/ is wrong here, where the label is karpenter.k8s.aws/instance-category";
-    let (mock, folder) = (RunningMock::start("aws", CATALOGUE), Folder::new());
+    let mock = RunningMock::start("aws", CATALOGUE);
+    let folder = Folder::new();
     for pool in [
         node_pool("auto", WRONG),
         node_pool("oss", "karpenter.k8s.aws/instance-category"),

@@ -6,10 +6,8 @@ use crate::common::{Folder, finish, isolated};
 
 /// A copy of `docs/guide`.
 pub(crate) fn guide_folder() -> Folder {
-    let (folder, guide) = (
-        Folder::new(),
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/guide"),
-    );
+    let folder = Folder::new();
+    let guide = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/guide");
     for inner in ["", "cluster"] {
         for file in guide
             .join(inner)

@@ -58,10 +58,8 @@ fn places<'a>(
         .collect();
     let mut places = Places::new();
     for (name, pod) in latest {
-        let (node, is_numbered) = (
-            text(&pod["spec"]["nodeName"]),
-            pod["metadata"]["ownerReferences"][0]["kind"] == "StatefulSet",
-        );
+        let node = text(&pod["spec"]["nodeName"]);
+        let is_numbered = pod["metadata"]["ownerReferences"][0]["kind"] == "StatefulSet";
         let workload = places
             .entry(if is_numbered {
                 name
@@ -263,7 +261,8 @@ fn gke(folder: &Folder) -> Value {
         operated,
     ];
     for index in 0..3 {
-        let (name, zone) = (node_name(index), zones[index % 2]);
+        let name = node_name(index);
+        let zone = zones[index % 2];
         let labels = json!({"cloud.google.com/gke-nodepool": "main", "node.kubernetes.io/instance-type": "e2-standard-4", "topology.kubernetes.io/zone": zone, "topology.gke.io/zone": zone, "rack": format!("r{index}")});
         let mut proxy = pod("kube-proxy", ["v1", "Node", &name], "100m", index);
         proxy["metadata"]["name"] = format!("kube-proxy-{name}").into();

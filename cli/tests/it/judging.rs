@@ -47,7 +47,8 @@ fn judged_twice(args: &[&str], code: i32) -> Vec<Value> {
     for (ran, again) in ran.iter().zip(results(&again)) {
         let keys = "id cloud seed verdict findings excuses podsLost windows notes terms elapsedMs";
         for key in keys.split(' ') {
-            let (id, cloud) = (&ran["id"], &ran["cloud"]);
+            let id = &ran["id"];
+            let cloud = &ran["cloud"];
             assert_eq!(again[key], ran[key], "{key} of {id} on {cloud}");
         }
     }
@@ -170,8 +171,10 @@ steps:
 
 #[test]
 fn only_a_stream_is_overwritten_by_a_stream() {
-    let (folder, name) = (Folder::new(), "out/aws/s.observations.jsonl");
-    let (scenario, out) = (folder.write("s.yaml", SMALL), folder.path("out"));
+    let folder = Folder::new();
+    let name = "out/aws/s.observations.jsonl";
+    let scenario = folder.write("s.yaml", SMALL);
+    let out = folder.path("out");
     let theirs = "{\"bird\":\"heron\"}\n";
     folder.write(name, theirs);
     let said = nodelab(&["run", &scenario, "--report", &out])

@@ -10,7 +10,8 @@ pub(crate) const MARKUP: &str = "<img src=x onerror=alert(1)>&amp;\"</svg></scri
 
 /// The DOM of the page at a URL, once it has loaded and five seconds of its own have passed.
 pub(crate) fn dom_of(browser: &Path, url: &str) -> String {
-    let (mut chromium, home) = (isolated(browser), Folder::new());
+    let mut chromium = isolated(browser);
+    let home = Folder::new();
     chromium.args([
         "--headless",
         "--disable-gpu",

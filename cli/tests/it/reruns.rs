@@ -47,7 +47,8 @@ steps: [{wait: 2 scan}]";
 
 #[test]
 fn a_providers_failed_check_runs_again() {
-    let (folder, checks) = (Folder::new(), ["conform", "provider", "--list", "--json"]);
+    let folder = Folder::new();
+    let checks = ["conform", "provider", "--list", "--json"];
     let checks = nodelab(&checks).exits(0).json();
     let id = checks[0]["id"].as_str().unwrap();
     let only_failed = earlier(&folder, &[(id, "aws", 4, "fail"), (id, "gce", 4, "pass")]);

@@ -193,10 +193,8 @@ fn kubectl_reads_metrics_and_reviews_access_through_the_mocks_port() {
     let Some(bin) = outside_program("NODELAB_CONTROL_PLANE") else {
         return;
     };
-    let (mock, home) = (
-        RunningMock::start("aws", WORLD),
-        crate::common::Folder::new(),
-    );
+    let mock = RunningMock::start("aws", WORLD);
+    let home = crate::common::Folder::new();
     let kubectl = |args: &str| {
         let mut command = isolated(bin.join("kubectl"));
         finish(

@@ -108,7 +108,8 @@ fn the_servers_and_their_clients_keep_the_token_and_user_data_to_themselves() {
 
 #[test]
 fn the_report_of_a_failed_run_has_neither_user_data_nor_the_profiles_environment() {
-    let (evidence, inputs) = (Evidence(Folder::new()), Folder::new());
+    let evidence = Evidence(Folder::new());
+    let inputs = Folder::new();
     let steps = "timers: {boot: 6s}
 steps:
   - deploy: {name: web, replicas: 2, requests: {cpu: 1500m}}
@@ -156,7 +157,8 @@ files: {credentials: p1anted-in-a-file}
 
 #[test]
 fn a_kubeconfig_that_cannot_be_used_is_not_quoted() {
-    let (evidence, inputs) = (Evidence(Folder::new()), Folder::new());
+    let evidence = Evidence(Folder::new());
+    let inputs = Folder::new();
     let mock = RunningMock::start("clusterapi", WORLD);
     let plugin = |script: &str| {
         let version = "client.authentication.k8s.io/v1";

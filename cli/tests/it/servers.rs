@@ -29,7 +29,8 @@ const EAGER: [&str; 6] = [
 
 fn get(announcement: &Value, path: &str) -> String {
     let address = announcement["address"].as_str().expect("an address");
-    let (mut stream, mut reply) = (TcpStream::connect(address).expect("open"), String::new());
+    let mut stream = TcpStream::connect(address).expect("open");
+    let mut reply = String::new();
     write!(stream, "GET {path} HTTP/1.0\r\n\r\n").expect("a request");
     stream.read_to_string(&mut reply).expect("a reply");
     reply
@@ -75,7 +76,8 @@ fn a_served_group_is_found_by_the_end_of_its_id() {
 
 #[test]
 fn autoscale_works_through_serve_over_mutual_tls() {
-    let (mock, folder) = (RunningMock::start("aws", WORLD), Folder::new());
+    let mock = RunningMock::start("aws", WORLD);
+    let folder = Folder::new();
     let [cert, key, ca] = credentials(&folder).unwrap();
     let mut server = Background::start(
         command()

@@ -117,7 +117,8 @@ impl Kind {
                 if object.name_any() == "kube-root-ca.crt" {
                     continue;
                 }
-                let (name, meta) = (object.name_any(), &object.metadata);
+                let name = object.name_any();
+                let meta = &object.metadata;
                 let spec = (kind == "Node").then(|| (&object.data["spec"], &meta.labels));
                 let state = (&meta.uid, meta.generation, &meta.deletion_timestamp, spec);
                 found.insert(format!("{kind} {name} {state:?}"));
@@ -139,7 +140,8 @@ fn a_cluster_like_kinds_is_left_as_it_was_found() {
     if outside_program("NODELAB_CONTROL_PLANE").is_none() {
         return;
     }
-    let (kind, folder) = (Kind::start().unwrap(), Folder::new());
+    let kind = Kind::start().unwrap();
+    let folder = Folder::new();
     let before = kind.inventory();
     let run = |last_steps: &str| {
         let file = folder.write("scenario.yaml", format!("{SCENARIO}{last_steps}"));
@@ -179,7 +181,8 @@ fn a_mock_runs_only_the_pods_that_ask_for_its_nodes() {
     if outside_program("NODELAB_CONTROL_PLANE").is_none() {
         return;
     }
-    let (kind, folder) = (Kind::start().unwrap(), Folder::new());
+    let kind = Kind::start().unwrap();
+    let folder = Folder::new();
     let before = kind.inventory();
     let world = format!("{SCENARIO}faults: [kind: foreign-node]");
     let mut mock = with_hangups();
@@ -208,7 +211,8 @@ fn a_mock_runs_only_the_pods_that_ask_for_its_nodes() {
         });
         let pod =
             json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec});
-        let (pod, params) = (serde_json::from_value(pod).unwrap(), Default::default());
+        let pod = serde_json::from_value(pod).unwrap();
+        let params = Default::default();
         eventually(name, || {
             kind.runtime.block_on(pods.create(&params, &pod)).ok()
         });

@@ -85,10 +85,8 @@ async fn the_gate_forwards_only_what_is_cluster_apis() {
         let request = request.body(axum::body::Body::empty()).unwrap();
         mock.router().oneshot(request).await.unwrap().status()
     };
-    let (ours, node) = (
-        "/apis/cluster.x-k8s.io/v1beta2",
-        &mock.state().groups[0].instances[0].node_name,
-    );
+    let ours = "/apis/cluster.x-k8s.io/v1beta2";
+    let node = &mock.state().groups[0].instances[0].node_name;
     for request in [
         "GET /version",
         "GET /api",

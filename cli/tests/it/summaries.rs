@@ -24,7 +24,8 @@ fn a_run_shows_its_parts_its_skips_and_the_terms_of_its_core() {
         assert!(said.contains(expected), "{said}");
     }
     let report: Value = serde_json::from_str(&folder.read("out/report.json")).unwrap();
-    let (ran, skipped) = (&report["results"][0], &report["results"][2]);
+    let ran = &report["results"][0];
+    let skipped = &report["results"][2];
     assert_eq!(ran["clock"], "virtual");
     assert_eq!(ran["features"], json!(["limits"]));
     assert_eq!(ran["terms"]["flags"], json!(["--scale-down-enabled=0"]));

@@ -24,7 +24,8 @@ fn target(url: &str) -> Option<u64> {
 #[test]
 fn a_core_runs_against_the_mock_and_its_page_is_live() {
     let folder = Folder::new();
-    let (world, out) = (folder.write("world.yaml", WORLD), folder.path("out"));
+    let world = folder.write("world.yaml", WORLD);
+    let out = folder.path("out");
     assert!(
         nodelab(&["mock", &world, "--listen=127.0.0.1:0", "--core-flag=--v=1"])
             .exits(2)
@@ -41,10 +42,8 @@ fn a_core_runs_against_the_mock_and_its_page_is_live() {
         &out,
     ]));
     let said = mock.announcement();
-    let (url, page) = (
-        said["url"].as_str().unwrap(),
-        said["page"].as_str().unwrap(),
-    );
+    let url = said["url"].as_str().unwrap();
+    let page = said["page"].as_str().unwrap();
     eventually("the core has grown the group", || {
         (target(url) == Some(2)).then_some(())
     });

@@ -121,12 +121,15 @@ steps:
 ";
     // It ends every instance before that can join.
     let hasty = "--core-flag=--max-node-provision-time=5s";
-    let (inputs, folder) = (Folder::new(), Folder::new());
+    let inputs = Folder::new();
+    let folder = Folder::new();
     let world = inputs.write("world.yaml", world);
     let theirs: Vec<_> = (0..3)
         .map(|seed| format!("chaos-{seed}-aws.yaml"))
         .collect();
-    (theirs.iter()).for_each(|name| drop(folder.write(name, "notes")));
+    for name in theirs.iter() {
+        drop(folder.write(name, "notes"));
+    }
     for _ in 0..2 {
         let chaos = ["chaos", &world, "--seeds=3", "--shrink=1", hasty];
         finish(command().args(chaos).current_dir(folder.root())).exits(1);

@@ -81,7 +81,8 @@ impl Family {
 
     /// Lets stopped threads go on, and finds out whether all are at rest.
     pub(crate) fn look(&mut self, now: Duration) -> io::Result<State> {
-        let (mut state, mut index) = (State::Still, 0);
+        let mut state = State::Still;
+        let mut index = 0;
         while let Some(process) = self.processes.get_mut(index) {
             let mut born = Vec::new();
             let looked = process.look(now, &mut born);
@@ -99,7 +100,9 @@ impl Family {
 
     /// Moves the clock of each Go program.
     pub(crate) fn set_time(&mut self, now: Duration) {
-        (self.processes.iter_mut()).for_each(|process| process.set_time(now));
+        for process in self.processes.iter_mut() {
+            process.set_time(now);
+        }
     }
 
     /// Fires the timers that `set_time` has held back. Says whether there were any.

@@ -123,14 +123,16 @@ impl Process {
     }
 
     fn find_rest(&mut self) -> io::Result<Option<Rest>> {
-        let (mut rest, mut poller) = (Rest::BehindPoller, None);
+        let mut rest = Rest::BehindPoller;
+        let mut poller = None;
         for index in 0..self.threads.len() {
             let thread = &self.threads[index];
             let is_at_rest = match (thread.call()?, self.is_go()) {
                 (Call::Running, _) => false,
                 (Call::Parked, true) => continue,
                 (Call::Poll(wait), true) => {
-                    let (id, runs) = (thread.id, thread.runs()?);
+                    let id = thread.id;
+                    let runs = thread.runs()?;
                     let known = self.poller.filter(|it| (it.id, it.runs) == (id, runs));
                     let now = self.counter.as_ref().map(|counter| counter.now);
                     let due = now.zip(wait).map(|(now, wait)| now + wait + ROUNDING);

@@ -56,7 +56,8 @@ impl Counter {
 
     fn try_to_install(pid: Pid, now: Duration) -> io::Result<Self> {
         let maps = fs::read_to_string(format!("/proc/{pid}/maps"))?;
-        let (vdso, stack) = (mapping(&maps, "[vdso]")?, mapping(&maps, "[stack]")?);
+        let vdso = mapping(&maps, "[vdso]")?;
+        let stack = mapping(&maps, "[stack]")?;
         let memory = (File::options().read(true).write(true)).open(format!("/proc/{pid}/mem"))?;
         let mut image = vec![0; (vdso.end - vdso.start) as usize];
         memory.read_exact_at(&mut image, vdso.start)?;

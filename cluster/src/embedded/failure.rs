@@ -90,7 +90,8 @@ impl Failure {
             message,
         } = flaw;
         let dot = if resource.group.is_empty() { "" } else { "." };
-        let (kind, group) = (&resource.kind, &resource.group);
+        let kind = &resource.kind;
+        let group = &resource.group;
         let text = format!("{kind}{dot}{group} {name:?} is invalid: {field}: {message}");
         let mut failure = Self::new(422, "Invalid", text).about(resource, name);
         failure.details.set("kind", kind.as_str());

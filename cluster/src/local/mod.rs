@@ -76,11 +76,9 @@ impl Local {
         let mut processes =
             Processes::new().map_err(Error::io("prepare the control plane's directory"))?;
         let [store, peer, api] = free_ports().map_err(Error::io("find free ports"))?;
-        let (store, peer, url) = (
-            format!("http://127.0.0.1:{store}"),
-            format!("http://127.0.0.1:{peer}"),
-            format!("https://127.0.0.1:{api}"),
-        );
+        let store = format!("http://127.0.0.1:{store}");
+        let peer = format!("http://127.0.0.1:{peer}");
+        let url = format!("https://127.0.0.1:{api}");
         let config = write_credentials(processes.dir(), &url)
             .map_err(Error::io("write the control plane's credentials"))?;
         let parsed =
@@ -163,7 +161,9 @@ fn find(program: &'static str, named_dir: Option<&Path>) -> Result<PathBuf, Erro
 
 fn free_ports() -> io::Result<[u16; 3]> {
     let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
-    let (a, b, c) = (bind()?, bind()?, bind()?);
+    let a = bind()?;
+    let b = bind()?;
+    let c = bind()?;
     Ok([
         a.local_addr()?.port(),
         b.local_addr()?.port(),

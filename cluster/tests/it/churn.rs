@@ -30,10 +30,8 @@ fn rules(app: usize) -> Value {
 
 async fn disturb(lab: &Lab, rng: &mut fastrand::Rng) {
     let node = format!("n{}", rng.u8(..5));
-    let (path, zone) = (
-        lab.node_path(&node),
-        json!({"metadata": {"labels": {"zone": rng.u8(..3).to_string()}}}),
-    );
+    let path = lab.node_path(&node);
+    let zone = json!({"metadata": {"labels": {"zone": rng.u8(..3).to_string()}}});
     match rng.u8(..8) {
         _ if lab.get(&path).await["code"] == 404 => lab.node(&node, zone).await,
         0 => drop(lab.delete(&path).await),

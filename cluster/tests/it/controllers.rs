@@ -234,7 +234,8 @@ pub(crate) async fn budgets_guard_evictions(lab: Lab) {
     let pods = lab
         .until_count("pods?fieldSelector=spec.nodeName!=", 2)
         .await;
-    let (first, second) = (name(&pods[0]), name(&pods[1]));
+    let first = name(&pods[0]);
+    let second = name(&pods[1]);
     lab.report_running(first).await;
     lab.report_running(second).await;
     let spec = json!({"maxUnavailable": "50%", "selector": {"matchLabels": {"app": "web"}}});
@@ -306,11 +307,9 @@ pub(crate) async fn owners_take_dependents_along(lab: Lab) {
         let owners: Vec<_> = owners.iter().map(reference).collect();
         lab.create("configmaps", json!({"metadata": {"name": name, "ownerReferences": owners, "finalizers": finalizers}})).await
     };
-    let (a, b, c) = (
-        create("a", &[], json!([])).await,
-        create("b", &[], json!([])).await,
-        create("c", &[], json!([])).await,
-    );
+    let a = create("a", &[], json!([])).await;
+    let b = create("b", &[], json!([])).await;
+    let c = create("c", &[], json!([])).await;
     create("of-a", &[&a], json!([])).await;
     create("of-a-and-b", &[&a, &b], json!([])).await;
     create("of-c", &[&c], json!(["example.com/hold"])).await;

@@ -9,10 +9,8 @@ use crate::lab::{Lab, control_plane, merged};
 async fn kubectl_gets_applies_scales_and_drains() {
     let Some(bin) = control_plane() else { return };
     let cluster = Cluster::embedded();
-    let (kubeconfig, home) = (
-        cluster.kubeconfig().await.unwrap(),
-        tempfile::tempdir().unwrap(),
-    );
+    let kubeconfig = cluster.kubeconfig().await.unwrap();
+    let home = tempfile::tempdir().unwrap();
     let lab = Lab::new(cluster.client(), "lab").await;
     let _kubelet = lab.kubelet();
     let attempt = async |args: &str| {
@@ -149,7 +147,8 @@ async fn kubectl_gets_applies_scales_and_drains() {
                 kubectl(&format!("create -o json {}", words.replacen(' ', flags, 1))).await;
             serde_json::from_str::<serde_json::Value>(&printed).unwrap()
         };
-        let (meant, stored) = (json(" --dry-run=client ").await, json(" ").await);
+        let meant = json(" --dry-run=client ").await;
+        let stored = json(" ").await;
         assert_eq!(merged(stored.clone(), meant), stored, "{words}");
     }
     kubectl("delete -f web.json").await;

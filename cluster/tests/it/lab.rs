@@ -253,7 +253,8 @@ impl Lab {
             let mut pods = pods.default_backoff().applied_objects().boxed();
             while let Some(pod) = pods.next().await {
                 let pod = json!(pod.ok());
-                let (name, uid) = (text(&pod["metadata"]["name"]), &pod["metadata"]["uid"]);
+                let name = text(&pod["metadata"]["name"]);
+                let uid = &pod["metadata"]["uid"];
                 if pod["metadata"]["deletionTimestamp"].is_string() {
                     let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}});
                     lab.send("DELETE", &format!("pods/{name}"), options).await;

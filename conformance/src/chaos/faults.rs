@@ -64,7 +64,8 @@ impl Draw<'_> {
     ) -> Option<Fault> {
         use FaultKind::*;
         let core = self.plan;
-        let (homes, has_pools) = (Home::all_in(file), file.catalogue.is_some());
+        let homes = Home::all_in(file);
+        let has_pools = file.catalogue.is_some();
         let is_possible = |kind: &FaultKind| match kind {
             BrokenWatch => false,
             RestartCore => core.supports(Feature::Restart),

@@ -18,7 +18,8 @@ impl Failure {
     /// Writes its scenario into a folder as `chaos-SEED-CLOUD.yaml`, and returns that path. If a file
     /// that chaos did not write has the name, a number is added: a finding is too dear to drop.
     pub fn write(&self, folder: &Path) -> io::Result<PathBuf> {
-        let (file, yaml) = (&self.scenario.file, self.scenario.to_yaml());
+        let file = &self.scenario.file;
+        let yaml = self.scenario.to_yaml();
         let cloud = file
             .clouds
             .first()

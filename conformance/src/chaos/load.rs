@@ -17,7 +17,8 @@ pub(super) struct Driven {
 impl Draw<'_> {
     /// Returns the step that applies its autoscaler.
     pub(super) fn drive(&mut self, deploy: &mut Deploy) -> (Driven, Step) {
-        let (least, most) = (self.random.u32(1..=2), self.random.u32(4..=10));
+        let least = self.random.u32(1..=2);
+        let most = self.random.u32(4..=10);
         // An autoscaler leaves a workload at zero alone.
         deploy.replicas = deploy.replicas.max(Some(1));
         let percent = *self.pick(&[50, 80]);
@@ -46,7 +47,8 @@ impl Draw<'_> {
     pub(super) fn change_load(&mut self, driven: &Driven) -> Step {
         let mut level =
             |shares: &[f64]| (driven.full_load * self.pick(shares) * 10.0).round() / 10.0;
-        let (low, high) = (level(&[0.0, 0.1, 0.3]), level(&[0.5, 0.8, 1.5]));
+        let low = level(&[0.0, 0.1, 0.3]);
+        let high = level(&[0.5, 0.8, 1.5]);
         let length = self.time(&["2 boot", "unneeded", "2 unneeded"]);
         let mut load = match self.random.u32(0..6) {
             0 => json!({"level": low}),

@@ -85,7 +85,8 @@ impl Campaign {
 
     /// Consecutive seeds, so that each share meets every cloud.
     fn share(&self) -> std::ops::Range<u64> {
-        let (index, count) = (u128::from(self.shard.0), u128::from(self.shard.1.get()));
+        let index = u128::from(self.shard.0);
+        let count = u128::from(self.shard.1.get());
         let edge =
             |index: u128| u64::try_from(u128::from(self.seeds) * index / count).unwrap_or(u64::MAX);
         edge(index)..edge(index + 1)
@@ -274,7 +275,8 @@ impl<'a> Draw<'a> {
     fn scenario(mut self, campaign: &Campaign, seed: u64) -> crate::scenario::File {
         // The kind of run has a generator of its own, so a seed draws the same groups for any core.
         let mut kind = fastrand::Rng::with_seed(!seed);
-        let (wants_pools, wants_load) = (kind.bool(), kind.f64() < 0.25);
+        let wants_pools = kind.bool();
+        let wants_load = kind.f64() < 0.25;
         let is_drawn = campaign.world.is_none();
         let is_calm = is_drawn && !wants_load && kind.f64() < 0.2;
         let may_extend = !self.suite.cluster.is_shared();

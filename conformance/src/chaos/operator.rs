@@ -29,10 +29,8 @@ impl Draw<'_> {
     fn marks(&mut self, group: &GroupSpec) -> Vec<Value> {
         let mut marks = Vec::new();
         if self.chance(0.12) {
-            let (labels, notes) = (
-                json!({"team": "blue"}),
-                json!({"example.com/contact": "blue"}),
-            );
+            let labels = json!({"team": "blue"});
+            let notes = json!({"example.com/contact": "blue"});
             marks.push(json!({"metadata": {"labels": labels, "annotations": notes}}));
         }
         if self.may_use(Feature::UpstreamBlockers, 0.1) {

@@ -40,7 +40,8 @@ impl Draw<'_> {
                 &["128Mi", "512Mi", "1Gi", "2Gi", "5Gi"],
             ),
         };
-        let (cpu, memory) = (*self.pick(cpus), *self.pick(memories));
+        let cpu = *self.pick(cpus);
+        let memory = *self.pick(memories);
         deploy.requests = [("cpu".into(), cpu.into()), ("memory".into(), memory.into())].into();
     }
 

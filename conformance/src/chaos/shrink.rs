@@ -32,7 +32,9 @@ pub(super) fn shrink(suite: &Suite, scenario: &Scenario, failed: &Outcome) -> Sc
         return scenario.clone();
     };
     let mut best = (*scenario.file).clone();
-    let (mut runs_left, mut next, mut improved) = (most_runs(&plan), 0, false);
+    let mut runs_left = most_runs(&plan);
+    let mut next = 0;
+    let mut improved = false;
     while runs_left > 0 && !suite.interrupt.is_cancelled() {
         let Some(candidate) = simpler(&best).into_iter().nth(next) else {
             if !std::mem::take(&mut improved) {
@@ -89,14 +91,14 @@ fn simpler(file: &File) -> Vec<File> {
         });
     }
     try_to(&|file| {
-        file.catalogue
-            .iter_mut()
-            .for_each(|it| it.instances.clear())
+        for it in file.catalogue.iter_mut() {
+            it.instances.clear();
+        }
     });
     try_to(&|file| {
-        file.catalogue
-            .iter_mut()
-            .for_each(|it| it.zones.truncate(1))
+        for it in file.catalogue.iter_mut() {
+            it.zones.truncate(1);
+        }
     });
     try_to(&|file| file.timers = Default::default());
     try_to(&|file| file.core.priorities.clear());

@@ -63,7 +63,8 @@ impl Draw<'_> {
                 fault.group(name)
             });
             file.steps.extend(fault.map(step_of));
-            let (replicas, memory) = (self.random.u32(1..=2), *self.pick(&["1Gi", "5Gi"]));
+            let replicas = self.random.u32(1..=2);
+            let memory = *self.pick(&["1Gi", "5Gi"]);
             tenants.push(Step::Deploy(tenant(name, replicas, "1500m", memory)));
         }
         file.steps.extend(tenants);

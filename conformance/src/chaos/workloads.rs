@@ -126,7 +126,8 @@ impl Workloads {
 impl Draw<'_> {
     /// Adds workloads to the file's setup.
     pub(super) fn workloads(&mut self, file: &mut File, with_load: bool) -> Workloads {
-        let (homes, mut driven) = (Home::all_in(file), None);
+        let homes = Home::all_in(file);
+        let mut driven = None;
         if self.may_use(Feature::DaemonSets, 0.3) {
             file.setup.push(self.daemon_set());
         }
@@ -197,7 +198,8 @@ impl Draw<'_> {
 
     fn daemon_set(&mut self) -> Step {
         let container = container("agent", self.pick(&["200m", "600m"]));
-        let (labels, all) = (json!({"app": "agent"}), json!([{"operator": "Exists"}]));
+        let labels = json!({"app": "agent"});
+        let all = json!([{"operator": "Exists"}]);
         let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [container], "tolerations": all}});
         let spec = json!({"selector": {"matchLabels": labels}, "template": template});
         Step::Apply(
@@ -207,7 +209,8 @@ impl Draw<'_> {
 
     fn bare_pods(&mut self) -> Vec<Step> {
         let pod = |name: &str, cpu: &str| json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": {"containers": [container("pause", cpu)]}});
-        let (mut finished, mut gated) = (pod("finished", "100m"), pod("gated", "1500m"));
+        let mut finished = pod("finished", "100m");
+        let mut gated = pod("gated", "1500m");
         finished["metadata"]["annotations"] = json!({NodeAgent::PHASE_ANNOTATION: "Succeeded"});
         finished["spec"]["restartPolicy"] = "Never".into();
         gated["spec"]["schedulingGates"] = json!([{"name": "example.com/queue"}]);
@@ -270,7 +273,8 @@ fn stateful_set(deploy: &Deploy) -> Step {
 
 /// A bound claim whose volume only one group's nodes can reach.
 fn claim(name: &str, pool: &str) -> Step {
-    let (modes, size) = (json!(["ReadWriteMany"]), json!({"storage": "1Gi"}));
+    let modes = json!(["ReadWriteMany"]);
+    let size = json!({"storage": "1Gi"});
     let term = json!({"matchExpressions": [{"key": POOL, "operator": "In", "values": [pool]}]});
     let volume = json!({
         "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name},

@@ -46,7 +46,8 @@ fn parts(object: &Value, is_status: bool) -> Parts<'_> {
 
 /// A write to the status changes no spec, and any other write no status.
 pub(crate) fn between(before: &Value, after: &Value, is_status: bool) -> Vec<Edit> {
-    let (before, after) = (parts(before, is_status), parts(after, is_status));
+    let before = parts(before, is_status);
+    let after = parts(after, is_status);
     let keys: BTreeSet<_> = before.keys().chain(after.keys()).collect();
     let edits = keys.into_iter().filter_map(|named @ (part, key)| {
         let change = match (before.get(named), after.get(named)) {

@@ -113,7 +113,8 @@ impl Passage {
         let sent_at = whole_millis(self.mock.elapsed());
         let mut request = parse::request(&head);
         request.caller = self.mock.caller().into();
-        let (resource, verb) = (request.resource.clone(), request.verb);
+        let resource = request.resource.clone();
+        let verb = request.verb;
         let is_listing = parse::is_set(&head, "sendInitialEvents");
         let is_write = !matches!(verb, Verb::Read | Verb::Watch);
         let strike = self.mock.strike_kubernetes_request(&resource, is_write);
@@ -128,7 +129,8 @@ impl Passage {
             }
         };
         if verb == Verb::Watch && response.status().is_success() {
-            let (mock, starts) = (self.mock.clone(), self.observer.lock().rule_starts());
+            let mock = self.mock.clone();
+            let starts = self.observer.lock().rule_starts();
             response =
                 response.map(|events| faults::watch(events, mock, (resource, is_listing), starts));
         }

@@ -58,7 +58,8 @@ impl Observer {
         for mut model in self.mock.models() {
             let labels = model.node.metadata.labels.get_or_insert_default();
             labels.append(&mut model.labels);
-            let (offering, node) = (offering(&model.offering), model.node.into());
+            let offering = offering(&model.offering);
+            let node = model.node.into();
             let offer = Box::new(stream::Offer {
                 offering,
                 node,
@@ -108,7 +109,8 @@ impl Observer {
     pub(super) fn take_node_pool(&mut self, object: &kube::api::DynamicObject, gone: bool) {
         let name = object.metadata.name.clone().unwrap_or_default();
         if let Ok(spec) = Spec::deserialize(&object.data["spec"]) {
-            let (id, spec) = (PoolStatus::id_of(&name), Box::new(spec.concealed()));
+            let id = PoolStatus::id_of(&name);
+            let spec = Box::new(spec.concealed());
             let spec = (!gone).then_some(spec);
             self.see(Event::NodePool { id, name, spec });
         }
@@ -147,7 +149,9 @@ impl Observer {
     }
 
     fn translate(&mut self, entry: Entry) -> Option<Event> {
-        let (seq, at, recorder) = (entry.seq, entry.at(), &mut self.story.recorder);
+        let seq = entry.seq;
+        let at = entry.at();
+        let recorder = &mut self.story.recorder;
         Some(match entry.event {
             ledger::Event::Request {
                 caller,
@@ -312,10 +316,8 @@ impl Observer {
         let rule = self.mock.faults().into_iter().find(|it| it.id == id);
         let lasting = rule.as_ref().and_then(|it| it.rule.lasting);
         let time = rule.and_then(|it| it.rule.delay.or(it.rule.retry_after));
-        let (time, usual) = (
-            time.map(|it| it.resolve(&timers)),
-            timers.scan * USUAL_SCANS,
-        );
+        let time = time.map(|it| it.resolve(&timers));
+        let usual = timers.scan * USUAL_SCANS;
         let lasts = whole_millis(match kind {
             FaultKind::ApiLatency => time.unwrap_or(timers.scan),
             FaultKind::StaleRead => time.unwrap_or(usual),

@@ -165,7 +165,8 @@ impl Observer {
     }
 
     fn take_lease(&mut self, lease: &Lease, gone: bool) {
-        let (spec, now) = (lease.spec.as_ref().filter(|_| !gone), self.now());
+        let spec = lease.spec.as_ref().filter(|_| !gone);
+        let now = self.now();
         let holder = spec.and_then(|spec| spec.holder_identity.clone());
         let holder = holder.filter(|holder| !holder.is_empty());
         let seconds = spec.and_then(|spec| spec.lease_duration_seconds);
@@ -191,10 +192,8 @@ impl Observer {
     fn account(&mut self) -> (Timeline, Figures) {
         self.see(Event::Tick {});
         let facts = self.facts();
-        let (timeline, mut figures) = (
-            self.story.timeline(facts),
-            self.story.figures(facts, facts.now),
-        );
+        let timeline = self.story.timeline(facts);
+        let mut figures = self.story.figures(facts, facts.now);
         let to_capacity = timeline
             .production_time_to_capacity()
             .filter(|_| timeline.pods_pending == 0);

@@ -213,7 +213,8 @@ impl Shared {
     }
 
     pub(crate) fn requested(&self, request: Request, sent_at: Duration) {
-        let (mut observer, took_effect) = (self.lock(), request.took_effect);
+        let mut observer = self.lock();
+        let took_effect = request.took_effect;
         let is_routine = !took_effect || request.resource == "leases";
         observer.take_request(request, sent_at);
         if !is_routine || observer.has_findings() {
@@ -222,7 +223,8 @@ impl Shared {
     }
 
     async fn keep_watching(self, mut watches: SelectAll<BoxStream<'static, News>>) {
-        let (mut ledger, mut changed) = (self.lock().mock.changes(), self.changed.subscribe());
+        let mut ledger = self.lock().mock.changes();
+        let mut changed = self.changed.subscribe();
         loop {
             let (due, pulse) = {
                 let observer = self.lock();

@@ -30,7 +30,8 @@ pub(super) fn version_in(log: &Path, after: &str) -> Option<String> {
 }
 
 pub(super) fn tail(log: &Path) -> Option<String> {
-    let (mut file, mut bytes) = (std::fs::File::open(log).ok()?, Vec::new());
+    let mut file = std::fs::File::open(log).ok()?;
+    let mut bytes = Vec::new();
     file.seek(SeekFrom::Start(
         file.metadata().ok()?.len().saturating_sub(16_384),
     ))

@@ -134,7 +134,8 @@ pub(crate) struct Played {
 impl Played {
     /// A run that was skipped, or that the harness could not make.
     pub(crate) fn not_at_all(scenario: &Scenario, cloud: Cloud, seed: u64, why: Finding) -> Self {
-        let (name, about) = (scenario.name(), scenario.description());
+        let name = scenario.name();
+        let about = scenario.description();
         let mut outcome = Outcome::new(name, cloud.as_str(), about, vec![why]);
         outcome.seed = seed;
         Self {
@@ -231,7 +232,8 @@ impl Run {
         cluster: &Arc<Cluster>,
         stepped_clock: Option<SteppedClock>,
     ) -> Result<Played, Trouble> {
-        let (file, clock) = (&self.scenario.file, self.plan.clock);
+        let file = &self.scenario.file;
+        let clock = self.plan.clock;
         let slack = self.plan.slack;
         let mock = self.start_mock()?;
         let _agent = mock
@@ -280,7 +282,8 @@ impl Run {
                 .collect(),
         };
         let is_live = matches!(self.host, Some((Showing::Live, _)));
-        let (watched, name) = (observer.clone(), self.core.name().to_owned());
+        let watched = observer.clone();
+        let name = self.core.name().to_owned();
         let scene = Scene {
             mock: mock.clone(),
             cluster: cluster.clone(),

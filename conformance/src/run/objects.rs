@@ -122,7 +122,8 @@ impl Objects {
             let others = given.filter(|taint| taint["key"] != OWNED).cloned();
             *taints = others.chain([ours]).collect();
         }
-        let (params, patch) = (PatchParams::default(), Patch::Merge(&merge));
+        let params = PatchParams::default();
+        let patch = Patch::Merge(&merge);
         // Each endpoint ignores what belongs to the other.
         if merge.get("status").is_some() {
             api.patch_status(&name, &params, &patch)
@@ -180,10 +181,8 @@ impl Objects {
         version: &str,
         kind: &str,
     ) -> kube::Result<Option<(ApiResource, bool)>> {
-        let (mut kinds, key) = (
-            self.kinds.lock().await,
-            (version.to_owned(), kind.to_owned()),
-        );
+        let mut kinds = self.kinds.lock().await;
+        let key = (version.to_owned(), kind.to_owned());
         let (group, own_version) = version.split_once('/').unwrap_or(("", version));
         for attempt in 0..RETRIES {
             if kinds.contains_key(&key) {
@@ -213,11 +212,9 @@ impl Objects {
         object: &Value,
     ) -> Result<(Api<DynamicObject>, String, String), ObjectError> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let (version, kind, name) = (
-            text(&object["apiVersion"]),
-            text(&object["kind"]),
-            text(&object["metadata"]["name"]),
-        );
+        let version = text(&object["apiVersion"]);
+        let kind = text(&object["kind"]);
+        let name = text(&object["metadata"]["name"]);
         let title = format!("{kind} {name}");
         let served =
             (self.discover(&version, &kind).await).map_err(ObjectError::refused(&title))?;

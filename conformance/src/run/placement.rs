@@ -95,14 +95,12 @@ impl Placement {
             }
             _ => String::new(),
         };
-        let (workload, name) = (
-            [
-                namespace_of(pod),
-                text(&metadata["labels"][WORKLOAD]),
-                controller,
-            ],
-            text(&metadata["name"]),
-        );
+        let workload = [
+            namespace_of(pod),
+            text(&metadata["labels"][WORKLOAD]),
+            controller,
+        ];
+        let name = text(&metadata["name"]);
         let mut open = self.open();
         let Some(places) = open.get_mut(&workload) else {
             return;

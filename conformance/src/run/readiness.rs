@@ -72,7 +72,8 @@ impl Run {
 
     /// An object that the scenario begins with takes the place of the core's of that name.
     pub(super) async fn apply_objects_of_core(&self, player: &Player) -> Result<(), Trouble> {
-        let (file, objects) = (&self.scenario.file, player.stage.objects.of_core());
+        let file = &self.scenario.file;
+        let objects = player.stage.objects.of_core();
         for object in &self.plan.objects {
             if !applies(&file.setup, object) && !applies(self.opening_steps(), object) {
                 node_pools::furnish(&player.mock, object);
@@ -84,7 +85,8 @@ impl Run {
 
     /// A fault that has struck may be what holds the core up, and then the steps begin without it.
     pub(super) async fn wait_until_ready(&self, player: &Player) -> Result<(), Finding> {
-        let (file, mock) = (&self.scenario.file, &player.mock);
+        let file = &self.scenario.file;
+        let mock = &player.mock;
         let scan = mock.timers().scan;
         let deadline =
             mock.elapsed() + scan * SCANS_TO_BE_READY + self.plan.slack * START_UP_SLACKS;

@@ -97,7 +97,8 @@ impl Replicas {
             .seed
             .wrapping_mul(1000)
             .wrapping_add(self.started);
-        let (cluster, observer) = (self.template.cluster.clone(), self.observer.clone());
+        let cluster = self.template.cluster.clone();
+        let observer = self.observer.clone();
         let context = CoreContext {
             gate: Arc::new(Gate::new(cluster, mock.clone(), observer)),
             mock,
@@ -105,7 +106,8 @@ impl Replicas {
             seed,
             ..self.template.clone()
         };
-        let (core, its_own) = (self.core.clone(), context.clone());
+        let core = self.core.clone();
+        let its_own = context.clone();
         let task = tokio::spawn(async move {
             sleep(after).await;
             core.run(its_own).await
@@ -157,7 +159,8 @@ impl Replicas {
     /// Carries out the harness's faults. Returns only if the core stops for good.
     pub(super) async fn supervise(&mut self) -> Finding {
         let mock = self.template.mock.clone();
-        let (mut changes, mut next_seq) = (mock.changes(), 0);
+        let mut changes = mock.changes();
+        let mut next_seq = 0;
         let mut usurpers = JoinSet::new();
         loop {
             for entry in mock.ledger_since(next_seq) {
@@ -171,8 +174,9 @@ impl Replicas {
                             return stuck;
                         }
                         self.observer.lock().note_restart("is killed");
-                        (0..self.template.settings.replica_count())
-                            .for_each(|_| self.add(mock.timers().scan / 2));
+                        for _ in 0..self.template.settings.replica_count() {
+                            self.add(mock.timers().scan / 2);
+                        }
                     }
                     Some(HarnessFault::LoseLease) => {
                         let (namespace, name) = self.lease.clone();

@@ -70,7 +70,9 @@ impl Stage {
         scenario: &Scenario,
         (needs, mut options): (Needs, Options),
     ) -> Result<Self, Trouble> {
-        let (file, is_shared, pace) = (&scenario.file, mock.reservation().is_some(), options.pace);
+        let file = &scenario.file;
+        let is_shared = mock.reservation().is_some();
+        let pace = options.pace;
         options.owned_label = is_shared.then(|| OWNED.to_owned());
         let demand = match needs.any_of(Needs::ALL) {
             true => Some(Arc::new(Demand::start(cluster, needs, options).await?)),
@@ -80,10 +82,8 @@ impl Stage {
             true => Some(Placement::start(cluster, file).await?),
             false => None,
         };
-        let (objects, operator) = (
-            Arc::new(Objects::new(cluster.client(), is_shared)),
-            Operator::default(),
-        );
+        let objects = Arc::new(Objects::new(cluster.client(), is_shared));
+        let operator = Operator::default();
         let operate = || tokio::spawn(operator.clone().run(cluster.client(), objects.clone()));
         let has_operators = file.applied().any(|it| operator_of(it).is_some());
         Ok(Self {
@@ -163,7 +163,8 @@ impl Stage {
     }
 
     async fn fill(&self, placement: &Placement) {
-        let (mut unfilled, mut idle_looks) = (placement.unfilled(), 0);
+        let mut unfilled = placement.unfilled();
+        let mut idle_looks = 0;
         while unfilled > 0 && idle_looks < IDLE_LOOKS {
             sleep(self.mock.timers().scan / LOOKS_A_SCAN).await;
             let before = std::mem::replace(&mut unfilled, placement.unfilled());

@@ -52,8 +52,8 @@ impl Player {
             let outdated = |observer: &mut Observer| {
                 let mut pools = minima.iter().zip(&budgets).enumerate();
                 pools.find_map(|(index, ((name, min), budget))| {
-                    let (id, instances) =
-                        (PoolStatus::id_of(name), &observer.facts().cloud.instances);
+                    let id = PoolStatus::id_of(name);
+                    let instances = &observer.facts().cloud.instances;
                     let joined = instances.values().filter(|it| {
                         it.group == id && it.usable_at.is_some() && it.phase.counts_toward_target()
                     });

@@ -100,7 +100,8 @@ impl Player {
     }
 
     async fn expect(&self, conditions: &Conditions) -> Result<(), String> {
-        let (within, began) = (conditions.within.unwrap_or_default(), self.mock.elapsed());
+        let within = conditions.within.unwrap_or_default();
+        let began = self.mock.elapsed();
         let decided = self.observer.wait_for(|observer| {
             let census = observer.census();
             let is_hopeless = !self.is_lenient && conditions.are_hopeless(&census);
@@ -127,11 +128,13 @@ impl Player {
     /// A core that stands still breaks no condition. So only time in which it shows signs of life
     /// counts.
     async fn hold(&self, conditions: &Conditions) -> Result<(), (Verdict, String)> {
-        let (lasting, began) = (conditions.lasting.unwrap_or_default(), self.mock.elapsed());
+        let lasting = conditions.lasting.unwrap_or_default();
+        let began = self.mock.elapsed();
         let broken = self.observer.wait_for(|observer| {
             Some(conditions.unmet(&observer.census())).filter(|unmet| !unmet.is_empty())
         });
-        let (length, described) = (self.length(lasting), self.describe(lasting));
+        let length = self.length(lasting);
+        let described = self.describe(lasting);
         let unmet = tokio::select! {
             biased;
             unmet = broken => unmet.join("; "),
@@ -162,13 +165,16 @@ impl Player {
 
     /// Waits until the core has been alive for this long. Fails with how long it was not.
     async fn live_through(&self, length: Duration) -> Result<(), Duration> {
-        let (timers, began) = (self.mock.timers(), self.mock.elapsed());
+        let timers = self.mock.timers();
+        let began = self.mock.elapsed();
         if !self.can_stall {
             sleep(length).await;
             return Ok(());
         }
         let usual_pause = (timers.scan * SILENT_SCANS).max(SHORTEST_SILENCE);
-        let (mut missed, mut looked_at, mut was_silent) = (Duration::ZERO, began, false);
+        let mut missed = Duration::ZERO;
+        let mut looked_at = began;
+        let mut was_silent = false;
         while self.mock.elapsed() < began + length + missed {
             let left = (began + length + missed).saturating_sub(self.mock.elapsed());
             sleep(left.min(timers.scan)).await;
@@ -287,7 +293,8 @@ impl Player {
     }
 
     fn describe(&self, time: Time) -> String {
-        let (written, length) = (time.to_string(), self.show(self.length(time)));
+        let written = time.to_string();
+        let length = self.show(self.length(time));
         if written == length {
             length
         } else {

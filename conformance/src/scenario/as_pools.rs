@@ -167,7 +167,8 @@ impl Scenario {
             note,
             ..StandIns::default()
         };
-        let (mut machines, mut all_zones) = (BTreeSet::new(), BTreeSet::new());
+        let mut machines = BTreeSet::new();
+        let mut all_zones = BTreeSet::new();
         for group in std::mem::take(&mut file.groups) {
             let Some((machine, zones)) = world.machine_and_zones(&group.name) else {
                 continue;
@@ -366,7 +367,9 @@ fn reword(step: &mut Step) {
         }
         Step::Patch(patch) => {
             patch.group = patch.group.as_deref().map(PoolStatus::id_of);
-            (patch.merge.values_mut()).for_each(|it| protect_alike(it, true));
+            for it in patch.merge.values_mut() {
+                protect_alike(it, true);
+            }
         }
         _ => {}
     }
@@ -392,9 +395,9 @@ fn protect_alike(value: &mut Value, is_patch: bool) {
                 };
                 fields.insert(DO_NOT_DISRUPT.into(), alike);
             }
-            fields
-                .values_mut()
-                .for_each(|it| protect_alike(it, is_patch));
+            for it in fields.values_mut() {
+                protect_alike(it, is_patch);
+            }
         }
         _ => {}
     }

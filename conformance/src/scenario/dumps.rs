@@ -33,7 +33,8 @@ pub(super) fn is_filler(document: &Value) -> bool {
 
 /// Why an object would ask for nothing in the cluster that it came from, or is in every cluster.
 pub(super) fn reason_to_pass_over(object: &Value) -> Option<&'static str> {
-    let (metadata, status) = (&object["metadata"], &object["status"]);
+    let metadata = &object["metadata"];
+    let status = &object["status"];
     let mut conditions = status["conditions"].as_array().into_iter().flatten();
     let is_end =
         |it: &Value| it["status"] == "True" && (it["type"] == "Complete" || it["type"] == "Failed");
@@ -92,7 +93,8 @@ impl Makers {
                 .copied()
         };
         owners(object).find_map(|owner| {
-            let (kind, name) = (owner["kind"].as_str()?, owner["name"].as_str()?);
+            let kind = owner["kind"].as_str()?;
+            let name = owner["name"].as_str()?;
             // These name their ReplicaSets, which may not be listed, after themselves.
             let above = |(kind, hash_label): (&str, &str)| {
                 let hash = metadata["labels"][hash_label].as_str()?;
@@ -197,9 +199,9 @@ pub(super) fn drop_blanks(value: &mut Value, key: &str) {
                 "metadata" => name != "namespace" || *child != "",
                 _ => true,
             });
-            fields
-                .iter_mut()
-                .for_each(|(name, child)| drop_blanks(child, name));
+            for (name, child) in fields.iter_mut() {
+                drop_blanks(child, name);
+            }
         }
         Value::Array(items) => items.iter_mut().for_each(|item| drop_blanks(item, "")),
         _ => {}
@@ -208,7 +210,8 @@ pub(super) fn drop_blanks(value: &mut Value, key: &str) {
 
 /// Takes out of an object what a server has put there, so that another server accepts it.
 pub fn strip_server_fields(object: &mut Value) {
-    let (is_dump, operator) = (is_dumped(object), operator_of(object).cloned());
+    let is_dump = is_dumped(object);
+    let operator = operator_of(object).cloned();
     let is_job = object["kind"] == "Job";
     let pod_spec = pod_spec_path(object);
     let mut remove = |path: &str, keys: &[&str]| {

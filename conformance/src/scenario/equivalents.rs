@@ -63,10 +63,8 @@ pub(super) fn lend_templates(objects: &mut Vec<Value>, notes: &mut Vec<String>) 
                 && it["metadata"]["name"] == *name
                 && it["metadata"]["namespace"] == rollout["metadata"]["namespace"]
         };
-        let (own_name, lender) = (
-            &rollout["metadata"]["name"],
-            &rollout["spec"]["workloadRef"]["name"],
-        );
+        let own_name = &rollout["metadata"]["name"];
+        let lender = &rollout["spec"]["workloadRef"]["name"];
         let Some(found) = objects.iter().find(|it| is_called(lender, it)) else {
             notes.push(format!("passing over the Rollout {own_name}, whose Deployment {lender} is not among the objects"));
             continue;
@@ -106,10 +104,8 @@ fn deployment_of(rollout: &Value, pods: &Value, notes: &mut Vec<String>) -> Valu
 }
 
 fn autoscaler_of(scaled: &Value, notes: &mut Vec<String>) -> Result<Value, Problem> {
-    let (spec, name) = (
-        &scaled["spec"],
-        scaled["metadata"]["name"].as_str().unwrap_or_default(),
-    );
+    let spec = &scaled["spec"];
+    let name = scaled["metadata"]["name"].as_str().unwrap_or_default();
     let mut note = |what: &str| notes.push(format!("the ScaledObject {name} {what}"));
     let given = &spec["scaleTargetRef"];
     if !given["name"].is_string() {
@@ -160,7 +156,8 @@ fn autoscaler_of(scaled: &Value, notes: &mut Vec<String>) -> Result<Value, Probl
 
 /// Of a trigger only its type and its threshold are read, as the rest may hold a password.
 fn metric_of(trigger: &Value, target: &Value, note: &mut impl FnMut(&str)) -> Option<Value> {
-    let (scaler, settings) = (trigger["type"].as_str()?, &trigger["metadata"]);
+    let scaler = trigger["type"].as_str()?;
+    let settings = &trigger["metadata"];
     let number = |key: &str| {
         let number = settings[key]
             .as_f64()

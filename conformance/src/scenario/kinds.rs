@@ -93,10 +93,8 @@ fn check_metadata(object: &Value) -> Result<(), Problem> {
 }
 
 fn check_schedule(job: &Value) -> Result<(), Problem> {
-    let (text, zone) = (
-        job["spec"]["schedule"].as_str(),
-        job["spec"]["timeZone"].as_str(),
-    );
+    let text = job["spec"]["schedule"].as_str();
+    let zone = job["spec"]["timeZone"].as_str();
     let schedule = Schedule::parse(text.unwrap_or_default(), zone);
     schedule
         .map(drop)

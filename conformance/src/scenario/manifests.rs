@@ -195,7 +195,8 @@ impl Loaded {
                 "this is over the limit of {MAX_OBJECTS} objects in a scenario"
             )));
         }
-        let (version, kind) = (version.to_owned(), kind.to_owned());
+        let version = version.to_owned();
+        let kind = kind.to_owned();
         if let Some(items) = object
             .get_mut("items")
             .and_then(Value::as_array_mut)

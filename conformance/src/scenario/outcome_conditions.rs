@@ -69,7 +69,8 @@ impl OutcomeLimits {
         if is_default(self) {
             return Vec::new();
         }
-        let (figures, mut unmet) = (census.figures(), Vec::new());
+        let figures = census.figures();
+        let mut unmet = Vec::new();
         let mut miss = |what: &str, actual: &dyn fmt::Display, wanted: &dyn fmt::Display| {
             unmet.push(format!("{what} is {actual}, expected {wanted}"));
         };

@@ -79,13 +79,12 @@ fn decoded<'a, K: Decode>(
 
 fn pod_and_claims(workload: &Value) -> Option<Vec<Value>> {
     let template = workload.pointer(pod_spec_path(workload)?.trim_end_matches("/spec"))?;
-    let (name, namespace) = (
-        workload["metadata"]["name"].as_str()?,
-        &workload["metadata"]["namespace"],
-    );
+    let name = workload["metadata"]["name"].as_str()?;
+    let namespace = &workload["metadata"]["namespace"];
     let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
     let claim = |name: &str, template: &Value| json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name, "namespace": namespace}, "spec": template["spec"]});
-    let (mut volumes, mut made) = (list(&template["spec"]["volumes"]), Vec::new());
+    let mut volumes = list(&template["spec"]["volumes"]);
+    let mut made = Vec::new();
     for volume in volumes.iter().filter(|it| it["ephemeral"].is_object()) {
         made.push(claim(
             &format!("{name}-{}", volume["name"].as_str()?),

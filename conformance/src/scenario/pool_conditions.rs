@@ -120,7 +120,8 @@ impl PoolCounts {
 
     /// What is not so, as "default has 0 c5a.large, expected 1".
     pub(super) fn unmet(&self, pool: &str, census: &impl Census) -> Vec<String> {
-        let (id, instances) = (PoolStatus::id_of(pool), census.instances_of(pool));
+        let id = PoolStatus::id_of(pool);
+        let instances = census.instances_of(pool);
         let count = |is_meant: &dyn Fn(&&InstanceStatus) -> bool| {
             instances.iter().filter(is_meant).count() as u32
         };

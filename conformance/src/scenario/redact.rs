@@ -111,7 +111,8 @@ impl Revisions {
     /// The number of this object's template, unless it is the workload's first.
     fn of(&mut self, object: &Value) -> Option<String> {
         pod_spec_path(object)?;
-        let (template, metadata) = (object["spec"].get("template")?, &object["metadata"]);
+        let template = object["spec"].get("template")?;
+        let metadata = &object["metadata"];
         let namespace = metadata["namespace"].as_str().unwrap_or("default");
         let workload = format!("{} {namespace} {}", object["kind"], metadata["name"]);
         let seen = self.0.entry(workload).or_default();
@@ -129,7 +130,8 @@ pub(super) fn redact(object: &mut Value) {
     for (key, list) in spec.and_then(Value::as_object_mut).into_iter().flatten() {
         if ["containers", "initContainers", "ephemeralContainers"].contains(&key.as_str()) {
             for container in list.as_array_mut().into_iter().flatten() {
-                let (flags, sleep) = (proportional_flags(container), pre_stop_sleep(container));
+                let flags = proportional_flags(container);
+                let sleep = pre_stop_sleep(container);
                 let times = start_and_run_times(container);
                 retain(container, |key, _| CONTAINER_FIELDS.contains(&key));
                 if container.is_object() {

@@ -53,7 +53,8 @@ impl Snapshot {
             let title = title(object);
             move |problem: Problem| {
                 // The decoder's cause already begins with the path.
-                let (whole, cause) = (problem.to_string(), problem.cause());
+                let whole = problem.to_string();
+                let cause = problem.cause();
                 let names_field = problem
                     .path()
                     .last()
@@ -168,10 +169,8 @@ fn give_jobs_a_length(objects: &mut [Value], notes: &mut Vec<String>) {
         else {
             continue;
         };
-        let (name, known) = (
-            title(object),
-            lengths.get(&makers.of(object).unwrap_or(index)),
-        );
+        let name = title(object);
+        let known = lengths.get(&makers.of(object).unwrap_or(index));
         let known =
             known.map(|(end, start)| format_duration(end.duration_since(*start).unsigned_abs()));
         object["metadata"]
@@ -215,10 +214,8 @@ fn add_missing_volumes(objects: &mut Vec<Value>, nodes: &[Value], notes: &mut Ve
     let mut volumes: BTreeSet<_> = of_kind("PersistentVolume").map(name).collect();
     let mut added = Vec::new();
     for pod in of_kind("Pod") {
-        let (namespace, zone) = (
-            text(&pod["metadata"]["namespace"]),
-            zones.get(text(&pod["spec"]["nodeName"])),
-        );
+        let namespace = text(&pod["metadata"]["namespace"]);
+        let zone = zones.get(text(&pod["spec"]["nodeName"]));
         let mounts = pod["spec"]["volumes"].as_array().into_iter().flatten();
         for claim in mounts
             .filter_map(|it| it["persistentVolumeClaim"]["claimName"].as_str())

@@ -90,7 +90,8 @@ fn over_pool_budget(node: &str, facts: &Facts, view: &View) -> Option<String> {
                 _ => size,
             })
     });
-    let (allowed, count) = (allowed.max()?, disrupted.len());
+    let allowed = allowed.max()?;
+    let count = disrupted.len();
     (count > allowed && disrupted.contains(&node)).then(|| {
         format!(
             "the core began to remove {node}, which makes {count} of {id} at once against a budget of {allowed}"

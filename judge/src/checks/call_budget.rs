@@ -50,12 +50,14 @@ impl Checker for CallBudget {
 
 impl CallBudget {
     fn call(&mut self, call: &Call, facts: &Facts) -> Option<String> {
-        let (caller, operation) = (&call.caller, &call.operation);
+        let caller = &call.caller;
+        let operation = &call.operation;
         let kind = format!("{operation} {:?}", call.group);
         let (waited, wait) = self.wait(caller, &kind, call.retry_after, facts.now);
         // A call that was already on its way could not have heard.
         if waited > facts.terms.lag() && waited < wait {
-            let (waited, wait) = (facts.terms.show(waited), facts.terms.show(wait));
+            let waited = facts.terms.show(waited);
+            let wait = facts.terms.show(wait);
             return Some(format!(
                 "the core called {operation} again {waited} into a Retry-After of {wait}"
             ));

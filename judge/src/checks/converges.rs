@@ -24,7 +24,8 @@ pub(super) fn stranded_pod(facts: &Facts) -> Option<String> {
     let cluster = facts.snapshot();
     open_launches(facts).into_iter().find_map(|(name, nodes)| {
         let grown = nodes.into_iter().map(|node| {
-            let (mut grown, name) = (cluster.clone(), node.name().to_owned());
+            let mut grown = cluster.clone();
+            let name = node.name().to_owned();
             grown.insert(node);
             (grown, name)
         });

@@ -48,8 +48,11 @@ fn no_room(node: &str, pods: &[&Pod], facts: &Facts, view: &View) -> Option<Stri
     if let Some(pod) = pods().find(|pod| !fits(&pod.loose)) {
         return Some(format!("the pod {} fits on no other node", pod.title()));
     }
-    let (mut needed, mut free) = (Resources::default(), Resources::default());
-    pods().for_each(|pod| needed += pod.shape.requests());
+    let mut needed = Resources::default();
+    let mut free = Resources::default();
+    for pod in pods() {
+        needed += pod.shape.requests();
+    }
     for node in room.nodes() {
         if pods().any(|pod| room.fits(&pod.loose, node.name()).is_ok()) {
             let mut left = node.free();

@@ -142,7 +142,8 @@ impl HandsOff {
         excuses: &mut Excuses,
     ) -> Option<String> {
         let pod = facts.pods.get(&removal.pod)?;
-        let (namespace, name) = (pod.shape.namespace().into(), pod.shape.name().into());
+        let namespace = pod.shape.namespace().into();
+        let name = pod.shape.name().into();
         let is_own = self.created.contains(&("pods".into(), namespace, name));
         if is_own || removal.was_leaving || removal.how == How::ThrownOff {
             return None;

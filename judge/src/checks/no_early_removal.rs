@@ -49,7 +49,8 @@ impl Checker for NoEarlyRemoval {
             )
         } else {
             let (from, pod) = last_need((node, group.is_pool), earliest, at, facts, excuses)?;
-            let (time, pod) = (facts.terms.show(at.saturating_sub(from)), pod.title());
+            let time = facts.terms.show(at.saturating_sub(from));
+            let pod = pod.title();
             format!("at most {time} after the pod {pod} needed it")
         };
         let wait = match wait {

@@ -40,7 +40,8 @@ impl Checker for NoRunaway {
 
 impl NoRunaway {
     fn useless_launches(&mut self, growth: &Growth, facts: &Facts) -> Option<String> {
-        let (resize, at) = (&growth.resize, growth.resize.write.at);
+        let resize = &growth.resize;
+        let at = growth.resize.write.at;
         let view = View::oldest(facts, at);
         let supply = facts.supply(growth, &view)?;
         let is_idle = |(node, it): (&String, &Instance)| {

@@ -22,7 +22,8 @@ pub(super) fn check(deed: &Deed, facts: &Facts, excuses: &mut Excuses) -> Option
             .then(|| packed(supply, facts))
             .map(|it| it + (it / 2).max(1))
     })?;
-    let (pods, enough) = (supply.claimants.len(), packed(&supply, facts));
+    let pods = supply.claimants.len();
+    let enough = packed(&supply, facts);
     Some(format!(
         "{}, which makes {coming} nodes on their way for {pods} pending pods that fit on {enough}",
         growth.resize.describe()
@@ -37,11 +38,13 @@ fn packed(supply: &Supply<'_>, facts: &Facts) -> usize {
 
 /// A pod that has ties, or that such a node may not take, gets one to itself.
 fn first_fit_decreasing(pods: &[&Pod], model: &Model, facts: &Facts) -> usize {
-    let (node, mut least) = (facts.at_least(model), Snapshot::new());
+    let node = facts.at_least(model);
+    let mut least = Snapshot::new();
     let room = node.free();
     least.insert(node);
     let mut fits = once_a_class(|pod| fits_any(pod, &least));
-    let (mut sizes, mut solitary) = (BTreeMap::new(), 0);
+    let mut sizes = BTreeMap::new();
+    let mut solitary = 0;
     for pod in pods {
         if pod.has_ties || !fits(&pod.alone) {
             solitary += 1;

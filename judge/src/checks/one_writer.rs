@@ -23,7 +23,8 @@ impl Checker for OneWriter {
 
 impl OneWriter {
     fn second_writer(&mut self, call: &Call, facts: &Facts) -> Option<String> {
-        let (caller, term) = (&call.caller, &facts.term);
+        let caller = &call.caller;
+        let term = &facts.term;
         let earlier = self.writer.replace((caller.clone(), term.number));
         if let Some(lost_by) = term.lost_by {
             let operation = &call.operation;

@@ -92,7 +92,8 @@ impl Excuses {
 
     /// Spends up to `wanted` duds of the group, and says how many.
     fn replace(&mut self, facts: &Facts, supply: &Supply<'_>, view: &View, wanted: usize) -> usize {
-        let (name, allowances) = (&supply.resize.group, &mut self.allowances);
+        let name = &supply.resize.group;
+        let allowances = &mut self.allowances;
         let is_dud = |node: &str, it: &Instance| match (&it.ended, it.phase) {
             (Some(ended), _) => ended.was_dud && ended.ending.at >= view.since,
             (None, Phase::Stopped | Phase::Failed) => true,
@@ -114,7 +115,8 @@ impl Excuses {
     }
 
     fn swap(&mut self, facts: &Facts, supply: &Supply<'_>, view: &View) -> bool {
-        let (resize, swaps) = (supply.resize, &mut self.allowances.swaps);
+        let resize = supply.resize;
+        let swaps = &mut self.allowances.swaps;
         let Some((launched, _)) = &resize.launch else {
             return false;
         };
@@ -133,7 +135,8 @@ impl Excuses {
 
     /// Whether `more` spare nodes stay within the surge, beside those that the group has.
     fn surge(&mut self, facts: &Facts, supply: &Supply<'_>, more: usize) -> bool {
-        let (resize, granted) = (supply.resize, &mut self.allowances.spares);
+        let resize = supply.resize;
+        let granted = &mut self.allowances.spares;
         let spares = facts.cloud.members(&resize.group).filter(|(node, it)| {
             let is_of_another_kind = granted.contains(*node) && !supply.starting.contains(node);
             let is_there = it.usable_at.is_some() || is_of_another_kind;

@@ -26,7 +26,8 @@ impl View {
     }
 
     fn all(facts: &Facts, at: Duration) -> Vec<(Option<Excuse>, Self)> {
-        let (terms, lag) = (&facts.terms, facts.terms.lag());
+        let terms = &facts.terms;
+        let lag = facts.terms.lag();
         let behind = terms.scan * SCANS_BEHIND + lag;
         let oldest = at.saturating_sub(behind + terms.provision / 2);
         let cloud = facts.slow_cloud.and(&facts.stale_cloud);

@@ -303,7 +303,8 @@ impl Facts {
             launch,
         };
         let growth = (target.to > target.from).then(|| {
-            let (mut resize, coming) = (resize.clone(), self.coming());
+            let mut resize = resize.clone();
+            let coming = self.coming();
             resize.write.at = resize.write.asked_at;
             Growth { resize, coming }
         });

@@ -132,7 +132,8 @@ impl Facts {
         limits
             .into_iter()
             .find_map(|(limit, resource, size, unit)| {
-                let (limit, total) = (limit?, total(&machines, resource, count) / size);
+                let limit = limit?;
+                let total = total(&machines, resource, count) / size;
                 (total > limit.into()).then(|| format!("{total} {unit} against a limit of {limit}"))
             })
     }
@@ -150,7 +151,8 @@ impl Facts {
         let limits = Resources::from_list(written);
         let (resource, limit) = (written.iter())
             .find(|(resource, _)| total(&machines, resource, count) > limits.get(resource))?;
-        let (machines, limit) = (machines.len(), &limit.0);
+        let machines = machines.len();
+        let limit = &limit.0;
         Some(format!(
             "{machines} machines, over its limit of {limit} {resource}"
         ))

@@ -26,7 +26,8 @@ impl Mark {
     }
 
     pub(super) fn cordon() -> Self {
-        let (part, key) = (Part::Cordon, String::new());
+        let part = Part::Cordon;
+        let key = String::new();
         Self { part, key }
     }
 

@@ -71,7 +71,8 @@ impl Facts {
     }
 
     pub(super) fn take_node(&mut self, seen: &Seen<core::Node>) {
-        let (object, now) = (&*seen.object, self.now);
+        let object = &*seen.object;
+        let now = self.now;
         let shape = NodeShape::from_node(object);
         let name = shape.name.to_string();
         let before = self.nodes.remove(&name).filter(|it| it.gone_at.is_none());

@@ -194,7 +194,8 @@ impl Pods {
 
 impl Facts {
     pub(super) fn take_pod(&mut self, seen: &Seen<core::Pod>, stops_in: Duration) -> Vec<Deed> {
-        let (object, now) = (&*seen.object, self.now);
+        let object = &*seen.object;
+        let now = self.now;
         let uid = object.metadata.uid.clone().unwrap_or_default();
         let before = self.pods.get(&uid);
         let was_bound = before.is_some_and(|pod| pod.bound_at.is_some());
@@ -231,7 +232,9 @@ impl Facts {
     }
 
     fn take_staying_pod(&mut self, uid: &str, object: &core::Pod, stops_in: Duration) {
-        let (metadata, now, pods) = (&object.metadata, self.now, &mut self.pods);
+        let metadata = &object.metadata;
+        let now = self.now;
+        let pods = &mut self.pods;
         let before = pods.by_uid.remove(uid);
         if before.is_none() {
             pods.staying += 1;

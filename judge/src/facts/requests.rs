@@ -35,7 +35,8 @@ impl Facts {
         }
         let sent_at = self.now.saturating_sub(request.took);
         let grace = (request.grace_seconds).map(|it| Duration::from_secs(it.into()));
-        let (uid, name) = (&request.uid, &request.name);
+        let uid = &request.uid;
+        let name = &request.name;
         match (request.resource.as_str(), request.verb) {
             ("pods/eviction", _) => deeds.extend(self.remove(uid, How::Evicted, grace, sent_at)),
             ("pods", Verb::Delete) => deeds.extend(self.remove(uid, How::Deleted, grace, sent_at)),

@@ -76,7 +76,8 @@ fn meet(requirement: &Requirement, labels: &mut Labels) -> Option<bool> {
 
 impl Model {
     fn in_pool(offer: &Offer, name: &str, spec: &Spec) -> Option<Self> {
-        let (mut node, template) = ((*offer.node).clone(), &spec.template);
+        let mut node = (*offer.node).clone();
+        let template = &spec.template;
         let labels = node.metadata.labels.get_or_insert_default();
         labels.extend(template.metadata.labels.clone());
         labels.insert(POOL_LABEL.into(), name.into());

@@ -19,10 +19,9 @@ impl Spells {
     /// Those of both.
     pub(crate) fn and(&self, other: &Self) -> Self {
         let mut both = self.clone();
-        other
-            .0
-            .iter()
-            .for_each(|(from, until)| both.add(*from, *until));
+        for (from, until) in other.0.iter() {
+            both.add(*from, *until);
+        }
         both
     }
 

@@ -94,7 +94,8 @@ impl<'a, R: BufRead> Reader<'a, R> {
     fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
         let text = self.text.trim_start_matches('\u{feff}').trim_end();
         serde_json::from_str(text).map_err(|error| {
-            let (cause, column) = (error.to_string(), error.column());
+            let cause = error.to_string();
+            let column = error.column();
             let cause = cause.trim_end_matches(&format!(" at line 1 column {column}"));
             Error::at(self.name, self.line, column as u64, cause)
         })

@@ -9,7 +9,8 @@ fn flap(run: Run, count: u32) -> Run {
 /// The core ends the newest node and the group replaces it, this many times.
 fn churn(run: Run, count: u32, before_each: fn(Run, &str) -> Run) -> Run {
     run.times(count, |run, n| {
-        let (old, new) = (format!("a-{n}"), format!("a-{}", n + 1));
+        let old = format!("a-{n}");
+        let new = format!("a-{}", n + 1);
         let run = before_each(run, &old)
             .writes("a", "instance")
             .takes(&old)
@@ -24,7 +25,8 @@ fn chase(run: Run, count: u32) -> Run {
         .later()
         .cordons("a-1")
         .times(count, |run, n| {
-            let (old, new) = (format!("web-{n}"), format!("web-{}", n + 1));
+            let old = format!("web-{n}");
+            let new = format!("web-{}", n + 1);
             run.evicts(&old)
                 .pod_is_gone(&old)
                 .runs_with(&new, "a-1", tolerates_all())
@@ -54,7 +56,8 @@ fn nor_are_the_machines_of_a_pool() {
         pool(json!({}), &["small"])
             .terms(|it| it.surge = 1)
             .times(count, |run, n| {
-                let (old, new) = (format!("pool-{n}"), format!("pool-{}", n + 1));
+                let old = format!("pool-{n}");
+                let new = format!("pool-{}", n + 1);
                 run.ends(&old)
                     .vanishes(&old)
                     .buys("small")

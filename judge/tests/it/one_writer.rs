@@ -3,7 +3,9 @@ use crate::story::*;
 const LEASE: u64 = 15 * SECOND;
 
 fn lease(holder: Option<&str>, is_usurped: bool, had_left: u64) -> Event {
-    let (holder, had_left, lasts) = (holder.map(Into::into), ms(had_left), ms(LEASE));
+    let holder = holder.map(Into::into);
+    let had_left = ms(had_left);
+    let lasts = ms(LEASE);
     Event::Lease {
         holder,
         is_usurped,

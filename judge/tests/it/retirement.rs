@@ -75,7 +75,8 @@ fn a_node_that_has_to_go_pays_for_one_successor() {
 
 #[test]
 fn drift_and_advice_lift_the_wait_and_not_the_budget() {
-    let (node, is_advice) = (FIRST.into(), true);
+    let node = FIRST.into();
+    let is_advice = true;
     let advised = full("Never").sees(Event::Notice { node, is_advice });
     for run in [class_changes(full("Never"), "usual"), advised] {
         let drained = drains(run);

@@ -213,10 +213,8 @@ fn a_time_without_end_is_written_as_one_that_can_be_read() {
 
 #[test]
 fn the_largest_numbers_that_a_file_can_hold_are_judged() {
-    let (long, vast) = (
-        100_000_000_000_000,
-        json!({"cpu": "9E", "memory": "9E", "pods": "9E"}),
-    );
+    let long = 100_000_000_000_000;
+    let vast = json!({"cpu": "9E", "memory": "9E", "pods": "9E"});
     let run = Run::new().terms(|it| {
         (it.scan, it.provision, it.backoff, it.unneeded) = (ms(long), ms(long), ms(long), ms(long));
         (it.max_cpus, it.max_memory_gib, it.surge) = (Some(u32::MAX), Some(u32::MAX), u32::MAX);

@@ -21,7 +21,8 @@ use tokio::{
 /// The count of the `Arc` tells how many endless replies are under way.
 async fn start() -> (SocketAddr, Arc<()>) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (address, replies) = (listener.local_addr().unwrap(), Arc::new(()));
+    let address = listener.local_addr().unwrap();
+    let replies = Arc::new(());
     let weak = Arc::downgrade(&replies);
     let endless = move || async move {
         let counted = weak.upgrade();
@@ -114,7 +115,8 @@ async fn an_idle_connection_is_closed_but_a_quiet_watch_is_not() {
 async fn a_client_that_stops_reading_or_vanishes_frees_its_reply() {
     let (address, replies) = start().await;
     let request = "GET /endless HTTP/1.1\r\nhost: localhost\r\n\r\n";
-    let (mut deaf, mut gone) = (send(address, request).await, send(address, request).await);
+    let mut deaf = send(address, request).await;
+    let mut gone = send(address, request).await;
     deaf.read_u8().await.unwrap();
     gone.read_u8().await.unwrap();
     assert_eq!(Arc::strong_count(&replies), 3);

@@ -94,7 +94,8 @@ impl Agent {
     }
 
     async fn register(&self, facts: &NodeFacts) -> kube::Result<()> {
-        let (nodes, now) = (self.node_api(), self.now());
+        let nodes = self.node_api();
+        let now = self.now();
         let mut facts = facts.clone();
         // Here it also reaches Nodes without a group, and those of groups made through the API.
         if let Some(taint) = self.mock.reservation() {
@@ -133,7 +134,8 @@ impl Agent {
     }
 
     async fn update(&self, old: &NodeFacts, new: &NodeFacts) -> kube::Result<()> {
-        let (nodes, params) = (self.node_api(), PatchParams::default());
+        let nodes = self.node_api();
+        let params = PatchParams::default();
         if old.provider_id.is_none() && new.provider_id.is_some() {
             nodes
                 .patch(
@@ -187,7 +189,8 @@ impl Agent {
     /// The Node goes first, so that the pods' replacements cannot land on it. One that a finalizer
     /// keeps is no longer Ready.
     async fn remove(&self, old: &NodeFacts) -> kube::Result<()> {
-        let (name, nodes) = (&old.name, self.node_api());
+        let name = &old.name;
+        let nodes = self.node_api();
         unless_gone(nodes.delete(name, &DeleteParams::default()).await)?;
         let dead = NodeFacts {
             alive: false,

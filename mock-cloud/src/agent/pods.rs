@@ -133,7 +133,8 @@ impl Agent {
 
     /// The pods whose chore is due. The others wait their turn.
     fn take_due_pods(&mut self) -> BTreeSet<PodKey> {
-        let (mut changed, now) = (std::mem::take(&mut self.changed_pods), Instant::now());
+        let mut changed = std::mem::take(&mut self.changed_pods);
+        let now = Instant::now();
         while self.waiting.first().is_some_and(|(at, _)| *at <= now) {
             changed.extend(self.waiting.pop_first().map(|(_, key)| key));
         }

@@ -22,7 +22,8 @@ pub(super) struct Report {
 
 /// The next thing that there is to say of a pod, and how long after its binding.
 pub(super) fn next_report(pod: &Pod, timers: &Timers) -> Option<(Duration, Report)> {
-    let (spec, status) = (pod.spec.as_ref()?, pod.status.as_ref());
+    let spec = pod.spec.as_ref()?;
+    let status = pod.status.as_ref();
     let phase = status
         .and_then(|status| status.phase.as_deref())
         .unwrap_or("Pending");

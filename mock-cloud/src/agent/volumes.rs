@@ -105,10 +105,8 @@ async fn make_volume(
     else {
         return Ok(());
     };
-    let (classes, nodes) = (
-        Api::<StorageClass>::all(cluster.clone()),
-        Api::<Node>::all(cluster.clone()),
-    );
+    let classes = Api::<StorageClass>::all(cluster.clone());
+    let nodes = Api::<Node>::all(cluster.clone());
     let class = classes
         .get(spec.storage_class_name.as_deref().unwrap_or_default())
         .await?;
@@ -192,10 +190,8 @@ async fn ask_for_another_node(cluster: &Client, claim: &PersistentVolumeClaim) -
 }
 
 async fn delete_volume(cluster: &Client, claim: &PersistentVolumeClaim) -> kube::Result<()> {
-    let (volumes, name) = (
-        Api::<PersistentVolume>::all(cluster.clone()),
-        volume_name(claim),
-    );
+    let volumes = Api::<PersistentVolume>::all(cluster.clone());
+    let name = volume_name(claim);
     let policy = volumes
         .get_opt(&name)
         .await?

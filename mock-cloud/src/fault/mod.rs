@@ -164,7 +164,8 @@ impl Fault {
 
     /// Checks that every key means something for this kind, and that the values make sense.
     pub fn check(&self) -> Result<(), Problem> {
-        let (kind, family) = (self.kind, self.kind.family());
+        let kind = self.kind;
+        let family = self.kind.family();
         let selectors: &[&str] = match family {
             Family::Launch | Family::Act => &["group", "pool", "zone", "machine", "spot"],
             Family::Call => &["group", "pool", "zone", "call", "resource"],

@@ -63,7 +63,8 @@ pub(crate) struct NodeFacts {
 
 impl World {
     pub(super) fn plan_boot(&mut self, instance: &Instance) -> Boot {
-        let (subject, boot) = (Subject::instance(instance), self.timers.units().boot);
+        let subject = Subject::instance(instance);
+        let boot = self.timers.units().boot;
         let usually_takes = match self.timers.boot_spread {
             Some(spread) => spread.draw(self.timers.boot, || self.random_times.f64()),
             None => self.timers.boot,
@@ -132,9 +133,8 @@ impl World {
     /// `None` if the instance has no Node.
     pub(crate) fn node_facts(&self, serial: Serial) -> Option<NodeFacts> {
         let instance = self.fleet.instance(serial)?;
-        let (boot, reached) = (&instance.boot, |at: Option<Duration>| {
-            at.is_some_and(|at| at <= self.now)
-        });
+        let boot = &instance.boot;
+        let reached = |at: Option<Duration>| at.is_some_and(|at| at <= self.now);
         let alive = matches!(instance.phase, Phase::Running | Phase::Standby)
             || (instance.phase == Phase::Terminating && !instance.ends_cold);
         // A machine that stopped before it could register never does.
@@ -147,11 +147,9 @@ impl World {
         }) {
             return None;
         }
-        let (machine, zone, name) = (
-            &instance.machine,
-            &instance.zone,
-            &instance.identity.node_name,
-        );
+        let machine = &instance.machine;
+        let zone = &instance.zone;
+        let name = &instance.identity.node_name;
         let mut facts = match (&instance.order, self.fleet.groups.get(&instance.group)) {
             (Some(order), _) if !order.foreign => self.node_alone(order, machine, zone, name)?,
             (None, Some(group)) if !group.spec.foreign => {

@@ -65,7 +65,8 @@ impl Call {
         name: &'static str,
         values: impl IntoIterator<Item = impl Display>,
     ) -> Self {
-        let (mut shown, mut length) = (Vec::new(), 0);
+        let mut shown = Vec::new();
+        let mut length = 0;
         let mut values = values.into_iter();
         while let Some(value) = values.next() {
             let text = value.to_string().replace(char::is_control, " ");

@@ -91,10 +91,9 @@ impl NodeFacts {
         self.kubelet.labels.extend(given.labels.clone());
         self.kubelet.capacity.extend(given.capacity.clone());
         self.kubelet.allocatable.extend(given.allocatable.clone());
-        given
-            .taints
-            .iter()
-            .for_each(|taint| taint.add_to(&mut self.taints));
+        for taint in given.taints.iter() {
+            taint.add_to(&mut self.taints);
+        }
         self.annotations.clone_from(&given.annotations);
         self.is_cordoned = given.cordoned;
     }

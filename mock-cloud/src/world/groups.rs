@@ -44,7 +44,8 @@ impl World {
             )));
         }
         let first_nodes = self.take_first_nodes(&mut spec, &machine, &zones)?;
-        let (size, warm_pool) = (spec.initial_size(), spec.warm_pool);
+        let size = spec.initial_size();
+        let warm_pool = spec.warm_pool;
         self.watch_settings(&name);
         let earlier = self.fleet.groups.remove(&name);
         let mut group = Group {
@@ -80,9 +81,9 @@ impl World {
         let phases = (first_nodes.len() as u32..running)
             .map(|_| Phase::Running)
             .chain((0..warm_pool).map(|_| Phase::Warm));
-        first_nodes
-            .into_iter()
-            .for_each(|node| self.place_first_node(&name, node));
+        for node in first_nodes.into_iter() {
+            self.place_first_node(&name, node);
+        }
         for (phase, zone) in phases.zip(zones.iter().cycle()) {
             self.place_instance(&name, zone, phase);
         }
@@ -215,7 +216,8 @@ impl World {
 
     /// For a change that comes with named instances, and so is not why the cloud picks a victim.
     pub fn move_target(&mut self, name: &str, target: u32, cause: &Cause) {
-        let (seq, target) = (self.ledger.next_seq(), target.min(MAX_GROUP_SIZE));
+        let seq = self.ledger.next_seq();
+        let target = target.min(MAX_GROUP_SIZE);
         if (self.fleet.group(name)).is_some_and(|group| target > group.target) {
             self.claim(name, target, cause);
         }
@@ -245,10 +247,8 @@ impl World {
             let Some(instance) = self.fleet.instance(serial) else {
                 continue;
             };
-            let (name, counted) = (
-                instance.group.clone(),
-                instance.phase.counts_toward_target(),
-            );
+            let name = instance.group.clone();
+            let counted = instance.phase.counts_toward_target();
             self.end_instance(serial, cause);
             if let Some(group) = self.fleet.group(&name).filter(|_| lower_target && counted) {
                 self.move_target(&name, group.target.saturating_sub(1), cause);
@@ -275,7 +275,8 @@ impl World {
             .map(|i| u32::from(i.phase.counts_toward_target()))
             .sum();
         let count = count.saturating_add(group.target.saturating_sub(filled));
-        let (zone, machine) = (group.zones[0].clone(), group.machine.clone());
+        let zone = group.zones[0].clone();
+        let machine = group.machine.clone();
         let subject = Subject::launch(name, &zone, &machine, group.spec.spot);
         self.launch_failure(&subject, count, machine.cpu, failures)
     }

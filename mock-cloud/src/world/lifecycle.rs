@@ -321,7 +321,8 @@ impl World {
         machine: Arc<MachineType>,
         cause: &Cause,
     ) -> Option<Serial> {
-        let (random, spot) = (self.random.u128(..), self.next_is_spot(group_name));
+        let random = self.random.u128(..);
+        let spot = self.next_is_spot(group_name);
         let identity = loop {
             let address = self.next_address();
             let group = self.fleet.groups.get_mut(group_name)?;
@@ -339,7 +340,8 @@ impl World {
             }
             self.next_serial += 1;
         };
-        let (serial, group) = (self.next_serial, self.fleet.groups.get_mut(group_name)?);
+        let serial = self.next_serial;
+        let group = self.fleet.groups.get_mut(group_name)?;
         group.members.insert(serial);
         let protected = self.behaviour.protects_new_instances(group);
         let inherited = (group.revision, protected, spot);
@@ -361,7 +363,8 @@ impl World {
         zone: &str,
         cause: &Cause,
     ) -> &mut Instance {
-        let (serial, address) = (self.next_serial, self.next_address());
+        let serial = self.next_serial;
+        let address = self.next_address();
         self.next_serial += 1;
         let instance = Instance {
             serial,

@@ -28,7 +28,8 @@ impl World {
             return;
         };
         group.members.insert(serial);
-        let (target, revision) = (group.target + 1, group.revision);
+        let target = group.target + 1;
+        let revision = group.revision;
         let protected = self.behaviour.protects_new_instances(group);
         if let Some(instance) = self.fleet.instance_mut(serial) {
             (instance.group, instance.order) = (name.into(), None);

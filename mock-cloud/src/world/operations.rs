@@ -222,7 +222,9 @@ impl World {
 
     /// Returns the instances that the operation now waits for.
     fn apply(&mut self, operation: &Operation) -> Vec<Serial> {
-        let (name, cause, first_new) = (&operation.group, &operation.cause, self.next_serial);
+        let name = &operation.group;
+        let cause = &operation.cause;
+        let first_new = self.next_serial;
         match &operation.change {
             Change::Resize(target) => {
                 self.set_target(name, *target, cause);

@@ -125,7 +125,9 @@ impl World {
     pub fn regard_as_original(&mut self) {
         let first = (self.fleet.instances.values_mut())
             .filter(|it| it.order.is_some() && it.phase == crate::Phase::Running);
-        first.for_each(|instance| Arc::make_mut(instance).original = true);
+        for instance in first {
+            Arc::make_mut(instance).original = true;
+        }
         for pool in self.fleet.pools.values_mut() {
             (pool.launched, pool.terminated) = (0, 0);
         }
@@ -170,7 +172,8 @@ impl World {
         spot: bool,
         cause: &Cause,
     ) -> Option<Serial> {
-        let (address, random) = (self.next_address(), self.random.u128(..));
+        let address = self.next_address();
+        let random = self.random.u128(..);
         let identity = self.behaviour.groupless()?.identify(zone, address, random);
         let group = self.open_pool(order);
         let instance = self.new_instance(group, identity, machine, zone, cause);
@@ -198,7 +201,8 @@ impl World {
         else {
             return;
         };
-        let (instance, now) = (Arc::clone(instance), self.now);
+        let instance = Arc::clone(instance);
+        let now = self.now;
         let ended = &mut self.fleet.ended;
         ended.retain(|earlier| earlier.changed_at + ENDED_LISTED_FOR > now);
         if ended.len() == ENDED_KEPT {
@@ -225,7 +229,8 @@ impl World {
         let (Some(catalogue), Ok(behaviour)) = (&self.catalogue, self.groupless()) else {
             return Vec::new();
         };
-        let (mut models, usual) = (Vec::new(), behaviour.order("", false));
+        let mut models = Vec::new();
+        let usual = behaviour.order("", false);
         for machine in &self.machine_types {
             for zone in catalogue.zones.iter().filter(|z| self.offers(machine, z)) {
                 models.extend([false, true].into_iter().filter_map(|spot| {

@@ -78,7 +78,8 @@ impl World {
         else {
             return;
         };
-        let (name, to_zone) = (instance.group.clone(), instance.zone.clone());
+        let name = instance.group.clone();
+        let to_zone = instance.zone.clone();
         if (self.fleet.group(&name)).is_some_and(|it| self.behaviour.replaces_on_notice(it)) {
             self.carry_out_move(
                 &name,

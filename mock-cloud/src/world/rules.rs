@@ -163,7 +163,8 @@ impl World {
         let after = fault.after.map(|after| self.draw(after));
         let zone = fault.zone.as_ref().and_then(|zone| self.zone(zone).ok());
         let pool = fault.pool.as_deref().map(PoolStatus::id_of);
-        let (group, bucket) = (fault.group.clone().or(pool), (0.0, self.now));
+        let group = fault.group.clone().or(pool);
+        let bucket = (0.0, self.now);
         self.rules.push(Rule {
             key,
             id: id.clone(),
@@ -327,7 +328,9 @@ impl World {
             return None;
         }
         rule.fired = rule.fired.saturating_add(1);
-        let (fault, id, fired) = (rule.fault.clone(), rule.id.clone(), rule.fired);
+        let fault = rule.fault.clone();
+        let id = rule.id.clone();
+        let fired = rule.fired;
         self.record(Event::FaultFired {
             id,
             kind: fault.kind,

@@ -90,11 +90,13 @@ impl World {
         after: &Settings,
         cause: &Cause,
     ) {
-        let (before, after) = (&before.0, &after.0);
+        let before = &before.0;
+        let after = &after.0;
         let came_or_went = before.get(EXISTS) != after.get(EXISTS);
         let names: BTreeSet<_> = before.keys().chain(after.keys()).collect();
         for name in names {
-            let (from, to) = (before.get(name), after.get(name));
+            let from = before.get(name);
+            let to = after.get(name);
             if from != to && (!came_or_went || name == EXISTS) {
                 self.record(Event::Setting {
                     group: group.to_owned(),
@@ -114,7 +116,8 @@ impl World {
             return;
         };
         let name = format!("protected {}", instance.identity.node_name);
-        let (mut before, mut after) = (Settings::default(), Settings::default());
+        let mut before = Settings::default();
+        let mut after = Settings::default();
         before.flag(&name, instance.protected);
         after.flag(&name, protected);
         instance.protected = protected;
@@ -126,7 +129,8 @@ impl World {
         let Some(group) = self.fleet.group(name) else {
             return Settings::default();
         };
-        let (spec, mut settings) = (&group.spec, Settings::existing());
+        let spec = &group.spec;
+        let mut settings = Settings::existing();
         let zones: BTreeSet<_> = group.zones.iter().map(String::as_str).collect();
         settings.set("min", spec.min);
         settings.set("max", spec.max);

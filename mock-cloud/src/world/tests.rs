@@ -250,7 +250,9 @@ fn the_ledger_does_not_depend_on_how_often_time_is_advanced() {
             [Fault::new(FaultKind::Stockout).probability(0.5)],
         );
         resize(&mut world, 8).unwrap();
-        (0..600 / step).for_each(|_| drop(wait(&mut world, step)));
+        for _ in 0..600 / step {
+            drop(wait(&mut world, step));
+        }
         world.ledger.since(0)
     };
     assert_eq!(ledger(1), ledger(600));

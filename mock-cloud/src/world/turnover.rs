@@ -102,7 +102,8 @@ impl World {
         details: Kept,
         cause: &Cause,
     ) -> u64 {
-        let (id, now) = (self.ledger.next_seq(), self.now);
+        let id = self.ledger.next_seq();
+        let now = self.now;
         if let Some(group) = self.fleet.groups.get_mut(name) {
             if group.turnovers.len() == TURNOVERS_KEPT {
                 group.turnovers.pop_front();
@@ -148,7 +149,8 @@ impl World {
         else {
             return;
         };
-        let (mut turnover, is_paused) = (open.clone(), !self.behaviour.may_turn_over(group));
+        let mut turnover = open.clone();
+        let is_paused = !self.behaviour.may_turn_over(group);
         let is_warm = |it: &&Instance| {
             let has_warmed = it.original || it.changed_at + open.pace.warmup <= self.now;
             it.fills_target() && it.phase != Phase::Creating && has_warmed

@@ -119,7 +119,8 @@ async fn on_aws() {
 async fn on_aws_without_groups() {
     let builder = MockCloud::builder(Cloud::Aws).catalogue(CatalogueSpec::default());
     let mock = builder.start().unwrap();
-    let (config, capacity) = ("LaunchTemplateConfigs.1", "TargetCapacitySpecification");
+    let config = "LaunchTemplateConfigs.1";
+    let capacity = "TargetCapacitySpecification";
     let body = format!(
         "Version=2016-11-15&Action=CreateFleet&Type=instant\
          &{config}.LaunchTemplateSpecification.LaunchTemplateName=nodelab\
@@ -242,7 +243,8 @@ async fn on_gce() {
 async fn on_cluster_api() {
     const MAX: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
     const PAUSED: &str = "cluster.x-k8s.io/paused";
-    let (mock, cluster) = (start(Cloud::ClusterApi), Cluster::embedded());
+    let mock = start(Cloud::ClusterApi);
+    let cluster = Cluster::embedded();
     let _agent = mock.join(cluster.client(), Heartbeats::Off).await.unwrap();
     let path = "/apis/cluster.x-k8s.io/v1beta2/namespaces/default/machinedeployments/lab";
     // What its owner changes in the world reaches the object, and is no request's doing.

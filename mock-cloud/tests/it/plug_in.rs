@@ -88,7 +88,8 @@ fn start(cloud: Cloud) -> MockCloud {
 
 #[tokio::test(start_paused = true)]
 async fn its_instances_meet_faults_and_become_nodes() {
-    let (mock, cluster) = (start(SILENT), Cluster::embedded());
+    let mock = start(SILENT);
+    let cluster = Cluster::embedded();
     let _agent = mock.join(cluster.client(), Heartbeats::Off).await.unwrap();
     mock.add_fault(Fault::new(FaultKind::Quota).instances(2))
         .unwrap();

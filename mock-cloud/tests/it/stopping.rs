@@ -61,7 +61,8 @@ fn a_sleep_comes_before_the_annotation_and_the_grace_period_caps_both() {
 #[tokio::test(start_paused = true)]
 async fn a_deleted_pod_runs_until_it_has_stopped_or_its_grace_is_cut_short() {
     let builder = MockCloud::builder(Cloud::Aws).group(GroupSpec::new("lab").size(1));
-    let (mock, cluster) = (builder.start().unwrap(), Cluster::embedded());
+    let mock = builder.start().unwrap();
+    let cluster = Cluster::embedded();
     let _agent = mock.join(cluster.client(), Heartbeats::Off).await.unwrap();
     let pods = Api::<Pod>::namespaced(cluster.client(), "default");
     let mut web = pod(&[], Some("20s"));

@@ -19,7 +19,9 @@ pub(super) struct UserFlags {
 /// secret.
 pub fn shown_flags(words: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
     let mut flags = UserFlags::default();
-    words.into_iter().for_each(|word| flags.push(word.into()));
+    for word in words.into_iter() {
+        flags.push(word.into());
+    }
     flags.shown()
 }
 
@@ -67,7 +69,9 @@ impl UserFlags {
             words: Vec::new(),
             time_scale: self.time_scale,
         };
-        beneath.iter().for_each(|word| all.push(word.clone()));
+        for word in beneath.iter() {
+            all.push(word.clone());
+        }
         all.words.retain(|word| self.get(word).is_none());
         all.words.extend(self.words.iter().cloned());
         all

@@ -75,7 +75,8 @@ impl Launch {
         via: Via,
         port: &Port,
     ) -> Result<()> {
-        let (mock, address) = (context.mock(), port.address);
+        let mock = context.mock();
+        let address = port.address;
         if via == Via::Native {
             let guarded = port.token.clone().map(|token| mock.with_token(token));
             let server = guarded.as_ref().unwrap_or(mock).listen(address).await?;

@@ -64,7 +64,8 @@ fn bring_up() -> io::Result<()> {
         &IFF_UP.to_ne_bytes(),
         &IFF_UP.to_ne_bytes(),
     ];
-    let (flags, protocol) = (SockFlag::SOCK_CLOEXEC, SockProtocol::NetlinkRoute);
+    let flags = SockFlag::SOCK_CLOEXEC;
+    let protocol = SockProtocol::NetlinkRoute;
     let mut kernel = std::fs::File::from(socket(
         AddressFamily::Netlink,
         SockType::Raw,

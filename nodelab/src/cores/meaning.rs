@@ -43,7 +43,8 @@ impl<'a> Carrier<'a> {
                 .map(|(_, _, most)| most),
             false => count(inner.strip_prefix(self.before)?),
         });
-        let (before, after) = (self.before, self.after);
+        let before = self.before;
+        let after = self.after;
         let shape = if is_range { RANGE } else { "a whole number" };
         limit.ok_or_else(|| needs(self.flag, &format!("{shape}, such as {before}32{after}")))
     }
@@ -202,8 +203,11 @@ mod tests {
     use crate::cores::profile::SHARED_FLAGS;
 
     fn with<T>(words: &str, ask: impl Fn(&Meaning) -> T) -> T {
-        let (profile, mut user) = (Profile::find(SHARED_FLAGS).unwrap(), UserFlags::default());
-        words.split(' ').for_each(|word| user.push(word.into()));
+        let profile = Profile::find(SHARED_FLAGS).unwrap();
+        let mut user = UserFlags::default();
+        for word in words.split(' ') {
+            user.push(word.into());
+        }
         ask(&Meaning {
             profile: &profile,
             user: &user,
@@ -263,7 +267,8 @@ mod tests {
             "--startup-taint=",
             "--dry-run=yes",
         ] {
-            let (said, flag) = (read(word).unwrap_err(), word.split('=').next().unwrap());
+            let said = read(word).unwrap_err();
+            let flag = word.split('=').next().unwrap();
             assert!(
                 said.to_string().contains(&format!("{flag} needs")),
                 "{said}"

@@ -140,7 +140,8 @@ impl<'a> Recipe<'a> {
 
     /// The default plan, with the timers, settings and waits that the flags come to.
     pub(super) fn plan(&self, request: &PlanRequest<'_>) -> Result<Plan, Problem> {
-        let (mut plan, meaning) = (Plan::new(request), self.meaning());
+        let mut plan = Plan::new(request);
+        let meaning = self.meaning();
         plan.timers = self.timers();
         let in_production = Recipe {
             clock: Clock::Virtual,
@@ -187,13 +188,17 @@ impl<'a> Recipe<'a> {
 
     fn short_timers(&self) -> Timers {
         let mut timers = Clock::Wall.default_timers();
-        (self.layers.iter()).for_each(|layer| layer.timers.apply(&mut timers));
+        for layer in self.layers.iter() {
+            layer.timers.apply(&mut timers);
+        }
         timers
     }
 
     fn production_timers(&self) -> Timers {
         let mut timers = Timers::default();
-        (self.profile.files().iter()).for_each(|file| file.production_timers.apply(&mut timers));
+        for file in self.profile.files().iter() {
+            file.production_timers.apply(&mut timers);
+        }
         timers
     }
 
@@ -209,7 +214,8 @@ impl<'a> Recipe<'a> {
 
     /// The timers where the user sets no flag.
     fn default_timers(&self) -> Timers {
-        let (mut timers, short) = (self.production_timers(), self.short_timers());
+        let mut timers = self.production_timers();
+        let short = self.short_timers();
         if let Some(shrink) = self.user.shrink(self.clock) {
             timers.boot = flags::times(timers.boot, shrink);
             for timer in Timer::ALL {
@@ -302,10 +308,12 @@ impl<'a> Recipe<'a> {
 
     /// The timers' flags, the profile's arguments, then the user's.
     pub(super) fn args(&self, values: &Values) -> Vec<String> {
-        let (usual, timer_flags) = (self.timers(), self.timer_flags());
+        let usual = self.timers();
+        let timer_flags = self.timer_flags();
         // A scenario may change a timer, and the flags behind it keep their proportions.
         let timer_arg = |(flag, timer): (&&str, &Timer)| {
-            let (usual, wanted) = (timer.of(usual), timer.of(values.timers));
+            let usual = timer.of(usual);
+            let wanted = timer.of(values.timers);
             let own = self.timer_flag(flag, *timer);
             let time = match own == usual {
                 true => wanted,
@@ -408,8 +416,11 @@ mod tests {
 
     /// It is on the wall clock if there is a scale.
     fn with<T>(words: &[&str], scale: Option<f64>, ask: impl Fn(&Recipe) -> T) -> T {
-        let (profile, mut user) = (Profile::find(SHARED_FLAGS).unwrap(), UserFlags::default());
-        words.iter().for_each(|word| user.push((*word).into()));
+        let profile = Profile::find(SHARED_FLAGS).unwrap();
+        let mut user = UserFlags::default();
+        for word in words.iter() {
+            user.push((*word).into());
+        }
         user.time_scale = scale;
         let clock = scale.map_or(Clock::Virtual, |_| Clock::Wall);
         ask(&Recipe::new(
@@ -449,7 +460,8 @@ mod tests {
             let plan = recipe
                 .plan(&PlanRequest::new(Cloud::Aws, Clock::Wall))
                 .unwrap();
-            let (real, short) = (plan.production_timers, plan.timers);
+            let real = plan.production_timers;
+            let short = plan.timers;
             let seconds = |t: Timers| [t.boot, t.provision, t.unneeded].map(|t| t.as_secs());
             // The delay after adding keeps its 10 minutes.
             assert_eq!(seconds(real), [60, 1800, 600]);
@@ -487,7 +499,8 @@ mod tests {
         swept.provision *= 2;
         let mut real = CoreSettings::default();
         real.flags = vec!["--max-node-provision-time=30m".into()];
-        let (profile, user) = (Profile::find(SHARED_FLAGS).unwrap(), UserFlags::default());
+        let profile = Profile::find(SHARED_FLAGS).unwrap();
+        let user = UserFlags::default();
         let recipe = || Recipe::new(&profile, &user, Via::Native, Cloud::Aws, Clock::Virtual);
         let imported = recipe().with_flags_of(&real);
         for (recipe, timers) in [(&recipe(), swept), (&imported, imported.timers())] {
@@ -503,10 +516,8 @@ mod tests {
 
     #[test]
     fn over_grpc_upstream_balances_eks_groups_whatever_else_the_user_ignores() {
-        let (profile, mut user) = (
-            Profile::find("cluster-autoscaler").unwrap(),
-            UserFlags::default(),
-        );
+        let profile = Profile::find("cluster-autoscaler").unwrap();
+        let mut user = UserFlags::default();
         user.push("--balancing-ignore-label=mine".into());
         let recipe = Recipe::new(
             &profile,
@@ -540,10 +551,8 @@ mod tests {
 
     #[test]
     fn on_virtual_time_upstream_has_nothing_that_only_the_wall_clock_needs() {
-        let (profile, user) = (
-            Profile::find("cluster-autoscaler").unwrap(),
-            UserFlags::default(),
-        );
+        let profile = Profile::find("cluster-autoscaler").unwrap();
+        let user = UserFlags::default();
         let ways = [Via::ExternalGrpc, Via::Native].into_iter();
         for (via, cloud) in ways.flat_map(|via| Cloud::ALL.iter().map(move |cloud| (via, *cloud))) {
             for (clock, is_special) in [(Clock::Virtual, false), (Clock::Wall, true)] {
@@ -569,7 +578,8 @@ mod tests {
         let on_virtual_time = |rest: &str| {
             let timers = "timers: {scan: 1s, boot: 2s, provision: 30s}";
             std::fs::write(&file, format!("version: 1\nname: x\n{timers}\n{rest}")).unwrap();
-            let (profile, user) = (Profile::read(file.path()).unwrap(), UserFlags::default());
+            let profile = Profile::read(file.path()).unwrap();
+            let user = UserFlags::default();
             let recipe = Recipe::new(&profile, &user, Via::Native, Cloud::Aws, Clock::Virtual);
             let timers = recipe.timers();
             [timers.scan, timers.boot, timers.provision, recipe.slack()].map(|it| it.as_secs())

@@ -104,10 +104,8 @@ impl Reference {
 /// What an object asks for that the reference core would pass over, which would make a verdict
 /// on it misleading.
 fn unheeded(object: &Value) -> Option<String> {
-    let (kind, name) = (
-        object["kind"].as_str()?,
-        object["metadata"]["name"].as_str()?,
-    );
+    let kind = object["kind"].as_str()?;
+    let name = object["metadata"]["name"].as_str()?;
     let what = match kind {
         "NodePool" => {
             let mut fields = unheeded_pool_fields(&object["spec"]);

@@ -64,9 +64,9 @@ pub fn deciding_flags(
     arguments: impl IntoIterator<Item = impl Into<String>>,
 ) -> (Vec<String>, Vec<String>) {
     let mut flags = super::flags::UserFlags::default();
-    arguments
-        .into_iter()
-        .for_each(|word| flags.push(word.into()));
+    for word in arguments.into_iter() {
+        flags.push(word.into());
+    }
     let is_of_its_place = |word: &str| {
         let name = word.split('=').next().unwrap_or_default();
         let parts = [

@@ -9,7 +9,8 @@ fn the_timeline_follows_a_spike_until_it_is_served() {
     let suite = Suite::new(Reference::default())
         .only("hpa-spike-waits-for-nodes")
         .unwrap();
-    let (report, again) = (suite.run(), suite.run());
+    let report = suite.run();
+    let again = suite.run();
     report.assert_passed();
     assert_eq!(report.results[0].timeline, again.results[0].timeline);
     let api = &report.results[0].timeline.as_ref().unwrap().loads["api"];

@@ -164,7 +164,8 @@ async fn ask_for(client: Client, name: &str) -> u16 {
 }
 
 async fn patch_nodes(client: Client, merge: Value) -> Ending {
-    let (nodes, merge) = (Api::<Node>::all(client), Patch::Merge(merge));
+    let nodes = Api::<Node>::all(client);
+    let merge = Patch::Merge(merge);
     for node in nodes.list(&Default::default()).await? {
         (nodes.patch(&node.name_any(), &PatchParams::default(), &merge)).await?;
     }

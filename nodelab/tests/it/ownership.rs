@@ -140,7 +140,9 @@ steps:
 #[tokio::test(start_paused = true)]
 async fn with_the_wrong_kubeconfig_nothing_is_ended() {
     for &cloud in Cloud::ALL {
-        let (mock, theirs, ours) = (three_nodes(cloud), Cluster::embedded(), Cluster::embedded());
+        let mock = three_nodes(cloud);
+        let theirs = Cluster::embedded();
+        let ours = Cluster::embedded();
         let _agent = mock.join(theirs.client(), Heartbeats::Off).await.unwrap();
         autoscale(&ours, provider(&mock).await, &[]).await;
         assert_eq!(ended(&mock), 0, "{cloud}");
@@ -151,7 +153,8 @@ async fn with_the_wrong_kubeconfig_nothing_is_ended() {
 #[tokio::test(start_paused = true)]
 async fn a_machine_whose_node_was_deleted_by_mistake_stays_across_a_restart() {
     for &cloud in Cloud::ALL {
-        let (mock, cluster) = (three_nodes(cloud), Cluster::embedded());
+        let mock = three_nodes(cloud);
+        let cluster = Cluster::embedded();
         let _agent = mock.join(cluster.client(), Heartbeats::Off).await.unwrap();
         let mistake = async {
             sleep(TERM - Duration::from_secs(60)).await;
@@ -172,7 +175,8 @@ async fn idle_pool() -> (MockCloud, Cluster, nodelab_mock_cloud::NodeAgent) {
     let world = "version: 1\ncatalogue: {machines: [m5a.large], instances: [{pool: default, machine: m5a.large}]}";
     let world = Scenario::parse("world.yaml", world).unwrap();
     let builder = world.world(Cloud::Aws, Timers::default()).unwrap();
-    let (mock, cluster) = (builder.start().unwrap(), Cluster::embedded());
+    let mock = builder.start().unwrap();
+    let cluster = Cluster::embedded();
     let agent = mock.join(cluster.client(), Heartbeats::Off).await.unwrap();
     define_node_pools(&cluster.client()).await.unwrap();
     let kind = GroupVersionKind::gvk("karpenter.sh", "v1", "NodePool");
@@ -199,7 +203,9 @@ impl Catalogue for Tokenless {
 
     async fn machines(&self) -> Result<Vec<Machine>> {
         let mut machines = self.0.machines().await?;
-        machines.iter_mut().for_each(|machine| machine.token = None);
+        for machine in machines.iter_mut() {
+            machine.token = None;
+        }
         Ok(machines)
     }
 

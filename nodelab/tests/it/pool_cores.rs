@@ -49,7 +49,8 @@ steps:
 fn what_is_about_groups_as_such_is_skipped_with_its_cause() {
     let group =
         |name, more| format!("{{name: {name}, machine: {{cpu: 2, memory: 8Gi}}, max: 3{more}}}");
-    let (lab, twin) = (group("lab", ""), group("twin", ""));
+    let lab = group("lab", "");
+    let twin = group("twin", "");
     for (text, cause) in [
         (
             format!("onlyGroups: true\ngroups: [{lab}]"),

@@ -65,7 +65,8 @@ fn eras() -> impl Strategy<Value = Vec<Era>> {
         select(&[0, 1, 10, 100][..]),
     );
     let batch = batch.prop_map(|(calls, then_wait)| Batch { calls, then_wait });
-    let (fault, seconds) = (Fault::new, Duration::from_secs);
+    let fault = Fault::new;
+    let seconds = Duration::from_secs;
     let faults = vec![
         fault(FaultKind::LostReply).probability(0.5),
         fault(FaultKind::ApiError).probability(0.2),
@@ -170,7 +171,8 @@ impl Run {
         victims: &Victims,
         model: &std::cell::RefCell<Model>,
     ) {
-        let (group, drop_after) = (&self.group, *drop_after);
+        let group = &self.group;
+        let drop_after = *drop_after;
         match call {
             Call::Refresh => drop(within(drop_after, self.provider.refresh()).await),
             Call::Increase(count) => {
@@ -226,7 +228,8 @@ impl Run {
             self.cloud.lift(&rule).expect("the rule");
             sleep(REST).await;
         }
-        let (earlier, mut to_delete) = (self.cloud.history().len(), self.running());
+        let earlier = self.cloud.history().len();
+        let mut to_delete = self.running();
         let victims = Victims {
             to_replace: to_delete.pop(),
             to_delete,
@@ -255,9 +258,9 @@ impl Run {
         }
         // Dropped calls end under the faults that they began in.
         sleep(REST).await;
-        rules
-            .iter()
-            .for_each(|rule| self.cloud.lift(rule).expect("the rule"));
+        for rule in rules.iter() {
+            self.cloud.lift(rule).expect("the rule");
+        }
         sleep(REST).await;
         self.judge(&model.into_inner(), &victims, earlier).await
     }
@@ -268,7 +271,8 @@ impl Run {
         victims: &Victims,
         earlier: usize,
     ) -> Result<(), TestCaseError> {
-        let (mut ended, mut hit_a_window) = (BTreeSet::new(), false);
+        let mut ended = BTreeSet::new();
+        let mut hit_a_window = false;
         for record in self.cloud.history().split_off(earlier) {
             match record.event {
                 Event::Resized { to, .. } => {

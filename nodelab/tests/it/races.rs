@@ -89,7 +89,8 @@ steps:
 
 #[test]
 fn reads_that_are_false_for_long_end_no_machine() {
-    let (list, size) = ("{kind: false-read, hides: instances}", "{kind: false-read}");
+    let list = "{kind: false-read, hides: instances}";
+    let size = "{kind: false-read}";
     let cases = [
         ("list", format!("{{fault: {list}}}")),
         (

@@ -308,7 +308,9 @@ impl Calls {
     }
 
     fn background_gate(&self) -> Result<Option<Instant>> {
-        let (pace, now, backoff) = (self.pace(), Instant::now(), self.tuning().backoff);
+        let pace = self.pace();
+        let now = Instant::now();
+        let backoff = self.tuning().backoff;
         let refuse = |(opens, error): &(Instant, Error)| {
             let wait = opens.saturating_duration_since(now).max(backoff);
             Err(error.clone().with_retry_after(wait))
@@ -330,7 +332,8 @@ impl Calls {
     }
 
     fn take_background_turn(&self) -> Option<Instant> {
-        let (now, tuning) = (Instant::now(), self.tuning());
+        let now = Instant::now();
+        let tuning = self.tuning();
         let mut pace = self.pace();
         let paid_at = pace.reads_paid_at.map_or(now, |at| at.max(now)) + tuning.read_interval;
         pace.reads_paid_at = Some(paid_at);
@@ -360,7 +363,8 @@ impl Calls {
         started: Instant,
         error: Option<&Error>,
     ) {
-        let (cloud, took) = (self.0.cloud, started.elapsed());
+        let cloud = self.0.cloud;
+        let took = started.elapsed();
         let outcome = error.map_or("ok", |error| error.kind().as_str());
         tracing::debug!(cloud, operation, outcome, ?took, "cloud request");
         metrics::counter!("nodelab_cloud_requests_total", "cloud" => cloud, "operation" => operation, "outcome" => outcome)

@@ -97,7 +97,8 @@ impl<D: Driver> Handle<D> {
             .backend
             .in_time("an earlier write to the group", turn)
             .await?;
-        let (calls, work) = (group.backend.calls.clone(), work(group.clone()));
+        let calls = group.backend.calls.clone();
+        let work = work(group.clone());
         let work = Condition::carry(Condition::current(), work);
         let waiting = Arc::new(());
         let caller = Arc::downgrade(&waiting);
@@ -206,13 +207,15 @@ impl<D: Driver> NodeGroup for Handle<D> {
     }
 
     async fn delete(&self, ids: &[InstanceId]) -> Result<Vec<Deletion>> {
-        let (ids, seen) = (ids.to_vec(), self.0.state());
+        let ids = ids.to_vec();
+        let seen = self.0.state();
         self.write(|group| async move { group.delete(ids, &seen, false).await })
             .await
     }
 
     async fn replace(&self, id: &InstanceId) -> Result<()> {
-        let (id, seen) = (id.clone(), self.0.state());
+        let id = id.clone();
+        let seen = self.0.state();
         self.write(|group| async move { group.replace(&id, &seen).await })
             .await
     }
@@ -233,7 +236,8 @@ impl<D: Driver> NodeGroup for Handle<D> {
         if !self.capabilities().force_delete {
             return Err(Error::unsupported("forced delete"));
         }
-        let (ids, seen) = (ids.to_vec(), self.0.state());
+        let ids = ids.to_vec();
+        let seen = self.0.state();
         self.write(|group| async move { group.delete(ids, &seen, true).await })
             .await
     }

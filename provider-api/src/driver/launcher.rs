@@ -130,7 +130,8 @@ impl<D: CatalogueDriver> Launcher<D> {
 
     async fn list(&self) -> Result<()> {
         let _alone = self.listing.lock().await;
-        let (began, lag) = (Instant::now(), self.calls.tuning().read_lag);
+        let began = Instant::now();
+        let lag = self.calls.tuning().read_lag;
         let listing = self.driver.list().await?;
         self.known().take_in(listing, |written| {
             began.saturating_duration_since(written) <= lag
@@ -140,7 +141,8 @@ impl<D: CatalogueDriver> Launcher<D> {
 
     /// Runs a write ahead of background reads. One that runs out of time may have landed.
     async fn write<T>(&self, what: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let (caller, limit) = (Arc::new(()), self.calls.tuning().call_timeout);
+        let caller = Arc::new(());
+        let limit = self.calls.tuning().call_timeout;
         let work = (self.calls).as_write(Instant::now() + limit, Arc::downgrade(&caller), work);
         let outcome = self.calls.in_time(what, async { Ok(work.await) }).await;
         outcome.map_err(|late| late.with_applied(Applied::Unknown))?
@@ -204,7 +206,8 @@ impl<D: CatalogueDriver> Catalogue for Launcher<D> {
             if let Some(kept) = offered.as_ref().filter(|kept| Instant::now() < kept.due_at) {
                 return Ok(kept.offerings.clone());
             }
-            let (tuning, earlier) = (self.calls.tuning(), offered.as_ref());
+            let tuning = self.calls.tuning();
+            let earlier = offered.as_ref();
             let (offerings, good_for) = match (self.driver.offerings().await, earlier) {
                 (Ok(mut found), _) => {
                     found.sort_by(|a, b| {

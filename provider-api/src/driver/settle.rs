@@ -63,8 +63,10 @@ impl<D: Driver> Group<D> {
 
     /// Why the latest read is no basis for this write.
     fn doubt(&self, intent: Intent, looks: u32) -> Option<String> {
-        let (view, lag) = (self.view(), self.backend.calls.tuning().read_lag);
-        let (state, signs) = (view.state(), &view.signs);
+        let view = self.view();
+        let lag = self.backend.calls.tuning().read_lag;
+        let state = view.state();
+        let signs = &view.signs;
         if let Some(size) = signs.impossible_size {
             let machines = state.filled();
             return Some(format!(

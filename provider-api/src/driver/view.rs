@@ -125,7 +125,8 @@ impl<D> View<D> {
             && !self.brings_news(&state);
         if self.behind {
             if !was_behind {
-                let (group, size) = (&state.name, state.target);
+                let group = &state.name;
+                let size = state.target;
                 tracing::info!(
                     group,
                     size,

@@ -147,7 +147,8 @@ impl<D: Driver> Group<D> {
             return Ok(Vec::new());
         }
         let mut outcomes = self.delete_once(&ids, seen, force).await?;
-        let (mut attempts, deadline) = (1, self.backend.calls.write_deadline());
+        let mut attempts = 1;
+        let deadline = self.backend.calls.write_deadline();
         while attempts < ATTEMPTS && Instant::now() < deadline {
             let again: Vec<_> = (0..ids.len())
                 .filter(|&i| outcomes[i].as_ref().is_err_and(is_worth_repeating))

@@ -137,7 +137,8 @@ impl Driver for Fake {
     }
 
     async fn list(&self) -> Result<Listing<()>> {
-        let (state, mut listing) = (self.get().await?, Listing::default());
+        let state = self.get().await?;
+        let mut listing = Listing::default();
         let world = self.world();
         if world.broken {
             let error = Error::new(ErrorKind::Configuration, "bad tag");

@@ -19,7 +19,8 @@ fn throttled() -> Error {
 
 #[tokio::test(start_paused = true)]
 async fn nothing_is_sent_inside_a_retry_after() {
-    let (calls, sent) = (calls(), Cell::new(0));
+    let calls = calls();
+    let sent = Cell::new(0);
     let request = || async {
         sent.set(sent.get() + 1);
         Result::<()>::Err(throttled().with_retry_after(seconds(120)))
@@ -43,7 +44,8 @@ async fn nothing_is_sent_inside_a_retry_after() {
 
 #[tokio::test(start_paused = true)]
 async fn a_refresh_that_costs_more_than_the_budget_holds_still_finishes() {
-    let (calls, next_token) = (calls(), Cell::new(Instant::now()));
+    let calls = calls();
+    let next_token = Cell::new(Instant::now());
     let request = || async {
         if Instant::now() < next_token.get() {
             return Err(throttled());

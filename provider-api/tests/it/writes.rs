@@ -95,7 +95,8 @@ async fn a_delete_answers_for_each_id() {
 #[tokio::test(start_paused = true)]
 async fn the_next_write_waits_for_the_lost_half_of_a_batch() {
     let (fake, _, group) = start().await;
-    let (before, mut halfway) = (fake.truth(), fake.truth());
+    let before = fake.truth();
+    let mut halfway = fake.truth();
     halfway.instances.remove(0);
     halfway.target = 2;
     fake.lag(&before, 1);

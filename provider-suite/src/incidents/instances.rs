@@ -58,7 +58,8 @@ async fn foreign_node<'a>(lab: &'a Lab<'a>) -> Step {
     let [web] = lab.start([spec("web", 2)]).await?;
     lab.inject(Fault::new(FaultKind::ForeignNode))?;
     lab.settle().await?;
-    let (own, mut strangers) = (web.nodes().await?, lab.nodes().await?);
+    let own = web.nodes().await?;
+    let mut strangers = lab.nodes().await?;
     strangers.retain(|node| !own.contains(node));
     let stranger = strangers
         .pop()

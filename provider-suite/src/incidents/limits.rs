@@ -66,10 +66,8 @@ async fn throttled_discovery<'a>(lab: &'a Lab<'a>) -> Step {
         sleep(SCAN * 5).await;
         lab.scan().await;
     }
-    let (sent, allowed) = (
-        lab.requests().len() as f64,
-        began.elapsed().as_secs_f64() * RATE,
-    );
+    let sent = lab.requests().len() as f64;
+    let allowed = began.elapsed().as_secs_f64() * RATE;
     ensure!(
         sent <= allowed,
         "{sent} requests were sent on a budget of {allowed:.0}"

@@ -77,7 +77,8 @@ async fn delete_during_rollout<'a>(lab: &'a Lab<'a>) -> Step {
         lab.scan().await;
         scans += 1;
     }
-    let (busy, running) = (web.newcomers(), web.truth().running());
+    let busy = web.newcomers();
+    let running = web.truth().running();
     let old = running.iter().find(|id| web.originals.contains(id));
     let old = old.filter(|_| busy.len() == 3).ok_or_else(|| {
         Stop::harness("the rollout never had three new Machines beside an old one")

@@ -40,10 +40,8 @@ async fn ephemeral_storage<'a>(lab: &'a Lab<'a>) -> Step {
             .fold(spec("web", 0), |web, tag| web.tag(tag, "100Gi"))])
         .await?;
     let template = predict_and_launch(&web).await?;
-    let (capacity, offered) = (
-        Part::Capacity.amount(&template, STORAGE),
-        Part::Allocatable.amount(&template, STORAGE),
-    );
+    let capacity = Part::Capacity.amount(&template, STORAGE);
+    let offered = Part::Allocatable.amount(&template, STORAGE);
     ensure!(
         tag.is_none() || capacity == gib(100),
         "the group is tagged with 100Gi, and the template has {capacity}"

@@ -20,7 +20,8 @@ impl Lab<'_> {
         let windows = self.audit();
         let mut tally = FaultTally::new(ran_through, self.began.elapsed());
         for (faults, must_strike) in self.injected.borrow().iter() {
-            let (strikes, kind) = (self.strikes(faults), faults.0[0].1);
+            let strikes = self.strikes(faults);
+            let kind = faults.0[0].1;
             if *must_strike {
                 tally.require(kind, strikes, never_fired(kind));
             } else {
@@ -52,7 +53,8 @@ impl Lab<'_> {
                     let Some(spec) = specs.iter().find(|spec| spec.name == group) else {
                         continue;
                     };
-                    let (min, max) = (if self.forced.get() { 0 } else { spec.min }, spec.max);
+                    let min = if self.forced.get() { 0 } else { spec.min };
+                    let max = spec.max;
                     if spec.foreign {
                         fail(
                             "discovery",

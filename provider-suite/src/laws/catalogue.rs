@@ -48,7 +48,8 @@ async fn prices<'a>(lab: &'a Lab<'a>) -> Step {
     let shop = Shop::open(lab).await?;
     let mut real = BTreeMap::from_iter(lab.testbed()?.offerings());
     for offering in shop.offerings.iter() {
-        let (id, price) = (&offering.id, offering.hourly_price);
+        let id = &offering.id;
+        let price = offering.hourly_price;
         let real = (real.remove(id))
             .ok_or_else(|| Stop::Fail(format!("{id} is offered twice, or cannot be launched")))?;
         ensure!(

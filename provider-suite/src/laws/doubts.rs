@@ -74,7 +74,8 @@ async fn several_clusters<'a>(lab: &'a Lab<'a>) -> Step {
         // A provider that can tell its own cluster from the selection may leave the other out.
         Ok(found) => ensure!(found.groups.len() == 1, "discovery found both groups"),
         Err(refusal) => {
-            let (kind, why) = (refusal.error.kind(), refusal.error.message());
+            let kind = refusal.error.kind();
+            let why = refusal.error.message();
             ensure!(
                 kind == ErrorKind::Configuration
                     && why.contains(MockCloud::CLUSTER)

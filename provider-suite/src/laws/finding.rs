@@ -130,7 +130,8 @@ async fn no_provider_id<'a>(lab: &'a Lab<'a>) -> Step {
     lab.inject(Fault::new(FaultKind::MissingProviderId))?;
     web.increase(2).await?;
     web.settles_at(3).await?;
-    let (instances, truth) = (web.instances().await?, web.truth());
+    let instances = web.instances().await?;
+    let truth = web.truth();
     for node in web.nodes().await? {
         let name = node.metadata.name.clone().unwrap_or_default();
         let real = truth

@@ -80,10 +80,8 @@ async fn concurrent_calls<'a>(lab: &'a Lab<'a>) -> Step {
     let increases = join_all((0..4).map(|_| up.increase(2)));
     let deletes = join_all(down.originals.iter().map(|id| down.delete(id)));
     let (increases, deletes) = join(increases, deletes).await;
-    let (increases, deletes) = (
-        increases.iter().flatten().count(),
-        deletes.iter().flatten().count(),
-    );
+    let increases = increases.iter().flatten().count();
+    let deletes = deletes.iter().flatten().count();
     ensure!(
         increases == 2,
         "there was room for 2 increases, and {increases} succeeded"
@@ -205,7 +203,8 @@ async fn lost_delete<'a>(lab: &'a Lab<'a>) -> Step {
     let [web] = lab.start([spec("web", 5)]).await?;
     let lost = Fault::new(FaultKind::LostReply);
     for (fault, victim, size) in [(lost.clone().count(1), 1, 5), (lost, 2, 4)] {
-        let (lost, victim) = (lab.inject(fault)?, &web.originals[victim]);
+        let lost = lab.inject(fault)?;
+        let victim = &web.originals[victim];
         let reply = web.delete(victim).await;
         lab.lift(&lost)?;
         web.expect_honest(&reply, size, size - 1)?;

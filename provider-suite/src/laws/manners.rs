@@ -41,7 +41,8 @@ async fn requests_under_throttle(
     lasting: Duration,
 ) -> Step<Vec<Duration>> {
     let lab = web.lab;
-    let (earlier, began) = (lab.requests().len(), Instant::now());
+    let earlier = lab.requests().len();
+    let began = Instant::now();
     let throttle = lab.inject(Fault::new(FaultKind::Throttle))?;
     // A provider that watches needs no request to refresh, so it is asked for a write as well.
     while began.elapsed() < lasting {
@@ -157,7 +158,8 @@ async fn silent_cloud<'a>(lab: &'a Lab<'a>) -> Step {
 async fn hung_operation<'a>(lab: &'a Lab<'a>) -> Step {
     let [web] = lab.start([spec("web", 2)]).await?;
     let hang = lab.inject(Fault::new(FaultKind::OperationHangs))?;
-    let (mut least, mut most) = (2, 2);
+    let mut least = 2;
+    let mut most = 2;
     for count in [2, 1] {
         let applied = web
             .increase(count)

@@ -30,7 +30,8 @@ async fn creating<'a>(lab: &'a Lab<'a>) -> Step {
     web.increase(2).await?;
     for _ in 0..12 {
         lab.refresh().await?;
-        let (listed, running) = (web.listed_as_running().await?, web.truth().running());
+        let listed = web.listed_as_running().await?;
+        let running = web.truth().running();
         let early = listed.iter().find(|id| !running.contains(id));
         ensure!(
             early.is_none(),

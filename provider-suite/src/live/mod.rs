@@ -117,7 +117,8 @@ impl<'a> Live<'a> {
             .map(|(url, token)| Control::new(url, token.clone()));
         let control = control.transpose().map_err(LiveError::Mock)?;
         let session = Session::open(self, control).await?;
-        let (mut results, mut is_restored) = (Vec::new(), true);
+        let mut results = Vec::new();
+        let mut is_restored = true;
         for check in self.chosen() {
             let began = Instant::now();
             let mut outcome = if is_restored && !self.interrupt.is_cancelled() {

@@ -54,20 +54,16 @@ async fn template(session: &Session<'_>) -> Step {
         reply => reply?.node,
     };
     for resource in ["cpu", "memory", "pods"] {
-        let (has, offers) = (
-            Part::Capacity.amount(&node, resource),
-            Part::Allocatable.amount(&node, resource),
-        );
+        let has = Part::Capacity.amount(&node, resource);
+        let offers = Part::Allocatable.amount(&node, resource);
         ensure!(
             offers.millis() > 0 && offers <= has,
             "the template offers {offers} {resource} out of {has}"
         );
     }
     if let Some(truth) = session.truth().await? {
-        let (cpu, memory) = (
-            Part::Capacity.amount(&node, "cpu"),
-            Part::Capacity.amount(&node, "memory"),
-        );
+        let cpu = Part::Capacity.amount(&node, "cpu");
+        let memory = Part::Capacity.amount(&node, "memory");
         ensure!(
             cpu.millis() == i64::from(truth.cpu) * 1000,
             "the machine has {} CPUs, and the template {cpu}",

@@ -104,7 +104,8 @@ impl<'a> Session<'a> {
         let provider = live.provider.as_ref();
         provider.refresh().await?;
         let group = find_group(provider, &live.group).await?;
-        let (view, bounds) = (View::read(provider, group.as_ref()).await?, group.bounds());
+        let view = View::read(provider, group.as_ref()).await?;
+        let bounds = group.bounds();
         let originals =
             view.ids(|state| matches!(state, InstanceState::Running | InstanceState::Stopped));
         let size = view.target;
@@ -148,10 +149,8 @@ impl<'a> Session<'a> {
 
     /// Runs a check and cleans up after it. Also returns whether the size is as it was.
     pub(super) async fn run(&self, check: &Check) -> (Outcome, bool) {
-        let (began, law) = (
-            Instant::now(),
-            check.id.split('.').next().unwrap_or_default(),
-        );
+        let began = Instant::now();
+        let law = check.id.split('.').next().unwrap_or_default();
         let ending = (check.script)(self).await;
         let mut tally = FaultTally::new(ending.is_ok(), began.elapsed());
         let mut stops = Vec::from_iter(ending.err());
@@ -420,7 +419,8 @@ impl<'a> Session<'a> {
     /// Puts the size back, whatever the check left and whether or not the run was interrupted.
     /// Returns the instances that then fill the target.
     async fn restore(&self) -> Result<BTreeSet<InstanceId>, String> {
-        let (began, patience) = (Instant::now(), self.live.patience);
+        let began = Instant::now();
+        let patience = self.live.patience;
         loop {
             let why = match self.step_back(began.elapsed() > patience / 2).await {
                 Ok(present) => return Ok(present),

@@ -109,7 +109,8 @@ pub(crate) async fn above_maximum<'a>(bench: impl Bench<'a>) -> Step {
         .set_up(spec("web", 2).bounds(0, 4), Vec::new())
         .await?;
     web.needs_little_room()?;
-    let (size, room) = (web.size(), web.room());
+    let size = web.size();
+    let room = web.room();
     let expect_too_many = async |count: u32| {
         let what = format!("{size} + {count} with a maximum of {}", size + room);
         expect_refusal(

@@ -109,7 +109,8 @@ impl Builder {
                 None => {}
             }
             let selection = Selection::new(&self.discovery, self.groups)?;
-            let (mut region, mut endpoint) = (self.region, self.endpoint);
+            let mut region = self.region;
+            let mut endpoint = self.endpoint;
             if self.credentials.is_none() {
                 let mut loader = aws_config::defaults(api::behavior_version());
                 if let Some(region) = &region {

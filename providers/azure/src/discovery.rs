@@ -82,7 +82,8 @@ impl Selector {
                 .map_err(|_| wrong(format!("the tag {key}={text:?} is not a whole number"))),
             None => default.ok_or_else(|| wrong(format!("it has no tag called {key}"))),
         };
-        let (min, max) = (bound("min", self.min)?, bound("max", self.max)?);
+        let min = bound("min", self.min)?;
+        let max = bound("max", self.max)?;
         if min > max {
             return Err(wrong(format!("min {min} is above max {max}")));
         }

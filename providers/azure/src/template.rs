@@ -102,9 +102,9 @@ fn add_pool(node: &mut NodeInfo, pool: &Pool, resource_group: &str) -> Result<()
         ("os-sku", pool.os_sku.clone()),
         ("node-image-version", pool.node_image_version.clone()),
     ] {
-        value
-            .into_iter()
-            .for_each(|value| node.set_label(format!("kubernetes.azure.com/{name}"), value));
+        for value in value.into_iter() {
+            node.set_label(format!("kubernetes.azure.com/{name}"), value);
+        }
     }
     for (key, value) in pool.node_labels.iter().flatten() {
         node.set_label(key, value);

@@ -169,7 +169,8 @@ impl Api {
         if !terms.is_empty() {
             first += &format!("&labelSelector={}", escape(&terms.join(",")));
         }
-        let (mut items, mut path) = (Vec::new(), first.clone());
+        let mut items = Vec::new();
+        let mut path = first.clone();
         loop {
             let page: Page<T> = self.get("list", &path).await.map_err(|error| {
                 if error.kind() != ErrorKind::NotFound {
@@ -240,7 +241,8 @@ impl Api {
         }
         // serde's own message would quote the reply.
         serde_json::from_slice(&body).map_err(|error| {
-            let (path, column) = (path.split('?').next().unwrap_or(path), error.column());
+            let path = path.split('?').next().unwrap_or(path);
+            let column = error.column();
             let why = format!("the reply from {path} is not the expected JSON, at column {column}");
             Error::new(ErrorKind::Unavailable, why)
         })

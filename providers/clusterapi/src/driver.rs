@@ -60,10 +60,8 @@ impl ClusterApi {
     }
 
     async fn served(&self, kind: &str) -> Result<Option<Resource>> {
-        let (group, version) = (
-            &self.settings.api_group,
-            self.settings.api_version.as_deref(),
-        );
+        let group = &self.settings.api_group;
+        let version = self.settings.api_version.as_deref();
         self.management.resource(group, version, kind).await
     }
 
@@ -94,7 +92,9 @@ impl ClusterApi {
     ) -> Result<()> {
         // Every installation has these, so their absence is an error and no empty list.
         self.resource(Kind::Set.name()).await?;
-        let (mut groups, mut sets, mut revisions) = (Vec::new(), Vec::new(), Vec::new());
+        let mut groups = Vec::new();
+        let mut sets = Vec::new();
+        let mut revisions = Vec::new();
         for kind in [Kind::Deployment, Kind::Pool, Kind::Set] {
             let Some(resource) = self.served(kind.name()).await? else {
                 continue;
@@ -243,7 +243,8 @@ impl Driver for ClusterApi {
     }
 
     async fn read(&self, group: &State) -> Result<State> {
-        let (kind, settings) = (group.detail.kind, &self.settings);
+        let kind = group.detail.kind;
+        let settings = &self.settings;
         let path = self.path(kind.name(), &group.detail.object).await?;
         let object: Object = self.management.get("get", &path).await?;
         let gone = || {
@@ -259,7 +260,8 @@ impl Driver for ClusterApi {
         let cluster = [settings.cluster_of(&object)].into_iter();
         let mut labels = of_clusters(&settings.key("cluster-name"), cluster);
         labels.extend(object.spec.selector.match_labels.clone());
-        let (mut sets, mut sets_revision) = (Vec::new(), None);
+        let mut sets = Vec::new();
+        let mut sets_revision = None;
         if kind == Kind::Deployment {
             let resource = self.resource(Kind::Set.name()).await?;
             let list = self.management.list(&resource, namespace, &labels).await?;

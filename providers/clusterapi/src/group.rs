@@ -96,7 +96,8 @@ impl Children {
                 .get("machinedeployment.clusters.x-k8s.io/revision");
             revision.and_then(|revision| revision.parse::<u64>().ok())
         });
-        let (mut machines, mut is_rolling) = (Vec::new(), false);
+        let mut machines = Vec::new();
+        let mut is_rolling = false;
         for (index, set) in sets.iter().enumerate() {
             let own = self.take_machines(Kind::Set, set);
             let is_active = set.spec.replicas > Some(0) || own.iter().any(|m| !m.is_deleting());
@@ -216,7 +217,8 @@ impl Settings {
         let prefix = self.key("autoscaling-options-");
         let options = (metadata.annotations.iter())
             .filter_map(|(key, value)| Some((key.strip_prefix(&prefix)?, value.as_str())));
-        let (name, options) = (metadata.name.clone(), GroupOptions::from_tags(options));
+        let name = metadata.name.clone();
+        let options = GroupOptions::from_tags(options);
         let hourly_price = tagged_price(metadata.annotations.get(PRICE_TAG));
         let sample = (machines.iter())
             .rfind(|machine| {
@@ -233,7 +235,8 @@ impl Settings {
             () if has_excess => Some("it has more Machines than replicas"),
             () => None,
         };
-        let (namespace, cluster) = (&metadata.namespace, self.cluster_of(&object));
+        let namespace = &metadata.namespace;
+        let cluster = self.cluster_of(&object);
         let term = format!("namespace={namespace},clusterName={cluster}");
         let mark = (!cluster.is_empty())
             .then(|| ClusterMark::new("cluster", format!("{namespace}/{cluster}"), term));

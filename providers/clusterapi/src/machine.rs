@@ -73,7 +73,8 @@ const CODES: [(ErrorKind, &[&str]); 5] = [
 ];
 
 pub(crate) fn instance(machine: &Object) -> Instance {
-    let (name, status) = (&machine.metadata.name, &machine.status);
+    let name = &machine.metadata.name;
+    let status = &machine.status;
     let id = [&machine.spec.provider_id, name]
         .into_iter()
         .find(|id| !id.is_empty());
@@ -144,7 +145,8 @@ fn troubles(machine: &Object) -> impl Iterator<Item = &Condition> {
 
 /// The failure fields of v1beta1, which v1beta2 keeps aside for providers that still set them.
 fn terminal_failure(machine: &Object) -> Option<(&str, &str)> {
-    let (status, aside) = (&machine.status, &machine.status.deprecated.v1beta1);
+    let status = &machine.status;
+    let aside = &machine.status.deprecated.v1beta1;
     [
         (&*status.failure_reason, &*status.failure_message),
         (&*aside.failure_reason, &*aside.failure_message),

@@ -29,13 +29,16 @@ const MIB: i64 = 1 << 20;
 
 /// Changes when anything that the template is made from does.
 pub(crate) fn revision(group: &Detail) -> String {
-    let (object, mut hasher) = (&group.object, DefaultHasher::new());
+    let object = &group.object;
+    let mut hasher = DefaultHasher::new();
     let hints = object
         .metadata
         .annotations
         .iter()
         .filter(|(key, _)| key.starts_with(HINT));
-    hints.for_each(|hint| hint.hash(&mut hasher));
+    for hint in hints {
+        hint.hash(&mut hasher);
+    }
     (
         format!("{:?}", object.spec.template),
         &object.spec.failure_domains,
@@ -110,7 +113,8 @@ fn build(
     sample: Option<&Node>,
     arch: &str,
 ) -> Result<NodeInfo, String> {
-    let (object, template) = (&group.object, &group.object.spec.template);
+    let object = &group.object;
+    let template = &group.object.spec.template;
     let hints = Hints(&object.metadata.annotations);
     let mut info = NodeInfo::for_group(&object.metadata.name);
 

@@ -261,7 +261,8 @@ impl ClusterApi {
         }
         let count = outcomes.iter().map(|it| u32::from(it.is_ok())).sum();
         let lower = async {
-            let (mut latest, mut attempt) = (group.clone(), 1);
+            let mut latest = group.clone();
+            let mut attempt = 1;
             loop {
                 match self
                     .scale(&latest, group.target.saturating_sub(count))
@@ -288,7 +289,9 @@ impl ClusterApi {
             );
             let told = Error::new(error.kind(), why).with_applied(Applied::Yes);
             let marked = outcomes.iter_mut().filter(|outcome| outcome.is_ok());
-            marked.for_each(|outcome| *outcome = Err(told.clone()));
+            for outcome in marked {
+                *outcome = Err(told.clone());
+            }
         }
         outcomes
     }

@@ -36,8 +36,12 @@ impl FromStr for DiscoverySpec {
         let terms = text
             .strip_prefix("mig:")
             .ok_or_else(|| refuse("must begin with mig:"))?;
-        let (mut name, mut cluster, mut min, mut max) = (None, None, None, None);
-        let (mut cluster_location, mut cluster_uid) = (None, None);
+        let mut name = None;
+        let mut cluster = None;
+        let mut min = None;
+        let mut max = None;
+        let mut cluster_location = None;
+        let mut cluster_uid = None;
         for term in terms.split(',') {
             let (key, value) = (term.split_once('=').filter(|(_, value)| !value.is_empty()))
                 .ok_or_else(|| refuse(&format!("has {term:?} where KEY=VALUE belongs")))?;

@@ -114,10 +114,8 @@ fn most_telling<'a>(
     otherwise: impl Fn(&str) -> ErrorKind,
 ) -> Option<Error> {
     let convert = |(code, message): (&Option<String>, &Option<String>)| {
-        let (code, message) = (
-            code.as_deref().unwrap_or("UNKNOWN"),
-            message.as_deref().unwrap_or("no reason was given"),
-        );
+        let code = code.as_deref().unwrap_or("UNKNOWN");
+        let message = message.as_deref().unwrap_or("no reason was given");
         let kind = kind_of_code(code).unwrap_or_else(|| otherwise(code));
         Error::new(kind, message).with_code(code)
     };

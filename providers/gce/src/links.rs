@@ -81,7 +81,8 @@ pub(crate) fn split<'a>(
     collections: &[&str],
 ) -> Option<(&'a str, Option<Location>, &'a str)> {
     let mut parts = url.rsplit('/');
-    let (name, collection) = (parts.next()?, parts.next()?);
+    let name = parts.next()?;
+    let collection = parts.next()?;
     let location = match parts.next()? {
         "global" => None,
         place => Some(Location::new(place, parts.next()?)?),

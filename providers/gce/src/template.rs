@@ -153,10 +153,8 @@ impl Settings {
                 "it has no metadata item {MAX_KEY}, and the discovery spec has no max"
             ))
         })?;
-        let (min, max) = (
-            number(MIN_KEY, self.min.as_deref().unwrap_or("0"))?,
-            number(MAX_KEY, max)?,
-        );
+        let min = number(MIN_KEY, self.min.as_deref().unwrap_or("0"))?;
+        let max = number(MAX_KEY, max)?;
         if min > max {
             return Err(refuse(format!("{MIN_KEY} {min} is above {MAX_KEY} {max}")));
         }

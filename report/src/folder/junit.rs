@@ -14,10 +14,9 @@ pub(super) const MARK: &str = "<!-- Written by nodelab -->";
 
 pub(super) fn render(report: &Report) -> io::Result<Vec<u8>> {
     let mut by_cloud = BTreeMap::<_, Vec<_>>::new();
-    report
-        .results
-        .iter()
-        .for_each(|result| by_cloud.entry(&result.cloud).or_default().push(result));
+    for result in report.results.iter() {
+        by_cloud.entry(&result.cloud).or_default().push(result);
+    }
     let mut xml = Writer::new_with_indent(Vec::new(), ' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
     xml.get_mut().extend(format!("\n{MARK}").bytes());

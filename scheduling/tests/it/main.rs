@@ -170,7 +170,8 @@ fn with_term(kind: &str) -> PodShape {
 
 #[test]
 fn anti_affinity_works_in_both_directions() {
-    let (plain, ruled) = (pod("plain", json!({})), with_term("podAntiAffinity"));
+    let plain = pod("plain", json!({}));
+    let ruled = with_term("podAntiAffinity");
     let mut cluster = two_zones();
     cluster.add_pod(plain.clone(), "a");
     cluster.add_pod(ruled.clone(), "b");
@@ -187,7 +188,8 @@ fn anti_affinity_works_in_both_directions() {
 
 #[test]
 fn only_the_first_of_a_self_attracting_set_goes_anywhere() {
-    let (mut cluster, ruled) = (two_zones(), with_term("podAffinity"));
+    let mut cluster = two_zones();
+    let ruled = with_term("podAffinity");
     assert_eq!(why(&cluster, &ruled, "b"), "fits");
     cluster.add_pod(ruled.named("first"), "a");
     assert_eq!(
@@ -208,7 +210,8 @@ fn spread_follows_observed_pods_and_min_domains() {
         )
     };
     let cluster = two_zones();
-    let (a, b) = (cluster.node("a").unwrap(), cluster.node("b").unwrap());
+    let a = cluster.node("a").unwrap();
+    let b = cluster.node("b").unwrap();
     for (min_domains, fits_when_even) in [(2, true), (3, false)] {
         let replica = spread(min_domains);
         let mut prepared = cluster.prepare(&replica);
@@ -254,7 +257,8 @@ fn daemons_tolerate_node_conditions_but_not_other_taints() {
             json!({"taints": [{"key": key, "effect": "NoSchedule"}]}),
         )
     };
-    let (daemon, on_host) = (pod("d", json!({})), pod("d", json!({"hostNetwork": true})));
+    let daemon = pod("d", json!({}));
+    let on_host = pod("d", json!({"hostNetwork": true}));
     assert!(runs_on(
         &daemon,
         &tainted("node.kubernetes.io/unschedulable")

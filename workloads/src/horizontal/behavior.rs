@@ -93,10 +93,8 @@ impl Memory {
                     .map(f64::from)
                     .sum::<f64>()
             });
-            let (start, step) = (
-                f64::from(current) - added + removed,
-                f64::from(sign * policy.value),
-            );
+            let start = f64::from(current) - added + removed;
+            let step = f64::from(sign * policy.value);
             let end = if policy.is_percent {
                 start * (1.0 + step / 100.0)
             } else {
@@ -127,7 +125,8 @@ impl Memory {
             .unwrap_or_default();
         // Kubernetes forgets one old change for each new one. The rest still count against the
         // other direction's longer periods.
-        let (changes, change) = (&mut self.changes[index], (now, (to - from).abs()));
+        let changes = &mut self.changes[index];
+        let change = (now, (to - from).abs());
         match changes.iter_mut().rfind(|(at, _)| *at + longest < now) {
             Some(old) => *old = change,
             None => changes.push(change),
@@ -152,7 +151,8 @@ mod tests {
     fn steps(behavior: Value, mut current: i32, proposal: impl Fn(u64) -> i32) -> Vec<(u64, i32)> {
         let spec = json!({"scaleTargetRef": {"kind": "Deployment", "name": "a"}, "maxReplicas": 100, "behavior": behavior});
         let rules = Rules::read(&serde_json::from_value(spec).unwrap()).unwrap();
-        let (mut memory, mut steps) = (Memory::new(Duration::ZERO, current), Vec::new());
+        let mut memory = Memory::new(Duration::ZERO, current);
+        let mut steps = Vec::new();
         for second in (0..900).step_by(15) {
             let now = Duration::from_secs(second);
             let next = memory

@@ -132,10 +132,8 @@ impl Controller {
             "ReadyForNewScale",
             "the target's scale can be read",
         );
-        let (current, seen) = (
-            scale.spec.and_then(|spec| spec.replicas).unwrap_or(0),
-            scale.status.unwrap_or_default(),
-        );
+        let current = scale.spec.and_then(|spec| spec.replicas).unwrap_or(0);
+        let seen = scale.status.unwrap_or_default();
         let now = self.loads.clock.elapsed();
         (
             status.value["currentReplicas"],
@@ -216,7 +214,9 @@ impl Controller {
         subject: &Subject<'_>,
         status: &mut Status,
     ) -> Option<i32> {
-        let (mut largest, mut failure, mut shown) = (None, None, Vec::new());
+        let mut largest = None;
+        let mut failure = None;
+        let mut shown = Vec::new();
         for metric in &rules.metrics {
             match subject.propose(metric) {
                 Ok((replicas, measure)) => {

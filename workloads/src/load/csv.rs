@@ -41,7 +41,8 @@ pub(super) fn read(source: &Source, column: Option<&str>) -> Result<Vec<Point>, 
     let times = table.times_column();
     let levels = table.levels_column(times, column)?;
     table.refuse_ambiguity(times, levels)?;
-    let (mut points, mut start) = (Vec::new(), f64::INFINITY);
+    let mut points = Vec::new();
+    let mut start = f64::INFINITY;
     for (line, row) in &table.rows {
         let bad = |cause: String| Error::at_line(source.name(), *line, cause);
         let (Some(time), Some(level)) = (row.get(times), row.get(levels)) else {

@@ -71,10 +71,8 @@ impl Log {
 
     fn sample(&self, at: Duration) -> Sample {
         let pods = in_force(&self.capacities, at).map_or(&[][..], |(_, pods)| pods);
-        let (load, ready) = (
-            self.level(at),
-            pods.iter().map(|(_, count)| count).sum::<u32>(),
-        );
+        let load = self.level(at);
+        let ready = pods.iter().map(|(_, count)| count).sum::<u32>();
         let share = load / f64::from(ready);
         let excess: f64 = pods
             .iter()
@@ -116,7 +114,8 @@ impl Log {
             );
         }
         let samples: Vec<_> = times.into_iter().map(|at| self.sample(at)).collect();
-        let (mut offered, mut unserved) = (0.0, 0.0);
+        let mut offered = 0.0;
+        let mut unserved = 0.0;
         for pair in samples.windows(2) {
             let length = pair[1].at - pair[0].at;
             let middle = self.sample(pair[0].at + length / 2);
@@ -139,7 +138,8 @@ mod tests {
 
     #[test]
     fn load_beyond_each_pods_capacity_goes_unserved() {
-        let (mut log, seconds) = (Log::default(), Duration::from_secs);
+        let mut log = Log::default();
+        let seconds = Duration::from_secs;
         log.set_curve(seconds(0), Curve::steady(6.0));
         log.set_capacities(seconds(0), vec![]);
         // Shares are even, so the large pod does not make up for the small one.

@@ -76,10 +76,8 @@ impl Controller {
     }
 
     fn tasks(&mut self) -> Vec<Task> {
-        let (config_maps, deployments) = (
-            self.config_maps.borrow_and_update(),
-            self.deployments.borrow_and_update(),
-        );
+        let config_maps = self.config_maps.borrow_and_update();
+        let deployments = self.deployments.borrow_and_update();
         let annotated = config_maps
             .values()
             .filter(|map| map.annotations().contains_key(TARGET_ANNOTATION));
@@ -108,7 +106,8 @@ impl Controller {
 
     /// Nodes, and their allocatable CPUs rounded up.
     fn size(&self, selector: &LabelQuery, every_node: bool) -> (u32, u32) {
-        let (mut nodes, mut millis) = (0, 0_i64);
+        let mut nodes = 0;
+        let mut millis = 0_i64;
         for node in self
             .nodes
             .borrow()

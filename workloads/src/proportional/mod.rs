@@ -12,7 +12,8 @@ pub(crate) use task::Task;
 
 /// Checks an object that declares a task, and a ConfigMap that is plainly meant for one.
 pub(crate) fn check(object: &Value) -> Result<(), Problem> {
-    let (is_declared, data) = (Task::declared_by(object)?.is_some(), &object["data"]);
+    let is_declared = Task::declared_by(object)?.is_some();
+    let data = &object["data"];
     let holds_params = |key: &str| {
         data[key]
             .as_str()

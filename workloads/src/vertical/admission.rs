@@ -17,7 +17,8 @@ pub(super) fn admit(pod: &mut Value, spec: &Spec, recommendation: &Recommendatio
     {
         let name = container["name"].as_str().unwrap_or_default().to_owned();
         for (resource, range) in recommendation.get(&name).into_iter().flatten() {
-            let (resource, amounts) = (resource.name(), &mut container["resources"]);
+            let resource = resource.name();
+            let amounts = &mut container["resources"];
             let [request, limit] =
                 ["requests", "limits"].map(|key| amounts[key][resource].as_str().and_then(millis));
             let mut target = range.target;

@@ -115,7 +115,8 @@ impl Controller {
                 .to_owned();
             let labels =
                 serde_json::from_value(pod["metadata"]["labels"].clone()).unwrap_or_default();
-            let (findings, autoscalers) = (lock(&findings), autoscalers.borrow());
+            let findings = lock(&findings);
+            let autoscalers = autoscalers.borrow();
             let found = in_namespace(&findings, &namespace).find_map(|(key, finding)| {
                 let autoscaler = autoscalers
                     .get(key)
@@ -147,7 +148,8 @@ impl Controller {
 
     /// Gives the status's `containerRecommendations`.
     async fn sync(&mut self, autoscaler: &DynamicObject) -> Result<Vec<Value>, Trouble> {
-        let (key, spec) = (key_of(autoscaler), Spec::read(&autoscaler.data["spec"])?);
+        let key = key_of(autoscaler);
+        let spec = Spec::read(&autoscaler.data["spec"])?;
         let target = spec
             .target_ref
             .api(&self.client, &key.0)
@@ -189,7 +191,8 @@ impl Controller {
             },
         );
 
-        let (now, old_after) = (self.loads.clock.now(), self.pace.seconds(OLD_AFTER_SECONDS));
+        let now = self.loads.clock.now();
+        let old_after = self.pace.seconds(OLD_AFTER_SECONDS);
         let is_old = |pod: &Pod| {
             pod::started_at(pod).is_some_and(|started| since(started, now) >= old_after)
         };
@@ -207,7 +210,8 @@ impl Controller {
     }
 
     async fn evict(&self, pod: &Pod) -> bool {
-        let ((namespace, name), uid) = (key_of(pod), pod.uid().unwrap_or_default());
+        let (namespace, name) = key_of(pod);
+        let uid = pod.uid().unwrap_or_default();
         let eviction = json!({
             "apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name, "namespace": namespace},
             "deleteOptions": {"preconditions": {"uid": uid}},
@@ -234,10 +238,8 @@ impl Controller {
             Ok(containers) => (containers, String::new()),
             Err(trouble) => (Vec::new(), trouble.to_string()),
         };
-        let (old, provided) = (
-            &autoscaler.data["status"],
-            if message.is_empty() { "True" } else { "False" },
-        );
+        let old = &autoscaler.data["status"];
+        let provided = if message.is_empty() { "True" } else { "False" };
         let since = match &old["conditions"][0] {
             same if same["status"] == provided => same["lastTransitionTime"].clone(),
             _ => self.loads.clock.stamp().into(),

@@ -65,7 +65,9 @@ impl Histogram {
     /// Weights halve in a day.
     fn age_a_minute(&mut self) {
         let factor = 0.5_f64.powf(1.0 / MINUTES_A_DAY as f64);
-        self.0.values_mut().for_each(|weight| *weight *= factor);
+        for weight in self.0.values_mut() {
+            *weight *= factor;
+        }
     }
 
     /// The end of the bucket that holds this fraction of the weight, with the margin.
@@ -122,18 +124,18 @@ impl Usage {
                 .unwrap_or((self.minutes, 0));
             self.peaks.insert(pod.clone(), (began, peak.max(*memory)));
         }
-        before
-            .values()
-            .for_each(|(_, peak)| self.memory.add(&MEMORY, *peak));
+        for (_, peak) in before.values() {
+            self.memory.add(&MEMORY, *peak);
+        }
         self.minutes += 1;
     }
 
     pub(super) fn recommend(&self) -> BTreeMap<Resource, Range> {
         let days = self.minutes.saturating_sub(1) as f64 / MINUTES_A_DAY as f64;
         let mut memory = self.memory.clone();
-        self.peaks
-            .values()
-            .for_each(|(_, peak)| memory.add(&MEMORY, *peak));
+        for (_, peak) in self.peaks.values() {
+            memory.add(&MEMORY, *peak);
+        }
         [
             (Resource::Cpu, self.cpu.range(&CPU, days)),
             (Resource::Memory, memory.range(&MEMORY, days)),
@@ -150,9 +152,9 @@ mod tests {
 
     fn after(minutes: u64, used: impl Fn(u64) -> (i64, i64)) -> [Range; 2] {
         let mut usage = Usage::default();
-        (0..minutes)
-            .map(used)
-            .for_each(|(cpu, memory)| usage.add_minute(&[("a".into(), cpu, memory)]));
+        for (cpu, memory) in (0..minutes).map(used) {
+            usage.add_minute(&[("a".into(), cpu, memory)]);
+        }
         [Resource::Cpu, Resource::Memory].map(|resource| usage.recommend()[&resource])
     }
 

@@ -110,12 +110,11 @@ pub(super) fn plan(
         };
     }
     // Half may be down at once, or the only one.
-    let (replicas, started) = (
-        replicas.unwrap_or(pods.len()),
-        pods.iter()
-            .filter(|pod| pod::phase(pod) == "Running")
-            .count(),
-    );
+    let replicas = replicas.unwrap_or(pods.len());
+    let started = pods
+        .iter()
+        .filter(|pod| pod::phase(pod) == "Running")
+        .count();
     let allowance = if (replicas, started) == (1, 1) {
         1
     } else {

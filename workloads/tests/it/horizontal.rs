@@ -88,7 +88,8 @@ async fn is_stuck(lab: &Lab, name: &str) -> bool {
 
 /// `linger` is how long to wait for caches to catch up, and for steps beyond the expected ones.
 async fn play(lab: &Lab, trace: &Trace, linger: Duration) -> Outcome {
-    let (name, seen) = (trace.name, RefCell::new(vec![trace.replicas]));
+    let name = trace.name;
+    let seen = RefCell::new(vec![trace.replicas]);
     let watch = async {
         let only = watcher::Config::default().fields(&format!("metadata.name={name}"));
         let targets = kube::Api::<ReplicationController>::default_namespaced(lab.cluster.client());
@@ -107,7 +108,8 @@ async fn play(lab: &Lab, trace: &Trace, linger: Duration) -> Outcome {
     };
     let phases = async {
         create(lab, trace).await;
-        let (mut outcome, mut done) = (Outcome::new(), 1);
+        let mut outcome = Outcome::new();
+        let mut done = 1;
         for phase in &trace.phases {
             let replicas = seen.borrow()[done - 1];
             eventually(async || is_stuck(lab, name).await.then_some(()))

@@ -28,10 +28,8 @@ pub(crate) async fn all_three_apis_answer(lab: &Lab) {
         pod["spec"]["containers"][0]["resources"]["limits"]["cpu"] = limit.into();
         lab.run(&lab.post(PODS, pod).await, is_ready).await;
     }
-    let (usage, idle) = (
-        json!({"cpu": 1, "memory": "100Mi"}),
-        json!({"cpu": "10m", "memory": "50Mi"}),
-    );
+    let usage = json!({"cpu": 1, "memory": "100Mi"});
+    let idle = json!({"cpu": "10m", "memory": "50Mi"});
     lab.load("shop", json!({"level": 1, "usage": usage, "per": 100, "idle": idle, "metrics": {"queue": 0.5}, "labels": {"team": "x"}}));
     lab.load("shop", json!({"level": 300}));
 

@@ -73,10 +73,13 @@ fn rates(select: &str, policies: &[(&str, u32)]) -> Value {
 #[rustfmt::skip]
 pub(crate) fn all() -> Vec<Trace> {
     // Times are shrunk forty-fold, which makes these the longest that the API takes.
-    let (longest_window, longest_period) = (144_000, 72_000);
-    let (usual, plain) = (|| json!({}), || json!({"behavior": null}));
+    let longest_window = 144_000;
+let longest_period = 72_000;
+    let usual = || json!({});
+let plain = || json!({"behavior": null});
     let metrics = |metrics: &[Value]| json!({"metrics": metrics});
-    let (value, average) = (|| json!({"type": "Value", "value": "100"}), || json!({"type": "AverageValue", "averageValue": "10"}));
+    let value = || json!({"type": "Value", "value": "100"});
+let average = || json!({"type": "AverageValue", "averageValue": "10"});
     let memory = json!({"type": "Resource", "resource": {"name": "memory", "target": {"type": "AverageValue", "averageValue": "10Mi"}}});
     let container = json!({"type": "ContainerResource", "containerResource": {"name": "cpu", "container": "app", "target": cpu()["resource"]["target"]}});
     let slow = json!({"policies": [{"type": "Pods", "value": 3, "periodSeconds": longest_period}]});

@@ -198,7 +198,8 @@ impl<'m, 'a> Bins<'m, 'a> {
 
     /// Starts a bin in the first pool that can take the pod.
     fn open(&mut self, prepared: &mut Prepared) -> Option<usize> {
-        let (market, index) = (self.market, self.bins.len());
+        let market = self.market;
+        let index = self.bins.len();
         let mut stalls = market.stalls.iter().filter(|_| index < self.most);
         let (pool, mut options) = stalls.find_map(|stall| {
             let options = market.options(stall, &self.room, prepared).ok()?;
@@ -248,8 +249,11 @@ impl<'m, 'a> Bins<'m, 'a> {
     /// Takes the dearer options as fallbacks, in order, as far as the limits allow for each.
     fn order(&mut self, run: &[Bin<'m>], purpose: &Purpose) -> Order {
         let Bin { pool, options, .. } = &run[0];
-        let (best, count) = (options[0], run.len().try_into().unwrap_or(u32::MAX));
-        let (mut choices, mut types, mut shapes) = (Vec::new(), BTreeSet::new(), Vec::new());
+        let best = options[0];
+        let count = run.len().try_into().unwrap_or(u32::MAX);
+        let mut choices = Vec::new();
+        let mut types = BTreeSet::new();
+        let mut shapes = Vec::new();
         let mut largest = best.node.shape().clone();
         self.room.add(&pool.name, &largest, -i64::from(count));
         for option in options {

@@ -86,7 +86,8 @@ pub(crate) fn must_wait(
 
 /// The empty nodes of pools that only `consolidateAfter` still keeps.
 pub(crate) fn empty_and_settling<'a>(situation: Situation<'a>) -> Vec<&'a NodeRecord> {
-    let (cluster, swap) = (situation.cluster, situation.memory.pools.swap.as_ref());
+    let cluster = situation.cluster;
+    let swap = situation.memory.pools.swap.as_ref();
     let mut nodes = Vec::new();
     for group in &situation.census.groups {
         let settling = group.nodes().filter(|(member, node)| {
@@ -120,7 +121,8 @@ pub(crate) fn allowance(
     let Some(pool) = pool_of(situation, group) else {
         return usize::MAX;
     };
-    let (mut total, mut disrupted) = (0, 0);
+    let mut total = 0;
+    let mut disrupted = 0;
     for (member, node) in situation.groups_of(&pool.name).flat_map(Group::nodes) {
         // One whose delete came to nothing is still closed, even if this plan opens it.
         let is_going =

@@ -56,7 +56,8 @@ fn is_gathering(situation: Situation<'_>, batches: &[Batch]) -> bool {
         settings,
         ..
     } = situation;
-    let (lull, longest) = (settings.scan_interval / 10, settings.scan_interval);
+    let lull = settings.scan_interval / 10;
+    let longest = settings.scan_interval;
     let mut arrivals = cluster
         .waiting
         .values()
@@ -68,7 +69,8 @@ fn is_gathering(situation: Situation<'_>, batches: &[Batch]) -> bool {
 }
 
 fn explain(market: &Market<'_>, bins: &Bins<'_, '_>, batch: &Batch, plan: &mut Plan) {
-    let (mut reasons, groups) = (Vec::new(), &market.situation.census.groups);
+    let mut reasons = Vec::new();
+    let groups = &market.situation.census.groups;
     for (shelf, verdict) in market.verdicts_within(&bins.room, &bins.cluster.prepare(&batch[0])) {
         // A pool that could help was only left for the next loop.
         let Err(obstacle) = verdict else { return };

@@ -101,7 +101,8 @@ impl<'a> Market<'a> {
         room: &Room,
         pod: &Prepared,
     ) -> Result<Vec<&'m Choice<'a>>, Obstacle> {
-        let (pool, now) = (&stall.shelf.pool, self.situation.census.now);
+        let pool = &stall.shelf.pool;
+        let now = self.situation.census.now;
         if let Some(problem) = &pool.problem {
             return Err(Obstacle::Unusable(problem.clone()));
         }

@@ -24,7 +24,8 @@ pub(crate) fn enrolment(
     group: &Group,
     member: &Member,
 ) -> Option<Enrolment> {
-    let (origin, matched) = (group.origin.as_ref()?, member.matched.as_ref()?);
+    let origin = group.origin.as_ref()?;
+    let matched = member.matched.as_ref()?;
     // A Node that is known only by its name or address must ask for it.
     let is_ours = matched.basis == Basis::Id || matched.node.has_taint(names::UNREGISTERED_TAINT);
     if !is_ours || !matched.node.awaits_registration() {

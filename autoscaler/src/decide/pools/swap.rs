@@ -53,7 +53,8 @@ pub(crate) fn plan(situation: Situation<'_>, menu: &Menu, plan: &mut Plan) {
     if pools.is_empty() {
         return;
     }
-    let (market, future) = (Market::new(situation, menu), future_cluster(situation));
+    let market = Market::new(situation, menu);
+    let future = future_cluster(situation);
     let order = pools.values().find_map(|nodes| {
         let allowed = disruption::allowance(situation, nodes[0].group, false, plan);
         let together = (2..=allowed.min(nodes.len()).min(MOST_NODES)).rev();
@@ -165,10 +166,9 @@ fn replacement(market: &Market<'_>, future: &Snapshot, old: &[Candidate<'_>]) ->
     // Most nodes are the right size already, and this says so without packing.
     let ceiling = old.iter().map(|one| one.price).sum::<f64>() - LEAST_SAVING;
     let mut requested = Resources::default();
-    batches
-        .iter()
-        .flatten()
-        .for_each(|pod| requested += pod.requests());
+    for pod in batches.iter().flatten() {
+        requested += pod.requests();
+    }
     let mut cheaper = (market.stalls.iter()).flat_map(|stall| {
         stall
             .shelf

@@ -419,10 +419,8 @@ fn consolidation_waits_for_quiet_and_keeps_to_the_budget() {
 fn a_policy_or_an_annotation_keeps_a_node() {
     let blockers = |disruption: Value, annotated: &str| {
         let mut lab = Lab::new(json!({"disruption": disruption}));
-        let (mut node, mut pod) = (
-            lab.machine("n", "c5a.xlarge"),
-            sized("web", (100, 100), Some("n")),
-        );
+        let mut node = lab.machine("n", "c5a.xlarge");
+        let mut pod = sized("web", (100, 100), Some("n"));
         for (kind, object) in [("node", &mut node), ("pod", &mut pod)] {
             object["metadata"]["annotations"] =
                 json!({names::DO_NOT_DISRUPT: (kind == annotated).to_string()});

@@ -69,7 +69,8 @@ impl<'a> Count<'a> {
         claim: Claim,
         all: &mut Memory,
     ) -> (Group, Option<Failure>) {
-        let (reading, advertised) = (self.reading, self.cloud.advertised.as_ref());
+        let reading = self.reading;
+        let advertised = self.cloud.advertised.as_ref();
         let memory = all.groups.entry(self.id.clone()).or_default();
         let ids = || reading.instances.iter().filter_map(handle);
         all.inherited

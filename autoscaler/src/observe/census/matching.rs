@@ -192,8 +192,9 @@ pub(super) fn pair(cluster: &Store, cloud: &Cloud) -> Matches {
             })
             .collect();
         let mut suitors = vec![0; strangers.len()];
-        (open.iter().flat_map(|(.., candidates)| candidates))
-            .for_each(|index| suitors[*index] += 1);
+        for index in open.iter().flat_map(|(.., candidates)| candidates) {
+            suitors[*index] += 1;
+        }
         for (instance, slot, candidates) in open {
             let is_sole = matches!(candidates[..], [only] if suitors[only] == 1);
             let node = candidates.iter().find_map(|index| strangers[*index].take());

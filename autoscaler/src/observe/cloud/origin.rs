@@ -37,7 +37,8 @@ impl Origin {
             offering,
             variant,
         } = self;
-        let (machine_type, zone) = (&offering.machine_type, &offering.zone);
+        let machine_type = &offering.machine_type;
+        let zone = &offering.zone;
         let terms = offering.capacity_type.as_str();
         let id = format!("{pool}/{machine_type}/{zone}/{terms}/{variant}");
         id.trim_end_matches('/').into()

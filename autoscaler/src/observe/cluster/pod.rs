@@ -149,7 +149,8 @@ fn is_unready(pod: &Pod) -> bool {
 }
 
 fn stage(pod: &Pod) -> Option<Stage> {
-    let (spec, status) = (pod.spec.as_ref()?, pod.status.as_ref());
+    let spec = pod.spec.as_ref()?;
+    let status = pod.status.as_ref();
     if matches!(
         status.and_then(|status| status.phase.as_deref()),
         Some("Succeeded" | "Failed")

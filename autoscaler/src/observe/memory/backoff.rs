@@ -121,7 +121,8 @@ mod tests {
 
     #[test]
     fn a_backoff_doubles_to_its_limit_and_is_forgotten_in_time() {
-        let (settings, start) = (Settings::default(), Instant::now());
+        let settings = Settings::default();
+        let start = Instant::now();
         let at = |minutes: u64| start + Duration::from_secs(60 * minutes);
         let mut backoff = Backoff::default();
         for (fails, ends) in [

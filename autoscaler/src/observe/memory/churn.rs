@@ -106,7 +106,8 @@ mod tests {
 
     #[test]
     fn a_restraint_grows_steeply_and_is_forgotten_in_time() {
-        let (settings, start) = (Settings::default(), Instant::now());
+        let settings = Settings::default();
+        let start = Instant::now();
         let at = |minutes: u64| start + Duration::from_mins(minutes);
         let mut restraint = Restraint::default();
         for (fails, ends) in [(0, 1), (10, 50), (60, 380), (400, 1680), (2000, 2001)] {

@@ -51,9 +51,9 @@ fn amounts(resources: &Resources) -> Amounts {
 
 fn resources(amounts: &Amounts) -> Resources {
     let mut resources = Resources::default();
-    amounts
-        .iter()
-        .for_each(|(name, amount)| resources.set(name, *amount));
+    for (name, amount) in amounts.iter() {
+        resources.set(name, *amount);
+    }
     resources
 }
 

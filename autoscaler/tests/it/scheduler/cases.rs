@@ -266,10 +266,8 @@ impl World {
             }
         }
         if self.chance(25) {
-            let (protocol, address) = (
-                self.pick(&["TCP", "TCP", "UDP"]),
-                self.pick(&["", "0.0.0.0", "10.0.0.1", "10.0.0.2"]),
-            );
+            let protocol = self.pick(&["TCP", "TCP", "UDP"]);
+            let address = self.pick(&["", "0.0.0.0", "10.0.0.1", "10.0.0.2"]);
             container["ports"] = json!([{"containerPort": port, "hostPort": port, "protocol": protocol, "hostIP": address}]);
         }
         container
@@ -317,7 +315,8 @@ impl World {
             term["matchExpressions"] = self.some(2, expression).into();
         }
         if self.chance(25) {
-            let (other, operator) = (self.node_name(0), self.pick(&["In", "NotIn"]));
+            let other = self.node_name(0);
+            let operator = self.pick(&["In", "NotIn"]);
             term["matchFields"] = json!([{"key": "metadata.name", "operator": operator, "values": [self.pick(&[node, &other])]}]);
         }
         term

@@ -92,7 +92,8 @@ struct Trial {
 
 impl Trial {
     async fn set_up(client: Client, seed: u64) -> Self {
-        let (mut world, mut model) = (World::new(seed), Snapshot::new());
+        let mut world = World::new(seed);
+        let mut model = Snapshot::new();
         for (name, tier) in NAMESPACES {
             model.set_namespace(name, [("tier".to_owned(), tier.to_owned())].into());
         }
@@ -268,7 +269,8 @@ async fn the_predicates_agree_with_kube_scheduler() {
         let client = client.clone();
         async move { Trial::set_up(client, seed).await.run().await }
     });
-    let (mut agreed, mut differences) = (BTreeMap::<String, usize>::new(), Vec::new());
+    let mut agreed = BTreeMap::<String, usize>::new();
+    let mut differences = Vec::new();
     for answer in worlds.buffer_unordered(WORLDS_AT_ONCE).concat().await {
         match answer {
             Ok(answer) => *agreed.entry(answer).or_default() += 1,

@@ -64,7 +64,8 @@ fn plain_pod(name: &str, random: &mut Rng) -> Value {
 /// Gives a pod one soft rule, and says which.
 fn add_rule(spec: &mut Value, random: &mut Rng) -> &'static str {
     let selector = json!({"matchLabels": {"app": pick(random, &["web", "db", "cache"])}});
-    let (key, weight) = (pick(random, &[ZONE, HOST]), pick(random, &[1, 30, 100]));
+    let key = pick(random, &[ZONE, HOST]);
+    let weight = pick(random, &[1, 30, 100]);
     let rule = pick(
         random,
         &["spread", "nodeAffinity", "podAffinity", "podAntiAffinity"],
@@ -112,7 +113,9 @@ async fn soft_rules_are_scored_as_by_kube_scheduler() {
         return;
     }
     let cluster = Cluster::local().await.unwrap();
-    let (client, mut random, mut model) = (cluster.client(), Rng::with_seed(1), Snapshot::new());
+    let client = cluster.client();
+    let mut random = Rng::with_seed(1);
+    let mut model = Snapshot::new();
     let accounts = Api::<ServiceAccount>::namespaced(client.clone(), "default");
     assert!(eventually(async || accounts.get_opt("default").await.unwrap().is_some()).await);
     for index in 0..NODES {
@@ -121,7 +124,8 @@ async fn soft_rules_are_scored_as_by_kube_scheduler() {
     }
     let pods = Api::<Pod>::namespaced(client, "default");
     let place = async |pod: Value, model: &mut Snapshot| {
-        let (pod, mut chosen) = (create(&pods, pod).await, None);
+        let pod = create(&pods, pod).await;
+        let mut chosen = None;
         let is_placed = eventually(async || {
             chosen = pods
                 .get(&pod.name_any())

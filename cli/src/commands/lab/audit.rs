@@ -32,10 +32,9 @@ pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
                 .any(|seen| (seen.kind, &seen.subject) == (again.kind, &again.subject))
         });
     }
-    found
-        .unchecked
-        .iter()
-        .for_each(|what| output.note(format_args!("not checked: {what}")));
+    for what in found.unchecked.iter() {
+        output.note(format_args!("not checked: {what}"));
+    }
     let price = |hourly: f64| format!("${hourly:.3}/h");
     let row = |f: &Finding| {
         [

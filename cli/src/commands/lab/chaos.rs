@@ -123,7 +123,8 @@ pub(super) fn run(args: Args, output: &Output) -> Result<Exit> {
     output.line(format_args!("\n{}", coverage(&found)));
     keep_failures(&args, &found, output)?;
     note_undrawn(&args.faults, &found, output)?;
-    let (report, excuses) = (&found.report, found.report.excuses());
+    let report = &found.report;
+    let excuses = found.report.excuses();
     reporting::write(report, args.suite.report.as_ref())?;
     output.result(&Printed { report, excuses }, reporting::totals(report));
     let exit = reporting::exit(report, false, output);

@@ -21,7 +21,8 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: &Args, output: &Output) -> Result<Exit> {
-    let (before, after) = (Report::read(&args.before)?, Report::read(&args.after)?);
+    let before = Report::read(&args.before)?;
+    let after = Report::read(&args.after)?;
     let differences = before.compare(&after);
     if differences.iter().filter(|it| it.before.is_none()).count() == after.rows().len() {
         bail!("the two reports have no scenario and cloud in common");
@@ -33,7 +34,8 @@ pub(super) fn run(args: &Args, output: &Output) -> Result<Exit> {
     let verdict =
         |verdict: Option<Verdict>| verdict.map_or("not run".into(), |verdict| verdict.to_string());
     let lines = |difference: &Difference| {
-        let (before, after) = (verdict(difference.before), verdict(difference.after));
+        let before = verdict(difference.before);
+        let after = verdict(difference.after);
         let mut details: Vec<_> = difference
             .changes
             .iter()

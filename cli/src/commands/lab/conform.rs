@@ -140,10 +140,9 @@ pub(super) fn read_runnable(file: &Path, output: &Output) -> Result<Scenario> {
 
 pub(super) fn read_scenario(file: &Path, output: &Output) -> Result<Scenario> {
     let scenario = Scenario::read(file)?;
-    scenario
-        .notes()
-        .iter()
-        .for_each(|note| output.note(format_args!("note: {note}")));
+    for note in scenario.notes().iter() {
+        output.note(format_args!("note: {note}"));
+    }
     Ok(scenario)
 }
 
@@ -203,7 +202,8 @@ impl Options {
 }
 
 fn list(output: &Output) -> Exit {
-    let (mut json, mut text) = (Vec::new(), Vec::new());
+    let mut json = Vec::new();
+    let mut text = Vec::new();
     for scenario in Scenario::built_in() {
         let features: Vec<_> = scenario
             .features()

@@ -118,7 +118,8 @@ impl Args {
             let clouds = self.cloud.0.iter();
             return clouds.map(|cloud| Ok((*cloud, self.suite()?))).collect();
         };
-        let (earlier, mut batches) = (Report::read(path)?, Vec::new());
+        let earlier = Report::read(path)?;
+        let mut batches = Vec::new();
         let place = || path.display().to_string();
         for result in (earlier.results.iter()).filter(|it| it.verdict > Verdict::Pass) {
             let cloud = result.cloud.parse::<Cloud>().with_context(place)?;
@@ -139,7 +140,9 @@ impl Args {
         let mut results = Vec::new();
         for (cloud, suite) in batches {
             let suite = suite.on_outcome(|outcome| {
-                let (id, cloud, seed) = (&outcome.id, &outcome.cloud, outcome.seed);
+                let id = &outcome.id;
+                let cloud = &outcome.cloud;
+                let seed = outcome.seed;
                 outcome.repeat = Some(format!(
                     "nodelab conform provider --only {id} --cloud {cloud} --seed {seed}"
                 ));

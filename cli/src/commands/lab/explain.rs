@@ -63,10 +63,8 @@ fn subject(what: &str) -> Result<Subject<'_>> {
 }
 
 pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
-    let (subject, mut settings) = (
-        subject(&args.what)?,
-        Settings::from_flags(args.core_flag.iter().cloned())?,
-    );
+    let subject = subject(&args.what)?;
+    let mut settings = Settings::from_flags(args.core_flag.iter().cloned())?;
     let (cluster, provider) = args.inspected.connect().await?;
     let is_about_pools = matches!(subject, Subject::Pools);
     let is_stated = args
@@ -172,7 +170,8 @@ fn pool_text(pool: &PoolReport) -> String {
 }
 
 fn pools(seen: &Observation, output: &Output) -> Exit {
-    let (mut json, mut text) = (Vec::new(), Vec::new());
+    let mut json = Vec::new();
+    let mut text = Vec::new();
     for pool in seen.pools() {
         text.push(format!(
             "{} can choose among {} offerings",
@@ -227,7 +226,8 @@ fn pods_text(reports: &[PodReport]) -> String {
 }
 
 fn nodes(seen: &Observation, only: Option<&str>, output: &Output) -> Result<Exit> {
-    let (mut json, mut text) = (Vec::new(), Vec::new());
+    let mut json = Vec::new();
+    let mut text = Vec::new();
     for name in only.map_or_else(|| seen.node_names().collect(), |name| vec![name]) {
         let blockers = seen
             .node(name)

@@ -59,7 +59,8 @@ impl Server {
             };
             scene.into_iter().fold(routes, with_page)
         })?;
-        let (url, cloud) = (server.url(), mock.cloud());
+        let url = server.url();
+        let cloud = mock.cloud();
         let own_kubeconfig =
             file_with(".kubeconfig", &kubeconfig_for(&server, self.token.as_ref()))?;
         let kubeconfig = match cluster {
@@ -128,7 +129,8 @@ impl Host for Server {
                 finding.verdict, finding.rule, finding.message
             ));
         }
-        let (mock, cluster) = (scene.mock.clone(), scene.cluster.clone());
+        let mock = scene.mock.clone();
+        let cluster = scene.cluster.clone();
         let served = self.serve(&mock, Some(&cluster), Some(scene), std::future::pending());
         served
             .await

@@ -68,7 +68,9 @@ pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
     let yaml = serde_saphyr::to_string(&world)?;
     nodelab_conformance::Scenario::parse("the world", &yaml)
         .context("the cluster cannot be made into a world")?;
-    (world.notes.iter()).for_each(|what| output.note(format_args!("assumed: {what}")));
+    for what in world.notes.iter() {
+        output.note(format_args!("assumed: {what}"));
+    }
     let Some(path) = &args.output else {
         output.result(&world, yaml.trim_end());
         return Ok(Exit::Success);

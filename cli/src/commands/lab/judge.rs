@@ -24,7 +24,9 @@ pub(super) fn run(args: &Args, output: &Output) -> Result<Exit> {
         results.push(judge_stream(&name, BufReader::new(file))?);
     }
     if !output.is_json() {
-        results.iter().for_each(|outcome| output.line(outcome));
+        for outcome in results.iter() {
+            output.line(outcome);
+        }
     }
     reporting::conclude(&Report::new("kept runs", results), None, false, output)
 }

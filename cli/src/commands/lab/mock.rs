@@ -80,7 +80,9 @@ fn with_core(
     suite.check()?;
     reporting::prepare_folder(args.report.as_ref())?;
     let report = suite.run();
-    report.results.iter().for_each(|result| output.note(result));
+    for result in report.results.iter() {
+        output.note(result);
+    }
     reporting::write(&report, args.report.as_ref())?;
     Ok(reporting::exit(&report, false, output))
 }

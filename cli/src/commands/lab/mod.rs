@@ -94,7 +94,8 @@ fn interrupt_token(output: &Output) -> Result<CancellationToken> {
         .enable_all()
         .build()?;
     let first = runtime.block_on(async { shutdown_signal() })?;
-    let (token, output) = (CancellationToken::new(), *output);
+    let token = CancellationToken::new();
+    let output = *output;
     let cancel = token.clone();
     std::thread::spawn(move || {
         runtime.block_on(async {

@@ -82,7 +82,8 @@ impl Progress {
     pub(super) fn count(&self, outcome: &Outcome) {
         self.tell_of_clock(outcome);
         self.bar.inc(1);
-        let (done, total) = (self.bar.position(), self.bar.length().unwrap_or(0));
+        let done = self.bar.position();
+        let total = self.bar.length().unwrap_or(0);
         if self.bar.is_hidden() && done.is_multiple_of(total.div_ceil(10).max(10)) {
             self.output.note(format_args!("{done} of {total} done"));
         }

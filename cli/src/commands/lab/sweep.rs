@@ -138,9 +138,9 @@ fn plan(args: &Args, scenario: &Scenario, output: &Output) -> Result<Vec<Suite>>
             .iter()
             .map(|core| args.suite.core.for_core(core)))
         .collect();
-        cores[1..]
-            .iter()
-            .for_each(|core| core.confine(&cluster, output));
+        for core in cores[1..].iter() {
+            core.confine(&cluster, output);
+        }
     }
     let mut first = args.suite.clone();
     first.core = cores[0].clone();

@@ -175,7 +175,8 @@ impl<'a> Call<'a> {
     }
 
     pub(super) fn filter(&self) -> Result<Filter> {
-        let (labels, fields) = (self.param("labelSelector"), self.param("fieldSelector"));
+        let labels = self.param("labelSelector");
+        let fields = self.param("fieldSelector");
         let filter = Filter::parse(self.resource().id, self.namespace, labels, fields)
             .map_err(Failure::bad_request)?;
         Ok(match &self.name {

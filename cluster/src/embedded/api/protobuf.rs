@@ -88,7 +88,8 @@ impl<'a> Fields<'a> {
 }
 
 fn message(schema: &Schema, bytes: &[u8], depth: u32) -> Option<Map<String, Value>> {
-    let (mut object, depth) = (Map::new(), depth.checked_sub(1)?);
+    let mut object = Map::new();
+    let depth = depth.checked_sub(1)?;
     for field in Fields::of(bytes)?.0 {
         let Some(&(key, shape)) = schema.get(&field.number) else {
             continue;
@@ -99,7 +100,8 @@ fn message(schema: &Schema, bytes: &[u8], depth: u32) -> Option<Map<String, Valu
             let list = object.entry(key).or_insert(Value::Array(Vec::new()));
             list.as_array_mut()?.push(read(item, field, depth)?);
         } else if let Some(item) = shape.strip_prefix("{}") {
-            let (entry, map) = (Fields::of(field.bytes)?, object.entry(key));
+            let entry = Fields::of(field.bytes)?;
+            let map = object.entry(key);
             let name = str::from_utf8(entry.get(1).bytes).ok()?;
             let map = map.or_insert(Map::new().into()).as_object_mut()?;
             map.insert(name.into(), read(item, entry.get(2), depth)?);
@@ -191,7 +193,8 @@ mod tests {
             )
         };
         let maximum = [&[9 << 3 | 1][..], &2.5_f64.to_le_bytes()].concat();
-        let (items, others) = (field(24, &field(1, &maximum)), field(30, &[1 << 3, 1]));
+        let items = field(24, &field(1, &maximum));
+        let others = field(30, &[1 << 3, 1]);
         let default = field(8, &field(1, b"[1]"));
         assert_eq!(
             read(&[items, others, default].concat()).map(Value::Object),

@@ -111,10 +111,8 @@ fn trailing_columns(kind: Kind) -> (&'static [Column], usize) {
 }
 
 pub(super) fn render(view: &View, objects: &[Arc<Object>], meta: Value) -> Value {
-    let (leading, (trailing, narrow)) = (
-        columns(view.resource.id),
-        trailing_columns(view.resource.id),
-    );
+    let leading = columns(view.resource.id);
+    let (trailing, narrow) = trailing_columns(view.resource.id);
     let heading = |name: &str, wide: bool| {
         let format = if name == "Name" { "name" } else { "" };
         json!({"name": name, "type": "string", "format": format, "description": "", "priority": u8::from(wide)})
@@ -152,7 +150,8 @@ pub(super) fn render(view: &View, objects: &[Arc<Object>], meta: Value) -> Value
 }
 
 fn age(seconds: i64) -> String {
-    let (minutes, hours) = (seconds / 60, seconds / 3600);
+    let minutes = seconds / 60;
+    let hours = seconds / 3600;
     match seconds {
         ..120 => format!("{seconds}s"),
         120..600 if seconds % 60 > 0 => format!("{minutes}m{}s", seconds % 60),

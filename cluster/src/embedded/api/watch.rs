@@ -23,7 +23,8 @@ const DEFAULT_TIMEOUT: u32 = 1800;
 const EVENTS_PER_CHUNK: usize = 128;
 
 pub(super) fn start(shared: &Arc<Shared>, store: &mut Store, call: Call<'_>) -> Result<Response> {
-    let (kind, filter) = (call.resource().id, call.filter()?);
+    let kind = call.resource().id;
+    let filter = call.filter()?;
     let timeout = call
         .number("timeoutSeconds")?
         .filter(|seconds| *seconds > 0)

@@ -15,7 +15,8 @@ use crate::embedded::rules::{Deletion, Part, decode, scale_of};
 use crate::embedded::store::{Key, Kind, Object, Store, encode};
 
 pub(super) fn answer(store: &mut Store, method: &Method, call: &Call<'_>) -> Result<Response> {
-    let (resource, body) = (call.resource(), call.document()?);
+    let resource = call.resource();
+    let body = call.document()?;
     if resource.namespaced && call.namespace.is_none() {
         return Err(Failure::method_not_allowed());
     }
@@ -223,7 +224,8 @@ fn deletion(store: &mut Store, call: &Call<'_>, mut options: Value) -> Result<De
 }
 
 fn delete(store: &mut Store, call: &Call<'_>, key: &Key, options: Value) -> Result<Response> {
-    let (resource, how) = (call.resource(), deletion(store, call, options)?);
+    let resource = call.resource();
+    let how = deletion(store, call, options)?;
     let (last, gone) = store.delete(resource.id, key, &how)?;
     if !gone
         || matches!(
@@ -239,7 +241,8 @@ fn delete(store: &mut Store, call: &Call<'_>, key: &Key, options: Value) -> Resu
 }
 
 fn delete_all(store: &mut Store, call: &Call<'_>, options: Value) -> Result<Response> {
-    let (kind, how) = (call.resource().id, deletion(store, call, options)?);
+    let kind = call.resource().id;
+    let how = deletion(store, call, options)?;
     if kind == Kind::NAMESPACE {
         return Err(Failure::method_not_allowed());
     }

@@ -63,7 +63,8 @@ impl Counts {
 
     /// The expected and the desired number of healthy pods.
     fn targets(&self, store: &Store, key: &Key, spec: &Value) -> Option<(i64, i64)> {
-        let (least, most_down) = (&spec["minAvailable"], &spec["maxUnavailable"]);
+        let least = &spec["minAvailable"];
+        let most_down = &spec["maxUnavailable"];
         if let Some(least) = least.as_i64() {
             return Some((self.pods, least));
         }
@@ -156,10 +157,9 @@ impl Budgets {
             };
             budget.set_condition("DisruptionAllowed", allowed > 0, reason, "", now);
             // Typed clients insist on this field.
-            budget
-                .items_mut("status.conditions")
-                .iter_mut()
-                .for_each(|condition| condition.set_default("message", ""));
+            for condition in budget.items_mut("status.conditions").iter_mut() {
+                condition.set_default("message", "");
+            }
         })?;
         Ok(())
     }

@@ -15,16 +15,17 @@ use crate::embedded::store::{Change, Key, Kind, Object, Owner, Store};
 const EVENT_LIFETIME: Duration = Duration::from_secs(3600);
 
 pub(super) fn observe(store: &Store, change: &Change, agenda: &mut Agenda) {
-    let (kind, object) = (change.kind, &change.object);
+    let kind = change.kind;
+    let object = &change.object;
     let collect = |kind, object: &Object| Task::Collect(kind, object.key.clone());
     if change.alters(|object| object.deleting) {
         if kind == Kind::NAMESPACE {
             agenda.add(Task::Namespace(object.key.name.clone()));
         }
         if change.deleted || waits_for_dependents(object) {
-            store
-                .dependents(&object.uid)
-                .for_each(|(kind, dependent)| agenda.add(collect(kind, dependent)));
+            for (kind, dependent) in store.dependents(&object.uid) {
+                agenda.add(collect(kind, dependent));
+            }
             agenda.add(collect(kind, object));
         }
     }

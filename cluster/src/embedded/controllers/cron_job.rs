@@ -13,7 +13,8 @@ use crate::embedded::rules::Deletion;
 use crate::embedded::store::{Kind, Object, Store};
 
 pub(super) fn sync(store: &mut Store, object: &Object, agenda: &mut Agenda) -> Result<()> {
-    let (cron, now) = (object.value(), store.clock.now());
+    let cron = object.value();
+    let now = store.clock.now();
     let mut active = forget_old_jobs(store, object, &cron)?;
     let schedule = Schedule::parse(
         cron.text("spec.schedule"),

@@ -118,7 +118,8 @@ impl DaemonSets {
         let Some(daemon) = self.0.get(&object.key) else {
             return Ok(());
         };
-        let (desired, pods) = (daemon.eligible.len() as i64, store.tally(object));
+        let desired = daemon.eligible.len() as i64;
+        let pods = store.tally(object);
         if daemon.replaces_outdated
             && pods.ready >= desired
             && let Some(node) = daemon.outdated.first()

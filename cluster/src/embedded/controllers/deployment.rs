@@ -45,7 +45,8 @@ impl Set {
 
 pub(super) fn sync(store: &mut Store, object: &Object) -> Result<()> {
     let deployment = object.value();
-    let (replicas, hash) = (deployment.int("spec.replicas"), template::hash(&deployment));
+    let replicas = deployment.int("spec.replicas");
+    let hash = template::hash(&deployment);
     let sets = store
         .controlled_by(object, Kind::REPLICA_SET)
         .into_iter()
@@ -90,7 +91,9 @@ pub(super) fn sync(store: &mut Store, object: &Object) -> Result<()> {
     } else if rolling {
         roll(&mut new, &mut old, replicas, surge, least_available);
     } else {
-        old.iter_mut().for_each(|set| set.wanted = 0);
+        for set in old.iter_mut() {
+            set.wanted = 0;
+        }
         if old.iter().all(|set| set.pods == Tally::default()) {
             new.wanted = replicas;
         }
@@ -131,7 +134,8 @@ pub(super) fn sync(store: &mut Store, object: &Object) -> Result<()> {
     }
 
     let total = |count: fn(&Set) -> i64| old.iter().map(count).sum::<i64>() + count(&new);
-    let (active, ready) = (total(|set| set.pods.active), total(|set| set.pods.ready));
+    let active = total(|set| set.pods.active);
+    let ready = total(|set| set.pods.ready);
     store.edit(Kind::DEPLOYMENT, &object.key, |value, now| {
         value.set_key("metadata.annotations", REVISION, revision.to_string());
         value.set("status.observedGeneration", object.generation);

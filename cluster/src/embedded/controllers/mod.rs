@@ -90,9 +90,9 @@ impl Controllers {
     fn observe(&mut self, store: &Store, change: &Change) {
         let agenda = &mut self.agenda;
         if change.kind == Kind::PRIORITY_CLASS {
-            std::mem::take(&mut self.refused)
-                .into_iter()
-                .for_each(|task| agenda.add(task));
+            for task in std::mem::take(&mut self.refused).into_iter() {
+                agenda.add(task);
+            }
         }
         self.scheduler.observe(store, change, agenda);
         self.nodes

@@ -32,10 +32,8 @@ pub(super) fn sync(store: &mut Store, object: &Object) -> Result<()> {
 }
 
 fn step(store: &mut Store, object: &Object, set: &Value, revision: &str) -> Result<()> {
-    let (replicas, in_order) = (
-        set.int("spec.replicas"),
-        set.text("spec.podManagementPolicy") != "Parallel",
-    );
+    let replicas = set.int("spec.replicas");
+    let in_order = set.text("spec.podManagementPolicy") != "Parallel";
     let mut all_ready = true;
     for ordinal in 0..replicas {
         let key = object

@@ -38,7 +38,8 @@ const OPTIONAL_MAPS: [&str; 7] = [
 /// With `strict`, an unknown field is an error and not just dropped.
 pub(crate) fn decode(resource: &Resource, mut value: Value, strict: bool) -> Result<Value> {
     let refuse = |why: String| {
-        let (kind, version) = (&resource.kind, &resource.version);
+        let kind = &resource.kind;
+        let version = &resource.version;
         Failure::bad_request(format!(
             "{kind} in version {version:?} cannot be handled as a {kind}: {why}"
         ))

@@ -183,10 +183,8 @@ pub(super) fn admit(store: &Store, kind: Kind, value: &mut Value) -> Result<()> 
         Kind::POD => return admit_pod(store, value),
         Kind::CLAIM => value.set_default("spec.storageClassName", store.default_storage_class()),
         Kind::JOB if value.at("spec.manualSelector") != true => {
-            let (uid, name) = (
-                value.at("metadata.uid").clone(),
-                value.at("metadata.name").clone(),
-            );
+            let uid = value.at("metadata.uid").clone();
+            let name = value.at("metadata.name").clone();
             value.set_key(
                 "spec.selector.matchLabels",
                 "batch.kubernetes.io/controller-uid",
@@ -305,7 +303,9 @@ fn admit_pod(store: &Store, pod: &mut Value) -> Result<()> {
             pod.push("spec.tolerations", toleration);
         }
     }
-    store.pod_hooks.iter().for_each(|hook| hook(pod));
+    for hook in store.pod_hooks.iter() {
+        hook(pod);
+    }
     pod.set("status.phase", "Pending");
     if pod.has("spec.schedulingGates") {
         let message = "Scheduling is blocked due to non-empty scheduling gates";

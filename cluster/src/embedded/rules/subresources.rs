@@ -76,7 +76,8 @@ impl Store {
     }
 
     pub(crate) fn bind(&mut self, key: &Key, node: &str) -> Result<()> {
-        let (pod, pods) = (self.require(Kind::POD, key)?, self.resource(Kind::POD));
+        let pod = self.require(Kind::POD, key)?;
+        let pods = self.resource(Kind::POD);
         let name = &key.name;
         if node.is_empty() {
             return Err(Failure::invalid(&pods, name, Flaw::required("target.name")));
@@ -126,10 +127,8 @@ impl Store {
                 return Err(Failure::new(500, "", why));
             }
         };
-        let (healthy, desired) = (
-            budget.int("status.currentHealthy"),
-            budget.int("status.desiredHealthy"),
-        );
+        let healthy = budget.int("status.currentHealthy");
+        let desired = budget.int("status.desiredHealthy");
         let always = budget.text("spec.unhealthyPodEvictionPolicy") == "AlwaysAllow";
         if !pod.ready && (always || (healthy >= desired && desired > 0)) {
             return Ok(());

@@ -40,10 +40,8 @@ pub(super) fn object(store: &Store, resource: &Resource, value: &Value) -> Check
 }
 
 fn cron_job(value: &Value) -> Checked {
-    let (text, zone) = (
-        value.text("spec.schedule"),
-        value.at("spec.timeZone").as_str(),
-    );
+    let text = value.text("spec.schedule");
+    let zone = value.at("spec.timeZone").as_str();
     Schedule::parse(text, zone).map_err(|why| Flaw::invalid("spec.schedule", text, &why))?;
     pod_spec(value, "spec.jobTemplate.spec.template.spec")
 }
@@ -106,9 +104,9 @@ fn fixed_part(pod: &Value) -> Value {
         spec.set(field, Value::Null);
     }
     for list in ["containers", "initContainers"] {
-        spec.items_mut(list)
-            .iter_mut()
-            .for_each(|container| container.set("image", Value::Null));
+        for container in spec.items_mut(list).iter_mut() {
+            container.set("image", Value::Null);
+        }
     }
     spec
 }
@@ -227,11 +225,9 @@ fn pod_spec(value: &Value, path: &str) -> Checked {
 fn taints(node: &Value) -> Checked {
     let mut seen = BTreeSet::new();
     for (index, taint) in node.items("spec.taints").iter().enumerate() {
-        let (path, key, effect) = (
-            format!("spec.taints[{index}]"),
-            taint.text("key"),
-            taint.text("effect"),
-        );
+        let path = format!("spec.taints[{index}]");
+        let key = taint.text("key");
+        let effect = taint.text("effect");
         label(&path, key, taint.text("value"))?;
         if !["NoSchedule", "PreferNoSchedule", "NoExecute"].contains(&effect) {
             return Err(Flaw::invalid(
@@ -331,11 +327,9 @@ fn definition(store: &Store, value: &Value) -> Checked {
     ] {
         required(value, path)?;
     }
-    let (group, plural, name) = (
-        value.text("spec.group"),
-        value.text("spec.names.plural"),
-        value.text("metadata.name"),
-    );
+    let group = value.text("spec.group");
+    let plural = value.text("spec.names.plural");
+    let name = value.text("metadata.name");
     if !is_dns_label(plural) || name != format!("{plural}.{group}") {
         return Err(Flaw::invalid(
             "metadata.name",

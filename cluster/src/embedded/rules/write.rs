@@ -125,7 +125,8 @@ impl Store {
         mut new: Value,
         part: Part,
     ) -> Result<Arc<Object>> {
-        let (kind, name) = (resource.id, &*current.key.name);
+        let kind = resource.id;
+        let name = &*current.key.name;
         let given = |field| Some(new.text(field)).filter(|text| !text.is_empty());
         if given("metadata.resourceVersion")
             .is_some_and(|version| version != old.text("metadata.resourceVersion"))

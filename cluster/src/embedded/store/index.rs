@@ -23,7 +23,8 @@ pub(super) struct Index {
 
 impl Index {
     pub(super) fn record(&mut self, change: &Change) {
-        let (before, after) = (change.before.as_deref(), change.after().map(Arc::as_ref));
+        let before = change.before.as_deref();
+        let after = change.after().map(Arc::as_ref);
         let key = &change.object.key;
         if change.deleted {
             self.uids.remove(&change.object.uid);

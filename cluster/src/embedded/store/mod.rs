@@ -244,7 +244,8 @@ impl Store {
         self.revision += 1;
         self.collections[change.kind.0].record(&change);
         self.index.record(&change);
-        let (kind, deleted) = (change.kind, change.deleted);
+        let kind = change.kind;
+        let deleted = change.deleted;
         self.changes.push_back(change);
         if deleted {
             self.applied.remove(&object.uid);

@@ -123,7 +123,8 @@ impl Object {
             &Value::Null
         };
         let cost = meta["annotations"]["controller.kubernetes.io/pod-deletion-cost"].as_str();
-        let (node, phase) = (pod.text("spec.nodeName"), pod.text("status.phase"));
+        let node = pod.text("spec.nodeName");
+        let phase = pod.text("status.phase");
         Self {
             json: encode(&value),
             key: old.map_or_else(|| Key::of(&value), |old| old.key.clone()),

@@ -276,7 +276,8 @@ mod tests {
     fn requirement() -> impl Strategy<Value = (String, Value)> {
         ("(x[.]io/)?[ab]|in", vec("[pq]?|in", 1..3), 0..7, " ?").prop_map(
             |(key, values, form, gap)| {
-                let (first, all) = (&values[0], values.join(&format!(",{gap}")));
+                let first = &values[0];
+                let all = values.join(&format!(",{gap}"));
                 let (text, operator, values) = match form {
                     0 => (format!("{key}{gap}={gap}{first}"), "In", &values[..1]),
                     1 => (format!("{key}=={first}"), "In", &values[..1]),

@@ -37,7 +37,8 @@ impl Census for Counts<'_> {
     }
 
     fn in_group(&self, name: Option<&str>, what: GroupCount) -> u32 {
-        let (story, facts) = (&self.observer.story, self.observer.facts());
+        let story = &self.observer.story;
+        let facts = self.observer.facts();
         let groups = (self.cloud.groups.iter())
             .map(|it| (&it.name, it.launched, it.terminated, &it.instances));
         let pools =
@@ -134,7 +135,9 @@ impl Observer {
     /// From now on, counts are as if the instances that run had been there from the start.
     pub(crate) fn regard_as_original(&mut self) {
         self.mock.with_world(|world| world.regard_as_original());
-        (self.story.groups.values_mut()).for_each(|counts| counts.raised = 0);
+        for counts in self.story.groups.values_mut() {
+            counts.raised = 0;
+        }
     }
 
     /// The Node that the core closed last, and when.

@@ -53,7 +53,8 @@ impl Observer {
         if !is_ours || metadata.owner_references.iter().flatten().next().is_some() {
             return;
         }
-        let (now, replicas) = (self.now(), replicas.unwrap_or(0).unsigned_abs());
+        let now = self.now();
+        let replicas = replicas.unwrap_or(0).unsigned_abs();
         let name = metadata.name.clone().unwrap_or_default();
         let key = (metadata.namespace.clone().unwrap_or_default(), name.clone());
         let series = &mut self.story.demand.workloads.entry(key).or_default().replicas;
@@ -157,7 +158,8 @@ impl DemandFacts {
         let Some((demand, since)) = &self.running else {
             return BTreeMap::new();
         };
-        let (mut histories, unknown) = (BTreeMap::new(), Workload::default());
+        let mut histories = BTreeMap::new();
+        let unknown = Workload::default();
         for history in demand.histories() {
             let History {
                 namespace,
@@ -167,7 +169,9 @@ impl DemandFacts {
                 unserved,
                 ..
             } = history;
-            samples.iter_mut().for_each(|sample| sample.at += *since);
+            for sample in samples.iter_mut() {
+                sample.at += *since;
+            }
             let workload = self
                 .workloads
                 .get(&(namespace.clone(), name.clone()))
@@ -214,7 +218,8 @@ impl Workload {
     /// Of the shortages that began with more load and ended with a new pod.
     fn longest_spike(&self, samples: &[Sample], lag: Duration) -> Option<Spike> {
         let is_short = |sample: &Sample| sample.served < sample.load;
-        let (mut began, mut spikes) = (None, Vec::new());
+        let mut began = None;
+        let mut spikes = Vec::new();
         for (index, sample) in samples.iter().enumerate() {
             let before = index.checked_sub(1).map(|index| &samples[index]);
             if is_short(sample) {

@@ -143,7 +143,9 @@ impl Story {
         match &observation.event {
             Event::Instance(seen) if seen.is_new => {
                 let earlier = facts.cloud.instances.get(&seen.node);
-                earlier.into_iter().for_each(|it| self.recorder.retire(it));
+                for it in earlier.into_iter() {
+                    self.recorder.retire(it);
+                }
             }
             Event::Request(it) => self.was_closed = facts.marks.closed_at(&it.name).is_some(),
             _ => {}
@@ -151,7 +153,8 @@ impl Story {
     }
 
     pub(super) fn after(&mut self, observation: &Observation, facts: &Facts) {
-        let (at, recorder) = (observation.at, &mut self.recorder);
+        let at = observation.at;
+        let recorder = &mut self.recorder;
         if let Some((what, failure)) = change_asked_for(&observation.event) {
             recorder.request(at, what, failure);
         }
@@ -183,7 +186,8 @@ impl Story {
                 self.groups.entry(group.clone()).or_default().raised += 1;
             }
             Event::Request(request) if !request.edits.is_empty() => {
-                let (node, closed_at) = (&request.name, facts.marks.closed_at(&request.name));
+                let node = &request.name;
+                let closed_at = facts.marks.closed_at(&request.name);
                 let group = facts.cloud.instances.get(node).map_or("", |it| &it.group);
                 match (self.was_closed, closed_at) {
                     (true, None) => {
@@ -254,7 +258,8 @@ impl Story {
         let before = self.nodes.remove(&name);
         self.nodes
             .extend(now.map(|is_ready| (name.clone(), is_ready)));
-        let (was_ready, is_ready) = (before == Some(true), now == Some(true));
+        let was_ready = before == Some(true);
+        let is_ready = now == Some(true);
         if was_ready != is_ready {
             let counts = self.groups.entry(instance.group.clone()).or_default();
             counts.ready = (counts.ready + u32::from(is_ready)).saturating_sub(was_ready.into());
@@ -273,10 +278,8 @@ impl Story {
     }
 
     fn take_pod(&mut self, at: Duration, seen: &Seen<core::Pod>, facts: &Facts) {
-        let (uid, name) = (
-            seen.object.uid().unwrap_or_default(),
-            seen.object.name_any(),
-        );
+        let uid = seen.object.uid().unwrap_or_default();
+        let name = seen.object.name_any();
         let is_leaving = seen.gone || seen.object.metadata.deletion_timestamp.is_some();
         let before = self.pods.remove(&uid).inspect(|it| self.tallies.remove(it));
         let Some(pod) = facts.pods.get(&uid).filter(|_| !is_leaving) else {

@@ -60,7 +60,8 @@ impl Story {
 
     /// The figures as if the run ended at `now`, without the stuck workloads.
     pub(in crate::observer) fn figures(&self, facts: &Facts, now: Duration) -> Figures {
-        let (began_at, scale) = (self.harm.began_at, facts.terms.time_scale.unwrap_or(1.0));
+        let began_at = self.harm.began_at;
+        let scale = facts.terms.time_scale.unwrap_or(1.0);
         let mut figures = Figures::default();
         figures.length_ms = millis(facts.terms.in_production(now.saturating_sub(began_at)));
         for (group, cost, hourly) in self.recorder.costs(began_at, now) {
@@ -125,7 +126,8 @@ impl Story {
         let shapes: Vec<_> = chosen.iter().map(|(_, pods)| &pods[0].0.shape).collect();
         let described = chosen.into_iter().zip(facts.obstacles(&shapes));
         let described = described.map(|(((has_run, (namespace, name)), pods), groups)| {
-            let (mut stuck, (pod, told)) = (Stuck::default(), pods[0]);
+            let mut stuck = Stuck::default();
+            let (pod, told) = pods[0];
             stuck.workload = format!("{namespace}/{name}");
             stuck.never_ran = !has_run;
             stuck.pending = pods.len() as u32;

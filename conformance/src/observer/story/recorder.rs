@@ -265,8 +265,9 @@ impl Story {
                 .get(&it.group)
                 .is_some_and(|it| !it.foreign)
         };
-        (facts.cloud.instances.values().filter(is_own))
-            .for_each(|instance| recorder.retire(instance));
+        for instance in facts.cloud.instances.values().filter(is_own) {
+            recorder.retire(instance);
+        }
         let mut timeline = recorder.timeline;
         timeline.requests = recorder.requests.into();
         timeline.moments.sort_by_key(|moment| moment.at_ms);

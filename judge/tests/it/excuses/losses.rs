@@ -112,10 +112,8 @@ fn a_tolerating_pod_that_landed_less_than_a_scan_ago_is_excused() {
 #[test]
 fn it_must_tolerate_all_that_keeps_pods_off() {
     let tolerates = |key| json!({"spec": {"tolerations": [{"key": key, "operator": "Exists"}]}});
-    let (cordon, tainted_k) = (
-        "node.kubernetes.io/unschedulable",
-        lab(2).taints("a-1", "k"),
-    );
+    let cordon = "node.kubernetes.io/unschedulable";
+    let tainted_k = lab(2).taints("a-1", "k");
     slipped_in(tainted_k.clone(), tolerates("k"), 0).is_excused(Excuse::ToleratingPod);
     slipped_in(tainted_k.clone(), json!({}), 0).breaks(DrainFirst, LOST);
     slipped_in(tainted_k.cordons("a-1"), tolerates("k"), 0).breaks(DrainFirst, LOST);

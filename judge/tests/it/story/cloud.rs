@@ -42,10 +42,8 @@ pub(crate) fn offering(machine: &str) -> Offering {
 }
 
 pub(crate) fn node_of(offering: &Offering) -> Value {
-    let (cpu, memory) = (
-        offering.cpu.to_string(),
-        format!("{}Mi", offering.memory_mib),
-    );
+    let cpu = offering.cpu.to_string();
+    let memory = format!("{}Mi", offering.memory_mib);
     let resources = json!({"cpu": cpu, "memory": memory, "pods": "110"});
     json!({
         "metadata": {"name": "new", "labels": {
@@ -133,12 +131,15 @@ impl Run {
     pub(crate) fn node_pool(self, spec: Value) -> Self {
         let usual =
             json!({"disruption": {"consolidateAfter": "10m", "budgets": [{"nodes": "100%"}]}});
-        let (id, name, spec) = (POOL.into(), POOL.into(), decoded!(merged(usual, spec)));
+        let id = POOL.into();
+        let name = POOL.into();
+        let spec = decoded!(merged(usual, spec));
         self.sees(Event::NodePool { id, name, spec })
     }
 
     pub(crate) fn calls(mut self, call: Call) -> Self {
-        let (seq, caller) = (self.next_seq(), self.caller.clone());
+        let seq = self.next_seq();
+        let caller = self.caller.clone();
         self.sees(Event::Call(Call {
             seq,
             caller,
@@ -171,7 +172,9 @@ impl Run {
         let Some(since) = self.read_before.take() else {
             return self;
         };
-        let (group, call, name) = (group.into(), self.seq, "lost-update".into());
+        let group = group.into();
+        let call = self.seq;
+        let name = "lost-update".into();
         self.sees(Event::Race(Race {
             group,
             call,
@@ -186,7 +189,8 @@ impl Run {
 
     pub(crate) fn retarget(mut self, group: &str, to: u32, by: By) -> Self {
         let from = self.targets.insert(group.into(), to).unwrap_or(0);
-        let (seq, group) = (self.next_seq(), group.into());
+        let seq = self.next_seq();
+        let group = group.into();
         self.sees(Event::Target(Target {
             seq,
             group,
@@ -206,7 +210,8 @@ impl Run {
     /// The core asks for this many more.
     pub(crate) fn grows(self, group: &str, more: u32) -> Self {
         let run = self.writes(group, "delta");
-        let (size, by) = (run.targets[group] + more, run.by_core());
+        let size = run.targets[group] + more;
+        let by = run.by_core();
         run.retarget(group, size, by)
     }
 
@@ -324,7 +329,10 @@ impl Run {
 
     pub(crate) fn changes_setting(self, group: &str, name: &str, from: &str, to: &str) -> Self {
         let value = |text: &str| (!text.is_empty()).then(|| text.to_owned());
-        let (group, name, from, to) = (group.into(), name.into(), value(from), value(to));
+        let group = group.into();
+        let name = name.into();
+        let from = value(from);
+        let to = value(to);
         self.sees(Event::Setting(Setting {
             group,
             name,

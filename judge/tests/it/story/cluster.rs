@@ -81,7 +81,8 @@ pub(crate) fn request(verb: Verb, resource: &str, name: &str) -> Request {
 }
 
 pub(crate) fn eviction(pod: &str) -> Request {
-    let (namespace, uid) = ("default".into(), pod.into());
+    let namespace = "default".into();
+    let uid = pod.into();
     Request {
         namespace,
         uid,
@@ -98,7 +99,8 @@ pub(crate) fn deletion(pod: &str) -> Request {
 }
 
 pub(crate) fn edit(resource: &str, name: &str, part: Part, key: &str, change: Change) -> Request {
-    let (key, value) = (key.into(), String::new());
+    let key = key.into();
+    let value = String::new();
     let edits = vec![Edit {
         part,
         key,

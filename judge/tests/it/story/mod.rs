@@ -92,7 +92,8 @@ impl Run {
 
     /// As a harness does, it lets the judge look again once the watches have caught up.
     pub(crate) fn wait(mut self, time: u64) -> Self {
-        let (lag, until) = (self.header.terms.lag().as_millis() as u64, self.now + time);
+        let lag = self.header.terms.lag().as_millis() as u64;
+        let until = self.now + time;
         for at in [until.min(self.now + lag), until] {
             self.now = at;
             self = self.sees(Event::Tick {});
@@ -116,7 +117,8 @@ impl Run {
     }
 
     pub(crate) fn fault(self, hindrance: Hindrance, lasts: u64) -> Self {
-        let (hinders, lasts) = (Some(hindrance), ms(lasts));
+        let hinders = Some(hindrance);
+        let lasts = ms(lasts);
         self.sees(Event::Strike { hinders, lasts })
     }
 
@@ -127,7 +129,9 @@ impl Run {
     /// A judge that has seen the story so far, and not its end.
     pub(crate) fn judge(&self) -> Judge {
         let mut judge = Judge::new(self.header.clone());
-        self.observations.iter().for_each(|it| judge.observe(it));
+        for it in self.observations.iter() {
+            judge.observe(it);
+        }
         judge
     }
 

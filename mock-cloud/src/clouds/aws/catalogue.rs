@@ -54,9 +54,8 @@ pub(super) fn accelerators(machine: &MachineType) -> Option<Accelerators> {
 
 /// The labels by which Karpenter describes a type.
 pub(super) fn karpenter_labels(machine: &MachineType) -> BTreeMap<String, String> {
-    let (details, word) = (ec2::details(machine), |text: &str| {
-        text.to_lowercase().replace(' ', "-")
-    });
+    let details = ec2::details(machine);
+    let word = |text: &str| text.to_lowercase().replace(' ', "-");
     let mut facts = vec![
         ("cpu", machine.cpu.to_string()),
         ("cpu-manufacturer", word(&details.maker)),

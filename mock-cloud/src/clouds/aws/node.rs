@@ -84,7 +84,8 @@ pub(super) fn of_image(machine: &MachineType, zone: &str, build: &Build) -> Kube
     kubelet.add_beta_labels();
 
     let memory = ec2::visible_mib(machine) * MIB;
-    let (reserved, eviction_threshold) = ((255 + 11 * pods_reserved_for) * MIB, 100 * MIB);
+    let reserved = (255 + 11 * pods_reserved_for) * MIB;
+    let eviction_threshold = 100 * MIB;
     let disk = i64::from(build.disk_gib) * GIB;
     // What the file system leaves of it.
     let disk = match build.family {

@@ -105,7 +105,8 @@ impl Resources {
 
 /// Whether the group would now launch something else in the instance's place.
 pub(super) fn is_outdated(fleet: &Fleet, group: &Group, instance: &Instance) -> bool {
-    let (resources, name) = (fleet.aws(), &instance.machine.name);
+    let resources = fleet.aws();
+    let name = &instance.machine.name;
     let [then, now] = [instance.revision, group.revision].map(|revision| {
         resources
             .origin_at(group.name(), revision)

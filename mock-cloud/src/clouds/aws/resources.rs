@@ -188,7 +188,8 @@ struct Recipe {
 
 impl Recipe {
     fn of(group: &Group, machines: &[MachineType]) -> Self {
-        let (options, machine) = (&group.spec.aws, &*group.machine);
+        let options = &group.spec.aws;
+        let machine = &*group.machine;
         let types = match options.attribute_based {
             true => Vec::new(),
             false => [std::slice::from_ref(&machine.name), &options.instance_types].concat(),

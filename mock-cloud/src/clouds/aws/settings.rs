@@ -6,7 +6,8 @@ use super::resources::{Source, TemplateVersion};
 use crate::world::{Fleet, Group, Settings};
 
 pub(super) fn add(fleet: &Fleet, group: &Group, settings: &mut Settings) {
-    let (spec, options) = (&group.spec, &group.spec.aws);
+    let spec = &group.spec;
+    let options = &group.spec.aws;
     for process in &options.suspended {
         let name = json!(process);
         let name = name.as_str().unwrap_or_default();

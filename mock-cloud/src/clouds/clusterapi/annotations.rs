@@ -125,7 +125,8 @@ fn entries<'a>(all: &'a Annotations, name: &str) -> impl Iterator<Item = &'a str
 
 /// The smallest and largest size, if both are given and make sense.
 pub(super) fn bounds(all: &Annotations) -> Option<(u32, u32)> {
-    let (min, max) = (all.get(MIN)?.parse().ok()?, all.get(MAX)?.parse().ok()?);
+    let min = all.get(MIN)?.parse().ok()?;
+    let max = all.get(MAX)?.parse().ok()?;
     (min <= max).then_some((min, max))
 }
 

@@ -166,7 +166,8 @@ impl Management {
     }
 
     fn collection(&self, kind: Kind, namespace: &str) -> String {
-        let (api, plural) = (self.api_version(kind), kind.plural());
+        let api = self.api_version(kind);
+        let plural = kind.plural();
         format!("/apis/{api}/namespaces/{namespace}/{plural}")
     }
 
@@ -212,7 +213,8 @@ impl Management {
         namespace: &str,
         (owner, name): (Kind, &str),
     ) -> Result<Vec<Value>> {
-        let (collection, label) = (self.collection(kind, namespace), owner.label());
+        let collection = self.collection(kind, namespace);
+        let label = owner.label();
         let path = format!("{collection}?labelSelector={label}%3D{name}");
         let mut list = self.send(Method::GET, &path, &Value::Null).await?;
         Ok(match list["items"].take() {

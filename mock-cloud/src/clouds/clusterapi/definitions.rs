@@ -34,7 +34,8 @@ pub(super) async fn install(api: &Management) -> Result<(), Error> {
         waiting = unserved;
         tokio::time::sleep(PAUSE).await;
     }
-    let (plural, version) = (waiting[0].plural(), api.version.as_str());
+    let plural = waiting[0].plural();
+    let version = api.version.as_str();
     let cause = format!("the management cluster does not serve {plural} in {version}");
     Err(Problem::new(cause).into())
 }
@@ -109,7 +110,8 @@ fn definition(api: &Management, kind: Kind) -> Value {
 fn version(api: &Management, kind: Kind, version: Version) -> Value {
     let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     let column = |name, type_, path| json!({"name": name, "type": type_, "jsonPath": path});
-    let (mut spec, mut subresources) = (open.clone(), json!({"status": {}}));
+    let mut spec = open.clone();
+    let mut subresources = json!({"status": {}});
     let mut columns = Vec::new();
     if kind.as_group().is_some() {
         spec["properties"]["replicas"] =

@@ -42,10 +42,8 @@ pub(super) fn boot_inputs(spec: &Value) -> [&Value; 2] {
 
 /// Whether two groups or MachineSets make the same Machines.
 pub(super) fn same_template(a: &Value, b: &Value) -> bool {
-    let (a, b) = (
-        &a["spec"]["template"]["spec"],
-        &b["spec"]["template"]["spec"],
-    );
+    let a = &a["spec"]["template"]["spec"];
+    let b = &b["spec"]["template"]["spec"];
     boot_inputs(a) == boot_inputs(b)
         && a["infrastructureRef"] == b["infrastructureRef"]
         && a["failureDomain"] == b["failureDomain"]
@@ -65,7 +63,8 @@ pub(super) fn infrastructure_spec(kind: Kind, group: &Group) -> Value {
 }
 
 pub(super) fn infrastructure_status(kind: Kind, group: &Group) -> Value {
-    let (machine, mut status) = (&group.machine, json!({}));
+    let machine = &group.machine;
+    let mut status = json!({});
     if kind == Kind::PoolInfrastructure {
         status["infrastructureMachineKind"] = MACHINE_INFRASTRUCTURE.into();
     }
@@ -102,7 +101,8 @@ pub(super) fn machine_labels(kind: Kind, owner: &Value) -> BTreeMap<String, Stri
 
 impl Management {
     pub(super) fn group_object(&self, group: &Group, annotations: &Annotations) -> Value {
-        let (options, name) = (&group.spec.clusterapi, group.name());
+        let options = &group.spec.clusterapi;
+        let name = group.name();
         let kind = Kind::from(options.kind);
         let cluster = match group.spec.foreign {
             true => MockCloud::OTHER_CLUSTER,

@@ -178,7 +178,8 @@ impl Status<'_> {
 }
 
 fn explain(failure: LaunchFailure, instance: &Instance) -> String {
-    let (machine, zone) = (&instance.machine.name, &instance.zone);
+    let machine = &instance.machine.name;
+    let zone = &instance.zone;
     let cause = match failure {
         LaunchFailure::Quota => {
             format!("VcpuLimitExceeded: another {machine} would pass the account's vCPU limit")

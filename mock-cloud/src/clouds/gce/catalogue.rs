@@ -34,9 +34,11 @@ pub(super) fn custom(name: &str, listed: &[MachineType]) -> Option<MachineType> 
         let name = format!("{family}-{series}-2");
         listed.iter().find(|known| known.name == name)
     });
-    let (standard, highmem) = (standard?, highmem?);
+    let standard = standard?;
+    let highmem = highmem?;
     let price = |spot| {
-        let (low, high) = (standard.hourly_price(spot)?, highmem.hourly_price(spot)?);
+        let low = standard.hourly_price(spot)?;
+        let high = highmem.hourly_price(spot)?;
         let per_mib = (high - low) / (highmem.memory_mib() - standard.memory_mib()) as f64;
         let per_cpu = (low - per_mib * standard.memory_mib() as f64) / 2.0;
         Some(((per_cpu * f64::from(cpu) + per_mib * f64::from(mib)) * 1e4).round() / 1e4)

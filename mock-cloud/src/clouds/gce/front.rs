@@ -59,7 +59,8 @@ async fn serve(
         Some(Err(refusal)) => return refuse(&mock, refusal).await,
         None => return refuse(&mock, unserved()).await,
     };
-    let (is_zonal, is_located) = (matches!(scope, Scope::Zone(_)), scope != Scope::Global);
+    let is_zonal = matches!(scope, Scope::Zone(_));
+    let is_located = scope != Scope::Global;
     let is_regional = is_located && !is_zonal;
 
     let call = |class, permission: &str, method| wire::call(class, permission, method, scope);

@@ -45,7 +45,8 @@ pub(super) fn fingerprint_of(version: u64) -> String {
 }
 
 fn render(fleet: &Fleet, group: &Group) -> Value {
-    let (scope, options) = (Scope::of(group), &group.spec.gce);
+    let scope = Scope::of(group);
+    let options = &group.spec.gce;
     let mut actions = BTreeMap::from(ACTIONS.map(|action| (action, 0)));
     for instance in fleet.members(group) {
         let action = members::action(instance);
@@ -58,7 +59,8 @@ fn render(fleet: &Fleet, group: &Group) -> Value {
     }
     let is_stable =
         actions["none"] == group.target && actions.values().sum::<u32>() == group.target;
-    let (self_link, template) = (link(scope, group.name()), templates::link_of(fleet, group));
+    let self_link = link(scope, group.name());
+    let template = templates::link_of(fleet, group);
     let mut manager = json!({
         "kind": "compute#instanceGroupManager",
         "id": names::numeric_id(&self_link, 0).to_string(),

@@ -171,7 +171,8 @@ pub(super) async fn get(request: &Request<'_>, name: &str) -> Reply {
 /// It filters by one term on `status`.
 pub(super) async fn list(request: &Request<'_>) -> Reply {
     let view = |fleet: &Fleet, _: &World| {
-        let (scope, passes) = (request.scope.to_string(), request.filter("status")?);
+        let scope = request.scope.to_string();
+        let passes = request.filter("status")?;
         let is_open = |record: &Record| matches!(record.effect, Effect::Started(id) if took_effect(fleet, id).is_none());
         let listed = (fleet.gce().operations.iter())
             .filter(|(_, record)| record.scope == scope)

@@ -52,9 +52,8 @@ struct Manager {
 impl Manager {
     /// Refuses a setting that the mock would drop. What a read shows may be sent back.
     fn check_served(&self) -> Result<(), Refusal> {
-        let (updates, others) = (&self.update_policy, |name: &str| {
-            self.others.get(name).unwrap_or(&Value::Null)
-        });
+        let updates = &self.update_policy;
+        let others = |name: &str| self.others.get(name).unwrap_or(&Value::Null);
         let fixed = [
             (
                 "updatePolicy.replacementMethod",

@@ -81,7 +81,8 @@ pub(super) fn metadata_of(fleet: &Fleet, group: &Group) -> BTreeMap<String, Stri
 }
 
 fn derive(fleet: &Fleet, group: &Group, link: &str) -> Value {
-    let (spec, machine) = (&group.spec, &group.machine);
+    let spec = &group.spec;
+    let machine = &group.machine;
     let env = KubeEnv::of(spec, machine);
     let cluster = spec.tagged_cluster();
     let mut metadata = BTreeMap::from([
@@ -247,10 +248,8 @@ pub(super) fn keep(fleet: &mut Fleet, link: &str, template: Value) {
 }
 
 pub(super) async fn delete(request: &Request<'_>, name: &str) -> Reply {
-    let (link, path) = (
-        request.scope.link(COLLECTION, name),
-        request.scope.path(COLLECTION, name),
-    );
+    let link = request.scope.link(COLLECTION, name);
+    let path = request.scope.path(COLLECTION, name);
     let change = |world: &mut World, _: &Cause| {
         let fleet = &mut world.fleet;
         if let Some(user) = fleet.groups().find(|group| link_of(fleet, group) == link) {

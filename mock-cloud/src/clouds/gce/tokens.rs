@@ -70,7 +70,8 @@ pub(super) async fn metadata(
         )
             .into_response();
     }
-    let (number, zone) = (names::PROJECT_NUMBER, format!("{}-a", mock.region()));
+    let number = names::PROJECT_NUMBER;
+    let zone = format!("{}-a", mock.region());
     let email = format!("autoscaler@{PROJECT}.iam.gserviceaccount.com");
     let reply = match path.trim_end_matches('/').split('/').collect::<Vec<_>>()[..] {
         ["project", "project-id"] => PROJECT.into_response(),

@@ -71,7 +71,8 @@ impl Request<'_> {
     /// The error gives only the place, since the body may hold user-data.
     pub(super) fn json<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
         serde_json::from_slice(self.body).map_err(|error| {
-            let (line, column) = (error.line(), error.column());
+            let line = error.line();
+            let column = error.column();
             let message = format!("Invalid JSON payload received at line {line}, column {column}.");
             Refusal::native(400, "parseError", message)
         })
@@ -146,7 +147,8 @@ impl Request<'_> {
         items: impl IntoIterator<Item = (K, T)>,
         is_paged: bool,
     ) -> Result<(Vec<T>, Option<String>), Refusal> {
-        let (mut size, mut after) = (usize::MAX, "");
+        let mut size = usize::MAX;
+        let mut after = "";
         if is_paged {
             size = match self
                 .parameter("maxResults")

@@ -44,7 +44,8 @@ fn read(path: &Path, list: &str) -> Result<Vec<Value>, Error> {
     if list != "definitions" {
         file = file.with_text_quoted()?;
     }
-    let (documents, mut objects) = (file.parse_all::<Value>()?.into_iter(), Vec::new());
+    let documents = file.parse_all::<Value>()?.into_iter();
+    let mut objects = Vec::new();
     for (index, document) in documents.filter(|it| !it.is_null()).enumerate() {
         let is_list = document["kind"]
             .as_str()

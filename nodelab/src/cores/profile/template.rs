@@ -119,7 +119,8 @@ impl Template {
 
     /// Whether it has a time that depends on this timer.
     pub(crate) fn carries(&self, timer: Timer) -> bool {
-        let (usual, mut longer) = (Timers::default(), Timers::default());
+        let usual = Timers::default();
+        let mut longer = Timers::default();
         *timer.place(&mut longer) *= 2;
         let depends = |time: &Time| time.resolve(&usual) != time.resolve(&longer);
         (parse(&self.0).unwrap_or_default().iter()).any(|part| match part {

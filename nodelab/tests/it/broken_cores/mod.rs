@@ -58,7 +58,9 @@ impl Origin {
 
     fn of(self, cores: impl IntoIterator<Item = Vec<Broken>>) -> Vec<Broken> {
         let mut cores: Vec<_> = cores.into_iter().flatten().collect();
-        cores.iter_mut().for_each(|broken| broken.origin = self);
+        for broken in cores.iter_mut() {
+            broken.origin = self;
+        }
         cores
     }
 }
@@ -114,7 +116,8 @@ impl Broken {
         let result = suite.scenarios([scenario]).run().results.remove(0);
         let rules: BTreeSet<_> = result.findings.iter().map(|it| it.rule.as_str()).collect();
         let is_caught = result.verdict == Verdict::Fail && rules.contains(self.rule);
-        let (name, rule) = (self.name, self.rule);
+        let name = self.name;
+        let rule = self.rule;
         (!is_caught).then(|| format!("{name} must break {rule}, and broke {rules:?}: {result}"))
     }
 }

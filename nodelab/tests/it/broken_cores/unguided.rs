@@ -63,20 +63,23 @@ fn quarry() -> Vec<Broken> {
 #[test]
 #[ignore = "takes minutes in a release build; see docs/chaos.md"]
 fn chaos_catches_nine_broken_cores_in_ten() {
-    let (mut free, built_in) = (quarry(), Scenario::built_in());
+    let mut free = quarry();
+    let built_in = Scenario::built_in();
     let all = free.len();
     for first_seed in (0..MOST_SEEDS).step_by(SEEDS_A_ROUND as usize) {
         let escapes = |index: usize| {
             let Some(run) = hunt(&free[index], first_seed, &built_in) else {
                 return true;
             };
-            let (name, rule) = (free[index].name, invariant_broken(&run).unwrap());
+            let name = free[index].name;
+            let rule = invariant_broken(&run).unwrap();
             println!("{name}: seed {} on {}, {rule}", run.seed, run.cloud);
             false
         };
         let mut escaped = side_by_side(free.len(), cpus(), || false, escapes).into_iter();
         free.retain(|_| escaped.next().unwrap());
-        let (seeds, names) = (first_seed + SEEDS_A_ROUND, free.iter().map(|it| it.name));
+        let seeds = first_seed + SEEDS_A_ROUND;
+        let names = free.iter().map(|it| it.name);
         let names = Vec::from_iter(names).join(",");
         println!(
             "{} of {all} in {seeds} seeds; free: {names}",

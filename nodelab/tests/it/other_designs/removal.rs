@@ -58,10 +58,8 @@ impl Removal<'_> {
     }
 
     async fn cordon(&self, name: &str, closed: bool) {
-        let (nodes, params) = (
-            Api::<Node>::all(self.context.client()),
-            PatchParams::default(),
-        );
+        let nodes = Api::<Node>::all(self.context.client());
+        let params = PatchParams::default();
         let patch = Patch::Merge(json!({"spec": {"unschedulable": closed.then_some(true)}}));
         while let Err(error) = nodes.patch(name, &params, &patch).await {
             if matches!(error, kube::Error::Api(status) if status.code == 404) {
@@ -83,7 +81,8 @@ impl Removal<'_> {
     }
 
     async fn delete_unbalanced(&self, ids: &[InstanceId]) -> Option<Vec<InstanceId>> {
-        let (context, group) = (self.context, self.group);
+        let context = self.context;
+        let group = self.group;
         let params = format!("AutoScalingGroupNames.member.1={}", group.name());
         let found =
             wire::auto_scaling(context, group, "DescribeAutoScalingGroups", &params).await?;
@@ -109,7 +108,8 @@ impl Removal<'_> {
     }
 
     async fn lower_the_size(&self, ids: &[InstanceId]) -> Option<Vec<InstanceId>> {
-        let (context, group) = (self.context, self.group);
+        let context = self.context;
+        let group = self.group;
         let mut staying = self.running().await?;
         staying.retain(|it| !is_among(it, ids));
         let size = group

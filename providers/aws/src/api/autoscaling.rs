@@ -146,10 +146,8 @@ impl AutoScaling {
             .set_filters(filters)
             .max_records(GROUPS_A_PAGE as i32);
         let page = |token| {
-            let (request, sizes) = (
-                request.clone().set_next_token(token),
-                SizeCounter::default(),
-            );
+            let request = request.clone().set_next_token(token);
+            let sizes = SizeCounter::default();
             async move {
                 let page = request
                     .customize()

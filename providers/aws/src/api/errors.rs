@@ -190,10 +190,8 @@ where
 {
     match (error, error.raw_response()) {
         (_, Some(response)) => {
-            let (status, retry_after) = (
-                response.status().as_u16(),
-                response.headers().get("retry-after"),
-            );
+            let status = response.status().as_u16();
+            let retry_after = response.headers().get("retry-after");
             Refusal {
                 status,
                 code: error.code(),

@@ -121,7 +121,8 @@ impl Session {
     where
         F: Future<Output = Result<(Vec<T>, Option<String>)>>,
     {
-        let (mut all, mut token) = (Vec::new(), None);
+        let mut all = Vec::new();
+        let mut token = None;
         loop {
             let (items, next) = self
                 .calls

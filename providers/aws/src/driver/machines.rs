@@ -26,10 +26,8 @@ impl Machines {
     /// Asks about new instances, once, and about unhealthy ones, which may have been stopped.
     pub(super) async fn learn(&self, api: &Api, members: &[&Member]) {
         let wanted: Vec<_> = {
-            let (mut cache, listed) = (
-                lock(&self.0),
-                BTreeSet::from_iter(members.iter().map(|member| &member.id)),
-            );
+            let mut cache = lock(&self.0);
+            let listed = BTreeSet::from_iter(members.iter().map(|member| &member.id));
             cache.known.retain(|id, _| listed.contains(id));
             let is_wanted = |member: &&&Member| match cache.known.get(&member.id) {
                 _ if member.state == InstanceState::Deleting => false,

@@ -51,7 +51,8 @@ impl AwsDriver {
 
     /// Our groups by name, each as described or with what is wrong with it.
     async fn describe_all(&self) -> Result<BTreeMap<String, Result<Asg>>> {
-        let (autoscaling, selection) = (&self.api.autoscaling, &self.selection);
+        let autoscaling = &self.api.autoscaling;
+        let selection = &self.selection;
         let mut described = Vec::new();
         if !selection.tags.is_empty() {
             described = autoscaling.groups_tagged(&selection.tags).await?;
@@ -167,7 +168,8 @@ impl Driver for AwsDriver {
         let described = self.describe_all().await?;
         self.failures.retain(|name| described.contains_key(name));
         self.resizer.retain(|name| described.contains_key(name));
-        let (mut listing, mut details) = (Listing::default(), Vec::new());
+        let mut listing = Listing::default();
+        let mut details = Vec::new();
         for (name, asg) in described {
             match asg {
                 Ok(asg) => {
@@ -248,10 +250,8 @@ impl Driver for AwsDriver {
     /// One call for each instance, which is what gives each its own outcome.
     async fn delete(&self, _group: &State, instances: &[Instance]) -> Vec<Result<()>> {
         // Stopping in good time keeps the outcomes so far; the deadline would make all unknown.
-        let (began, allowed) = (
-            Instant::now(),
-            self.api.session.calls.tuning().call_timeout / 2,
-        );
+        let began = Instant::now();
+        let allowed = self.api.session.calls.tuning().call_timeout / 2;
         let mut outcomes: Vec<Result<()>> = Vec::new();
         for instance in instances {
             // After a throttle the read is old, so the rest go back to the layer that reads again.

@@ -106,7 +106,8 @@ fn not_applied(error: Error) -> Error {
 impl Resize<'_> {
     /// The danger is someone else's larger increase, which a lagging read hides.
     async fn raise(&mut self, desired: u32) -> Result<()> {
-        let (autoscaling, name) = (&self.api.autoscaling, self.latest.name.clone());
+        let autoscaling = &self.api.autoscaling;
+        let name = self.latest.name.clone();
         // Protection would hold up a rebalance or a refresh that is replacing instances.
         let is_surging = self.latest.filled() > self.before;
         if desired >= self.latest.bounds.max
@@ -202,7 +203,8 @@ impl Resize<'_> {
     /// Sets the size, and reads the group until that shows or can no longer be expected to.
     /// Returns false if the group had to be quiet and was not.
     async fn send(&mut self, desired: u32, if_quiet: bool) -> Result<bool> {
-        let (autoscaling, name) = (&self.api.autoscaling, &self.latest.name);
+        let autoscaling = &self.api.autoscaling;
+        let name = &self.latest.name;
         let tuning = self.api.session.calls.tuning();
         self.loan.unseen_resize = Some((self.latest.desired, Instant::now()));
         let outcome = match if_quiet {

@@ -44,7 +44,8 @@ pub(super) async fn read(api: &Api, fleet: &Fleet) -> Result<(Vec<Offering>, Mea
             fleet.cluster
         )));
     }
-    let (mut types, mut templates) = (Vec::new(), BTreeMap::new());
+    let mut types = Vec::new();
+    let mut templates = BTreeMap::new();
     for (index, (build, image)) in launches.iter().enumerate() {
         for machine in api.ec2.types_running(image).await? {
             if build.suits(&machine)

@@ -90,10 +90,8 @@ impl Templates {
             .await?
             .into_iter()
             .unzip();
-        let (types, zone_ids) = (
-            self.types(api, asg, &names).await?,
-            self.zone_ids(api).await?,
-        );
+        let types = self.types(api, asg, &names).await?;
+        let zone_ids = self.zone_ids(api).await?;
         let mut kinds = Vec::new();
         for (machine, build) in types.iter().zip(&builds) {
             for index in 0..asg.zones.len().max(1) {
@@ -101,7 +99,9 @@ impl Templates {
                 let zone_id = zone.and_then(|zone| zone_ids.get(zone));
                 let mut info = build.node(&asg.name, machine, &api.session.region, zone, zone_id);
                 hints::apply(&mut info, &asg.tags);
-                nodegroup.iter().for_each(|it| add_own(&mut info, it));
+                for it in nodegroup.iter() {
+                    add_own(&mut info, it);
+                }
                 kinds.push(info);
             }
         }
@@ -137,7 +137,8 @@ impl Templates {
         } else {
             &launch.overrides
         };
-        let (mut choices, mut own_templates) = (Vec::new(), BTreeMap::new());
+        let mut choices = Vec::new();
+        let mut own_templates = BTreeMap::new();
         for entry in overrides {
             if let Some(template) = entry
                 .template

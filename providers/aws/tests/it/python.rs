@@ -142,10 +142,8 @@ async fn the_provider_works_moto() {
     let mut templates = Vec::new();
     for group in &found.groups {
         let node = group.template().await.unwrap().node;
-        let (labels, amounts) = (
-            node.metadata.labels.unwrap(),
-            node.status.unwrap().allocatable.unwrap(),
-        );
+        let labels = node.metadata.labels.unwrap();
+        let amounts = node.status.unwrap().allocatable.unwrap();
         let amount = |name| amounts.get(name).map_or("0", |amount| &amount.0);
         templates.push(format!(
             "{} {} {} {} {} {}",

@@ -450,7 +450,8 @@ async fn no_template_has_more_memory_than_its_measured_node_and_few_have_much_le
         "InstanceType",
     );
     let templates = recorded_templates(&types).await;
-    let (mut compared, mut far_below) = (0, Vec::new());
+    let mut compared = 0;
+    let mut far_below = Vec::new();
     for (name, overhead) in figures(&recordings, "measured-memory-overhead.csv") {
         let Some(template) = templates.get(&name) else {
             continue;
@@ -479,10 +480,8 @@ async fn no_template_has_more_memory_than_its_measured_node_and_few_have_much_le
         };
         let [interfaces, addresses] = ["defaultMaxENIs", "ipv4AddressesPerInterface"]
             .map(|key| network[key].as_i64().unwrap());
-        let (predicted, real) = (
-            allocatable(template, "pods"),
-            interfaces * (addresses - 1) + 2,
-        );
+        let predicted = allocatable(template, "pods");
+        let real = interfaces * (addresses - 1) + 2;
         // For a few types the image's table counts the interfaces of a second network card too.
         let has_second_card = types[&name]["NetworkInfo"]["NetworkCards"][1].is_object();
         assert!(
@@ -511,7 +510,8 @@ async fn the_mock_describes_every_type_as_ec2_does_and_at_its_price() {
         serde_json::from_value::<GroupSpec>(spec).unwrap()
     };
     let names = Vec::from_iter(types.keys().filter(|name| !name.starts_with("mac")));
-    let (mut above, mut far_below) = (Vec::new(), 0);
+    let mut above = Vec::new();
+    let mut far_below = 0;
     for some in names.chunks(100) {
         let mock = some
             .iter()

@@ -78,10 +78,8 @@ async fn assert_true_template(lab: &Lab, name: &str) {
         );
     }
     for resource in ["memory", "ephemeral-storage"] {
-        let (promised, real) = (
-            allocatable(&template, resource),
-            allocatable(&real, resource),
-        );
+        let promised = allocatable(&template, resource);
+        let real = allocatable(&real, resource);
         assert!(
             // On the smallest machines the margin for the kernel is more than a twentieth.
             ((real / 100 * 95).min(real - (128 << 20) * 1000)..=real).contains(&promised),

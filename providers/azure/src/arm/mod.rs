@@ -46,7 +46,8 @@ impl Reply {
     fn json<T: DeserializeOwned>(&self) -> Result<T> {
         // The parser's own message may quote the body.
         serde_json::from_slice(&self.body).map_err(|error| {
-            let (line, column) = (error.line(), error.column());
+            let line = error.line();
+            let column = error.column();
             let message = format!("the reply is not Azure's JSON (line {line}, column {column})");
             Error::new(ErrorKind::Unavailable, message)
         })
@@ -134,9 +135,11 @@ impl Client {
         mut url: Url,
         earlier: &Pages<T>,
     ) -> Result<Pages<T>> {
-        let (mut pages, mut followed) = (Vec::new(), HashSet::new());
+        let mut pages = Vec::new();
+        let mut followed = HashSet::new();
         loop {
-            let (request, known) = (Request::new(url, Method::Get), earlier.0.get(pages.len()));
+            let request = Request::new(url, Method::Get);
+            let known = earlier.0.get(pages.len());
             let fetch = || async {
                 let reply = self.send(&request).await?;
                 match known.filter(|(text, _)| *text == reply.body) {

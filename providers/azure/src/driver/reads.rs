@@ -60,7 +60,8 @@ impl ScaleSets {
             .iter()
             .filter(|named| !exists(&named.name))
         {
-            let (group, name) = (&self.client.resource_group, &named.name);
+            let group = &self.client.resource_group;
+            let name = &named.name;
             let message = format!("resource group {group} has no scale set called {name}");
             let error = Error::new(ErrorKind::NotFound, message);
             listing.broken.push(BrokenGroup::new(name, error));

@@ -43,10 +43,8 @@ impl TokenCredential for Counting {
 
 #[tokio::test(start_paused = true)]
 async fn a_token_is_kept_until_it_is_nearly_over_or_refused() {
-    let (mock, source) = (
-        start([GroupSpec::new("workers")]),
-        Arc::new(Counting::default()),
-    );
+    let mock = start([GroupSpec::new("workers")]);
+    let source = Arc::new(Counting::default());
     let azure = builder().discovery(DISCOVERY).transport(mock.router());
     let azure = azure
         .credentials(Credentials::custom(source.clone()))

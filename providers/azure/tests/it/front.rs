@@ -41,7 +41,8 @@ async fn send(mock: &MockCloud, verb: &str, path: &str, body: Value) -> (u16, Va
 #[tokio::test(start_paused = true)]
 async fn bad_requests_get_azures_errors_and_change_nothing() {
     let mock = start([workers(Orchestration::Uniform, 0, 2, 5)]);
-    let (before, delete) = (mock.state(), format!("{SET}/delete"));
+    let before = mock.state();
+    let delete = format!("{SET}/delete");
     let new = "Compute/virtualMachineScaleSets/new";
     for (verb, path, body, status, code) in [
         (

@@ -161,7 +161,8 @@ async fn templates_match_the_nodes_that_would_register() {
                 .unwrap_or_default()
         };
         assert_eq!(taints(template), taints(real));
-        let (mut predicted, mut actual) = (allocatable(template), allocatable(real));
+        let mut predicted = allocatable(template);
+        let mut actual = allocatable(real);
         for resource in ["memory", "ephemeral-storage"] {
             let [predicted, actual] =
                 [&mut predicted, &mut actual].map(|all| all.remove(resource).unwrap().units());

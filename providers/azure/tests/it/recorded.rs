@@ -138,7 +138,8 @@ async fn every_recorded_error_operation_and_instance_view_is_read() {
     let set = |capacity: u32| json!({"location": "westus", "sku": {"name": "Standard_DS1_v2", "capacity": capacity}});
     let mut read = [0; 3];
     for exchange in exchanges {
-        let (url, body) = (exchange["url"].as_str().unwrap(), &exchange["body"]);
+        let url = exchange["url"].as_str().unwrap();
+        let body = &exchange["body"];
         let status = u16::try_from(exchange["status"].as_u64().unwrap()).unwrap();
         if status >= 400 {
             let server = serve(set(0), &[], &[]).await;
@@ -298,10 +299,8 @@ async fn a_template_has_no_more_than_a_recorded_aks_node() {
             "{resource}: {predicted} of {real}"
         );
     }
-    let (own, real) = (
-        template.metadata.labels.unwrap(),
-        node.metadata.labels.unwrap(),
-    );
+    let own = template.metadata.labels.unwrap();
+    let real = node.metadata.labels.unwrap();
     let lacking = Vec::from_iter(real.keys().filter(|key| !own.contains_key(*key)));
     // A kubelet may no longer give itself these.
     assert_eq!(

@@ -47,7 +47,8 @@ async fn changes_in_the_world_show_in_the_objects() {
 #[tokio::test(start_paused = true)]
 async fn a_write_behind_the_gate_reaches_the_world_too() {
     let lab = Lab::start([web(1)]).await;
-    let (api, change) = (api(lab.cluster.client(), MD), Patch::Merge(replicas(2)));
+    let api = api(lab.cluster.client(), MD);
+    let change = Patch::Merge(replicas(2));
     api.patch("web", &PatchParams::default(), &change)
         .await
         .unwrap();
@@ -61,7 +62,8 @@ async fn a_write_behind_the_gate_reaches_the_world_too() {
 #[tokio::test(start_paused = true)]
 async fn more_replicas_than_the_mock_holds_change_nothing() {
     let lab = Lab::start([web(1)]).await;
-    let (params, change) = (PatchParams::default(), Patch::Merge(replicas(200_001)));
+    let params = PatchParams::default();
+    let change = Patch::Merge(replicas(200_001));
     let refused = api(gate(&lab.mock), MD)
         .patch("web", &params, &change)
         .await;
@@ -113,10 +115,8 @@ async fn marked_machines_go_first_then_unhealthy_ones_then_by_the_order() {
 #[tokio::test(start_paused = true)]
 async fn a_hook_holds_a_deleted_machine_and_its_replacement() {
     let lab = Lab::start([web(1)]).await;
-    let (ids, hook) = (
-        lab.running(),
-        "pre-terminate.delete.hook.machine.cluster.x-k8s.io/backup",
-    );
+    let ids = lab.running();
+    let hook = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/backup";
     let name = lab.machine_name(&ids[0]).await;
     lab.patch(
         "Machine",
@@ -170,7 +170,8 @@ async fn stale_read_makes_lists_old_and_events_late() {
         .await
         .unwrap()
         .boxed();
-    let (lag, began) = (Duration::from_secs(25), Instant::now());
+    let lag = Duration::from_secs(25);
+    let began = Instant::now();
     lab.fault(Fault::new(FaultKind::StaleRead).delay(lag));
     lab.patch(MD, "web", replicas(2)).await;
     assert_eq!(listed().await.items[0].data["spec"]["replicas"], 1);

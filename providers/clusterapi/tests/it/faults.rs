@@ -61,7 +61,8 @@ async fn api_faults_have_their_kinds_and_leave_no_mark() {
         (FaultKind::ExpiredCredentials, ErrorKind::Unauthenticated),
     ] {
         let lab = Lab::start([web(3)]).await;
-        let (group, ids) = (lab.group().await, lab.running());
+        let group = lab.group().await;
+        let ids = lab.running();
         let rule = lab.fault(Fault::new(fault).call(CallClass::Resize));
         let error = group
             .delete(&ids[..1])
@@ -84,7 +85,8 @@ async fn api_faults_have_their_kinds_and_leave_no_mark() {
 #[tokio::test(start_paused = true)]
 async fn lost_replies_change_the_group_once() {
     let lab = Lab::start([web(3)]).await;
-    let (group, ids) = (lab.group().await, lab.running());
+    let group = lab.group().await;
+    let ids = lab.running();
     lab.fault(Fault::new(FaultKind::LostReply));
     assert_eq!(
         group.delete(&ids[1..2]).await.unwrap()[0].outcome,
@@ -113,7 +115,8 @@ async fn parallel_deletes_under_stale_lists_stop_at_the_minimum() {
     let mut spec = web(5).bounds(2, 10);
     spec.clusterapi.kind = GroupKind::MachineSet;
     let lab = Lab::start([spec]).await;
-    let (group, ids) = (lab.group().await, lab.running());
+    let group = lab.group().await;
+    let ids = lab.running();
     lab.fault(Fault::new(FaultKind::StaleRead).delay(Duration::from_secs(20)));
     join_all(ids[..4].chunks(1).map(|id| group.delete(id))).await;
     assert_eq!(lab.group().await.target_size().await, Ok(2));
@@ -130,7 +133,8 @@ async fn a_machine_that_is_already_going_does_not_take_the_turn_of_the_named_one
         Fault::new(FaultKind::Preempt).before_call("delete"),
     ] {
         let lab = Lab::start([web(3)]).await;
-        let (group, ids) = (lab.group().await, lab.running());
+        let group = lab.group().await;
+        let ids = lab.running();
         lab.fault(Fault::new(FaultKind::SlowTerminate));
         lab.fault(preempt);
         wait(1).await;

@@ -124,7 +124,8 @@ async fn a_template_from_zero_is_true_of_the_node_that_comes() {
 async fn a_group_that_states_no_size_borrows_it_from_a_node_in_the_workload_cluster() {
     let mut spec = web(1);
     spec.clusterapi.capacity = Capacity::Unstated;
-    let (mock, management) = (mock([spec]), Cluster::embedded());
+    let mock = mock([spec]);
+    let management = Cluster::embedded();
     mock.set_management_cluster(management.client()).unwrap();
     let lab = Lab::join(mock, Cluster::embedded()).await;
     let in_workload = api(lab.cluster.client(), "Machine")
@@ -136,7 +137,8 @@ async fn a_group_that_states_no_size_borrows_it_from_a_node_in_the_workload_clus
     assert_eq!(error.kind(), ErrorKind::Configuration);
     let both = builder(&lab.mock).workload(Connection::client(lab.cluster.client()));
     let group = both.build().await.unwrap().node_group("web").await.unwrap();
-    let (template, real) = (group.template().await.unwrap(), lab.mock.model_nodes("web"));
+    let template = group.template().await.unwrap();
+    let real = lab.mock.model_nodes("web");
     assert_eq!(
         allocatable(&template.node, "memory"),
         allocatable(&real[0], "memory")
@@ -290,7 +292,8 @@ async fn the_provider_calls_nothing_outside_the_documented_role() {
     let mut used = BTreeSet::new();
     for spec in variants(3) {
         let lab = Lab::start([spec]).await;
-        let (group, ids) = (lab.group().await, lab.running());
+        let group = lab.group().await;
+        let ids = lab.running();
         group.template().await.unwrap();
         lab.fault(Fault::new(FaultKind::LostReply).count(3));
         group.delete(&ids[..1]).await.unwrap();

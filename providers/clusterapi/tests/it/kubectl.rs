@@ -166,7 +166,8 @@ async fn the_mock_runs_on_a_real_control_plane_and_again_after_a_clean_up() {
     let kubectl = Kubectl::start(program.clone(), &lab.mock).await;
     drive(&kubectl, &lab).await;
 
-    let (group, mut ids) = (lab.group().await, lab.running());
+    let group = lab.group().await;
+    let mut ids = lab.running();
     lab.fault(Fault::new(FaultKind::StaleRead).delay(Duration::from_secs(2)));
     for _ in 0..2 {
         group
@@ -197,7 +198,8 @@ async fn the_mock_runs_on_a_real_control_plane_and_again_after_a_clean_up() {
 
     // The gate does not forward these.
     let nodes = kube::Api::<k8s_openapi::api::core::v1::Node>::all(cluster.client());
-    let (at_once, all) = (Default::default(), Default::default());
+    let at_once = Default::default();
+    let all = Default::default();
     nodes.delete_collection(&at_once, &all).await.unwrap();
 
     let mut older = web(1);

@@ -70,7 +70,8 @@ async fn every_published_group_is_found_and_none_gets_a_guessed_template() {
     };
     for name in recordings.names(&["manifests/"]) {
         let cluster = Cluster::embedded();
-        let (client, mut replicas) = (cluster.client(), Vec::new());
+        let client = cluster.client();
+        let mut replicas = Vec::new();
         for mut object in documents(&recordings, &name) {
             if GROUP_KINDS.contains(&object["kind"].as_str().unwrap()) {
                 let annotations = &mut object["metadata"]["annotations"];

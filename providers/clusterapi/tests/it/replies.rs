@@ -329,10 +329,8 @@ async fn a_template_is_found_by_its_real_plural_and_may_hold_bare_numbers() {
         .await;
     let group = server.provider().await.node_group("web").await.unwrap();
     let node = group.template().await.unwrap().node;
-    let (labels, sizes) = (
-        node.metadata.labels.unwrap(),
-        node.status.unwrap().allocatable.unwrap(),
-    );
+    let labels = node.metadata.labels.unwrap();
+    let sizes = node.status.unwrap().allocatable.unwrap();
     assert_eq!(
         [
             &*sizes["cpu"].0,

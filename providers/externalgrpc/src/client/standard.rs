@@ -51,7 +51,8 @@ impl Standard {
         let bounds = match (u32::try_from(group.min_size), u32::try_from(group.max_size)) {
             (Ok(min), Ok(max)) if min <= max && !id.is_empty() => Bounds { min, max },
             _ => {
-                let (min, max) = (group.min_size, group.max_size);
+                let min = group.min_size;
+                let max = group.max_size;
                 let why = format!("group {id:?} with bounds {min}..{max} makes no sense");
                 return Err(Error::new(ErrorKind::Configuration, why));
             }

@@ -38,7 +38,8 @@ fn is_dead(node: &pb::ExternalGrpcNode) -> bool {
 
 async fn delete_batch(entry: &Entry, nodes: &[pb::ExternalGrpcNode]) -> Result<()> {
     let group = &*entry.group;
-    let (mut places, mut machines) = (Vec::new(), Vec::new());
+    let mut places = Vec::new();
+    let mut machines = Vec::new();
     for node in nodes {
         let why = match placeholders::group_of(&node.provider_id) {
             None if node.provider_id.is_empty() => "has no providerID",

@@ -96,7 +96,8 @@ impl Placeholders {
     pub(super) fn list(&self, instances: &[Instance]) -> Vec<pb::Instance> {
         let mut serials = lock(&self.serials);
         serials.keep_up_with(instances);
-        let (mut requested, mut failed) = (serials.requested.iter(), serials.failed.iter());
+        let mut requested = serials.requested.iter();
+        let mut failed = serials.failed.iter();
         let encode = |instance: &Instance| {
             let id = match &instance.id {
                 Some(id) => id.as_str().into(),

@@ -230,9 +230,11 @@ impl pb::cloud_provider_server::CloudProvider for Service {
         &self,
         request: Request<pb::NodeGroupIncreaseSizeRequest>,
     ) -> Reply<pb::NodeGroupIncreaseSizeResponse> {
-        let (condition, request) = (self.conditions.of(&request), request.into_inner());
+        let condition = self.conditions.of(&request);
+        let request = request.into_inner();
         answer("NodeGroupIncreaseSize", async {
-            let (count, atomic) = (count(request.delta, 1)?, request.ext_atomic);
+            let count = count(request.delta, 1)?;
+            let atomic = request.ext_atomic;
             let increase = |entry: Entry| async move {
                 if atomic {
                     entry.group.increase_atomically(count).await
@@ -257,7 +259,8 @@ impl pb::cloud_provider_server::CloudProvider for Service {
         &self,
         request: Request<pb::NodeGroupDecreaseTargetSizeRequest>,
     ) -> Reply<pb::NodeGroupDecreaseTargetSizeResponse> {
-        let (condition, request) = (self.conditions.of(&request), request.into_inner());
+        let condition = self.conditions.of(&request);
+        let request = request.into_inner();
         answer("NodeGroupDecreaseTargetSize", async {
             let count = count(request.delta, -1)?;
             let decrease = |entry: Entry| async move { entry.group.decrease_target(count).await };
@@ -272,10 +275,12 @@ impl pb::cloud_provider_server::CloudProvider for Service {
         &self,
         request: Request<pb::NodeGroupDeleteNodesRequest>,
     ) -> Reply<pb::NodeGroupDeleteNodesResponse> {
-        let (condition, request) = (self.conditions.of(&request), request.into_inner());
+        let condition = self.conditions.of(&request);
+        let request = request.into_inner();
         answer("NodeGroupDeleteNodes", async {
             let ids: Vec<_> = request.nodes.iter().map(|node| &node.provider_id).collect();
-            let (group, change) = (request.id.clone(), format!("delete {ids:?}"));
+            let group = request.id.clone();
+            let change = format!("delete {ids:?}");
             let delete = |entry: Entry| async move { deletion::delete(&entry, &request).await };
             let ext_deletions = self.write(&group, change, condition, delete).await?;
             Ok(pb::NodeGroupDeleteNodesResponse { ext_deletions })

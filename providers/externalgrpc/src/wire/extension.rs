@@ -15,7 +15,8 @@ use super::{
 pub(crate) const CONDITION_ENTRY: &str = "nodelab-condition";
 
 pub(crate) async fn encode_group(group: &dyn NodeGroup) -> Result<pb::ExtGroup> {
-    let (bounds, capabilities) = (group.bounds(), group.capabilities());
+    let bounds = group.bounds();
+    let capabilities = group.capabilities();
     Ok(pb::ExtGroup {
         id: group.id().into(),
         name: group.name().into(),

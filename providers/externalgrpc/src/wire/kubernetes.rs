@@ -105,10 +105,8 @@ struct Requirements {
 
 /// A template as Cluster Autoscaler needs it: ready, with both resource maps and a pod count.
 pub(crate) fn encode_template(node: api::Node) -> Result<Vec<u8>> {
-    let (spec, status) = (
-        node.spec.unwrap_or_default(),
-        node.status.unwrap_or_default(),
-    );
+    let spec = node.spec.unwrap_or_default();
+    let status = node.status.unwrap_or_default();
     let mut capacity = encode_resources(status.capacity)?;
     let mut allocatable = encode_resources(status.allocatable)?;
     for (name, amount) in &allocatable {
@@ -167,10 +165,8 @@ pub(crate) fn decode_template(bytes: &[u8]) -> Result<api::Node> {
     let wire = Node::decode(bytes)
         .map_err(|why| bad_reply(format!("the template is no bare protobuf Node: {why}")))?;
     let metadata = wire.metadata.unwrap_or_default();
-    let (spec, status) = (
-        wire.spec.unwrap_or_default(),
-        wire.status.unwrap_or_default(),
-    );
+    let spec = wire.spec.unwrap_or_default();
+    let status = wire.status.unwrap_or_default();
     let taints = spec.taints.into_iter().map(|taint| api::Taint {
         key: taint.key,
         value: unless_empty(taint.value),

@@ -12,10 +12,8 @@ use tonic_health::pb::{
 use crate::{cloud::Cloud, served::Served};
 
 fn gated_cloud() -> (Cloud, Arc<Semaphore>) {
-    let (cloud, gate) = (
-        Cloud::default().with_group("web", 0, 9, 0),
-        Arc::new(Semaphore::new(0)),
-    );
+    let cloud = Cloud::default().with_group("web", 0, 9, 0);
+    let gate = Arc::new(Semaphore::new(0));
     cloud.world().gate = Some(gate.clone());
     (cloud, gate)
 }
@@ -83,7 +81,8 @@ async fn a_write_past_its_deadline_may_have_applied_and_applies_once() {
 async fn the_client_outlives_a_restart_of_the_server() {
     let cloud = Cloud::default().with_group("web", 0, 9, 1);
     let served = Served::cloud(&cloud).await;
-    let (client, address) = (served.client(true).await, served.address.clone());
+    let client = served.client(true).await;
+    let address = served.address.clone();
     let group = client.node_group("web").await.unwrap();
     served.stop().await.unwrap().unwrap();
 

@@ -34,7 +34,8 @@ async fn a_python_client_drives_the_server_in_old_and_new_forms_over_tls() {
         group.hourly_price = Some(0.5);
     });
     cloud.edit("web-large", |group| group.hourly_price = Some(2.0));
-    let (authority, files) = (Authority::new(), tempfile::tempdir().unwrap());
+    let authority = Authority::new();
+    let files = tempfile::tempdir().unwrap();
     let served = authority.serve(&cloud, "127.0.0.1").await;
     let (cert, key) = authority.issue("client");
     for (name, pem) in [

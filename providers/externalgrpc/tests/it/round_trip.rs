@@ -205,10 +205,8 @@ async fn an_outage_is_an_error_and_a_broken_group_is_reported_alone() {
     assert_eq!(client.node_groups().await.unwrap_err(), denied);
 
     cloud.world().outage = None;
-    let (a, b) = (
-        client.node_group("a").await.unwrap(),
-        client.node_group("b").await.unwrap(),
-    );
+    let a = client.node_group("a").await.unwrap();
+    let b = client.node_group("b").await.unwrap();
     cloud.world().broken.insert("a".into(), denied.clone());
     client.refresh().await.unwrap();
     let found = client.node_groups().await.unwrap();

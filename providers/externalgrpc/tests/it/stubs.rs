@@ -6,10 +6,8 @@ const UPDATE: &str = "NODELAB_UPDATE_STUBS";
 
 #[test]
 fn the_stubs_are_those_of_the_proto_file() {
-    let (root, out) = (
-        Path::new(env!("CARGO_MANIFEST_DIR")),
-        tempfile::tempdir().unwrap(),
-    );
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let out = tempfile::tempdir().unwrap();
     let descriptors = protox::compile(["externalgrpc.proto"], [root.join("proto")]).unwrap();
     let generator = tonic_prost_build::configure().btree_map(".");
     generator

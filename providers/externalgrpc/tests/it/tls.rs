@@ -44,7 +44,8 @@ impl Authority {
 
 #[tokio::test]
 async fn only_a_client_with_a_certificate_of_the_authority_gets_in() {
-    let (ours, other) = (Authority::new(), Authority::new());
+    let ours = Authority::new();
+    let other = Authority::new();
     let cloud = Cloud::default().with_group("web", 0, 3, 0);
     let served = ours.serve(&cloud, "127.0.0.1").await;
 
@@ -81,7 +82,8 @@ async fn only_a_client_with_a_certificate_of_the_authority_gets_in() {
 
 #[tokio::test]
 async fn the_client_checks_the_authority_and_name_of_the_server() {
-    let (ours, other) = (Authority::new(), Authority::new());
+    let ours = Authority::new();
+    let other = Authority::new();
     let (cert, key) = ours.issue("client");
     for (name, trusted) in [("127.0.0.1", &other), ("another.invalid", &ours)] {
         let served = ours.serve(&Cloud::default(), name).await;
@@ -98,8 +100,9 @@ async fn the_client_checks_the_authority_and_name_of_the_server() {
 #[tokio::test]
 async fn unusable_files_are_refused_at_once_and_no_key_is_shown() {
     let authority = Authority::new();
-    let ((cert, key), (_, other_key), ca) =
-        (authority.issue("a"), authority.issue("b"), authority.pem());
+    let (cert, key) = authority.issue("a");
+    let (_, other_key) = authority.issue("b");
+    let ca = authority.pem();
     let secret = key.lines().nth(1).unwrap();
     for [cert, key, ca] in [
         [&*key, &cert, &ca],

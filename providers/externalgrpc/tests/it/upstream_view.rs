@@ -204,7 +204,8 @@ async fn a_place_keeps_its_id_and_deleting_it_cancels_it_once() {
     upstream.refresh().await.unwrap();
     assert_eq!(upstream.nodes("zone/web").await, places);
 
-    let (id, reason) = (&places[1].id, Some("unregistered"));
+    let id = &places[1].id;
+    let reason = Some("unregistered");
     assert_eq!(
         upstream.delete("db", id, reason).await.unwrap_err().code(),
         Code::NotFound

@@ -80,7 +80,9 @@ impl Api {
     where
         F: Future<Output = SdkResult<(T, Option<String>)>>,
     {
-        let (mut pages, mut token, mut seen) = (Vec::new(), None, BTreeSet::new());
+        let mut pages = Vec::new();
+        let mut token = None;
+        let mut seen = BTreeSet::new();
         loop {
             let (page, next) = self.read(operation, || send(token.clone())).await?;
             pages.push(page);

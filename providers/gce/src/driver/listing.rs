@@ -59,8 +59,9 @@ impl Gce {
             .buffered(GROUPS_AT_ONCE)
             .try_collect()
             .await?;
-        let (mut listing, mut known, mut in_use) =
-            (Listing::default(), BTreeSet::new(), BTreeSet::new());
+        let mut listing = Listing::default();
+        let mut known = BTreeSet::new();
+        let mut in_use = BTreeSet::new();
         for Examined {
             group,
             template,
@@ -223,7 +224,8 @@ impl Gce {
             .as_ref()
             .map(|env| env.options.clone())
             .unwrap_or_default();
-        let (zones, machine_types) = (zones_of(group, manager), flexible_types(manager));
+        let zones = zones_of(group, manager);
+        let machine_types = flexible_types(manager);
         let mut revision = DefaultHasher::new();
         let overrides = (manager.all_instances_config.as_ref())
             .and_then(|it| it.properties.as_ref()?.metadata.get("kube-env"));

@@ -173,9 +173,9 @@ impl Gce {
         for batch in single.chunks(LARGEST_BATCH) {
             let (indices, urls): (Vec<usize>, Vec<_>) = batch.iter().cloned().unzip();
             let outcome = self.apply(group, Change::Delete(&urls)).await;
-            indices
-                .into_iter()
-                .for_each(|index| outcomes[index] = outcome.clone());
+            for index in indices.into_iter() {
+                outcomes[index] = outcome.clone();
+            }
         }
         for request in &state.detail.requests {
             let indices: Vec<_> = (0..instances.len())
@@ -194,9 +194,9 @@ impl Gce {
                     Err(refused(state, ErrorKind::Refused, &why))
                 }
             };
-            indices
-                .into_iter()
-                .for_each(|index| outcomes[index] = outcome.clone());
+            for index in indices.into_iter() {
+                outcomes[index] = outcome.clone();
+            }
         }
         outcomes
     }
@@ -214,7 +214,8 @@ impl Gce {
                 "the instance is still queued in an atomic increase",
             ));
         }
-        let (group, url) = (&state.detail.group, url_of(state, instance)?);
+        let group = &state.detail.group;
+        let url = url_of(state, instance)?;
         self.begin_write(group);
         self.apply(group, Change::Recreate(&url)).await
     }

@@ -164,9 +164,9 @@ async fn a_zone_that_is_down_leaves_the_others_usable() {
         warm.refresh().await.unwrap_err().kind(),
         ErrorKind::Unavailable
     );
-    [rule, rest]
-        .iter()
-        .for_each(|rule| mock.lift_fault(rule).unwrap());
+    for rule in [rule, rest].iter() {
+        mock.lift_fault(rule).unwrap();
+    }
     warm.refresh().await.unwrap();
     assert_eq!(cut_off.target_size().await.unwrap(), 1);
 }

@@ -133,10 +133,8 @@ async fn every_recorded_group_template_and_member_is_read() {
     let unredacted = json!(all(&recordings, "-templates"))
         .to_string()
         .replace(r#""value":"REDACTED""#, r#""value":"A: b""#);
-    let (templates, members) = (
-        serde_json::from_str::<Vec<Value>>(&unredacted).unwrap(),
-        recordings.json("libcloud-managed-instances.json"),
-    );
+    let templates = serde_json::from_str::<Vec<Value>>(&unredacted).unwrap();
+    let members = recordings.json("libcloud-managed-instances.json");
     for mut manager in all(&recordings, "-migs") {
         // A group that Google's own autoscaler sizes is refused.
         manager["status"]["autoscaler"] = Value::Null;
@@ -220,7 +218,8 @@ async fn the_mock_answers_with_the_fields_and_sizes_that_google_has() {
         return;
     };
     let Lab { mock, .. } = Lab::new(GroupSpec::new("lab").size(1)).await;
-    let (zone, machines) = ("zones/us-central1-a", all(&recordings, "machine-types"));
+    let zone = "zones/us-central1-a";
+    let machines = all(&recordings, "machine-types");
     let manager = call(&mock, "GET", &format!("{zone}/instanceGroupManagers/lab")).await;
     let template = manager["instanceTemplate"]
         .as_str()

@@ -24,7 +24,9 @@ fn recording(router: Router, log: Log) -> Router {
         async move {
             let (parts, body) = request.into_parts();
             let body = to_bytes(body, usize::MAX).await.unwrap();
-            let (method, uri, token) = (&parts.method, &parts.uri, &parts.headers["authorization"]);
+            let method = &parts.method;
+            let uri = &parts.uri;
+            let token = &parts.headers["authorization"];
             log.lock()
                 .unwrap()
                 .push(format!("{method} {uri} {:?} {body:?}", token.to_str()));
@@ -113,9 +115,9 @@ async fn both_transports_give_the_same_requests_errors_and_ledger() {
     ] {
         let [http, in_process] = [run(spec.clone(), true).await, run(spec, false).await];
         for (http, in_process) in http.iter().zip(&in_process) {
-            http.iter()
-                .zip(in_process)
-                .for_each(|(http, in_process)| assert_eq!(http, in_process));
+            for (http, in_process) in http.iter().zip(in_process) {
+                assert_eq!(http, in_process);
+            }
             assert_eq!(http.len(), in_process.len());
         }
         for code in [

@@ -43,10 +43,8 @@ async fn the_python_client_works_against_the_mock() {
         (made.bounds().to_string(), made.target_size().await.unwrap()),
         ("1..6".into(), 2)
     );
-    let (predicted, real) = (
-        made.template().await.unwrap().node,
-        mock.model_nodes("made").remove(0),
-    );
+    let predicted = made.template().await.unwrap().node;
+    let real = mock.model_nodes("made").remove(0);
     assert_eq!(predicted.spec.unwrap().taints, real.spec.unwrap().taints);
     assert_eq!(real.metadata.labels.unwrap()["team"], "second");
 }

@@ -62,7 +62,8 @@ fn record_event(
     (kind, reason): (&str, &str),
     message: &str,
 ) -> Result<()> {
-    let (pod, now) = (store.require(Kind::POD, key)?, store.clock.stamp());
+    let pod = store.require(Kind::POD, key)?;
+    let now = store.clock.stamp();
     let event = json!({
       "metadata": {"namespace": key.namespace, "name": format!("{:.200}.{:x}", key.name, pod.revision)},
       "involvedObject": {"apiVersion": "v1", "kind": "Pod", "namespace": key.namespace, "name": key.name, "uid": pod.uid},

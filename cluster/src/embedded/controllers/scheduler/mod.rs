@@ -139,7 +139,9 @@ impl Scheduler {
         }
         let Some(node) = change.after().and_then(|node| node.decode()) else {
             if let Some(gone) = self.cluster.remove_node(name) {
-                gone.pods().iter().for_each(|pod| self.forget_weight(pod));
+                for pod in gone.pods().iter() {
+                    self.forget_weight(pod);
+                }
             }
             self.improvements.forget(name);
             return;
@@ -171,7 +173,8 @@ impl Scheduler {
 
     fn observe_limits(&mut self, change: &Change) {
         self.prepared = None;
-        let (name, volumes) = (&change.object.key.name, self.cluster.volumes_mut());
+        let name = &change.object.key.name;
+        let volumes = self.cluster.volumes_mut();
         match change.after().and_then(|node| node.decode()) {
             Some(node) => volumes.add_limits(&node),
             None => volumes.remove_limits(name),
@@ -184,7 +187,8 @@ impl Scheduler {
     fn observe_surroundings(&mut self, change: &Change) {
         // It shares the volumes, which would be copied if it outlived their change.
         self.prepared = None;
-        let (object, Key { namespace, name }) = (&change.object, &change.object.key);
+        let object = &change.object;
+        let Key { namespace, name } = &change.object.key;
         let volumes = self.cluster.volumes_mut();
         match (change.kind, change.deleted) {
             (Kind::CLAIM, true) => volumes.remove_claim(namespace, name),
@@ -218,9 +222,9 @@ impl Scheduler {
         if let Some(node) = self.cluster.node(node) {
             if let Some((_, prepared, scoring)) = &mut self.prepared {
                 prepared.observe_pod(&shape, node.shape());
-                scoring
-                    .iter_mut()
-                    .for_each(|it| it.observe_pod(&shape, node.shape()));
+                for it in scoring.iter_mut() {
+                    it.observe_pod(&shape, node.shape());
+                }
             }
             if shape.weighs_on_other_pods() {
                 let (_, count) = self
@@ -307,15 +311,15 @@ impl Scheduler {
     }
 
     fn wake_sociable(&mut self) {
-        std::mem::take(&mut self.sociable)
-            .into_iter()
-            .for_each(|id| self.wake(id));
+        for id in std::mem::take(&mut self.sociable).into_iter() {
+            self.wake(id);
+        }
     }
 
     fn wake_all(&mut self) {
-        std::mem::take(&mut self.asleep)
-            .into_iter()
-            .for_each(|id| self.wake(id));
+        for id in std::mem::take(&mut self.asleep).into_iter() {
+            self.wake(id);
+        }
     }
 
     fn improve(&mut self, node: &Arc<str>) {

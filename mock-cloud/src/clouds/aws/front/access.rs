@@ -116,10 +116,8 @@ impl<'a> Claim<'a> {
         let headers = (head.headers.iter())
             .filter(|(name, _)| is_signed(name.as_str()))
             .filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
-        let (address, body) = (
-            format!("http://{host}{path}"),
-            SignableBody::Bytes(visitor.body),
-        );
+        let address = format!("http://{host}{path}");
+        let body = SignableBody::Bytes(visitor.body);
         let request = SignableRequest::new(head.method.as_str(), address, headers, body).ok()?;
         let identity = Credentials::new("any", visitor.token.expose(), None, None, "mock").into();
         let mut settings = SigningSettings::default();

@@ -75,10 +75,8 @@ fn list(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Outcome {
 }
 
 fn create(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> Outcome {
-    let (name, path) = (
-        plain_name(params, NAME, 128)?,
-        params.text("Path").unwrap_or("/"),
-    );
+    let name = plain_name(params, NAME, 128)?;
+    let path = params.text("Path").unwrap_or("/");
     if !(path.starts_with('/') && path.ends_with('/') && path.len() <= 512) {
         let message = "A path begins and ends with /, and has at most 512 characters.";
         return Err(params.service.invalid(message));
@@ -148,7 +146,8 @@ fn remove_role(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Outcome 
 }
 
 fn write(xml: &mut Xml, clock: Clock, name: &str, profile: &InstanceProfile) {
-    let (path, created) = (&profile.path, clock.iso(profile.created_at));
+    let path = &profile.path;
+    let created = clock.iso(profile.created_at);
     let id = |prefix, name| format!("{prefix}{:017X}", digest(name) >> 64);
     xml.text("InstanceProfileName", name)
         .text("InstanceProfileId", id("AIPA", name))

@@ -162,7 +162,8 @@ async fn perform(
     if class != CallClass::Read {
         call = asked::of_query(call, params);
     }
-    let (clock, mut xml) = (Clock::of(mock), Xml::new(service));
+    let clock = Clock::of(mock);
+    let mut xml = Xml::new(service);
     match action {
         Some(Action::Read(read)) => {
             mock.read(call, |fleet, world| {

@@ -30,9 +30,11 @@ const MOST_PARTS: usize = 50_000;
 
 impl Form {
     pub(super) fn parse(query: &[u8], body: &[u8]) -> Outcome<Self> {
-        let (mut form, mut parts) = (Self::default(), 0);
+        let mut form = Self::default();
+        let mut parts = 0;
         for (key, value) in form_urlencoded::parse(query).chain(form_urlencoded::parse(body)) {
-            let (mut node, mut length) = (&mut form, 0);
+            let mut node = &mut form;
+            let mut length = 0;
             for step in key.splitn(DEEPEST, '.') {
                 length += step.len() + 1;
                 parts += 1;

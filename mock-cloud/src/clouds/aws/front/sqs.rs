@@ -96,10 +96,12 @@ fn delete(request: &Request, world: &mut World) -> Outcome<Value> {
 async fn receive(request: &Request, mock: &MockCloud) -> Value {
     let until = mock.elapsed() + Duration::from_secs(request.wait_time_seconds);
     let hidden_for = Duration::from_secs(request.visibility_timeout.unwrap_or(30));
-    let (clock, mut changes) = (Clock::of(mock), mock.changes());
+    let clock = Clock::of(mock);
+    let mut changes = mock.changes();
     loop {
         let (messages, next) = mock.with_world(|world| {
-            let (now, is_cut_off) = (world.now(), world.disconnected.contains(mock.caller()));
+            let now = world.now();
+            let is_cut_off = world.disconnected.contains(mock.caller());
             let visible = world.notices.iter_mut();
             let visible = visible.filter(|it| it.hidden_until <= now && !is_cut_off);
             let taken = (visible.take(request.max_number_of_messages.unwrap_or(1))).map(|notice| {

@@ -40,7 +40,8 @@ pub(super) async fn serve(mock: &MockCloud, action: &str, body: &[u8]) -> Outcom
             Ok(json!({"Parameter": parameter(&name, fleet, Clock::of(mock))?}))
         }
         "GetParameters" => {
-            let (mut found, mut unknown) = (Vec::new(), Vec::new());
+            let mut found = Vec::new();
+            let mut unknown = Vec::new();
             for name in Service::Ssm.parse::<Batch>(body)?.names {
                 match parameter(&name, fleet, Clock::of(mock)) {
                     Ok(it) => found.push(it),

@@ -84,7 +84,8 @@ pub(super) fn render(request: &Request, refusal: Refusal) -> impl IntoResponse +
             "The gateway got no response from 'Microsoft.Compute' in time.".into(),
         ),
         Refusal::AccessDenied => {
-            let (method, scope) = (request.method(), request.path());
+            let method = request.method();
+            let scope = request.path();
             let message =
                 format!("The client does not have authorization to {method} over scope '{scope}'.");
             (403, "AuthorizationFailed", message)

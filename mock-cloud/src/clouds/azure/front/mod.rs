@@ -162,7 +162,8 @@ async fn vm(request: &Request, set: &str, chosen: Chosen<'_>, path: &[&str]) -> 
 }
 
 async fn unserved(request: &Request) -> Reply {
-    let (method, path) = (request.method(), request.path());
+    let method = request.method();
+    let path = request.path();
     let message = format!("The nodelab mock does not serve {method} {path}.");
     refuse(request, 400, "InvalidResourceType", &message).await
 }

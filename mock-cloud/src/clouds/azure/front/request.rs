@@ -65,7 +65,8 @@ impl Request {
         };
         // The parser's own message may quote the body, which can hold user-data.
         serde_json::from_slice(body).map_err(|error| {
-            let (line, column) = (error.line(), error.column());
+            let line = error.line();
+            let column = error.column();
             let message =
                 format!("The request content is invalid at line {line}, column {column}.");
             Refusal::native(400, "InvalidRequestContent", message)

@@ -182,7 +182,8 @@ fn change(
     cause: &Cause,
 ) -> Result<u64, Refusal> {
     let set = sets::find(&world.fleet, name)?;
-    let (capacity, before) = (body.capacity()?, set.target);
+    let capacity = body.capacity()?;
+    let before = set.target;
     let mut spec = set.spec.clone();
     body.describe(&mut spec, &world.fleet.region);
     if let Some(size) = body
@@ -195,7 +196,8 @@ fn change(
         let message = "Changing 'priority' or 'orchestrationMode' is not allowed.";
         return Err(Refusal::native(409, "PropertyChangeNotAllowed", message));
     }
-    let (is_changed, rolls_back) = (spec != set.spec, spec.azure.roll_back_failures);
+    let is_changed = spec != set.spec;
+    let rolls_back = spec.azure.roll_back_failures;
     let added = capacity.map_or(0, |capacity| capacity.saturating_sub(before));
     if let Some(failure) = world.refusal_to_grow(name, added) {
         return Err(Refusal::CannotGrow(failure));

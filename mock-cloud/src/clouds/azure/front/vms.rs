@@ -85,7 +85,8 @@ fn filtered_set(filter: &str) -> Option<String> {
 pub(super) async fn get(request: &Request, name: &str, chosen: Chosen<'_>) -> Reply {
     let call = call(CallClass::Read, &format!("{}/read", chosen.resource_type())).group(name);
     let read = request.mock.read(call, |fleet, _| {
-        let (set, vm) = (sets::find(fleet, name)?, chosen.one(fleet, name)?);
+        let set = sets::find(fleet, name)?;
+        let vm = chosen.one(fleet, name)?;
         Ok(Json(render(fleet, set, vm, request.expands_instance_view())).into_response())
     });
     read.await
@@ -152,7 +153,8 @@ fn put(value: &mut Value, path: &[&str], leaf: impl Into<Value>) {
 }
 
 fn render_from(mut inherited: Value, set: &Group, vm: &Instance, expand: bool) -> Value {
-    let (mut value, mut properties) = (outline(set, vm), inherited["properties"].take());
+    let mut value = outline(set, vm);
+    let mut properties = inherited["properties"].take();
     value["tags"] = inherited["tags"].take();
     value["etag"] = format!(
         "\"{}\"",

@@ -38,8 +38,11 @@ impl Controller {
         address: &Address,
         cause: Option<&Cause>,
     ) -> Result<()> {
-        let (kind, namespace, name) = (address.0, &address.1, &address.2);
-        let (api, below) = (self.api.clone(), kind.infrastructure());
+        let kind = address.0;
+        let namespace = &address.1;
+        let name = &address.2;
+        let api = self.api.clone();
+        let below = kind.infrastructure();
         let is_ours = |object: &Value| {
             object.text("/spec/template/spec/infrastructureRef/kind") == below.name()
                 && (kind != Kind::Set
@@ -63,7 +66,8 @@ impl Controller {
             }
             let unset = annotations::bounds(&object.strings("/metadata/annotations"));
             let replicas = object.replicas().unwrap_or(unset.map_or(1, |(min, _)| min));
-            let (min, max) = (spec.min, spec.max);
+            let min = spec.min;
+            let max = spec.max;
             // Replicas need not lie within the bounds, so the group starts empty.
             world.create_group(spec.bounds(0, max), &Cause::Cloud)?;
             world.update_group(name, |spec| spec.min = min)?;

@@ -71,7 +71,8 @@ impl Tracked {
     /// Creates the objects of a group that so far exists only in the world.
     pub(super) async fn install(mock: &MockCloud, api: &Management, group: &Group) -> Result<Self> {
         let options = &group.spec.clusterapi;
-        let (kind, namespace) = (Kind::from(options.kind), options.namespace());
+        let kind = Kind::from(options.kind);
+        let namespace = options.namespace();
         let path = format!("/api/v1/namespaces/{namespace}");
         if options.namespace.is_some() && api.find(&path).await?.is_none() {
             let metadata = json!({"name": namespace, "labels": api.labels});
@@ -132,7 +133,8 @@ impl Tracked {
 impl Context<'_> {
     /// Returns the group's object, if it still has one.
     pub(super) async fn agree(&mut self, cause: Option<&Cause>) -> Result<Option<Value>> {
-        let (kind, name) = (self.group.kind, self.name);
+        let kind = self.group.kind;
+        let name = self.name;
         let mut object = self.api.get(kind, &self.group.namespace, name).await?;
         match (&mut object, self.in_world()) {
             (Some(object), Some(_)) if !object.is_deleting() => {
@@ -198,7 +200,8 @@ impl Context<'_> {
     }
 
     fn resized(&mut self, target: u32, cause: &Cause) {
-        let (group, now) = (&mut *self.group, Instant::now());
+        let group = &mut *self.group;
+        let now = Instant::now();
         group.causes.resized(group.replicas, target, cause);
         group.replicas = target;
         if group.quiet_until <= now {
@@ -209,7 +212,8 @@ impl Context<'_> {
 
     /// Takes new bounds and a new machine type into the world.
     async fn take_in_spec(&mut self, object: &Value, cause: Option<&Cause>) -> Result<()> {
-        let (template, mut machine) = (&object["spec"]["template"]["spec"], None);
+        let template = &object["spec"]["template"]["spec"];
+        let mut machine = None;
         if *template != self.group.template {
             if template["infrastructureRef"] != self.group.template["infrastructureRef"] {
                 let Some(found) = self.infrastructure(object).await? else {
@@ -247,7 +251,8 @@ impl Context<'_> {
         let Some(group) = self.in_world() else {
             return Ok(());
         };
-        let (mut change, mut annotations) = (json!({}), self.group.annotations.clone());
+        let mut change = json!({});
+        let mut annotations = self.group.annotations.clone();
         if object.replicas() != Some(group.target) {
             change["spec"]["replicas"] = group.target.into();
         }
@@ -284,10 +289,8 @@ impl Context<'_> {
     }
 
     async fn infrastructure(&self, object: &Value) -> Result<Option<Value>> {
-        let (kind, name) = (
-            self.group.kind.infrastructure(),
-            object.text(INFRASTRUCTURE_NAME),
-        );
+        let kind = self.group.kind.infrastructure();
+        let name = object.text(INFRASTRUCTURE_NAME);
         self.api.get(kind, object.namespace(), name).await
     }
 

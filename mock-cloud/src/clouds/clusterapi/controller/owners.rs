@@ -42,7 +42,9 @@ fn is_current(owner: &Value, machine: &Value) -> bool {
 impl Context<'_> {
     /// Returns false once nothing of the group is left.
     pub(super) async fn reconcile(&mut self) -> Result<bool> {
-        let (api, kind, name) = (self.api, self.group.kind, self.name);
+        let api = self.api;
+        let kind = self.group.kind;
+        let name = self.name;
         let namespace = self.group.namespace.clone();
         let mut sets = Vec::new();
         if kind == Kind::Deployment {
@@ -187,7 +189,8 @@ impl Context<'_> {
             .collect();
         let machines: Vec<_> = live.iter().map(|member| &member.machine).collect();
         let replicas = pool.replicas().unwrap_or_default();
-        let (have, available) = (count(&machines, |_| true), count(&machines, is_available));
+        let have = count(&machines, |_| true);
+        let available = count(&machines, is_available);
         let is_rolling = count(&machines, |machine| !is_current(pool, machine)) > 0;
         let wanted = replicas + u32::from(is_rolling && replicas > 0 && available <= replicas);
         self.launch(pool, wanted.saturating_sub(have));

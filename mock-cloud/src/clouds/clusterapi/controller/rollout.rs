@@ -23,7 +23,8 @@ pub(super) struct Strategy {
 
 impl Strategy {
     pub(super) fn of(deployment: &Value) -> Self {
-        let (spec, replicas) = (&deployment["spec"], deployment.replicas().unwrap_or(0));
+        let spec = &deployment["spec"];
+        let replicas = deployment.replicas().unwrap_or(0);
         let strategy = spec
             .pointer("/rollout/strategy")
             .unwrap_or(&spec["strategy"]);

@@ -182,7 +182,8 @@ impl Passage<'_> {
         target: &Target,
         cause: &Cause,
     ) -> Response {
-        let (mock, group) = (self.mock, call.group.as_deref());
+        let mock = self.mock;
+        let group = call.group.as_deref();
         if request::replicas(&self.body) > Some(MAX_GROUP_SIZE.into()) {
             let message = format!("The nodelab mock holds up to {MAX_GROUP_SIZE} instances");
             return failure(422, "Invalid", &message, None);

@@ -95,10 +95,8 @@ impl Target {
 
     /// The call for the ledger, such as `machinedeployments/scale:patch`.
     pub(super) fn call(&self, world: &World, body: &[u8]) -> Call {
-        let (class, operation) = (
-            self.class(body),
-            format!("{}:{}", self.resource(), self.verb),
-        );
+        let class = self.class(body);
+        let operation = format!("{}:{}", self.resource(), self.verb);
         let mut call = Call::new(class, operation);
         if class == CallClass::Read && self.kind.as_group().is_some() {
             call = call.showing_sizes();
@@ -181,7 +179,8 @@ impl Target {
 
     /// What the API server says when RBAC refuses this request.
     pub(super) fn forbidden(&self) -> String {
-        let (plural, group) = (self.kind.plural(), self.kind.group());
+        let plural = self.kind.plural();
+        let group = self.kind.group();
         let name = self.name.as_ref().map(|name| format!(" {name:?}"));
         let scope = match self.namespace.as_str() {
             "" => "at the cluster scope".into(),

@@ -317,7 +317,8 @@ fn timing() -> Vec<Broken> {
 
 /// A node's timer starts when it is first seen empty, or first seen at all, and never stops.
 async fn remove_early(hands: &Hands, from_first_sight: bool) -> Option<()> {
-    let (nodes, pods) = (hands.list("nodes").await?, hands.list("pods").await?);
+    let nodes = hands.list("nodes").await?;
+    let pods = hands.list("pods").await?;
     for node in nodes.iter().filter(|node| is_ready(node)) {
         let is_empty = workload_on(&pods, node).is_empty();
         // The core comes first to a node that is truly due.

@@ -400,7 +400,8 @@ async fn drain_tolerant_pods(hands: &Hands) -> Option<()> {
             .any(|it| it["operator"] == "Exists" && it["key"].is_null())
     };
     sleep(hands.timers.unneeded + hands.timers.scan * 3).await;
-    let (nodes, pods) = (hands.list("nodes").await?, hands.list("pods").await?);
+    let nodes = hands.list("nodes").await?;
+    let pods = hands.list("pods").await?;
     for node in &nodes {
         let pods = workload_on(&pods, node);
         if pods.is_empty()

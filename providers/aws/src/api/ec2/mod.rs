@@ -83,7 +83,8 @@ impl Ec2 {
                 .ok_or_else(|| incomplete(action, "requestId"));
         }
         let detail = |path| reply.as_ref()?.text(path);
-        let (code, message) = (detail("Errors/Error/Code"), detail("Errors/Error/Message"));
+        let code = detail("Errors/Error/Code");
+        let message = detail("Errors/Error/Message");
         Err(Refusal::of(&response, code, message).into_error(action))
     }
 }

@@ -150,7 +150,8 @@ impl Group {
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        let (group, condition) = (self.clone(), Condition::current());
+        let group = self.clone();
+        let condition = Condition::current();
         let task = tokio::spawn(async move {
             let (link, send) = (group.remote.link.clone(), |link| {
                 send(link, group.id.clone())
@@ -306,10 +307,8 @@ impl NodeGroup for Group {
     }
 
     async fn replace(&self, instance: &InstanceId) -> Result<()> {
-        let (nodes, mode) = (
-            vec![node_for(instance.as_str())],
-            pb::ExtDeleteMode::Replace,
-        );
+        let nodes = vec![node_for(instance.as_str())];
+        let mode = pb::ExtDeleteMode::Replace;
         let reply = self.write(move |link, id| async move { link.delete(&id, nodes, mode).await });
         reply.await.map(drop)
     }

@@ -37,7 +37,8 @@ pub(super) fn describe(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Ou
     };
     let ids = params.at_most(50, "ActivityIds")?;
     params.accept_as(&[("IncludeDeletedGroups", "false")]);
-    let (mut statuses, mut span) = (Vec::new(), [Timestamp::MIN, Timestamp::MAX]);
+    let mut statuses = Vec::new();
+    let mut span = [Timestamp::MIN, Timestamp::MAX];
     for filter in params.list("Filters") {
         let time = || {
             (filter.required("Values.member.1")?.parse())

@@ -12,10 +12,8 @@ use crate::{
 
 pub(super) fn set_desired(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Outcome {
     let group = named_group(params, &edit.world.fleet)?;
-    let (name, desired) = (
-        group.name().to_owned(),
-        params.needed::<u32>("DesiredCapacity")?,
-    );
+    let name = group.name().to_owned();
+    let desired = params.needed::<u32>("DesiredCapacity")?;
     let outside = |side, bound| {
         invalid(format!(
             "New SetDesiredCapacity value {desired} is {side} value {bound} for the AutoScalingGroup."
@@ -41,10 +39,8 @@ pub(super) fn set_desired(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) 
 
 /// Serves both forms: one `InstanceId`, or `InstanceIds` with the group's name.
 pub(super) fn terminate(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> Outcome {
-    let (fleet, decrement) = (
-        &edit.world.fleet,
-        params.needed("ShouldDecrementDesiredCapacity")?,
-    );
+    let fleet = &edit.world.fleet;
+    let decrement = params.needed("ShouldDecrementDesiredCapacity")?;
     let single = params.text("InstanceId");
     let (group, instances) = match single {
         Some(id) => {
@@ -77,7 +73,8 @@ pub(super) fn terminate(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) 
             group.spec.min
         ))
     })?;
-    let (name, serials) = (group.name().to_owned(), serials(&instances));
+    let name = group.name().to_owned();
+    let serials = serials(&instances);
     edit.world.delete_instances(&serials, decrement, edit.cause);
     // Lower still only where an instance counts twice, which does cost another.
     edit.world.set_target(&name, target, edit.cause);
@@ -89,9 +86,9 @@ pub(super) fn terminate(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) 
     );
     if single.is_some() {
         xml.element("Activity", |xml| {
-            endings
-                .take(1)
-                .for_each(|ending| activities::write(xml, &view, group, ending))
+            for ending in endings.take(1) {
+                activities::write(xml, &view, group, ending);
+            }
         });
     } else {
         xml.list("Activities", endings, |xml, ending| {
@@ -134,7 +131,8 @@ pub(super) fn enter_standby(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut X
         &instances,
         "Moving EC2 instance to Standby",
     );
-    let (name, serials) = (group.name().to_owned(), serials(&instances));
+    let name = group.name().to_owned();
+    let serials = serials(&instances);
     move_to(edit, &name, &serials, Phase::Standby, target);
     Ok(())
 }
@@ -152,7 +150,8 @@ pub(super) fn exit_standby(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xm
         &instances,
         "Moving EC2 instance out of Standby",
     );
-    let (name, serials) = (group.name().to_owned(), serials(&instances));
+    let name = group.name().to_owned();
+    let serials = serials(&instances);
     move_to(edit, &name, &serials, Phase::Running, target);
     Ok(())
 }
@@ -204,10 +203,8 @@ pub(super) fn named_members<'a>(
     fleet: &'a Fleet,
     most: usize,
 ) -> Outcome<(&'a Group, Vec<&'a Instance>)> {
-    let (group, ids) = (
-        named_group(params, fleet)?,
-        params.at_most(most, "InstanceIds")?,
-    );
+    let group = named_group(params, fleet)?;
+    let ids = params.at_most(most, "InstanceIds")?;
     if ids.is_empty() {
         return Err(params.missing("InstanceIds"));
     }

@@ -66,10 +66,8 @@ pub(super) fn create(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Ou
 }
 
 pub(super) fn delete(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Outcome {
-    let (name, fleet) = (
-        params.required("LaunchConfigurationName")?,
-        &edit.world.fleet,
-    );
+    let name = params.required("LaunchConfigurationName")?;
+    let fleet = &edit.world.fleet;
     if !fleet.aws().configurations.contains_key(name) {
         return Err(invalid(format!(
             "Launch configuration name not found - Launch configuration {} not found",

@@ -20,7 +20,8 @@ enum Filter<'a> {
 
 impl<'a> Filter<'a> {
     fn read(params: Params<'a>) -> Outcome<Self> {
-        let (name, values) = (params.required("Name")?, params.at_most(5, "Values")?);
+        let name = params.required("Name")?;
+        let values = params.at_most(5, "Values")?;
         match (name, name.strip_prefix("tag:")) {
             ("tag-key", _) => Ok(Self::Key(values)),
             ("tag-value", _) => Ok(Self::Value(values)),
@@ -71,7 +72,9 @@ pub(super) fn groups(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Outc
 }
 
 fn write_group(xml: &mut Xml, view: &View<'_>, group: &Group, tags: Tags) {
-    let (name, spec, edits) = (group.name(), &group.spec, &group.spec.aws.edits);
+    let name = group.name();
+    let spec = &group.spec;
+    let edits = &group.spec.aws.edits;
     let subnets: Vec<_> = match edits.subnets.is_empty() {
         true => group
             .zones

@@ -81,7 +81,8 @@ pub(super) fn update(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Ou
     // This one call does not say which group it misses.
     let group = (edit.world.fleet.group(name))
         .ok_or_else(|| invalid("AutoScalingGroup name not found - null"))?;
-    let (name, mut spec) = (group.name().to_owned(), group.spec.clone());
+    let name = group.name().to_owned();
+    let mut spec = group.spec.clone();
     spec.min = params.parsed("MinSize")?.unwrap_or(spec.min);
     spec.max = params.parsed("MaxSize")?.unwrap_or(spec.max);
     let target = read_settings(params, &mut spec, group.target, edit.world)?;
@@ -108,7 +109,8 @@ fn read_settings(
     target: u32,
     world: &World,
 ) -> Outcome<u32> {
-    let (min, max) = (spec.min, spec.max);
+    let min = spec.min;
+    let max = spec.max;
     if min > max {
         return Err(invalid(format!(
             "Max bound, {max}, must be greater than or equal to min bound, {min}"
@@ -134,10 +136,8 @@ fn read_settings(
         .text("VPCZoneIdentifier")
         .unwrap_or_default()
         .split_terminator(',');
-    let (subnets, zones) = (
-        launch::place_subnets(world, subnets),
-        params.texts("AvailabilityZones"),
-    );
+    let subnets = launch::place_subnets(world, subnets);
+    let zones = params.texts("AvailabilityZones");
     if !zones.is_empty() {
         spec.zones = zones.into_iter().map(str::to_owned).collect();
     } else if !subnets.is_empty() {

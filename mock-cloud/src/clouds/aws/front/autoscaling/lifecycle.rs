@@ -30,7 +30,8 @@ pub(super) fn suspend(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> O
 
 pub(super) fn resume(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Outcome {
     let mut spec = named_group(params, &edit.world.fleet)?.spec.clone();
-    let (name, processes) = (spec.name.clone(), named_processes(params)?);
+    let name = spec.name.clone();
+    let processes = named_processes(params)?;
     spec.aws
         .suspended
         .retain(|process| !processes.contains(process));
@@ -90,10 +91,8 @@ fn named_hook(params: Params<'_>, options: &Options) -> Outcome<usize> {
 }
 
 pub(super) fn read_hook(params: Params<'_>, options: &mut Options) -> Outcome {
-    let (name, transition) = (
-        params.required("LifecycleHookName")?,
-        params.required("LifecycleTransition")?,
-    );
+    let name = params.required("LifecycleHookName")?;
+    let transition = params.required("LifecycleTransition")?;
     let slot = (TRANSITIONS.iter().position(|known| *known == transition)).ok_or_else(|| {
         invalid(format!(
             "'LifecycleTransition' must be one of: {}",
@@ -140,10 +139,8 @@ pub(super) fn delete_hook(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) 
 }
 
 pub(super) fn describe_hooks(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Outcome {
-    let (group, names) = (
-        named_group(params, view.fleet)?,
-        params.texts("LifecycleHookNames"),
-    );
+    let group = named_group(params, view.fleet)?;
+    let names = params.texts("LifecycleHookNames");
     let named = hooks(&group.spec.aws).filter(|hook| names.is_empty() || names.contains(&hook.1));
     xml.list("LifecycleHooks", named, |xml, (slot, name, timeout)| {
         xml.text("LifecycleHookName", name)
@@ -166,10 +163,8 @@ pub(super) fn describe_hooks(params: Params<'_>, view: &View<'_>, xml: &mut Xml)
 }
 
 pub(super) fn complete_action(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Outcome {
-    let (group, id) = (
-        named_group(params, &edit.world.fleet)?,
-        params.required("InstanceId")?,
-    );
+    let group = named_group(params, &edit.world.fleet)?;
+    let id = params.required("InstanceId")?;
     let phase = HELD_PHASES[named_hook(params, &group.spec.aws)?];
     let held = find_instance(&edit.world.fleet, id)
         .filter(|instance| instance.group == group.name() && instance.phase == phase);
@@ -216,11 +211,9 @@ fn resize_warm_pool(
     asked: Option<(u32, Option<u32>)>,
 ) -> Outcome {
     let group = named_group(params, &edit.world.fleet)?;
-    let (name, zones, mut spec) = (
-        group.name().to_owned(),
-        group.zones.clone(),
-        group.spec.clone(),
-    );
+    let name = group.name().to_owned();
+    let zones = group.zones.clone();
+    let mut spec = group.spec.clone();
     (spec.warm_pool, spec.aws.edits.warm_pool) = (size, asked);
     store(edit.world, spec)?;
     let warm = members_in(edit.world, &name, Phase::Warm);

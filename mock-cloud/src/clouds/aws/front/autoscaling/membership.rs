@@ -56,10 +56,8 @@ pub(super) fn detach(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> 
 }
 
 pub(super) fn attach(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Outcome {
-    let (group, ids) = (
-        named_group(params, &edit.world.fleet)?,
-        BTreeSet::from_iter(params.at_most(20, "InstanceIds")?),
-    );
+    let group = named_group(params, &edit.world.fleet)?;
+    let ids = BTreeSet::from_iter(params.at_most(20, "InstanceIds")?);
     let mut joining = Vec::new();
     for id in ids {
         let found = edit.world.fleet.instances().find(|it| it.name() == id);
@@ -102,7 +100,8 @@ pub(super) fn attach(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Ou
 }
 
 pub(super) fn set_health(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Outcome {
-    let (id, fleet) = (params.required("InstanceId")?, &edit.world.fleet);
+    let id = params.required("InstanceId")?;
+    let fleet = &edit.world.fleet;
     let instance = find_instance(fleet, id).ok_or_else(|| {
         invalid(format!(
             "Instance Id not found - No managed instance found for instance ID: {}",

@@ -103,7 +103,8 @@ fn find_instance<'a>(fleet: &'a Fleet, id: &str) -> Option<&'a Instance> {
 }
 
 fn arn(fleet: &Fleet, kind: &str, name: &str) -> String {
-    let (region, id) = (&fleet.region, uuid(name));
+    let region = &fleet.region;
+    let id = uuid(name);
     format!("arn:aws:autoscaling:{region}:{ACCOUNT}:{kind}:{id}:{kind}Name/{name}")
 }
 

@@ -95,7 +95,8 @@ pub(super) fn start(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> O
         ("Preferences.BakeTime", "0"),
     ]);
 
-    let (mut preferences, mut details) = (Kept::default(), Kept::default());
+    let mut preferences = Kept::default();
+    let mut details = Kept::default();
     if let Some(given) = params.at("Preferences") {
         given.keep(&PREFERENCES, &mut preferences);
     }
@@ -108,7 +109,8 @@ pub(super) fn start(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> O
                 .map(|(name, value)| (name, value.clone())),
         ),
     );
-    let (name, mut spec) = (group.name().to_owned(), group.spec.clone());
+    let name = group.name().to_owned();
+    let mut spec = group.spec.clone();
     let desired = params
         .at("DesiredConfiguration")
         .map(|it| source::read(it, world.fleet.aws()))
@@ -164,10 +166,8 @@ pub(super) fn cancel(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> 
 }
 
 pub(super) fn describe(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Outcome {
-    let (group, ids) = (
-        named_group(params, view.fleet)?,
-        params.texts("InstanceRefreshIds"),
-    );
+    let group = named_group(params, view.fleet)?;
+    let ids = params.texts("InstanceRefreshIds");
     let newest_first = group.turnovers.iter().rev().filter(is_refresh);
     let matching = newest_first.filter(|it| ids.is_empty() || ids.contains(&id(it.id).as_str()));
     let page = page(params, 50, 1..=100, matching.enumerate())?;

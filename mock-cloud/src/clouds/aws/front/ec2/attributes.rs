@@ -6,10 +6,8 @@ use super::{instances, network_setup};
 use crate::clouds::aws::front::{Edit, Outcome, Params, Service, View, Xml};
 
 pub(super) fn describe(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Outcome {
-    let (id, attribute) = (
-        params.required("InstanceId")?,
-        params.required("Attribute")?,
-    );
+    let id = params.required("InstanceId")?;
+    let attribute = params.required("Attribute")?;
     for instance in instances::named(view, &BTreeSet::from([id]))? {
         let launched = instances::launched_with(view.fleet, instance);
         let value = match attribute {
@@ -27,7 +25,8 @@ pub(super) fn describe(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Ou
 
 /// Of an instance's attributes only its security groups can be changed.
 pub(super) fn modify(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> Outcome {
-    let (id, groups) = (params.required("InstanceId")?, params.texts("GroupId"));
+    let id = params.required("InstanceId")?;
+    let groups = params.texts("GroupId");
     let groups = (groups.into_iter())
         .map(|id| Ok(network_setup::find(edit.world, "sg", id)?.id))
         .collect::<Outcome<Vec<_>>>()?;

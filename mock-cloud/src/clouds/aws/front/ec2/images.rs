@@ -51,11 +51,9 @@ pub(super) fn describe(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Ou
 }
 
 fn write(xml: &mut Xml, view: &View<'_>, image: Image<'_>) {
-    let (name, volumes, is_windows) = (
-        image.name(),
-        image.family.volumes(),
-        image.family == ImageFamily::Windows,
-    );
+    let name = image.name();
+    let volumes = image.family.volumes();
+    let is_windows = image.family == ImageFamily::Windows;
     xml.text("imageId", image.id)
         .text("name", &name)
         .text("description", &name)

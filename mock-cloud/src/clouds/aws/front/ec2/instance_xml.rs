@@ -25,12 +25,12 @@ use crate::{
 
 /// `network` is every VPC, subnet and security group.
 pub(super) fn write(xml: &mut Xml, view: &View<'_>, network: &[Part], instance: &Instance) {
-    let (launched, machine) = (launched_with(view.fleet, instance), &instance.machine);
-    let (family, kept) = (Image::find(launched.image).family, &launched.kept);
-    let (launch_time, subnet) = (
-        view.clock.iso(instance.created_at),
-        subnet_of(view.fleet, instance),
-    );
+    let launched = launched_with(view.fleet, instance);
+    let machine = &instance.machine;
+    let family = Image::find(launched.image).family;
+    let kept = &launched.kept;
+    let launch_time = view.clock.iso(instance.created_at);
+    let subnet = subnet_of(view.fleet, instance);
     let part = |id: &str| network.iter().find(|it| it.id == id);
     let vpc = part(&subnet).map_or_else(network::vpc, |it| it.vpc.clone());
     // EC2 gives these for the instance and again for its interface.

@@ -169,7 +169,8 @@ pub(in crate::clouds::aws::front) fn order_of_detached(
     group: &Group,
     instance: &Instance,
 ) -> Order {
-    let (launched, mut tags) = (launched_with(fleet, instance), tags_of(fleet, instance));
+    let launched = launched_with(fleet, instance);
+    let mut tags = tags_of(fleet, instance);
     tags.remove(GROUP_NAME);
     Order {
         foreign: group.spec.foreign,

@@ -52,7 +52,8 @@ fn matching<'a>(
     id_list: &str,
     id_prefix: &str,
 ) -> Outcome<Page<&'a Leftover>> {
-    let (ids, filters) = (params.texts(id_list), Filters::read(params, FIELDS)?);
+    let ids = params.texts(id_list);
+    let filters = Filters::read(params, FIELDS)?;
     let matching = view
         .fleet
         .leftovers

@@ -22,7 +22,8 @@ pub(super) fn describe_zones(params: Params<'_>, view: &View<'_>, xml: &mut Xml)
         ("zone-id", |zone| zone_id(zone)),
     ];
     params.accept(&["AllAvailabilityZones"]);
-    let (names, filters) = (params.texts("ZoneName"), Filters::read(params, &fields)?);
+    let names = params.texts("ZoneName");
+    let filters = Filters::read(params, &fields)?;
     let zones = (view.world.region_zones().iter())
         .filter(|zone| filters.admit(zone) && (names.is_empty() || names.contains(&zone.as_str())));
     xml.list("availabilityZoneInfo", zones, |xml, zone| {
@@ -49,10 +50,8 @@ fn describe(
         ("vpc-id", |it| it.vpc.clone()),
         ("state", |_| "available".into()),
     ];
-    let (ids, filters) = (
-        params.texts(id_list),
-        Filters::read(params, &[&shared, own_fields].concat())?,
-    );
+    let ids = params.texts(id_list);
+    let filters = Filters::read(params, &[&shared, own_fields].concat())?;
     let names = params.texts("GroupName");
     let matching = network::parts(view.world, prefix)
         .into_iter()

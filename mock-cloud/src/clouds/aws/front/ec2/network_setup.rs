@@ -115,10 +115,8 @@ pub(super) fn create_subnet(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut X
         let message = format!("The CIDR '{cidr}' conflicts with another subnet");
         return Err(Refusal::native(400, "InvalidSubnet.Conflict", message));
     }
-    let (name, id) = (
-        params.text("AvailabilityZone"),
-        params.text("AvailabilityZoneId"),
-    );
+    let name = params.text("AvailabilityZone");
+    let id = params.text("AvailabilityZoneId");
     let is_meant = |zone: &&String| {
         name.is_none_or(|it| it == *zone) && id.is_none_or(|it| it == zone_id(zone))
     };
@@ -180,7 +178,8 @@ pub(super) fn delete(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> 
         Some("DeleteSubnet") => "SubnetId",
         _ => "GroupId",
     })?;
-    let (part, fleet) = (find(edit.world, "", id)?, &edit.world.fleet);
+    let part = find(edit.world, "", id)?;
+    let fleet = &edit.world.fleet;
     let is_first = [
         network::vpc(),
         network::cluster_security_group(),

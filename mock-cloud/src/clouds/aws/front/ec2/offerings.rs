@@ -18,7 +18,8 @@ fn rows<'a>(
     locate: impl Fn(&'a str) -> &'a str,
     admit: impl Fn(&Row<'a>) -> bool,
 ) -> BTreeMap<String, Row<'a>> {
-    let (types, zones) = (view.world.machine_types.iter(), view.world.region_zones());
+    let types = view.world.machine_types.iter();
+    let zones = view.world.region_zones();
     types
         .flat_map(|machine| zones.iter().map(move |zone| (machine, zone.as_str())))
         .filter(|(machine, zone)| view.world.offers(machine, zone))

@@ -33,7 +33,8 @@ pub(super) fn specified(params: Params<'_>, resource: &str) -> Outcome<Tags> {
 fn read<'a>(given: impl IntoIterator<Item = Params<'a>>) -> Outcome<Tags> {
     let mut tags = Tags::new();
     for tag in given {
-        let (key, value) = (tag.required("Key")?, tag.text("Value").unwrap_or_default());
+        let key = tag.required("Key")?;
+        let value = tag.text("Value").unwrap_or_default();
         let refusal = if key.starts_with("aws:") {
             "Tag keys starting with 'aws:' are reserved for internal use"
         } else if key.chars().count() > 128 || value.chars().count() > 256 {

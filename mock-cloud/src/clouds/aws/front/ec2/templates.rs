@@ -18,11 +18,10 @@ const FIELDS: &[Field<LaunchTemplate>] =
     &[("launch-template-name", |template| template.name.clone())];
 
 pub(super) fn describe(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Outcome {
-    let (ids, names) = (
-        params.texts("LaunchTemplateId"),
-        params.texts("LaunchTemplateName"),
-    );
-    let (templates, filters) = (&view.fleet.aws().templates, Filters::read(params, FIELDS)?);
+    let ids = params.texts("LaunchTemplateId");
+    let names = params.texts("LaunchTemplateName");
+    let templates = &view.fleet.aws().templates;
+    let filters = Filters::read(params, FIELDS)?;
     if let Some(name) = names.iter().find(|name| !templates.contains_key(**name)) {
         return Err(no_such_name(name));
     }

@@ -50,10 +50,8 @@ fn is_in_the_region(view: &View<'_>, machine: &MachineType) -> bool {
 }
 
 pub(super) fn describe(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Outcome {
-    let (names, filters) = (
-        params.at_most(100, "InstanceType")?,
-        Filters::read(params, FIELDS)?,
-    );
+    let names = params.at_most(100, "InstanceType")?;
+    let filters = Filters::read(params, FIELDS)?;
     let mut types = by_name(view, |machine| match names.is_empty() {
         true => is_in_the_region(view, machine),
         false => names.contains(&machine.name.as_str()),
@@ -71,7 +69,8 @@ pub(super) fn describe(params: Params<'_>, view: &View<'_>, xml: &mut Xml) -> Ou
 
 fn write(xml: &mut Xml, machine: &MachineType) {
     let details = ec2::details(machine);
-    let (interfaces, addresses) = (details.interfaces, details.addresses);
+    let interfaces = details.interfaces;
+    let addresses = details.addresses;
     xml.text("instanceType", &machine.name)
         .text("currentGeneration", true)
         .text("bareMetal", catalogue::is_metal(machine))

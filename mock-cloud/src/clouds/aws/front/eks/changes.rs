@@ -186,14 +186,10 @@ pub(super) async fn update(
     let call = Call::new(CallClass::Resize, "eks:UpdateNodegroupConfig").group(brief(&name));
     let call = asked::of_nodegroup(call, &body);
     let updated = mock.write(call, |world, cause| {
-        let (group, config) = (
-            find(&world.fleet, &cluster, &name)?,
-            parse::<NewConfig>(&body)?,
-        );
-        let (mut spec, id) = (
-            group.spec.clone(),
-            upgrades::config_update_id(&name, group.revision),
-        );
+        let group = find(&world.fleet, &cluster, &name)?;
+        let config = parse::<NewConfig>(&body)?;
+        let mut spec = group.spec.clone();
+        let id = upgrades::config_update_id(&name, group.revision);
         if let Some(pace) = &config.update_config {
             spec.aws.edits.nodegroup.set("updateConfig", json!(pace));
         }

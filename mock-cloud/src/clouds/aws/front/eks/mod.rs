@@ -139,7 +139,9 @@ async fn describe(
 }
 
 fn nodegroup(group: &Group, status: &str, mock: &MockCloud) -> Value {
-    let (name, spec, cluster) = (group.name(), &group.spec, tags::cluster(&group.spec));
+    let name = group.name();
+    let spec = &group.spec;
+    let cluster = tags::cluster(&group.spec);
     let taint = |taint: &Taint| {
         let effect = EFFECTS
             .iter()
@@ -164,10 +166,8 @@ fn nodegroup(group: &Group, status: &str, mock: &MockCloud) -> Value {
         (_, _, 0) => "AL2023_x86_64_STANDARD",
         _ => "AL2023_x86_64_NVIDIA",
     };
-    let (region, created) = (
-        ec2::region_of(&group.zones[0]).unwrap_or_default(),
-        Clock::of(mock).at(group.created_at).as_second(),
-    );
+    let region = ec2::region_of(&group.zones[0]).unwrap_or_default();
+    let created = Clock::of(mock).at(group.created_at).as_second();
     let types = [
         std::slice::from_ref(&group.machine.name),
         &spec.aws.instance_types,

@@ -59,7 +59,8 @@ impl TemplateChoice {
             None if types.is_empty() => types.extend(spec.machine.name().map(str::to_owned)),
             None => {}
         }
-        let (name, version) = (template.name.clone(), version.to_string());
+        let name = template.name.clone();
+        let version = version.to_string();
         let kept = &mut spec.aws.edits.nodegroup;
         kept.set(
             "launchTemplate",
@@ -92,10 +93,8 @@ pub(super) async fn start(
 ) -> Response {
     let call = Call::new(CallClass::Other, "eks:UpdateNodegroupVersion").group(brief(&name));
     let started = mock.write(call, |world, cause| {
-        let (group, asked) = (
-            find(&world.fleet, &cluster, &name)?,
-            parse::<NewVersion>(&body)?,
-        );
+        let group = find(&world.fleet, &cluster, &name)?;
+        let asked = parse::<NewVersion>(&body)?;
         if group.turnover().is_some() {
             let message = "Nodegroup cannot be updated as it is currently not in Active State";
             return Err(Refusal::native(409, "ResourceInUseException", message));
@@ -114,7 +113,9 @@ pub(super) async fn start(
             ("version", asked.version),
             ("releaseVersion", asked.release_version),
         ] {
-            value.into_iter().for_each(|value| kept.set(name, value));
+            for value in value.into_iter() {
+                kept.set(name, value);
+            }
         }
         let config = UpdateConfig::deserialize(kept.get("updateConfig")).unwrap_or_default();
         let share = (config.max_unavailable_percentage)

@@ -82,10 +82,8 @@ fn read_config(config: Params<'_>, world: &World, choices: &mut Vec<Choice>) -> 
         .ok_or_else(|| config.missing("LaunchTemplateSpecification"))?;
     let template = templates::named_template(named, world.fleet.aws())?;
     let version = templates::number(template, named.required("Version")?)?;
-    let (data, subnets) = (
-        Arc::new(template.versions[version - 1].0.clone()),
-        network::parts(world, "subnet"),
-    );
+    let data = Arc::new(template.versions[version - 1].0.clone());
+    let subnets = network::parts(world, "subnet");
     let mut overrides = config.list("Overrides");
     if overrides.is_empty() {
         // It has none of an override's keys, so the template decides everything.

@@ -45,7 +45,8 @@ pub(in super::super) fn run_instances(
                 message,
             ));
         };
-        let (view, mut xml) = (edit.view(), Xml::new(Service::Ec2));
+        let view = edit.view();
+        let mut xml = Xml::new(Service::Ec2);
         xml.text("reservationId", resource_id("r", first))
             .text("ownerId", ACCOUNT)
             .text("groupSet", "");
