@@ -1,4 +1,4 @@
-//! The error of the public entry points.
+//! The error type of the public entry points.
 
 use crate::settings::SettingsError;
 

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use crate::settings::Liveness;
 
-/// Whether an [`Autoscaler`](crate::Autoscaler) is doing its job. Clones share their state.
+/// A handle that tells whether an [`Autoscaler`](crate::Autoscaler) is working. Clones share their state.
 #[derive(Clone, Debug)]
 pub struct Health {
     max_inactivity: Duration,
@@ -33,9 +33,9 @@ impl Health {
         }
     }
 
-    /// False once the leader has run no loop for `--max-inactivity`, or none with success for
-    /// `--max-failing-time`. A replica that waits for another's lease is healthy, and one that
-    /// cannot reach the lease for that long is not.
+    /// Returns false once the leader has run no loop for `--max-inactivity`, or no successful loop for
+    /// `--max-failing-time`. A replica that waits for another's lease is healthy. A replica that cannot reach
+    /// the lease for that long is not.
     pub fn is_healthy(&self) -> bool {
         self.activity().as_ref().is_none_or(|last| {
             last.attempt.elapsed() <= self.max_inactivity
@@ -50,13 +50,13 @@ impl Health {
     pub(crate) fn record(&self, succeeded: bool) {
         let now = Instant::now();
         let mut activity = self.activity();
-        let earlier = activity
-            .as_ref()
-            .filter(|_| !succeeded)
-            .map(|last| last.success);
+        let success = match activity.as_ref() {
+            Some(last) if !succeeded => last.success,
+            _ => now,
+        };
         *activity = Some(Activity {
             attempt: now,
-            success: earlier.unwrap_or(now),
+            success,
         });
     }
 

@@ -191,9 +191,11 @@ impl Election {
             .renew_time
             .as_ref()
             .and_then(|last| last.0.checked_add(tick).ok());
-        let now = MicroTime(
-            Timestamp::now().max(after_last.filter(|_| is_renewal).unwrap_or(Timestamp::MIN)),
-        );
+        let earliest = match after_last {
+            Some(time) if is_renewal => time,
+            _ => Timestamp::MIN,
+        };
+        let now = MicroTime(Timestamp::now().max(earliest));
         if !is_renewal {
             spec.holder_identity = Some(self.identity.clone());
             spec.acquire_time = Some(now.clone());

@@ -1,8 +1,4 @@
-//! The reference node autoscaler.
-//!
-//! It grows and shrinks the groups of any [`CloudProvider`] with Cluster Autoscaler's flags,
-//! annotations, taints, events and status ConfigMap. With [`Strategy::NodePools`] it launches
-//! machines from the provider's catalogue instead, for Karpenter's NodePools.
+//! nodelab's reference node autoscaler, which adds and removes a Kubernetes cluster's nodes through a cloud provider.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -15,6 +11,10 @@
 //!     Autoscaler::new(client, cloud, settings).run().await
 //! }
 //! ```
+//!
+//! The autoscaler grows and shrinks the groups of any [`CloudProvider`] with Cluster Autoscaler's flags,
+//! annotations, taints, events and status ConfigMap. With [`Strategy::NodePools`] it launches
+//! machines from the provider's catalogue instead, for Karpenter's NodePools.
 //!
 //! Each loop takes a census, which joins the cloud's instances with the cluster's Nodes. A pure
 //! function turns the census into a plan, and the plan is carried out in the background, so that

@@ -21,7 +21,7 @@ const FAILURES_PER_SCAN: u32 = 3;
 /// How many requests of one kind may await their replies, which could all be failures.
 const MOST_IN_FLIGHT: usize = 8;
 
-/// The same client, but for the requests that a failing server should not get.
+/// Wraps a client so that it holds requests back from a failing server.
 pub(crate) fn paced(client: Client, scan_interval: Duration) -> Client {
     let namespace = client.default_namespace().to_owned();
     let pacer = Arc::new(Pacer {
@@ -107,7 +107,7 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     Some(Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER))
 }
 
-/// Such as `pods` or `pods/eviction`, whatever the namespace and the name.
+/// Returns the resource of a URL path, such as `pods` or `pods/eviction`, without the namespace and the name.
 fn resource_of(path: &str) -> String {
     let parts: Vec<_> = path.split('/').collect();
     let rest = match &parts[..] {

@@ -21,7 +21,7 @@ pub struct Autoscaler {
 }
 
 impl Autoscaler {
-    /// An autoscaler for the groups of `provider` in the cluster of `client`.
+    /// Creates an autoscaler for the groups of `provider` in the cluster of `client`.
     pub fn new(client: kube::Client, provider: Arc<dyn CloudProvider>, settings: Settings) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "nodelab".to_owned());
         Self {
@@ -34,23 +34,23 @@ impl Autoscaler {
         }
     }
 
-    /// Sets its name in the leader election, which no other running replica may share.
-    /// The default is the host name with a random suffix.
+    /// Sets the replica's name in the leader election, which no other running replica may share. The default
+    /// is the host name with a random suffix.
     #[must_use]
     pub fn with_identity(mut self, identity: impl Into<String>) -> Self {
         self.identity = identity.into();
         self
     }
 
-    /// Makes its choices among equally good groups repeatable. The tokens of its launches
-    /// come from the seed too, so no two runs against one cloud may share it.
+    /// Sets the random seed, which makes choices among equally good groups repeatable. Launch tokens come
+    /// from the seed too, so no two runs against one cloud may share a seed.
     #[must_use]
     pub fn with_seed(mut self, seed: u64) -> Self {
         self.seed = seed;
         self
     }
 
-    /// A handle for a liveness probe.
+    /// Returns a handle for a liveness probe.
     pub fn health(&self) -> Health {
         self.health.clone()
     }
@@ -63,7 +63,7 @@ impl Autoscaler {
         Box::pin(self.run_until(std::future::pending()))
     }
 
-    /// Like [`run`](Self::run), until `stop` completes. It then opens the nodes that it was
+    /// Runs like [`run`](Self::run) until `stop` completes. The autoscaler then reopens the nodes that it was
     /// draining, lets writes that were sent finish, and releases the lease, all within 25 s.
     pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
         let stopping = watch::Sender::new(false);

@@ -22,7 +22,7 @@ fn implied(host_network: bool) -> &'static [(&'static str, Effect)] {
     }
 }
 
-/// The tolerations that the DaemonSet controller adds to every pod it makes.
+/// Returns the tolerations that the DaemonSet controller adds to every pod it makes.
 pub fn daemon_tolerations(host_network: bool) -> Vec<Toleration> {
     let toleration = |(key, effect): &(&str, Effect)| Toleration {
         key: Some((*key).to_owned()),
@@ -33,8 +33,9 @@ pub fn daemon_tolerations(host_network: bool) -> Vec<Toleration> {
     implied(host_network).iter().map(toleration).collect()
 }
 
-/// Whether the DaemonSet controller would make `daemon`, from [`PodShape::from_template`], for
-/// `node`. It looks at the name, labels and taints, with [`daemon_tolerations`], and not at room.
+/// Returns whether the DaemonSet controller would make the pod `daemon`, from [`PodShape::from_template`],
+/// for `node`. This checks the node's name, labels and taints, with [`daemon_tolerations`], but not its free
+/// resources.
 pub fn runs_on(daemon: &PodShape, node: &NodeShape) -> bool {
     let needs = daemon.needs();
     let implied = implied(needs.host_network);

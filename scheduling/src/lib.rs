@@ -1,9 +1,4 @@
-//! Whether a pod fits a node, and if not, why.
-//!
-//! The predicates are kube-scheduler's filters, as pure functions: resources, pod count, cordons,
-//! node name, selectors, node affinity, taints, host ports, required pod affinity and
-//! anti-affinity, topology spread, volume topology and attach limits. [`Scoring`] ranks the nodes
-//! that fit. Preemption and dynamic resource allocation are left out.
+//! Checks whether a Kubernetes pod fits a node by kube-scheduler's rules, and says why if it does not.
 //!
 //! ```
 //! use nodelab_scheduling::{NodeShape, PodShape, Snapshot};
@@ -27,6 +22,11 @@
 //! assert_eq!(misfit.to_string(), "insufficient cpu: needs 1500m, 500m of 2 is free");
 //! # Ok::<(), serde_json::Error>(())
 //! ```
+//!
+//! The predicates are kube-scheduler's filters, as pure functions: resources, pod count, cordons,
+//! node name, selectors, node affinity, taints, host ports, required pod affinity and
+//! anti-affinity, topology spread, volume topology and attach limits. [`Scoring`] ranks the nodes
+//! that fit. Preemption and dynamic resource allocation are left out.
 
 mod affinity;
 mod attachments;

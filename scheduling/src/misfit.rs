@@ -16,7 +16,7 @@ pub enum Misfit {
     /// The pod is bound to another node.
     #[non_exhaustive]
     NodeName {
-        /// That node.
+        /// The name of the node that the pod is bound to.
         wanted: String,
     },
     /// The pod does not tolerate a taint.
@@ -24,7 +24,7 @@ pub enum Misfit {
     /// The node lacks a label of the pod's `nodeSelector`.
     #[non_exhaustive]
     NodeSelector {
-        /// The label.
+        /// The label's key.
         key: String,
         /// The value that the pod asks for.
         wanted: String,
@@ -40,21 +40,21 @@ pub enum Misfit {
     /// Another pod holds a host port.
     #[non_exhaustive]
     HostPort {
-        /// The port.
+        /// The port's number.
         port: i32,
-        /// Its protocol.
+        /// The port's protocol.
         protocol: String,
     },
     /// Too little of a resource, or of `pods`, is free. CPU is in thousandths.
     #[non_exhaustive]
     Insufficient {
-        /// The resource that binds.
+        /// The name of the resource that is short.
         resource: String,
-        /// What the pod requests.
+        /// The amount that the pod requests.
         wanted: i64,
-        /// What other pods leave.
+        /// The amount that the node's other pods leave free.
         free: i64,
-        /// What the empty node offers.
+        /// The amount that the node offers when it is empty.
         allocatable: i64,
     },
     /// A claim cannot be used on any node.
@@ -62,7 +62,7 @@ pub enum Misfit {
     Claim {
         /// The claim's name.
         claim: String,
-        /// What is wrong with it.
+        /// The reason why the claim cannot be used.
         problem: &'static str,
     },
     /// A claim's volume is, or would be, out of the node's reach.
@@ -73,18 +73,18 @@ pub enum Misfit {
         /// What the volume requires of a node.
         unmet: String,
     },
-    /// The node attaches no more volumes of a driver.
+    /// The node cannot attach any more volumes of a CSI driver.
     #[non_exhaustive]
     AttachLimit {
         /// The CSI driver.
         driver: String,
-        /// How many of its volumes the node attaches.
+        /// The number of the driver's volumes that the node can attach.
         limit: usize,
     },
     /// The node lacks the label that a spread or affinity rule divides nodes by.
     #[non_exhaustive]
     TopologyLabel {
-        /// The label.
+        /// The key of the missing label.
         key: String,
     },
     /// The pod would make its replicas too uneven.
@@ -96,13 +96,13 @@ pub enum Misfit {
         domain: String,
         /// The skew that would result.
         skew: i64,
-        /// The most that the pod allows.
+        /// The largest skew that the pod allows.
         max_skew: i64,
     },
     /// The node's domain holds no pod that this one must be near.
     #[non_exhaustive]
     PodAffinity {
-        /// The pods that it must be near.
+        /// The selector of the pods that the pod must be near.
         selector: String,
         /// The label that divides nodes into domains.
         topology_key: String,
@@ -110,7 +110,7 @@ pub enum Misfit {
     /// The node's domain holds a pod that this one must avoid.
     #[non_exhaustive]
     PodAntiAffinity {
-        /// That pod, as `namespace/name`.
+        /// The pod to avoid, as `namespace/name`.
         pod: String,
         /// The label that divides nodes into domains.
         topology_key: String,
@@ -118,7 +118,7 @@ pub enum Misfit {
     /// The node's domain holds a pod whose anti-affinity forbids this one.
     #[non_exhaustive]
     Repelled {
-        /// That pod, as `namespace/name`.
+        /// The pod that has the anti-affinity, as `namespace/name`.
         pod: String,
         /// The label that divides nodes into domains.
         topology_key: String,
@@ -204,7 +204,7 @@ impl fmt::Display for Misfit {
 
 impl std::error::Error for Misfit {}
 
-/// Lets one predicate serve callers who want the reason and those who would not pay for it.
+/// The error of a predicate: a [`Misfit`] for callers that want the reason, or `()` to save the cost of building it.
 pub(crate) trait Reason: Sized {
     fn fail(misfit: impl FnOnce() -> Misfit) -> Result<(), Self>;
 }

@@ -14,15 +14,15 @@ use crate::{Labels, Resources};
 pub struct NodeShape {
     /// The Node's name.
     pub name: Arc<str>,
-    /// Its labels.
+    /// The node's labels.
     pub labels: Arc<Labels>,
-    /// Its taints.
+    /// The node's taints.
     pub taints: Vec<Taint>,
-    /// Whether it is cordoned.
+    /// Whether the node is cordoned.
     pub unschedulable: bool,
-    /// The whole machine.
+    /// The resources of the whole machine.
     pub capacity: Resources,
-    /// The part that pods may request.
+    /// The resources that pods may request.
     pub allocatable: Resources,
 }
 
@@ -59,7 +59,7 @@ impl NodeShape {
         }
     }
 
-    /// Another node of the same kind, with its own name and hostname label.
+    /// Returns a copy of the node with another name and hostname label.
     #[must_use]
     pub fn named(&self, name: &str) -> Self {
         let mut copy = self.clone();
@@ -68,7 +68,7 @@ impl NodeShape {
         copy
     }
 
-    /// The value of one label.
+    /// Returns the value of the node's label `key`.
     pub fn label(&self, key: &str) -> Option<&str> {
         self.labels.get(key).map(String::as_str)
     }
@@ -77,11 +77,11 @@ impl NodeShape {
 /// A taint on a node.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Taint {
-    /// Its key.
+    /// The taint's key.
     pub key: String,
-    /// Its value, which may be empty.
+    /// The taint's value, which may be empty.
     pub value: String,
-    /// What it does to pods that do not tolerate it.
+    /// What the taint does to pods that do not tolerate it.
     pub effect: Effect,
 }
 
@@ -127,7 +127,7 @@ pub enum Effect {
 }
 
 impl Effect {
-    /// The name that Kubernetes gives it.
+    /// Returns the effect's name in Kubernetes.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::NoSchedule => "NoSchedule",

@@ -22,8 +22,8 @@ pub struct PodShape {
     class: PodClass,
 }
 
-/// All that replicas of one template have in common. Unbound pods of equal class fit the same
-/// nodes, so it serves as a key to group them by.
+/// The scheduling properties that the replicas of one template share. Unbound pods of equal class fit the
+/// same nodes, so the class serves as a key to group them by.
 #[derive(Clone, Debug)]
 pub struct PodClass {
     hash: u64,
@@ -54,7 +54,7 @@ impl PodShape {
         Self::parse(&pod.metadata, pod.spec.as_ref(), pod.status.as_ref())
     }
 
-    /// The pod that a controller would make from `template`.
+    /// Returns the pod that a controller would make from `template`.
     pub fn from_template(namespace: &str, name: &str, template: &PodTemplateSpec) -> Self {
         let metadata = ObjectMeta {
             namespace: Some(namespace.to_owned()),
@@ -118,74 +118,75 @@ impl PodShape {
         &self.name
     }
 
-    /// Its namespace.
+    /// The pod's namespace.
     pub fn namespace(&self) -> &str {
         &self.needs().namespace
     }
 
-    /// Its labels.
+    /// The pod's labels.
     pub fn labels(&self) -> &Labels {
         &self.needs().labels
     }
 
-    /// The node that it is bound to. A bound pod fits no other; see [`Self::unbound`].
+    /// Returns the name of the node that the pod is bound to. A bound pod fits no other node; see [`Self::unbound`].
     pub fn node_name(&self) -> Option<&str> {
         self.node_name.as_deref()
     }
 
-    /// Whether it is being deleted.
+    /// Returns whether the pod is being deleted.
     pub fn is_terminating(&self) -> bool {
         self.terminating
     }
 
-    /// What it takes from its node, including one of `pods`.
+    /// Returns the pod's resource requests, which include 1 of the resource `pods`.
     pub fn requests(&self) -> &Resources {
         &self.needs().requests
     }
 
-    /// Its priority; zero if it has none.
+    /// Returns the pod's priority, or zero if it has none.
     pub fn priority(&self) -> i32 {
         self.needs().priority
     }
 
-    /// What it has in common with its replicas.
+    /// Returns the class that the pod shares with its replicas.
     pub fn class(&self) -> &PodClass {
         &self.class
     }
 
-    /// Whether its affinity or spread rules tie it to where other pods are. If not, a node that
-    /// refuses it goes on refusing it however many pods and nodes are added.
+    /// Returns whether the pod has required affinity or spread rules that depend on where other pods are. If
+    /// it has none, a node that refuses the pod goes on refusing it however many pods and nodes are added.
     pub fn depends_on_other_pods(&self) -> bool {
         !self.needs().affinity.is_empty() || !self.needs().spread.is_empty()
     }
 
-    /// Whether it has required anti-affinity, so that its removal can open other nodes than its own.
+    /// Returns whether the pod has required anti-affinity. Removing such a pod can let pods onto nodes other
+    /// than its own.
     pub fn has_anti_affinity(&self) -> bool {
         !self.needs().anti_affinity.is_empty()
     }
 
-    /// Whether it has a topology spread constraint that must be met.
+    /// Returns whether the pod has a topology spread constraint that must be met.
     pub fn must_spread(&self) -> bool {
         !self.needs().spread.is_empty()
     }
 
-    /// Whether it has affinity to pods, or a preference against them, which bears on where they score best.
+    /// Returns whether the pod affects the scores of other pods, through pod affinity or preferred anti-affinity.
     pub fn weighs_on_other_pods(&self) -> bool {
         !self.needs().affinity.is_empty() || !self.needs().preferences.pods.is_empty()
     }
 
-    /// The names of its volumes' claims.
+    /// Returns the names of the pod's PersistentVolumeClaims.
     pub fn claims(&self) -> &[String] {
         &self.needs().claims
     }
 
-    /// Whether it tolerates a taint.
+    /// Returns whether the pod tolerates `taint`.
     pub fn tolerates(&self, taint: &Taint) -> bool {
         self.needs()
             .tolerates(&taint.key, &taint.value, taint.effect)
     }
 
-    /// The same pod, free to go to any node.
+    /// Returns a copy of the pod that is neither bound to a node nor terminating.
     #[must_use]
     pub fn unbound(&self) -> Self {
         Self {
@@ -195,7 +196,7 @@ impl PodShape {
         }
     }
 
-    /// A replica with another name.
+    /// Returns a copy of the pod with another name.
     #[must_use]
     pub fn named(&self, name: &str) -> Self {
         Self {
@@ -256,7 +257,7 @@ impl Hash for PodClass {
     }
 }
 
-/// Lets replicas share one copy of their class, which is most of a pod's memory.
+/// A cache that lets replicas share one copy of their class, which is most of a pod's memory.
 #[derive(Debug, Default)]
 pub struct PodClasses {
     known: HashSet<PodClass>,

@@ -35,7 +35,7 @@ impl Prepared {
         }
     }
 
-    /// Whether the pod fits a node, which may be one that the cluster does not have yet.
+    /// Checks whether the pod fits `node`, which need not be in the cluster yet.
     pub fn fits(&self, node: &NodeState) -> Result<(), Misfit> {
         self.check_identity(node.shape())?;
         self.check_ports(node)?;
@@ -43,7 +43,7 @@ impl Prepared {
         self.check_surroundings(node)
     }
 
-    /// The same answer as [`fits`](Self::fits), faster and without the reason.
+    /// Returns whether the pod fits `node`. This is faster than [`fits`](Self::fits), and gives no reason.
     pub fn admits(&self, node: &NodeState) -> bool {
         self.check_room::<()>(node).is_ok()
             && self.check_identity::<()>(node.shape()).is_ok()
@@ -51,10 +51,10 @@ impl Prepared {
             && self.check_surroundings::<()>(node).is_ok()
     }
 
-    /// Like [`fits`](Self::fits) for a node that is not in the cluster, whose own pods, such as those
-    /// of DaemonSets, may attract or repel this one.
+    /// Checks whether the pod fits a node that is not in the cluster. Unlike [`fits`](Self::fits), this
+    /// counts the node's own pods, such as those of DaemonSets, for affinity and anti-affinity.
     pub fn fits_new(&self, node: &NodeState) -> Result<(), Misfit> {
-        if !self.minds_pods_of(node) {
+        if !self.is_affected_by_pods_of(node) {
             return self.fits(node);
         }
         let mut with_it = self.clone();
@@ -62,16 +62,17 @@ impl Prepared {
         with_it.fits(node)
     }
 
-    /// The same answer as [`fits_new`](Self::fits_new), faster and without the reason.
+    /// Returns whether the pod fits a node that is not in the cluster. This is faster than
+    /// [`fits_new`](Self::fits_new), and gives no reason.
     pub fn admits_new(&self, node: &NodeState) -> bool {
-        if self.minds_pods_of(node) {
+        if self.is_affected_by_pods_of(node) {
             self.fits_new(node).is_ok()
         } else {
             self.admits(node)
         }
     }
 
-    fn minds_pods_of(&self, node: &NodeState) -> bool {
+    fn is_affected_by_pods_of(&self, node: &NodeState) -> bool {
         let needs = self.pod.needs();
         node.pods()
             .iter()
@@ -85,12 +86,12 @@ impl Prepared {
         }
     }
 
-    /// Takes account of a node, with its pods, that was added since.
+    /// Records a node, with its pods, that was added after the pod was prepared.
     pub fn observe_node(&mut self, node: &NodeState) {
         self.observe(node.pods(), node.shape());
     }
 
-    /// Takes account of a pod that was put on `node` since.
+    /// Records a pod that was put on `node` after this pod was prepared.
     pub fn observe_pod(&mut self, pod: &PodShape, node: &NodeShape) {
         self.observe(std::slice::from_ref(pod), node);
     }

@@ -28,22 +28,22 @@ impl Resources {
         resources
     }
 
-    /// CPU, in thousandths of a core.
+    /// Returns the amount of CPU, in thousandths of a core.
     pub fn cpu_millis(&self) -> i64 {
         self.standard[0]
     }
 
-    /// Memory, in bytes.
+    /// Returns the amount of memory, in bytes.
     pub fn memory(&self) -> i64 {
         self.standard[1]
     }
 
-    /// Pod slots.
+    /// Returns the amount of the resource `pods`.
     pub fn pods(&self) -> i64 {
         self.standard[3]
     }
 
-    /// The amount of one resource; zero if there is none.
+    /// Returns the amount of one resource, or zero if there is none.
     pub fn get(&self, name: &str) -> i64 {
         match STANDARD.iter().position(|standard| *standard == name) {
             Some(index) => self.standard[index],
@@ -58,21 +58,23 @@ impl Resources {
             return;
         }
         match (self.find(name), amount) {
-            (Ok(index), 0) => drop(self.extended.remove(index)),
+            (Ok(index), 0) => {
+                self.extended.remove(index);
+            }
             (Ok(index), _) => self.extended[index].1 = amount,
             (Err(_), 0) => {}
             (Err(index), _) => self.extended.insert(index, (name.into(), amount)),
         }
     }
 
-    /// Every resource whose amount is not zero.
+    /// Returns the name and amount of every resource whose amount is not zero.
     pub fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
         let standard = STANDARD.into_iter().zip(self.standard);
         let extended = self.extended.iter().map(|(name, n)| (&**name, *n));
         standard.filter(|(_, n)| *n != 0).chain(extended)
     }
 
-    /// What is left once `used` is taken away; negative where overcommitted.
+    /// Returns these amounts less `used`. An overcommitted resource has a negative amount.
     #[must_use]
     pub fn minus(&self, used: &Self) -> Self {
         let mut left = self.clone();

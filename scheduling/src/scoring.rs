@@ -13,7 +13,7 @@ use crate::spread::Spread;
 use crate::{Effect, Labels, NodeShape, NodeState, PodShape, Snapshot};
 
 const BEST: i64 = 100;
-/// What a pod counts for that requests none of a resource.
+/// The request that is assumed for a pod that requests no CPU or no memory.
 const ASSUMED: [(&str, i64); 2] = [("cpu", 100), ("memory", 200 << 20)];
 
 /// A pod's soft rules, each with its weight.
@@ -70,7 +70,7 @@ impl Preferences {
     }
 }
 
-/// A pod with what its scores depend on. It also serves for every unbound pod of the same class.
+/// The state needed to score nodes for one pod. It also serves for every unbound pod of the same class.
 #[derive(Clone, Debug)]
 pub struct Scoring {
     pod: PodShape,
@@ -78,14 +78,14 @@ pub struct Scoring {
     /// The sum of the weights that draw the pod to a domain, by key and value.
     attraction: BTreeMap<String, HashMap<String, i64>>,
     /// For each soft spread constraint, the pods that it counts in each domain.
-    crowds: Vec<HashMap<String, i64>>,
+    pods_by_domain: Vec<HashMap<String, i64>>,
     /// By node: the CPU and memory that its pods without such a request count for.
     assumed: HashMap<Arc<str>, [i64; 2]>,
 }
 
 impl Scoring {
-    /// Whether a soft rule bears on `pod`: its own, or one of `placed`. If none does, only taints
-    /// and free resources set nodes apart.
+    /// Returns whether a scheduling preference affects `pod`: one of its own, or a rule of a pod in `placed`.
+    /// If none does, only taints and free resources affect the scores.
     pub fn has_soft_rules<'a>(
         pod: &PodShape,
         mut placed: impl Iterator<Item = &'a PodShape>,
@@ -98,13 +98,13 @@ impl Scoring {
             })
     }
 
-    /// Looks at every pod of the cluster once.
+    /// Prepares to score nodes for `pod`. This reads every pod of the cluster once.
     pub fn new(pod: &PodShape, cluster: &Snapshot) -> Self {
         let mut scoring = Self {
             pod: pod.clone(),
             namespaces: cluster.namespaces.clone(),
             attraction: BTreeMap::new(),
-            crowds: vec![HashMap::new(); pod.needs().preferences.spread.len()],
+            pods_by_domain: vec![HashMap::new(); pod.needs().preferences.spread.len()],
             assumed: HashMap::new(),
         };
         for node in cluster.nodes() {
@@ -115,7 +115,7 @@ impl Scoring {
         scoring
     }
 
-    /// Takes account of a pod that was put on `node` since.
+    /// Records a pod that was put on `node` after this `Scoring` was made.
     pub fn observe_pod(&mut self, other: &PodShape, node: &NodeShape) {
         let own = self.pod.needs();
         let theirs = other.needs();
@@ -136,11 +136,11 @@ impl Scoring {
             }
         }
         let all = &own.preferences.spread;
-        for (spread, crowds) in all.iter().zip(&mut self.crowds) {
+        for (spread, pods_by_domain) in all.iter().zip(&mut self.pods_by_domain) {
             if spread.counts(own, other)
                 && let Some(domain) = spread.domain(own, all, node)
             {
-                *crowds.entry(domain.to_owned()).or_default() += 1;
+                *pods_by_domain.entry(domain.to_owned()).or_default() += 1;
             }
         }
         let assumed = assumed_of(other);
@@ -150,26 +150,26 @@ impl Scoring {
         }
     }
 
-    /// The score of each of the nodes that the pod fits; the highest is best. Scores are relative,
-    /// so give all such nodes at once.
+    /// Returns a score for each of `nodes`, which the pod must fit. The highest is best. Scores are relative,
+    /// so pass all such nodes at once.
     pub fn scores(&self, nodes: &[&NodeState]) -> Vec<i64> {
         let each = |score: fn(&Self, &NodeShape) -> i64| {
             Vec::from_iter(nodes.iter().map(|node| score(self, node.shape())))
         };
-        let taints = share_of_most(each(Self::minded_taints));
-        let liking = share_of_most(each(Self::liking));
-        let company = stretched(each(Self::attraction_of));
+        let taints = share_of_most(each(Self::untolerated_soft_taints));
+        let node_affinity = share_of_most(each(Self::node_affinity));
+        let pod_affinity = stretched(each(Self::attraction_of));
         let spread = self.spread_scores(nodes);
         let total = |(i, node): (usize, &&NodeState)| {
             3 * (BEST - taints[i])
-                + 2 * (liking[i] + company[i] + spread[i])
+                + 2 * (node_affinity[i] + pod_affinity[i] + spread[i])
                 + self.emptiness(node)
                 + self.balance(node)
         };
         nodes.iter().enumerate().map(total).collect()
     }
 
-    fn minded_taints(&self, node: &NodeShape) -> i64 {
+    fn untolerated_soft_taints(&self, node: &NodeShape) -> i64 {
         let soft = node
             .taints
             .iter()
@@ -178,7 +178,7 @@ impl Scoring {
             .sum()
     }
 
-    fn liking(&self, node: &NodeShape) -> i64 {
+    fn node_affinity(&self, node: &NodeShape) -> i64 {
         let terms = self.pod.needs().preferences.nodes.iter();
         terms
             .filter(|(_, terms)| terms.matches(node))
@@ -212,8 +212,10 @@ impl Scoring {
         let weights: Vec<_> = all.iter().map(pod_weight).collect();
         let crowding = |node: &&NodeState| {
             let mut sum = 0.0;
-            for ((spread, crowds), weight) in all.iter().zip(&self.crowds).zip(&weights) {
-                let pods = crowds
+            for ((spread, pods_by_domain), weight) in
+                all.iter().zip(&self.pods_by_domain).zip(&weights)
+            {
+                let pods = pods_by_domain
                     .get(node.shape().label(&spread.topology_key)?)
                     .copied()
                     .unwrap_or(0);

@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 /// An object's labels.
 pub type Labels = BTreeMap<String, String>;
 
-/// A parsed label selector. One with an unknown operator matches nothing.
+/// A parsed label selector. A selector with an unknown operator matches nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Selector(Option<Vec<Requirement>>);
 
@@ -28,7 +28,7 @@ impl Selector {
         selector.map_or(Self(None), Self::new)
     }
 
-    /// Whether an object with these labels is selected.
+    /// Returns whether the selector matches an object with these labels.
     pub fn matches(&self, labels: &Labels) -> bool {
         self.0
             .as_ref()

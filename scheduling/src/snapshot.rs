@@ -16,7 +16,7 @@ pub struct NodeState {
 }
 
 impl NodeState {
-    /// A node with these pods on it, whether or not they fit.
+    /// Creates a node with these pods on it, whether or not they fit.
     pub fn new(shape: NodeShape, pods: impl IntoIterator<Item = PodShape>) -> Self {
         let mut state = Self {
             shape,
@@ -32,22 +32,22 @@ impl NodeState {
         &self.shape.name
     }
 
-    /// The node.
+    /// The node without its pods.
     pub fn shape(&self) -> &NodeShape {
         &self.shape
     }
 
-    /// Its pods, in the order they were added.
+    /// The node's pods, in the order in which they were added.
     pub fn pods(&self) -> &[PodShape] {
         &self.pods
     }
 
-    /// The sum of their requests.
+    /// The sum of the requests of the node's pods.
     pub fn requested(&self) -> &Resources {
         &self.requested
     }
 
-    /// What they leave of the allocatable resources.
+    /// Returns the allocatable resources that the node's pods leave free.
     pub fn free(&self) -> Resources {
         self.shape.allocatable.minus(&self.requested)
     }
@@ -81,7 +81,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// An empty cluster.
+    /// Creates an empty cluster.
     pub fn new() -> Self {
         Self::default()
     }
@@ -160,22 +160,22 @@ impl Snapshot {
         &self.volumes
     }
 
-    /// The cluster's claims, volumes and storage classes, to add to or remove from.
+    /// Returns the cluster's claims, volumes and storage classes, so that they can be changed.
     pub fn volumes_mut(&mut self) -> &mut Volumes {
         Arc::make_mut(&mut self.volumes)
     }
 
-    /// One node.
+    /// Returns the node called `name`.
     pub fn node(&self, name: &str) -> Option<&NodeState> {
         self.nodes.get(name).map(Arc::as_ref)
     }
 
-    /// Every node, in name order.
+    /// Returns every node, in name order.
     pub fn nodes(&self) -> impl ExactSizeIterator<Item = &NodeState> {
         self.nodes.values().map(Arc::as_ref)
     }
 
-    /// The nodes from `name` on, in name order, so that a search can resume where it stopped.
+    /// Returns the nodes from `name` on, in name order, so that a search can resume where it stopped.
     pub fn nodes_from(&self, name: &str) -> impl Iterator<Item = &NodeState> + use<'_> {
         let range = self
             .nodes
@@ -183,8 +183,8 @@ impl Snapshot {
         range.map(|(_, state)| state.as_ref())
     }
 
-    /// Whether a pod, which should not be in the snapshot itself, fits a node. To try many
-    /// nodes, [`prepare`](Self::prepare) it once.
+    /// Checks whether a pod fits a node. The pod should not be in the snapshot itself. To try many nodes,
+    /// [`prepare`](Self::prepare) the pod once.
     pub fn fits(&self, pod: &PodShape, node: &str) -> Result<(), Misfit> {
         let node = self.node(node).ok_or(Misfit::NoSuchNode)?;
         self.prepare(pod).fits(node)

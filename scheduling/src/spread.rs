@@ -55,7 +55,11 @@ impl Spread {
             .all(|any| node.labels.contains_key(&any.topology_key))
             && (!self.honours_affinity || pod.choice.check::<()>(node).is_ok())
             && (!self.honours_taints || pod.untolerated(node).next().is_none());
-        node.label(&self.topology_key).filter(|_| counted)
+        if counted {
+            node.label(&self.topology_key)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn counts(&self, pod: &Needs, other: &PodShape) -> bool {
@@ -93,11 +97,10 @@ impl Tally {
     }
 
     fn least(&self, min_domains: usize) -> i64 {
-        let least = self.domains_by_pods.keys().next();
-        least
-            .copied()
-            .filter(|_| self.pods_by_domain.len() >= min_domains)
-            .unwrap_or(0)
+        if self.pods_by_domain.len() < min_domains {
+            return 0;
+        }
+        self.domains_by_pods.keys().next().copied().unwrap_or(0)
     }
 }
 
@@ -124,7 +127,7 @@ impl SpreadState {
         }
     }
 
-    /// A host is no domain to wait for, since there could always be one more.
+    /// Adds the domains of a node that could be made. Hostnames are skipped, since there could always be one more host.
     pub(crate) fn expect(&mut self, pod: &Needs, node: &NodeShape) {
         for (spread, tally) in pod.spread.iter().zip(&mut self.0) {
             if spread.topology_key != labels::HOSTNAME

@@ -107,8 +107,8 @@ impl Volumes {
             .insert((namespace.to_owned(), name(metadata)), parsed);
     }
 
-    /// Adds a claim that is yet to be made, unless there is one of its name. It gets the default
-    /// class if it names none, and can be used wherever its volume could come to be.
+    /// Adds a claim that does not exist yet, unless there is one of the same name. The claim gets the default
+    /// class if it names none, and can be used wherever its volume could be bound or provisioned.
     pub fn suppose_claim(&mut self, claim: &PersistentVolumeClaim) {
         let namespace = claim.metadata.namespace.as_deref().unwrap_or("default");
         let key = (namespace.to_owned(), name(&claim.metadata));
@@ -186,14 +186,14 @@ impl Volumes {
         self.classes.insert(name(&class.metadata), parsed);
     }
 
-    /// The CSI driver behind a class's `provisioner`; `None` if its volumes are made by hand.
+    /// Returns the CSI driver for a StorageClass's `provisioner`, or `None` if the class's volumes are made by hand.
     pub fn driver_of(provisioner: &str) -> Option<&str> {
         let migrated = MIGRATED.iter().find(|(plugin, _)| *plugin == provisioner);
         Some(migrated.map_or(provisioner, |(_, driver)| driver))
             .filter(|name| *name != "kubernetes.io/no-provisioner")
     }
 
-    /// Adds the attach limits of a node. A node without a CSINode has none.
+    /// Adds a node's attach limits from its CSINode. A node without a CSINode has no limits.
     pub fn add_limits(&mut self, node: &CSINode) {
         let drivers =
             optional::<CSINodeSpec>(&node.spec).and_then(|spec| optional::<Vec<_>>(&spec.drivers));
@@ -229,8 +229,8 @@ impl Volumes {
         }
     }
 
-    /// The volume that an unbound claim would get: one that is kept for it, or else the smallest free
-    /// one that serves. With a node, only a volume that the node can reach.
+    /// Returns the name of the volume that an unbound claim would get: one that is reserved for it, or else
+    /// the smallest free one that matches. If `node` is given, only volumes that the node can reach count.
     pub fn volume_for(
         &self,
         namespace: &str,

@@ -22,8 +22,8 @@ use crate::{
     },
 };
 
-/// An increase is for what the group lacked at the size that the plan saw. If the group has grown
-/// since, as when a stuck request lands at last, the next loop decides again.
+/// Grows a group. If the group has grown since the plan was made, as when a delayed request takes effect,
+/// nothing is sent and the next loop decides again.
 pub(crate) async fn increase(
     context: &Arc<Context>,
     group: Arc<dyn NodeGroup>,
@@ -68,13 +68,17 @@ pub(crate) struct Repaired {
 impl Repaired {
     fn note<T>(&mut self, instance: &Instance, outcome: &Result<T>) -> Applied {
         let applied = (outcome.as_ref()).map_or_else(Error::applied, |_| Applied::Yes);
-        let key = Condemned::key(instance).filter(|_| applied != Applied::No);
-        self.sent.extend(key.map(|key| (key, applied)));
+        if applied != Applied::No
+            && let Some(key) = Condemned::key(instance)
+        {
+            self.sent.push((key, applied));
+        }
         applied
     }
 }
 
-/// As in a rollout, which may itself be waiting for the dead instance. That must then be replaced.
+/// Returns whether the cloud refuses to shrink the group for now, as it does during a rollout. The rollout
+/// may be waiting for the dead instance, which must then be replaced instead.
 pub(super) fn cannot_shrink_now(error: &Error) -> bool {
     error.kind() == ErrorKind::Conflict && error.applied() == Applied::No
 }
@@ -94,7 +98,7 @@ impl Repairing {
         if let Err(error) = self.try_repair(repair, &mut repaired).await {
             repaired.error = Some(error);
         }
-        // The plan was overtaken, which is nobody's failure.
+        // The plan is out of date, which is not a failure.
         repaired.error.take_if(|error| Condition::was_unmet(error));
         repaired
     }
@@ -184,6 +188,9 @@ impl Repairing {
             }
         });
         (listed.await).map_err(|error| format!("cannot list Nodes: {error}"))?;
-        joined.map_or(Ok(()), Err)
+        match joined {
+            Some(why) => Err(why),
+            None => Ok(()),
+        }
     }
 }

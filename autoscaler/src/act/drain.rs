@@ -37,7 +37,7 @@ pub(crate) async fn evacuate(context: &Context, late: &NodeRecord) -> kube::Resu
     Ok(())
 }
 
-/// From the API server itself.
+/// Lists the node's pods from the API server, and not from the watch.
 async fn pods_on(context: &Context, node: &NodeRecord) -> kube::Result<Vec<PodRecord>> {
     let api = Api::<Pod>::all(context.client.clone());
     let now = Instant::now();
@@ -93,7 +93,7 @@ impl Drain {
     }
 
     /// Waits out a failing API server for a while, as giving up would waste the evictions so far.
-    async fn patiently<T, F>(&self, read: impl Fn() -> F) -> Result<T, Kept>
+    async fn with_retries<T, F>(&self, read: impl Fn() -> F) -> Result<T, Kept>
     where
         F: Future<Output = Result<T, Kept>>,
     {
@@ -108,7 +108,7 @@ impl Drain {
         }
     }
 
-    /// Karpenter's annotation means nothing to groups.
+    /// Returns whether a `do-not-disrupt` annotation applies. It does only with NodePools.
     fn heeds(&self, forbids_disruption: bool) -> bool {
         forbids_disruption && self.context.catalogue.is_some()
     }
@@ -117,7 +117,7 @@ impl Drain {
         self.context.settings.scan_interval / 2
     }
 
-    /// The node's pods, provided that each of its workload was cleared for eviction as it is.
+    /// Returns the node's pods. Fails if a workload pod has arrived or changed since the plan approved the evictions.
     async fn pods(&self) -> Result<Vec<PodRecord>, Kept> {
         let pods = pods_on(&self.context, &self.doomed.node).await?;
         let is_cleared = |pod: &PodRecord| {
@@ -143,7 +143,7 @@ impl Drain {
             drain.check_node().await?;
             drain.pods().await
         };
-        let pods = drain.patiently(both).await?;
+        let pods = drain.with_retries(both).await?;
         for pod in pods.iter().filter(|pod| pod.shape.is_terminating()) {
             self.leaving.entry(pod.uid.clone()).or_insert(pod.since);
         }
@@ -253,7 +253,7 @@ impl Drain {
 
     async fn await_release(&self) -> Result<(), Kept> {
         let began = Instant::now();
-        while self.patiently(|| self.check_node()).await?
+        while self.with_retries(|| self.check_node()).await?
             && began.elapsed() < self.context.settings.draining.max_deletion_delay
         {
             sleep(self.poll_interval()).await;
@@ -261,7 +261,7 @@ impl Drain {
         Ok(())
     }
 
-    /// Last, since the workload may need them to the end; and without insisting.
+    /// Evicts DaemonSet pods, and ignores failures. They go last, since the workload may need them to the end.
     async fn evict_daemons(&mut self) -> Result<(), Kept> {
         let mut daemons = self.look().await?;
         let settings = &self.context.settings;
@@ -275,14 +275,14 @@ impl Drain {
                 && pod.daemon_eviction.unwrap_or(by_default)
         });
         join_all(daemons.iter().map(|pod| evict(&self.context, pod))).await;
-        // One whose reply was lost has been evicted too, and only a look can tell.
+        // An eviction whose reply was lost may have happened, and only reading the pods again can tell.
         if !daemons.is_empty() {
             self.look().await?;
         }
         Ok(())
     }
 
-    /// The last look before the instance ends.
+    /// Checks the Node and its pods one last time before the instance is deleted.
     pub(super) async fn confirm(&self) -> Result<(), Kept> {
         self.closed_node().await?;
         let pods = self.pods().await?;

@@ -132,11 +132,12 @@ impl Events {
     }
 
     fn send(&self, note: Note) {
-        let queue = self
-            .queue
-            .as_ref()
-            .filter(|_| self.has_status_map || note.subject.kind != "ConfigMap");
-        if queue.is_some_and(|queue| queue.try_send(note).is_err()) {
+        if !self.has_status_map && note.subject.kind == "ConfigMap" {
+            return;
+        }
+        if let Some(queue) = &self.queue
+            && queue.try_send(note).is_err()
+        {
             tracing::debug!("dropped an event");
         }
     }

@@ -45,8 +45,9 @@ impl Context {
         }
     }
 
-    /// Every write to the cloud goes through here. The provider asks whether we lead and whether
-    /// `holds` at the moment of the write. We ask beforehand too, as not every provider does.
+    /// Makes a write to the cloud if this replica leads and `holds` succeeds. Every write goes through here.
+    /// The provider checks both as it sends the write. They are checked beforehand too, as not every provider
+    /// does that.
     async fn write_if<T, F>(
         self: &Arc<Self>,
         holds: impl Fn(Moment) -> F + Clone + Send + Sync + 'static,
@@ -66,7 +67,11 @@ impl Context {
                     holds.await?;
                     // Those reads may have taken longer than the lease had left.
                     let is_renewed = context.election.as_ref().is_none_or(Election::is_renewed);
-                    is_renewed.then_some(()).ok_or_else(|| DEPOSED.to_owned())
+                    if is_renewed {
+                        Ok(())
+                    } else {
+                        Err(DEPOSED.to_owned())
+                    }
                 }
             })
         };
@@ -106,7 +111,7 @@ impl Keeper {
     async fn decrease_target(&self, count: u32) -> Result<u32, Error> {
         match self {
             Self::Group(group) => group.decrease_target(count).await,
-            // Its places are launches of ours, which lapse by themselves.
+            // A pool's missing machines are our own launches, which expire by themselves.
             Self::Catalogue(_) => Ok(0),
         }
     }

@@ -48,7 +48,7 @@ pub(crate) async fn edit(context: &Context, known: &NodeRecord, edit: &Edit) -> 
     .await
 }
 
-/// All goes in one write, so that no pod lands before the pool's taints do.
+/// Returns the patch that registers a Node. It is one write, so that no pod lands before the pool's taints do.
 fn registered(node: &Node, enrolment: &Enrolment) -> Option<Value> {
     let mut all: Vec<_> = taints(node)
         .filter(|taint| taint.key != UNREGISTERED_TAINT)
@@ -85,7 +85,7 @@ pub(super) async fn open(context: &Context, known: &NodeRecord) -> kube::Result<
     change(context, known, opened).await
 }
 
-/// Takes off all that is ours, even if someone else has taken off a part.
+/// Returns the patch that removes our taints, cordon and annotations, even if someone has removed some of them.
 fn opened(node: &Node) -> Option<Value> {
     let has = |key: &str| node.annotations().contains_key(key);
     if !(has(OWN_CORDON) || has(ENDING) || taints(node).any(|it| it.key == DELETION_TAINT)) {

@@ -19,7 +19,7 @@ const OPEN_ATTEMPTS: u32 = 12;
 /// Why a node stays after all.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Kept {
-    /// The plan was overtaken, which is nobody's failure.
+    /// The plan is out of date, which is not a failure.
     #[error("{0}")]
     Changed(String),
     #[error("pod {0} could not be evicted: {1}")]
@@ -39,7 +39,7 @@ impl From<Error> for Kept {
     }
 }
 
-/// The outcomes are in the order of the removal's nodes.
+/// Drains and deletes the nodes of `removal`, and returns one outcome for each node, in order.
 pub(crate) async fn remove(
     context: &Arc<Context>,
     events: &Events,
@@ -60,7 +60,7 @@ pub(crate) async fn remove(
         results.push(confirmed.map(|drain| ready.push((place, drain))));
     }
     let (places, drains): (Vec<_>, Vec<_>) = ready.into_iter().unzip();
-    let outcomes = end_surely(context, group, &drains, removal.lowers_target).await;
+    let outcomes = end_with_retries(context, group, &drains, removal.lowers_target).await;
     for ((place, drain), mut outcome) in places.into_iter().zip(drains).zip(outcomes) {
         let is_held = outcome.as_ref().is_err_and(cannot_shrink_now);
         if is_held && removal.lowers_target && !drain.doomed.is_alive {
@@ -73,13 +73,15 @@ pub(crate) async fn remove(
         result => result.is_ok(),
     };
     let kept = (results.iter().zip(&removal.nodes)).filter(|(result, _)| !may_end(result));
-    let openings: Vec<_> = kept.map(|(_, it)| open_surely(context, &it.node)).collect();
+    let openings: Vec<_> = kept
+        .map(|(_, it)| open_with_retries(context, &it.node))
+        .collect();
     join_all(openings).await;
     results
 }
 
-/// The loop would find the taint too, but it stands still while any watch is down.
-async fn open_surely(context: &Context, closed: &NodeRecord) {
+/// Reopens a node, with retries. The loop would find the taint too, but it pauses while any watch is down.
+async fn open_with_retries(context: &Context, closed: &NodeRecord) {
     for _ in 0..OPEN_ATTEMPTS {
         let Err(error) = node::open(context, closed).await else {
             return;
@@ -94,7 +96,7 @@ async fn open_surely(context: &Context, closed: &NodeRecord) {
 }
 
 /// Repeats a delete whose reply was lost. A repeat that is refused leaves the first in doubt.
-async fn end_surely(
+async fn end_with_retries(
     context: &Arc<Context>,
     group: &Keeper,
     drains: &[Drain],
@@ -120,7 +122,7 @@ async fn end_surely(
     outcomes
 }
 
-/// One outcome for each node.
+/// Deletes or replaces the drained instances, and returns one outcome for each.
 async fn end(
     context: &Arc<Context>,
     group: &Keeper,

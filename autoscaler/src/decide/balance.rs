@@ -75,8 +75,8 @@ fn are_close(a: &Resources, b: &Resources, tolerance: impl Fn(&str) -> f64) -> b
         })
 }
 
-/// Hands out `count` nodes one by one, each to the smallest group with room. `groups` holds each
-/// one's size and room; the first wins a tie.
+/// Hands out `count` nodes one by one, each to the smallest group with room. `groups` holds each group's size
+/// and room. The first group wins a tie.
 pub(super) fn share(groups: &[(u32, u32)], count: u32) -> Vec<u32> {
     let mut shares = vec![0; groups.len()];
     for _ in 0..count {

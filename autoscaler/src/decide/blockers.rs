@@ -1,4 +1,4 @@
-//! What keeps a node.
+//! The reasons why a node cannot be removed.
 
 use std::fmt;
 
@@ -19,30 +19,31 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Blocker {
-    /// It is in no group.
+    /// The node is in no group.
     NotManaged,
-    /// A flag turns the removal of such nodes off.
+    /// The named flag turns off the removal of such nodes.
     Disabled(&'static str),
     /// Too many of the cluster's nodes are unready.
     ClusterUnhealthy,
-    /// Its providerID is missing or wrong, so its instance is not known for certain.
+    /// The node's providerID is missing or wrong, so its instance is not known for certain.
     Unidentified,
-    /// It has the `scale-down-disabled` annotation.
+    /// The node has the `scale-down-disabled` annotation.
     Annotated,
-    /// It is still starting, is in a warm pool, or is on its way out already.
+    /// The node is still starting, is in a warm pool, or is already being removed.
     Passing(&'static str),
-    /// Its group has no more ready nodes than this minimum.
+    /// The node's group has no more ready nodes than its minimum, which is given.
     AtMinimum(u32),
     /// The cluster would fall below the minimum that this flag sets.
     Limit(&'static str),
-    /// Its pods request too much of it.
+    /// The node's pods request too large a share of its resources.
     #[non_exhaustive]
     Utilized {
-        /// The fullest resource.
+        /// The resource by which utilization is measured: GPUs if the node has any, or else the fuller of CPU
+        /// and memory.
         resource: &'static str,
-        /// The share of it that is requested.
+        /// The share of the resource that is requested.
         share: f64,
-        /// The share up to which a node may go.
+        /// The largest share at which the node may be removed.
         threshold: f64,
     },
     /// This pod is annotated as not safe to evict.
@@ -56,15 +57,15 @@ pub enum Blocker {
     /// A pod keeps data on the node.
     #[non_exhaustive]
     LocalStorage {
-        /// The pod.
+        /// The pod that keeps the data.
         pod: String,
-        /// Its volume.
+        /// The name of the pod's local volume.
         volume: String,
     },
     /// A disruption budget would refuse an eviction.
     #[non_exhaustive]
     Budget {
-        /// The pod.
+        /// The pod that cannot be evicted.
         pod: String,
         /// The budget's name.
         budget: String,
@@ -73,11 +74,11 @@ pub enum Blocker {
     NoRoom(String),
     /// This pod, or else the node itself, has the `do-not-disrupt` annotation.
     DoNotDisrupt(Option<String>),
-    /// Its NodePool does not let it go, for this reason.
+    /// The node's NodePool forbids the removal, for the given reason.
     Pool(&'static str),
-    /// This pod tolerates all that closes a node, so its successor could land there again.
+    /// This pod tolerates the taints that close a node for draining, so its replacement could land on the same node.
     WouldReturn(String),
-    /// Its drains have failed, and the next must wait.
+    /// Earlier drains of the node have failed, and the next one must wait.
     DrainsFailed,
     /// Draining pods like this one has led to new nodes, and the next drain must wait.
     DrainsInVain(String),
@@ -134,7 +135,7 @@ impl fmt::Display for Blocker {
     }
 }
 
-/// What keeps a node whatever happens to the others, cheapest test first.
+/// Returns the blockers of a node that do not depend on other nodes, cheapest check first.
 pub(super) fn of_node<'a>(
     situation: Situation<'a>,
     group: &'a Group,
@@ -197,7 +198,7 @@ fn futility(situation: Situation<'_>, member: &Member, node: &NodeRecord) -> Opt
     if (situation.of_node(node)).is_some_and(|known| known.failed_drains.holds(now)) {
         return Some(Blocker::DrainsFailed);
     }
-    // The pods of a broken node are better off for any chance to move.
+    // The pods of a broken node gain from any chance to move.
     if member.status != Status::Ready {
         return None;
     }

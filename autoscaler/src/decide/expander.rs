@@ -18,7 +18,7 @@ pub(super) struct Bid<'a> {
     pub(super) pods: usize,
     pub(super) requests: Resources,
     /// Whether the group has already failed to deliver while these pods waited.
-    pub(super) has_let_down: bool,
+    pub(super) has_failed_these_pods: bool,
 }
 
 impl Bid<'_> {
@@ -55,8 +55,8 @@ pub(super) fn choose<'a>(
     random: &mut fastrand::Rng,
 ) -> Option<Bid<'a>> {
     // Two preferred groups that fail slowly must not take turns while a third is never asked.
-    if bids.iter().any(|bid| !bid.has_let_down) {
-        bids.retain(|bid| !bid.has_let_down);
+    if bids.iter().any(|bid| !bid.has_failed_these_pods) {
+        bids.retain(|bid| !bid.has_failed_these_pods);
     }
     for expander in chain {
         let score = |bid: &Bid<'_>| bid.score(*expander, priorities);

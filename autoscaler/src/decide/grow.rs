@@ -40,7 +40,7 @@ impl Prospects<'_> {
         for (pod, _) in packed.placed.iter() {
             requests += pod.requests();
         }
-        let has_let_down = self
+        let has_failed_these_pods = self
             .situation
             .of_group(group)
             .backoff
@@ -61,7 +61,7 @@ impl Prospects<'_> {
             nodes,
             pods,
             requests,
-            has_let_down,
+            has_failed_these_pods,
         })
     }
 
@@ -78,7 +78,7 @@ impl Prospects<'_> {
             .collect();
         let bidders: Vec<_> = bids
             .iter()
-            .map(|bid| (bid.index, bid.template, bid.has_let_down))
+            .map(|bid| (bid.index, bid.template, bid.has_failed_these_pods))
             .collect();
         let Some(winner) = expander::choose(
             bids,
@@ -97,9 +97,9 @@ impl Prospects<'_> {
             served.retain(|prepared| prepared.admits_new(winner.template));
             let similar = bidders
                 .into_iter()
-                .filter(|(index, template, has_let_down)| {
+                .filter(|(index, template, has_failed_these_pods)| {
                     *index != winner.index
-                        && *has_let_down <= winner.has_let_down
+                        && *has_failed_these_pods <= winner.has_failed_these_pods
                         && balance::are_similar(winner.template, template, &settings.balancing)
                         && served.iter().all(|prepared| prepared.admits_new(template))
                 });
@@ -154,7 +154,10 @@ impl Prospects<'_> {
         let situation = self.situation;
         let mut tried = Vec::new();
         for (index, group) in situation.census.groups.iter().enumerate() {
-            let Some(advertised) = group.on_trial.as_ref().filter(|_| !batches.is_empty()) else {
+            if batches.is_empty() {
+                break;
+            }
+            let Some(advertised) = &group.on_trial else {
                 continue;
             };
             let has_spare = group.nodes().any(|(_, node)| {

@@ -22,9 +22,9 @@ struct Gauge {
     measure: Measure,
     min: i64,
     max: i64,
-    /// Everything that exists or was asked for.
+    /// The total over all machines that exist or were requested.
     most: i64,
-    /// What will certainly stay.
+    /// The total over the nodes that will certainly stay.
     least: i64,
 }
 
@@ -93,7 +93,7 @@ impl Totals {
         }
 
         for gauge in &mut gauges {
-            for node in &census.strangers {
+            for node in &census.ungrouped_nodes {
                 gauge.most = gauge.most.saturating_add(gauge.of(Some(&node.shape)));
             }
             gauge.least = gauge.most;
@@ -146,7 +146,7 @@ impl Totals {
         }
     }
 
-    /// The flag whose minimum needs this ready node.
+    /// Returns the flag whose minimum would be broken if this ready node were removed.
     pub(super) fn needs(&self, node: &NodeShape) -> Option<&'static str> {
         let needs = |gauge: &&Gauge| {
             let amount = gauge.of(Some(node));

@@ -186,7 +186,8 @@ impl<'a> Situation<'a> {
                 || self.census.groups.iter().any(is_settling))
     }
 
-    /// The next date at which the pools' own terms change. It has passed while an expired node stays.
+    /// Returns the next date at which a node expires or a pool's budget changes. The date is in the past
+    /// while an expired node remains.
     pub(crate) fn next_date_of_pools(&self) -> Option<Timestamp> {
         let expiries = self.census.groups.iter().flat_map(|group| {
             group
@@ -209,8 +210,8 @@ impl<'a> Situation<'a> {
         self.memory.removals.contains_key(node.name())
     }
 
-    /// Whether we have ended a Node's machine, or it is going with nothing on it, and the Node can
-    /// still be expected to follow.
+    /// Returns whether a Node is expected to disappear soon: we have recently ended its machine, or the
+    /// machine is being deleted and has no workload.
     fn is_vanishing(&self, node: &NodeRecord, status: Option<&Status>) -> bool {
         let is_recent = |known: &NodeMemory| {
             let since = known.end_shown_by.unwrap_or(known.first_seen);
@@ -248,13 +249,13 @@ impl<'a> Situation<'a> {
         (group.target.saturating_sub(group.bounds.min) as usize).saturating_sub(taken)
     }
 
-    /// The cluster without the nodes that are going, and with no room on any other that pods cannot
-    /// count on. That stays in, as its pods and its zone still matter to affinity and spread.
+    /// Returns the cluster without the nodes that are being removed. Other nodes that pods cannot count on
+    /// stay in, with no allocatable resources, as their pods and zones still matter to affinity and spread.
     fn dependable_cluster(&self) -> Snapshot {
         let mut cluster = self.cluster.snapshot.clone();
         let ours = self.census.groups.iter().flat_map(Group::nodes);
         let ours = ours.map(|(member, node)| (node, Some(&member.status)));
-        let others = self.census.strangers.iter().map(|node| (node, None));
+        let others = self.census.ungrouped_nodes.iter().map(|node| (node, None));
         for (node, status) in ours.chain(others) {
             let is_dependable = match status {
                 Some(status) => *status == Status::Ready,
@@ -285,8 +286,8 @@ impl<'a> Situation<'a> {
         cluster
     }
 
-    /// The same once the pods that are stopping have gone. Pending pods wait for those no longer
-    /// than they would for a new node.
+    /// Returns the dependable cluster without the pods that are stopping. Pending pods wait for a stopping
+    /// pod no longer than they would for a new node.
     fn cluster_after_departures(&self) -> Snapshot {
         let mut cluster = self.dependable_cluster();
         let now = self.census.now;

@@ -10,11 +10,11 @@ use nodelab_scheduling::Misfit;
 pub enum Obstacle {
     /// The pod would not fit a new node of the group.
     Misfit(Misfit),
-    /// The group cannot be read, for this reason.
+    /// The group cannot be read, for the given reason.
     Unreadable(String),
-    /// Its running machines are no Nodes of this cluster, so it seems to serve another.
+    /// The group's running machines are not Nodes of this cluster, so the group seems to serve another cluster.
     Foreign,
-    /// Nothing says what a new node would look like, for this reason.
+    /// The group has no template for a new node, for the given reason.
     NoTemplate(String),
     /// The group failed to grow a short while ago, for this reason.
     BackedOff(String),
@@ -22,7 +22,7 @@ pub enum Obstacle {
     Unhealthy,
     /// Too many of the cluster's nodes are unready.
     ClusterUnhealthy,
-    /// The group is at this maximum.
+    /// The group is at its maximum size, which is given.
     AtMaximum(u32),
     /// Another node would exceed the limit that this flag sets.
     Limit(&'static str),

@@ -66,7 +66,7 @@ impl<'a> Packer<'a> {
         Self { allows, ..self }
     }
 
-    /// Lets it add up to `limit` nodes.
+    /// Lets the packer add up to `limit` nodes.
     pub(super) fn adding(self, supply: &'a mut Supply, limit: u32) -> Self {
         Self {
             supply: Some((supply, limit)),
@@ -91,7 +91,7 @@ impl<'a> Packer<'a> {
                 self.pack_batch(cluster, batch);
             }
             batches.retain(|batch| !batch.is_empty());
-            // A pod that needs company, or an even spread, may fit now that others are placed.
+            // A pod with pod affinity or a spread constraint may fit now that others are placed.
             if self.placed.len() == before {
                 return self;
             }

@@ -17,8 +17,7 @@ use crate::observe::{
     template,
 };
 
-/// The cluster as it will be once what was asked for has arrived. Groups go by their place in the
-/// census.
+/// The cluster as it will be once the requested nodes have arrived. Groups are indexed as in the census.
 pub(crate) struct Prospects<'a> {
     pub(super) situation: Situation<'a>,
     pub(crate) cluster: Snapshot,
@@ -83,7 +82,8 @@ impl<'a> Prospects<'a> {
             && (memory.repair.is_some()
                 || plan.repairs.iter().any(|repair| repair.group == group.id));
         let mut count = 0;
-        for member in group.members.iter().filter(|_| !is_futile) {
+        let members: &[_] = if is_futile { &[] } else { &group.members };
+        for member in members {
             match (&member.status, member.node()) {
                 (Status::Starting, Some(node)) => {
                     self.cluster.insert(template::once_started(
@@ -220,9 +220,10 @@ impl<'a> Prospects<'a> {
         let misfit = supply
             .templates()
             .find_map(|template| prepared.fits_new(template).err());
-        misfit
-            .filter(|_| !is_in_reach)
-            .map_or(Ok(()), |misfit| Err(Obstacle::Misfit(misfit)))
+        match misfit {
+            Some(misfit) if !is_in_reach => Err(Obstacle::Misfit(misfit)),
+            _ => Ok(()),
+        }
     }
 
     /// For each group, whether it would grow for `pod`.
@@ -279,7 +280,7 @@ impl<'a> Prospects<'a> {
         }
         let mut batches = pack::batches(&rest);
         if batches.len() > 1 {
-            // A pod with few choices goes first, lest one with many takes its only place.
+            // A pod with few choices goes first, so that one with many does not take its only place.
             batches.sort_by_cached_key(|batch| {
                 let prepared = self.cluster.prepare(&batch[0]);
                 self.cluster

@@ -69,7 +69,10 @@ pub(super) fn start(
         && situation
             .of_node(node)
             .is_some_and(|known| !known.is_being_edited);
-    let Some(instance) = member.id.clone().filter(|_| is_free) else {
+    if !is_free {
+        return;
+    }
+    let Some(instance) = member.id.clone() else {
         return;
     };
 

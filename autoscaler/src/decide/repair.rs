@@ -18,7 +18,7 @@ pub(crate) struct Repair {
     /// How many places without an instance to give up.
     pub(crate) cancel: u32,
     pub(crate) delete: Vec<(InstanceId, Instance)>,
-    /// Those that the minimum does not let go.
+    /// The dead instances to replace, because deleting them would take the group below its minimum.
     pub(crate) replace: Vec<(InstanceId, Instance)>,
 }
 
@@ -97,8 +97,8 @@ fn nodeless(situation: Situation<'_>, group: &Group, mut room: usize) -> Option<
     (repair.cancel > 0 || !repair.delete.is_empty() || !repair.replace.is_empty()).then_some(repair)
 }
 
-/// A Node that never started has had its time, and a stopped one gets none if pods need its place.
-/// One with a workload is left to the ordinary rules for unready nodes.
+/// Removes Nodes that never became ready, and stopped Nodes whose place pending pods need, without a further
+/// wait. A Node with a workload is left to the ordinary rules for unready nodes.
 fn dead_nodes(situation: Situation<'_>, group: &Group, plan: &mut Plan) {
     let Situation {
         cluster, settings, ..

@@ -214,12 +214,10 @@ fn vacate(
     let simulated = state.pods().iter().filter(|pod| pod.node_name().is_none());
     let mut batches = pack::batches(own.chain(simulated));
     // A pool could launch in the node's zone again, so pods that spread still count that zone.
-    let remade = Vec::from_iter(
-        node.shape
-            .label(names::POOL_LABEL)
-            .filter(|_| situation.census.menu.is_some())
-            .map(|_| &node.shape),
-    );
+    let mut remade = Vec::new();
+    if situation.census.menu.is_some() && node.shape.label(names::POOL_LABEL).is_some() {
+        remade.push(&node.shape);
+    }
     let moved = Packer::anywhere()
         .expecting(&remade)
         .pack(future, &mut batches)
@@ -306,25 +304,24 @@ pub(crate) fn obstacles_to_removal(situation: Situation<'_>, name: &str) -> Opti
         return Some(vec![Blocker::NotManaged]);
     };
     let is_ready = member.status == Status::Ready;
-    let shared = [
-        (!settings.shrinking.enabled).then_some(Blocker::Disabled("--scale-down-enabled")),
-        (!census.is_healthy(&settings.unready)).then_some(Blocker::ClusterUnhealthy),
-        (is_ready && spare_nodes(situation, group) == 0)
-            .then_some(Blocker::AtMinimum(group.bounds.min)),
-        Totals::new(situation)
-            .needs(&wanted.shape)
-            .filter(|_| is_ready)
-            .map(Blocker::Limit),
-    ];
-    let room = vacate(situation, &mut future_cluster(situation), wanted)
-        .err()
-        .filter(|_| member.status != Status::Stopped);
-    Some(
-        shared
-            .into_iter()
-            .flatten()
-            .chain(blockers::of_node(situation, group, member, wanted))
-            .chain(room)
-            .collect(),
-    )
+    let mut found = Vec::new();
+    if !settings.shrinking.enabled {
+        found.push(Blocker::Disabled("--scale-down-enabled"));
+    }
+    if !census.is_healthy(&settings.unready) {
+        found.push(Blocker::ClusterUnhealthy);
+    }
+    if is_ready && spare_nodes(situation, group) == 0 {
+        found.push(Blocker::AtMinimum(group.bounds.min));
+    }
+    if is_ready && let Some(flag) = Totals::new(situation).needs(&wanted.shape) {
+        found.push(Blocker::Limit(flag));
+    }
+    found.extend(blockers::of_node(situation, group, member, wanted));
+    if member.status != Status::Stopped
+        && let Err(no_room) = vacate(situation, &mut future_cluster(situation), wanted)
+    {
+        found.push(no_room);
+    }
+    Some(found)
 }

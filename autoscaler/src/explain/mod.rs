@@ -1,4 +1,4 @@
-//! The autoscaler's reasons, without its actions.
+//! Explains what the autoscaler would do and why, without changing anything.
 //!
 //! ```
 //! use nodelab_autoscaler::{Error, Settings, explain::Observation};
@@ -44,8 +44,8 @@ use crate::{
     settings::Settings,
 };
 
-/// The cluster and the cloud at one moment, as an autoscaler that has just started would see
-/// them. It knows nothing of a running one's timers, or of backoffs whose cause is gone.
+/// The cluster and the cloud at one moment, as an autoscaler that has just started would see them. An
+/// observation knows nothing of a running autoscaler's timers, or of backoffs whose cause is gone.
 #[derive(Debug)]
 pub struct Observation {
     cluster: Store,
@@ -54,32 +54,32 @@ pub struct Observation {
     settings: Settings,
 }
 
-/// What the autoscaler makes of a pod that has no node.
+/// A report on whether the autoscaler would add a node for a pending pod.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct PodReport {
     /// The pod, as `namespace/name`.
     pub pod: String,
-    /// Why no group grows for it, whatever `groups` says.
+    /// The reason why the pod needs no new node, if there is one. It overrides `groups`.
     pub needs_no_growth: Option<NoGrowth>,
-    /// Every group, in order of id.
+    /// A report for every group, in order of id.
     pub groups: Vec<GroupReport>,
-    /// With [`Strategy::NodePools`](crate::Strategy::NodePools), every NodePool instead, in the
-    /// order in which they are tried.
+    /// A report for every NodePool, in the order in which they are tried. With
+    /// [`Strategy::NodePools`](crate::Strategy::NodePools), this takes the place of `groups`.
     pub pools: Vec<PoolReport>,
 }
 
-/// Why a pod is no reason to add a node.
+/// The reason why a pod does not cause a node to be added.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum NoGrowth {
-    /// It fits this Node, or will once the Node has started.
+    /// The pod fits the named Node, or will once that Node has started.
     FitsNode(String),
-    /// It fits a node that this group is already adding.
+    /// The pod fits a node that the named group is already adding.
     AwaitsGroup(String),
-    /// Its priority is below `--expendable-pods-priority-cutoff`.
+    /// The pod's priority is below `--expendable-pods-priority-cutoff`.
     Expendable,
-    /// It is a DaemonSet or mirror pod, and belongs to one node.
+    /// The pod is a DaemonSet or mirror pod, and belongs to one node.
     TiedToNode,
 }
 
@@ -96,15 +96,15 @@ impl std::fmt::Display for NoGrowth {
     }
 }
 
-/// Whether one group would grow for a pod.
+/// A report on whether one group would grow for a pod.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct GroupReport {
     /// The group's id.
     pub id: String,
-    /// Its name.
+    /// The group's name.
     pub name: String,
-    /// `None` if it would help.
+    /// The reason why the group would not grow for the pod, or `None` if it would.
     pub obstacle: Option<Obstacle>,
 }
 
@@ -176,8 +176,8 @@ impl Observation {
         })
     }
 
-    /// Takes these claims, volumes and classes to exist as well, as they would once a manifest is
-    /// applied. A claim that the cluster has already stays as it is.
+    /// Adds these claims, volumes and classes to the observation, as if a manifest had been applied. A claim
+    /// that the cluster has already stays as it is.
     pub fn suppose(
         &mut self,
         claims: &[PersistentVolumeClaim],
@@ -196,12 +196,12 @@ impl Observation {
         }
     }
 
-    /// A report on each pod that has no node, in order of name.
+    /// Returns a report on each pod that has no node, in order of name.
     pub fn pending_pods(&self) -> impl Iterator<Item = PodReport> {
         self.cluster.waiting.values().map(|pod| self.report(pod))
     }
 
-    /// A report on any pod, such as one from a manifest, as if it were pending.
+    /// Returns a report on any pod, such as one from a manifest, as if the pod were pending.
     pub fn pod(&self, pod: &Pod) -> PodReport {
         let mut pod = Pod {
             status: None,
@@ -212,28 +212,29 @@ impl Observation {
             .get_or_insert_with(|| "default".to_owned());
         pod.metadata.deletion_timestamp = None;
         let spec = pod.spec.get_or_insert_default();
-        (spec.node_name, spec.scheduling_gates) = (None, None);
+        spec.node_name = None;
+        spec.scheduling_gates = None;
         let record = PodRecord::parse(&pod, self.census.now);
         self.report(
             &record.expect("a pod with a spec, and no status, gate or deletion, has a record"),
         )
     }
 
-    /// A check of each NodePool, in the order in which they are tried.
+    /// Returns a check of each NodePool, in the order in which the pools are tried.
     pub fn pools(&self) -> Vec<PoolCheck> {
-        let shelves = self.census.menu.iter().flat_map(|menu| &menu.shelves);
-        let mut checks: Vec<_> = shelves.map(PoolCheck::of).collect();
+        let pool_variants = self.census.menu.iter().flat_map(|menu| &menu.pool_variants);
+        let mut checks: Vec<_> = pool_variants.map(PoolCheck::of).collect();
         checks.dedup_by(|a, b| a.name == b.name);
         checks
     }
 
-    /// The names of all Nodes, in order.
+    /// Returns the names of all Nodes, in order.
     pub fn node_names(&self) -> impl Iterator<Item = &str> {
         self.cluster.nodes.keys().map(AsRef::as_ref)
     }
 
-    /// All that keeps a node from being removed; nothing means that it is unneeded. `None` if
-    /// there is no such Node.
+    /// Returns everything that keeps a node from being removed, or `None` if there is no such Node. An empty
+    /// list means that the node is unneeded.
     pub fn node(&self, name: &str) -> Option<Vec<Blocker>> {
         obstacles_to_removal(self.situation(), name)
     }

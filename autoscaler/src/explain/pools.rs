@@ -11,12 +11,12 @@ use crate::{
     decide::{Market, Situation},
     error::Error,
     observe::{
-        cloud::Shelf,
+        cloud::PoolVariant,
         cluster::{NodePool, has_code, in_time},
     },
 };
 
-/// Whether the cluster has any Karpenter NodePool.
+/// Returns whether the cluster has any Karpenter NodePool.
 pub fn has_node_pools(client: &kube::Client) -> BoxFuture<'_, Result<bool, Error>> {
     Box::pin(async move {
         let pools = Api::<NodePool>::all(client.clone());
@@ -28,17 +28,17 @@ pub fn has_node_pools(client: &kube::Client) -> BoxFuture<'_, Result<bool, Error
     })
 }
 
-/// Whether one NodePool would launch a node for a pod.
+/// A report on whether one NodePool would launch a node for a pod.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct PoolReport {
     /// The pool's name.
     pub name: String,
-    /// `None` if it would help.
+    /// The reason why the pool would not launch a node for the pod, or `None` if it would.
     pub obstacle: Option<Obstacle>,
-    /// If the pod asks for a label that offerings have only under another prefix, which.
+    /// A hint that names the right prefix, if the pod asks for a label that offerings have only under another prefix.
     pub hint: Option<String>,
-    /// What it would choose among if the pod had a node to itself, cheapest first.
+    /// The offerings that the pool would choose among if the pod had a node to itself, cheapest first.
     pub candidates: Vec<Candidate>,
 }
 
@@ -46,45 +46,45 @@ pub struct PoolReport {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Candidate {
-    /// Its type, zone and terms.
+    /// The offering's machine type, zone and capacity type.
     pub offering: OfferingId,
-    /// What it costs an hour.
+    /// The offering's price per hour.
     pub hourly_price: f64,
     /// The resource that more pods like this one would use up first.
     pub binding_resource: String,
-    /// The share of it that the pod and the DaemonSets request.
+    /// The share of the binding resource that the pod and the DaemonSets request.
     pub requested_share: f64,
     /// How many pods like this one the node has room for.
     pub pods_that_fit: i64,
 }
 
-/// What is amiss with a NodePool, whatever the pod.
+/// The problems of a NodePool that do not depend on any pod.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct PoolCheck {
     /// The pool's name.
     pub name: String,
-    /// How many offerings meet its requirements.
+    /// The number of offerings that meet the pool's requirements.
     pub offerings: usize,
-    /// Why it can launch nothing.
+    /// The reasons why the pool can launch nothing.
     pub problems: Vec<String>,
-    /// What it sets that this autoscaler does not act on.
+    /// The pool's settings that this autoscaler does not act on.
     pub not_acted_on: Vec<String>,
 }
 
 impl PoolCheck {
-    pub(super) fn of(shelf: &Shelf) -> Self {
+    pub(super) fn of(pool_variant: &PoolVariant) -> Self {
         Self {
-            name: shelf.pool.name.to_string(),
-            offerings: shelf.items.len(),
-            problems: shelf
+            name: pool_variant.pool.name.to_string(),
+            offerings: pool_variant.items.len(),
+            problems: pool_variant
                 .pool
                 .problem
                 .iter()
-                .chain(&shelf.unmet)
+                .chain(&pool_variant.unmet)
                 .cloned()
                 .collect(),
-            not_acted_on: shelf.unheeded.clone(),
+            not_acted_on: pool_variant.unheeded.clone(),
         }
     }
 }
@@ -101,7 +101,7 @@ pub(super) fn reports(
     let market = Market::new(situation, menu);
     let verdicts = market.verdicts(cluster, pod).into_iter();
     verdicts
-        .map(|(shelf, verdict)| {
+        .map(|(pool_variant, verdict)| {
             let choices = verdict.iter().flatten();
             let candidates = choices
                 .map(|one| candidate(&one.item.origin.offering, one.item.price, &one.node, pod))
@@ -110,7 +110,7 @@ pub(super) fn reports(
                 .err()
                 .or(halted.then_some(Obstacle::ClusterUnhealthy));
             PoolReport {
-                name: shelf.pool.name.to_string(),
+                name: pool_variant.pool.name.to_string(),
                 hint: match &obstacle {
                     Some(Obstacle::Misfit(misfit)) => menu.prefix_hint(&misfit.to_string()),
                     _ => None,

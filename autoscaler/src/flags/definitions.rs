@@ -78,10 +78,10 @@ pub struct Flags {
     /// How far the memory of similar groups may differ.
     #[arg(long, default_value = "0.015", value_parser = share, value_name = "SHARE")]
     memory_difference_ratio: f64,
-    /// How far their allocatable resources may differ.
+    /// How far the allocatable resources of similar groups may differ.
     #[arg(long, default_value = "0.05", value_parser = share, value_name = "SHARE")]
     max_allocatable_difference_ratio: f64,
-    /// How far their free resources may differ.
+    /// How far the free resources of similar groups may differ.
     #[arg(long, default_value = "0.05", value_parser = share, value_name = "SHARE")]
     max_free_difference_ratio: f64,
     /// How long an instance may take to register.
@@ -93,19 +93,19 @@ pub struct Flags {
     /// A taint that new nodes lose by themselves. Repeatable.
     #[arg(long, value_name = "KEY", alias = "ignore-taint")]
     startup_taint: Vec<String>,
-    /// The same, for every key with this prefix. Repeatable.
+    /// A key prefix of taints that new nodes lose by themselves. Repeatable.
     #[arg(long, value_name = "PREFIX")]
     startup_taint_prefix: Vec<String>,
     /// A taint that says nothing about new nodes. Repeatable.
     #[arg(long, value_name = "KEY")]
     status_taint: Vec<String>,
-    /// How long what a real node taught about its group outlives it.
+    /// How long a template learnt from a real node is kept after the node is gone.
     #[arg(long, default_value = "87600h", value_parser = duration, value_name = "TIME")]
     node_info_cache_expire_time: Duration,
     /// How long a group is left alone after it fails to grow.
     #[arg(long, default_value = "5m", value_parser = duration, value_name = "TIME")]
     initial_node_group_backoff_duration: Duration,
-    /// The limit of that time, which doubles with each failure.
+    /// The longest backoff of a group. The backoff doubles with each failure.
     #[arg(long, default_value = "30m", value_parser = duration, value_name = "TIME")]
     max_node_group_backoff_duration: Duration,
     /// How long after its last failure a group starts afresh.
@@ -126,7 +126,7 @@ pub struct Flags {
     /// The share of requested CPU or memory at or below which a node may go.
     #[arg(long, default_value = "0.5", value_parser = share, value_name = "SHARE")]
     scale_down_utilization_threshold: f64,
-    /// The same for the GPUs of a node that has them.
+    /// The share of requested GPUs at or below which a node with GPUs may go.
     #[arg(long, default_value = "0.5", value_parser = share, value_name = "SHARE")]
     scale_down_gpu_utilization_threshold: f64,
     /// Leave DaemonSet pods out of utilization.
@@ -171,7 +171,7 @@ pub struct Flags {
     /// How many nodes are removed at once.
     #[arg(long, default_value = "10", value_name = "N")]
     max_scale_down_parallelism: u32,
-    /// How many of those may have pods to evict.
+    /// How many nodes with pods to evict are removed at once.
     #[arg(long, default_value = "1", value_name = "N")]
     max_drain_parallelism: u32,
     /// How many nodes gain or lose the candidate taint in a loop; 0 turns the taint off.
@@ -216,7 +216,7 @@ pub struct Flags {
     /// Write the status ConfigMap, which also carries requests and lessons across a restart.
     #[arg(long, default_value = "true", action = Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     write_status_configmap: bool,
-    /// Its name.
+    /// The name of the status ConfigMap.
     #[arg(long, default_value = "cluster-autoscaler-status", value_name = "NAME")]
     status_config_map_name: String,
     /// Report sizes, health and backoff for each group.

@@ -14,8 +14,8 @@ pub use definitions::Flags;
 use crate::settings::{Settings, SettingsError};
 
 impl Settings {
-    /// Reads flags such as `--scan-interval=5s`, without a program name. Of a repeated flag the
-    /// last counts, unless it is repeatable.
+    /// Parses flags such as `--scan-interval=5s`, without a program name. If a flag is given twice, the last
+    /// value counts, unless the flag is repeatable.
     pub fn from_flags(
         flags: impl IntoIterator<Item = impl Into<String>>,
     ) -> Result<Self, SettingsError> {

@@ -83,10 +83,8 @@ impl Inventory {
         for (origin, instances) in members {
             let id = origin.group();
             let group: &mut CloudGroup = cloud.groups.entry(id.clone()).or_default();
-            if let Some(menu) = cloud
-                .menu
-                .as_ref()
-                .filter(|_| has_changed || group.origin.is_none())
+            if (has_changed || group.origin.is_none())
+                && let Some(menu) = &cloud.menu
             {
                 group.advertised = menu.blueprint(&origin, &settings.taints);
                 group.price = menu.offering(&origin.offering).map(|one| one.hourly_price);

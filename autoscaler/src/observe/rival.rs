@@ -1,4 +1,4 @@
-//! Whether Karpenter is running. It and we would each remove what the other had launched.
+//! Whether Karpenter is running. Karpenter and this autoscaler would each remove what the other launched.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use crate::{names, observe::cluster::in_time, settings::Settings};
 
-/// Karpenter's own, for a Lease that states none.
+/// Karpenter's lease duration, used for a Lease that states none.
 const USUAL_DURATION: Duration = Duration::from_secs(15);
 
 /// Karpenter's Leases as last seen. They lapse by staying unchanged, so no clocks need agree.
@@ -46,7 +46,7 @@ impl Rival {
                 .iter()
                 .filter_map(|(_, it)| it.lease_duration_seconds?.try_into().ok());
             let mut lasts = stated.max().map_or(USUAL_DURATION, Duration::from_secs);
-            // One that we have seen at work may only be between two pods.
+            // A Karpenter that we have seen running may only be restarting.
             if !self.seen.is_empty() {
                 lasts = lasts.max(settings.benefit_of_doubt());
             }
@@ -55,11 +55,11 @@ impl Rival {
         if !held.is_empty() {
             self.seen = held;
         }
-        match self.seen.first().filter(|_| self.live_until > Some(now)) {
-            Some((namespace, _)) => Err(format!(
+        match self.seen.first() {
+            Some((namespace, _)) if self.live_until > Some(now) => Err(format!(
                 "Karpenter holds the Lease {namespace}/{name}; nothing is done until it has stopped"
             )),
-            None => Ok(()),
+            _ => Ok(()),
         }
     }
 }

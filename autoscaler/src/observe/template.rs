@@ -103,9 +103,8 @@ pub(crate) fn once_started(
     if let Some(expected) = expected.filter(is_of_a_pool) {
         shape.taints.retain(|taint| !is_undeclared(taint, expected));
     }
-    if let Some(expected) = expected
-        .filter(is_of_a_pool)
-        .filter(|_| node.awaits_registration())
+    if let Some(expected) = expected.filter(is_of_a_pool)
+        && node.awaits_registration()
     {
         shape
             .taints

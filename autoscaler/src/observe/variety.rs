@@ -49,7 +49,8 @@ impl Variety {
         })
     }
 
-    /// One real node says nothing of the other types, so only what all of them promise is kept.
+    /// Limits an observed node to what all of the group's types promise, since one node says nothing of the
+    /// other types.
     pub(crate) fn narrow(&self, observed: &mut NodeShape, advertised: &NodeShape) {
         if !self.is_mixed {
             return;

@@ -21,11 +21,10 @@ pub(crate) fn set_gauges(summary: &Summary, unschedulable_pods: usize, reporting
     ] {
         gauge!("cluster_autoscaler_nodes_count", "state" => state).set(count as f64);
     }
-    for group in summary
-        .groups
-        .iter()
-        .filter(|_| reporting.per_group_metrics)
-    {
+    if !reporting.per_group_metrics {
+        return;
+    }
+    for group in &summary.groups {
         for (name, value) in [
             ("cluster_autoscaler_node_group_min_count", group.min),
             ("cluster_autoscaler_node_group_max_count", group.max),

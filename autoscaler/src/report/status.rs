@@ -79,7 +79,7 @@ impl Tally {
 impl Summary {
     pub(crate) fn new(census: &Census, plan: &Plan, settings: &Settings) -> Self {
         let ready = census
-            .strangers
+            .ungrouped_nodes
             .iter()
             .filter(|node| node.readiness == Readiness::Ready)
             .count();
@@ -87,7 +87,7 @@ impl Summary {
             is_healthy: census.is_healthy(&settings.unready),
             candidates: plan.unneeded.len(),
             ready,
-            unready: census.strangers.len() - ready,
+            unready: census.ungrouped_nodes.len() - ready,
             ..Tally::default()
         };
         let summarize = |group: &Group| {

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-/// When groups grow, and which.
+/// The settings for when groups grow, and which ones.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Growth {
-    /// How to choose among groups; each one narrows what the one before left.
+    /// The expanders that choose among groups. Each narrows down the groups that the one before left.
     pub expanders: Vec<Expander>,
     /// How long a pod is pending before it causes growth.
     pub new_pod_delay: Duration,
@@ -31,21 +31,21 @@ impl Default for Growth {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Expander {
-    /// The least unrequested CPU and memory.
+    /// Prefers the group that leaves the least CPU and memory unrequested.
     LeastWaste,
-    /// The most pods helped.
+    /// Prefers the group that helps the most pods.
     MostPods,
-    /// The fewest nodes.
+    /// Prefers the group that needs the fewest nodes.
     LeastNodes,
-    /// The lowest price for the requests served.
+    /// Prefers the group with the lowest price for the requests served.
     Price,
-    /// The highest rank in the priority ConfigMap.
+    /// Prefers the group with the highest rank in the priority ConfigMap.
     Priority,
-    /// Any one.
+    /// Picks a group at random.
     Random,
 }
 
-/// Which groups are alike, and share their growth.
+/// The settings for sharing growth among similar groups.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Balancing {
@@ -57,9 +57,9 @@ pub struct Balancing {
     pub labels: Vec<String>,
     /// How far the memory of similar groups may differ.
     pub memory_ratio: f64,
-    /// How far their allocatable resources may differ.
+    /// How far the allocatable resources of similar groups may differ.
     pub allocatable_ratio: f64,
-    /// How far their free resources may differ.
+    /// How far the free resources of similar groups may differ.
     pub free_ratio: f64,
 }
 
@@ -76,15 +76,15 @@ impl Default for Balancing {
     }
 }
 
-/// How long a group that failed is left alone.
+/// The settings for how long a group that failed is left alone.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Backoff {
     /// How long a group is left alone after it fails to grow.
     pub initial: Duration,
-    /// The limit of that time, which doubles with each failure.
+    /// The longest backoff. The backoff doubles with each failure.
     pub max: Duration,
-    /// How long after its last failure a group starts afresh.
+    /// The time after a group's last failure at which its backoff returns to `initial`.
     pub reset_after: Duration,
 }
 

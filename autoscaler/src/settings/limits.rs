@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use super::{SettingsError, invalid};
 
-/// How large and how small the cluster may be.
+/// The limits on the size of the whole cluster.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Limits {
@@ -38,9 +38,9 @@ impl Default for Limits {
 /// A cluster-wide range, written `MIN:MAX`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limit {
-    /// Nodes are not removed below this.
+    /// The minimum. No node is removed if that would take the cluster below it.
     pub min: u32,
-    /// Nodes are not added above this.
+    /// The maximum. No node is added if that would take the cluster above it.
     pub max: u32,
 }
 
@@ -65,12 +65,12 @@ impl FromStr for Limit {
 pub struct GpuLimit {
     /// The value of the provider's GPU label.
     pub kind: String,
-    /// How many the cluster may have.
+    /// The number of GPUs of this type that the cluster may have.
     pub limit: Limit,
 }
 
 impl GpuLimit {
-    /// A range for the nodes whose GPU label has this value.
+    /// Creates a limit for the nodes whose GPU label has the value `kind`.
     pub fn new(kind: impl Into<String>, limit: Limit) -> Self {
         Self {
             kind: kind.into(),

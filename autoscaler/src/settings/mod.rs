@@ -34,43 +34,43 @@ const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Settings {
-    /// Where nodes come from.
+    /// The source of new nodes: groups or NodePools.
     pub strategy: Strategy,
     /// With node-pools, also manage the pools' machines that another program launched.
     pub adopt_machines: bool,
-    /// The pause between loops.
+    /// The time between two loops.
     pub scan_interval: Duration,
-    /// Where the lease, the status ConfigMap and the priority ConfigMap are.
+    /// The namespace of the lease, the status ConfigMap and the priority ConfigMap.
     pub namespace: String,
     /// Log each decision and write nothing, to the cloud or the cluster.
     pub dry_run: bool,
     /// Pods below this priority neither cause growth nor keep a node.
     pub expendable_pods_priority_cutoff: i32,
-    /// When groups grow, and which.
+    /// The settings for when groups grow, and which ones.
     pub growth: Growth,
-    /// How large and how small the cluster may be.
+    /// The limits on the size of the whole cluster.
     pub limits: Limits,
-    /// Which groups are alike, and share their growth.
+    /// The settings for sharing growth among similar groups.
     pub balancing: Balancing,
-    /// What is expected of a new node.
+    /// The time limits that apply to new nodes.
     pub new_nodes: NewNodes,
     /// The taints that a real node has and its group's template should not.
     pub taints: Taints,
-    /// How long a group that failed is left alone.
+    /// The settings for how long a group that failed is left alone.
     pub backoff: Backoff,
     /// How many nodes may be unready before scaling stops.
     pub unready: Unready,
-    /// Which nodes are unneeded, and when they go.
+    /// The settings for which nodes are unneeded, and when they are removed.
     pub shrinking: Shrinking,
     /// The pods that keep their node from being removed.
     pub keep_nodes_with: BlockingPods,
-    /// How a node is emptied.
+    /// The settings for draining a node.
     pub draining: Draining,
-    /// The election among replicas.
+    /// The settings for leader election.
     pub leader: Leader,
-    /// The status ConfigMap and the metrics.
+    /// The settings for the status ConfigMap and the metrics.
     pub reporting: Reporting,
-    /// When the autoscaler calls itself unhealthy.
+    /// The time limits after which the autoscaler reports itself unhealthy.
     pub liveness: Liveness,
     /// A date, and the instant at which it was true.
     pub(crate) simulated_date: Option<(Timestamp, Instant)>,
@@ -104,8 +104,8 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// For a run on tokio's paused clock: makes `now` the date, which then follows that clock and
-    /// not the system's. Nodes expire, and budgets begin and end, by the date.
+    /// Sets the current date to `now`, for a run on tokio's paused clock. The date then follows that clock
+    /// and not the system's. It decides when nodes expire, and when budgets begin and end.
     pub fn simulate_date(&mut self, now: Timestamp) {
         self.simulated_date = Some((now, Instant::now()));
     }
@@ -153,10 +153,12 @@ impl Settings {
                 "--leader-elect-retry-period must be above zero and below --leader-elect-renew-deadline",
             ),
         ];
-        problems
-            .into_iter()
-            .find(|(applies, _)| *applies)
-            .map_or(Ok(()), |(_, why)| Err(invalid(why)))
+        for (applies, why) in problems {
+            if applies {
+                return Err(invalid(why));
+            }
+        }
+        Ok(())
     }
 
     /// The catalogue that the strategy needs, if it needs one.
@@ -186,13 +188,13 @@ impl Settings {
     }
 }
 
-/// Where nodes come from.
+/// The source of new nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Strategy {
-    /// The provider's node groups, as with Cluster Autoscaler.
+    /// Grows the provider's node groups, as Cluster Autoscaler does.
     Groups,
-    /// The provider's catalogue, as the cluster's Karpenter NodePools allow.
+    /// Launches machines from the provider's catalogue, as the cluster's Karpenter NodePools allow.
     NodePools,
 }
 

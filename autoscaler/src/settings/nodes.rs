@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// What is expected of a new node.
+/// The time limits that apply to new nodes.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct NewNodes {
@@ -10,7 +10,7 @@ pub struct NewNodes {
     pub provision_time: Duration,
     /// How long a Node may take to become ready.
     pub startup_time: Duration,
-    /// How long what a real node taught about its group outlives it.
+    /// How long a template learnt from a real node is kept after the node is gone.
     pub lesson_lifetime: Duration,
 }
 
@@ -30,7 +30,7 @@ impl Default for NewNodes {
 pub struct Taints {
     /// The keys of taints that new nodes lose by themselves.
     pub startup: Vec<String>,
-    /// The same, by the prefix of the key.
+    /// The key prefixes of taints that new nodes lose by themselves.
     pub startup_prefixes: Vec<String>,
     /// The keys of taints that say nothing about new nodes.
     pub status: Vec<String>,
@@ -59,9 +59,9 @@ impl Taints {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Unready {
-    /// How many nodes may be unready, whatever their share.
+    /// The number of nodes that may be unready, whatever their share of all nodes.
     pub ok_count: u32,
-    /// Above this share of unready nodes, scaling stops.
+    /// The percentage of unready nodes above which scaling stops.
     pub max_percentage: f64,
 }
 

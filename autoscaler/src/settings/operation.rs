@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-/// The election among replicas.
+/// The settings for leader election.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Leader {
     /// Act only while holding the lease.
     pub elect: bool,
-    /// How long others wait for a leader that has gone silent.
+    /// How long other replicas wait for a leader that has stopped renewing the lease.
     pub lease_duration: Duration,
-    /// How long a leader goes on without a renewal.
+    /// How long a leader keeps leading without renewing the lease.
     pub renew_deadline: Duration,
     /// The pause between attempts to take or renew the lease.
     pub retry_period: Duration,
@@ -30,11 +30,11 @@ impl Default for Leader {
     }
 }
 
-/// The status ConfigMap and the metrics.
+/// The settings for the status ConfigMap and the metrics.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Reporting {
-    /// Write the status ConfigMap, which also carries requests and lessons across a restart.
+    /// Write the status ConfigMap, which also carries pending requests and learnt templates across a restart.
     pub write_status_map: bool,
     /// The name of the status ConfigMap.
     pub status_map_name: String,
@@ -52,13 +52,13 @@ impl Default for Reporting {
     }
 }
 
-/// When the autoscaler calls itself unhealthy.
+/// The time limits after which the autoscaler reports itself unhealthy.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Liveness {
-    /// How long without a loop is unhealthy.
+    /// The longest time without a loop that is still healthy.
     pub max_inactivity: Duration,
-    /// How long without a successful loop is unhealthy.
+    /// The longest time without a successful loop that is still healthy.
     pub max_failing_time: Duration,
 }
 

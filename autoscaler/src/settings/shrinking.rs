@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// Which nodes are unneeded, and when they go.
+/// The settings for which nodes are unneeded, and when they are removed.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Shrinking {
@@ -12,7 +12,7 @@ pub struct Shrinking {
     pub unready_enabled: bool,
     /// The share of requested CPU or memory at or below which a node may go.
     pub utilization_threshold: f64,
-    /// The same for the GPUs of a node that has them.
+    /// The share of requested GPUs at or below which a node with GPUs may be removed.
     pub gpu_utilization_threshold: f64,
     /// Leave DaemonSet pods out of utilization.
     pub ignore_daemonsets_utilization: bool,
@@ -22,21 +22,21 @@ pub struct Shrinking {
     pub unneeded_time: Duration,
     /// How long an unready node is unneeded before it goes.
     pub unready_time: Duration,
-    /// How long after growth no ready node is removed.
+    /// The time after growth during which no ready node is removed.
     pub delay_after_add: Duration,
-    /// How long after one removal no other starts.
+    /// The time after a removal during which no ready node is removed.
     pub delay_after_delete: Duration,
-    /// How long after a failed removal no other starts in that group.
+    /// The time after a failed removal during which no other removal starts in that group.
     pub delay_after_failure: Duration,
     /// Apply the delays after growth and removal to each group alone.
     pub delays_are_per_group: bool,
-    /// How many nodes with pods to simulate in a loop, or a tenth of all if more; 0 for all.
+    /// The number of nodes with pods to simulate in a loop, or a tenth of all nodes if that is more. 0 means all.
     pub non_empty_candidates: u32,
     /// How long a node whose pods fit nowhere else is passed over while the cluster is unchanged.
     pub recheck_after: Duration,
-    /// How many nodes are removed at once.
+    /// The most nodes that are removed at once.
     pub max_parallel_removals: u32,
-    /// How many of those may have pods to evict.
+    /// The most nodes with pods to evict that are removed at once.
     pub max_parallel_drains: u32,
     /// How many nodes gain or lose the candidate taint in a loop; 0 turns the taint off.
     pub max_soft_taints_per_loop: u32,
@@ -88,12 +88,12 @@ impl Default for BlockingPods {
     }
 }
 
-/// How a node is emptied.
+/// The settings for draining a node.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Draining {
-    /// Cordon a node as well as tainting it. An operator's cordon that comes on top of ours
-    /// leaves no trace, and is lifted with it.
+    /// Cordon a node as well as tainting it. If an operator cordons the node after the autoscaler has, that
+    /// leaves no trace, and both cordons are lifted together.
     pub cordon: bool,
     /// The wait between the taint and the last look at a node's pods.
     pub delay_after_taint: Duration,
@@ -103,7 +103,7 @@ pub struct Draining {
     pub max_eviction_time: Duration,
     /// The longest grace period that an evicted pod gets. By default each gets its own.
     pub max_grace_seconds: u32,
-    /// Evict DaemonSet pods from nodes that have no others.
+    /// Evict DaemonSet pods from nodes that have no other pods.
     pub evict_daemons_from_empty_nodes: bool,
     /// Evict DaemonSet pods from drained nodes.
     pub evict_daemons_from_occupied_nodes: bool,

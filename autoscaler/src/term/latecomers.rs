@@ -16,8 +16,8 @@ use crate::{
 };
 
 impl Term {
-    /// A delete that is stuck ends whatever has its instance's name when it lands.
-    pub(super) fn watch_for_namesakes(&mut self, removal: &Removal) {
+    /// Records the instances of a removal, since a delayed delete ends whichever instance has that name by then.
+    pub(super) fn record_condemned(&mut self, removal: &Removal) {
         let group = self.cloud.groups.get(&removal.group);
         let (Some(reading), Some(memory), true) = (
             group.and_then(|it| it.reading.as_ref()),

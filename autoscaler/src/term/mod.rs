@@ -270,8 +270,8 @@ impl Term {
         }
     }
 
-    /// Takes a census, decides, and starts what was decided. Returns false, with nothing started,
-    /// if that needs a view of the cluster that `is_sure`.
+    /// Takes a census, decides, and starts what was decided. Returns false, with nothing started, if the plan
+    /// needs fresh lists of the cluster and `is_sure` is false.
     fn step(&mut self, cluster: &Store, is_sure: bool) -> bool {
         let context = self.context.clone();
         let now = Instant::now();
@@ -293,13 +293,13 @@ impl Term {
             let mut plan = decide(situation, &mut self.random);
             let awaits_pools = situation.awaits_pools();
             self.calm_until = situation.next_date_of_pools();
-            if !is_sure && self.needs_sure_sight(&plan) {
+            if !is_sure && self.needs_fresh_lists(&plan) {
                 self.announce_failures(&census);
                 return false;
             }
             self.remember(&mut plan, &census, cluster);
-            self.calm_at =
-                versions.filter(|_| !awaits_pools && self.is_calm(&plan, &census, cluster));
+            let is_calm = !awaits_pools && self.is_calm(&plan, &census, cluster);
+            self.calm_at = if is_calm { versions } else { None };
             self.announce(&plan, &census, cluster);
             self.start(plan, &census, cluster);
             self.close_latecomers(cluster);

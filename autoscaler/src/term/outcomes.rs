@@ -73,14 +73,15 @@ impl Term {
         }
     }
 
-    /// Any reading of the group from before this moment may lack the write.
+    /// Records a write to the group. Any reading from before this moment may not show the write.
     fn wrote_to(&mut self, id: &str) {
         self.calm_at = None;
         if let Some(link) = self.links.get_mut(id) {
             link.writes += 1;
         }
         if let Some(group) = self.cloud.groups.get_mut(id) {
-            (group.is_current, group.was_written) = (false, true);
+            group.is_current = false;
+            group.was_written = true;
         }
     }
 
@@ -127,7 +128,7 @@ impl Term {
             }
         }
 
-        // The plan was overtaken, which is nobody's failure.
+        // The plan is out of date, which is not a failure.
         if let Err(error) = &outcome
             && Condition::was_unmet(error)
         {
@@ -137,7 +138,12 @@ impl Term {
                 "an increase is dropped"
             );
         }
-        let Some(error) = outcome.err().filter(|_| applied != Applied::Yes) else {
+        let failure = if applied == Applied::Yes {
+            None
+        } else {
+            outcome.err()
+        };
+        let Some(error) = failure else {
             memory.growth_pause = Pause::default();
             counter!("cluster_autoscaler_scaled_up_nodes_total").increment((*count).into());
             let message = format!("Scale-up: group {id} size set to {target} instead of {from}");
@@ -261,7 +267,8 @@ impl Term {
                     if !removal.lowers_target {
                         *known = NodeMemory::newborn(&node.uid, now);
                     }
-                    (known.end_shown_by, known.host) = (Some(now), None);
+                    known.end_shown_by = Some(now);
+                    known.host = None;
                 }
                 memory.nodeless.remove(&doomed.instance);
                 let reason = match (doomed.is_alive, doomed.pods.is_empty()) {
@@ -282,7 +289,9 @@ impl Term {
                 memory.shrink_failed_at = Some(now);
             }
             // A cloud that refuses says nothing against the node being unneeded.
-            if let Some(known) = known.filter(|_| !matches!(kept, Kept::Cloud(_))) {
+            if !matches!(kept, Kept::Cloud(_))
+                && let Some(known) = known
+            {
                 known.unneeded_since = None;
                 if !doomed.pods.is_empty() && !matches!(kept, Kept::Cluster(_)) {
                     (known.failed_drains).strike(Duration::ZERO, &self.context.settings, now);

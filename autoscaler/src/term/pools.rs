@@ -23,7 +23,8 @@ use crate::{
 };
 
 impl Term {
-    /// A dry run may stand beside Karpenter, as it changes nothing.
+    /// Returns whether to skip this loop because Karpenter may be running. A dry run never skips, as it
+    /// changes nothing.
     pub(super) async fn gives_way_to_karpenter(&mut self) -> bool {
         let context = self.context.clone();
         if context.catalogue.is_none() || context.settings.dry_run {
@@ -59,11 +60,16 @@ impl Term {
     /// Says what is wrong with each pool, and what of it is not acted on, whenever that changes.
     pub(super) fn announce_pools(&mut self, menu: &Menu) {
         let mut said = Vec::new();
-        for shelf in &menu.shelves {
-            let pool = &shelf.pool;
-            let unheeded = Some(shelf.unheeded.join(", ")).filter(|list| !list.is_empty());
+        for pool_variant in &menu.pool_variants {
+            let pool = &pool_variant.pool;
+            let unheeded = Some(pool_variant.unheeded.join(", ")).filter(|list| !list.is_empty());
             let notes = (pool.problem.iter().map(|why| ("Unusable", why.clone())))
-                .chain(shelf.unmet.iter().map(|why| ("NoOffering", why.clone())))
+                .chain(
+                    pool_variant
+                        .unmet
+                        .iter()
+                        .map(|why| ("NoOffering", why.clone())),
+                )
                 .chain(unheeded.map(|list| ("NotActedOn", format!("not acted on: {list}"))));
             for (reason, message) in notes {
                 let note = (pool.name.clone(), message.clone());
@@ -81,17 +87,15 @@ impl Term {
         pools.swap = None;
         if end == SwapEnd::InVain {
             let settings = &self.context.settings;
-            (pools.vain_swaps).strike(settings.backoff.initial, settings, now);
+            (pools.useless_swaps).strike(settings.backoff.initial, settings, now);
         }
     }
 
     pub(super) fn start_orders(&mut self, orders: Vec<Order>, census: &Census, cluster: &Store) {
-        let Some(catalogue) = self
-            .context
-            .catalogue
-            .clone()
-            .filter(|_| !orders.is_empty())
-        else {
+        if orders.is_empty() {
+            return;
+        }
+        let Some(catalogue) = self.context.catalogue.clone() else {
             return;
         };
         let tokens: Vec<_> = orders
@@ -115,7 +119,7 @@ impl Term {
         }
     }
 
-    /// Returns its token.
+    /// Records an order in memory, and returns its launch token.
     fn note_order(&mut self, order: &Order, census: &Census) -> String {
         let token = order.origin.token(self.random.u128(..));
         let launching = Launching {
@@ -196,11 +200,10 @@ impl Term {
         now: Instant,
     ) {
         let is_short = launch.machines.len() < request.count as usize;
-        if !is_short {
-            let setbacks = self.memory.pools.setbacks.get_mut(request.pool.as_str());
-            for known in setbacks.into_iter() {
-                known.pause = Pause::default();
-            }
+        if !is_short
+            && let Some(setbacks) = self.memory.pools.setbacks.get_mut(request.pool.as_str())
+        {
+            setbacks.pause = Pause::default();
         }
         let mut has_spread = false;
         for failure in &launch.failures {
@@ -217,7 +220,7 @@ impl Term {
             };
             self.hold_back(request, &offerings, &failure.error, now);
         }
-        if let Some(failure) = launch.failures.first().filter(|_| is_short) {
+        if is_short && let Some(failure) = launch.failures.first() {
             self.report_failure(request, &failure.error);
         }
         let Some(first) = launch.machines.first() else {
@@ -250,13 +253,15 @@ impl Term {
 
     /// A quota that refuses one machine refuses every larger one of its kind.
     fn under_the_same_quota(&self, refused: &OfferingId) -> Vec<OfferingId> {
-        let shelves = self.cloud.menu.iter().flat_map(|menu| &menu.shelves);
-        let sizes = shelves.flat_map(|shelf| &shelf.items).map(|item| {
-            let offering = &item.origin.offering;
-            let capacity = &item.blueprint.shape.capacity;
-            let kind = (offering.capacity_type, names::gpus(capacity) > 0);
-            (offering, kind, capacity.cpu_millis())
-        });
+        let pool_variants = self.cloud.menu.iter().flat_map(|menu| &menu.pool_variants);
+        let sizes = pool_variants
+            .flat_map(|pool_variant| &pool_variant.items)
+            .map(|item| {
+                let offering = &item.origin.offering;
+                let capacity = &item.blueprint.shape.capacity;
+                let kind = (offering.capacity_type, names::gpus(capacity) > 0);
+                (offering, kind, capacity.cpu_millis())
+            });
         let Some((_, kind, cpu)) = sizes.clone().find(|(offering, ..)| *offering == refused) else {
             return vec![refused.clone()];
         };
@@ -264,7 +269,7 @@ impl Term {
         larger.map(|(offering, ..)| offering.clone()).collect()
     }
 
-    /// Keeps a pool from these offerings for a while, or with none from launching at all.
+    /// Backs a pool off from these offerings for a while, or from all launches if `offerings` is empty.
     fn hold_back(
         &mut self,
         request: &LaunchRequest,

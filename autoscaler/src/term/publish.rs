@@ -29,7 +29,7 @@ pub(super) struct Published {
     pub(super) journal: Option<Journal>,
     is_writing: bool,
     /// What a dry run last said that it would do.
-    pub(super) rehearsed: Vec<String>,
+    pub(super) dry_run_lines: Vec<String>,
     /// The warnings that still stand, each with its reason.
     warnings: Vec<(&'static str, String)>,
     /// What each NodePool was last told.
@@ -40,7 +40,8 @@ impl Published {
     pub(super) fn ended(&mut self, succeeded: bool) {
         self.is_writing = false;
         if !succeeded {
-            (self.written_at, self.journal) = (None, None);
+            self.written_at = None;
+            self.journal = None;
         }
     }
 }
@@ -66,7 +67,7 @@ fn left_alone(census: &Census) -> Vec<(&'static str, String)> {
 }
 
 impl Term {
-    /// Only the first census to see a failure has it as news.
+    /// Reports the failures that this census is the first to see.
     pub(super) fn announce_failures(&self, census: &Census) {
         let settings = &self.context.settings;
         for (id, failure) in &census.news {
@@ -121,7 +122,8 @@ impl Term {
             );
         }
         if earlier != Some(&summary) {
-            (self.published.summary, self.published.written_at) = (Some(summary), None);
+            self.published.summary = Some(summary);
+            self.published.written_at = None;
         }
     }
 
@@ -139,13 +141,17 @@ impl Term {
     /// Writes the status and the journal, if either has changed or the heartbeat is due.
     pub(super) fn publish(&mut self, now: Instant) {
         let published = &mut self.published;
-        let Some(map) = self.status_map.as_ref().filter(|_| !published.is_writing) else {
+        if published.is_writing {
+            return;
+        }
+        let Some(map) = &self.status_map else {
             return;
         };
-        let summary = published
-            .summary
-            .as_ref()
-            .filter(|_| !is_within(published.written_at, HEARTBEAT, now));
+        let summary = if is_within(published.written_at, HEARTBEAT, now) {
+            None
+        } else {
+            published.summary.as_ref()
+        };
         let status = summary.map(|summary| summary.render(&mut published.transitions));
         let journal = Some(Journal::of(&self.memory, &self.cloud))
             .filter(|journal| published.journal.as_ref() != Some(journal));

@@ -1,4 +1,4 @@
-//! Acting only on what was really seen.
+//! Guards against acting on an out-of-date view of the cluster.
 
 use tokio::time::{Instant, timeout};
 
@@ -34,7 +34,7 @@ impl Term {
 
     /// Whether a lagging watch would do harm now. It could also hide the Node of a condemned
     /// instance, which must be closed.
-    pub(super) fn needs_sure_sight(&self, plan: &Plan) -> bool {
+    pub(super) fn needs_fresh_lists(&self, plan: &Plan) -> bool {
         let mut condemned = (self.memory.groups.values()).flat_map(|it| it.condemned.values());
         // A drain can take long, and reads its own Node afresh.
         plan.changes_machines() || condemned.any(|it| it.drained.is_none() || it.shown_by.is_some())
@@ -56,7 +56,8 @@ impl Term {
         if is_in_doubt {
             self.calm_at = None;
             for known in self.memory.nodes.values_mut() {
-                (known.unneeded_since, known.workload_changed_at) = (None, now);
+                known.unneeded_since = None;
+                known.workload_changed_at = now;
             }
         }
     }

@@ -22,7 +22,7 @@ use crate::{
 impl Term {
     pub(super) fn start(&mut self, plan: Plan, census: &Census, cluster: &Store) {
         if self.context.settings.dry_run {
-            return self.rehearse(&plan);
+            return self.log_dry_run(&plan);
         }
         self.note_moves(&plan, cluster, census.now);
         for repair in plan.repairs.into_iter() {
@@ -62,7 +62,7 @@ impl Term {
         }
     }
 
-    fn rehearse(&mut self, plan: &Plan) {
+    fn log_dry_run(&mut self, plan: &Plan) {
         let increases = plan.increases.iter().map(
             |Increase {
                  group, from, count, ..
@@ -99,11 +99,11 @@ impl Term {
             .collect();
         for line in lines
             .iter()
-            .filter(|line| !self.published.rehearsed.contains(line))
+            .filter(|line| !self.published.dry_run_lines.contains(line))
         {
             tracing::info!("dry run: {line}");
         }
-        self.published.rehearsed = lines;
+        self.published.dry_run_lines = lines;
     }
 
     fn keeper(&self, id: &str) -> Option<Keeper> {
@@ -207,7 +207,7 @@ impl Term {
         let Some(keeper) = self.keeper(&removal.group) else {
             return;
         };
-        self.watch_for_namesakes(&removal);
+        self.record_condemned(&removal);
         for doomed in &removal.nodes {
             let name = doomed.node.name();
             let removing = Removing {
@@ -218,7 +218,8 @@ impl Term {
             };
             self.memory.removals.insert(name.clone(), removing);
             if let Some(known) = self.memory.nodes.get_mut(name) {
-                (known.is_half_removed, known.end_shown_by) = (false, None);
+                known.is_half_removed = false;
+                known.end_shown_by = None;
             }
             let (reason, message) = match doomed.pods.len() {
                 0 => (

@@ -1,4 +1,4 @@
-//! Ending a term in good order.
+//! Ending a term as leader cleanly.
 
 use std::time::Duration;
 
@@ -41,7 +41,11 @@ impl Term {
         let unmark = |node| act::node::edit(&context, node, &Edit::Unmark);
         let journal = Journal::of(&self.memory, &self.cloud);
         // Before the first census, what the last leader left is still the truth.
-        let map = self.status_map.filter(|_| self.memory.has_counted);
+        let map = if self.memory.has_counted {
+            self.status_map
+        } else {
+            None
+        };
         let tidy = async {
             if let Some(map) = map {
                 map.write_journal(&journal).await;

@@ -63,8 +63,8 @@ impl<'m, 'a> Bins<'m, 'a> {
         }
     }
 
-    /// Like [`pack`](Self::pack), for pods that are better off in the zones that have nodes than
-    /// pending, which is all that the scheduler asks.
+    /// Packs like [`pack`](Self::pack), but spreads pods only over the zones that have nodes. The scheduler
+    /// asks no more than that, and it is better than leaving the pods pending.
     pub(super) fn pack_in_known_domains(&mut self, batches: &mut Vec<Batch>) {
         self.expects_domains = false;
         if batches.iter().any(|batch| batch[0].must_spread()) {
@@ -86,7 +86,7 @@ impl<'m, 'a> Bins<'m, 'a> {
                 }
             }
             batches.retain(|batch| !batch.is_empty());
-            // A pod that needs company may fit now that others are placed.
+            // A pod with pod affinity or a spread constraint may fit now that others are placed.
             if !has_placed {
                 return;
             }
@@ -127,7 +127,11 @@ impl<'m, 'a> Bins<'m, 'a> {
         let is_open = |node: &&NodeState| !node.name().starts_with(PREFIX) && prepared.admits(node);
         let found = self.cluster.nodes().find(is_open);
         let name = found.map(|node| node.shape().name.clone());
-        name.map(|name| self.place(pod, &name, prepared)).is_some()
+        let Some(name) = name else {
+            return false;
+        };
+        self.place(pod, &name, prepared);
+        true
     }
 
     fn place(&mut self, pod: &PodShape, node: &str, prepared: &mut Prepared) {
@@ -200,10 +204,12 @@ impl<'m, 'a> Bins<'m, 'a> {
     fn open(&mut self, prepared: &mut Prepared) -> Option<usize> {
         let market = self.market;
         let index = self.bins.len();
-        let mut stalls = market.stalls.iter().filter(|_| index < self.most);
-        let (pool, mut options) = stalls.find_map(|stall| {
-            let options = market.options(stall, &self.room, prepared).ok()?;
-            Some((&*stall.shelf.pool, options))
+        if index >= self.most {
+            return None;
+        }
+        let (pool, mut options) = market.variant_choices.iter().find_map(|entry| {
+            let options = market.options(entry, &self.room, prepared).ok()?;
+            Some((&*entry.pool_variant.pool, options))
         })?;
         let best = *options.first()?;
         if self.pins_zones {
@@ -228,7 +234,8 @@ impl<'m, 'a> Bins<'m, 'a> {
         Some(index)
     }
 
-    /// One order for each run of like bins, of offerings that cost less than `ceiling`.
+    /// Returns one order for each run of bins with the same options. Only offerings that cost less than
+    /// `ceiling` count.
     pub(super) fn orders(&mut self, purpose: &Purpose, ceiling: f64) -> Vec<Order> {
         let mut bins = std::mem::take(&mut self.bins);
         bins.retain_mut(|bin| {
@@ -246,7 +253,7 @@ impl<'m, 'a> Bins<'m, 'a> {
         runs.map(|run| self.order(run, purpose)).collect()
     }
 
-    /// Takes the dearer options as fallbacks, in order, as far as the limits allow for each.
+    /// Builds the order for a run of bins. The costlier options become fallbacks, in order, as far as the limits allow.
     fn order(&mut self, run: &[Bin<'m>], purpose: &Purpose) -> Order {
         let Bin { pool, options, .. } = &run[0];
         let best = options[0];
@@ -291,7 +298,7 @@ impl<'m, 'a> Bins<'m, 'a> {
     }
 }
 
-/// These come last among the predicates, so all the others have passed.
+/// Returns whether a misfit is about other pods. These predicates come last, so all the others have passed.
 fn is_about_neighbours(misfit: &Misfit) -> bool {
     matches!(
         misfit,

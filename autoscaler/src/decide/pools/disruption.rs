@@ -1,4 +1,4 @@
-//! What a pool says about when its nodes may go. Every answer is "freely" for a node of a group.
+//! A NodePool's rules on when its nodes may be removed. None of them restricts a node of a group.
 
 use std::time::Duration;
 
@@ -41,7 +41,10 @@ pub(crate) fn blocker(
     if let Some(pod) = forbidding {
         return Some(Blocker::DoNotDisrupt(Some(pod.key.to_string())));
     }
-    let pool = pool_of(situation, group).filter(|_| is_ready)?;
+    if !is_ready {
+        return None;
+    }
+    let pool = pool_of(situation, group)?;
     let is_empty = cluster.workload_on(node.name(), settings).next().is_none();
     let rule = match pool {
         _ if pool.problem.is_some() => "cannot be used",

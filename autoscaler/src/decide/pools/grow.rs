@@ -71,10 +71,12 @@ fn is_gathering(situation: Situation<'_>, batches: &[Batch]) -> bool {
 fn explain(market: &Market<'_>, bins: &Bins<'_, '_>, batch: &Batch, plan: &mut Plan) {
     let mut reasons = Vec::new();
     let groups = &market.situation.census.groups;
-    for (shelf, verdict) in market.verdicts_within(&bins.room, &bins.cluster.prepare(&batch[0])) {
+    for (pool_variant, verdict) in
+        market.verdicts_within(&bins.room, &bins.cluster.prepare(&batch[0]))
+    {
         // A pool that could help was only left for the next loop.
         let Err(obstacle) = verdict else { return };
-        let name = &shelf.pool.name;
+        let name = &pool_variant.pool.name;
         let in_the_way = groups.iter().filter(|group| match obstacle {
             Obstacle::PoolLimit(_) => group.pool() == Some(name),
             _ => matches!(obstacle, Obstacle::Limit(_)),

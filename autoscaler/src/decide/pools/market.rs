@@ -10,7 +10,7 @@ use crate::{
     names,
     observe::{
         census::Claim,
-        cloud::{Item, Menu, Shelf},
+        cloud::{Item, Menu, PoolVariant},
         memory::Failure,
         template,
     },
@@ -20,42 +20,42 @@ pub(crate) struct Market<'a> {
     pub(super) situation: Situation<'a>,
     is_trial: bool,
     /// In the order in which they are tried.
-    pub(super) stalls: Vec<Stall<'a>>,
+    pub(super) variant_choices: Vec<VariantChoices<'a>>,
 }
 
-pub(super) struct Stall<'a> {
-    pub(super) shelf: &'a Shelf,
+pub(super) struct VariantChoices<'a> {
+    pub(super) pool_variant: &'a PoolVariant,
     choices: OnceCell<Vec<Choice<'a>>>,
 }
 
 pub(crate) struct Choice<'a> {
     pub(crate) item: &'a Item,
-    /// As large as it is expected to be, with its DaemonSet pods.
+    /// The expected node, with its DaemonSet pods.
     pub(crate) node: NodeState,
-    /// Why it is left alone for now.
+    /// The failure for which the offering is backed off, if it is.
     avoided: Option<&'a Failure>,
 }
 
 impl<'a> Market<'a> {
     pub(crate) fn new(situation: Situation<'a>, menu: &'a Menu) -> Self {
-        let stall = |shelf| Stall {
-            shelf,
+        let entry = |pool_variant| VariantChoices {
+            pool_variant,
             choices: OnceCell::new(),
         };
-        let mut stalls: Vec<_> = menu.shelves.iter().map(stall).collect();
+        let mut variant_choices: Vec<_> = menu.pool_variants.iter().map(entry).collect();
         // Trying a broken pool's offerings one timeout at a time would never reach the next pool.
-        stalls.sort_by_cached_key(|stall| {
-            let mut groups = situation.groups_of(&stall.shelf.pool.name);
+        variant_choices.sort_by_cached_key(|entry| {
+            let mut groups = situation.groups_of(&entry.pool_variant.pool.name);
             groups.any(|group| group.backoff.is_some())
         });
         Self {
             situation,
             is_trial: false,
-            stalls,
+            variant_choices,
         }
     }
 
-    /// Takes the catalogue's word where a lesson is due a trial.
+    /// Uses the catalogue's sizes for the offerings whose learnt sizes are due to be tested again.
     pub(super) fn on_trial(self) -> Self {
         Self {
             is_trial: true,
@@ -68,7 +68,7 @@ impl<'a> Market<'a> {
         &self,
         cluster: &Snapshot,
         pod: &PodShape,
-    ) -> Vec<(&'a Shelf, Result<Vec<&Choice<'a>>, Obstacle>)> {
+    ) -> Vec<(&'a PoolVariant, Result<Vec<&Choice<'a>>, Obstacle>)> {
         self.verdicts_within(&Room::new(self.situation), &cluster.prepare(pod))
     }
 
@@ -76,15 +76,15 @@ impl<'a> Market<'a> {
         &self,
         room: &Room,
         pod: &Prepared,
-    ) -> Vec<(&'a Shelf, Result<Vec<&Choice<'a>>, Obstacle>)> {
-        // Of a pool's variants, the first of those that come nearest to helping speaks for it.
+    ) -> Vec<(&'a PoolVariant, Result<Vec<&Choice<'a>>, Obstacle>)> {
+        // A pool's verdict is that of the first of its variants that comes nearest to helping.
         let variants = self
-            .stalls
-            .chunk_by(|a, b| a.shelf.pool.name == b.shelf.pool.name);
-        let verdicts = variants.filter_map(|stalls| {
-            let all = stalls
+            .variant_choices
+            .chunk_by(|a, b| a.pool_variant.pool.name == b.pool_variant.pool.name);
+        let verdicts = variants.filter_map(|variant_choices| {
+            let all = variant_choices
                 .iter()
-                .map(|stall| (stall.shelf, self.options(stall, room, pod)));
+                .map(|entry| (entry.pool_variant, self.options(entry, room, pod)));
             all.min_by_key(|(_, verdict)| match verdict {
                 Ok(_) => 0,
                 Err(Obstacle::Misfit(misfit)) => 2 + u8::from(is_about_kind(misfit)),
@@ -94,14 +94,14 @@ impl<'a> Market<'a> {
         verdicts.collect()
     }
 
-    /// The offerings of a stall that a pod could have now, cheapest first; at least one.
+    /// Returns the offerings of a pool variant that a pod could have now, cheapest first. The list is never empty.
     pub(super) fn options<'m>(
         &self,
-        stall: &'m Stall<'a>,
+        entry: &'m VariantChoices<'a>,
         room: &Room,
         pod: &Prepared,
     ) -> Result<Vec<&'m Choice<'a>>, Obstacle> {
-        let pool = &stall.shelf.pool;
+        let pool = &entry.pool_variant.pool;
         let now = self.situation.census.now;
         if let Some(problem) = &pool.problem {
             return Err(Obstacle::Unusable(problem.clone()));
@@ -109,11 +109,15 @@ impl<'a> Market<'a> {
         if (self.situation.census.groups.iter()).any(|group| group.claim == Claim::Foreign) {
             return Err(Obstacle::Foreign);
         }
-        let all = stall.choices.get_or_init(|| self.choices(stall.shelf));
+        let all = entry
+            .choices
+            .get_or_init(|| self.choices(entry.pool_variant));
         let mut options: Vec<_> = all.iter().filter(|one| pod.admits_new(&one.node)).collect();
         let Some(cheapest) = options.first().copied() else {
             let misfit = nearest_misfit(all, pod).map(Obstacle::Misfit);
-            return Err(misfit.unwrap_or_else(|| Obstacle::NoOffering(stall.shelf.unmet.clone())));
+            return Err(
+                misfit.unwrap_or_else(|| Obstacle::NoOffering(entry.pool_variant.unmet.clone()))
+            );
         };
         if let Some((key, least)) = pool.lacks_variety(options.iter().map(|one| one.node.shape())) {
             let why = format!(
@@ -121,7 +125,7 @@ impl<'a> Market<'a> {
             );
             return Err(Obstacle::NoOffering(vec![why]));
         }
-        // Or a large batch of plain pods could end up on a machine with GPUs.
+        // Without this, a large batch of pods that need no GPU could end up on a machine with GPUs.
         let is_plain = |one: &&Choice<'_>| names::gpus(&one.node.shape().capacity) == 0;
         let plain = options
             .iter()
@@ -133,41 +137,47 @@ impl<'a> Market<'a> {
         options.retain(|one| one.avoided.is_none());
         let setbacks = self.situation.memory.pools.setbacks.get(&pool.name);
         let failure = setbacks.and_then(|setbacks| setbacks.cause(now));
-        if let Some(failure) = failure.or(cheapest.avoided.filter(|_| options.is_empty())) {
+        if let Some(failure) = failure {
+            return Err(Obstacle::BackedOff(failure.message.clone()));
+        }
+        if options.is_empty()
+            && let Some(failure) = cheapest.avoided
+        {
             return Err(Obstacle::BackedOff(failure.message.clone()));
         }
         let allowed = |one: &Choice<'_>| room.allows(pool, one.node.shape(), 1);
         let refusal = options.first().and_then(|first| allowed(first).err());
         options.retain(|one| allowed(one).is_ok());
-        refusal
-            .filter(|_| options.is_empty())
-            .map_or(Ok(options), Err)
+        match refusal {
+            Some(obstacle) if options.is_empty() => Err(obstacle),
+            _ => Ok(options),
+        }
     }
 
-    fn choices(&self, shelf: &'a Shelf) -> Vec<Choice<'a>> {
+    fn choices(&self, pool_variant: &'a PoolVariant) -> Vec<Choice<'a>> {
         let Situation {
             cluster,
             census,
             memory,
             ..
         } = self.situation;
-        let setbacks = memory.pools.setbacks.get(&shelf.pool.name);
+        let setbacks = memory.pools.setbacks.get(&pool_variant.pool.name);
         let choice = |item: &'a Item| {
             let mut shape = item.blueprint.shape.clone();
             shape.allocatable = census
                 .sizes
                 .allocatable(&item.origin, &shape, self.is_trial);
             let refused = setbacks.and_then(|known| known.offerings.get(&item.origin.offering));
-            let stillborn = || census.group(&item.group)?.backoff.as_ref();
+            let group_backoff = || census.group(&item.group)?.backoff.as_ref();
             Choice {
                 item,
                 node: template::with_daemons(shape, item.blueprint.static_pods.clone(), cluster),
                 avoided: refused
                     .and_then(|backoff| backoff.cause(census.now))
-                    .or_else(stillborn),
+                    .or_else(group_backoff),
             }
         };
-        let mut choices: Vec<_> = shelf.items.iter().map(choice).collect();
+        let mut choices: Vec<_> = pool_variant.items.iter().map(choice).collect();
         // A type that is too small for a DaemonSet's pod is a last resort.
         if choices
             .iter()
@@ -180,12 +190,14 @@ impl<'a> Market<'a> {
 
     /// Makes a pod spread over the domains, such as zones, of the nodes that could be launched for it.
     pub(super) fn expect_domains(&self, pod: &PodShape, prepared: &mut Prepared) {
-        for stall in self
-            .stalls
+        for entry in self
+            .variant_choices
             .iter()
-            .filter(|stall| stall.shelf.pool.problem.is_none())
+            .filter(|entry| entry.pool_variant.pool.problem.is_none())
         {
-            let choices = stall.choices.get_or_init(|| self.choices(stall.shelf));
+            let choices = entry
+                .choices
+                .get_or_init(|| self.choices(entry.pool_variant));
             let has_room = |node: &NodeState| {
                 let free = node.free();
                 pod.requests()
@@ -209,7 +221,7 @@ fn is_about_kind(misfit: &Misfit) -> bool {
     )
 }
 
-/// The most telling reason: of the offerings whose labels and taints suit the pod, the dearest's.
+/// Returns the most useful misfit: that of the costliest offering whose labels and taints suit the pod.
 fn nearest_misfit(choices: &[Choice<'_>], pod: &Prepared) -> Option<Misfit> {
     let mut misfits = choices
         .iter()

@@ -28,9 +28,9 @@ use crate::observe::{cloud::Origin, cluster::Key};
 /// One request to the catalogue.
 #[derive(Debug)]
 pub(crate) struct Order {
-    /// Of the first choice.
+    /// The origin of the first choice.
     pub(crate) origin: Origin,
-    /// Cheapest first. The pods fit each, and the limits allow for the largest.
+    /// The offerings to try, cheapest first. The pods fit each one, and the limits allow for the largest.
     pub(crate) choices: Vec<OfferingId>,
     pub(crate) largest: Resources,
     pub(crate) count: u32,

@@ -31,9 +31,9 @@ pub(crate) fn enrolment(
     if !is_ours || !matched.node.awaits_registration() {
         return None;
     }
-    let shelf = situation.census.menu.as_ref()?.shelf(origin)?;
-    let pool = Some(&shelf.pool).filter(|pool| pool.problem.is_none())?;
-    let mut labels = shelf.labels.clone();
+    let pool_variant = situation.census.menu.as_ref()?.pool_variant(origin)?;
+    let pool = Some(&pool_variant.pool).filter(|pool| pool.problem.is_none())?;
+    let mut labels = pool_variant.labels.clone();
     if let Some(expected) = &group.expected {
         labels.extend(Labels::clone(&expected.shape.labels));
     }

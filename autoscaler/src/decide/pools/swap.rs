@@ -57,8 +57,11 @@ pub(crate) fn plan(situation: Situation<'_>, menu: &Menu, plan: &mut Plan) {
     let future = future_cluster(situation);
     let order = pools.values().find_map(|nodes| {
         let allowed = disruption::allowance(situation, nodes[0].group, false, plan);
+        if allowed == 0 {
+            return None;
+        }
         let together = (2..=allowed.min(nodes.len()).min(MOST_NODES)).rev();
-        let singly = nodes.chunks(1).filter(|_| allowed > 0);
+        let singly = nodes.chunks(1);
         let mut sets = together.map(|count| &nodes[..count]).chain(singly);
         sets.find_map(|old| replacement(&market, &future, old))
     });
@@ -99,7 +102,7 @@ fn is_at_rest(situation: Situation<'_>, plan: &Plan) -> bool {
         .values()
         .filter(|pod| pod.is_workload(settings));
     let stranded: usize = plan.unhelped.iter().map(|(pods, _)| pods.len()).sum();
-    // Such a node, as after a swap in vain, is about to go, and no second swap may count on it.
+    // An idle node, such as a useless swap leaves, is about to be removed, so no other swap may count on it.
     let has_idle_node = |group| {
         Group::nodes(group).any(|(_, node)| {
             disruption::is_settling(situation, group, node)
@@ -111,12 +114,12 @@ fn is_at_rest(situation: Situation<'_>, plan: &Plan) -> bool {
         && plan.is_idle()
         && plan.unneeded.is_empty()
         && memory.removals.is_empty()
-        && !memory.pools.vain_swaps.holds(census.now)
+        && !memory.pools.useless_swaps.holds(census.now)
         && waiting.count() <= stranded
         && (census.groups.iter()).all(|group| group.is_settled && !group.is_growing())
 }
 
-/// By pool, with the fewest pods to move first.
+/// Returns the nodes that could be replaced, by pool, with the fewest pods to move first.
 fn candidates(situation: Situation<'_>) -> BTreeMap<&str, Vec<Candidate<'_>>> {
     let Situation {
         cluster, settings, ..
@@ -169,9 +172,9 @@ fn replacement(market: &Market<'_>, future: &Snapshot, old: &[Candidate<'_>]) ->
     for pod in batches.iter().flatten() {
         requested += pod.requests();
     }
-    let mut cheaper = (market.stalls.iter()).flat_map(|stall| {
-        stall
-            .shelf
+    let mut cheaper = (market.variant_choices.iter()).flat_map(|entry| {
+        entry
+            .pool_variant
             .items
             .iter()
             .take_while(|item| item.price < ceiling)
@@ -186,5 +189,5 @@ fn replacement(market: &Market<'_>, future: &Snapshot, old: &[Candidate<'_>]) ->
     let mut bins = Bins::new(market, future, 1);
     bins.pack(&mut batches);
     let order = bins.orders(&Purpose::Swap(names), ceiling).pop();
-    order.filter(|_| batches.is_empty())
+    if batches.is_empty() { order } else { None }
 }

@@ -511,7 +511,7 @@ fn fields_that_nothing_acts_on_are_named() {
     }));
     lab.plan_after(0);
     assert_eq!(
-        lab.world.cloud.menu.unwrap().shelves[0].unheeded,
+        lab.world.cloud.menu.unwrap().pool_variants[0].unheeded,
         [
             "spec.novelty",
             "spec.template.spec.terminationGracePeriod",

@@ -15,11 +15,11 @@ use crate::observe::{
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Claim {
-    /// Its machines are meant to join, so one that has not has failed.
+    /// The group's machines are meant to join this cluster, so one that has not joined has failed.
     Ours,
-    /// Nothing speaks for or against it. It may grow, and its machines are spared.
+    /// There is no evidence either way. The group may grow, and its machines are not repaired.
     Open,
-    /// It may have machines that serve another cluster. Nothing is written to it.
+    /// The group may have machines that serve another cluster. Nothing is written to it.
     Foreign,
 }
 

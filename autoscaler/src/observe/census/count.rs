@@ -33,7 +33,7 @@ pub(super) struct Count<'a> {
     now: Instant,
 }
 
-/// What the group's writes call an instance.
+/// Returns the id by which writes to the group refer to an instance.
 fn handle(instance: &Instance) -> Option<InstanceId> {
     instance
         .id
@@ -117,9 +117,11 @@ impl<'a> Count<'a> {
                 .cloned(),
             expected: memory.learning.expected(advertised),
             template_problem: self.cloud.template_problem.clone(),
-            on_trial: advertised
-                .filter(|_| memory.learning.is_trial_due(self.settings, self.now))
-                .cloned(),
+            on_trial: if memory.learning.is_trial_due(self.settings, self.now) {
+                advertised.cloned()
+            } else {
+                None
+            },
             price: self.cloud.price,
             origin: self.cloud.origin.clone(),
         };
@@ -157,7 +159,8 @@ impl<'a> Count<'a> {
         let mut members = Vec::with_capacity(instances.len());
         for (instance, matched) in instances.iter().zip(matches) {
             let id = handle(instance);
-            if let Some(id) = id.as_ref().filter(|_| matched.is_some())
+            if matched.is_some()
+                && let Some(id) = &id
                 && !memory.joined.contains(id)
             {
                 memory.joined.insert(id.clone());
@@ -169,11 +172,14 @@ impl<'a> Count<'a> {
                     .map_or(Status::Starting, |known| {
                         let is_working = node.readiness == Readiness::Ready
                             && instance.state == InstanceState::Running;
-                        known.host = id.clone().filter(|_| is_working).map(|id| Host {
-                            group: self.id.clone(),
-                            instance: id,
-                            incarnation: instance.incarnation,
-                        });
+                        known.host = match &id {
+                            Some(id) if is_working => Some(Host {
+                                group: self.id.clone(),
+                                instance: id.clone(),
+                                incarnation: instance.incarnation,
+                            }),
+                            _ => None,
+                        };
                         self.node_status(node, known)
                     })
             } else {
@@ -182,7 +188,9 @@ impl<'a> Count<'a> {
                     None => places.next(),
                 };
                 let since = since.unwrap_or(self.now);
-                if let Some(id) = id.clone().filter(|_| instance.state.counts_toward_target()) {
+                if instance.state.counts_toward_target()
+                    && let Some(id) = id.clone()
+                {
                     memory.nodeless.insert(id, since);
                 }
                 nodeless = Some((Box::new(instance.clone()), self.now - since));
@@ -201,7 +209,8 @@ impl<'a> Count<'a> {
                 _ => status,
             };
             // A machine that comes back from the warm pool starts all over.
-            if let Some(Match { node, .. }) = matched.as_ref().filter(|_| status == Status::Standby)
+            if status == Status::Standby
+                && let Some(Match { node, .. }) = &matched
             {
                 nodes.insert(
                     node.name().clone(),
@@ -243,7 +252,13 @@ impl<'a> Count<'a> {
                 Status::Spared("nothing shows that its group is meant for this cluster")
             }
             _ if instance.has_joined => Status::Spared("the cloud says that it has a Node"),
-            InstanceState::Running if self.census.strangers.iter().any(|node| could_be(node)) => {
+            InstanceState::Running
+                if self
+                    .census
+                    .ungrouped_nodes
+                    .iter()
+                    .any(|node| could_be(node)) =>
+            {
                 Status::Spared("it may be a Node that nothing ties to it")
             }
             _ => Status::Overdue,
@@ -273,7 +288,7 @@ impl<'a> Count<'a> {
         let is_held_back = |expected: &Blueprint| {
             !known.has_started
                 && (self.cluster.waiting.values()).any(|pod| pod.is_workload(self.settings))
-                && !known.is_elder
+                && !known.is_preexisting
                 && shape
                     .taints
                     .iter()
@@ -317,7 +332,7 @@ impl<'a> Count<'a> {
 
     fn learn(&self, members: &[Member], memory: &mut GroupMemory, nodes: &mut Nodes) {
         let advertised = self.cloud.advertised.as_ref();
-        let mut elders = Vec::new();
+        let mut existing = Vec::new();
         for member in members
             .iter()
             .filter(|member| member.status == Status::Ready)
@@ -339,13 +354,13 @@ impl<'a> Count<'a> {
                 let blueprint = Blueprint::observed(node, self.cluster, &self.settings.taints);
                 memory.learning.learn(node, blueprint, advertised, self.now);
             } else {
-                elders.push(node);
+                existing.push(node);
             }
         }
         let has_asked = advertised.is_some() || self.cloud.template_problem.is_some();
         if has_asked && !memory.learning.has_lesson() {
-            memory.learning.learn_from_elders(
-                elders.into_iter(),
+            memory.learning.learn_from_existing(
+                existing.into_iter(),
                 advertised,
                 (self.cluster, self.settings),
                 self.now,
@@ -403,18 +418,13 @@ impl<'a> Count<'a> {
         if memory.failed_members == 0 && memory.repair_pause.cause(self.now).is_none() {
             memory.repair_pause = Pause::default();
         }
-        let undone = self
-            .reading
-            .increase_failure
-            .as_ref()
-            .filter(|_| self.cloud.is_current);
-        let failure = match undone.filter(|_| !memory.knows_of_undone_increase) {
-            Some(error) => {
+        let failure = match &self.reading.increase_failure {
+            Some(error) if self.cloud.is_current && !memory.knows_of_undone_increase => {
                 memory.knows_of_undone_increase = true;
                 error.into()
             }
-            None if memory.failed_members <= before => return None,
-            None => match failed().min_by_key(|status| !matches!(status, Status::Failed(_)))? {
+            _ if memory.failed_members <= before => return None,
+            _ => match failed().min_by_key(|status| !matches!(status, Status::Failed(_)))? {
                 Status::Failed(error) => error.into(),
                 Status::NeverReady => late("a Node did not become ready", self.policy.startup_time),
                 _ => late("an instance did not register", self.policy.provision_time),

@@ -38,7 +38,7 @@ pub(crate) enum Basis {
 pub(super) struct Matches {
     /// For each group, in order, one entry for each instance.
     pub(super) groups: Vec<Vec<Option<Match>>>,
-    pub(super) strangers: Vec<Arc<NodeRecord>>,
+    pub(super) ungrouped_nodes: Vec<Arc<NodeRecord>>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -72,13 +72,13 @@ fn instance_clues(instance: &Instance) -> impl Iterator<Item = Clue> {
 
 fn node_clues(node: &NodeRecord) -> impl Iterator<Item = Clue> {
     // The Node of a machine that is gone may linger while its name and address are reused.
-    let is_relic = node.provider_id.is_some() && node.readiness == Readiness::Unreachable;
+    let is_stale = node.provider_id.is_some() && node.readiness == Readiness::Unreachable;
     let names = [host(node.name())]
         .into_iter()
         .chain(node.provider_id.as_ref().and_then(tail));
     names
         .chain(node.addresses.iter().copied().map(Clue::Address))
-        .filter(move |_| !is_relic)
+        .filter(move |_| !is_stale)
 }
 
 pub(crate) fn may_be(instance: &Instance, node: &NodeRecord) -> bool {
@@ -122,10 +122,12 @@ fn basis_of_sole_match(instance: &Instance, node: &NodeRecord) -> Basis {
     // An id that ends in the machine's name is no better than the name.
     let has_distinct_id = own_tail.as_ref().is_some_and(|it| *it != host(node.name()))
         && own_tail == node.provider_id.as_ref().and_then(tail);
-    match () {
-        () if has_distinct_id => Basis::Id,
-        () if is_named && addresses_agree => Basis::Name,
-        () => Basis::Guess,
+    if has_distinct_id {
+        Basis::Id
+    } else if is_named && addresses_agree {
+        Basis::Name
+    } else {
+        Basis::Guess
     }
 }
 
@@ -174,10 +176,10 @@ pub(super) fn pair(cluster: &Store, cloud: &Cloud) -> Matches {
         .nodes
         .values()
         .filter(|node| !taken.contains(&Arc::as_ptr(node)));
-    let mut strangers: Vec<_> = unmatched.cloned().map(Some).collect();
+    let mut ungrouped_nodes: Vec<_> = unmatched.cloned().map(Some).collect();
     if groups.iter().flatten().any(Option::is_none) {
         let mut by_clue = HashMap::<_, BTreeSet<_>>::new();
-        for (index, node) in strangers.iter().flatten().enumerate() {
+        for (index, node) in ungrouped_nodes.iter().flatten().enumerate() {
             for clue in node_clues(node) {
                 by_clue.entry(clue).or_default().insert(index);
             }
@@ -191,13 +193,15 @@ pub(super) fn pair(cluster: &Store, cloud: &Cloud) -> Matches {
                 (instance, slot, candidates)
             })
             .collect();
-        let mut suitors = vec![0; strangers.len()];
+        let mut contenders = vec![0; ungrouped_nodes.len()];
         for index in open.iter().flat_map(|(.., candidates)| candidates) {
-            suitors[*index] += 1;
+            contenders[*index] += 1;
         }
         for (instance, slot, candidates) in open {
-            let is_sole = matches!(candidates[..], [only] if suitors[only] == 1);
-            let node = candidates.iter().find_map(|index| strangers[*index].take());
+            let is_sole = matches!(candidates[..], [only] if contenders[only] == 1);
+            let node = candidates
+                .iter()
+                .find_map(|index| ungrouped_nodes[*index].take());
             *slot = node.map(|node| Match {
                 basis: match is_sole {
                     true => basis_of_sole_match(instance, &node),
@@ -209,6 +213,6 @@ pub(super) fn pair(cluster: &Store, cloud: &Cloud) -> Matches {
     }
     Matches {
         groups,
-        strangers: strangers.into_iter().flatten().collect(),
+        ungrouped_nodes: ungrouped_nodes.into_iter().flatten().collect(),
     }
 }

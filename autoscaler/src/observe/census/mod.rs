@@ -57,7 +57,7 @@ impl Status {
     }
 }
 
-/// An instance, or a place in a target.
+/// An instance, or a place in a group's target that no instance fills yet.
 #[derive(Clone, Debug)]
 pub(crate) struct Member {
     pub(crate) id: Option<InstanceId>,
@@ -141,7 +141,7 @@ pub(crate) struct Group {
     pub(crate) backoff: Option<Failure>,
     pub(crate) expected: Option<Blueprint>,
     pub(crate) template_problem: Option<Error>,
-    /// The advertised template, when it is due a second chance.
+    /// The advertised template, if it is due to be tested again with one launch.
     pub(crate) on_trial: Option<Blueprint>,
     pub(crate) price: Option<f64>,
     /// `None` for one of the cloud's own groups.
@@ -185,13 +185,13 @@ pub(crate) struct Census {
     /// Groups that have never been readable.
     pub(crate) unread: Vec<(GroupId, Error)>,
     /// Nodes that are in no group.
-    pub(crate) strangers: Vec<Arc<NodeRecord>>,
+    pub(crate) ungrouped_nodes: Vec<Arc<NodeRecord>>,
     pub(crate) gpu_label: Option<String>,
     /// The failures that this census was the first to see.
     pub(crate) news: Vec<(GroupId, Failure)>,
     /// `None` unless nodes come from the catalogue.
     pub(crate) menu: Option<Arc<Menu>>,
-    /// Whether its machines are only as last seen.
+    /// Whether the catalogue's machines could not be listed, so that they are as last seen.
     pub(crate) is_blind: bool,
     pub(crate) sizes: sizes::Sizes,
 }
@@ -217,7 +217,7 @@ impl Census {
             date: settings.date(now),
             groups: Vec::with_capacity(cloud.groups.len()),
             unread: Vec::new(),
-            strangers: matches.strangers,
+            ungrouped_nodes: matches.ungrouped_nodes,
             gpu_label: cloud.gpu_label.clone(),
             news: Vec::new(),
             menu: cloud.menu.clone(),
@@ -268,7 +268,8 @@ impl Census {
         }
     }
 
-    /// Machines that are known to be off, going or stillborn say nothing about the cluster.
+    /// Returns whether few enough nodes are unready. Machines that are stopped, leaving or never ready do not
+    /// count as unready.
     pub(crate) fn is_healthy(&self, allowed: &Unready) -> bool {
         let ours: usize = self
             .groups
@@ -276,7 +277,7 @@ impl Census {
             .map(|group| group.count(&Status::Unready))
             .sum();
         let others = self
-            .strangers
+            .ungrouped_nodes
             .iter()
             .filter(|node| node.readiness != Readiness::Ready)
             .count();
@@ -285,7 +286,7 @@ impl Census {
             .iter()
             .map(|group| group.nodes().count())
             .sum::<usize>()
-            + self.strangers.len();
+            + self.ungrouped_nodes.len();
         !allowed.is_exceeded(ours + others, total)
     }
 }
@@ -307,7 +308,8 @@ fn note_nodes(cluster: &Store, memory: &mut Memory, settings: &Settings, now: In
         memory.nodes.entry(name.clone()).or_insert_with(|| {
             let mut known = NodeMemory::newborn(&node.uid, now);
             if !memory.has_counted {
-                (known.is_new, known.is_elder) = (false, true);
+                known.is_new = false;
+                known.is_preexisting = true;
                 known.has_started = node.readiness == Readiness::Unreachable
                     || (node.readiness == Readiness::NotReady
                         && node.age_at_transition > settings.new_nodes.startup_time);

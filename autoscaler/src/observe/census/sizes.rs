@@ -24,8 +24,8 @@ struct Sighting {
 }
 
 impl Sizes {
-    /// Also makes each group expect what a launch would, or pods would not fit the very nodes
-    /// that were launched for them.
+    /// Collects the shortfalls, and makes each group expect the size that a launch would expect. Otherwise
+    /// pods would not fit the very nodes that were launched for them.
     pub(super) fn learn(groups: &mut [Group], cloud: &Cloud, memory: &Memory) -> Self {
         let advertised = |group: &Group| {
             let known = cloud.groups.get(&group.id)?;
@@ -34,7 +34,10 @@ impl Sizes {
         let sighting = |group: &Group| {
             let (origin, predicted) = advertised(group)?;
             let has_lesson = memory.groups.get(&group.id)?.learning.has_lesson();
-            let real = &group.expected.as_ref().filter(|_| has_lesson)?.shape;
+            if !has_lesson {
+                return None;
+            }
+            let real = &group.expected.as_ref()?.shape;
             let mut shortfall = Resources::default();
             shortfall.raise_to(&predicted.shape.allocatable.minus(&real.allocatable));
             Some(Sighting {
@@ -56,7 +59,8 @@ impl Sizes {
         sizes
     }
 
-    /// What pods can count on. On trial, the lessons that are due one are set aside.
+    /// Returns the predicted allocatable resources, less the shortfall seen on the most similar nodes. With
+    /// `is_trial`, shortfalls that are due to be tested again are ignored.
     pub(crate) fn allocatable(
         &self,
         origin: &Origin,

@@ -24,12 +24,15 @@ impl Unlisted {
         memory: &mut GroupMemory,
         nodes: &HashMap<Key, NodeMemory>,
     ) -> Self {
-        let Some(reading) = cloud.reading.as_ref().filter(|_| cloud.origin.is_none()) else {
+        if cloud.origin.is_some() {
+            return Self::default();
+        }
+        let Some(reading) = &cloud.reading else {
             return Self::default();
         };
         let ready = || {
-            let strangers = census.strangers.iter();
-            let ready = strangers.filter(|node| node.readiness == Readiness::Ready);
+            let ungrouped_nodes = census.ungrouped_nodes.iter();
+            let ready = ungrouped_nodes.filter(|node| node.readiness == Readiness::Ready);
             ready.filter_map(|node| Some((node, nodes.get(node.name())?)))
         };
         let was_member = |known: &NodeMemory| known.host.as_ref().is_some_and(|it| it.group == *id);

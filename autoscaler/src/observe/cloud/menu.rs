@@ -31,19 +31,19 @@ pub(crate) struct Menu {
     /// Every label that some offering has.
     keys: BTreeSet<String>,
     /// In the order in which pools are tried.
-    pub(crate) shelves: Vec<Shelf>,
+    pub(crate) pool_variants: Vec<PoolVariant>,
 }
 
 /// A pool, with one value chosen for each label of its own.
 #[derive(Debug)]
-pub(crate) struct Shelf {
+pub(crate) struct PoolVariant {
     pub(crate) pool: Arc<Pool>,
     variant: String,
     /// What its nodes get besides their offering's labels.
     pub(crate) labels: Labels,
     /// The offerings that meet its requirements, cheapest first.
     pub(crate) items: Vec<Item>,
-    /// Why there are none.
+    /// The reasons why no offering meets the pool's requirements.
     pub(crate) unmet: Vec<String>,
     /// What the pool asks for and does not get.
     pub(crate) unheeded: Vec<String>,
@@ -76,7 +76,7 @@ impl Menu {
             places: (offerings.iter().map(|one| one.id.clone()).zip(0..)).collect(),
             pools: pools.clone(),
             keys: keys.into_iter().cloned().collect(),
-            shelves: Vec::new(),
+            pool_variants: Vec::new(),
         };
         let mut by_weight: Vec<_> = pools.values().collect();
         by_weight.sort_by_key(|pool| Reverse(pool.weight));
@@ -84,10 +84,10 @@ impl Menu {
             let mut unheeded = pool.unheeded.clone();
             let variants = menu.variants(pool, &mut unheeded);
             for labels in &variants {
-                let mut shelf = Shelf::new(pool, labels, variants.len() > 1);
-                shelf.unheeded.clone_from(&unheeded);
-                menu.fill(&mut shelf, taints);
-                menu.shelves.push(shelf);
+                let mut pool_variant = PoolVariant::new(pool, labels, variants.len() > 1);
+                pool_variant.unheeded.clone_from(&unheeded);
+                menu.fill(&mut pool_variant, taints);
+                menu.pool_variants.push(pool_variant);
             }
         }
         menu
@@ -101,11 +101,13 @@ impl Menu {
         Arc::ptr_eq(&self.offerings, offerings) && self.pools == *pools
     }
 
-    /// A pool that has changed since the launch goes by its first variant.
-    pub(crate) fn shelf(&self, origin: &Origin) -> Option<&Shelf> {
-        let own = || (self.shelves.iter()).filter(|shelf| shelf.pool.name == origin.pool);
+    /// Returns the pool variant of `origin`, or the pool's first variant if the pool has changed since the launch.
+    pub(crate) fn pool_variant(&self, origin: &Origin) -> Option<&PoolVariant> {
+        let own = || {
+            (self.pool_variants.iter()).filter(|pool_variant| pool_variant.pool.name == origin.pool)
+        };
         own()
-            .find(|shelf| shelf.variant == origin.variant)
+            .find(|pool_variant| pool_variant.variant == origin.variant)
             .or_else(|| own().next())
     }
 
@@ -116,8 +118,10 @@ impl Menu {
     /// The node that such a machine becomes, whether or not its pool would launch it today.
     pub(crate) fn blueprint(&self, origin: &Origin, taints: &Taints) -> Option<Blueprint> {
         let offering = self.offering(&origin.offering)?;
-        Some(match self.shelf(origin) {
-            Some(shelf) => shelf.blueprint(offering, shelf.labels_for(offering), taints),
+        Some(match self.pool_variant(origin) {
+            Some(pool_variant) => {
+                pool_variant.blueprint(offering, pool_variant.labels_for(offering), taints)
+            }
             None => Blueprint::advertised(&offering.template, taints),
         })
     }
@@ -189,26 +193,26 @@ impl Menu {
         variants
     }
 
-    fn fill(&self, shelf: &mut Shelf, taints: &Taints) {
-        let pool = shelf.pool.clone();
+    fn fill(&self, pool_variant: &mut PoolVariant, taints: &Taints) {
+        let pool = pool_variant.pool.clone();
         if pool.problem.is_some() {
             return;
         }
         let mut never_met: Vec<_> = pool.requirements.iter().collect();
         for offering in self.offerings.iter() {
-            let labels = shelf.labels_for(offering);
+            let labels = pool_variant.labels_for(offering);
             never_met.retain(|one| !one.is_met_by(&labels));
             if pool.requirements.iter().all(|one| one.is_met_by(&labels)) {
                 let origin = Origin {
                     pool: pool.name.clone(),
                     offering: offering.id.clone(),
-                    variant: shelf.variant.clone(),
+                    variant: pool_variant.variant.clone(),
                 };
-                shelf.items.push(Item {
+                pool_variant.items.push(Item {
                     group: origin.group(),
                     origin,
                     price: offering.hourly_price,
-                    blueprint: shelf.blueprint(offering, labels, taints).named(),
+                    blueprint: pool_variant.blueprint(offering, labels, taints).named(),
                 });
             }
         }
@@ -216,9 +220,9 @@ impl Menu {
             Some(hint) => format!("no offering meets {one}: {hint}"),
             None => format!("no offering meets {one}"),
         };
-        shelf.unmet = match &never_met[..] {
+        pool_variant.unmet = match &never_met[..] {
             _ if self.offerings.is_empty() => vec!["the cloud offers nothing".into()],
-            [] if shelf.items.is_empty() => {
+            [] if pool_variant.items.is_empty() => {
                 vec!["no offering meets all of its requirements at once".into()]
             }
             unmet => unmet.iter().map(why).collect(),
@@ -226,15 +230,15 @@ impl Menu {
     }
 }
 
-impl Shelf {
-    fn new(pool: &Arc<Pool>, chosen: &Labels, has_rivals: bool) -> Self {
+impl PoolVariant {
+    fn new(pool: &Arc<Pool>, chosen: &Labels, has_other_variants: bool) -> Self {
         let mut labels = pool.labels.clone();
         labels.extend(chosen.clone());
         labels.insert(names::POOL_LABEL.into(), pool.name.to_string());
         labels.insert(names::REGISTERED_LABEL.into(), "true".into());
         Self {
             pool: pool.clone(),
-            variant: match has_rivals {
+            variant: match has_other_variants {
                 true => format!("{:08x}", fingerprint::of_labels(chosen) as u32),
                 false => String::new(),
             },

@@ -10,7 +10,7 @@ use nodelab_provider_api::{
 };
 use tokio::time::Instant;
 
-pub(crate) use menu::{Item, Menu, Shelf};
+pub(crate) use menu::{Item, Menu, PoolVariant};
 pub(crate) use origin::Origin;
 
 use crate::{observe::template::Blueprint, settings::Taints};
@@ -76,9 +76,9 @@ pub(crate) struct CloudGroup {
     pub(crate) advertised: Option<Blueprint>,
     pub(crate) template_problem: Option<Error>,
     pub(crate) price: Option<f64>,
-    /// For machines from the catalogue, what they all are.
+    /// The pool and offering of the machines, if they come from the catalogue.
     pub(crate) origin: Option<Origin>,
-    /// For those, whether a write of ours has ended since the last listing began.
+    /// For machines from the catalogue, whether a write of ours has ended since the last listing began.
     pub(crate) was_written: bool,
 }
 
@@ -161,7 +161,8 @@ impl Cloud {
             Ok(template) => {
                 let advertised = Some(Blueprint::advertised(&template, taints));
                 self.version += u64::from(group.advertised != advertised);
-                (group.advertised, group.template_problem) = (advertised, None);
+                group.advertised = advertised;
+                group.template_problem = None;
             }
             Err(error) => {
                 if group.template_problem.as_ref().map(Error::kind) != Some(error.kind()) {

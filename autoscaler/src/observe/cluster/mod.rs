@@ -120,7 +120,8 @@ impl Store {
         budgets.filter(|budget| budget.selector.matches(pod.labels()))
     }
 
-    /// Adds the pools' startup taints, but for any that some pool means to last.
+    /// Returns the settings with the pools' startup taints added, except any that some pool also has as a
+    /// lasting taint.
     pub(crate) fn with_startup_taints<'a>(&self, settings: &'a Settings) -> Cow<'a, Settings> {
         let mut settings = Cow::Borrowed(settings);
         let pools = || self.pools.values();
@@ -167,7 +168,9 @@ impl Store {
                 self.snapshot.add_pod(pod.shape.clone(), node);
                 self.bound.entry(node.into()).or_default().push(pod.clone());
             }
-            None => drop(self.waiting.insert(pod.key.clone(), pod.clone())),
+            None => {
+                self.waiting.insert(pod.key.clone(), pod.clone());
+            }
         }
         self.pods.insert(pod.key.clone(), pod);
         self.version += 1;

@@ -85,9 +85,9 @@ pub(crate) struct Pool {
     /// By resource, or `nodes`, in the units of `Resources`.
     pub(crate) limits: Vec<(String, i64)>,
     pub(crate) consolidates_occupied: bool,
-    /// `None` for never.
+    /// The pool's `consolidateAfter`, or `None` for never.
     pub(crate) consolidate_after: Option<Duration>,
-    /// `None` for never.
+    /// The pool's `expireAfter`, or `None` for never.
     pub(crate) expire_after: Option<Duration>,
     /// For some labels, how many values a launch must have to choose among.
     pub(crate) min_values: Vec<(String, usize)>,
@@ -251,7 +251,7 @@ pub(super) fn text(value: &Value) -> String {
         .map_or_else(|| value.to_string(), str::to_owned)
 }
 
-/// What the autoscaler cannot honour in a NodePool's `spec`: the paths of fields that it does not act
+/// Returns what the autoscaler cannot honour in a NodePool's `spec`: the paths of fields that it does not act
 /// on, and any value that makes the pool unusable.
 pub fn unheeded_pool_fields(spec: &Value) -> Vec<String> {
     let mut paths = unheeded(spec);

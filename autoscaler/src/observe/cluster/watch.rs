@@ -56,7 +56,9 @@ pub(crate) async fn list<K: Kind>(
     .limit(PAGE);
     loop {
         let page = in_time(api.list(&params)).await?;
-        page.items.iter().for_each(&mut each);
+        for object in &page.items {
+            each(object);
+        }
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
             return Ok(page.metadata.resource_version.unwrap_or_default());

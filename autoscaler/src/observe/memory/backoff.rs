@@ -66,14 +66,17 @@ impl Backoff {
             self.began = Some(now);
             self.streak += 1;
         }
-        (self.cause, self.failed_at) = (Some(cause), Some(now));
+        self.cause = Some(cause);
+        self.failed_at = Some(now);
     }
 
     /// Why the group is backed off, if it is.
     pub(crate) fn cause(&self, now: Instant) -> Option<&Failure> {
-        self.cause
-            .as_ref()
-            .filter(|_| is_within(self.began, self.length, now))
+        if is_within(self.began, self.length, now) {
+            self.cause.as_ref()
+        } else {
+            None
+        }
     }
 }
 
@@ -109,9 +112,11 @@ impl Pause {
     }
 
     pub(crate) fn cause(&self, now: Instant) -> Option<&Failure> {
-        self.cause
-            .as_ref()
-            .filter(|_| is_within(self.began, self.length, now))
+        if is_within(self.began, self.length, now) {
+            self.cause.as_ref()
+        } else {
+            None
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{observe::cluster::PodRecord, settings::Settings};
 
 /// Each wait is this many times the one before.
 const STEEPNESS: u32 = 8;
-/// The longest wait, in first backoffs.
+/// The longest wait, as a multiple of the initial backoff.
 const LONGEST: u32 = 256;
 
 /// A wait that grows steeply, since each attempt disturbs pods or pays for a machine.
@@ -63,7 +63,8 @@ impl Moves {
             ended: None,
             restraint: Restraint::default(),
         });
-        (known.began, known.ended) = (Some(now), None);
+        known.began = Some(now);
+        known.ended = None;
     }
 
     pub(crate) fn end(&mut self, pod: &PodRecord, now: Instant) {

@@ -161,7 +161,9 @@ impl Journal {
             (entry.condemned, entry.drained) = Default::default();
             for (key, condemned) in &group.condemned {
                 match &condemned.drained {
-                    Some(uid) => drop(entry.drained.insert(key.to_string(), uid.clone())),
+                    Some(uid) => {
+                        entry.drained.insert(key.to_string(), uid.clone());
+                    }
                     None => entry.condemned.push(key.to_string()),
                 }
             }

@@ -39,7 +39,7 @@ pub(super) struct Lesson {
 }
 
 impl Lesson {
-    /// A lesson from before our time, which has no claim to an early trial.
+    /// Creates a lesson that predates this leader, and so gets no early trial.
     pub(super) fn found(blueprint: Blueprint, now: Instant) -> Self {
         Self {
             blueprint,
@@ -106,9 +106,9 @@ impl Learning {
         });
     }
 
-    /// Learns from nodes of unknown age. People change nodes by hand and templates move on, so
-    /// the one most like the template speaks for the group.
-    pub(crate) fn learn_from_elders<'a>(
+    /// Learns from nodes of unknown age. People change nodes by hand and templates change too, so the node
+    /// most like the template is used.
+    pub(crate) fn learn_from_existing<'a>(
         &mut self,
         nodes: impl Iterator<Item = &'a Arc<NodeRecord>>,
         advertised: Option<&Blueprint>,
@@ -154,8 +154,8 @@ impl Learning {
         });
     }
 
-    /// Follows the teacher as it gains labels and resources or loses taints, which happens late
-    /// in a start. A taint that it gains is someone's choice for that node alone.
+    /// Updates the lesson as its node gains labels and resources or loses taints, which happens late in a
+    /// start. A taint that the node gains is ignored, as someone chose it for that node alone.
     pub(crate) fn review(&mut self, cluster: &Store, settings: &Settings, now: Instant) {
         let Some(lesson) = &mut self.lesson else {
             return;
@@ -194,7 +194,9 @@ impl Learning {
             return advertised.cloned();
         };
         let mut expected = lesson.blueprint.clone();
-        if let Some(advertised) = advertised.filter(|_| expected.static_pods.is_empty()) {
+        if expected.static_pods.is_empty()
+            && let Some(advertised) = advertised
+        {
             expected.static_pods.clone_from(&advertised.static_pods);
         }
         if let Some(advertised) = advertised

@@ -130,7 +130,7 @@ pub(crate) struct GroupMemory {
     pub(crate) empty_at: Option<Instant>,
     /// By [`Condemned::key`].
     pub(crate) condemned: BTreeMap<InstanceId, Condemned>,
-    /// From when it would settle a doubt to find the cloud at rest.
+    /// The time from which finding the cloud at rest would settle whether an unconfirmed write happened.
     pub(crate) ask_at_rest_from: Option<Instant>,
     pub(crate) backoff: Backoff,
     pub(crate) growth_pause: Pause,
@@ -140,7 +140,7 @@ pub(crate) struct GroupMemory {
     pub(crate) learning: Learning,
     /// Since when each named instance has had no Node.
     pub(crate) nodeless: BTreeMap<InstanceId, Instant>,
-    /// The same for places without an instance, oldest first.
+    /// Since when each place without an instance has been waiting, oldest first.
     pub(crate) unnamed: VecDeque<Instant>,
     /// How many members had failed at the last census; only a rise is news.
     pub(crate) failed_members: usize,
@@ -200,7 +200,7 @@ pub(crate) struct NodeMemory {
     /// Whether we watched it start, so that it shows what its group makes today.
     pub(crate) is_new: bool,
     /// Whether it was there before us, so that someone may have changed it by hand.
-    pub(crate) is_elder: bool,
+    pub(crate) is_preexisting: bool,
     pub(crate) has_started: bool,
     pub(crate) has_taught: bool,
     /// Whether an earlier leader had begun to remove it.
@@ -226,7 +226,7 @@ impl NodeMemory {
             uid: uid.to_owned(),
             first_seen: now,
             is_new: true,
-            is_elder: false,
+            is_preexisting: false,
             has_started: false,
             has_taught: false,
             is_half_removed: false,

@@ -18,8 +18,8 @@ pub(crate) struct PoolsMemory {
     /// By token, for as long as a successor's reads might not show them.
     pub(crate) launches: BTreeMap<String, Launching>,
     pub(crate) swap: Option<Swap>,
-    /// After a swap whose new node took no other's place.
-    pub(crate) vain_swaps: Restraint,
+    /// The wait after a swap whose new node replaced no other.
+    pub(crate) useless_swaps: Restraint,
 }
 
 /// What the cloud has refused one pool.
@@ -32,7 +32,7 @@ pub(crate) struct Setbacks {
 
 #[derive(Debug)]
 pub(crate) struct Launching {
-    /// Of its first choice.
+    /// The origin of the launch's first choice.
     pub(crate) origin: Origin,
     pub(crate) count: u32,
     /// The most capacity that any of its choices has, which is what the limits must allow for.
@@ -98,7 +98,7 @@ impl PoolsMemory {
         let is_running = |backoff: &Backoff| backoff.cause(now).is_some();
         !self.launches.is_empty()
             || self.swap.is_some()
-            || self.vain_swaps.holds(now)
+            || self.useless_swaps.holds(now)
             || (self.setbacks.values())
                 .any(|pool| pool.cause(now).is_some() || pool.offerings.values().any(is_running))
     }
