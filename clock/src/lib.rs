@@ -47,7 +47,8 @@ use tokio::{
 
 use crate::{family::Family, pace::Pace};
 
-/// Waits until it is traced, so that the program is caught before its first instruction.
+/// A shell script that waits until it is traced, so that the program is caught before its first
+/// instruction.
 const GATE: &str = r#"read -r _; exec "$@" </dev/null"#;
 
 /// The clock of one runtime. Use it, and drop what it starts, only on the thread that runs that
@@ -82,14 +83,14 @@ pub enum Trouble {
 }
 
 impl SteppedClock {
-    /// Whether this machine can step a clock. The first call tries it on a shell.
+    /// Checks that this machine can step a clock. The first call tries stepping on a shell.
     pub fn check() -> Result<(), Trouble> {
         static TRIED: OnceLock<Result<(), Trouble>> = OnceLock::new();
         TRIED.get_or_init(family::try_on_a_shell).clone()
     }
 
-    /// A runtime of one thread whose time is paused, and its clock, which starts at `epoch`. While
-    /// it holds no program, it is like any other paused runtime.
+    /// Builds a single-threaded runtime with paused time, and its clock, which starts at `epoch`.
+    /// While the clock holds no program, the runtime is like any other paused one.
     pub fn with_runtime(epoch: SystemTime) -> io::Result<(Self, Runtime)> {
         let since_1970 = epoch.duration_since(SystemTime::UNIX_EPOCH);
         let pace = Pace::new(since_1970.map_err(io::Error::other)?);
@@ -107,15 +108,15 @@ impl SteppedClock {
         Ok((clock, runtime))
     }
 
-    /// Sets how much CPU time a program may use without waiting for anything. Default: 20 s. After
-    /// a tenth of that, time passes as fast as it works. A process that is not Go may hold the
-    /// clock up for half as long, in real time.
+    /// Sets how much CPU time a program may use without waiting for anything. The default is 20 s.
+    /// Once a program has used a tenth of that, the clock advances by the further CPU time it uses.
+    /// A process that is not Go may hold the clock up for half of `patience`, in real time.
     pub fn set_patience(&self, patience: Duration) {
         self.pace().patience = patience;
     }
 
-    /// A command for [`spawn`](Self::spawn). It goes through `/bin/sh`, which may leave out a
-    /// variable whose name has more than letters, digits and underscores.
+    /// Builds a command for [`spawn`](Self::spawn). The command goes through `/bin/sh`, which may
+    /// leave out a variable whose name has more than letters, digits and underscores.
     pub fn command(program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new("/bin/sh");
         command.args(["-c", GATE, "nodelab"]).arg(program);
@@ -129,8 +130,8 @@ impl SteppedClock {
         let id = child.id();
         let (tell, ending) = oneshot::channel();
         let alarm = self.pace().hold(id, Family::adopt(child)?, tell);
-        for it in alarm.into_iter() {
-            drop(tokio::spawn(ring(it)));
+        if let Some(alarm) = alarm {
+            tokio::spawn(keep_alarm(alarm));
         }
         Ok(Held {
             clock: self.clone(),
@@ -144,8 +145,8 @@ impl SteppedClock {
     }
 }
 
-/// Keeps a timer at the time that it is sent, so that tokio's clock stops there.
-async fn ring(mut alarm: watch::Receiver<tokio::time::Instant>) {
+/// Keeps a timer set for the last time sent on `alarm`, so that tokio's clock stops there.
+async fn keep_alarm(mut alarm: watch::Receiver<tokio::time::Instant>) {
     while alarm.changed().await.is_ok() {
         let at = *alarm.borrow_and_update();
         if tokio::time::timeout_at(at, alarm.changed()).await.is_ok() {
@@ -161,7 +162,8 @@ impl std::fmt::Debug for SteppedClock {
 }
 
 impl Held {
-    /// Waits until the program exits, or is killed because it cannot be held. It tells only once.
+    /// Waits until the program exits, or is killed because it cannot be held. The result is
+    /// returned only once: a later call waits forever.
     pub async fn end(&mut self) -> Result<ExitStatus, Trouble> {
         if !self.ending.is_terminated()
             && let Ok(ending) = (&mut self.ending).await

@@ -16,24 +16,26 @@ use tokio::{
 use crate::{Trouble, family::Family};
 
 const PATIENCE: Duration = Duration::from_secs(20);
-/// A program that does wait for replies may work this many times as long, as in a large cluster.
-const PATIENCES_OF_TALK: u32 = 15;
+/// A program that waits for replies but never comes to rest may use this many times the patience,
+/// as happens in a large cluster.
+const PATIENCE_FACTOR_WITH_REPLIES: u32 = 15;
 /// How often the runtime looks at its sockets after the programs have come to rest. A new
 /// connection takes one look to be accepted and another to be read.
 const LAST_POLLS: u8 = 3;
 const SHORTEST_NAP: Duration = Duration::from_micros(10);
 const LONGEST_NAP: Duration = Duration::from_millis(2);
-/// A program that works without a rest is given time in pieces of at least this.
-const SMALLEST_GIFT: Duration = Duration::from_millis(10);
+/// While a program works without a rest, the clock advances in steps of at least this length.
+const SMALLEST_ADVANCE: Duration = Duration::from_millis(10);
 /// The longest jump, so that a program that ends while no timer is set is still noticed.
 const LONGEST_JUMP: Duration = Duration::from_secs(60);
 
-/// What a look at some processes finds. The state of several is the greatest.
+/// The state in which a look finds a process. The state of several processes is the greatest of
+/// theirs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum State {
-    /// At rest, and has not run since the last look.
+    /// The process is at rest, and has not run since the last look.
     Still,
-    /// At rest, but may have sent something since the last look.
+    /// The process is at rest, but may have sent something since the last look.
     Resting,
     Working,
 }
@@ -43,7 +45,7 @@ pub(crate) struct Pace {
     /// The start, as time since 1970 and on tokio's clock.
     origin: (Duration, Instant),
     programs: Vec<Program>,
-    /// The last time that they were told.
+    /// The time that the programs' clocks were last set to.
     told: Duration,
     /// Sending on it wakes the task that keeps a timer at this time.
     alarm: Option<watch::Sender<Instant>>,
@@ -51,7 +53,7 @@ pub(crate) struct Pace {
     working_since: Option<time::Instant>,
     /// When the last nap began, and the programs' CPU time then.
     last_nap: Option<(time::Instant, Duration)>,
-    /// Until then, time passes whether or not the programs rest.
+    /// Until this time, time passes whether or not the programs rest.
     free_until: Option<Instant>,
 }
 
@@ -59,13 +61,13 @@ struct Program {
     id: u32,
     family: Family,
     ending: Option<oneshot::Sender<Result<ExitStatus, Trouble>>>,
-    /// Its CPU time when it last waited, if only for a reply.
+    /// The program's CPU time when it last waited, if only for a reply.
     cpu_at_wait: Duration,
-    /// Its CPU time when all were last idle.
+    /// The program's CPU time when all programs were last idle.
     cpu_at_rest: Duration,
-    /// How much time it has been given since then.
+    /// How far the clock has advanced for the program's work since all programs were last idle.
     given: Duration,
-    stranger_since: Option<time::Instant>,
+    non_go_busy_since: Option<time::Instant>,
 }
 
 impl Pace {
@@ -83,7 +85,7 @@ impl Pace {
         }
     }
 
-    /// To be called in the runtime, once it is built.
+    /// Records the start on tokio's clock. Call it inside the runtime, once that is built.
     pub(crate) fn start(&mut self) {
         self.origin.1 = Instant::now();
     }
@@ -92,7 +94,7 @@ impl Pace {
         self.origin.0 + self.origin.1.elapsed()
     }
 
-    /// With the first program, returns the alarm that a task must keep.
+    /// Adds a program. For the first program, returns the alarm that a task must keep a timer for.
     pub(crate) fn hold(
         &mut self,
         id: u32,
@@ -106,7 +108,7 @@ impl Pace {
             cpu_at_wait: Duration::ZERO,
             cpu_at_rest: Duration::ZERO,
             given: Duration::ZERO,
-            stranger_since: None,
+            non_go_busy_since: None,
         });
         let is_first = self.alarm.is_none();
         is_first.then(|| {
@@ -136,7 +138,8 @@ impl Pace {
                 return self.hold_clock(self.next_timer());
             }
             for program in &mut self.programs {
-                (program.cpu_at_rest, program.given) = (program.family.cpu_time(), Duration::ZERO);
+                program.cpu_at_rest = program.family.cpu_time();
+                program.given = Duration::ZERO;
             }
             let next = self.next_timer();
             if self.alarm.as_ref().is_some_and(|it| *it.borrow() != next) {
@@ -144,32 +147,35 @@ impl Pace {
             }
             return;
         }
-        if let Some(gift) = self
+        if let Some(advance) = self
             .programs
             .iter_mut()
-            .filter_map(|it| it.earned(self.patience))
+            .filter_map(|it| it.due_advance(self.patience))
             .max()
         {
-            let until = *self.free_until.insert(Instant::now() + gift);
+            let until = *self.free_until.insert(Instant::now() + advance);
             return self.hold_clock(until);
         }
         if state == State::Resting {
-            (self.polls_left, self.working_since) = (LAST_POLLS - 1, None);
+            self.polls_left = LAST_POLLS - 1;
+            self.working_since = None;
         } else {
             self.nap();
         }
         self.hold_clock(self.next_timer());
     }
 
-    /// Naps grow longer while the programs compute. One that worked for only part of the last nap
-    /// has waited for a reply, and its next request should not wait as long.
+    /// Sleeps briefly in real time. Naps grow longer while the programs compute. A program that
+    /// worked for only part of the last nap has waited for a reply, and its next request should not
+    /// wait as long.
     fn nap(&mut self) {
         let cpu_time: Duration = self.programs.iter().map(|it| it.family.cpu_time()).sum();
         let now = time::Instant::now();
         if let Some((earlier, cpu_earlier)) = self.last_nap.replace((now, cpu_time)) {
             let worked = cpu_time.saturating_sub(cpu_earlier);
-            self.working_since
-                .take_if(|_| !worked.is_zero() && worked < (now - earlier) * 3 / 4);
+            if !worked.is_zero() && worked < (now - earlier) * 3 / 4 {
+                self.working_since = None;
+            }
         }
         let since = *self.working_since.get_or_insert(now);
         std::thread::sleep(((now - since) / 4).clamp(SHORTEST_NAP, LONGEST_NAP));
@@ -187,9 +193,12 @@ impl Pace {
         }
     }
 
-    /// The runtime now has a task to run, so it looks at its sockets and leaves the clock alone.
+    /// Keeps the clock still by waking the alarm's task. The runtime then has a task to run, so it
+    /// looks at its sockets and leaves the clock alone.
     fn hold_clock(&self, alarm_at: Instant) {
-        self.alarm.as_ref().map(|it| it.send_replace(alarm_at));
+        if let Some(alarm) = &self.alarm {
+            alarm.send_replace(alarm_at);
+        }
     }
 
     fn next_timer(&self) -> Instant {
@@ -198,7 +207,7 @@ impl Pace {
         Instant::now() + wait.unwrap_or(LONGEST_JUMP).min(LONGEST_JUMP)
     }
 
-    /// Ends each program that cannot be held.
+    /// Returns the state of all programs, and ends each program that cannot be held.
     fn look(&mut self) -> State {
         let now = self.now();
         let mut state = State::Still;
@@ -206,8 +215,10 @@ impl Pace {
             let found = program.look(now, self.patience);
             state = state.max(*found.as_ref().unwrap_or(&State::Working));
             let ending = found.as_ref().err().cloned().map(Err);
-            if let Some(ending) = ending.or(program.family.exit().map(Ok)) {
-                program.ending.take().map(|tell| tell.send(ending));
+            if let Some(ending) = ending.or(program.family.exit().map(Ok))
+                && let Some(tell) = program.ending.take()
+            {
+                let _ = tell.send(ending);
             }
             found.is_ok()
         });
@@ -221,10 +232,14 @@ impl Program {
         if state != State::Working {
             self.cpu_at_wait = self.family.cpu_time();
         }
-        let stranger = self.family.busy_stranger();
-        self.stranger_since.take_if(|_| stranger.is_none());
-        if let Some(name) = stranger {
-            let since = self.stranger_since.get_or_insert_with(time::Instant::now);
+        let non_go = self.family.busy_non_go_process();
+        if non_go.is_none() {
+            self.non_go_busy_since = None;
+        }
+        if let Some(name) = non_go {
+            let since = self
+                .non_go_busy_since
+                .get_or_insert_with(time::Instant::now);
             if since.elapsed() > patience / 2 {
                 return Err(Trouble::NotGo(name));
             }
@@ -232,7 +247,7 @@ impl Program {
         let unbroken = self.family.cpu_time().saturating_sub(self.cpu_at_wait);
         let limits = [
             (unbroken, patience),
-            (self.work(), patience * PATIENCES_OF_TALK),
+            (self.work(), patience * PATIENCE_FACTOR_WITH_REPLIES),
         ];
         match limits.into_iter().find(|(work, limit)| work > limit) {
             Some((_, limit)) => Err(Trouble::Spins(limit)),
@@ -240,18 +255,21 @@ impl Program {
         }
     }
 
-    /// It is measured in CPU time, so a busy machine changes nothing.
+    /// The CPU time used since all programs were last idle. Unlike real time, it does not depend on
+    /// how busy the machine is.
     fn work(&self) -> Duration {
         self.family.cpu_time().saturating_sub(self.cpu_at_rest)
     }
 
-    /// The time that must now pass, because the program may be working until it has.
-    fn earned(&mut self, patience: Duration) -> Option<Duration> {
+    /// Returns how far the clock must now advance, because the program may be busy-waiting for a
+    /// time.
+    fn due_advance(&mut self, patience: Duration) -> Option<Duration> {
         let owed = self.work().checked_sub(patience / 10 + self.given)?;
-        let gift = Duration::from_millis(owed.as_millis() as u64);
-        (gift >= SMALLEST_GIFT).then(|| {
-            self.given += gift;
-            gift
-        })
+        let advance = Duration::from_millis(owed.as_millis() as u64);
+        if advance < SMALLEST_ADVANCE {
+            return None;
+        }
+        self.given += advance;
+        Some(advance)
     }
 }

@@ -41,7 +41,7 @@ impl Family {
         match *self {}
     }
 
-    pub(crate) fn busy_stranger(&self) -> Option<String> {
+    pub(crate) fn busy_non_go_process(&self) -> Option<String> {
         match *self {}
     }
 

@@ -1,4 +1,4 @@
-//! Why a cluster could not be had.
+//! The errors of starting, reaching and extending a cluster.
 
 use std::io;
 
@@ -15,7 +15,7 @@ pub enum Error {
     NotInstalled {
         /// The program's name.
         program: &'static str,
-        /// Where it was looked for.
+        /// The places where the program was looked for.
         searched: String,
     },
     /// A program of the local control plane exited, or did not become ready in time.
@@ -24,9 +24,9 @@ pub enum Error {
     ControlPlane {
         /// The program's name.
         program: &'static str,
-        /// What happened to it.
+        /// What happened to the program.
         problem: String,
-        /// The last lines that it wrote.
+        /// The last lines that the program wrote.
         log: String,
     },
     /// The kubeconfig cannot be used.
@@ -51,9 +51,9 @@ pub enum Error {
     #[error("cannot {action}: {cause}")]
     #[non_exhaustive]
     Io {
-        /// What was being done.
+        /// The action that failed.
         action: &'static str,
-        /// What went wrong.
+        /// The operating system's error.
         cause: io::Error,
     },
 }

@@ -9,8 +9,9 @@ use crate::{Backend, Cluster, Error};
 pub(crate) type PodHook = Arc<dyn Fn(&mut Value) + Send + Sync>;
 
 impl Cluster {
-    /// Has `router` answer for API versions such as `metrics.k8s.io/v1beta1`, for as long as the
-    /// cluster runs. It gets whole paths, and must list its resources at `/apis/GROUP/VERSION`.
+    /// Makes `router` answer for API versions such as `metrics.k8s.io/v1beta1`, for as long as the
+    /// cluster runs. The router gets whole paths, and must list its resources at
+    /// `/apis/GROUP/VERSION`.
     ///
     /// A local cluster reaches it through APIServices, over TLS on loopback with no authentication.
     /// An existing cluster is refused.
@@ -23,8 +24,8 @@ impl Cluster {
         Ok(())
     }
 
-    /// Has `hook` change every new pod before it is stored, for as long as the cluster runs. It
-    /// must return at once, and must not use the cluster.
+    /// Lets `hook` change every new pod before the pod is stored, for as long as the cluster runs.
+    /// The hook must return at once, and must not use the cluster.
     ///
     /// A local cluster calls it as a mutating webhook. An existing cluster is refused.
     pub async fn admit_pods(

@@ -1,4 +1,5 @@
-//! A Kubernetes cluster to test in: embedded, local processes, or a kubeconfig.
+//! Provides a Kubernetes cluster to test in: one embedded in this process, a real control plane of
+//! local processes, or an existing cluster from a kubeconfig.
 //!
 //! The embedded cluster is an API server, a scheduler and the controllers that scenarios need, all
 //! inside the calling process and on tokio's clock. It has no kubelet: whoever creates a Node also
@@ -97,8 +98,8 @@ impl Cluster {
         Self::local_with("", "")
     }
 
-    /// Like [`local`](Self::local), with more flags for the API server and for the controller
-    /// manager, separated by spaces.
+    /// Starts a cluster as [`local`](Self::local) does, with more flags for the API server and for
+    /// the controller manager. Flags are separated by spaces.
     pub fn local_with<'a>(
         api_server: &'a str,
         controller_manager: &'a str,
@@ -135,14 +136,14 @@ impl Cluster {
         }
     }
 
-    /// A client that never retries, with `default` as its namespace. For an embedded cluster it
-    /// uses no socket.
+    /// Returns a client that never retries, with `default` as its namespace. For an embedded
+    /// cluster it uses no socket.
     pub fn client(&self) -> kube::Client {
         self.client.clone()
     }
 
-    /// An embedded cluster's whole API, as a router that has only a fallback, so that it can share
-    /// a port with other routes.
+    /// Returns an embedded cluster's whole API as a router, or `None` for any other cluster. The
+    /// router has only a fallback, so it can share a port with other routes.
     pub fn router(&self) -> Option<axum::Router> {
         match &self.backend {
             Backend::Embedded(embedded) => Some(embedded.router()),
@@ -150,7 +151,8 @@ impl Cluster {
         }
     }
 
-    /// A kubeconfig for other processes, in a temporary file that only this user can read.
+    /// Returns the path of a kubeconfig for other processes. It is a temporary file that only this
+    /// user can read.
     ///
     /// On the first call an embedded cluster starts to listen on loopback, with plain HTTP and no
     /// authentication.
@@ -185,7 +187,7 @@ impl Cluster {
         matches!(self.backend, Backend::Embedded(_))
     }
 
-    /// The time that the cluster's timestamps follow.
+    /// Returns the current time on the clock that the cluster's timestamps follow.
     pub fn now(&self) -> jiff::Timestamp {
         match &self.backend {
             Backend::Embedded(embedded) => embedded.now(),

@@ -20,7 +20,7 @@ impl LabelQuery {
         Selector::from_value(selector).map(Self).map_err(QueryError)
     }
 
-    /// Whether it selects an object with these labels.
+    /// Returns whether this selector matches an object with these labels.
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
         self.0.matches(|key| labels.get(key).map(String::as_str))
     }

@@ -33,13 +33,13 @@ pub struct Relay {
 }
 
 impl Relay {
-    /// A kubeconfig that leads to it, in a file that only this user can read.
+    /// Returns the path of a kubeconfig for the proxy. Only this user can read the file.
     pub fn kubeconfig(&self) -> &Path {
         &self.kubeconfig
     }
 
-    /// The body of a request as JSON, whichever of Kubernetes's encodings it has. Null if it has
-    /// none, or one that cannot be read.
+    /// Decodes a request's body from any of Kubernetes's encodings into JSON. Returns null if the
+    /// body is empty or cannot be read.
     pub fn document(head: &Parts, body: &[u8]) -> Value {
         let media_type = head.headers.get(CONTENT_TYPE);
         let media_type = media_type.and_then(|it| it.to_str().ok()?.split(';').next());
@@ -59,10 +59,9 @@ impl Cluster {
             .cloned()
             .map_or_else(Default::default, Into::into);
         for name in [ACCEPT, CONTENT_TYPE, USER_AGENT] {
-            let value = head.headers.get(&name).cloned();
-            request
-                .headers_mut()
-                .extend(value.map(|value| (name, value)));
+            if let Some(value) = head.headers.get(&name) {
+                request.headers_mut().insert(name, value.clone());
+            }
         }
         Box::pin(async move {
             if let Backend::Embedded(embedded) = &self.backend {
@@ -75,8 +74,8 @@ impl Cluster {
         })
     }
 
-    /// Serves a proxy of this cluster. That of a real cluster acts with its credentials, so it
-    /// has TLS and a token of its own.
+    /// Serves `proxy` on loopback as a proxy of this cluster. The proxy of a real cluster acts with
+    /// that cluster's credentials, so it has TLS and a token of its own.
     pub fn relay(&self, proxy: Router) -> BoxFuture<'_, Result<Relay, Error>> {
         Box::pin(async move {
             let failed = Error::io("listen on loopback");

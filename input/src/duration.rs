@@ -44,7 +44,7 @@ pub(crate) fn plain_seconds(text: &str) -> Option<f64> {
     terms(text, PLAIN_UNITS)?.into_iter().reduce(|a, b| a + b)
 }
 
-/// The seconds of each number with its unit.
+/// Splits the text into numbers with units, and returns each in seconds.
 fn terms(mut text: &str, units: &Units) -> Option<Vec<f64>> {
     let mut terms = Vec::new();
     while !text.is_empty() {
@@ -73,12 +73,17 @@ pub fn format_duration(duration: Duration) -> String {
     let hours = millis / 3_600_000;
     let minutes = millis / 60_000 % 60;
     let seconds = (millis % 60_000) as f64 / 1000.0;
-    let parts = [
-        (hours > 0).then(|| format!("{hours}h")),
-        (minutes > 0).then(|| format!("{minutes}m")),
-        (seconds > 0.0 || millis == 0).then(|| format!("{seconds}s")),
-    ];
-    parts.into_iter().flatten().collect()
+    let mut parts = Vec::new();
+    if hours > 0 {
+        parts.push(format!("{hours}h"));
+    }
+    if minutes > 0 {
+        parts.push(format!("{minutes}m"));
+    }
+    if seconds > 0.0 || millis == 0 {
+        parts.push(format!("{seconds}s"));
+    }
+    parts.concat()
 }
 
 #[cfg(test)]

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-/// Bad input: the file, the line and column where they are known, and the cause.
+/// An error in an input file. It holds the file, the line and column where they are known, and the
+/// cause.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
     pub(crate) file: String,
@@ -11,7 +12,7 @@ pub struct Error {
 }
 
 impl Error {
-    /// An error about a file as a whole.
+    /// Creates an error about a file as a whole.
     pub fn in_file(file: impl fmt::Display, cause: impl fmt::Display) -> Self {
         Self {
             file: file.to_string(),
@@ -20,12 +21,12 @@ impl Error {
         }
     }
 
-    /// What is wrong, without the place.
+    /// Returns what is wrong, without the file, line and column.
     pub fn cause(&self) -> &str {
         &self.cause
     }
 
-    /// An error about one character of a file, counted from 1.
+    /// Creates an error at a line and column of a file, both counted from 1.
     pub fn at(file: impl fmt::Display, line: u64, column: u64, cause: impl fmt::Display) -> Self {
         Self {
             place: Some((line, column)),
@@ -33,7 +34,7 @@ impl Error {
         }
     }
 
-    /// An error about one line of a file, counted from 1.
+    /// Creates an error about one line of a file, counted from 1.
     pub fn at_line(file: impl fmt::Display, line: u64, cause: impl fmt::Display) -> Self {
         Self::at(file, line, 1, cause)
     }
@@ -59,7 +60,7 @@ pub struct Problem {
 }
 
 impl Problem {
-    /// A problem with the value at hand.
+    /// Creates a problem with the value that is being checked.
     pub fn new(cause: impl fmt::Display) -> Self {
         Self {
             path: Vec::new(),
@@ -67,12 +68,12 @@ impl Problem {
         }
     }
 
-    /// A problem with one key of the value at hand.
+    /// Creates a problem with one key of the value that is being checked.
     pub fn at(key: impl fmt::Display, cause: impl fmt::Display) -> Self {
         Self::new(cause).within(key)
     }
 
-    /// What is wrong, without the path.
+    /// Returns what is wrong, without the path.
     pub fn cause(&self) -> &str {
         &self.cause
     }
@@ -82,7 +83,7 @@ impl Problem {
         &self.path
     }
 
-    /// Puts the problem under the key or index that leads to it.
+    /// Adds a key or index to the front of the problem's path.
     #[must_use]
     pub fn within(mut self, key: impl fmt::Display) -> Self {
         self.path.insert(0, key.to_string());

@@ -31,11 +31,11 @@ pub(crate) fn options() -> Options {
     options
 }
 
-/// The limit that an error is about, if it is about one.
-pub(crate) fn passed(error: &Error) -> Option<String> {
+/// Describes the limit that was exceeded, or returns `None` if the error has another cause.
+pub(crate) fn exceeded(error: &Error) -> Option<String> {
     let repeated = || format!("{MAX_REPEATED} values in anchors and what their aliases repeat");
     Some(match error {
-        Error::AliasError { error, .. } => return passed(error),
+        Error::AliasError { error, .. } => return exceeded(error),
         Error::AliasReplayLimitExceeded { .. } => repeated(),
         Error::Budget { breach, .. } => match breach {
             BudgetBreach::Depth { .. } => format!("{MAX_DEPTH} levels of nesting"),

@@ -26,7 +26,7 @@ impl Outline {
         matches!(self.shape, Shape::Null)
     }
 
-    /// The place of the deepest part of `path` that it has.
+    /// Returns the line and column of the deepest part of `path` that exists in this outline.
     pub(crate) fn place(&self, path: &[String]) -> (u64, u64) {
         let child = path.split_first().and_then(|(first, rest)| {
             let child = match &self.shape {
@@ -39,7 +39,8 @@ impl Outline {
         child.unwrap_or((self.place.0.into(), self.place.1.into()))
     }
 
-    /// Visits every number and boolean with the last two keys above it. `keys` are its own.
+    /// Visits every number and boolean with the last two keys above it. `keys` are the last two
+    /// keys above this outline.
     pub(crate) fn each_bare<'a>(
         &'a self,
         keys: [&'a str; 2],
@@ -48,7 +49,11 @@ impl Outline {
         match &self.shape {
             Shape::Null | Shape::Text => {}
             Shape::Bare(bytes) => visit(keys, bytes.start as usize..bytes.end as usize),
-            Shape::List(items) => items.iter().for_each(|item| item.each_bare(keys, visit)),
+            Shape::List(items) => {
+                for item in items {
+                    item.each_bare(keys, visit);
+                }
+            }
             Shape::Map(entries) => {
                 for (key, value) in entries {
                     value.each_bare([keys[1], key], visit);

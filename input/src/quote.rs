@@ -12,7 +12,7 @@ const MAPS_OF_TEXT: [&str; 6] = [
     "data",
     "tags",
 ];
-/// Their items have a `value`.
+/// The keys of lists whose items have a `value` that is text.
 const LISTS_OF_PAIRS: [&str; 4] = ["env", "tolerations", "taints", "Tags"];
 const TEXTS: [&str; 8] = [
     "name",
@@ -35,9 +35,12 @@ pub(crate) fn quote_bare_text(text: &str, documents: &[Outline]) -> String {
     let mut bare = BTreeMap::new();
     let mut elsewhere = Vec::new();
     for document in documents {
-        document.each_bare(["", ""], &mut |keys, bytes| match wants_text(keys) {
-            true => drop(bare.insert(bytes.start, bytes.end)),
-            false => elsewhere.push(bytes),
+        document.each_bare(["", ""], &mut |keys, bytes| {
+            if wants_text(keys) {
+                bare.insert(bytes.start, bytes.end);
+            } else {
+                elsewhere.push(bytes);
+            }
         });
     }
     // Through an alias, one scalar can be a label here and a count there. A count reads back as

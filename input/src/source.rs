@@ -1,4 +1,4 @@
-//! A text file, however it was saved.
+//! Reads a text file in UTF-8 or UTF-16, with any line endings.
 
 use std::{fs::File, io::Read, path::Path};
 
@@ -13,7 +13,7 @@ use crate::{
     quote::quote_bare_text,
 };
 
-/// The text of a file and the name to blame in errors.
+/// The text of a file, and the file name that errors show.
 #[derive(Clone)]
 pub struct Source {
     name: String,
@@ -21,7 +21,7 @@ pub struct Source {
 }
 
 impl Source {
-    /// Text that is already in memory.
+    /// Creates a source from text that is already in memory.
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
         Self {
             name: name.into(),
@@ -78,7 +78,7 @@ impl Source {
         serde_saphyr::from_multiple_with_options(&self.text, options).map_err(|error| {
             // The snippet is left out: a neighbouring line may hold a secret.
             let error = error.without_snippet();
-            let cause = match limits::passed(error) {
+            let cause = match limits::exceeded(error) {
                 Some(limit) => format!("this is over the limit of {limit}"),
                 None => in_plain_words(&UserMessageFormatter.format_message(error)),
             };
@@ -90,7 +90,8 @@ impl Source {
         })
     }
 
-    /// Text copied from a web page has these, and the parser then blames something else.
+    /// Returns a hint if a line has a misplaced no-break space. Text copied from a web page has
+    /// such spaces, and the parser then reports some other cause.
     fn no_break_hint(&self) -> Option<String> {
         let is_misplaced = |line: &str| {
             line.split_once('\u{A0}')
@@ -102,8 +103,9 @@ impl Source {
         ))
     }
 
-    /// The same file with quotes around the numbers and booleans that stand for names, labels, tags
-    /// and the like. Without them, a label `1.10` that is read as any value becomes `1.1`.
+    /// Returns the same file with quotes around the numbers and booleans that stand for names,
+    /// labels, tags and the like. Without them, a label `1.10` that is read as any value becomes
+    /// `1.1`.
     pub fn with_text_quoted(self) -> Result<Self, Error> {
         let mut options = limits::options();
         // A commit such as 12e4567 reads as infinity.
@@ -112,12 +114,13 @@ impl Source {
         Ok(Self { text, ..self })
     }
 
-    /// Places a problem in the first document.
+    /// Turns a problem in the first document into an error with a line and column.
     pub fn error(&self, problem: &Problem) -> Error {
         self.error_in(0, problem)
     }
 
-    /// Places a problem in one of the documents that [`parse_all`](Self::parse_all) gave.
+    /// Turns a problem into an error with a line and column. `document` is an index into the
+    /// documents that [`parse_all`](Self::parse_all) returns.
     pub fn error_in(&self, document: usize, problem: &Problem) -> Error {
         let outlines = self.parse_all::<Outline>().unwrap_or_default();
         let outline = outlines
@@ -140,7 +143,7 @@ impl std::fmt::Debug for Source {
     }
 }
 
-/// The parser's words for the commonest slips are those of its own grammar.
+/// Rewords the parser's messages for the commonest mistakes, which use the terms of its grammar.
 fn in_plain_words(message: &str) -> String {
     let words = [
         (
@@ -163,7 +166,7 @@ fn in_plain_words(message: &str) -> String {
 }
 
 fn decode(name: &str, bytes: &[u8]) -> Result<String, Error> {
-    // A byte order mark outranks this. Version 1 of the formats allows UTF-16 without one.
+    // A byte order mark overrides this guess. Version 1 of the formats allows UTF-16 without one.
     let unmarked = match bytes {
         [1..=0xFF, 0, ..] => UTF_16LE,
         [0, 1..=0xFF, ..] => UTF_16BE,

@@ -48,15 +48,16 @@ impl Spread {
         }
     }
 
-    /// Draws a time around `median`, which is the spread's own median at the pace of the run.
-    /// `random` gives numbers from 0 up to 1.
+    /// Draws a time around `median`, which is the spread's own median scaled to the run's timers.
+    /// `random` returns numbers from 0 up to 1.
     pub fn draw(self, median: Duration, mut random: impl FnMut() -> f64) -> Duration {
         let factor = match self {
             Self::Uniform(low, high) => {
                 (low + (high - low).mul_f64(random())).div_duration_f64(self.median())
             }
             Self::LogNormal(median, p95) => {
-                // The Box-Muller transform makes a normal deviate of two even ones.
+                // The Box-Muller transform turns two uniform numbers into a normally distributed
+                // one.
                 let normal = (-2.0 * (1.0 - random()).ln()).sqrt() * (TAU * random()).cos();
                 (normal * p95.div_duration_f64(median).ln() / DEVIATIONS_TO_P95).exp()
             }

@@ -18,27 +18,30 @@ const MINUTE: Duration = Duration::from_secs(60);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Timers {
-    /// Between two loops of the core.
+    /// The time between two loops of the core.
     pub scan: Duration,
-    /// From the launch of an instance to its Ready Node.
+    /// The time from the launch of an instance until its Node is Ready.
     pub boot: Duration,
     /// How long the core waits for a node.
     pub provision: Duration,
     /// How long the core first avoids a group that failed.
     pub backoff: Duration,
-    /// How long a node is unneeded before it goes, with any delay after adding.
+    /// How long a node must be unneeded before the core removes it, including any delay after a
+    /// scale-up.
     pub unneeded: Duration,
-    /// How long one of production's minutes takes. A time such as `12m` is counted in these.
+    /// How long one minute of production time takes in the run. A time such as `12m` is counted in
+    /// such minutes.
     pub minute: Duration,
-    /// How boots vary around `boot`, if they do.
+    /// The distribution of boot times around `boot`, if they vary.
     pub boot_spread: Option<Spread>,
     /// The lengths that a time such as `3 boot` is counted in, if they are not the timers above.
     units: Option<[Duration; 5]>,
 }
 
 impl Timers {
-    /// The same timers, with times such as `3 boot` counted in those of `units`. A sweep uses this
-    /// to change a timer without moving the faults and waits that are written in it.
+    /// Returns the same timers, but with times such as `3 boot` counted in the timers of `units`. A
+    /// sweep uses this to change a timer without moving the faults and waits that are written as
+    /// multiples of it.
     #[must_use]
     pub fn counting_in(self, units: Option<&Self>) -> Self {
         Self {
@@ -47,7 +50,8 @@ impl Timers {
         }
     }
 
-    /// The timers that times are counted in, which are these unless they count in others.
+    /// Returns the timers that times such as `3 boot` are counted in: the ones given to
+    /// [`counting_in`](Self::counting_in), or else these timers.
     #[must_use]
     pub fn units(&self) -> Self {
         let [scan, boot, provision, backoff, unneeded] = self.units.unwrap_or(self.lengths());
@@ -101,17 +105,18 @@ impl Default for Timers {
     }
 }
 
-/// A time in production, plus multiples of the [`Timers`].
+/// A length of time: a fixed part in production time, plus multiples of the [`Timers`].
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Time {
     fixed: Duration,
     multiples: [f64; 5],
-    /// If it is drawn, `fixed` is the median.
+    /// The distribution that the time is drawn from, if any. `fixed` is then its median.
     spread: Option<Spread>,
 }
 
 impl Time {
-    /// The length of this time under the given timers. For one that is drawn, it is the median.
+    /// Returns the length of this time under the given timers. For a distribution, returns the
+    /// median.
     pub fn resolve(&self, timers: &Timers) -> Duration {
         let shrunk = self.fixed.as_secs_f64() * timers.minute.div_duration_f64(MINUTE);
         let fixed = whole_millis(shrunk).max(self.fixed.min(Duration::from_millis(1)));
@@ -123,14 +128,15 @@ impl Time {
         fixed + whole_millis(seconds)
     }
 
-    /// Draws its length. `random` gives numbers from 0 up to 1, and is used only if the time varies.
+    /// Draws a length for this time. `random` returns numbers from 0 up to 1, and is used only if
+    /// the time varies.
     pub fn draw(&self, timers: &Timers, random: impl FnMut() -> f64) -> Duration {
         let median = self.resolve(timers);
         self.spread
             .map_or(median, |spread| spread.draw(median, random))
     }
 
-    /// How it varies, if it is drawn from a distribution.
+    /// Returns the distribution that this time is drawn from, if any.
     pub fn spread(&self) -> Option<Spread> {
         self.spread
     }
@@ -151,7 +157,8 @@ impl Time {
         })
     }
 
-    /// For serde's `deserialize_with`, on an optional field whose time is drawn.
+    /// Deserializes an optional time that may be a distribution. Use it with serde's
+    /// `deserialize_with`.
     pub fn deserialize_drawn<'de, D: Deserializer<'de>>(
         field: D,
     ) -> Result<Option<Self>, D::Error> {
@@ -204,12 +211,15 @@ impl FromStr for Time {
             )));
         }
         let mut time = Self::default();
-        text.split('+').try_for_each(|term| time.add_term(term.trim())).map(|()| time).ok_or_else(|| {
-            Problem::new(format!(
-                "{text:?} is not a time of up to a year: write 90s, 1h30m or a sum such as \"boot + 5 scan\" over {}",
-                TIMER_NAMES.join(", ")
-            ))
-        })
+        for term in text.split('+') {
+            if time.add_term(term.trim()).is_none() {
+                return Err(Problem::new(format!(
+                    "{text:?} is not a time of up to a year: write 90s, 1h30m or a sum such as \"boot + 5 scan\" over {}",
+                    TIMER_NAMES.join(", ")
+                )));
+            }
+        }
+        Ok(time)
     }
 }
 

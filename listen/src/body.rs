@@ -15,11 +15,13 @@ use tokio::{sync::Semaphore, time::timeout};
 
 use crate::PATIENCE;
 
-/// Above what the Kubernetes API takes, and what gRPC takes by default.
+/// The largest body in bytes. It is above what the Kubernetes API takes, and what gRPC takes by
+/// default.
 const LARGEST: usize = 4 << 20;
-/// For all bodies that are still arriving.
+/// The bytes that are shared by all bodies that are still arriving.
 const SHARED_ROOM: usize = 256 << 20;
-/// This much of a body needs none of that room, so large requests cannot starve usual ones.
+/// This much of a body does not count against `SHARED_ROOM`, so large requests cannot starve usual
+/// ones.
 const OWN_ROOM: usize = 64 << 10;
 
 type Refusal = (StatusCode, &'static str);

@@ -23,22 +23,23 @@ const MOST_CONNECTIONS: usize = 4096;
 const OPENING_BYTES: usize = 24;
 const ACCEPT_AGAIN: Duration = Duration::from_millis(50);
 
-/// A client's connection. Reading fails if the client does not begin within [`PATIENCE`], and
-/// writing fails if it takes nothing for as long.
+/// A client's connection. Reading fails if the client does not begin to send within [`PATIENCE`],
+/// and writing fails if the client accepts no data for that long.
 #[derive(Debug)]
 pub struct Connection {
     pub(crate) stream: TcpStream,
     received: usize,
     opening: Pin<Box<Sleep>>,
     stalled: Option<Pin<Box<Sleep>>>,
-    _place: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
-/// The connections of a port, without end. Beyond 4,096 at once, a client waits for its turn.
+/// Returns an endless stream of the listener's connections. While 4,096 are open, further clients
+/// wait.
 pub fn connections(listener: TcpListener) -> impl Stream<Item = Connection> {
-    let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
-    stream::unfold((listener, places), |(listener, places)| async move {
-        let place = places.clone().acquire_owned().await.ok()?;
+    let permits = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+    stream::unfold((listener, permits), |(listener, permits)| async move {
+        let permit = permits.clone().acquire_owned().await.ok()?;
         let stream = loop {
             match listener.accept().await {
                 Ok((stream, _)) => break stream,
@@ -53,9 +54,9 @@ pub fn connections(listener: TcpListener) -> impl Stream<Item = Connection> {
             received: 0,
             opening: Box::pin(sleep(PATIENCE)),
             stalled: None,
-            _place: place,
+            _permit: permit,
         };
-        Some((connection, (listener, places)))
+        Some((connection, (listener, permits)))
     })
 }
 

@@ -1,5 +1,6 @@
-//! What nodelab's servers share, so that a slow, silent or malformed client hurts no other:
-//! deadlines, limits on size and number, and tokens. A server without a token is closed to web pages.
+//! The HTTP serving code that nodelab's servers share. Deadlines and limits on size and number keep
+//! a slow, silent or malformed client from hurting others. A server either asks for a token or
+//! refuses requests from other sites' web pages.
 //!
 //! ```
 //! use axum::{Router, routing::get};
@@ -33,8 +34,8 @@ pub use server::{Tls, serve, serve_guarded};
 pub use token::{BadToken, Token, bearer};
 pub use tokio_rustls::rustls;
 
-/// How long a client may take over its first request's head, over any body, and before it reads
-/// more of a reply.
+/// How long a client may take to send its first request's head, to send any body, or to read more
+/// of a reply.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Whether only this machine can reach an address.

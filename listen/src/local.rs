@@ -30,14 +30,15 @@ pub fn local_only(routes: Router) -> Router {
 }
 
 async fn admit(request: Request, next: Next) -> Response {
-    match objection(&request) {
+    match refusal_reason(&request) {
         Some(why) => (StatusCode::FORBIDDEN, why).into_response(),
         None => next.run(request).await,
     }
 }
 
-/// A header that is missing raises none, since browsers always name the host.
-fn objection(request: &Request) -> Option<&'static str> {
+/// Returns the reason to refuse a request, if there is one. A missing header is no reason, since
+/// browsers always name the host.
+fn refusal_reason(request: &Request) -> Option<&'static str> {
     let all = |name: HeaderName, is_good: fn(&str) -> bool| {
         let mut values = request.headers().get_all(name).iter();
         values.all(|value| value.to_str().is_ok_and(is_good))
@@ -51,7 +52,7 @@ fn objection(request: &Request) -> Option<&'static str> {
         && all(FETCH_SITE, |site| {
             ["same-origin", "same-site", "none"].contains(&site)
         });
-    (!is_from_here).then_some(CROSS_SITE)
+    if is_from_here { None } else { Some(CROSS_SITE) }
 }
 
 fn is_loopback_origin(origin: &str) -> bool {

@@ -25,29 +25,31 @@ use tower::ServiceExt;
 use crate::{Connection, PATIENCE, connections, limit_bodies, local_only};
 
 const TLS_HANDSHAKE: u8 = 0x16;
-/// For the wait between requests and the next head together. Clients drop an idle connection
-/// after 90 s, so they never send into one that we are closing.
+/// The time limit for the wait between requests and the next head together. Clients drop an idle
+/// connection after 90 s, so they never send into one that we are closing.
 const LONGEST_IDLE: Duration = Duration::from_secs(120);
 
 /// Whether a port speaks TLS.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Tls {
-    /// Plain HTTP only.
+    /// The port serves only plain HTTP.
     Never,
-    /// Both: the first byte of a connection tells them apart.
+    /// The port serves both plain HTTP and TLS. The first byte of a connection tells them apart.
     Optional(Arc<ServerConfig>),
-    /// TLS only.
+    /// The port serves only TLS.
     Always(Arc<ServerConfig>),
 }
 
-/// Serves until it is dropped, which closes the port and its connections. Each request has its
-/// [`Scheme`] as an extension. Only [local requests](local_only) reach the routes.
+/// Serves `routes` until the returned future is dropped, which closes the port and its connections.
+/// Each request has its [`Scheme`] as an extension. Only [local requests](local_only) reach the
+/// routes.
 pub fn serve(listener: TcpListener, routes: Router, tls: Tls) -> BoxFuture<'static, ()> {
     Box::pin(accept(listener, local_only(limit_bodies(routes)), tls))
 }
 
-/// Like [`serve`], under any host name, for routes that ask for a credential themselves.
+/// Works like [`serve`], but answers under any host name. Use it for routes that ask for a
+/// credential themselves.
 pub fn serve_guarded(listener: TcpListener, routes: Router, tls: Tls) -> BoxFuture<'static, ()> {
     Box::pin(accept(listener, limit_bodies(routes), tls))
 }
@@ -61,7 +63,7 @@ async fn accept(listener: TcpListener, routes: Router, tls: Tls) {
             routes: routes.clone(),
             has_asked: Arc::default(),
         };
-        served.spawn(client.attend(connection, tls.clone()));
+        served.spawn(client.handle(connection, tls.clone()));
         while served.try_join_next().is_some() {}
     }
 }
@@ -72,7 +74,7 @@ struct Client {
 }
 
 impl Client {
-    async fn attend(self, connection: Connection, tls: Tls) {
+    async fn handle(self, connection: Connection, tls: Tls) {
         let gives_up = async {
             if timeout(PATIENCE, self.has_asked.notified()).await.is_ok() {
                 pending::<()>().await;

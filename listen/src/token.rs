@@ -12,19 +12,20 @@ const LONGEST: usize = 4096;
 #[derive(Clone)]
 pub struct Token(Arc<str>);
 
-/// Text that cannot be a [`Token`]. It does not quote the text.
+/// The error for text that cannot be a [`Token`]. The message does not quote the text.
 #[derive(Debug, thiserror::Error)]
 #[error("a token must be {SHORTEST} to {LONGEST} printable ASCII characters, without spaces")]
 #[non_exhaustive]
 pub struct BadToken;
 
 impl Token {
-    /// Compares in a time that does not tell how much of a guess was right.
+    /// Returns whether `offered` is this token. The time taken does not reveal how much of a guess
+    /// is right.
     pub fn is(&self, offered: &str) -> bool {
         self.0.as_bytes().ct_eq(offered.as_bytes()).into()
     }
 
-    /// Whether a request has it as its bearer token.
+    /// Returns whether the headers carry this token as their bearer token.
     pub fn is_in(&self, headers: &HeaderMap) -> bool {
         bearer(headers).is_some_and(|offered| self.is(offered))
     }
@@ -41,7 +42,7 @@ pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-/// Space around it is dropped, such as the newline that ends a file.
+/// Whitespace around the token is dropped, such as the newline that ends a file.
 impl FromStr for Token {
     type Err = BadToken;
 
@@ -49,7 +50,11 @@ impl FromStr for Token {
         let text = text.trim();
         let is_good = (SHORTEST..=LONGEST).contains(&text.len())
             && text.bytes().all(|byte| byte.is_ascii_graphic());
-        is_good.then(|| Self(text.into())).ok_or(BadToken)
+        if is_good {
+            Ok(Self(text.into()))
+        } else {
+            Err(BadToken)
+        }
     }
 }
 

@@ -8,8 +8,8 @@ use kube::{
 
 use crate::{Fetch, Reply, WatchEvents};
 
-/// A [`kube::Api`] whose replies are decoded by this crate. A method does what its namesake there
-/// does, and sends the same request.
+/// A [`kube::Api`] whose replies are decoded by this crate. Each method sends the same request as
+/// the `kube::Api` method of the same name.
 #[derive(Clone, Debug)]
 pub struct Api<K>(pub(crate) kube::Api<K>);
 
@@ -20,12 +20,12 @@ impl<K> From<kube::Api<K>> for Api<K> {
 }
 
 impl<K: Resource<DynamicType = ()>> Api<K> {
-    /// The objects of the whole cluster.
+    /// Returns an API for the objects of the whole cluster.
     pub fn all(client: Client) -> Self {
         Self(kube::Api::all(client))
     }
 
-    /// The objects of one namespace.
+    /// Returns an API for the objects of one namespace.
     pub fn namespaced(client: Client, namespace: &str) -> Self
     where
         K: Resource<Scope = NamespaceResourceScope>,

@@ -10,12 +10,13 @@ pub type DecodeError = serde_path_to_error::Error<serde_json::Error>;
 ///
 /// For a type of your own an empty `impl` will do. Its decoder is compiled where it is used.
 pub trait Decode: DeserializeOwned + Serialize {
-    /// Decodes it, and passes over unknown fields.
+    /// Decodes a value of this type, ignoring unknown fields.
     fn from_value(value: &Value) -> Result<Self, DecodeError> {
         serde_path_to_error::deserialize(value)
     }
 
-    /// Encodes it. A field that a decoded value has lost here is one that the type lacks.
+    /// Encodes this value as JSON. A field that is lost by decoding and then encoding is one that
+    /// the type lacks.
     fn to_value(&self) -> serde_json::Result<Value> {
         serde_json::to_value(self)
     }

@@ -17,7 +17,8 @@ pub type Reply<'a, T> = BoxFuture<'a, kube::Result<T>>;
 /// The events of one watch request.
 pub type WatchEvents<K> = BoxStream<'static, kube::Result<WatchEvent<K>>>;
 
-/// A list and then its changes, without end. After an error it backs off and goes on.
+/// An endless stream of the listed objects and then their changes. After an error, the stream backs
+/// off and continues.
 #[cfg(feature = "watcher")]
 pub type Changes<K> = BoxStream<'static, watcher::Result<watcher::Event<K>>>;
 

@@ -1,5 +1,14 @@
 //! Kubernetes's well-known names, and its objects decoded in one place.
 //!
+//! ```
+//! use std::collections::BTreeMap;
+//!
+//! use nodelab_objects::labels;
+//!
+//! let node_labels = BTreeMap::from([("topology.kubernetes.io/zone", "us-east-1a")]);
+//! assert_eq!(node_labels[labels::ZONE], "us-east-1a");
+//! ```
+//!
 //! Serde's code for a type is compiled again in each crate that decodes it, and for a Pod that is
 //! a great deal of code. With the features `decode` and `api`, this crate offers entry points that
 //! are not generic, so that the code is compiled here and nowhere else:

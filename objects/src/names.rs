@@ -1,4 +1,5 @@
-//! The names that Kubernetes itself defines. Those of a cloud or an autoscaler stay with it.
+//! The names that Kubernetes itself defines. The names of a cloud or an autoscaler are in its own
+//! crate.
 
 /// The keys of labels.
 pub mod labels {
@@ -24,7 +25,7 @@ pub mod labels {
     pub const BETA_REGION: &str = "failure-domain.beta.kubernetes.io/region";
     /// The deprecated form of [`ZONE`].
     pub const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
-    /// Each standard label of a Node, with the older name that Nodes have beside it.
+    /// Each standard label of a Node, paired with the deprecated label that Nodes also have.
     pub const BETA_NAMES: [(&str, &str); 5] = [
         (OS, BETA_OS),
         (ARCH, BETA_ARCH),
@@ -40,27 +41,27 @@ pub mod labels {
 
 /// The keys of the taints that Kubernetes sets on a node.
 pub mod taints {
-    /// Its Ready condition is false.
+    /// The node's Ready condition is false.
     pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
-    /// Its kubelet has stopped reporting.
+    /// The node's kubelet has stopped reporting.
     pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
-    /// It is cordoned.
+    /// The node is cordoned.
     pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
-    /// It has no pod network.
+    /// The node has no pod network.
     pub const NETWORK_UNAVAILABLE: &str = "node.kubernetes.io/network-unavailable";
-    /// It is short of memory.
+    /// The node is short of memory.
     pub const MEMORY_PRESSURE: &str = "node.kubernetes.io/memory-pressure";
-    /// It is short of disk.
+    /// The node is short of disk.
     pub const DISK_PRESSURE: &str = "node.kubernetes.io/disk-pressure";
-    /// It is short of process ids.
+    /// The node is short of process ids.
     pub const PID_PRESSURE: &str = "node.kubernetes.io/pid-pressure";
 }
 
 /// The keys of annotations.
 pub mod annotations {
-    /// On a claim: the node for which its volume is to be made.
+    /// The annotation of a claim that names the node for which its volume is to be made.
     pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
-    /// On a claim: the driver that is to make its volume now.
+    /// The annotation of a claim that names the driver that is to make its volume now.
     pub const STORAGE_PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
     /// Marks the API server's copy of a pod that a kubelet runs from a file.
     pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";

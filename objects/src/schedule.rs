@@ -6,7 +6,7 @@ use croner::{
 };
 use jiff::{Timestamp, tz::TimeZone};
 
-/// Five fields such as `*/10 * * * *`, or a name such as `@daily`, in a time zone.
+/// A cron schedule in a time zone: five fields such as `*/10 * * * *`, or a name such as `@daily`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Schedule {
     cron: Cron,
@@ -14,7 +14,8 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// Without a zone it is in UTC. The error says what is wrong.
+    /// Parses a schedule in the given time zone, or in UTC if there is none. The error says what is
+    /// wrong.
     pub fn parse(text: &str, zone: Option<&str>) -> Result<Self, String> {
         let parser = CronParser::builder()
             .seconds(Seconds::Disallowed)
@@ -23,13 +24,16 @@ impl Schedule {
             .build();
         let cron = (parser.parse(&text.replace("@midnight", "@daily")))
             .map_err(|error| format!("{text:?} is not a cron schedule: {error}"))?;
-        let zone = zone.map_or(Ok(TimeZone::UTC), |name| {
-            TimeZone::get(name).map_err(|_| format!("{name:?} is not a time zone"))
-        })?;
+        let zone = match zone {
+            Some(name) => {
+                TimeZone::get(name).map_err(|_| format!("{name:?} is not a time zone"))?
+            }
+            None => TimeZone::UTC,
+        };
         Ok(Self { cron, zone })
     }
 
-    /// The first time after this one that it names, if there is any.
+    /// Returns the first scheduled time after `time`, if there is one.
     pub fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
         let whole_seconds = Timestamp::from_second(time.as_second()).ok()?;
         let next = self

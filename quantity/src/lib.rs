@@ -21,7 +21,7 @@ pub struct Quantity {
     millis: i128,
 }
 
-/// Text that is not a quantity.
+/// The error for text that is not a quantity.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{text:?} is not a quantity: {reason}")]
 pub struct ParseError {
@@ -30,26 +30,26 @@ pub struct ParseError {
 }
 
 impl Quantity {
-    /// Whole units: cores, bytes or pods.
+    /// Creates a quantity from whole units: cores, bytes or pods.
     pub const fn from_units(units: i64) -> Self {
         Self {
             millis: units as i128 * 1000,
         }
     }
 
-    /// Thousandths of a unit, the way CPU is counted.
+    /// Creates a quantity from thousandths of a unit, the way CPU is counted.
     pub const fn from_millis(millis: i64) -> Self {
         Self {
             millis: millis as i128,
         }
     }
 
-    /// Whole units, rounded away from zero.
+    /// Returns the amount in whole units, rounded away from zero.
     pub fn units(self) -> i64 {
         saturate(self.millis.signum() * ((self.millis.abs() + 999) / 1000))
     }
 
-    /// Thousandths of a unit, saturating at the range of `i64`.
+    /// Returns the amount in thousandths of a unit, saturating at the range of `i64`.
     pub fn millis(self) -> i64 {
         saturate(self.millis)
     }
@@ -151,7 +151,8 @@ impl fmt::Display for Quantity {
             if value == 0 || value % 1024 != 0 {
                 break;
             }
-            (value, suffix) = (value / 1024, larger);
+            value /= 1024;
+            suffix = larger;
         }
         write!(f, "{value}{suffix}")
     }

@@ -13,14 +13,14 @@ use std::{
 
 pub use recordings::{Recordings, fields_lacking};
 
-/// Set in CI, where a test that cannot run must not look like one that passed.
+/// The variable that is set in CI, where a test that cannot run must not look like one that passed.
 const REQUIRE: &str = "NODELAB_REQUIRE_PROGRAMS";
 
 /// CI neither builds nor downloads these, so they may be missing there too.
 const UPSTREAM: [&str; 2] = ["NODELAB_CLUSTER_AUTOSCALER", "NODELAB_RECORDINGS"];
 
-/// The path in an environment variable. Without it, the test should return: it has been reported
-/// as skipped.
+/// Returns the path in an environment variable. If the variable is unset or empty, reports the test
+/// as skipped and returns `None`, and the test should then return.
 ///
 /// # Panics
 ///
@@ -38,11 +38,12 @@ pub fn outside_program(variable: &str) -> Option<PathBuf> {
     path.map(PathBuf::from)
 }
 
-/// The Go program in `testing/clockwork`, built into `folder` by the compiler in `NODELAB_GO`.
+/// Builds the Go program in `testing/clockwork` into `folder` with the compiler in `NODELAB_GO`,
+/// and returns its path. Returns `None` if that variable is not set.
 ///
 /// # Panics
 ///
-/// If it does not build.
+/// If the program does not build.
 pub fn clockwork(folder: &str) -> Option<PathBuf> {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
     let go = outside_program("NODELAB_GO")?;

@@ -12,29 +12,31 @@ use serde_json::Value;
 pub struct Recordings(PathBuf);
 
 impl Recordings {
-    /// Without recordings the test should return: it has been reported as skipped.
+    /// Returns a cloud's recordings. If `NODELAB_RECORDINGS` is not set, reports the test as
+    /// skipped and returns `None`, and the test should then return.
     pub fn of(cloud: &str) -> Option<Self> {
         Some(Self(
             crate::outside_program("NODELAB_RECORDINGS")?.join(cloud),
         ))
     }
 
-    /// The folder.
+    /// The path of the cloud's folder.
     pub fn path(&self) -> &Path {
         &self.0
     }
 
-    /// One file.
+    /// Reads one file as text.
     pub fn text(&self, name: &str) -> String {
         fs::read_to_string(self.0.join(name)).expect(name)
     }
 
-    /// One file of JSON.
+    /// Reads one file as JSON.
     pub fn json(&self, name: &str) -> Value {
         serde_json::from_str(&self.text(name)).expect(name)
     }
 
-    /// The paths of all files, in any subfolder, that contain one of `parts`. There is at least one.
+    /// Returns the file paths, in any subfolder, that contain one of `parts`. Panics if there is
+    /// none.
     pub fn names(&self, parts: &[&str]) -> Vec<String> {
         let mut names = Vec::new();
         let mut folders = vec![String::new()];
@@ -57,8 +59,8 @@ impl Recordings {
     }
 }
 
-/// The fields that most of the `real` objects have and `ours` lacks. What lies within a field that
-/// is lacking is not named again.
+/// Returns the fields that most of the `real` objects have and `ours` lacks. The fields inside a
+/// missing field are not listed.
 pub fn fields_lacking(ours: &Value, real: &[Value]) -> Vec<String> {
     assert!(!real.is_empty(), "there is nothing to compare with");
     let mut counts = BTreeMap::<String, usize>::new();
@@ -79,7 +81,7 @@ pub fn fields_lacking(ours: &Value, real: &[Value]) -> Vec<String> {
         .collect()
 }
 
-/// The keys of tags and labels are data, and no fields.
+/// Returns the dotted path of every field. The keys of tags and labels are data, and are left out.
 fn paths(value: &Value) -> BTreeSet<String> {
     match value {
         Value::Array(items) => items.iter().flat_map(paths).collect(),

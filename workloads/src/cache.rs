@@ -33,14 +33,18 @@ pub(crate) fn in_namespace<'a, V>(
     from.take_while(move |(key, _)| key.0 == namespace)
 }
 
-/// Returns once the objects have been listed. With a `label`, only those that have it are kept.
+/// Starts a watch, and returns its cache once the objects have been listed. With a `label`, only
+/// the objects that have it are kept.
 pub(crate) async fn follow<K: Fetch>(
     api: Api<K>,
     label: Option<&str>,
     tasks: &mut JoinSet<()>,
 ) -> Result<Cache<K>, Error> {
     let path = api.resource_url().to_owned();
-    let config = label.into_iter().fold(Config::default(), Config::labels);
+    let config = match label {
+        Some(label) => Config::default().labels(label),
+        None => Config::default(),
+    };
     let mut events = api.follow(config);
     let (sender, mut cache) = watch::channel(Objects::new());
     tasks.spawn(async move {
@@ -49,15 +53,17 @@ pub(crate) async fn follow<K: Fetch>(
             match event {
                 Ok(Event::Init) => listed.clear(),
                 Ok(Event::InitApply(object)) => {
-                    drop(listed.insert(key_of(&object), Arc::new(object)))
+                    listed.insert(key_of(&object), Arc::new(object));
                 }
-                Ok(Event::InitDone) => drop(sender.send_replace(std::mem::take(&mut listed))),
-                Ok(Event::Apply(object)) => {
-                    sender.send_modify(|all| drop(all.insert(key_of(&object), Arc::new(object))))
+                Ok(Event::InitDone) => {
+                    sender.send_replace(std::mem::take(&mut listed));
                 }
-                Ok(Event::Delete(object)) => {
-                    sender.send_modify(|all| drop(all.remove(&key_of(&object))))
-                }
+                Ok(Event::Apply(object)) => sender.send_modify(|all| {
+                    all.insert(key_of(&object), Arc::new(object));
+                }),
+                Ok(Event::Delete(object)) => sender.send_modify(|all| {
+                    all.remove(&key_of(&object));
+                }),
                 Err(error) => tracing::debug!(%error, "a watch broke"),
             }
         }

@@ -30,23 +30,24 @@ pub enum Error {
     NotListed(String),
 }
 
-/// Which parts to run. Join them with `|`; the default is none.
+/// The parts of [`Demand`] to run. Combine parts with `|`; the default is none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Needs(u8);
 
 impl Needs {
     /// The metrics APIs.
     pub const METRICS: Self = Self(1);
-    /// A controller for HorizontalPodAutoscalers, if the cluster is embedded. Others have their own.
+    /// A controller for HorizontalPodAutoscalers, if the cluster is embedded. Other clusters have
+    /// their own.
     pub const HORIZONTAL: Self = Self(2);
     /// The definition of VerticalPodAutoscaler, with recommender, updater and admission.
     pub const VERTICAL: Self = Self(4);
-    /// Replicas in proportion to the cluster's size.
+    /// A controller that scales replicas in proportion to the cluster's size.
     pub const PROPORTIONAL: Self = Self(8);
     /// Every part.
     pub const ALL: Self = Self(15);
 
-    /// Whether any of `parts` is among these.
+    /// Returns whether this set contains any of `parts`.
     pub fn any_of(self, parts: Self) -> bool {
         self.0 & parts.0 != 0
     }
@@ -60,19 +61,21 @@ impl BitOr for Needs {
     }
 }
 
-/// How [`Demand`] runs.
+/// The settings of a [`Demand`].
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
     /// How far the controllers' timers shrink.
     pub pace: Pace,
-    /// In a cluster that others use too: the key of the label on all that may be counted or scaled.
+    /// The key of the label that an object must have to be counted or scaled. Set it in a cluster
+    /// that others use too.
     pub owned_label: Option<String>,
     /// Whether a running pod without a load shows as using nothing. Otherwise it has no metrics.
     pub shows_idle_pods: bool,
 }
 
-/// Loads and the controllers that answer them. Dropping it stops the controllers.
+/// The loads on a cluster's workloads, and the controllers that respond to them. Dropping a
+/// `Demand` stops the controllers.
 pub struct Demand {
     loads: Arc<Loads>,
     evictions: Evictions,
@@ -80,8 +83,8 @@ pub struct Demand {
 }
 
 impl Demand {
-    /// Starts these parts. Call it once for a cluster. [`Needs::METRICS`] and [`Needs::VERTICAL`]
-    /// work only in an embedded or a local one.
+    /// Starts the parts in `needs`. Call it only once for each cluster. [`Needs::METRICS`] and
+    /// [`Needs::VERTICAL`] work only in an embedded or a local one.
     pub fn start(
         cluster: &Cluster,
         needs: Needs,
@@ -135,7 +138,7 @@ impl Demand {
         })
     }
 
-    /// Puts a load on the selected `pods` from now on, in place of the workload's last one.
+    /// Puts a load on the selected `pods` from now on, replacing the workload's previous load.
     pub fn set_load(&self, load: &Load, pods: LabelQuery, timers: &Timers) -> Result<(), Problem> {
         self.loads.set(load, pods, timers)
     }
@@ -151,17 +154,17 @@ impl Demand {
         self.loads.hold();
     }
 
-    /// The time since the start, in which histories are written.
+    /// Returns the time since the start. The samples of a [`History`] use the same time.
     pub fn elapsed(&self) -> Duration {
         self.loads.clock.elapsed()
     }
 
-    /// How each load has been served so far.
+    /// Returns how each load has been served so far.
     pub fn histories(&self) -> Vec<History> {
         self.loads.histories()
     }
 
-    /// The pods that vertical scaling evicts.
+    /// Returns the record of the pods that vertical scaling evicts.
     pub fn evictions(&self) -> Evictions {
         self.evictions.clone()
     }

@@ -1,7 +1,8 @@
-//! What makes demand for nodes: load, and horizontal, vertical and proportional scaling.
+//! Creates demand for nodes: it puts load on workloads, and scales them horizontally, vertically or
+//! in proportion to the cluster's size.
 //!
 //! A [`Load`] is shared among a workload's ready pods and served through the three metrics APIs.
-//! [`Demand`] runs that, and the controllers that a cluster lacks, until it is dropped.
+//! [`Demand`] runs those APIs, and the controllers that a cluster lacks, until it is dropped.
 //!
 //! ```
 //! use nodelab_cluster::Cluster;

@@ -8,7 +8,8 @@ use crate::{Needs, Pace, horizontal, proportional, vertical};
 
 const HORIZONTAL: &str = "HorizontalPodAutoscaler";
 
-/// The part that must run for this object to have its effect, if any.
+/// Returns the part of [`Demand`](crate::Demand) that must run for this object to have its effect,
+/// if any.
 pub fn needs(object: &Value) -> Needs {
     match object["kind"].as_str() {
         Some(HORIZONTAL) => Needs::HORIZONTAL,
@@ -18,7 +19,7 @@ pub fn needs(object: &Value) -> Needs {
     }
 }
 
-/// Checks an autoscaler of any of the three kinds. Other objects pass.
+/// Checks a horizontal, vertical or proportional autoscaler. Other objects pass.
 pub fn check(object: &Value) -> Result<(), Problem> {
     let in_spec = match object["kind"].as_str() {
         Some(HORIZONTAL) => {

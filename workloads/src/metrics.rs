@@ -23,7 +23,7 @@ const RESOURCE: &str = "metrics.k8s.io/v1beta1";
 const CUSTOM: &str = "custom.metrics.k8s.io/v1beta2";
 const EXTERNAL: &str = "external.metrics.k8s.io/v1beta1";
 pub(crate) const API_VERSIONS: [&str; 3] = [RESOURCE, CUSTOM, EXTERNAL];
-/// Readings are of the instant.
+/// The window is zero, because a reading is of one instant.
 const WINDOW: &str = "0s";
 
 #[derive(Clone)]
@@ -138,7 +138,7 @@ async fn answer(
     }))
 }
 
-/// Such as `Ingress` for `ingresses.networking.k8s.io`.
+/// Returns the kind of a resource, such as `Ingress` for `ingresses.networking.k8s.io`.
 fn kind_of(resource: &str) -> String {
     let plural = resource.split('.').next().unwrap_or_default();
     let kinds = [

@@ -7,7 +7,8 @@ use nodelab_cluster::Cluster;
 use nodelab_input::{Timers, format_duration};
 use tokio::time::Instant;
 
-/// How much shorter than in production the controllers' timers are. The default is not at all.
+/// The factor by which the controllers' timers are shorter than in production. By default they are
+/// not shortened.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Pace(f64);
 
@@ -18,8 +19,9 @@ impl Default for Pace {
 }
 
 impl Pace {
-    /// Timers shrink as `scan` has from 10 s, and never grow. So a HorizontalPodAutoscaler looks
-    /// at least every `1.5 scan`, and by default shrinks its workload within `30 scan`.
+    /// Returns the pace for a run's timers. The controllers' timers shrink by the same factor as
+    /// `scan` has from 10 s, and never grow. So a HorizontalPodAutoscaler syncs at least every `1.5
+    /// scan`, and by default shrinks its workload within `30 scan`.
     pub fn of(timers: &Timers) -> Self {
         Self(
             timers
@@ -55,7 +57,7 @@ impl Pace {
         .await
     }
 
-    /// How long that many seconds of production take at this pace.
+    /// Returns how long `in_production` seconds of production time take at this pace.
     pub fn seconds(self, in_production: u32) -> Duration {
         Duration::from_millis((f64::from(in_production) * self.0 * 1000.0).round() as u64)
     }
@@ -108,7 +110,7 @@ impl Clock {
     }
 }
 
-/// How long after `earlier` it is, or zero.
+/// Returns the time from `earlier` to `later`, or zero if that is negative.
 pub(crate) fn since(earlier: Timestamp, later: Timestamp) -> Duration {
     later.duration_since(earlier).try_into().unwrap_or_default()
 }

@@ -47,7 +47,7 @@ pub(crate) fn is_leaving(pod: &Pod) -> bool {
     pod.metadata.deletion_timestamp.is_some()
 }
 
-/// Its containers, then its sidecars.
+/// The pod's containers, then its sidecars.
 pub(crate) fn containers(pod: &Pod) -> impl Iterator<Item = &Container> {
     pod.spec.iter().flat_map(|spec| {
         let first = spec.init_containers.iter().flatten();
@@ -57,7 +57,7 @@ pub(crate) fn containers(pod: &Pod) -> impl Iterator<Item = &Container> {
     })
 }
 
-/// In thousandths, as are all amounts in this crate.
+/// Returns the amount of one resource in thousandths, as are all amounts in this crate.
 pub(crate) fn amount(amounts: Option<&BTreeMap<String, Written>>, resource: &str) -> Option<i64> {
     millis(&amounts?.get(resource)?.0)
 }

@@ -31,7 +31,7 @@ pub(crate) struct Family {
     exit: Option<ExitStatus>,
 }
 
-/// Does once all that stepping asks of the kernel.
+/// Checks that the kernel allows all that stepping needs, by trying it once on a shell.
 pub(crate) fn try_on_a_shell() -> Result<(), Trouble> {
     let attempt = |shell: &mut Child| {
         if let Some(output) = &mut shell.stdout {
@@ -62,8 +62,9 @@ fn trace(child: &Child) -> io::Result<Pid> {
 }
 
 impl Family {
-    /// The child waits for a line of input, which comes once it is traced. The end of its input
-    /// could come late, since a child that another thread is starting holds the pipe open.
+    /// Starts to trace a child. The child waits for a line of input, which is sent once it is
+    /// traced. Closing its input would not do: the end could come late, since a child that another
+    /// thread is starting holds the pipe open.
     pub(crate) fn adopt(mut child: Child) -> io::Result<Self> {
         let traced = trace(&child).and_then(Process::open).and_then(|process| {
             (child.stdin.iter_mut()).try_for_each(|input| input.write_all(b"\n"))?;
@@ -87,7 +88,9 @@ impl Family {
             let mut born = Vec::new();
             let looked = process.look(now, &mut born);
             if let Some(exit) = process.exit {
-                self.exit = self.exit.or((process.pid == self.first).then_some(exit));
+                if self.exit.is_none() && process.pid == self.first {
+                    self.exit = Some(exit);
+                }
                 self.processes.remove(index);
             } else {
                 index += 1;
@@ -105,7 +108,7 @@ impl Family {
         }
     }
 
-    /// Fires the timers that `set_time` has held back. Says whether there were any.
+    /// Fires the timers that `set_time` has held back. Returns whether there were any.
     pub(crate) fn catch_up(&mut self, now: Duration) -> bool {
         let woken = self.processes.iter_mut().map(|it| it.catch_up(now));
         woken.filter(|is_woken| *is_woken).count() > 0
@@ -115,16 +118,16 @@ impl Family {
         self.processes.iter().filter_map(Process::next_timer).min()
     }
 
-    /// That of the Go programs, as of the last look.
+    /// The CPU time of the Go programs, as of the last look.
     pub(crate) fn cpu_time(&self) -> Duration {
         let programs = self.processes.iter().filter(|it| it.is_go());
         programs.map(|it| it.cpu_time).sum()
     }
 
     /// The name of a process that is not Go, and was not at rest at the last look.
-    pub(crate) fn busy_stranger(&self) -> Option<String> {
-        let mut strangers = self.processes.iter().rev().filter(|it| !it.is_go());
-        Some(strangers.find(|it| !it.is_at_rest())?.name.clone())
+    pub(crate) fn busy_non_go_process(&self) -> Option<String> {
+        let mut others = self.processes.iter().rev().filter(|it| !it.is_go());
+        Some(others.find(|it| !it.is_at_rest())?.name.clone())
     }
 
     /// How the first process ended.
@@ -137,7 +140,11 @@ impl Drop for Family {
     fn drop(&mut self) {
         // A look learns of the children that were born since the last one.
         drop(self.look(Duration::ZERO));
-        self.processes.iter().for_each(Process::kill);
-        self.processes.iter().for_each(Process::bury);
+        for process in &self.processes {
+            process.kill();
+        }
+        for process in &self.processes {
+            process.reap();
+        }
     }
 }

@@ -33,11 +33,11 @@ pub(super) struct Process {
     pub(super) pid: Pid,
     pub(super) name: String,
     pub(super) exit: Option<ExitStatus>,
-    /// As of the last look.
+    /// The process's CPU time as of the last look.
     pub(super) cpu_time: Duration,
     cpu_clock: ClockId,
     threads: Vec<Thread>,
-    /// Only a Go program has one.
+    /// The process's replacement clock. Only a Go program has one.
     counter: Option<Counter>,
     poller: Option<Poller>,
     rest: Option<Rest>,
@@ -47,7 +47,7 @@ pub(super) struct Process {
 #[derive(Clone, Copy)]
 struct Poller {
     id: Pid,
-    /// While its count of runs is the same, so is its wait.
+    /// How often the thread has run. While this count is unchanged, the thread is in the same wait.
     runs: u64,
     due: Option<Duration>,
 }
@@ -99,22 +99,28 @@ impl Process {
         self.threads.iter().find(|thread| thread.id == id)
     }
 
-    /// The threads are read one after another, so one could wake another that was read before it.
-    /// It would have used CPU time for that, which is why that time must not change meanwhile.
+    /// Finds out whether the process is at rest. The threads are read one after another, so one
+    /// could wake another that was read before it. That would use CPU time, so the process counts
+    /// as at rest only if its CPU time does not change meanwhile.
     pub(super) fn look(&mut self, now: Duration, born: &mut Vec<Self>) -> io::Result<State> {
         let cpu_time = self.read_cpu_time();
-        let rest = self.rest.take().filter(|_| self.cpu_time == cpu_time);
+        let mut rest = self.rest.take();
+        if self.cpu_time != cpu_time {
+            rest = None;
+        }
         self.cpu_time = cpu_time;
         let is_polling = |poller: Poller| {
             (self.thread(poller.id)).is_some_and(|it| matches!(it.call(), Ok(Call::Poll(_))))
         };
         if rest == Some(Rest::BehindPoller) && self.poller.is_some_and(is_polling) {
             self.rest = rest;
-        } else if !self.attend(now, born)? {
+        } else if !self.handle_events(now, born)? {
             // A thread that cannot be read is ending, and the next look hears of that.
             self.rest = self.find_rest().ok().flatten();
         }
-        self.rest = self.rest.filter(|_| self.read_cpu_time() == cpu_time);
+        if self.rest.is_some() && self.read_cpu_time() != cpu_time {
+            self.rest = None;
+        }
         Ok(match (rest, self.rest) {
             (_, None) => State::Working,
             (None, _) => State::Resting,
@@ -158,8 +164,8 @@ impl Process {
         Ok(Some(rest))
     }
 
-    /// Lets each thread go on that has stopped to report something. Says whether any had.
-    fn attend(&mut self, now: Duration, born: &mut Vec<Self>) -> io::Result<bool> {
+    /// Resumes each thread that has stopped to report an event. Returns whether any had.
+    fn handle_events(&mut self, now: Duration, born: &mut Vec<Self>) -> io::Result<bool> {
         let mut has_news = false;
         // The first thread's end is reported only after that of all others.
         for id in self
@@ -172,13 +178,13 @@ impl Process {
             let mut signal = None;
             match waitpid(id, Some(WaitPidFlag::WNOHANG | WaitPidFlag::__WALL)) {
                 Ok(WaitStatus::StillAlive) => continue,
-                Ok(WaitStatus::Exited(_, code)) => self.lose(id, code << 8),
-                Ok(WaitStatus::Signaled(_, signal, _)) => self.lose(id, signal as i32),
-                Err(Errno::ECHILD) => self.lose(id, libc::SIGKILL),
+                Ok(WaitStatus::Exited(_, code)) => self.on_thread_exit(id, code << 8),
+                Ok(WaitStatus::Signaled(_, signal, _)) => self.on_thread_exit(id, signal as i32),
+                Err(Errno::ECHILD) => self.on_thread_exit(id, libc::SIGKILL),
                 Ok(WaitStatus::Stopped(_, sent)) => signal = Some(sent),
-                Ok(WaitStatus::PtraceEvent(_, _, libc::PTRACE_EVENT_EXEC)) => self.renew(now)?,
+                Ok(WaitStatus::PtraceEvent(_, _, libc::PTRACE_EVENT_EXEC)) => self.on_exec(now)?,
                 Ok(WaitStatus::PtraceEvent(_, _, libc::PTRACE_EVENT_STOP)) => {}
-                Ok(WaitStatus::PtraceEvent(..)) => self.welcome(id, born)?,
+                Ok(WaitStatus::PtraceEvent(..)) => self.on_new_task(id, born)?,
                 Ok(_) | Err(_) => {}
             }
             has_news = true;
@@ -188,7 +194,7 @@ impl Process {
         Ok(has_news)
     }
 
-    fn lose(&mut self, id: Pid, status: i32) {
+    fn on_thread_exit(&mut self, id: Pid, status: i32) {
         self.threads.retain(|thread| thread.id != id);
         if id == self.pid {
             self.exit = Some(ExitStatus::from_raw(status));
@@ -212,7 +218,7 @@ impl Process {
         ids.map(Pid::from_raw).collect()
     }
 
-    fn welcome(&mut self, parent: Pid, born: &mut Vec<Self>) -> io::Result<()> {
+    fn on_new_task(&mut self, parent: Pid, born: &mut Vec<Self>) -> io::Result<()> {
         if let Ok(id) = ptrace::getevent(parent).map(|id| Pid::from_raw(id as i32)) {
             match self.path(format!("task/{id}")).exists() {
                 true if self.thread(id).is_some() => {}
@@ -223,8 +229,9 @@ impl Process {
         Ok(())
     }
 
-    /// The process has become another program, which has not yet run.
-    fn renew(&mut self, now: Duration) -> io::Result<()> {
+    /// Starts afresh after an `exec`: the process has become another program, which has not yet
+    /// run.
+    fn on_exec(&mut self, now: Duration) -> io::Result<()> {
         *self = Self::open(self.pid)?;
         if is_go_program(&self.path("exe")) {
             self.counter = Some(Counter::install(self.pid, now)?);
@@ -238,7 +245,10 @@ impl Process {
         let is_tie = self.next_timer() == Some(now);
         let time = if is_tie { now - ROUNDING } else { now };
         let has_moved = self.counter.as_mut().is_some_and(|it| it.move_to(time));
-        let Some(poller) = self.poller.filter(|_| has_moved && !is_tie) else {
+        if !has_moved || is_tie {
+            return;
+        }
+        let Some(poller) = self.poller else {
             return;
         };
         // A poller that has run since the last look may have set its wait by the old time.
@@ -269,7 +279,7 @@ impl Process {
     }
 
     /// Waits for the end of every thread of a process that has been killed.
-    pub(super) fn bury(&self) {
+    pub(super) fn reap(&self) {
         let others = self.thread_ids().into_iter().filter(|id| *id != self.pid);
         for id in others.chain([self.pid]) {
             while let Ok(WaitStatus::Stopped(..) | WaitStatus::PtraceEvent(..))

@@ -16,22 +16,22 @@ pub(super) struct Thread {
     pub(super) id: Pid,
     syscall: File,
     schedstat: File,
-    /// Its count of runs, and when that was first seen.
+    /// The thread's count of runs, and when that count was first seen.
     seen: Option<(u64, Instant)>,
 }
 
 /// What a thread is doing.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Call {
-    /// It runs, is about to, or waits for a page from the disk.
+    /// The thread runs, is about to, or waits for a page from the disk.
     Running,
-    /// It waits for sockets, for at most this long.
+    /// The thread waits for sockets, for at most this long.
     Poll(Option<Duration>),
-    /// It waits for another thread, or naps.
+    /// The thread waits for another thread, or sleeps.
     Parked,
-    /// It waits for a child or a signal.
+    /// The thread waits for a child or a signal.
     Waiting,
-    /// It reads from this descriptor.
+    /// The thread reads from this descriptor.
     Read(u64),
     Other,
 }
@@ -72,7 +72,7 @@ impl Thread {
         })
     }
 
-    /// How often it has been given a processor.
+    /// How often the thread has been given a processor.
     pub(super) fn runs(&self) -> io::Result<u64> {
         let mut buffer = [0; 256];
         let runs = words(&self.schedstat, &mut buffer)?.nth(2);
@@ -80,8 +80,8 @@ impl Thread {
             .ok_or_else(|| io::ErrorKind::InvalidData.into())
     }
 
-    /// Whether it has not run for so long that Go cannot have work waiting behind it. Waiting for
-    /// the disk is work, however long that takes.
+    /// Whether the thread has been blocked for so long that Go cannot have work waiting behind it.
+    /// Waiting for the disk is work, however long that takes.
     pub(super) fn is_long_blocked(&mut self) -> io::Result<bool> {
         let runs = self.runs()?;
         self.seen.take_if(|(earlier, _)| *earlier != runs);

@@ -19,12 +19,12 @@ use nix::unistd::Pid;
 pub(super) struct Counter {
     memory: File,
     address: u64,
-    /// What it was last moved to.
+    /// The time that the counter was last moved to.
     pub(super) now: Duration,
 }
 
-/// Each read adds a nanosecond, since programs expect two reads to differ: client-go names its
-/// events after them.
+/// Returns the machine code that replaces `clock_gettime`. Each read adds a nanosecond, since
+/// programs expect two reads to differ: client-go names its events after them.
 fn clock_gettime(counter: u64) -> Vec<u8> {
     let instructions: [&[u8]; 16] = [
         &[0x83, 0xff, 0x01],             // cmp edi, CLOCK_MONOTONIC
@@ -48,7 +48,8 @@ fn clock_gettime(counter: u64) -> Vec<u8> {
 }
 
 impl Counter {
-    /// No thread of the process may be reading the time.
+    /// Replaces the process's clock with a counter. No thread of the process may be reading the
+    /// time.
     pub(super) fn install(pid: Pid, now: Duration) -> io::Result<Self> {
         let explained = |error| io::Error::other(format!("/proc/{pid}/mem: {error}"));
         Self::try_to_install(pid, now).map_err(explained)
@@ -77,7 +78,8 @@ impl Counter {
         })
     }
 
-    /// Says whether that is a move. The counter of a process that has ended does not move.
+    /// Moves the counter to `now`, and returns whether it advanced. The counter of a process that
+    /// has ended does not move.
     pub(super) fn move_to(&mut self, now: Duration) -> bool {
         let step = now.saturating_sub(std::mem::replace(&mut self.now, now));
         let add = || {

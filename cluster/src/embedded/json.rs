@@ -83,8 +83,10 @@ pub(crate) trait Json {
     fn set_condition(&mut self, kind: &str, holds: bool, reason: &str, message: &str, now: &str) {
         let status = if holds { "True" } else { "False" };
         let old = self.condition(kind);
-        let since = old["lastTransitionTime"].as_str();
-        let since = since.filter(|_| old["status"] == status).unwrap_or(now);
+        let since = match old["lastTransitionTime"].as_str() {
+            Some(since) if old["status"] == status => since,
+            _ => now,
+        };
         let mut new = json!({"type": kind, "status": status, "lastTransitionTime": since});
         new.set("reason", (!reason.is_empty()).then_some(reason));
         new.set("message", (!message.is_empty()).then_some(message));

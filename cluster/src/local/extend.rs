@@ -23,7 +23,7 @@ const RETRY: Duration = Duration::from_millis(100);
 
 /// A server as the API server needs to know it.
 struct Endpoint {
-    /// Of its Service in kube-system, if it gets one.
+    /// The name of the server's Service in kube-system, if it gets one.
     name: String,
     port: u16,
     ca_bundle: String,

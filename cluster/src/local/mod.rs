@@ -24,7 +24,8 @@ const API_SERVER: &str = "kube-apiserver";
 const SCHEDULER: &str = "kube-scheduler";
 const CONTROLLERS: &str = "kube-controller-manager";
 
-/// For each stage of the start. It takes seconds, but far longer on a loaded machine.
+/// The time limit for each stage of the start. A stage takes seconds, but far longer on a loaded
+/// machine.
 const PATIENCE: Duration = Duration::from_secs(180);
 
 const ETCD_FLAGS: &str =
@@ -120,7 +121,8 @@ impl Local {
         ))
     }
 
-    /// It is in the processes' directory, so that its token goes when they do.
+    /// Returns the kubeconfig's path. The file is in the processes' directory, so that its token is
+    /// removed when they end.
     pub(crate) fn kubeconfig(&self) -> PathBuf {
         self.processes().dir().join("kubeconfig")
     }

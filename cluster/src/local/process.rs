@@ -8,8 +8,8 @@ use std::process::{Child, Command, Stdio};
 
 use crate::Error;
 
-/// Waits for its input to end, which happens however its parent dies, and then kills the process
-/// group whose id it was sent and removes the directory.
+/// A shell script that waits for its input to end, which happens however its parent dies, and then
+/// kills the process group whose id it was sent and removes the directory.
 const WARDEN: &str = r#"trap '' HUP INT TERM; read -r group; read -r _; [ -z "$group" ] || kill -s KILL -- "-$group"; sleep 1; rm -rf -- "$1""#;
 
 const LOG_TAIL_BYTES: u64 = 4096;
@@ -85,9 +85,10 @@ impl Processes {
             .children
             .iter_mut()
             .find_map(|(name, child)| Some((*name, child.try_wait().ok()??)));
-        exited.map_or(Ok(()), |(name, status)| {
-            Err(self.blame(name, format!("ended ({status})")))
-        })
+        match exited {
+            Some((name, status)) => Err(self.blame(name, format!("ended ({status})"))),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn blame(&self, program: &'static str, problem: String) -> Error {
@@ -108,10 +109,10 @@ fn tail(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes)?;
     let text = String::from_utf8_lossy(&bytes);
-    let whole_lines = text
-        .split_once('\n')
-        .filter(|_| start > 0)
-        .map_or(&*text, |(_, rest)| rest);
+    let whole_lines = match text.split_once('\n') {
+        Some((_, rest)) if start > 0 => rest,
+        _ => &*text,
+    };
     Ok(whole_lines.trim_end().to_owned())
 }
 

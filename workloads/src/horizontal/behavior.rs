@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::rules::{Direction, Policy, Rules, Select};
 
-/// What an autoscaler remembers between two looks.
+/// What an autoscaler remembers between two syncs.
 pub(super) struct Memory {
     proposals: Vec<(Duration, i32)>,
     /// Replicas added, then replicas removed.
@@ -14,12 +14,12 @@ pub(super) struct Memory {
 #[derive(Debug, PartialEq)]
 pub(super) struct Decision {
     pub(super) replicas: i32,
-    /// What stopped it short, in the words of the `ScalingLimited` condition.
+    /// What limited the change, in the words of the `ScalingLimited` condition.
     pub(super) limit: Option<&'static str>,
 }
 
 impl Memory {
-    /// The replicas that it finds count as a proposal, so a new autoscaler waits out its windows.
+    /// The current replicas count as a proposal, so a new autoscaler waits out its windows.
     pub(super) fn new(now: Duration, current: i32) -> Self {
         Self {
             proposals: vec![(now, current)],
@@ -27,7 +27,8 @@ impl Memory {
         }
     }
 
-    /// `window` is the controller's own, for shrinking.
+    /// Decides how far to go towards `proposal`. `window` is the controller's default stabilization
+    /// window for scaling down.
     pub(super) fn decide(
         &mut self,
         rules: &Rules,
@@ -85,7 +86,8 @@ impl Memory {
         Decision { replicas, limit }
     }
 
-    /// The furthest that the policies allow. `sign` is 1 for up and -1 for down.
+    /// Returns the furthest replica count that the policies allow. `sign` is 1 for up and -1 for
+    /// down.
     fn reach(&self, direction: &Direction, sign: i32, now: Duration, current: i32) -> i32 {
         let allowed = |policy: &Policy| {
             let [added, removed] = self.changes.each_ref().map(|changes| {

@@ -25,7 +25,7 @@ pub(crate) struct Controller {
     client: Client,
     loads: Arc<Loads>,
     pace: Pace,
-    /// By uid.
+    /// What each autoscaler remembers, by its uid.
     memories: BTreeMap<Option<String>, Memory>,
 }
 
@@ -135,10 +135,8 @@ impl Controller {
         let current = scale.spec.and_then(|spec| spec.replicas).unwrap_or(0);
         let seen = scale.status.unwrap_or_default();
         let now = self.loads.clock.elapsed();
-        (
-            status.value["currentReplicas"],
-            status.value["desiredReplicas"],
-        ) = (current.into(), current.into());
+        status.value["currentReplicas"] = current.into();
+        status.value["desiredReplicas"] = current.into();
         let uid = autoscaler.uid();
         let mut memory = self
             .memories
@@ -196,10 +194,8 @@ impl Controller {
             match rules.target.scale(&self.client, namespace, wanted).await {
                 Ok(()) => {
                     memory.scaled(rules, now, current, wanted);
-                    (
-                        status.value["desiredReplicas"],
-                        status.value["lastScaleTime"],
-                    ) = (wanted.into(), status.now.as_str().into());
+                    status.value["desiredReplicas"] = wanted.into();
+                    status.value["lastScaleTime"] = status.now.as_str().into();
                 }
                 Err(error) => status.set(ABLE, false, "FailedUpdateScale", &error.to_string()),
             }
@@ -207,7 +203,8 @@ impl Controller {
         self.memories.insert(uid, memory);
     }
 
-    /// A metric that cannot be read stops shrinking, but not growth.
+    /// Returns the most replicas that any metric asks for. A metric that cannot be read stops
+    /// shrinking, but not growth.
     fn largest_proposal(
         &self,
         rules: &Rules,
@@ -230,7 +227,9 @@ impl Controller {
             }
         }
         status.value["currentMetrics"] = shown.into();
-        if let Some((reason, why)) = failure.filter(|_| largest < Some(subject.current)) {
+        if let Some((reason, why)) = failure
+            && largest < Some(subject.current)
+        {
             status.set(ACTIVE, false, &reason, &why);
             return None;
         }

@@ -27,7 +27,7 @@ pub(super) struct Subject<'a> {
 }
 
 impl Subject<'_> {
-    /// The replicas, and the measure to compare with the goal.
+    /// Returns the replicas that the metric asks for, and the measure to compare with the goal.
     pub(super) fn propose(&self, metric: &Metric) -> Result<(i32, i64), String> {
         let Self {
             namespace,
@@ -119,7 +119,8 @@ impl Subject<'_> {
         used.collect()
     }
 
-    /// Whether its CPU reading is to be put down to starting: it is unready, and young or never was ready.
+    /// Whether a pod's CPU reading is due to its start: the pod is unready, and is either young or
+    /// has never been ready.
     fn is_starting(&self, pod: &Pod) -> bool {
         let (Some(ready), Some(started)) = (pod::readiness(pod), pod::started_at(pod)) else {
             return true;
@@ -134,19 +135,16 @@ impl Subject<'_> {
 }
 
 fn request(pod: &Pod, resource: &str, container: Option<&str>) -> Option<i64> {
-    let whole = pod
-        .spec
-        .as_ref()?
-        .resources
-        .as_ref()
-        .filter(|_| container.is_none());
-    whole
-        .and_then(|whole| pod::amount(whole.requests.as_ref(), resource))
-        .or_else(|| {
-            let mut counted =
-                pod::containers(pod).filter(|each| container.is_none_or(|name| name == each.name));
-            counted.try_fold(0, |sum, each| {
-                Some(pod::request(each, resource)?.saturating_add(sum))
-            })
-        })
+    let spec = pod.spec.as_ref()?;
+    if container.is_none()
+        && let Some(whole) = &spec.resources
+        && let Some(amount) = pod::amount(whole.requests.as_ref(), resource)
+    {
+        return Some(amount);
+    }
+    let mut counted =
+        pod::containers(pod).filter(|each| container.is_none_or(|name| name == each.name));
+    counted.try_fold(0, |sum, each| {
+        Some(pod::request(each, resource)?.saturating_add(sum))
+    })
 }

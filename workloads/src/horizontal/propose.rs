@@ -19,16 +19,16 @@ impl Tolerance {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Standing {
     Reports(i64),
-    /// It runs, and has no metric.
+    /// The pod runs, and has no metric.
     Missing,
-    /// It is pending, or its CPU reading is from before it was ready.
+    /// The pod is pending, or its CPU reading is from before it was ready.
     Unready,
 }
 
 /// What is averaged over pods.
 #[derive(Clone, Copy)]
 pub(super) enum PerPod {
-    /// This percentage of their requests.
+    /// The target is this percentage of the pods' requests.
     Utilization(i64),
     Average(i64),
 }
@@ -36,7 +36,7 @@ pub(super) enum PerPod {
 /// A pod's standing, and its request if the goal is a utilization.
 pub(super) type Member = (Standing, i64);
 
-/// Pods added up.
+/// Totals over a set of pods.
 #[derive(Clone, Copy, Default)]
 struct Sum {
     pods: i128,
@@ -63,7 +63,8 @@ impl Sum {
     }
 }
 
-/// The replicas, and the percentage or average of the pods that report. `None` if none does.
+/// Returns the replicas to have, and the percentage or average over the pods that report. Returns
+/// `None` if no pod reports.
 pub(super) fn from_pods(
     pods: &[Member],
     goal: PerPod,
@@ -81,7 +82,7 @@ pub(super) fn from_pods(
     let measure = reporting.measure(goal)?;
     let ratio = measure as f64 / target as f64;
 
-    // Pods that say nothing are taken to be whatever argues against the change.
+    // A pod without a reading is assumed to have the usage that argues against the change.
     let cautious = Sum::of(pods.iter().filter_map(|&(standing, request)| {
         let used = match (standing, goal) {
             (Standing::Reports(used), _) => used.into(),
@@ -106,7 +107,7 @@ pub(super) fn from_pods(
     Some((if holds { current } else { replicas }, measure))
 }
 
-/// For a total with a `Value` target.
+/// Returns the replicas for a total with a `Value` target.
 pub(super) fn from_value(
     total: i64,
     target: i64,
@@ -122,7 +123,8 @@ pub(super) fn from_value(
     }
 }
 
-/// For a total with an `AverageValue` target. `existing` is the replicas in the workload's status.
+/// Returns the replicas for a total with an `AverageValue` target. `existing` is the replicas in
+/// the workload's status.
 pub(super) fn from_average(total: i64, target: i64, existing: i32, tolerance: Tolerance) -> i32 {
     if tolerance.covers(total as f64 / (target as f64 * f64::from(existing))) {
         existing

@@ -22,12 +22,13 @@ pub(crate) struct Rules {
     pub(super) min: i32,
     pub(super) max: i32,
     pub(super) metrics: Vec<Metric>,
-    /// Up, then down. Without it, older and simpler limits apply.
+    /// The rules for scaling up, then for scaling down. Without them, older and simpler limits
+    /// apply.
     pub(super) behavior: Option<[Direction; 2]>,
 }
 
 pub(super) struct Metric {
-    /// As the API names it, such as `ContainerResource`.
+    /// The metric's type as the API names it, such as `ContainerResource`.
     pub(super) kind: String,
     pub(super) source: Source,
     pub(super) goal: Goal,
@@ -52,13 +53,14 @@ pub(super) struct Named {
 pub(super) enum Goal {
     /// Percent of the requests.
     Utilization(i64),
-    /// For each pod.
+    /// An average value for each pod.
     Average(i64),
     Value(i64),
 }
 
 pub(super) struct Direction {
-    /// If not given, none going up and the controller's own going down.
+    /// The stabilization window. By default, scaling up has none and scaling down has the
+    /// controller's.
     pub(super) window: Option<Duration>,
     pub(super) select: Select,
     pub(super) policies: Vec<Policy>,
@@ -84,11 +86,11 @@ pub(crate) fn default_policies(is_up: bool) -> Vec<HPAScalingPolicy> {
         value,
         period_seconds: 15,
     };
-    is_up
-        .then(|| policy("Pods", 4))
-        .into_iter()
-        .chain([policy("Percent", 100)])
-        .collect()
+    if is_up {
+        vec![policy("Pods", 4), policy("Percent", 100)]
+    } else {
+        vec![policy("Percent", 100)]
+    }
 }
 
 fn between(key: &str, value: i32, least: i32, most: i32) -> Result<i32, Problem> {

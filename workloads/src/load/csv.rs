@@ -32,7 +32,7 @@ struct Table<'a> {
     source: &'a Source,
     delimiter: char,
     headings: StringRecord,
-    /// With their line numbers.
+    /// The data rows, with their line numbers.
     rows: Vec<(u64, StringRecord)>,
 }
 
@@ -102,7 +102,7 @@ fn starts_as_a_number(cell: &str) -> bool {
     unsigned.starts_with(|c: char| c.is_ascii_digit())
 }
 
-/// Such as `1,200` or `1.2 K`.
+/// Whether a cell is an amount such as `1,200` or `1.2 K`.
 fn is_amount(cell: &str) -> bool {
     let unit = cell.trim_start_matches(|c: char| c.is_ascii_digit() || "+-., '".contains(c));
     starts_as_a_number(cell)
@@ -113,9 +113,8 @@ fn is_amount(cell: &str) -> bool {
 
 fn date(cell: &str) -> Option<Timestamp> {
     // Digits alone are a count, though ISO 8601 could read some as a date.
-    let dashed =
-        Some(cell.trim_end_matches(" UTC").replace('/', "-")).filter(|it| it.contains('-'))?;
-    if ambiguity::lacks_leading_year(cell) {
+    let dashed = cell.trim_end_matches(" UTC").replace('/', "-");
+    if !dashed.contains('-') || ambiguity::lacks_leading_year(cell) {
         return None;
     }
     let civil = (dashed.parse().ok()).or_else(|| DateTime::strptime("%F %T", &dashed).ok());
@@ -278,7 +277,7 @@ impl<'a> Table<'a> {
         number.ok().filter(|number: &f64| number.is_finite())
     }
 
-    /// From any origin.
+    /// Reads a cell as a time in seconds. The origin is arbitrary, so only differences matter.
     fn seconds(&self, cell: &str) -> Option<f64> {
         if let Some(number) = self.number(cell) {
             let unit = FINER_UNITS.iter().find(|(from, _)| number >= *from);

@@ -14,7 +14,7 @@ const MOST_PIECES: u32 = 100_000;
 
 #[derive(Debug)]
 pub(super) enum Curve {
-    /// In order of time, the first at zero.
+    /// Levels in order of time, the first at zero.
     Steps(Vec<(Duration, f64)>),
     Ramp {
         from: f64,
@@ -33,7 +33,7 @@ impl Curve {
         Self::Steps(vec![(Duration::ZERO, level)])
     }
 
-    /// Of a checked load that takes over from the level `before`.
+    /// Builds the curve of a checked load that takes over from the level `before`.
     pub(super) fn of(load: &Load, before: f64, timers: &Timers) -> Self {
         if let Some(ramp) = load.ramp {
             return Self::Ramp {
@@ -57,7 +57,9 @@ impl Curve {
             end = end.max(step.at.resolve(timers));
             steps.push((end, step.level));
         }
-        if let Some(over) = load.over.filter(|_| !end.is_zero()) {
+        if let Some(over) = load.over
+            && !end.is_zero()
+        {
             for (at, _) in &mut steps {
                 *at = over.resolve(timers).mul_f64(at.div_duration_f64(end));
             }
@@ -76,7 +78,7 @@ impl Curve {
         }
     }
 
-    /// Times before `end` between which it is straight, or nearly.
+    /// Returns times before `end` between which the curve is straight, or nearly.
     pub(super) fn corners(&self, end: Duration) -> Vec<Duration> {
         let mut corners: Vec<_> = match self {
             Self::Steps(steps) => steps.iter().map(|(at, _)| *at).collect(),

@@ -12,13 +12,13 @@ use crate::cache::Key;
 pub struct History {
     /// The workload's namespace.
     pub namespace: String,
-    /// Its name.
+    /// The workload's name.
     pub workload: String,
-    /// One at every change, several along a ramp or a wave, and one for the present.
+    /// The samples: one at every change, several along a ramp or a wave, and one for the present.
     pub samples: Vec<Sample>,
     /// All the load so far, in units times seconds.
     pub offered: f64,
-    /// The part of that for which the ready pods had no room.
+    /// The part of `offered` for which the ready pods had no room.
     pub unserved: f64,
 }
 
@@ -26,17 +26,18 @@ pub struct History {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Sample {
-    /// Since [`Demand`](crate::Demand) started.
+    /// The time since [`Demand`](crate::Demand) started.
     pub at: Duration,
     /// The level of the load.
     pub load: f64,
-    /// The part that the ready pods had room for. Equal to `load` if they had room for all.
+    /// The part of the load that the ready pods had room for. It equals `load` if they had room for
+    /// all of it.
     pub served: f64,
-    /// The ready pods.
+    /// The number of ready pods.
     pub ready: u32,
 }
 
-/// What one ready pod can serve, and how many there are like it.
+/// Pairs of the load that one ready pod can serve, and the number of pods with that capacity.
 pub(super) type Capacities = Vec<(f64, u32)>;
 
 #[derive(Default)]
@@ -80,7 +81,7 @@ impl Log {
             .sum();
         let served = match ready {
             0 => 0.0,
-            // Rounding is no shortage.
+            // A rounding error does not count as a shortage.
             _ if excess <= load * 1e-9 => load,
             _ => (load - excess).max(0.0),
         };

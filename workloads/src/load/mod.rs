@@ -23,14 +23,14 @@ const HIGHEST_LEVEL: f64 = 1e12;
 
 /// A workload's load from now on, read from YAML or JSON.
 ///
-/// Give one of `level`, `steps`, `ramp`, `wave` and `csv`. What else is left out stays as in the
-/// workload's last load. Without `usage`, the level is in CPUs.
+/// Give one of `level`, `steps`, `ramp`, `wave` and `csv`. Any other field that is left out stays
+/// as in the workload's previous load. Without `usage`, the level is in CPUs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Load {
     /// The name of the workload.
     pub workload: String,
-    /// Its namespace.
+    /// The workload's namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
     /// A steady level.
@@ -54,13 +54,13 @@ pub struct Load {
     /// Stretches or squeezes `steps` or a `csv`, so that the last level comes after this time.
     #[serde(skip_serializing_if = "Option::is_none")]
     over: Option<Time>,
-    /// What `per` units of load use.
+    /// The CPU and memory that `per` units of load use.
     #[serde(skip_serializing_if = "Option::is_none")]
     usage: Option<Amounts>,
     /// The units of load that `usage` is for. Default: 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     per: Option<f64>,
-    /// What a running pod uses without any load.
+    /// The CPU and memory that a running pod uses without any load.
     #[serde(skip_serializing_if = "Option::is_none")]
     idle: Option<Amounts>,
     /// The load that one ready pod can serve. Default: what its CPU limit, or else request, covers.
@@ -72,7 +72,7 @@ pub struct Load {
     /// Custom and external metrics, each with its value for one unit of load.
     #[serde(skip_serializing_if = "Option::is_none")]
     metrics: Option<BTreeMap<String, f64>>,
-    /// The labels of those metrics, for selectors.
+    /// The labels of the custom and external metrics, for selectors.
     #[serde(skip_serializing_if = "Option::is_none")]
     labels: Option<BTreeMap<String, String>>,
 }
@@ -81,7 +81,7 @@ pub struct Load {
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "LoadStep")]
 struct Point {
-    /// From the start of this load.
+    /// The time of this step, counted from the start of the load.
     at: Time,
     level: f64,
 }
@@ -89,7 +89,7 @@ struct Point {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Ramp {
-    /// Default: the present level.
+    /// The level at which the ramp starts. Default: the present level.
     #[serde(skip_serializing_if = "Option::is_none")]
     from: Option<f64>,
     to: f64,
@@ -101,7 +101,7 @@ struct Ramp {
 struct Wave {
     low: f64,
     high: f64,
-    /// Default: a day.
+    /// The length of one cycle of the wave. Default: a day.
     #[serde(skip_serializing_if = "Option::is_none")]
     period: Option<Time>,
 }
@@ -136,19 +136,21 @@ fn check_level(key: &str, level: f64) -> Result<(), Problem> {
 }
 
 impl Load {
-    /// The path of the table that [`inline_csv`](Self::inline_csv) must be given before use.
+    /// Returns the path of the load's CSV file, if it has one. Pass that file to
+    /// [`inline_csv`](Self::inline_csv) before the load is used.
     pub fn csv(&self) -> Option<&str> {
         self.csv.as_deref()
     }
 
-    /// Replaces `csv` and `column` with the steps in that table.
+    /// Replaces `csv` and `column` with the steps read from `table`.
     pub fn inline_csv(&mut self, table: &Source) -> Result<(), nodelab_input::Error> {
         self.steps = Some(csv::read(table, self.column.as_deref())?);
-        (self.csv, self.column) = (None, None);
+        self.csv = None;
+        self.column = None;
         Ok(())
     }
 
-    /// Says what is wrong with it, and where.
+    /// Checks the load. The error says what is wrong, and where.
     pub fn check(&self) -> Result<(), Problem> {
         let is_table = self.steps.is_some() || self.csv.is_some();
         let shapes = [

@@ -101,9 +101,11 @@ impl Model {
         let Some(worker) = self.worker(pod) else {
             return 0.0;
         };
-        let cpu = pod::limit(worker, "cpu")
-            .or(pod::request(worker, "cpu"))
-            .filter(|_| self.per_unit[0] > 0.0);
+        let cpu = if self.per_unit[0] > 0.0 {
+            pod::limit(worker, "cpu").or(pod::request(worker, "cpu"))
+        } else {
+            None
+        };
         let by_cpu = cpu.map(|cpu| (cpu as f64 - self.idle[0]).max(0.0) / self.per_unit[0]);
         self.capacity.or(by_cpu).unwrap_or(f64::INFINITY)
     }
@@ -311,7 +313,8 @@ impl Loads {
             .collect()
     }
 
-    /// A metric's total: of the workload that has the name of `object` if there is one, else of all.
+    /// Returns a metric's total for the workload named `object` if there is one, or else for all
+    /// workloads.
     pub(crate) fn total(
         &self,
         namespace: &str,

@@ -97,14 +97,15 @@ impl Controller {
                 .ok(),
             None => task.defaults.clone(),
         };
-        self.params
-            .extend(given.map(|params| (key.clone(), params)));
+        if let Some(params) = given {
+            self.params.insert(key.clone(), params);
+        }
         let params = self.params.get(key)?;
         let (nodes, cores) = self.size(&task.nodes, params.counts_every_node());
         Some(params.replicas(nodes, cores).min(MOST_REPLICAS) as i32)
     }
 
-    /// Nodes, and their allocatable CPUs rounded up.
+    /// Returns the number of nodes, and their allocatable CPUs rounded up.
     fn size(&self, selector: &LabelQuery, every_node: bool) -> (u32, u32) {
         let mut nodes = 0;
         let mut millis = 0_i64;

@@ -33,7 +33,8 @@ pub(super) struct Ladder {
 }
 
 impl Params {
-    /// From a ConfigMap's `data`, where each value is JSON in a string, or from `--default-params`.
+    /// Reads the parameters from a ConfigMap's `data`, where each value is JSON in a string, or
+    /// from `--default-params`.
     pub(super) fn read(data: &Value) -> Result<Self, Problem> {
         let entries: Vec<_> = data.as_object().into_iter().flatten().collect();
         let [(key, value)] = entries[..] else {
@@ -100,7 +101,7 @@ impl Linear {
     }
 }
 
-/// The highest step reached, or else the lowest there is.
+/// Returns the replicas of the highest step that `count` reaches, or else of the lowest step.
 fn rung(steps: &[(u32, u32)], count: u32) -> u32 {
     let reached = steps
         .iter()

@@ -12,11 +12,11 @@ use crate::target::Target;
 pub(super) const TARGET_ANNOTATION: &str = "nodelab.dev/scale-target";
 
 pub(crate) struct Task {
-    /// The targets are in its namespace too.
+    /// The ConfigMap with the parameters. The targets are in its namespace too.
     pub(super) config_map: Key,
     pub(super) targets: Vec<Target>,
     pub(super) nodes: LabelQuery,
-    /// For when there is no such ConfigMap.
+    /// The parameters to use when the ConfigMap does not exist.
     pub(super) defaults: Option<Params>,
 }
 
@@ -25,9 +25,8 @@ impl Task {
     pub(crate) fn declared_by(object: &Value) -> Result<Option<Self>, Problem> {
         let metadata = &object["metadata"];
         let namespace = metadata["namespace"].as_str().unwrap_or("default");
-        if let Some(text) = metadata["annotations"][TARGET_ANNOTATION]
-            .as_str()
-            .filter(|_| object["kind"] == "ConfigMap")
+        if let Some(text) = metadata["annotations"][TARGET_ANNOTATION].as_str()
+            && object["kind"] == "ConfigMap"
         {
             let placed = |problem: Problem| {
                 problem
@@ -46,9 +45,10 @@ impl Task {
                 defaults: None,
             }));
         }
-        let containers = object["spec"]["template"]["spec"]["containers"]
-            .as_array()
-            .filter(|_| object["kind"] == "Deployment");
+        if object["kind"] != "Deployment" {
+            return Ok(None);
+        }
+        let containers = object["spec"]["template"]["spec"]["containers"].as_array();
         for (index, container) in containers.into_iter().flatten().enumerate() {
             let words = ["command", "args"]
                 .into_iter()

@@ -22,7 +22,7 @@ const GROUP: &str = "autoscaling.k8s.io";
 const PERIOD_SECONDS: u32 = 60;
 const OLD_AFTER_SECONDS: u32 = 12 * 3600;
 
-type Trouble = Box<dyn std::error::Error + Send + Sync>;
+type SyncError = Box<dyn std::error::Error + Send + Sync>;
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -33,7 +33,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub struct Evictions(Arc<Mutex<BTreeSet<String>>>);
 
 impl Evictions {
-    /// Whether the pod with this uid is one. True before any watch can see it leave.
+    /// Returns whether vertical scaling has evicted the pod with this uid. This is true before any
+    /// watch can see the pod leave.
     pub fn contains(&self, uid: &str) -> bool {
         lock(&self.0).contains(uid)
     }
@@ -51,7 +52,7 @@ pub(crate) struct Controller {
     loads: Arc<Loads>,
     pace: Pace,
     evictions: Evictions,
-    /// By the autoscaler's uid, then by container.
+    /// The usage so far, by the autoscaler's uid, then by container.
     usage: BTreeMap<Option<String>, BTreeMap<String, Usage>>,
     findings: Arc<Mutex<BTreeMap<Key, Finding>>>,
 }
@@ -146,8 +147,9 @@ impl Controller {
         }
     }
 
-    /// Gives the status's `containerRecommendations`.
-    async fn sync(&mut self, autoscaler: &DynamicObject) -> Result<Vec<Value>, Trouble> {
+    /// Updates one autoscaler's recommendation, evicts pods as needed, and returns the status's
+    /// `containerRecommendations`.
+    async fn sync(&mut self, autoscaler: &DynamicObject) -> Result<Vec<Value>, SyncError> {
         let key = key_of(autoscaler);
         let spec = Spec::read(&autoscaler.data["spec"])?;
         let target = spec
@@ -230,13 +232,13 @@ impl Controller {
         evicted.is_ok()
     }
 
-    async fn report(&self, autoscaler: &DynamicObject, outcome: Result<Vec<Value>, Trouble>) {
+    async fn report(&self, autoscaler: &DynamicObject, outcome: Result<Vec<Value>, SyncError>) {
         let (containers, message) = match outcome {
             Ok(containers) if containers.is_empty() => {
                 (containers, "no pod that it controls reports usage".into())
             }
             Ok(containers) => (containers, String::new()),
-            Err(trouble) => (Vec::new(), trouble.to_string()),
+            Err(error) => (Vec::new(), error.to_string()),
         };
         let old = &autoscaler.data["status"];
         let provided = if message.is_empty() { "True" } else { "False" };

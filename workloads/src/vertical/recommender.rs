@@ -32,7 +32,7 @@ struct Scale {
     first_bucket: f64,
     least: f64,
     most: f64,
-    /// In one of these units.
+    /// The number of thousandths in one of these units.
     thousandths: i64,
 }
 
@@ -108,7 +108,7 @@ pub(super) struct Usage {
 }
 
 impl Usage {
-    /// Takes each pod's uid, CPU and memory.
+    /// Records one minute of usage. Each sample is a pod's uid, CPU and memory.
     pub(super) fn add_minute(&mut self, samples: &[(String, i64, i64)]) {
         self.cpu.age_a_minute();
         self.memory.age_a_minute();
@@ -118,10 +118,11 @@ impl Usage {
             let is_today = before
                 .get(pod)
                 .is_some_and(|(began, _)| self.minutes < began + MINUTES_A_DAY);
-            let (began, peak) = is_today
-                .then(|| before.remove(pod))
-                .flatten()
-                .unwrap_or((self.minutes, 0));
+            let (began, peak) = if is_today && let Some(today) = before.remove(pod) {
+                today
+            } else {
+                (self.minutes, 0)
+            };
             self.peaks.insert(pod.clone(), (began, peak.max(*memory)));
         }
         for (_, peak) in before.values() {

@@ -28,7 +28,7 @@ impl Resource {
     }
 }
 
-/// For each container, by name.
+/// The recommended ranges for each container, by name.
 pub(super) type Recommendation = BTreeMap<String, BTreeMap<Resource, Range>>;
 
 /// Fields with a leading underscore are upstream's and have no effect here.
@@ -190,7 +190,7 @@ impl Spec {
         named(container).or_else(|| named("*"))
     }
 
-    /// What the policies leave of a recommendation.
+    /// Applies the container policies to a recommendation.
     pub(super) fn bound(&self, uncapped: &Recommendation) -> Recommendation {
         let mut bounded = Recommendation::new();
         for (container, ranges) in uncapped {

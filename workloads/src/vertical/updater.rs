@@ -11,7 +11,7 @@ use super::spec::{Change, Mode, Recommendation, Resource, Spec};
 use crate::pod;
 
 const DEFAULT_MIN_REPLICAS: u32 = 2;
-/// A pod within its range goes only if it is old and this far from the target.
+/// A pod within its range is evicted only if it is old and this far from the target.
 const WORTH_A_RESTART: f64 = 0.1;
 
 /// One request beside its recommendation.
@@ -31,8 +31,11 @@ fn gaps(pod: &Pod, spec: &Spec, recommendation: &Recommendation) -> Vec<Gap> {
     let mut gaps = Vec::new();
     for container in pod.spec.iter().flat_map(|spec| &spec.containers) {
         for (&resource, range) in recommendation.get(&container.name).into_iter().flatten() {
-            let cap = pod::limit(container, resource.name())
-                .filter(|_| spec.keeps_limits(&container.name));
+            let cap = if spec.keeps_limits(&container.name) {
+                pod::limit(container, resource.name())
+            } else {
+                None
+            };
             let range = range.map(|amount| amount.min(cap.unwrap_or(i64::MAX)));
             gaps.push(Gap {
                 resource,
@@ -79,13 +82,13 @@ fn urgency(gaps: &[Gap], spec: &Spec, is_old: bool) -> Option<(bool, f64)> {
 }
 
 pub(super) struct Plan {
-    /// The most urgent first.
+    /// The pods to evict, the most urgent first.
     pub(super) pods: Vec<Arc<Pod>>,
-    /// How many of those that have started may go. Pending ones always may.
+    /// How many of the started pods may be evicted. Pending pods always may.
     pub(super) allowance: usize,
 }
 
-/// `replicas` is what the workload is set to, if it says.
+/// Chooses the pods to evict. `replicas` is the workload's `spec.replicas`, if it has that field.
 pub(super) fn plan(
     spec: &Spec,
     recommendation: &Recommendation,

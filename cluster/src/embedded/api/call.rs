@@ -68,7 +68,7 @@ pub(super) struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    /// `path` is what follows the group and version.
+    /// Parses a request. `path` is what follows the group and version.
     pub(super) fn parse(
         store: &Store,
         head: &'a Parts,
@@ -152,9 +152,10 @@ impl<'a> Call<'a> {
     pub(super) fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
         let text = self.param(name);
         let refuse = |_| Failure::bad_request(format!("{name}: {text:?} is not a valid number"));
-        (!text.is_empty())
-            .then(|| text.parse().map_err(refuse))
-            .transpose()
+        if text.is_empty() {
+            return Ok(None);
+        }
+        text.parse().map(Some).map_err(refuse)
     }
 
     /// The `resourceVersion` parameter, unless it is absent or zero.
@@ -209,7 +210,7 @@ pub(crate) fn decode_body(media_type: &str, body: &[u8]) -> Result<Value> {
 }
 
 fn negotiate(accept: &str, whole_objects: bool) -> Result<Form> {
-    let offers = accept.split(',').filter_map(|offer| {
+    let mut offers = accept.split(',').filter_map(|offer| {
         let mut parts = offer.split(';').map(str::trim);
         if !matches!(
             parts.next()?,
@@ -231,5 +232,5 @@ fn negotiate(accept: &str, whole_objects: bool) -> Result<Form> {
             "the embedded cluster answers only in application/json",
         )
     };
-    { offers }.next().ok_or_else(refusal)
+    offers.next().ok_or_else(refusal)
 }

@@ -155,7 +155,8 @@ fn openapi_index(store: &Store) -> Value {
     json!({"paths": paths})
 }
 
-/// No schemas: just enough to tell kubectl that the server checks fields itself.
+/// Returns an OpenAPI document without schemas. It has just enough to tell kubectl that the server
+/// checks fields itself.
 fn openapi(store: &Store, api_version: &str) -> Option<Value> {
     let describe = |resource: &Resource| {
         let scope = if resource.namespaced {

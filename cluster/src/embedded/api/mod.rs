@@ -1,4 +1,4 @@
-//! The HTTP face of the embedded cluster.
+//! The HTTP API of the embedded cluster.
 
 mod call;
 mod discovery;

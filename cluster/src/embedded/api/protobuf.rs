@@ -21,7 +21,7 @@ static MESSAGES: LazyLock<HashMap<&str, Schema>> = LazyLock::new(|| {
     serde_json::from_str(include_str!("protobuf.json")).expect("a test reads the table")
 });
 
-/// As deep as a JSON body may be.
+/// The deepest nesting of messages, which is the same as for a JSON body.
 const DEEPEST: u32 = 128;
 
 pub(super) fn decode(body: &[u8]) -> Result<Value> {
@@ -108,7 +108,9 @@ fn message(schema: &Schema, bytes: &[u8], depth: u32) -> Option<Map<String, Valu
         } else {
             match read(shape, field, depth)? {
                 Value::Null => {}
-                value => drop(object.insert(key.into(), value)),
+                value => {
+                    object.insert(key.into(), value);
+                }
             }
         }
     }

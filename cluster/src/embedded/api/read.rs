@@ -41,9 +41,10 @@ fn list(store: &Store, call: &Call<'_>) -> Result<Response> {
     };
     let limit = call.number::<usize>("limit")?.filter(|limit| *limit > 0);
     // The real server answers version 0 from its cache, in one piece.
-    let limit = limit
-        .filter(|_| call.param("resourceVersion") != "0")
-        .unwrap_or(usize::MAX);
+    let limit = match limit {
+        Some(limit) if call.param("resourceVersion") != "0" => limit,
+        _ => usize::MAX,
+    };
     let mut objects = store.page(
         call.resource().id,
         &call.filter()?,

@@ -12,7 +12,7 @@ use crate::embedded::store::{Key, Kind};
 pub(super) enum Task {
     /// Make a node's taints follow its conditions.
     Node(Arc<str>),
-    /// Hold a pod to its node's NoExecute taints.
+    /// Evict a pod that does not, or no longer does, tolerate its node's NoExecute taints.
     Tolerations(Key),
     /// Remove the pods of a node that does not exist.
     Stranded(Arc<str>),

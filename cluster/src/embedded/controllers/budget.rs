@@ -35,8 +35,9 @@ impl Counts {
         if let Some(owner) = pod.controller() {
             let controller = (owner.kind.clone(), owner.name.clone());
             let count = self.controllers.remove(&controller).unwrap_or(0) + step;
-            self.controllers
-                .extend((count != 0).then_some((controller, count)));
+            if count != 0 {
+                self.controllers.insert(controller, count);
+            }
         }
         true
     }
@@ -82,7 +83,8 @@ impl Counts {
     }
 }
 
-/// A budget is here from its first sync after a change to its spec.
+/// The counts of each budget. A change to a budget's spec removes its entry, and the next sync
+/// rebuilds it.
 #[derive(Default)]
 pub(super) struct Budgets(BTreeMap<Key, Counts>);
 

@@ -134,7 +134,7 @@ pub(super) fn expire(store: &mut Store, kind: Kind, key: &Key) -> Result<()> {
     Ok(())
 }
 
-/// Furnishes a new namespace, or empties one that is being deleted.
+/// Gives a new namespace its default ServiceAccount, or empties a namespace that is being deleted.
 pub(super) fn sync_namespace(store: &mut Store, name: &str) -> Result<()> {
     let Some(namespace) = store.get(Kind::NAMESPACE, &Key::global(name)) else {
         return Ok(());

@@ -20,7 +20,8 @@ pub(super) fn sync(store: &mut Store, object: &Object, agenda: &mut Agenda) -> R
         cron.text("spec.schedule"),
         cron.at("spec.timeZone").as_str(),
     );
-    let schedule = schedule.ok().filter(|_| cron.at("spec.suspend") != true);
+    let is_suspended = cron.at("spec.suspend") == true;
+    let schedule = if is_suspended { None } else { schedule.ok() };
     if let Some(next) = schedule.as_ref().and_then(|it| it.next_after(now)) {
         agenda.add_at(
             store.clock.instant_of(next),
@@ -28,11 +29,16 @@ pub(super) fn sync(store: &mut Store, object: &Object, agenda: &mut Agenda) -> R
         );
     }
     let policy = cron.text("spec.concurrencyPolicy");
-    let due = schedule.and_then(|schedule| latest_missed(&cron, &schedule, now));
-    let due = due.filter(|_| policy != "Forbid" || active.is_empty());
+    let due = if policy == "Forbid" && !active.is_empty() {
+        None
+    } else {
+        schedule.and_then(|schedule| latest_missed(&cron, &schedule, now))
+    };
     if let Some(due) = due {
         if policy == "Replace" {
-            active.drain(..).try_for_each(|job| remove(store, &job))?;
+            for job in active.drain(..) {
+                remove(store, &job)?;
+            }
         }
         active.push(store.create_own(Kind::JOB, job_of(&cron, due))?);
     }
@@ -70,7 +76,8 @@ fn forget_old_jobs(store: &mut Store, object: &Object, cron: &Value) -> Result<V
     Ok(active)
 }
 
-/// Of several runs that are overdue only the last is made, and none that is past its deadline.
+/// Returns the time of the latest overdue run, unless it is past its deadline. Earlier overdue runs
+/// are skipped.
 fn latest_missed(cron: &Value, schedule: &Schedule, now: Timestamp) -> Option<Timestamp> {
     let time = |path| cron.text(path).parse::<Timestamp>().ok();
     let since = time("status.lastScheduleTime").max(time("metadata.creationTimestamp"))?;

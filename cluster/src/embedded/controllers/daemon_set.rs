@@ -18,12 +18,12 @@ use crate::embedded::store::{Change, Key, Kind, Object, Store};
 struct Daemon {
     uid: Arc<str>,
     shape: PodShape,
-    /// The pod to make, but for its node.
+    /// The pod to create, without the affinity that ties it to a node.
     pod: Value,
     revision: String,
     replaces_outdated: bool,
     eligible: BTreeSet<Arc<str>>,
-    /// Its pod for each node, bound or not.
+    /// The DaemonSet's pod for each node, bound or not.
     pods: BTreeMap<Arc<str>, Key>,
     outdated: BTreeSet<Arc<str>>,
 }
@@ -46,10 +46,11 @@ impl DaemonSets {
                     }
                 }
             }
-            Kind::NODE => self
-                .0
-                .keys()
-                .for_each(|set| agenda.add(Task::Daemon(set.clone(), key.name.clone()))),
+            Kind::NODE => {
+                for set in self.0.keys() {
+                    agenda.add(Task::Daemon(set.clone(), key.name.clone()));
+                }
+            }
             Kind::POD if change.alters(|pod| (pod.phase.is_finished(), pod.ready)) => {
                 let pod = &change.object;
                 if let Some(owner) = pod.controller().filter(|owner| &*owner.kind == "DaemonSet")

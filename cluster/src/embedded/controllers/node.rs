@@ -61,7 +61,9 @@ impl Nodes {
                     agenda.add(Task::Tolerations(pod.key.clone()));
                 }
             }
-            (Kind::POD, _) if change.deleted => drop(self.tolerating.remove(key)),
+            (Kind::POD, _) if change.deleted => {
+                self.tolerating.remove(key);
+            }
             (Kind::POD, Some(node)) if change.alters(|pod| (&pod.node, pod.generation)) => {
                 if cluster.node(node).is_none() {
                     self.quarantine(node, agenda);
@@ -115,7 +117,7 @@ impl Nodes {
         cluster: &Snapshot,
         agenda: &mut Agenda,
     ) -> Result<()> {
-        let patience = store
+        let tolerated = store
             .get(Kind::POD, key)
             .filter(|pod| !pod.deleting)
             .and_then(|pod| {
@@ -124,12 +126,12 @@ impl Nodes {
                     .filter_map(|taint| tolerated_for(&value, taint))
                     .min()
             });
-        let Some(patience) = patience else {
+        let Some(tolerated) = tolerated else {
             self.tolerating.remove(key);
             return Ok(());
         };
         let now = Instant::now();
-        let due = *self.tolerating.entry(key.clone()).or_insert(now) + patience;
+        let due = *self.tolerating.entry(key.clone()).or_insert(now) + tolerated;
         if due > now {
             agenda.add_at(due, Task::Tolerations(key.clone()));
             return Ok(());
@@ -192,7 +194,9 @@ pub(super) fn sync_taints(store: &mut Store, name: &str) -> Result<()> {
                 None if wanted => {
                     taints.push(json!({"key": key, "effect": effect, "timeAdded": now}))
                 }
-                Some(index) if !wanted => drop(taints.remove(index)),
+                Some(index) if !wanted => {
+                    taints.remove(index);
+                }
                 _ => {}
             }
         }

@@ -33,8 +33,11 @@ pub(super) fn observe(store: &Store, change: &Change, agenda: &mut Agenda) {
             }
             match holder(&change.object.value()) {
                 Some(claim) => agenda.add(Task::Claim(claim)),
-                None => (store.all(Kind::CLAIM, None))
-                    .for_each(|claim| agenda.add(Task::Claim(claim.key.clone()))),
+                None => {
+                    for claim in store.all(Kind::CLAIM, None) {
+                        agenda.add(Task::Claim(claim.key.clone()));
+                    }
+                }
             }
         }
         _ => {}
@@ -49,7 +52,8 @@ fn holder(volume: &Value) -> Option<Key> {
         .then(|| Key::new(claim.text("namespace"), claim.text("name")))
 }
 
-/// A claim of the same name that came later has no right to the old one's data.
+/// Whether a volume is reserved for this claim. A later claim of the same name has no right to the
+/// old one's data.
 fn is_kept_for(volume: &Value, claim: &Object) -> bool {
     holder(volume).as_ref() == Some(&claim.key)
         && ["", &*claim.uid].contains(&volume.text("spec.claimRef.uid"))
@@ -96,7 +100,8 @@ pub(super) fn sync_claim(store: &mut Store, key: &Key, volumes: &Volumes) -> Res
     Ok(())
 }
 
-/// Says whether the volume exists and was the claim's to have.
+/// Binds a claim to the named volume. Returns false if the volume is missing or reserved for
+/// another claim.
 fn bind(store: &mut Store, claim: &Object, name: &str) -> Result<bool> {
     let key = Key::global(name);
     let volume = store.get(Kind::VOLUME, &key).map(|volume| volume.value());
@@ -139,7 +144,8 @@ pub(super) fn sync_volume(store: &mut Store, key: &Key) -> Result<()> {
         .map(drop)
 }
 
-/// Gives each of a pod's claims that waited for it a volume within the node's reach, or asks for one.
+/// Binds each of a pod's unbound claims to a volume that the node can reach, or asks for such a
+/// volume.
 pub(super) fn settle_claims(
     store: &mut Store,
     pod: &PodShape,

@@ -103,13 +103,13 @@ fn retype<T: Decode>(value: &Value) -> Result<Value, String> {
 fn normalise(mut value: Value, retype: Retype, strict: bool) -> Result<Value, String> {
     tidy(&mut value).map_err(|why| why.trim_start_matches('.').to_owned())?;
     let known = retype(&value)?;
-    match strict.then(|| unknown_field(&value, &known)).flatten() {
-        Some(path) => Err(format!(
+    if strict && let Some(path) = unknown_field(&value, &known) {
+        return Err(format!(
             "strict decoding error: unknown field {:?}",
             path.trim_start_matches('.')
-        )),
-        None => Ok(known),
+        ));
     }
+    Ok(known)
 }
 
 /// Drops what is empty, and checks quantities, which YAML may have turned into numbers.

@@ -53,7 +53,11 @@ fn from_schema(schema: &Value, value: &mut Value) {
         *value = schema["default"].clone();
     }
     match value {
-        Value::Array(items) => (items.iter_mut()).for_each(|it| from_schema(&schema["items"], it)),
+        Value::Array(items) => {
+            for item in items {
+                from_schema(&schema["items"], item);
+            }
+        }
         Value::Object(fields) => {
             for (name, property) in schema["properties"].as_object().into_iter().flatten() {
                 if !property["default"].is_null() && !fields.contains_key(name) {

@@ -16,7 +16,8 @@ type Checked = Result<(), Flaw>;
 const LABEL_SYNTAX: &str = "must be at most 63 alphanumeric characters, '-', '_' or '.', and start and end with an alphanumeric character";
 const NAME_SYNTAX: &str = "must consist of lower case alphanumeric characters, '-' or '.', and start and end with an alphanumeric character (RFC 1123)";
 const NOT_NEGATIVE: &str = "must be greater than or equal to 0";
-/// Of one workload. A real server takes any number, but here each pod is made at once, in memory.
+/// The most pods of one workload. A real server takes any number, but here each pod is made at
+/// once, in memory.
 const MOST_PODS: i64 = 200_000;
 
 pub(super) fn object(store: &Store, resource: &Resource, value: &Value) -> Checked {

@@ -123,7 +123,7 @@ pub(crate) struct Resource {
     pub has_generation: bool,
     pub scale: Option<ScalePaths>,
     pub custom: bool,
-    /// That of a custom kind, for its defaults.
+    /// The schema of a custom kind, for its defaults.
     pub schema: Value,
 }
 

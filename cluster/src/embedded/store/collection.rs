@@ -145,8 +145,8 @@ impl Collection {
         })
     }
 
-    /// Up to `limit` selected objects as they stood at `revision`, so that the pages of a list agree.
-    /// `current` is today's candidates after the key `after`, in order.
+    /// Returns up to `limit` selected objects as they stood at `revision`, so that the pages of a
+    /// list agree. `current` yields the present candidates after the key `after`, in order.
     pub(super) fn page<'a>(
         &self,
         current: impl Iterator<Item = &'a Arc<Object>>,
@@ -158,10 +158,11 @@ impl Collection {
         let selected = |object: &&Arc<Object>| filter.selects(self.resource.id, object);
         let unchanged = current.filter(|object| object.revision <= revision);
         let mut page: Vec<_> = unchanged.filter(selected).take(limit).cloned().collect();
-        let last = page
-            .last()
-            .filter(|_| page.len() == limit)
-            .map(|object| object.key.clone());
+        let last = if page.len() == limit {
+            page.last().map(|object| object.key.clone())
+        } else {
+            None
+        };
         let replaced = self
             .changes_since(revision)?
             .filter_map(|change| change.before.as_ref());

@@ -42,11 +42,11 @@ pub(crate) struct Store {
     /// What answers for each `apiVersion` that is not stored here.
     pub added_apis: BTreeMap<String, axum::Router>,
     pub pod_hooks: Vec<PodHook>,
-    /// Any revision before it is of another cluster.
+    /// The revision at which this store starts. Any earlier revision is of another cluster.
     first_revision: u64,
     revision: u64,
     collections: Vec<Collection>,
-    /// By `apiVersion`, then by plural.
+    /// The served resources, by `apiVersion`, then by plural.
     served: BTreeMap<String, BTreeMap<String, Arc<Resource>>>,
     /// The collection behind each CustomResourceDefinition, by name.
     defined: HashMap<Arc<str>, Kind>,
@@ -199,9 +199,9 @@ impl Store {
     }
 
     pub(crate) fn end_watches(&mut self) {
-        self.collections
-            .iter_mut()
-            .for_each(Collection::end_watches);
+        for collection in &mut self.collections {
+            collection.end_watches();
+        }
     }
 
     /// Writes `value` in place of `before`, at a new revision.

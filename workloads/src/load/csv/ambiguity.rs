@@ -17,7 +17,7 @@ const OTHER_UNITS: [&str; 8] = [
     "millisecond",
 ];
 
-/// The line to blame, and why.
+/// The number of an ambiguous line and the reason, if there is such a line.
 type Doubt = Option<(u64, String)>;
 
 /// Whether a cell begins with a date, such as `1/2/26`, whose first number is no year of four digits.
@@ -36,12 +36,13 @@ impl Table<'_> {
             .or_else(|| self.thousands(levels, '.'))
             .or_else(|| self.thousands(levels, ','))
             .or_else(|| self.split_number());
-        doubt.map_or(Ok(()), |(line, cause)| {
-            Err(Error::at_line(self.source.name(), line, cause))
-        })
+        match doubt {
+            Some((line, cause)) => Err(Error::at_line(self.source.name(), line, cause)),
+            None => Ok(()),
+        }
     }
 
-    /// A row that reads as a comment, or as a part of the cell above.
+    /// Finds a row that reads as a comment, or as a part of the cell above.
     fn lost_row(&self) -> Doubt {
         let is_spreadsheet_error = |cell: &str| {
             let name = cell.trim_start_matches('#');
@@ -81,7 +82,7 @@ impl Table<'_> {
         ))
     }
 
-    /// Bare numbers that count something other than seconds.
+    /// Finds bare numbers that count something other than seconds.
     fn doubtful_times(&self, times: usize) -> Doubt {
         let (line, first) = self.column(times).next()?;
         let all = |holds: &dyn Fn(f64, &str) -> bool| {
@@ -146,7 +147,7 @@ impl Table<'_> {
         })
     }
 
-    /// Between commas, `1,200` is two cells.
+    /// Finds a number that the delimiter splits: between commas, `1,200` is two cells.
     fn split_number(&self) -> Doubt {
         let width = match self.headings.len() {
             0 | 1 => self

@@ -59,12 +59,13 @@ pub(super) struct Scheduler {
     /// Queues to try, by priority and the age of their first pod.
     awake: BTreeSet<(Reverse<i32>, u64, QueueId)>,
     asleep: BTreeSet<QueueId>,
-    /// The sleepers that any placement could help.
-    sociable: BTreeSet<QueueId>,
+    /// The sleeping queues that depend on other pods, so that any placement could help them.
+    pod_dependent: BTreeSet<QueueId>,
     idle: VecDeque<QueueId>,
     /// The predicates for the queue that was served last, and its scoring if it needs any.
     prepared: Option<(QueueId, Prepared, Option<Scoring>)>,
-    /// Of each class of placed pods that bears on the scores of others: one pod, and how many there are.
+    /// For each class of placed pods that affects the scores of others: one such pod, and their
+    /// number.
     weighing: HashMap<PodClass, (PodShape, usize)>,
     /// Nodes being cleared for a queue, which pods of lower priority must leave alone.
     reserved: BTreeMap<Arc<str>, (QueueId, i32)>,
@@ -94,7 +95,7 @@ impl Scheduler {
             Kind::NODE => self.observe_node(store, change),
             Kind::CSI_NODE => self.observe_limits(change),
             Kind::NAMESPACE | Kind::CLAIM | Kind::VOLUME | Kind::STORAGE_CLASS => {
-                self.observe_surroundings(change)
+                self.observe_namespace_or_storage(change)
             }
             _ => return,
         }
@@ -109,7 +110,11 @@ impl Scheduler {
             .before
             .as_ref()
             .and_then(|before| self.dequeue(before));
-        let known = known.filter(|_| !change.alters(|pod| (pod.generation, &pod.labels)));
+        let known = if change.alters(|pod| (pod.generation, &pod.labels)) {
+            None
+        } else {
+            known
+        };
         if let Some(node) = &pod.node
             && let Some(gone) = self
                 .cluster
@@ -184,8 +189,9 @@ impl Scheduler {
         }
     }
 
-    fn observe_surroundings(&mut self, change: &Change) {
-        // It shares the volumes, which would be copied if it outlived their change.
+    fn observe_namespace_or_storage(&mut self, change: &Change) {
+        // `prepared` shares the volumes, which would be copied if it still held them when they
+        // change.
         self.prepared = None;
         let object = &change.object;
         let Key { namespace, name } = &change.object.key;
@@ -222,8 +228,8 @@ impl Scheduler {
         if let Some(node) = self.cluster.node(node) {
             if let Some((_, prepared, scoring)) = &mut self.prepared {
                 prepared.observe_pod(&shape, node.shape());
-                for it in scoring.iter_mut() {
-                    it.observe_pod(&shape, node.shape());
+                if let Some(scoring) = scoring {
+                    scoring.observe_pod(&shape, node.shape());
                 }
             }
             if shape.weighs_on_other_pods() {
@@ -235,7 +241,7 @@ impl Scheduler {
             }
         }
         self.cluster.add_pod(shape, node);
-        self.wake_sociable();
+        self.wake_pod_dependent();
     }
 
     fn enqueue(&mut self, object: &Object) {
@@ -269,7 +275,7 @@ impl Scheduler {
         self.wake(id);
     }
 
-    /// Takes a pod out of its queue, and gives its shape.
+    /// Takes a pod out of its queue, and returns its shape.
     fn dequeue(&mut self, pod: &Object) -> Option<PodShape> {
         let id = self.waiting.remove(&pod.key)?;
         let queue = self.queues.get_mut(&id)?;
@@ -284,7 +290,7 @@ impl Scheduler {
 
     fn retire(&mut self, id: QueueId) {
         self.asleep.remove(&id);
-        self.sociable.remove(&id);
+        self.pod_dependent.remove(&id);
         self.reserve(id, 0, BTreeSet::new());
         self.idle.retain(|other| *other != id);
         self.idle.push_back(id);
@@ -310,8 +316,8 @@ impl Scheduler {
         }
     }
 
-    fn wake_sociable(&mut self) {
-        for id in std::mem::take(&mut self.sociable).into_iter() {
+    fn wake_pod_dependent(&mut self) {
+        for id in std::mem::take(&mut self.pod_dependent).into_iter() {
             self.wake(id);
         }
     }
@@ -400,8 +406,9 @@ impl Scheduler {
         }
 
         self.asleep.insert(id);
-        self.sociable
-            .extend(queue.shape.depends_on_other_pods().then_some(id));
+        if queue.shape.depends_on_other_pods() {
+            self.pod_dependent.insert(id);
+        }
         explain::mark_unschedulable(store, queue, &self.cluster, prepared)?;
         if queue.preempts && self.lowest_priority.is_some_and(|lowest| lowest < priority) {
             let unclaimed = |node: &&NodeState| {

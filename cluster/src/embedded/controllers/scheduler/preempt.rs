@@ -44,7 +44,8 @@ impl Plan {
         })
     }
 
-    /// Files the plan under its harm, so that a node which is already being cleared comes first.
+    /// Pairs the plan with a sort key that measures its harm under its harm, so that a node which
+    /// is already being cleared comes first.
     fn ranked(self) -> ((Option<i32>, usize, Arc<str>), Self) {
         (
             (

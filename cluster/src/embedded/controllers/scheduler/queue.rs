@@ -44,13 +44,14 @@ impl Improvements {
     }
 }
 
-/// Lower is better: the PreferNoSchedule taints that the pod minds, then how full the node would be.
+/// A node's cost, where lower is better: the PreferNoSchedule taints that the pod does not
+/// tolerate, then how full the node would be.
 type Cost = (usize, i128);
 
 pub(super) struct Queue {
     pub shape: PodShape,
     pub preempts: bool,
-    /// By age.
+    /// The pending pods, oldest first.
     pub pods: BTreeMap<u64, Key>,
     /// The pods that have not been marked unschedulable.
     pub unexplained: BTreeSet<u64>,
@@ -94,8 +95,8 @@ impl Queue {
         improvements: &Improvements,
         admits: impl Fn(&NodeState) -> bool,
     ) -> Option<Arc<str>> {
-        // Where other pods are can open a node that has not itself changed.
-        let sociable = self.shape.depends_on_other_pods();
+        // The placement of other pods can open a node that has not itself changed.
+        let depends_on_other_pods = self.shape.depends_on_other_pods();
         let stale_before = improvements.all.max(if self.shape.has_anti_affinity() {
             improvements.departure
         } else {
@@ -112,7 +113,7 @@ impl Queue {
                 .filter_map(|(_, name)| cluster.node(name));
             self.rank(improved.filter(|node| admits(node)));
             let best = self.first_that(cluster, &admits);
-            if best.is_some() || !sociable {
+            if best.is_some() || !depends_on_other_pods {
                 return best;
             }
         }
@@ -121,7 +122,8 @@ impl Queue {
         self.first_that(cluster, &admits)
     }
 
-    /// Of nodes with the same score the real scheduler takes any. This takes the emptiest.
+    /// Returns the node with the best score. In a tie the real scheduler takes any node, and this
+    /// one takes the emptiest.
     pub(super) fn best_scoring<'a>(
         &self,
         cluster: &'a Snapshot,
@@ -165,7 +167,7 @@ impl Queue {
 
     fn cost(&self, node: &NodeState) -> Cost {
         let taints = node.shape().taints.iter();
-        let minded = taints.filter(|taint| {
+        let untolerated = taints.filter(|taint| {
             taint.effect == Effect::PreferNoSchedule && !self.shape.tolerates(taint)
         });
         // A pod that requests nothing still counts for something, as in the real scheduler.
@@ -176,7 +178,7 @@ impl Queue {
             used * 10_000 / i128::from(node.shape().allocatable.get(resource).max(1))
         };
         (
-            minded.count(),
+            untolerated.count(),
             fullness("cpu", 100) + fullness("memory", 200 << 20),
         )
     }
