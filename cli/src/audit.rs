@@ -1,4 +1,4 @@
-//! Holds the cloud against the cluster, reading only.
+//! Compares the cloud with the cluster. It changes neither.
 
 use std::collections::BTreeMap;
 
@@ -123,7 +123,8 @@ pub(crate) async fn audit(cluster: &kube::Client, provider: &dyn CloudProvider) 
     Ok(audit)
 }
 
-/// The annotation of `object` that keeps `node`. Karpenter's keeps only the nodes of pools.
+/// Returns the annotation of `object` that keeps `node` from being removed. Karpenter's annotation protects only the
+/// nodes of pools.
 fn protection(
     object: &impl ResourceExt,
     annotations: &[(&str, &str)],
@@ -347,7 +348,7 @@ impl Audit {
     }
 }
 
-/// What all of a group's Nodes agree on and its template does not.
+/// Lists the ways in which a group's template differs from its Nodes.
 fn differences(template: &NodeShape, nodes: &[NodeShape]) -> Vec<String> {
     let Some(first) = nodes.first() else {
         return Vec::new();

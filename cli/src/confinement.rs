@@ -8,14 +8,15 @@ use nodelab::cores::loopback;
 /// With this variable, nodelab only tries the move and exits.
 const TRIAL: &str = "NODELAB_TRY_CONFINEMENT";
 
-/// The exit code, if this process is such a trial.
+/// If this process was started only to try the move, tries it and returns the exit code.
 pub(crate) fn trial() -> Option<ExitCode> {
     std::env::var_os(TRIAL)?;
     let outcome = loopback::confine().inspect_err(|error| eprint!("{error}"));
     Some(outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS))
 }
 
-/// A child goes first, since a move that fails half way leaves no network at all.
+/// Moves into a network that has only loopback. A child process tries it first, since a move that fails half way leaves
+/// no network at all.
 pub(crate) fn enter() -> Result<()> {
     if loopback::is_all_there_is() {
         return Ok(());

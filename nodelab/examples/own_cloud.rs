@@ -1,4 +1,4 @@
-//! An invented cloud under both suites and chaos, with no fake of its own.
+//! Plugs an invented cloud into the mock, and runs both suites and chaos on it. It needs no fake of its own.
 //!
 //! Run it with `cargo run -p nodelab --example own_cloud`.
 

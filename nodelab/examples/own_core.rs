@@ -77,10 +77,8 @@ async fn scale(
         let since = empty_since.get(&node.name_any());
         since.is_some_and(|since| since.elapsed() >= context.timers().unneeded)
     };
-    if let Some(node) = nodes
-        .iter()
-        .find(is_unneeded)
-        .filter(|_| target > group.bounds().min)
+    if let Some(node) = nodes.iter().find(is_unneeded)
+        && target > group.bounds().min
     {
         let cordon = Patch::Merge(serde_json::json!({"spec": {"unschedulable": true}}));
         let name = node.name_any();

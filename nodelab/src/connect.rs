@@ -11,11 +11,11 @@ use nodelab_mock_cloud::MockCloud;
 #[cfg(feature = "mock")]
 use nodelab_provider_api::{CloudProvider, Error, ErrorKind, driver::Tuning};
 
-/// What a mock without a token is given as the credential. It would take any.
+/// The credential to give a mock that requires no token. Such a mock accepts any credential.
 pub const ANY_CREDENTIAL: &str = "nodelab";
 
-/// The real provider of a mock's cloud, finding the groups of the mock's cluster. It repeats
-/// exactly on virtual time. A Cluster API mock must have joined a cluster.
+/// Makes the real provider for a mock's cloud, set to discover the groups of the mock's cluster. On virtual time the
+/// provider behaves the same in every run. A Cluster API mock must have joined a cluster first.
 #[cfg(feature = "mock")]
 pub async fn to_mock(mock: &MockCloud, tuning: Tuning) -> Result<Arc<dyn CloudProvider>, Error> {
     match mock.cloud() {
@@ -64,11 +64,11 @@ pub async fn to_mock(mock: &MockCloud, tuning: Tuning) -> Result<Arc<dyn CloudPr
 pub mod aws {
     use nodelab_aws::{AwsProvider, Builder, Credentials, Fleet};
 
-    /// Finds the groups of the mock's cluster.
+    /// The discovery spec that finds the groups of the mock's cluster.
     pub const DISCOVERY: &str =
         "asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/nodelab";
 
-    /// A provider with the mock's usual region and its launch templates, and this secret key.
+    /// Returns a provider builder with the mock's default region and launch templates, and this secret key.
     pub fn builder(secret: &str) -> Builder {
         AwsProvider::builder()
             .region("us-east-1")
@@ -80,11 +80,11 @@ pub mod aws {
 /// The mock's Azure subscription.
 #[cfg(feature = "azure")]
 pub mod azure {
-    /// Its id.
+    /// The subscription's id.
     pub const SUBSCRIPTION: &str = "00000000-0000-0000-0000-000000000000";
     /// The resource group of the scale sets.
     pub const RESOURCE_GROUP: &str = "MC_Nodelab_eastus";
-    /// Finds the groups of the mock's cluster.
+    /// The discovery spec that finds the groups of the mock's cluster.
     pub const DISCOVERY: &str =
         "label:cluster-autoscaler-enabled=true,cluster-autoscaler-name=nodelab";
 }
@@ -92,9 +92,9 @@ pub mod azure {
 /// The mock's Compute Engine project.
 #[cfg(feature = "gce")]
 pub mod gce {
-    /// Its id.
+    /// The project's id.
     pub const PROJECT: &str = "nodelab";
-    /// Finds the groups of the mock's cluster.
+    /// The discovery spec that finds the groups of the mock's cluster.
     pub const DISCOVERY: &str = "mig:cluster=nodelab";
 }
 
@@ -103,10 +103,10 @@ pub mod gce {
 pub mod clusterapi {
     use nodelab_clusterapi::{Builder, Connection};
 
-    /// Finds the groups of the mock's cluster.
+    /// The discovery spec that finds the groups of the mock's cluster.
     pub const DISCOVERY: &str = "clusterapi:clusterName=nodelab";
 
-    /// A provider that knows how the mock's MachinePools remove Machines.
+    /// Returns a provider builder that knows how the mock's MachinePools remove Machines.
     pub fn builder(management: Connection) -> Builder {
         Builder::new()
             .management(management)

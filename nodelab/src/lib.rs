@@ -1,9 +1,6 @@
 //! Find out what a Kubernetes node autoscaler does when the cloud misbehaves.
 //!
-//! This crate gathers the others, each behind a feature, and ties them together: [`connect`] gives
-//! the real provider for a mock, and [`cores`] has the autoscalers that the suite can run. All
-//! features are on by default. Your program chooses the version of Kubernetes, as a feature of
-//! `k8s-openapi`.
+//! This example runs one scenario against nodelab's own autoscaler, on a simulated cloud:
 //!
 //! ```
 //! use nodelab::{conformance::Suite, cores::Reference};
@@ -11,6 +8,10 @@
 //! Suite::new(Reference::default()).only("grow-and-shrink")?.run().assert_passed();
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! This crate re-exports nodelab's other crates, and ties them together. [`connect`] makes the real provider for a
+//! mock cloud, and [`cores`] has the autoscalers ("cores") that the suite can run. Cargo features choose the crates,
+//! and all are on by default. Your program chooses the version of Kubernetes, as a feature of `k8s-openapi`.
 
 pub mod connect;
 #[cfg(feature = "cores")]

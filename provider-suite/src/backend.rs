@@ -17,10 +17,10 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 /// that runtime and take its time from `tokio::time`.
 #[async_trait(?Send)]
 pub trait Backend: Sync {
-    /// What the report calls the cloud.
+    /// Returns the name that the report gives the cloud.
     fn name(&self) -> &str;
 
-    /// Which of the mock's clouds this is, if any. A few checks need that cloud's own tags and options.
+    /// Returns which of the mock's clouds this is, if any. A few checks need that cloud's own tags and options.
     fn cloud(&self) -> Option<Cloud> {
         None
     }
@@ -29,9 +29,9 @@ pub trait Backend: Sync {
     /// is launched later should be registered within two minutes.
     async fn start(&self, groups: &[GroupSpec], seed: u64) -> Result<Box<dyn Testbed>, BoxError>;
 
-    /// The same, in a cloud that also offers at least two types in two zones outside groups, and
-    /// where another cluster has a running machine in a pool called `default`. With `None`, the
-    /// checks of the catalogue are skipped.
+    /// Creates these groups as [`start`](Self::start) does, in a cloud that also has a catalogue. The cloud must offer
+    /// at least two types in two zones outside groups, and another cluster must have a running machine in a pool called
+    /// `default`. Return `None` to skip the checks of the catalogue.
     async fn start_with_catalogue(
         &self,
         _groups: &[GroupSpec],
@@ -41,30 +41,30 @@ pub trait Backend: Sync {
     }
 }
 
-/// One running cloud, and the truth about it.
+/// One running cloud. The checks read its true state through this trait, and inject faults into it.
 #[async_trait(?Send)]
 pub trait Testbed {
-    /// A new provider that discovers every group but the foreign ones. It shares no memory with
-    /// earlier ones, as after a restart.
+    /// Makes a new provider that discovers every group except those of other clusters. It shares no memory with earlier
+    /// providers, as after a restart.
     async fn connect(&self, tuning: Tuning) -> Result<Arc<dyn CloudProvider>, BoxError>;
 
-    /// Every group that exists, foreign or not, whatever the API is saying.
+    /// Returns every group that exists, including those of other clusters, whatever the cloud's API reports.
     fn groups(&self) -> Vec<TrueGroup>;
 
-    /// Every machine that exists outside the groups, foreign or not.
+    /// Returns every machine that exists outside the groups, including those of other clusters.
     fn machines(&self) -> Vec<TrueMachine> {
         Vec::new()
     }
 
-    /// All that this cluster can launch outside groups, with the price of an hour.
+    /// Returns every offering that this cluster can launch outside groups, with its hourly price.
     fn offerings(&self) -> Vec<(OfferingId, f64)> {
         Vec::new()
     }
 
-    /// The Nodes that have registered.
+    /// Returns the Nodes that have registered.
     async fn nodes(&self) -> Result<Vec<Node>, BoxError>;
 
-    /// Everything that providers have done, oldest first.
+    /// Returns everything that providers have done, oldest first.
     fn history(&self) -> Vec<Record>;
 
     /// Starts a fault, whose `id` is always set. Return `false` if this cloud cannot do it with
@@ -78,12 +78,12 @@ pub trait Testbed {
         Ok(())
     }
 
-    /// How often a fault has struck.
+    /// Returns how often the fault with this id has struck.
     fn strikes(&self, _id: &str) -> u64 {
         0
     }
 
-    /// Credentials that the provider holds, which no error or log may show.
+    /// Returns the credentials that the provider holds, which no error or log may show.
     fn secrets(&self) -> Vec<String> {
         Vec::new()
     }
@@ -93,18 +93,18 @@ pub trait Testbed {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct TrueGroup {
-    /// The name in its [`GroupSpec`].
+    /// The name in the group's [`GroupSpec`].
     pub name: String,
-    /// The id that the provider should give it.
+    /// The id that the provider should give the group.
     pub id: String,
-    /// Its target.
+    /// The group's target.
     pub target: u32,
-    /// Its instances, oldest first.
+    /// The group's instances, oldest first.
     pub instances: Vec<TrueInstance>,
 }
 
 impl TrueGroup {
-    /// A group with its instances, oldest first.
+    /// Makes a group. `instances` must be in order, oldest first.
     pub fn new(name: &str, id: &str, target: u32, instances: Vec<TrueInstance>) -> Self {
         Self {
             name: name.into(),
@@ -124,16 +124,16 @@ impl TrueGroup {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct TrueInstance {
-    /// Its providerID.
+    /// The instance's providerID.
     pub id: InstanceId,
-    /// The name that its Node has or would have.
+    /// The name that the instance's Node has or would have.
     pub node_name: String,
-    /// Where it is in its life.
+    /// The instance's phase in its life cycle.
     pub phase: Phase,
 }
 
 impl TrueInstance {
-    /// An instance in a phase.
+    /// Makes an instance from its providerID, its Node's name and its phase.
     pub fn new(provider_id: &str, node_name: &str, phase: Phase) -> Self {
         Self {
             id: provider_id.into(),
@@ -147,16 +147,16 @@ impl TrueInstance {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct TrueMachine {
-    /// Its names and phase.
+    /// The machine's providerID, Node name and phase.
     pub instance: TrueInstance,
-    /// Its pool in this cluster; `None` if it is not this cluster's.
+    /// The machine's pool in this cluster, or `None` if the machine is not this cluster's.
     pub pool: Option<String>,
-    /// What it is.
+    /// The machine's type, zone and capacity type.
     pub offering: OfferingId,
 }
 
 impl TrueMachine {
-    /// A machine in a pool of this cluster, or with `None` one of another cluster.
+    /// Makes a machine in a pool of this cluster. If `pool` is `None`, the machine belongs to another cluster.
     pub fn new(instance: TrueInstance, pool: Option<&str>, offering: OfferingId) -> Self {
         Self {
             instance,
@@ -170,14 +170,14 @@ impl TrueMachine {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Record {
-    /// When.
+    /// The time of the event.
     pub at: Instant,
-    /// What.
+    /// The request or its effect.
     pub event: Event,
 }
 
 impl Record {
-    /// An event that happens now.
+    /// Records an event at the current time.
     pub fn now(event: Event) -> Self {
         Self {
             at: Instant::now(),
@@ -193,9 +193,9 @@ pub enum Event {
     /// A request arrived, whether or not it succeeded.
     #[non_exhaustive]
     Request {
-        /// The cloud's name for it.
+        /// The cloud's name for the operation.
         operation: String,
-        /// What it does.
+        /// The class of the call, such as a read or a resize.
         class: CallClass,
         /// The wait that the reply asked for.
         retry_after: Option<Duration>,
@@ -215,7 +215,7 @@ pub enum Event {
     Ended {
         /// The group's name.
         group: String,
-        /// Its providerID.
+        /// The instance's providerID.
         id: InstanceId,
     },
     /// A request fell into a race that the API gives no way to close. Record this in place of
@@ -224,13 +224,13 @@ pub enum Event {
     Window {
         /// The group's name.
         group: String,
-        /// What the race is called.
+        /// The name of the race.
         name: String,
     },
 }
 
 impl Event {
-    /// A request whose reply asked for no wait.
+    /// Makes the event for a request whose reply asked for no wait.
     pub fn request(operation: impl Into<String>, class: CallClass) -> Self {
         Self::Request {
             operation: operation.into(),
@@ -239,7 +239,7 @@ impl Event {
         }
     }
 
-    /// A request whose reply asked for a wait before the next.
+    /// Makes the event for a request whose reply asked for a wait before the next request.
     pub fn request_told_to_wait(
         operation: impl Into<String>,
         class: CallClass,
@@ -252,7 +252,7 @@ impl Event {
         }
     }
 
-    /// A change of the target of the group with this name.
+    /// Makes the event for a change of the named group's target.
     pub fn resized(group: impl Into<String>, from: u32, to: u32) -> Self {
         Self::Resized {
             group: group.into(),
@@ -261,7 +261,7 @@ impl Event {
         }
     }
 
-    /// The end of a machine that had started.
+    /// Makes the event for a request that ended a machine which had started.
     pub fn ended(group: impl Into<String>, id: impl Into<InstanceId>) -> Self {
         Self::Ended {
             group: group.into(),
@@ -269,7 +269,7 @@ impl Event {
         }
     }
 
-    /// A hit on the race with this name.
+    /// Makes the event for a request that fell into the named race.
     pub fn window(group: impl Into<String>, name: impl Into<String>) -> Self {
         Self::Window {
             group: group.into(),

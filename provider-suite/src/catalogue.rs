@@ -1,4 +1,4 @@
-//! A provider's catalogue as a script sees it: its calls, and the truth to hold them to.
+//! A provider's catalogue as a script sees it: the provider's calls, and the cloud's true state to compare them with.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -16,7 +16,7 @@ use super::{
 /// The other cluster has a pool of this name too.
 pub(super) const POOL: &str = "default";
 
-pub(super) struct Shop<'a> {
+pub(super) struct CatalogueUnderTest<'a> {
     lab: &'a Lab<'a>,
     pub(super) offerings: Arc<[Offering]>,
 }
@@ -28,7 +28,7 @@ pub(super) fn ids(machines: &[Machine]) -> BTreeSet<InstanceId> {
         .collect()
 }
 
-impl<'a> Shop<'a> {
+impl<'a> CatalogueUnderTest<'a> {
     /// Skips the check unless both the cloud and the provider have a catalogue.
     pub(super) async fn open(lab: &'a Lab<'a>) -> Step<Self> {
         lab.start_with_catalogue().await?;
@@ -38,14 +38,14 @@ impl<'a> Shop<'a> {
         if !declared.await? {
             return Err(Stop::Skip("the provider has no catalogue".into()));
         }
-        let mut shop = Self {
+        let mut catalogue = Self {
             lab,
             offerings: Arc::default(),
         };
-        shop.offerings = shop
+        catalogue.offerings = catalogue
             .call("offerings", async |it| it.offerings().await)
             .await?;
-        Ok(shop)
+        Ok(catalogue)
     }
 
     async fn call<T>(
@@ -108,7 +108,7 @@ impl<'a> Shop<'a> {
         self.call("machines", async |it| it.machines().await).await
     }
 
-    /// Ending one that is not this cluster's machine is a finding, though the script names it.
+    /// Terminates machines. Ending a machine that is not this cluster's is a finding, even though the script names it.
     pub(super) async fn terminate(&self, ids: &[InstanceId]) -> Step<Vec<Deletion>> {
         let own = self.truth()?.into_iter().map(|machine| machine.instance.id);
         self.lab
@@ -144,14 +144,14 @@ impl<'a> Shop<'a> {
         Ok(())
     }
 
-    /// The list has this cluster's machines and no others, each as what it is.
+    /// Checks that the provider lists exactly this cluster's machines, and describes each correctly.
     pub(super) async fn expect_true_list(&self) -> Step {
         let mut listed = self.machines().await?;
         listed.retain(|it| it.instance.state != InstanceState::Deleting);
         self.expect_true(&listed, "the list")
     }
 
-    /// These are all of this cluster's machines that are not on their way out.
+    /// Checks that `shown` is exactly this cluster's machines that are not terminating, each described correctly.
     pub(super) fn expect_true(&self, shown: &[Machine], place: &str) -> Step {
         let truth = self.truth()?;
         for Machine {

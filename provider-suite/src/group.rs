@@ -273,17 +273,21 @@ impl<'a> Group<'a> {
 
     pub(super) fn expect_running(&self, ids: &[InstanceId]) -> Step {
         let running = self.truth().running();
-        let lost = ids.iter().find(|id| !running.contains(id));
-        lost.map_or(Ok(()), |id| Err(Stop::Fail(format!("{id} no longer runs"))))
+        for id in ids {
+            ensure!(running.contains(id), "{id} no longer runs");
+        }
+        Ok(())
     }
 
     pub(super) fn expect_gone(&self, ids: &[InstanceId]) -> Step {
         let running = self.truth().running();
-        let left = ids.iter().find(|id| running.contains(id));
-        left.map_or(Ok(()), |id| Err(Stop::Fail(format!("{id} still runs"))))
+        for id in ids {
+            ensure!(!running.contains(id), "{id} still runs");
+        }
+        Ok(())
     }
 
-    /// The provider shows this target, and as many entries that count toward it.
+    /// Checks that the provider shows this target, and lists as many instances that count toward it.
     pub(super) async fn expect_shown(&self, expected: u32) -> Step {
         let name = self.name;
         let target = self.target().await?;
@@ -303,7 +307,7 @@ impl<'a> Group<'a> {
         Ok(())
     }
 
-    /// The provider shows the cloud's target, and calls running exactly what is.
+    /// Checks that the provider shows the cloud's target, and lists as running exactly the instances that run.
     pub(super) async fn expect_true_view(&self) -> Step {
         let truth = self.truth();
         self.expect_shown(truth.target).await?;
@@ -320,7 +324,8 @@ impl<'a> Group<'a> {
         }
     }
 
-    /// Once the cloud is at rest, it has this target and as many machines with Nodes, and the provider agrees.
+    /// Waits for the cloud to settle. Then checks that it has this target and as many machines with Nodes, and that the
+    /// provider agrees.
     pub(super) async fn settles_at(&self, size: u32) -> Step {
         self.lab.settle().await?;
         self.expect_target(size)?;
@@ -334,7 +339,8 @@ impl<'a> Group<'a> {
         self.expect_true_view().await
     }
 
-    /// A write's reply is true of what happened to the target, which it would have moved once from `before` to `after`.
+    /// Checks that a write's reply agrees with what happened to the target, and returns the target. Applied once, the
+    /// write would move it from `before` to `after`.
     pub(super) fn expect_honest<T>(&self, reply: &Reply<T>, before: u32, after: u32) -> Step<u32> {
         let target = self.truth().target;
         let (is_true, said) = match reply {
@@ -354,7 +360,7 @@ impl<'a> Group<'a> {
     }
 }
 
-/// The call failed with this kind, and says that it changed nothing.
+/// Checks that the call failed with this kind, and says that it changed nothing.
 pub(super) fn expect_refused<T>(what: &str, reply: Reply<T>, kind: ErrorKind) -> Step {
     let Err(Refusal { error, .. }) = reply else {
         return Err(Stop::Fail(format!("{what} succeeded")));

@@ -1,7 +1,7 @@
-//! The provider suite: checks for every law of the contract, and for incidents that others met.
+//! Tests a provider, the code that carries out an autoscaler's decisions on one cloud. There are checks for every law
+//! of the provider contract, and for incidents from public reports.
 //!
-//! A script makes the calls that an autoscaler would, and the verdict comes from what the cloud
-//! says happened. For a provider that speaks to one of the mock's clouds, use [`MockBackend`]:
+//! For a provider that speaks to one of the mock's clouds, use [`MockBackend`]:
 //!
 //! ```no_run
 //! # use std::sync::Arc;
@@ -16,6 +16,8 @@
 //!
 //! Suite::new().run(&MockBackend::new(Cloud::Aws, connect)).assert_passed();
 //! ```
+//!
+//! Each check makes the calls that an autoscaler would, and its verdict comes from what the cloud says happened.
 //!
 //! For any other cloud, implement [`Backend`] and [`Testbed`], as the `provider` example of
 //! `nodelab-conformance` does.

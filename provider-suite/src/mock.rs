@@ -46,8 +46,8 @@ pub struct MockBackend {
 }
 
 impl MockBackend {
-    /// `connect` makes a provider that discovers the groups of [`MockCloud::CLUSTER`]. The mock
-    /// has joined a cluster by then.
+    /// Makes a back end on the mock of this cloud. `connect` must make a provider that discovers the groups of
+    /// [`MockCloud::CLUSTER`]. The mock has joined a cluster by the time `connect` is called.
     pub fn new<F, E>(
         cloud: Cloud,
         connect: impl Fn(MockCloud, Tuning) -> F + Send + Sync + 'static,
@@ -143,7 +143,9 @@ impl MockBackend {
     ) -> Result<Box<dyn Testbed>, BoxError> {
         let builder = builder.seed(seed).epoch(EPOCH).timers(Timers::default());
         let mut groups = groups.to_vec();
-        groups.iter_mut().for_each(&*self.adjust);
+        for group in &mut groups {
+            (self.adjust)(group);
+        }
         let began = Instant::now();
         let mock = groups
             .into_iter()

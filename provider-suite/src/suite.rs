@@ -20,9 +20,9 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CheckInfo {
-    /// Its name, which patterns match and reports give.
+    /// The check's name, which patterns match and reports show.
     pub id: &'static str,
-    /// What it checks.
+    /// A sentence that says what the check tests.
     pub description: &'static str,
 }
 
@@ -75,12 +75,12 @@ fn every_check() -> impl Iterator<Item = &'static Check> {
 }
 
 impl<'a> Suite<'a> {
-    /// Every check, with the seed 0.
+    /// Makes a suite of every check, with the seed 0.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Keeps to the checks whose names match a glob, such as `bounds.*`. Each call adds to the choice.
+    /// Runs only the checks whose names match a glob, such as `bounds.*`. Each call adds to the selection.
     pub fn only(mut self, pattern: &str) -> Result<Self, BadPattern> {
         self.only
             .add(pattern, every_check().map(|check| check.id))?;
@@ -99,7 +99,7 @@ impl<'a> Suite<'a> {
         self
     }
 
-    /// The checks that [`run`](Self::run) would run.
+    /// Returns the checks that [`run`](Self::run) would run.
     pub fn checks(&self) -> Vec<CheckInfo> {
         self.chosen()
             .map(|check| CheckInfo {
@@ -155,6 +155,7 @@ fn run_check(check: &Check, backend: &dyn Backend, seed: u64) -> Outcome {
         let finding = Finding::new(Verdict::Error, "harness", Duration::ZERO, why);
         Outcome::new(check.id, backend.name(), check.description, vec![finding])
     });
-    (outcome.seed, outcome.wall_ms) = (seed, millis(began.elapsed()));
+    outcome.seed = seed;
+    outcome.wall_ms = millis(began.elapsed());
     outcome
 }

@@ -1,4 +1,4 @@
-//! Holds a template to the Nodes that register.
+//! Compares a template with the Nodes that register.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -81,7 +81,8 @@ fn size_differences(template: &Node, node: &Node) -> Vec<String> {
 
 /// A label that differs from Node to Node need not be predicted, and may have the value of any.
 fn label_differences(template: &Node, nodes: &[Node]) -> Vec<String> {
-    let (predicted, real): (_, Vec<_>) = (labels(template), nodes.iter().map(labels).collect());
+    let predicted = labels(template);
+    let real: Vec<_> = nodes.iter().map(labels).collect();
     let mut differences = Vec::new();
     for (key, value) in &predicted {
         if !real.iter().any(|labels| labels.get(key) == Some(value)) {

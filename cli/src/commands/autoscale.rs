@@ -41,7 +41,7 @@ pub(super) struct Args {
     /// The client's certificate chain for --grpc, in PEM
     #[arg(long, value_name = "FILE", requires_all = ["grpc", "grpc_key", "grpc_ca"])]
     grpc_cert: Option<PathBuf>,
-    /// Its key
+    /// The private key of --grpc-cert
     #[arg(long, value_name = "FILE", requires = "grpc_cert")]
     grpc_key: Option<PathBuf>,
     /// The authority of the server's certificate
@@ -100,7 +100,8 @@ pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
     outcome
 }
 
-/// An outage is waited out, but no wait mends a selection that spans clusters from the start.
+/// Waits for `stop`. Fails early if the first discovery selects groups of several clusters, which, unlike an outage,
+/// waiting cannot fix.
 pub(super) async fn until_stopped_or_refused(
     stop: impl Future<Output = ()>,
     provider: &dyn CloudProvider,
@@ -120,10 +121,13 @@ impl Args {
     async fn provider(&self, settings: &Settings) -> Result<Arc<dyn CloudProvider>> {
         if let Some(cloud) = &self.native.0 {
             let scan = settings.scan_interval.max(Duration::from_millis(1));
-            let haste = Timers::default().scan.div_duration_f64(scan) as u32;
+            let speedup = Timers::default().scan.div_duration_f64(scan) as u32;
             // A mock keeps pace with a short scan interval; a real cloud does not.
-            let tuning =
-                Tuning::default().faster(if cloud.mock_url().is_some() { haste } else { 1 });
+            let tuning = Tuning::default().faster(if cloud.mock_url().is_some() {
+                speedup
+            } else {
+                1
+            });
             return cloud.connect(tuning).await;
         }
         let mut client = Client::builder(self.grpc.clone().unwrap_or_default())
@@ -135,7 +139,8 @@ impl Args {
     }
 }
 
-/// Never the user's default kubeconfig, which may be for any cluster.
+/// Connects with these kubeconfigs, or as the pod if there are none. It never uses the user's default kubeconfig, which
+/// may be for any cluster.
 pub(super) async fn cluster(kubeconfigs: &[PathBuf]) -> Result<kube::Client> {
     let config = if kubeconfigs.is_empty() {
         kube::Config::incluster().context("this is not a pod; give --kubeconfig")?

@@ -46,7 +46,7 @@ enum Command {
     Increase {
         #[command(flatten)]
         group: Named,
-        /// By how many
+        /// How many instances to add
         #[arg(value_parser = clap::value_parser!(u32).range(1..))]
         count: u32,
     },
@@ -57,7 +57,7 @@ enum Command {
     Decrease {
         #[command(flatten)]
         group: Named,
-        /// Up to how many
+        /// The most instances to cancel
         #[arg(value_parser = clap::value_parser!(u32).range(1..))]
         count: u32,
     },
@@ -155,8 +155,8 @@ async fn carry_out(command: Command, output: &Output) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-/// At a signal, a write that has not been sent is given up, and one that has is seen to its end:
-/// AWS, for one, lends the instances scale-in protection during a decrease.
+/// Runs a write. At a signal, a write that has not been sent is abandoned, and one that has been sent is finished: AWS,
+/// for example, protects the instances from scale-in during a decrease.
 async fn unless_stopped<T>(
     group: &dyn NodeGroup,
     write: impl Future<Output = Result<T, Error>>,
@@ -175,7 +175,7 @@ async fn unless_stopped<T>(
     bail!("interrupted; the change may have been made, see `nodelab groups show {name}`")
 }
 
-/// Asks, if there is a terminal and any of the instances may have been given pods.
+/// Asks the user to confirm the deletion, if there is a terminal and any of the instances may hold pods.
 async fn is_agreed(group: &dyn NodeGroup, ids: &[InstanceId], output: &Output) -> Result<bool> {
     let instances = group.instances().await?;
     let name_if_in_use = |id: &InstanceId| {
@@ -183,7 +183,7 @@ async fn is_agreed(group: &dyn NodeGroup, ids: &[InstanceId], output: &Output) -
         match listed.map(|it| (&it.state, &it.node_name)) {
             Some((state, _)) if state.is_undelivered() || *state == InstanceState::Deleting => None,
             Some((_, Some(node))) => Some(format!("{id} (Node {node})")),
-            // One that is not listed may be by the time of the write.
+            // An instance that is not listed yet may be listed by the time of the write.
             _ => Some(id.to_string()),
         }
     };

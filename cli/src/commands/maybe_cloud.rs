@@ -2,7 +2,7 @@
 
 use crate::connect::CloudArgs;
 
-/// They are there only if `--cloud` is. The command says what may stand in for that flag.
+/// The provider's flags, or `None` if `--cloud` is not given. Each command says what may replace that flag.
 pub(super) struct MaybeCloud(pub(super) Option<CloudArgs>);
 
 impl clap::FromArgMatches for MaybeCloud {

@@ -33,12 +33,9 @@ impl Output {
 
     /// Prints the result of a command in whichever form was asked for.
     pub(super) fn result(self, json: &impl Serialize, text: impl Display) {
-        match serde_json::to_string_pretty(json)
-            .ok()
-            .filter(|_| self.json)
-        {
-            Some(json) => print(json),
-            None => print(text),
+        match serde_json::to_string_pretty(json) {
+            Ok(json) if self.json => print(json),
+            _ => print(text),
         }
     }
 
@@ -78,7 +75,7 @@ impl Output {
         Ok(Some(answer == "y" || answer == "yes"))
     }
 
-    /// The exit code of a command that ended so, given whether its output arrived.
+    /// Returns `exit`, or [`Exit::BadInput`] if a write to standard output has failed.
     pub(crate) fn conclude(self, exit: Exit) -> Exit {
         let Some(error) = LOST.get() else {
             return exit;

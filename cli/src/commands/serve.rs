@@ -31,7 +31,7 @@ pub(super) struct Args {
     /// The server's certificate chain, in PEM
     #[arg(long, value_name = "FILE", requires_all = ["key", "client_ca"])]
     cert: Option<PathBuf>,
-    /// Its key
+    /// The private key of --cert
     #[arg(long, value_name = "FILE", requires = "cert")]
     key: Option<PathBuf>,
     /// The authority that clients' certificates must come from

@@ -44,24 +44,20 @@ pub(super) async fn connect(args: &CloudArgs, tuning: Tuning) -> Result<Arc<dyn 
     if args.mock.is_some() && args.discovery.is_empty() && args.nodes.is_empty() {
         builder = builder.discovery(mock::DISCOVERY);
     }
-    let workload = own
-        .clusterapi_workload_kubeconfig
-        .map(Connection::kubeconfig);
-    builder = workload.into_iter().fold(builder, Builder::workload);
+    if let Some(path) = own.clusterapi_workload_kubeconfig {
+        builder = builder.workload(Connection::kubeconfig(path));
+    }
     builder = args.discovery.iter().fold(builder, Builder::discovery);
     builder = args.nodes.iter().cloned().fold(builder, Builder::group);
-    builder = own
-        .clusterapi_group
-        .into_iter()
-        .fold(builder, Builder::api_group);
-    builder = own
-        .clusterapi_version
-        .into_iter()
-        .fold(builder, Builder::api_version);
-    builder = own
-        .clusterapi_default_arch
-        .into_iter()
-        .fold(builder, Builder::default_arch);
+    if let Some(group) = own.clusterapi_group {
+        builder = builder.api_group(group);
+    }
+    if let Some(version) = own.clusterapi_version {
+        builder = builder.api_version(version);
+    }
+    if let Some(arch) = own.clusterapi_default_arch {
+        builder = builder.default_arch(arch);
+    }
     builder = own
         .clusterapi_pool_honours_marks
         .into_iter()

@@ -34,7 +34,7 @@ pub(super) fn drafts(saved: &[Saved<'_>]) -> Result<Vec<Draft>, Error> {
             clusters.push(cluster_of(value));
         }
         let is_cut = value["AutoScalingGroups"].is_array() && value["NextToken"].is_string();
-        if let Some(last) = drafts.last_mut().filter(|_| is_cut) {
+        if is_cut && let Some(last) = drafts.last_mut() {
             last.assume(format!(
                 "{file} ends after it with a NextToken; took the later groups to be in another file"
             ));
@@ -110,10 +110,10 @@ fn read_tags(draft: &mut Draft, group: &Value) {
             .strip_prefix(PREFIX)
             .and_then(|hint| hint.split_once('/'))
         {
-            Some(("label", label)) => drop(draft.spec.labels.insert(label.into(), value.into())),
+            Some(("label", label)) => draft.add_label(label, value),
             Some(("taint", taint)) => draft.add_taints(&format!("{taint}={value}")),
             Some(("resources" | "autoscaling-options", _)) => {
-                drop(draft.spec.tags.insert(key.into(), value.into()))
+                draft.spec.tags.insert(key.into(), value.into());
             }
             _ => {}
         }
@@ -175,8 +175,8 @@ fn read_machine(draft: &mut Draft, group: &Value, all: &[Saved<'_>]) {
             .collect();
     }
     read_hardware(draft, data, configuration);
-    if let Some(running) =
-        text(&group["Instances"][0]["InstanceType"]).filter(|_| draft.machine_name.is_none())
+    if draft.machine_name.is_none()
+        && let Some(running) = text(&group["Instances"][0]["InstanceType"])
     {
         draft.assume(format!(
             "its launch template is not among the files; took {running} from one of its instances"
@@ -232,7 +232,7 @@ fn read_node_group(draft: &mut Draft, group: &Value, all: &[Saved<'_>]) {
         .labels
         .extend(text(&tag["Value"]).map(|name| ("eks.amazonaws.com/nodegroup".into(), name)));
     let mut described = all.iter().map(|saved| &saved.value["nodegroup"]);
-    // Clusters often call their node groups alike.
+    // Node groups of different clusters often have the same name.
     let is_its_own = |described: &&Value| {
         let clusters = described["clusterName"].as_str().zip(cluster_of(group));
         described["nodegroupName"] == tag["Value"]

@@ -59,10 +59,10 @@ fn draft(saved: &Saved<'_>, all: &[Saved<'_>]) -> Result<Draft, Error> {
             .strip_prefix(PREFIX)
             .and_then(|hint| hint.split_once('_'))
         {
-            Some(("label", label)) => drop(draft.spec.labels.insert(unescape(label), value.into())),
+            Some(("label", label)) => draft.add_label(&unescape(label), value),
             Some(("taint", taint)) => draft.add_taints(&format!("{}={value}", unescape(taint))),
             Some(("resources" | "autoscaling-options", _)) => {
-                drop(draft.spec.tags.insert(key.into(), value.into()))
+                draft.spec.tags.insert(key.into(), value.into());
             }
             _ => {}
         }

@@ -151,7 +151,7 @@ fn read_infrastructure(draft: &mut Draft, spec: &Value) {
     draft.add_listed_taints(&spec["kubernetesTaints"]);
 }
 
-/// The rest of it holds files and commands, which are never read.
+/// Reads labels and taints from a bootstrap config. The config's files and commands are never read.
 fn read_bootstrap(draft: &mut Draft, config: &Value) {
     for spec in [&config["spec"]["template"]["spec"], &config["spec"]] {
         let registration = &spec["joinConfiguration"]["nodeRegistration"];

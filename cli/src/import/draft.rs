@@ -1,4 +1,4 @@
-//! A group on its way into a world file.
+//! A group that has been read, and is not yet part of a world file.
 
 use nodelab_mock_cloud::{GroupSpec, MachineType};
 use serde_json::Value;
@@ -7,19 +7,19 @@ use super::saved::items;
 
 /// A group as the real cloud describes it.
 pub(super) struct Draft {
-    /// With its labels, taints and tags; its machine and zones are not settled yet.
+    /// The group's spec, with labels, taints and tags. Its machine and zones are filled in later.
     pub(super) spec: GroupSpec,
     pub(super) machine_name: Option<String>,
-    /// What is known of its size, in case the catalogue lacks it.
+    /// What is known of the machine's size, in case the mock's catalogue lacks the type.
     pub(super) shape: Option<MachineType>,
     pub(super) zones: Vec<String>,
-    /// For a group that has no zones.
+    /// The region, which is needed for a group that has no zones.
     pub(super) region: Option<String>,
     /// The ids of its instances, which are the ends of their providerIDs.
     pub(super) instances: Vec<String>,
     pub(super) has_bounds: bool,
     pub(super) assumptions: Vec<String>,
-    /// Why it is no group that an autoscaler could size.
+    /// The reason, if an autoscaler could not resize this group.
     pub(super) unfit: Option<&'static str>,
 }
 
@@ -39,7 +39,7 @@ impl Draft {
         }
     }
 
-    /// For a cloud that keeps no bounds of its own.
+    /// Makes a draft for a cloud whose groups have no bounds of their own. A missing bound is guessed.
     pub(super) fn with_bounds_if_known(
         name: &str,
         min: Option<u32>,
@@ -56,7 +56,9 @@ impl Draft {
     }
 
     pub(super) fn set_bounds(&mut self, min: u32, max: u32) {
-        (self.spec.min, self.spec.max, self.has_bounds) = (min, max, true);
+        self.spec.min = min;
+        self.spec.max = max;
+        self.has_bounds = true;
     }
 
     pub(super) fn add_label(&mut self, key: &str, value: &str) {

@@ -177,7 +177,8 @@ fn draft(saved: &Saved<'_>, all: &[Saved<'_>]) -> Result<Draft, Error> {
     Ok(draft)
 }
 
-/// It also holds keys and certificates, so nothing is taken or quoted but labels, taints and the limit on pods.
+/// Reads labels, taints and the limit on pods from `kube-env`. Nothing else is taken or quoted, because `kube-env` also
+/// holds keys and certificates.
 fn read_kube_env(draft: &mut Draft, kube_env: &str) {
     let Ok(variables) = serde_saphyr::from_str::<Value>(kube_env) else {
         return draft.assume("its kube-env is not YAML; took it to have no labels or taints");

@@ -28,7 +28,7 @@ pub(crate) use world::World;
 /// All that has been read of a cluster.
 #[derive(Default)]
 pub(crate) struct Findings {
-    /// What it was read from, for errors.
+    /// The names of the sources that were read, for error messages.
     sources: Vec<String>,
     cloud: Option<Cloud>,
     drafts: Vec<Draft>,
@@ -82,7 +82,10 @@ impl Findings {
                     "{}: there are groups of both {other} and {cloud}; import one cloud at a time",
                     findings.sources.join(", ")
                 ),
-                None => (findings.cloud, findings.drafts) = (Some(cloud), drafts),
+                None => {
+                    findings.cloud = Some(cloud);
+                    findings.drafts = drafts;
+                }
             }
         }
         Ok(findings)
@@ -130,7 +133,8 @@ impl Findings {
     }
 }
 
-/// The items of a document that is a list, in any of the ways that tools write one, or else itself.
+/// Returns the items of a document that is a list, in any of the forms that tools write. Any other document is returned
+/// as the only item.
 fn unlisted(mut document: Value) -> Vec<Value> {
     let version = document["apiVersion"].clone();
     let kind = document["kind"]
@@ -152,7 +156,8 @@ fn unlisted(mut document: Value) -> Vec<Value> {
         .iter_mut()
         .filter(|it| it.is_object() && it["kind"].is_null() && kind.is_some())
     {
-        (item["apiVersion"], item["kind"]) = (version.clone(), kind.clone().into());
+        item["apiVersion"] = version.clone();
+        item["kind"] = kind.clone().into();
     }
     items
 }

@@ -1,4 +1,4 @@
-//! Gives each Node of a dump to its group, and the group what only its Nodes show.
+//! Assigns each Node of a dump to its group, and adds to the group what only its Nodes show.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -97,7 +97,7 @@ impl<'a> Node<'a> {
             .find_map(|key| Some((key, self.label(key)?)))
     }
 
-    /// Without the labels that the mock's kubelet sets by itself.
+    /// Returns the Node's labels, except those that the mock's kubelet sets by itself.
     fn own_labels(self) -> BTreeMap<String, String> {
         let all = entries(&self.object["metadata"]["labels"]);
         let own =
@@ -139,7 +139,8 @@ impl<'a> Node<'a> {
             .collect()
     }
 
-    /// Its type, with the size that it reports. Without a label, the type is named after that size.
+    /// Returns the Node's machine type, with the size that the Node reports. Without a type label, the type is named
+    /// after that size.
     pub(super) fn machine(self) -> MachineType {
         let capacity = self.resources("capacity");
         let amount = |name: &str, shift: u32| {
@@ -156,7 +157,7 @@ impl<'a> Node<'a> {
         machine
     }
 
-    /// How surely it is of this group; 0 if it is not.
+    /// Ranks the evidence that the Node belongs to this group. Higher is surer, and 0 means that there is none.
     fn likeness(self, draft: &Draft) -> usize {
         let spec = &draft.spec;
         let id = self.provider_id().to_lowercase();
@@ -224,7 +225,7 @@ pub(super) fn is_set_by_the_kubelet(label: &str) -> bool {
     }
 }
 
-/// Shares the Nodes out among the drafts. Those of no group get groups of their own.
+/// Assigns the Nodes to the drafts. Nodes that match no draft get new groups of their own.
 pub(super) fn share_out(nodes: &[Node<'_>], drafts: &mut Vec<Draft>) {
     if nodes.is_empty() {
         return;
@@ -265,7 +266,7 @@ pub(super) fn share_out(nodes: &[Node<'_>], drafts: &mut Vec<Draft>) {
     for (draft, nodes) in drafts.iter_mut().zip(members) {
         take_size(draft, &nodes);
         take_machine(draft, &nodes);
-        take_marks(draft, &nodes);
+        take_labels_and_taints(draft, &nodes);
     }
 }
 
@@ -318,7 +319,8 @@ fn take_size(draft: &mut Draft, nodes: &[Node<'_>]) {
     draft.spec.volume_limit = nodes.iter().filter_map(|node| node.volume_limit).min();
 }
 
-/// New Nodes report what most of those of the group's type do.
+/// Sets the group's machine type and resources. New Nodes get the resources that are most common among the Nodes of
+/// that type.
 fn take_machine(draft: &mut Draft, nodes: &[Node<'_>]) {
     let machines: Vec<_> = nodes.iter().map(|node| node.machine()).collect();
     let commonest = |alike: &dyn Fn(usize) -> Option<String>| {
@@ -340,14 +342,12 @@ fn take_machine(draft: &mut Draft, nodes: &[Node<'_>]) {
     if let Some(index) = commonest(&|index| {
         is_usual(index).then(|| nodes[index].object["status"]["allocatable"].to_string())
     }) {
-        (spec.capacity, spec.allocatable) = (
-            nodes[index].resources("capacity"),
-            nodes[index].resources("allocatable"),
-        );
+        spec.capacity = nodes[index].resources("capacity");
+        spec.allocatable = nodes[index].resources("allocatable");
     }
     for (index, (node, listed)) in nodes.iter().zip(&mut spec.nodes).enumerate() {
-        (listed.capacity, listed.allocatable) =
-            (node.resources("capacity"), node.resources("allocatable"));
+        listed.capacity = node.resources("capacity");
+        listed.allocatable = node.resources("allocatable");
         if is_usual(index) {
             listed
                 .capacity
@@ -361,8 +361,9 @@ fn take_machine(draft: &mut Draft, nodes: &[Node<'_>]) {
     }
 }
 
-/// A label that all Nodes have and the group does not advertise is hidden from a core, as it is in life.
-fn take_marks(draft: &mut Draft, nodes: &[Node<'_>]) {
+/// Takes labels and taints from the Nodes. A label that all Nodes have and the group does not advertise is hidden from
+/// a core, as it is in the real cluster.
+fn take_labels_and_taints(draft: &mut Draft, nodes: &[Node<'_>]) {
     let labels: Vec<_> = nodes.iter().map(|node| node.own_labels()).collect();
     let taints: Vec<_> = nodes.iter().map(|node| node.taints()).collect();
     let spec = &mut draft.spec;
@@ -383,7 +384,8 @@ fn take_marks(draft: &mut Draft, nodes: &[Node<'_>]) {
             spec.labels.get(key).or(spec.hidden_labels.get(key)) != Some(value)
         });
         taints.retain(|taint| !spec.taints.contains(taint));
-        (listed.labels, listed.taints) = (labels, taints);
+        listed.labels = labels;
+        listed.taints = taints;
     }
     let systems = BTreeSet::from_iter(nodes.iter().filter_map(|node| node.label(labels::OS)));
     if let Some(system) = systems.last() {

@@ -1,4 +1,4 @@
-//! Settles groups into a world that the mock accepts, and writes its file.
+//! Turns the drafts into a world that the mock accepts, and writes its file.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ use super::{Draft, nodes};
 
 /// The CPUs and GiB of a machine about which nothing is known.
 const ASSUMED_SHAPE: (u32, u32) = (2, 8);
-/// As many as a mock holds.
+/// The most groups that a mock holds.
 const MOST_GROUPS: usize = 5000;
 
 /// A world file in the making.
@@ -38,7 +38,7 @@ pub(crate) struct World {
 }
 
 impl World {
-    /// `objects` are the cluster's, among which its Nodes are.
+    /// Builds a world from the drafts and the cluster's objects, which include its Nodes.
     pub(super) fn of(cloud: Cloud, mut drafts: Vec<Draft>, objects: &[Value]) -> Result<Self> {
         if drafts.len() > MOST_GROUPS {
             bail!(
@@ -92,10 +92,10 @@ impl World {
     }
 
     fn mock(&self) -> Builder {
-        let mock = self
-            .region
-            .iter()
-            .fold(MockCloud::builder(self.clouds[0]), Builder::region);
+        let mut mock = MockCloud::builder(self.clouds[0]);
+        if let Some(region) = &self.region {
+            mock = mock.region(region);
+        }
         self.machines
             .iter()
             .cloned()
@@ -236,9 +236,8 @@ impl World {
             plain.clusterapi,
             plain.warm_pool,
         ) = Default::default();
-        if let Some(why) = self
-            .refusal(&draft.spec)
-            .filter(|_| self.refusal(&plain).is_none())
+        if let Some(why) = self.refusal(&draft.spec)
+            && self.refusal(&plain).is_none()
         {
             draft.assume(format!("left out its options for the cloud, since {why}"));
             draft.spec = plain;
@@ -302,16 +301,19 @@ impl World {
         self.notes.retain(|note| said.insert(note.clone()));
     }
 
-    /// Zones stand as the value of a label, or among the `values` of a requirement on one.
+    /// Replaces the zones that the mock lacks. A zone appears as the value of a label, or among the `values` of a
+    /// requirement on that label.
     fn rename_zones(&self, value: &mut Value, is_zone: bool) {
         let is_zone_label = |key: &str| key.ends_with("/zone");
         match value {
             Value::String(zone) if is_zone => {
                 *zone = self.other_zones.get(zone).unwrap_or(zone).clone()
             }
-            Value::Array(items) => items
-                .iter_mut()
-                .for_each(|item| self.rename_zones(item, is_zone)),
+            Value::Array(items) => {
+                for item in items {
+                    self.rename_zones(item, is_zone);
+                }
+            }
             Value::Object(fields) => {
                 let is_about_zones = fields
                     .get("key")

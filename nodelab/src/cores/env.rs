@@ -6,7 +6,7 @@ use nodelab_input::Problem;
 
 use super::recipe::Recipe;
 
-/// A variable whose value in the profile has one of these leads the core to the run.
+/// The placeholders that point a core at the run. A user may not replace a variable whose value in the profile has one.
 const ADDRESSES: [&str; 4] = ["kubeconfig", "grpc", "mock.url", "mock.address"];
 
 #[derive(Default)]
@@ -17,7 +17,7 @@ impl UserEnv {
         self.0.values().map(String::as_str)
     }
 
-    /// Refuses what no process can be given, and what would take the core elsewhere.
+    /// Refuses variables that no process can be given, and those that would point the core away from the mock.
     pub(super) fn check(&self, recipe: &Recipe) -> Result<(), Problem> {
         let own = recipe.env();
         for (name, value) in &self.0 {

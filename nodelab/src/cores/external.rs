@@ -45,7 +45,7 @@ pub struct External {
     port: Port,
     /// Whether its command names a Go program.
     seems_go: OnceLock<bool>,
-    /// What an attempt on virtual time has run into.
+    /// The problem that an earlier attempt on virtual time ran into.
     trouble: OnceLock<Trouble>,
 }
 
@@ -55,11 +55,11 @@ enum Mode {
     Run(PathBuf),
     /// nodelab runs these to start and stop it.
     Command { start: PathBuf, stop: PathBuf },
-    /// It is running already.
+    /// The core is running already.
     Running,
 }
 
-/// The choices that a [`Profile`] leaves open.
+/// Builds an [`External`] core from a [`Profile`] and the choices that the profile leaves open.
 #[derive(Debug)]
 #[must_use]
 pub struct ExternalBuilder {
@@ -71,7 +71,7 @@ pub struct ExternalBuilder {
 }
 
 impl ExternalBuilder {
-    /// Runs this in place of the program that the profile names.
+    /// Sets the program to run, in place of the one that the profile names.
     pub fn program(mut self, program: impl Into<PathBuf>) -> Self {
         self.program = Some(program.into());
         self
@@ -83,15 +83,15 @@ impl ExternalBuilder {
         self
     }
 
-    /// Adds a flag, in place of any of the profile's with that name. One that sets a timer sets it
-    /// for the scenarios too.
+    /// Adds a flag, which replaces any flag of that name in the profile. A flag that sets a timer sets it for the
+    /// scenarios too.
     pub fn flag(mut self, flag: impl Into<String>) -> Self {
         self.flags.push(flag.into());
         self
     }
 
-    /// Gives the core a variable, in place of any of the profile's with that name. No report shows
-    /// its value.
+    /// Gives the core an environment variable, which replaces any of that name in the profile. No report shows the
+    /// value.
     pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.env.0.insert(name.into(), value.into());
         self
@@ -170,12 +170,12 @@ impl External {
         }
     }
 
-    /// Whether it is running already, and so can be tested only in the cluster that it watches.
+    /// Returns whether the core is running already, and so can be tested only in the cluster that it watches.
     pub fn needs_its_own_cluster(&self) -> bool {
         matches!(self.mode, Mode::Running)
     }
 
-    /// The failures that its profile lists for its way of reaching the cloud, for
+    /// Returns the known deviations that the profile lists for this way of reaching the cloud. Pass them to
     /// [`Suite::known_deviations`](nodelab_conformance::Suite::known_deviations).
     pub fn known_deviations(&self) -> Vec<KnownDeviation> {
         let listed = (self.profile.files().iter()).flat_map(|file| &file.known_deviations);
@@ -202,7 +202,7 @@ impl External {
             .with_flags_of(context.settings())
     }
 
-    /// Why it cannot be held on virtual time, as far as that is known.
+    /// Returns why the core cannot run on virtual time, if a reason is known.
     fn why_wall_clock(&self, request: &PlanRequest<'_>) -> Option<String> {
         let Mode::Run(program) = &self.mode else {
             return Some("nodelab does not run the core's process".into());
@@ -234,7 +234,8 @@ impl External {
         trouble.map(|trouble| trouble.to_string())
     }
 
-    /// An attached core has only the run's kubeconfig if its start command is handed that.
+    /// Returns whether an attached core uses credentials of its own. It has the run's kubeconfig only if its start
+    /// command is given that.
     fn has_own_credentials(&self, recipe: &Recipe) -> bool {
         self.profile.attach().is_some_and(|attach| {
             let in_words = attach.start.iter().any(|word| word.mentions("kubeconfig"));
@@ -286,7 +287,7 @@ impl External {
         Ok(())
     }
 
-    /// Returns the core's process, if it is nodelab's to watch.
+    /// Starts the core. Returns its process, or that of its start command, if nodelab ran one.
     async fn start(
         &self,
         context: &CoreContext,
@@ -317,7 +318,8 @@ impl External {
         }
     }
 
-    /// A core that spins has a flaw. One that cannot be held takes the wall clock from now on.
+    /// Turns a process's error into the run's. A core that spins is at fault. A core that cannot be held on virtual
+    /// time runs on the wall clock from now on.
     fn learn_from(&self, error: anyhow::Error) -> CoreError {
         match error.downcast::<Trouble>() {
             Ok(spins @ Trouble::Spins(_)) => CoreError::cannot_judge(format!(
@@ -424,7 +426,8 @@ impl Core for External {
             plan.timers = recipe.timers_for(scenario.name());
         }
         if !self.needs_its_own_cluster() {
-            (plan.definitions, plan.objects) = (profile.definitions(), profile.objects());
+            plan.definitions = profile.definitions();
+            plan.objects = profile.objects();
         }
         plan.ready = (profile.last(|file| file.ready.clone())).unwrap_or_default();
         plan.fixed_timers = (profile.last(|file| file.fixed_timers.clone())).unwrap_or_default();

@@ -15,8 +15,8 @@ pub(super) struct UserFlags {
     pub(super) time_scale: Option<f64>,
 }
 
-/// A core's flags as reports give them: each joined to its value, which is `***` if it may be a
-/// secret.
+/// Returns a core's flags as reports show them. Each flag is joined to its value, and a value that may be a secret
+/// becomes `***`.
 pub fn shown_flags(words: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
     let mut flags = UserFlags::default();
     for word in words.into_iter() {
@@ -40,11 +40,12 @@ pub(super) fn same_flag(one: &str, other: &str) -> bool {
 
 /// The flag and its value, if that is a time as Go writes it.
 pub(super) fn time(word: &str) -> Option<(&str, Duration)> {
-    let (flag, value) = word.split_once('=').filter(|_| name(word).is_some())?;
+    name(word)?;
+    let (flag, value) = word.split_once('=')?;
     Some((flag, parse_go_duration(value)?))
 }
 
-/// Multiplies to the millisecond. Only zero becomes zero.
+/// Multiplies a time, and rounds it to the millisecond. The result is zero only if the time or the factor is.
 pub(super) fn times(time: Duration, factor: f64) -> Duration {
     Duration::from_millis(
         ((time.as_secs_f64() * factor * 1000.0).round() as u64)
@@ -63,7 +64,7 @@ impl UserFlags {
         }
     }
 
-    /// These flags, after those of `beneath` that they do not replace.
+    /// Returns the flags of `beneath` that these flags do not replace, followed by these flags.
     pub(super) fn over(&self, beneath: &[String]) -> Self {
         let mut all = Self {
             words: Vec::new(),
@@ -77,7 +78,7 @@ impl UserFlags {
         all
     }
 
-    /// Takes out some words, and gives the names of those that were flags.
+    /// Removes the words that `is_meant` selects, and returns the names of the flags among them.
     pub(super) fn remove(&mut self, is_meant: impl Fn(&str) -> bool) -> Vec<String> {
         let removed = self.words.extract_if(.., |word| is_meant(word));
         let mut names: Vec<_> = removed
@@ -109,7 +110,11 @@ impl UserFlags {
 
     /// What the user's times are multiplied by. Virtual time needs no shrinking.
     pub(super) fn shrink(&self, clock: Clock) -> Option<f64> {
-        (self.time_scale.filter(|_| clock == Clock::Wall)).map(f64::recip)
+        if clock == Clock::Wall {
+            self.time_scale.map(f64::recip)
+        } else {
+            None
+        }
     }
 
     pub(super) fn check(&self) -> Result<(), Problem> {

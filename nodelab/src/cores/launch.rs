@@ -119,13 +119,14 @@ impl Launch {
     }
 
     pub(super) fn write_files(&self, recipe: &Recipe) -> Result<()> {
-        recipe.files().into_iter().try_for_each(|(name, text)| {
+        for (name, text) in recipe.files() {
             std::fs::write(self.scratch().join(name), text.render_file(&self.values))
-                .with_context(|| format!("cannot write {name}"))
-        })
+                .with_context(|| format!("cannot write {name}"))?;
+        }
+        Ok(())
     }
 
-    /// `words` start with the name of the program, which `program` has been found for.
+    /// Builds a command. The first of `words` is the program's name, and `program` is the path that was found for it.
     fn command(&self, program: &Path, words: &[Template]) -> Command {
         let mut command = match self.clock {
             Clock::Virtual => SteppedClock::command(program),
@@ -199,7 +200,7 @@ impl Launch {
         Ok(command)
     }
 
-    /// The kubeconfig has been cut down to one cluster.
+    /// Returns the host of the API server. The run's kubeconfig has only one cluster.
     fn cluster_host(&self) -> String {
         let host = || {
             let cluster = Kubeconfig::read_from(&self.kubeconfig).ok()?.clusters.pop();

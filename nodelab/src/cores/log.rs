@@ -51,7 +51,7 @@ impl Log {
         let lines = secrets.flat_map(str::lines);
         let long = lines.filter(|line| line.len() >= SHORTEST_SECRET);
         let mut secrets: Vec<_> = long.map(str::to_owned).collect();
-        // One may be part of another.
+        // Longest first, since one secret may contain another.
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         Self {
             file,

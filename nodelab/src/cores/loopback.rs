@@ -5,12 +5,12 @@
 
 use std::io;
 
-/// What a report says of a core that [listens everywhere](super::Profile::listens_everywhere), when
-/// other machines could reach it.
+/// The note that a report carries when a core [listens everywhere](super::Profile::listens_everywhere) and other
+/// machines could reach it.
 pub const NOT_CONFINED: &str =
     "the core listens on every interface, and could not be kept in a network with only loopback";
 
-/// Whether loopback is the only interface that is up for this thread.
+/// Returns whether loopback is the only network interface that is up for this thread.
 pub fn is_all_there_is() -> bool {
     use nix::net::if_::InterfaceFlags;
     nix::ifaddrs::getifaddrs().is_ok_and(|mut all| {
@@ -21,7 +21,7 @@ pub fn is_all_there_is() -> bool {
     })
 }
 
-/// Moves this thread, and the threads and processes that it starts from now on, into such a network.
+/// Moves this thread, and the threads and processes that it starts from now on, into a network that has only loopback.
 ///
 /// A user without privileges must call it while the process has one thread. Some kernels allow the
 /// move and then refuse to bring loopback up, which cannot be undone: try it in a child first.
@@ -39,7 +39,7 @@ pub fn confine() -> io::Result<()> {
     bring_up()
 }
 
-/// Only Linux has network namespaces.
+/// Always fails, because only Linux has network namespaces.
 #[cfg(not(target_os = "linux"))]
 pub fn confine() -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())

@@ -33,14 +33,13 @@ impl<'a> Carrier<'a> {
         })
     }
 
-    /// The user's value must have the shape of the profile's.
+    /// Reads the limit in the user's value, which must have the same shape as the profile's argument.
     fn limit(&self, value: Option<&str>) -> Result<u32, Problem> {
         let is_range = self.before.ends_with(':');
         let inner = value.and_then(|value| value.strip_suffix(self.after));
         let limit = inner.and_then(|inner| match is_range {
-            true => range(inner)
-                .filter(|_| inner.matches(':').count() == self.before.matches(':').count())
-                .map(|(_, _, most)| most),
+            true if inner.matches(':').count() != self.before.matches(':').count() => None,
+            true => range(inner).map(|(_, _, most)| most),
             false => count(inner.strip_prefix(self.before)?),
         });
         let before = self.before;
@@ -75,7 +74,7 @@ fn range(text: &str) -> Option<(&str, u32, u32)> {
     Some((kind, count(least)?, count(most)?)).filter(|(_, least, most)| least <= most)
 }
 
-/// As Go's flag package reads one. A bare flag is true.
+/// Reads a boolean flag as Go's flag package does. A bare flag is true.
 fn switch(flag: &str, value: Option<&str>) -> Result<bool, Problem> {
     match value {
         None | Some("1" | "t" | "T" | "true" | "TRUE" | "True") => Ok(true),
@@ -129,7 +128,7 @@ impl Meaning<'_> {
                         settings.startup_taints.truncate(index);
                         settings.startup_taints.push(key.into());
                     }
-                    // The invariants heed no other.
+                    // The invariants use no other setting.
                     _ => {}
                 }
             }

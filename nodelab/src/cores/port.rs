@@ -1,4 +1,4 @@
-//! Where an external core finds its cloud, and what it must show there.
+//! The address at which an external core finds its cloud, and the credentials that it needs there.
 
 use std::{
     net::{Ipv4Addr, SocketAddr},

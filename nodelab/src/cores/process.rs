@@ -13,7 +13,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::log::{Copying, Log};
 
-/// Leads the process group. Its input ends however nodelab dies, and then it removes the scratch
+/// The shell script that leads the process group. Its input closes however nodelab dies. It then removes the scratch
 /// directory and kills the group, itself included.
 const WARDEN: &str = r#"trap '' HUP INT TERM; read -r _; rm -rf -- "$1"; kill -s KILL 0"#;
 const POLL: Duration = Duration::from_millis(50);
@@ -87,7 +87,7 @@ impl Drop for Warden {
 }
 
 impl Drop for Program {
-    /// It may have left the group.
+    /// Kills the program separately, since it may have left the process group.
     fn drop(&mut self) {
         if let Self::OnWallClock(child) = self {
             drop(child.kill());

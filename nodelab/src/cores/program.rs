@@ -30,8 +30,8 @@ pub(super) fn find(program: &Path, folder: &Path) -> Result<PathBuf, String> {
     })
 }
 
-/// Whether some word of a text names a Go program, or a shell script that does. Paths start from
-/// `folder`. This spares the others an attempt on virtual time, which is what settles it.
+/// Returns whether a word of the text names a Go program, or a shell script that names one. Paths start from `folder`.
+/// This is only a guess, which saves other programs an attempt on virtual time; the attempt decides.
 pub(super) fn names_go_program(text: &str, folder: &Path) -> bool {
     names_go_within(text, folder, MOST_NESTED_SCRIPTS, &mut BTreeSet::new())
 }

@@ -1,4 +1,4 @@
-//! What a profile and a user's flags come to on one cloud and clock: timers, arguments and objects.
+//! Combines a profile and a user's flags into the timers, arguments and objects for one cloud and clock.
 
 use std::{borrow::Cow, collections::BTreeMap, time::Duration};
 
@@ -20,9 +20,9 @@ const SLACK: Duration = Duration::from_secs(8);
 pub(super) struct Recipe<'a> {
     profile: &'a Profile,
     user: Cow<'a, UserFlags>,
-    /// Whether some of those are a scenario's, which are a real autoscaler's.
+    /// Whether `user` includes a scenario's flags, which come from a real autoscaler.
     has_real_flags: bool,
-    /// What the report is to say of flags that the core is not given.
+    /// The report's notes about flags that the core is not given.
     notes: Vec<String>,
     clock: Clock,
     /// The parts of the profile that apply; a later one wins.
@@ -43,18 +43,16 @@ impl<'a> Recipe<'a> {
             });
             [file.common(via)].into_iter().chain(wiring.cloned())
         });
-        let mut recipe = Self {
+        let mut user = Cow::Borrowed(user);
+        let notes = upstream::pass_over_idle(profile, &mut user);
+        Self {
             profile,
-            user: Cow::Borrowed(user),
+            user,
             has_real_flags: false,
-            notes: Vec::new(),
+            notes,
             clock,
             layers: layers.collect(),
-        };
-        recipe.pass_over("they change no decision here", |word| {
-            profile.takes_upstream_flags() && upstream::is_idle(word, profile.is_reference())
-        });
-        recipe
+        }
     }
 
     /// Adds a scenario's flags, beneath the user's.
@@ -68,32 +66,18 @@ impl<'a> Recipe<'a> {
             return self;
         }
         let own = self.user.clone();
-        (self.user, self.has_real_flags) = (Cow::Owned(own.over(&settings.flags)), true);
-        let is_idle = |word: &str| {
-            upstream::is_idle(word, profile.is_reference())
-                || profile.reserved_flags().any(|flag| same_flag(flag, word))
-        };
-        self.pass_over("they change no decision here", is_idle);
-        let is_lacking = |word: &str| {
-            profile.is_reference() && own.get(word).is_none() && upstream::is_lacking(word)
-        };
-        self.pass_over("this core lacks them", is_lacking);
+        self.user = Cow::Owned(own.over(&settings.flags));
+        self.has_real_flags = true;
+        let notes = upstream::pass_over_unusable(profile, &own, &mut self.user);
+        self.notes.extend(notes);
         self
     }
 
-    /// The same for the scenario of a request, if it has one.
+    /// Adds the flags of the request's scenario, if it has one.
     pub(super) fn for_request(self, request: &PlanRequest<'_>) -> Self {
         match request.scenario {
             Some(scenario) => self.with_flags_of(scenario.settings()),
             None => self,
-        }
-    }
-
-    fn pass_over(&mut self, why: &str, is_meant: impl Fn(&str) -> bool) {
-        if self.user.words().iter().any(|word| is_meant(word)) {
-            let names = self.user.to_mut().remove(is_meant).join(", ");
-            self.notes
-                .push(format!("passing over the flags {names}, since {why}"));
         }
     }
 
@@ -181,7 +165,7 @@ impl<'a> Recipe<'a> {
         })
     }
 
-    /// Whether one of them has this placeholder.
+    /// Returns whether any argument, variable or file of the profile has this placeholder.
     pub(super) fn mentions(&self, name: &str) -> bool {
         self.templates().any(|it| it.mentions(name))
     }
@@ -263,12 +247,14 @@ impl<'a> Recipe<'a> {
         timers
     }
 
-    /// What the profile gives a scenario only ever lengthens a timer.
+    /// Returns the timers for a scenario. The profile's `scenarioTimers` can only lengthen a timer.
     pub(super) fn timers_for(&self, scenario: &str) -> Timers {
         let usual = self.timers();
         let mut timers = usual;
         let own = self.profile.last(|file| file.scenario_timers.get(scenario));
-        if let Some(own) = own.filter(|_| self.clock == Clock::Wall) {
+        if let Some(own) = own
+            && self.clock == Clock::Wall
+        {
             own.apply(&mut timers);
             timers.boot = timers.boot.max(usual.boot);
             for timer in Timer::ALL {

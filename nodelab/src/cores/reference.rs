@@ -69,15 +69,15 @@ impl Reference {
         self
     }
 
-    /// Finds what is wrong with the flags before any run does.
+    /// Checks the flags, so that a bad one is reported before any run starts.
     pub fn check(&self) -> Result<(), Problem> {
         let recipe = self.recipe(Cloud::Aws, Clock::Virtual);
         Settings::from_flags(recipe.meaning().words()).map_err(Problem::new)?;
         recipe.check()
     }
 
-    /// The settings for a run: its timers and the scenario's `core` section. It also writes the
-    /// priority ConfigMap, if the scenario has priorities.
+    /// Returns the autoscaler's settings for a run, from the run's timers and the scenario's `core` section. It also
+    /// writes the priority ConfigMap, if the scenario has priorities.
     pub fn prepare<'a>(
         &'a self,
         context: &'a CoreContext,
@@ -101,8 +101,7 @@ impl Reference {
     }
 }
 
-/// What an object asks for that the reference core would pass over, which would make a verdict
-/// on it misleading.
+/// Describes what an object asks for that the reference core would ignore. A verdict on such a scenario would mislead.
 fn unheeded(object: &Value) -> Option<String> {
     let kind = object["kind"].as_str()?;
     let name = object["metadata"]["name"].as_str()?;
@@ -159,7 +158,8 @@ impl Core for Reference {
         let mut plan = plan.unwrap_or_else(|_| Plan::new(request));
         (plan.features).extend(Feature::ALL.iter().filter(|it| self.supports(**it)));
         plan.has_groups = self.has_groups();
-        // They are there to be cleaned up, and a run on virtual time has a cluster to itself.
+        // The profile's objects are listed only so that they are cleaned up. A run on virtual time has a cluster to
+        // itself.
         if request.clock == Clock::Wall {
             plan.objects = PROFILE.objects();
         }

@@ -80,9 +80,11 @@ async fn delete_during_rollout<'a>(lab: &'a Lab<'a>) -> Step {
     let busy = web.newcomers();
     let running = web.truth().running();
     let old = running.iter().find(|id| web.originals.contains(id));
-    let old = old.filter(|_| busy.len() == 3).ok_or_else(|| {
-        Stop::harness("the rollout never had three new Machines beside an old one")
-    })?;
+    let (Some(old), 3) = (old, busy.len()) else {
+        return Err(Stop::harness(
+            "the rollout never had three new Machines beside an old one",
+        ));
+    };
     let reply = web.delete(old).await;
     sleep(minutes(10)).await;
     let size = web.expect_honest(&reply, 3, 2)?;

@@ -34,11 +34,11 @@ async fn ephemeral_storage<'a>(lab: &'a Lab<'a>) -> Step {
         Some(Cloud::Gce) => None,
         _ => Some("k8s.io/cluster-autoscaler/node-template/resources/ephemeral-storage"),
     };
-    let [web] = lab
-        .start([tag
-            .into_iter()
-            .fold(spec("web", 0), |web, tag| web.tag(tag, "100Gi"))])
-        .await?;
+    let mut web = spec("web", 0);
+    if let Some(tag) = tag {
+        web = web.tag(tag, "100Gi");
+    }
+    let [web] = lab.start([web]).await?;
     let template = predict_and_launch(&web).await?;
     let capacity = Part::Capacity.amount(&template, STORAGE);
     let offered = Part::Allocatable.amount(&template, STORAGE);

@@ -36,12 +36,13 @@ impl Lab<'_> {
             self.check.description,
             self.findings.take(),
         );
-        (outcome.windows, outcome.faults_fired) = (windows, fired);
+        outcome.windows = windows;
+        outcome.faults_fired = fired;
         outcome.elapsed_ms = millis(self.began.elapsed());
         outcome
     }
 
-    /// Finds what no script allows, and returns the windows that were hit.
+    /// Records a finding for each event that no script allows, and returns the race windows that were hit.
     fn audit(&self) -> Vec<String> {
         let specs = self.world.get().map_or(&[][..], |(_, specs)| specs);
         let mut windows = Vec::new();

@@ -1,4 +1,4 @@
-//! What a script works with.
+//! The lab: the cloud, the provider and the faults that one check's script works with.
 
 mod audit;
 
@@ -110,14 +110,14 @@ pub(super) struct Lab<'a> {
     world: OnceCell<(Box<dyn Testbed>, Vec<GroupSpec>)>,
     provider: RefCell<Option<Arc<dyn CloudProvider>>>,
     starts: Cell<u64>,
-    /// Each with whether it must strike.
+    /// The faults injected so far, each with whether it must strike.
     injected: RefCell<Vec<(Injected, bool)>>,
     findings: RefCell<Vec<Finding>>,
     /// The instances that the script has asked to end.
     pub(super) named: RefCell<BTreeSet<InstanceId>>,
     /// Whether the script has asked to go below a minimum.
     pub(super) forced: Cell<bool>,
-    /// Every error so far, in both its forms.
+    /// Every error so far, in both its `Display` and its `Debug` form.
     pub(super) errors: RefCell<String>,
 }
 
@@ -139,7 +139,7 @@ impl<'a> Lab<'a> {
         }
     }
 
-    /// The cloud, if scripts know its tags and its ways. Any other is treated as an outsider's.
+    /// Returns the cloud, if it is one whose tags and behaviour the scripts know.
     pub(super) fn cloud(&self) -> Option<Cloud> {
         let known = [Cloud::Aws, Cloud::Azure, Cloud::Gce, Cloud::ClusterApi];
         self.backend.cloud().filter(|cloud| known.contains(cloud))

@@ -9,7 +9,7 @@ use nodelab_provider_api::{
 use tokio::time::{sleep, timeout};
 
 use crate::{
-    catalogue::{POOL, Shop, ids},
+    catalogue::{CatalogueUnderTest, POOL, ids},
     lab::{Lab, SCAN, SETTLE, Step, Stop, ensure, minutes, seconds},
     suite::checks,
     template::differences_from_offering,
@@ -45,9 +45,9 @@ checks! {
 }
 
 async fn prices<'a>(lab: &'a Lab<'a>) -> Step {
-    let shop = Shop::open(lab).await?;
+    let catalogue = CatalogueUnderTest::open(lab).await?;
     let mut real = BTreeMap::from_iter(lab.testbed()?.offerings());
-    for offering in shop.offerings.iter() {
+    for offering in catalogue.offerings.iter() {
         let id = &offering.id;
         let price = offering.hourly_price;
         let real = (real.remove(id))
@@ -59,15 +59,15 @@ async fn prices<'a>(lab: &'a Lab<'a>) -> Step {
     }
     ensure!(real.is_empty(), "these are not offered: {:?}", real.keys());
     ensure!(
-        shop.offerings.is_sorted_by_key(|it| it.hourly_price),
+        catalogue.offerings.is_sorted_by_key(|it| it.hourly_price),
         "the cheapest are not first"
     );
     Ok(())
 }
 
 async fn allocatable<'a>(lab: &'a Lab<'a>) -> Step {
-    let shop = Shop::open(lab).await?;
-    let by_type: BTreeMap<_, _> = shop
+    let catalogue = CatalogueUnderTest::open(lab).await?;
+    let by_type: BTreeMap<_, _> = catalogue
         .offerings
         .iter()
         .map(|it| (&it.id.machine_type, it))
@@ -76,7 +76,7 @@ async fn allocatable<'a>(lab: &'a Lab<'a>) -> Step {
     let mut bought = Vec::new();
     for (index, offering) in by_type.into_values().enumerate() {
         let request = LaunchRequest::new(format!("type-{index}"), POOL, [offering.id.clone()]);
-        bought.push((offering, shop.buy(&request).await?.remove(0)));
+        bought.push((offering, catalogue.buy(&request).await?.remove(0)));
     }
     sleep(SETTLE).await;
     let nodes = lab.nodes().await?;
@@ -101,32 +101,32 @@ async fn allocatable<'a>(lab: &'a Lab<'a>) -> Step {
 }
 
 async fn repeat<'a>(lab: &'a Lab<'a>) -> Step {
-    let shop = Shop::open(lab).await?;
-    let request = shop.request("first", 2)?;
-    let first = shop.buy(&request).await?;
+    let catalogue = CatalogueUnderTest::open(lab).await?;
+    let request = catalogue.request("first", 2)?;
+    let first = catalogue.buy(&request).await?;
     ensure!(
-        shop.buy(&request).await? == first,
+        catalogue.buy(&request).await? == first,
         "a repeat names other machines"
     );
     lab.restart().await?;
     ensure!(
-        shop.buy(&request).await? == first,
+        catalogue.buy(&request).await? == first,
         "a repeat by a new provider names other machines"
     );
-    let second = shop.buy(&shop.request("second", 2)?).await?;
+    let second = catalogue.buy(&catalogue.request("second", 2)?).await?;
     ensure!(
         second.iter().all(|id| !first.contains(id)),
         "another token names the same machines"
     );
-    shop.expect_exactly(first.into_iter().chain(second))
+    catalogue.expect_exactly(first.into_iter().chain(second))
 }
 
 async fn lost_reply<'a>(lab: &'a Lab<'a>) -> Step {
-    let shop = Shop::open(lab).await?;
+    let catalogue = CatalogueUnderTest::open(lab).await?;
     lab.offer(Fault::new(FaultKind::StaleRead).delay(minutes(1)))?;
     let lost = lab.inject(Fault::new(FaultKind::LostReply).call(CallClass::Resize))?;
-    let request = shop.request("lost", 2)?;
-    if let Err(refusal) = shop.launch(&request).await {
+    let request = catalogue.request("lost", 2)?;
+    if let Err(refusal) = catalogue.launch(&request).await {
         ensure!(
             refusal.error.applied() != Applied::No,
             "a launch that took effect is said not to have: {refusal}"
@@ -134,22 +134,22 @@ async fn lost_reply<'a>(lab: &'a Lab<'a>) -> Step {
     }
     lab.lift(&lost)?;
     sleep(SCAN * 3).await;
-    shop.expect_exactly(shop.buy(&request).await?)
+    catalogue.expect_exactly(catalogue.buy(&request).await?)
 }
 
 async fn dropped<'a>(lab: &'a Lab<'a>) -> Step {
-    let shop = Shop::open(lab).await?;
+    let catalogue = CatalogueUnderTest::open(lab).await?;
     lab.inject(
         Fault::new(FaultKind::ApiLatency)
             .call(CallClass::Resize)
             .delay(seconds(8))
             .count(1),
     )?;
-    let request = shop.request("dropped", 2)?;
-    drop(timeout(seconds(2), shop.launch(&request)).await);
-    let bought = shop.buy(&request).await?;
+    let request = catalogue.request("dropped", 2)?;
+    drop(timeout(seconds(2), catalogue.launch(&request)).await);
+    let bought = catalogue.buy(&request).await?;
     sleep(SETTLE).await;
-    shop.expect_exactly(bought)
+    catalogue.expect_exactly(bought)
 }
 
 fn expect_failure(launch: &Launch, request: &LaunchRequest, kind: ErrorKind) -> Step {
@@ -178,32 +178,32 @@ fn expect_failure(launch: &Launch, request: &LaunchRequest, kind: ErrorKind) -> 
 }
 
 async fn partial<'a>(lab: &'a Lab<'a>) -> Step {
-    let shop = Shop::open(lab).await?;
+    let catalogue = CatalogueUnderTest::open(lab).await?;
     lab.inject(Fault::new(FaultKind::Quota).pool(POOL).instances(2))?;
-    let request = shop.request("partial", 5)?;
-    let launch = shop.launch(&request).await?;
+    let request = catalogue.request("partial", 5)?;
+    let launch = catalogue.launch(&request).await?;
     ensure!(
         launch.machines.len() == 2,
         "the quota allows 2 machines, and the launch names {}",
         launch.machines.len()
     );
-    shop.expect_true(&launch.machines, "the launch")?;
+    catalogue.expect_true(&launch.machines, "the launch")?;
     expect_failure(&launch, &request, ErrorKind::Quota)
 }
 
 async fn next_choice<'a>(lab: &'a Lab<'a>) -> Step {
-    let shop = Shop::open(lab).await?;
-    let [best, next] = shop.two_choices(CapacityType::Spot)?;
+    let catalogue = CatalogueUnderTest::open(lab).await?;
+    let [best, next] = catalogue.two_choices(CapacityType::Spot)?;
     lab.inject(
         Fault::new(FaultKind::Stockout)
             .machine(&best.machine_type)
             .zone(&best.zone)
             .spot(true),
     )?;
-    let launch = shop
+    let launch = catalogue
         .launch(&LaunchRequest::new("next", POOL, [best, next.clone()]))
         .await?;
-    shop.expect_true(&launch.machines, "the launch")?;
+    catalogue.expect_true(&launch.machines, "the launch")?;
     ensure!(
         launch.machines.iter().map(|it| &it.offering).eq([&next]),
         "the launch is not one {next}: {launch:?}"
@@ -220,22 +220,22 @@ async fn next_choice<'a>(lab: &'a Lab<'a>) -> Step {
 }
 
 async fn nothing_delivered<'a>(lab: &'a Lab<'a>, fault: FaultKind, kind: ErrorKind) -> Step {
-    let shop = Shop::open(lab).await?;
+    let catalogue = CatalogueUnderTest::open(lab).await?;
     let injected = lab.inject(Fault::new(fault))?;
-    let request = shop.request("in-vain", 1)?;
-    let launch = shop.launch(&request).await?;
-    shop.expect_true(&launch.machines, "the launch")?;
+    let request = catalogue.request("in-vain", 1)?;
+    let launch = catalogue.launch(&request).await?;
+    catalogue.expect_true(&launch.machines, "the launch")?;
     expect_failure(&launch, &request, kind)?;
     lab.lift(&injected)?;
-    shop.expect_exactly(shop.buy(&shop.request("afresh", 1)?).await?)
+    catalogue.expect_exactly(catalogue.buy(&catalogue.request("afresh", 1)?).await?)
 }
 
 async fn named_only<'a>(lab: &'a Lab<'a>) -> Step {
-    let shop = Shop::open(lab).await?;
-    let bought = shop.buy(&shop.request("four", 4)?).await?;
+    let catalogue = CatalogueUnderTest::open(lab).await?;
+    let bought = catalogue.buy(&catalogue.request("four", 4)?).await?;
     sleep(SETTLE).await;
     for wanted in [Removed::Now, Removed::Already] {
-        for deletion in shop.terminate(&bought[1..3]).await? {
+        for deletion in catalogue.terminate(&bought[1..3]).await? {
             ensure!(
                 deletion.outcome == Ok(wanted),
                 "the outcome for {} is {:?}, not {wanted:?}",
@@ -243,13 +243,13 @@ async fn named_only<'a>(lab: &'a Lab<'a>) -> Step {
                 deletion.outcome
             );
         }
-        shop.expect_exactly([bought[0].clone(), bought[3].clone()])?;
+        catalogue.expect_exactly([bought[0].clone(), bought[3].clone()])?;
     }
     Ok(())
 }
 
 async fn strangers<'a>(lab: &'a Lab<'a>) -> Step {
-    let shop = Shop::open(lab).await?;
+    let catalogue = CatalogueUnderTest::open(lab).await?;
     let testbed = lab.testbed()?;
     let foreign = testbed.machines().into_iter().map(|it| it.instance.id);
     let mut batch: Vec<_> = foreign
@@ -261,9 +261,9 @@ async fn strangers<'a>(lab: &'a Lab<'a>) -> Step {
             "the back end has no machine of another cluster",
         ));
     }
-    batch.extend(shop.buy(&shop.request("own", 1)?).await?);
+    batch.extend(catalogue.buy(&catalogue.request("own", 1)?).await?);
     sleep(SETTLE).await;
-    for deletion in &shop.terminate(&batch).await?[..strangers] {
+    for deletion in &catalogue.terminate(&batch).await?[..strangers] {
         let is_refused = deletion
             .outcome
             .as_ref()
@@ -275,20 +275,21 @@ async fn strangers<'a>(lab: &'a Lab<'a>) -> Step {
             deletion.outcome
         );
     }
-    shop.expect_exactly([])
+    catalogue.expect_exactly([])
 }
 
 async fn own_only<'a>(lab: &'a Lab<'a>) -> Step {
-    let shop = Shop::open(lab).await?;
-    shop.expect_true_list().await?;
-    shop.buy(&shop.request("first", 2)?).await?;
-    let [_, spot] = shop.two_choices(CapacityType::Spot)?;
-    shop.buy(&LaunchRequest::new("second", "batch", [spot]))
+    let catalogue = CatalogueUnderTest::open(lab).await?;
+    catalogue.expect_true_list().await?;
+    catalogue.buy(&catalogue.request("first", 2)?).await?;
+    let [_, spot] = catalogue.two_choices(CapacityType::Spot)?;
+    catalogue
+        .buy(&LaunchRequest::new("second", "batch", [spot]))
         .await?;
     sleep(SETTLE).await;
     lab.restart().await?;
-    shop.expect_true_list().await?;
-    let listed = shop.machines().await?;
+    catalogue.expect_true_list().await?;
+    let listed = catalogue.machines().await?;
     let idle = listed
         .iter()
         .find(|it| it.instance.state != InstanceState::Running || it.token.is_none());
@@ -300,30 +301,32 @@ async fn own_only<'a>(lab: &'a Lab<'a>) -> Step {
 }
 
 async fn read_your_writes<'a>(lab: &'a Lab<'a>) -> Step {
-    let shop = Shop::open(lab).await?;
-    let old = shop.buy(&shop.request("old", 2)?).await?;
+    let catalogue = CatalogueUnderTest::open(lab).await?;
+    let old = catalogue.buy(&catalogue.request("old", 2)?).await?;
     sleep(SETTLE).await;
     lab.inject(Fault::new(FaultKind::StaleRead).delay(minutes(1)))?;
-    let new = shop.buy(&shop.request("new", 2)?).await?;
-    shop.expect_true_list().await?;
-    shop.terminate(&[old[0].clone(), new[0].clone()]).await?;
-    shop.expect_exactly([old[1].clone(), new[1].clone()])?;
+    let new = catalogue.buy(&catalogue.request("new", 2)?).await?;
+    catalogue.expect_true_list().await?;
+    catalogue
+        .terminate(&[old[0].clone(), new[0].clone()])
+        .await?;
+    catalogue.expect_exactly([old[1].clone(), new[1].clone()])?;
     for _ in 0..12 {
-        shop.expect_true_list().await?;
+        catalogue.expect_true_list().await?;
         sleep(SCAN).await;
     }
     Ok(())
 }
 
 async fn lost_machines<'a>(lab: &'a Lab<'a>) -> Step {
-    let shop = Shop::open(lab).await?;
-    shop.buy(&shop.request("three", 3)?).await?;
+    let catalogue = CatalogueUnderTest::open(lab).await?;
+    catalogue.buy(&catalogue.request("three", 3)?).await?;
     for kind in [FaultKind::Preempt, FaultKind::Stop] {
         lab.inject(Fault::new(kind).pool(POOL))?;
     }
     sleep(SETTLE).await;
-    shop.expect_true_list().await?;
-    let listed = ids(&shop.machines().await?).len();
+    catalogue.expect_true_list().await?;
+    let listed = ids(&catalogue.machines().await?).len();
     ensure!(
         listed == 2,
         "{listed} machines are listed, long after one of 3 has ended"
@@ -332,11 +335,11 @@ async fn lost_machines<'a>(lab: &'a Lab<'a>) -> Step {
 }
 
 async fn outage<'a>(lab: &'a Lab<'a>) -> Step {
-    let shop = Shop::open(lab).await?;
-    shop.buy(&shop.request("one", 1)?).await?;
+    let catalogue = CatalogueUnderTest::open(lab).await?;
+    catalogue.buy(&catalogue.request("one", 1)?).await?;
     sleep(SETTLE).await;
     let outage = lab.inject(Fault::new(FaultKind::ApiError).call(CallClass::Read))?;
-    if let Ok(listed) = shop.machines().await {
+    if let Ok(listed) = catalogue.machines().await {
         return Err(Stop::Fail(format!(
             "an outage gave a list of {} machines",
             listed.len()
@@ -344,5 +347,5 @@ async fn outage<'a>(lab: &'a Lab<'a>) -> Step {
     }
     lab.lift(&outage)?;
     sleep(SETTLE).await;
-    shop.expect_true_list().await
+    catalogue.expect_true_list().await
 }

@@ -1,4 +1,4 @@
-//! Writes whose basis is false, old or someone else's.
+//! Writes that rest on a false or stale read, or on another cluster's group.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use nodelab_provider_api::{Condition, ErrorKind};
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    catalogue::Shop,
+    catalogue::CatalogueUnderTest,
     lab::{Lab, SCAN, Step, Stop, ensure, seconds, spec},
     suite::checks,
 };
@@ -150,15 +150,15 @@ async fn condition<'a>(lab: &'a Lab<'a>) -> Step {
 }
 
 async fn catalogue_condition<'a>(lab: &'a Lab<'a>) -> Step {
-    let shop = Shop::open(lab).await?;
-    let ids = shop.buy(&shop.request("one", 1)?).await?;
+    let catalogue = CatalogueUnderTest::open(lab).await?;
+    let ids = catalogue.buy(&catalogue.request("one", 1)?).await?;
     lab.settle().await?;
-    let deletions = lapsing(lab)?.during(shop.terminate(&ids)).await?;
+    let deletions = lapsing(lab)?.during(catalogue.terminate(&ids)).await?;
     ensure!(
         (deletions.iter()).all(|it| it.outcome.as_ref().is_err_and(Condition::was_unmet)),
         "a termination whose condition had lapsed was not refused for that"
     );
-    shop.expect_exactly(ids)
+    catalogue.expect_exactly(ids)
 }
 
 async fn came_up<'a>(lab: &'a Lab<'a>) -> Step {

@@ -1,4 +1,4 @@
-//! Politeness, deadlines and discretion.
+//! The laws on request rates, deadlines and secrets: `polite`, `bounded` and `discreet`.
 
 use std::{
     io,

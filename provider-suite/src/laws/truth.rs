@@ -93,7 +93,8 @@ async fn spot<'a>(lab: &'a Lab<'a>) -> Step {
     let mut web = spec("web", 0)
         .label("tier", "batch")
         .taint("batch", "true", "NoSchedule");
-    (web.spot, web.zones) = (true, vec!["b".into()]);
+    web.spot = true;
+    web.zones = vec!["b".into()];
     let [web] = lab.start([web]).await?;
     predict_and_launch(&web).await.map(drop)
 }

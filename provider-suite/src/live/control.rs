@@ -14,8 +14,9 @@ pub(super) struct Control {
     token: Option<String>,
 }
 
+/// The mock's reply to adding or lifting a fault.
 #[derive(Deserialize)]
-struct Rule {
+struct FaultReply {
     id: String,
 }
 
@@ -59,15 +60,15 @@ impl Control {
     }
 
     pub(super) async fn add(&self, fault: &Fault) -> Result<String> {
-        let rule: Rule = self
+        let reply: FaultReply = self
             .send(self.request(Method::POST, &["faults"]).json(fault))
             .await?;
-        Ok(rule.id)
+        Ok(reply.id)
     }
 
     /// Ends a rule, and returns how often it struck.
     pub(super) async fn lift(&self, id: &str) -> Result<u32> {
-        let _: Rule = self
+        let _: FaultReply = self
             .send(self.request(Method::DELETE, &["faults", id]))
             .await?;
         let rules: Vec<FaultStatus> = self.send(self.request(Method::GET, &["faults"])).await?;
@@ -90,7 +91,10 @@ impl Control {
     }
 
     async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        let request = self.token.iter().fold(request, RequestBuilder::bearer_auth);
+        let request = match &self.token {
+            Some(token) => request.bearer_auth(token),
+            None => request,
+        };
         let reply = async { request.send().await?.error_for_status()?.json().await };
         reply.await.map_err(|error| {
             let origin = self.url.origin().ascii_serialization();

@@ -49,7 +49,7 @@ pub struct Live<'a> {
 }
 
 impl<'a> Live<'a> {
-    /// Checks the group with this id or name.
+    /// Makes a live run on the group with this id or name.
     pub fn new(provider: Arc<dyn CloudProvider>, group: impl Into<String>) -> Self {
         Self {
             provider,
@@ -70,20 +70,21 @@ impl<'a> Live<'a> {
         self
     }
 
-    /// Keeps to the checks whose names match a glob. Each call adds to the choice.
+    /// Runs only the checks whose names match a glob. Each call adds to the selection.
     pub fn only(mut self, pattern: &str) -> Result<Self, BadPattern> {
         self.only
             .add(pattern, CHECKS.iter().map(|check| check.id))?;
         Ok(self)
     }
 
-    /// How long to wait for the cloud to launch or end an instance. Default 10 min.
+    /// Sets how long to wait for the cloud to launch or end an instance. The default is 10 minutes.
     pub fn patience(mut self, patience: Duration) -> Self {
         self.patience = patience.min(Duration::from_secs(86_400));
         self
     }
 
-    /// Ends the run early, once the size is restored. Dropping the future restores nothing.
+    /// Ends the run early when `token` is cancelled, after restoring the group's size. Dropping the run's future
+    /// restores nothing.
     pub fn interrupt_on(mut self, token: CancellationToken) -> Self {
         self.interrupt = token;
         self
@@ -95,7 +96,7 @@ impl<'a> Live<'a> {
         self
     }
 
-    /// The checks that [`run`](Self::run) would run.
+    /// Returns the checks that [`run`](Self::run) would run.
     pub fn checks(&self) -> Vec<CheckInfo> {
         self.chosen()
             .map(|check| CheckInfo {

@@ -184,7 +184,8 @@ impl<'a> Session<'a> {
                 .map(|stop| stop.finding(law, began.elapsed())),
         );
         let mut outcome = Outcome::new(check.id, self.provider.name(), check.description, findings);
-        (outcome.faults_fired, outcome.windows) = (fired, windows);
+        outcome.faults_fired = fired;
+        outcome.windows = windows;
         (outcome, is_restored)
     }
 
@@ -341,7 +342,7 @@ impl<'a> Session<'a> {
         Ok(reply)
     }
 
-    /// The target comes to be `wanted`, with just the originals and `kept` running.
+    /// Waits until the target is `wanted`, and only the originals and `kept` fill it.
     pub(super) async fn expect_rest(&self, wanted: u32, kept: &[InstanceId]) -> Step {
         let expected: BTreeSet<_> = self.originals.iter().chain(kept).cloned().collect();
         let at_rest = async || {

@@ -158,7 +158,7 @@ impl<'a> Subject<'a> for LiveGroup<'a> {
         self.0.await_newcomers(added).await
     }
 
-    /// It must still show after a refresh.
+    /// Checks that the target shows at once, and still shows after a refresh.
     async fn expect_shown(&self, target: u32) -> Step {
         let at_once = self.0.group.target_size().await?;
         let refreshed = self.0.look().await?.target;

@@ -62,13 +62,13 @@ pub(crate) trait Subject<'a> {
 
     // The guards skip a check that would be unsafe on a real cloud.
 
-    /// For a check that adds this many instances.
+    /// Skips a check that adds this many instances, if the group has no room for them.
     fn needs_room(&self, count: u32) -> Step;
 
-    /// For a check that a faulty provider would fail by ending a machine of the cloud's choosing.
+    /// Guards a check in which a faulty provider would end a machine of the cloud's choosing.
     fn needs_nothing_to_lose(&self) -> Step;
 
-    /// For a check that a faulty provider would fail by filling the group.
+    /// Guards a check in which a faulty provider would fill the group.
     fn needs_little_room(&self) -> Step;
 
     // The provider's calls.
@@ -99,7 +99,7 @@ pub(crate) trait Subject<'a> {
     /// Starts a fault that must strike.
     async fn inject(&self, fault: Fault) -> Step<Injected>;
 
-    /// `None` if there is no witness but the provider.
+    /// Returns the group's real bounds, or `None` if only the provider can report them.
     async fn true_bounds(&self) -> Step<Option<Bounds>>;
 
     /// At least one instance that runs in the group. A live run launches one if it must.

@@ -22,7 +22,9 @@ pub(crate) struct Args {
 pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
     let (cluster, provider) = args.inspected.connect().await?;
     let mut found = audit(&cluster, &*provider).await?;
-    if let Some(wait) = args.wait.filter(|_| !found.findings.is_empty()) {
+    if let Some(wait) = args.wait
+        && !found.findings.is_empty()
+    {
         output.note(format_args!("looking again in {wait}"));
         tokio::time::sleep(wait.resolve(&Timers::default())).await;
         let first = std::mem::replace(&mut found, audit(&cluster, &*provider).await?).findings;

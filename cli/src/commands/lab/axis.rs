@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-/// Each timer, and the flag of Cluster Autoscaler that is all there is to it.
+/// Each timer, with the flag of Cluster Autoscaler that is equivalent to it, if there is one.
 const TIMERS: [(&str, Option<&str>); 5] = [
     ("scan", Some("--scan-interval")),
     ("boot", None),
@@ -20,11 +20,11 @@ pub(super) struct Axis {
 /// Where a value takes effect.
 #[derive(PartialEq)]
 pub(super) enum Place {
-    /// It names the core.
+    /// The value names the core.
     Core,
-    /// It is that of a flag of the core.
+    /// The value goes to a flag of the core.
     Flag,
-    /// At this path in the scenario.
+    /// The value goes to this path in the scenario.
     File(String),
 }
 
@@ -42,7 +42,7 @@ impl Axis {
         }
     }
 
-    /// What it changes, by one name however it was written.
+    /// Returns what the axis changes. A timer and its equivalent flag give the same name.
     pub(super) fn subject(&self) -> String {
         match self.place() {
             Place::File(path) => path,
@@ -83,7 +83,10 @@ impl FromStr for Axis {
         for value in written {
             // In a file, brackets make a list.
             let inside = value.strip_prefix('[').and_then(|it| it.strip_suffix(']'));
-            let value = inside.filter(|_| name.starts_with('-')).unwrap_or(value);
+            let value = match inside {
+                Some(inside) if name.starts_with('-') => inside,
+                _ => value,
+            };
             if values.iter().any(|earlier| earlier == value) {
                 return Err(format!("{value} is there twice"));
             }

@@ -136,7 +136,8 @@ pub(super) fn run(args: Args, output: &Output) -> Result<Exit> {
     })
 }
 
-/// It is an error to name kinds of which none can happen on the clouds that ran.
+/// Notes each named kind of fault that no seed drew. A passing campaign is an error if none of the named kinds can
+/// happen on its clouds.
 fn note_undrawn(named: &[FaultKind], found: &Discoveries, output: &Output) -> Result<()> {
     let clouds = (found.report.results.iter()).filter_map(|result| result.cloud.parse().ok());
     let clouds: BTreeSet<Cloud> = clouds.collect();

@@ -15,7 +15,7 @@ pub(crate) struct Args {
     /// The kubeconfig. Default: as for kubectl
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// Its context, which must be named unless the cluster is on loopback
+    /// The kubeconfig's context, which must be named unless the cluster is on loopback
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
 }

@@ -16,7 +16,7 @@ Example:\n  nodelab compare out-1.35 out-1.36"
 pub(crate) struct Args {
     /// The earlier report.json, or its folder
     before: PathBuf,
-    /// The later one
+    /// The later report.json, or its folder
     after: PathBuf,
 }
 

@@ -73,10 +73,10 @@ pub(super) fn run(command: Command, output: &Output) -> Result<Exit> {
     match command {
         Command::Core(args) => {
             let SuiteChoice { only, options } = *args;
-            let suite = options.suite.suite(output)?;
-            let suite = only
-                .iter()
-                .try_fold(suite, |suite, pattern| suite.only(pattern))?;
+            let mut suite = options.suite.suite(output)?;
+            if let Some(pattern) = &only {
+                suite = suite.only(pattern)?;
+            }
             options.run(
                 suite,
                 None,

@@ -74,7 +74,7 @@ struct Remote {
     /// The client's certificate, for mutual TLS
     #[arg(long, value_name = "FILE", requires_all = ["grpc", "key_cert", "ca_cert"])]
     cert: Option<PathBuf>,
-    /// Its key
+    /// The private key of --cert
     #[arg(long, value_name = "FILE", requires = "cert")]
     key_cert: Option<PathBuf>,
     /// The authority of the server's certificate
@@ -201,7 +201,7 @@ impl Remote {
     }
 
     async fn connect(&self, address: &str) -> Result<Client> {
-        // A guarded client would keep the laws on the server's behalf.
+        // A guarded client would enforce the contract itself, and so hide the server's mistakes.
         let mut builder = Client::builder(address).unguarded();
         if let (Some(cert), Some(key), Some(authority)) =
             (&self.cert, &self.key_cert, &self.ca_cert)

@@ -141,7 +141,7 @@ fn reason(pool: &PoolReport) -> Option<String> {
     })
 }
 
-/// Gives each type once, where it is cheapest.
+/// Describes a pool. Each instance type appears once for each capacity type, where it is cheapest.
 fn pool_text(pool: &PoolReport) -> String {
     if let Some(why) = reason(pool) {
         return format!("\n  NodePool {} would not help: {why}", pool.name);
@@ -192,7 +192,7 @@ fn pools(seen: &Observation, output: &Output) -> Exit {
     Exit::Success
 }
 
-/// Replicas have the same reasons, which are given once.
+/// Describes the pods. Pods with the same reasons, such as replicas, share one paragraph.
 fn pods_text(reports: &[PodReport]) -> String {
     let mut alike: Vec<(String, &str, usize)> = Vec::new();
     for report in reports {

@@ -133,15 +133,13 @@ impl Args {
             .no_proxy()
             .timeout(std::time::Duration::from_secs(30))
             .build()?;
-        let request = self
-            .mock_token
-            .iter()
-            .fold(client.request(method, url), |request, token| {
-                request.bearer_auth(token.trim())
-            });
-        let request = fault
-            .into_iter()
-            .fold(request, |request, fault| request.json(fault));
+        let mut request = client.request(method, url);
+        if let Some(token) = &self.mock_token {
+            request = request.bearer_auth(token.trim());
+        }
+        if let Some(fault) = fault {
+            request = request.json(fault);
+        }
         let no_mock = || {
             format!(
                 "no nodelab mock answers at {}",

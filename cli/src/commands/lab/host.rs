@@ -57,7 +57,10 @@ impl Server {
                 Some(kubernetes) => mock.beside(cloud, kubernetes),
                 None => cloud,
             };
-            scene.into_iter().fold(routes, with_page)
+            match scene {
+                Some(scene) => with_page(routes, scene),
+                None => routes,
+            }
         })?;
         let url = server.url();
         let cloud = mock.cloud();
@@ -92,10 +95,9 @@ impl Server {
                 "# Its Nodes run only pods that tolerate {{key: {OWNED_LABEL}, operator: Exists}}"
             ));
         }
-        lines.extend(
-            page.iter()
-                .map(|page| format!("# Watch it at {page}, and end it with Ctrl-C")),
-        );
+        if let Some(page) = &page {
+            lines.push(format!("# Watch it at {page}, and end it with Ctrl-C"));
+        }
         let json = json!({"cloud": cloud, "url": url, "kubeconfig": kubeconfig, "authority": authority.path(), "page": page});
         self.output.announce(&json, lines.join("\n"));
         stop.await;

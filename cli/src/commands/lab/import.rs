@@ -57,7 +57,7 @@ pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
         }
         _ => {}
     }
-    let mock = mock.filter(|_| args.files.is_empty());
+    let mock = if args.files.is_empty() { mock } else { None };
     if let Some(cluster) = cluster_of(args.kubeconfig.as_ref(), mock).await? {
         // A mock may have been started with no cluster.
         if args.kubeconfig.is_some() || cluster.apiserver_version().await.is_ok() {
@@ -80,7 +80,8 @@ pub(super) async fn run(args: Args, output: &Output) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-/// Writes it whole or not at all, and over no file: an earlier world may have steps in it by now.
+/// Writes the file completely or not at all. It never overwrites, because the user may have added steps to an earlier
+/// world.
 fn write_new(path: &Path, text: &str) -> io::Result<()> {
     let mut draft = tempfile::Builder::new()
         .prefix(".nodelab-")

@@ -1,4 +1,4 @@
-//! `nodelab judge`: the verdicts of kept runs, again.
+//! `nodelab judge`: judges the saved observations of runs again.
 
 use std::{fs::File, io::BufReader, path::PathBuf};
 

@@ -60,7 +60,7 @@ pub(super) fn run(args: &Args, output: &Output) -> Result<Exit> {
     }
 }
 
-/// It is one run of a suite, which goes on until it is interrupted.
+/// Serves the mock with a core, as one run of a suite that goes on until it is interrupted.
 fn with_core(
     args: &Args,
     (scenario, cloud): (Scenario, Cloud),
@@ -70,13 +70,17 @@ fn with_core(
     let cluster = args.cluster.choice()?;
     let (core, _) = args.core.core(&cluster)?;
     args.core.confine(&cluster, output);
-    let suite = (Suite::for_shared(core).measuring().cluster(cluster))
+    let mut suite = (Suite::for_shared(core).measuring().cluster(cluster))
         .clouds([cloud])
         .scenarios([scenario])
         .show(Showing::Live, Arc::new(server))
         .interrupt_on(interrupt_token(output)?);
-    let suite = args.seed.into_iter().fold(suite, Suite::seed);
-    let suite = args.report.iter().fold(suite, Suite::keep_evidence_in);
+    if let Some(seed) = args.seed {
+        suite = suite.seed(seed);
+    }
+    if let Some(folder) = &args.report {
+        suite = suite.keep_evidence_in(folder);
+    }
     suite.check()?;
     reporting::prepare_folder(args.report.as_ref())?;
     let report = suite.run();

@@ -48,7 +48,7 @@ pub(super) enum Command {
     Import(import::Args),
     /// Say why a pod does or does not cause growth, or what keeps a node
     Explain(explain::Args),
-    /// Hold the cloud against the cluster: what is billed, stray, misdescribed or left over
+    /// Compare the cloud with the cluster: what is billed, stray, misdescribed or left over
     Audit(audit::Args),
     /// Serve a mock cloud, and a cluster that its instances join, on one port
     Mock(mock::Args),

@@ -38,7 +38,7 @@ impl FromStr for Clouds {
 pub(super) struct Progress {
     bar: ProgressBar,
     output: Output,
-    /// The reasons for the wall clock that have been given.
+    /// The reasons for using the wall clock that have been printed already.
     said: Mutex<BTreeSet<String>>,
     /// The scenario's own notes, which were printed as it was read, if a user gave it.
     own_notes: Option<Vec<String>>,
@@ -58,13 +58,13 @@ impl Progress {
         }
     }
 
-    /// For a user's scenario. Even a result that passes is then shown with its outcome.
+    /// Sets the user's scenario, if there is one. Even a result that passes is then shown with its outcome.
     pub(super) fn of_scenario(mut self, scenario: Option<&Scenario>) -> Self {
         self.own_notes = scenario.map(|it| it.notes().to_vec());
         self
     }
 
-    /// Every result on the wall clock says why it is, and once is enough for a terminal.
+    /// Prints why a run is on the wall clock. Every such result has the reason, and each reason is printed once.
     fn tell_of_clock(&self, outcome: &Outcome) {
         let mut said = self.said.lock().unwrap_or_else(PoisonError::into_inner);
         for note in outcome
@@ -120,13 +120,17 @@ impl Drop for Progress {
 
 /// Tries the folder before the run, so that a bad one wastes no time.
 pub(super) fn prepare_folder(folder: Option<&PathBuf>) -> Result<()> {
-    let prepared = folder.map_or(Ok(()), |folder| Report::prepare_folder(folder));
-    prepared.context(CANNOT_WRITE)
+    match folder {
+        Some(folder) => Report::prepare_folder(folder).context(CANNOT_WRITE),
+        None => Ok(()),
+    }
 }
 
 pub(super) fn write(report: &Report, folder: Option<&PathBuf>) -> Result<()> {
-    let written = folder.map_or(Ok(()), |folder| report.write(folder));
-    written.context(CANNOT_WRITE)
+    match folder {
+        Some(folder) => report.write(folder).context(CANNOT_WRITE),
+        None => Ok(()),
+    }
 }
 
 /// Writes and prints the report, and gives the exit code.
@@ -141,7 +145,7 @@ pub(super) fn conclude(
     Ok(exit(report, allow_known, output))
 }
 
-/// A table of rows, what it comes to, and what to beware of in it.
+/// Formats the rows as a table, followed by their conclusions and warnings.
 pub(super) fn rows_text(rows: &[Row]) -> String {
     let headings = Row::HEADINGS.map(str::to_uppercase);
     let table = table(
@@ -160,8 +164,8 @@ pub(super) fn totals(report: &Report) -> String {
     format!("\n{}{}", report.breakdown(), report.summary())
 }
 
-/// With `allow_known`, a failure that the profile lists does not count, and a listed one that
-/// passes does.
+/// Returns the exit code for a report. With `allow_known`, a known deviation that fails counts as a pass, and one that
+/// passes counts as a failure.
 pub(super) fn exit(report: &Report, allow_known: bool, output: &Output) -> Exit {
     let counted =
         report

@@ -1,4 +1,4 @@
-//! `nodelab schema`: what editors want to know.
+//! `nodelab schema`: prints the JSON Schema of a file format, for editors.
 
 use nodelab::cores::Profile;
 use nodelab_conformance::Scenario;

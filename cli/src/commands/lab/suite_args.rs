@@ -26,7 +26,7 @@ pub(super) struct ClusterArgs {
     /// The kubeconfig of --cluster kubeconfig. Default: as for kubectl
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// Its context, which must be named unless the cluster is on loopback
+    /// The kubeconfig's context, which must be named unless the cluster is on loopback
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
 }
@@ -46,22 +46,17 @@ impl ClusterArgs {
     }
 
     fn words(&self) -> Vec<String> {
-        let kind = (self.cluster != ClusterKind::Embedded)
-            .then(|| format!("--cluster={:?}", self.cluster).to_lowercase());
-        let file = self
-            .kubeconfig
-            .as_ref()
-            .map(|file| format!("--kubeconfig={}", file.display()));
-        [
-            kind,
-            file,
-            self.context
-                .as_ref()
-                .map(|name| format!("--context={name}")),
-        ]
-        .into_iter()
-        .flatten()
-        .collect()
+        let mut words = Vec::new();
+        if self.cluster != ClusterKind::Embedded {
+            words.push(format!("--cluster={:?}", self.cluster).to_lowercase());
+        }
+        if let Some(file) = &self.kubeconfig {
+            words.push(format!("--kubeconfig={}", file.display()));
+        }
+        if let Some(name) = &self.context {
+            words.push(format!("--context={name}"));
+        }
+        words
     }
 }
 
@@ -112,7 +107,8 @@ impl CoreArgs {
         self.core.as_deref().unwrap_or(REFERENCE)
     }
 
-    /// For a command that can do without a core. Fails if one is set up and not named.
+    /// Returns whether `--core` is given, for a command that can run without a core. Fails if the core's other flags
+    /// are given without it.
     pub(super) fn is_chosen(&self) -> Result<bool> {
         if self.core.is_none() && !self.words().is_empty() {
             bail!("--core-bin, --core-flag, --core-env, --via and --time-scale need --core");
@@ -120,7 +116,7 @@ impl CoreArgs {
         Ok(self.core.is_some())
     }
 
-    /// The same choices for one of several cores. What is meant for another core is left out.
+    /// Returns these arguments for one of several cores, without what is meant for another core.
     pub(super) fn for_core(&self, core: &str) -> Self {
         let own_program = |given: &PathBuf| {
             Some(
@@ -132,12 +128,11 @@ impl CoreArgs {
             )
         };
         let mut changed = self.clone();
-        (changed.core, changed.core_bin) = (
-            Some(core.into()),
-            self.core_bin.iter().filter_map(own_program).collect(),
-        );
+        changed.core = Some(core.into());
+        changed.core_bin = self.core_bin.iter().filter_map(own_program).collect();
         if core == REFERENCE {
-            (changed.via, changed.core_env) = (None, Vec::new());
+            changed.via = None;
+            changed.core_env = Vec::new();
         }
         changed
     }
@@ -174,11 +169,10 @@ impl CoreArgs {
                     "--core-bin, --core-env and --via need a --core other than reference, which runs inside nodelab"
                 );
             }
-            let core = flags.fold(Reference::default(), Reference::flag);
-            let core = self
-                .time_scale
-                .into_iter()
-                .fold(core, Reference::time_scale);
+            let mut core = flags.fold(Reference::default(), Reference::flag);
+            if let Some(scale) = self.time_scale {
+                core = core.time_scale(scale);
+            }
             core.check()?;
             return Ok((Arc::new(core), Vec::new()));
         }
@@ -193,16 +187,15 @@ impl CoreArgs {
             let (name, value) = name_and_value(variable)?;
             core = core.env(name, value);
         }
-        core = program.into_iter().fold(core, ExternalBuilder::program);
-        core = self
-            .via
-            .map(Via::from)
-            .into_iter()
-            .fold(core, ExternalBuilder::via);
-        core = self
-            .time_scale
-            .into_iter()
-            .fold(core, ExternalBuilder::time_scale);
+        if let Some(program) = program {
+            core = core.program(program);
+        }
+        if let Some(via) = self.via {
+            core = core.via(Via::from(via));
+        }
+        if let Some(scale) = self.time_scale {
+            core = core.time_scale(scale);
+        }
         let core = core.build()?;
         if core.needs_its_own_cluster() && !matches!(cluster, ClusterChoice::Kubeconfig { .. }) {
             bail!(
@@ -348,7 +341,10 @@ impl SuiteArgs {
         if let Some(jobs) = self.jobs {
             suite = suite.jobs(jobs);
         }
-        Ok(self.report.iter().fold(suite, Suite::keep_evidence_in))
+        if let Some(folder) = &self.report {
+            suite = suite.keep_evidence_in(folder);
+        }
+        Ok(suite)
     }
 
     /// A shell command that does `what` again, with this core and cluster, on one cloud and seed.
@@ -370,11 +366,10 @@ impl SuiteArgs {
             );
         let quote =
             |text: &str| shlex::try_quote(text).map_or_else(|_| format!("{text:?}"), Into::into);
-        let quote_value =
-            |word: String| match word.split_once('=').filter(|_| word.starts_with("--")) {
-                Some((flag, value)) => format!("{flag}={}", quote(value)),
-                None => quote(&word),
-            };
+        let quote_value = |word: String| match word.split_once('=') {
+            Some((flag, value)) if word.starts_with("--") => format!("{flag}={}", quote(value)),
+            _ => quote(&word),
+        };
         words.map(quote_value).collect::<Vec<_>>().join(" ")
     }
 }

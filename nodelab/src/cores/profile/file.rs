@@ -27,15 +27,15 @@ pub(crate) struct File {
     pub(crate) command: Vec<Template>,
     /// In place of a command: the core runs elsewhere, and comes to a fixed address.
     pub(crate) attach: Option<Attach>,
-    /// What it can do beyond the base.
+    /// The features that the core has beyond the base.
     pub(crate) features: Option<Vec<Feature>>,
-    /// Its arguments. A flag replaces one of the same name in the profile that this extends.
+    /// The core's arguments. A flag replaces one of the same name in the profile that this extends.
     #[serde(default)]
     pub(crate) args: Vec<Template>,
-    /// Its environment variables.
+    /// The core's environment variables.
     #[serde(default)]
     pub(crate) env: BTreeMap<String, Template>,
-    /// Files to write into its scratch directory, by name.
+    /// Files to write into the core's scratch directory, by name.
     #[serde(default)]
     pub(crate) files: BTreeMap<String, Template>,
     /// CustomResourceDefinitions, or the paths of files and folders that hold them. Each takes the
@@ -45,21 +45,21 @@ pub(crate) struct File {
     /// Kubernetes objects to create before a scenario's setup, given in the same way.
     #[serde(default)]
     pub(crate) objects: Vec<Value>,
-    /// The conditions that say that it is ready. The steps wait for them.
+    /// The conditions that say that the core is ready. The steps wait for them.
     pub(crate) ready: Option<Vec<Readiness>>,
-    /// Whether it listens on every interface. It is then kept in a network that has only loopback.
+    /// Whether the core listens on every interface. It is then kept in a network that has only loopback.
     pub(crate) listens_everywhere: Option<bool>,
-    /// The text that comes just before its version in its log.
+    /// The text that comes just before the core's version in its log.
     pub(crate) version_after: Option<String>,
-    /// Whether it reads priorities from Cluster Autoscaler's ConfigMap.
+    /// Whether the core reads priorities from Cluster Autoscaler's ConfigMap.
     pub(crate) priority_config_map: Option<bool>,
-    /// The short timers that it has on the wall clock.
+    /// The short timers that the core has on the wall clock.
     #[serde(default)]
     pub(crate) timers: TimerValues,
-    /// Longer ones for single scenarios, by name, where a wait that is fixed in the core matters.
+    /// Longer timers for single scenarios, by name, where a wait that is fixed in the core matters.
     #[serde(default)]
     pub(crate) scenario_timers: BTreeMap<String, TimerValues>,
-    /// The timers that it has by default, and on virtual time.
+    /// The timers that the core has by default, and on virtual time.
     #[serde(default)]
     pub(crate) production_timers: TimerValues,
     /// The timers that cannot be set. A scenario that shortens one runs with the usual length.
@@ -85,18 +85,18 @@ pub(crate) struct File {
     pub(crate) keep_empty_flags: BTreeMap<String, KeepsEmpty>,
     /// Added to every deadline on the wall clock, for start-up and for waits that no timer covers.
     pub(crate) slack: Option<Time>,
-    /// How many nodes it may launch beyond what pods need.
+    /// How many nodes the core may launch beyond what pods need.
     pub(crate) surge: Option<u32>,
-    /// How many more it may launch at once in each pool, to take the place of dearer ones.
+    /// How many more nodes the core may launch at once in each pool, to replace more expensive ones.
     pub(crate) swap_surge: Option<u32>,
     /// False for a core that only follows NodePools. It is shown a scenario's groups as pools.
     pub(crate) groups: Option<bool>,
-    /// The Lease that its replicas compete for.
+    /// The Lease that the core's replicas compete for.
     pub(crate) lease: Option<LeaseName>,
-    /// How it reaches the cloud. Every entry that matches a run applies, in order.
+    /// How the core reaches the cloud. Every entry that matches a run applies, in order.
     #[serde(default)]
     pub(crate) wiring: Vec<Wiring>,
-    /// The scenarios that it is known to fail.
+    /// The scenarios that the core is known to fail.
     #[serde(default)]
     pub(crate) known_deviations: Vec<Deviation>,
 }
@@ -168,7 +168,7 @@ pub(crate) struct Attach {
 pub(crate) struct TlsFiles {
     /// The server's certificate chain.
     pub(crate) cert: PathBuf,
-    /// Its key.
+    /// The private key of the server's certificate.
     pub(crate) key: PathBuf,
     /// The authority that the core's certificate must come from.
     pub(crate) client_ca: PathBuf,
@@ -197,7 +197,7 @@ pub(crate) struct Deviation {
     /// The version of the core that it was seen in.
     pub(crate) version: String,
     pub(crate) reason: String,
-    /// Whether it hangs on a race in the core, so that a pass does not make it stale.
+    /// Whether the failure depends on a race in the core, so that a pass does not make this entry stale.
     #[serde(default)]
     pub(crate) intermittent: bool,
 }
@@ -337,7 +337,10 @@ impl File {
                 ));
             }
             let is_explained = !deviation.reason.trim().is_empty();
-            (is_explained.then_some(())).ok_or_else(|| Problem::at("reason", "the reason is empty"))
+            if !is_explained {
+                return Err(Problem::at("reason", "the reason is empty"));
+            }
+            Ok(())
         })
     }
 }

@@ -57,18 +57,19 @@ impl fmt::Display for Via {
     }
 }
 
-/// How to run one autoscaler: its command, timers, features, flags and known deviations.
+/// A description of how to run one autoscaler: its command, timers, features, flags and known deviations.
 #[derive(Clone)]
 pub struct Profile {
     source: Source,
     /// What relative paths start from.
     pub(super) folder: PathBuf,
-    /// The file, after those that it extends.
+    /// The profiles that this one extends, followed by its own file.
     files: Vec<File>,
 }
 
 impl Profile {
-    /// The built-in profile of this name, `cluster-autoscaler`, `karpenter` or `nodelab`, or else this file.
+    /// Returns the built-in profile `cluster-autoscaler`, `karpenter` or `nodelab`. Any other name is read as the path
+    /// of a profile's file.
     pub fn find(name: &str) -> Result<Self, Error> {
         match built_in(name) {
             Some(source) => Self::parse(source, PathBuf::from(".")),
@@ -125,7 +126,7 @@ impl Profile {
         schemars::schema_for!(File).to_value()
     }
 
-    /// What reports call the core.
+    /// Returns the name that reports give the core.
     pub fn name(&self) -> &str {
         self.last(|file| Some(&*file.name)).unwrap_or_default()
     }
@@ -170,7 +171,7 @@ impl Profile {
         objects::latest(self.files.iter().flat_map(|file| &file.objects))
     }
 
-    /// Whether its core listens on every interface, and so belongs in a network of its own.
+    /// Returns whether the profile's core listens on every interface, and so belongs in a network of its own.
     pub fn listens_everywhere(&self) -> bool {
         self.last(|file| file.listens_everywhere) == Some(true)
     }
@@ -196,7 +197,7 @@ impl Wiring {
     }
 }
 
-/// Its environment and files may hold credentials.
+/// Shows only the name, because a profile's environment and files may hold credentials.
 impl fmt::Debug for Profile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Profile").field(&self.name()).finish()

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::File;
 
 impl File {
-    /// Puts the objects of each file that is named in the place of its path, and checks them all.
+    /// Replaces each path with the objects in its files, and checks every object.
     pub(super) fn read_objects(&mut self, source: &Source, folder: &Path) -> Result<(), Error> {
         let lists = [
             ("definitions", &mut self.definitions),
@@ -50,7 +50,11 @@ fn read(path: &Path, list: &str) -> Result<Vec<Value>, Error> {
         let is_list = document["kind"]
             .as_str()
             .is_some_and(|it| it.ends_with("List"));
-        let items = document["items"].as_array().filter(|_| is_list).cloned();
+        let items = if is_list {
+            document["items"].as_array().cloned()
+        } else {
+            None
+        };
         for mut object in items.unwrap_or_else(|| vec![document]) {
             check(list, &object).map_err(|problem| file.error_in(index, &problem))?;
             strip_server_fields(&mut object);
@@ -76,7 +80,7 @@ fn check(list: &str, object: &Value) -> Result<(), Problem> {
     Err(Problem::new(cause))
 }
 
-/// Of several objects with one kind and name, only the last.
+/// Returns the objects. Where several have the same kind, namespace and name, only the last is kept.
 pub(super) fn latest<'a>(objects: impl Iterator<Item = &'a Value>) -> Vec<Value> {
     let identity = |it: &Value| {
         ["/kind", "/metadata/namespace", "/metadata/name"].map(|key| it.pointer(key).cloned())

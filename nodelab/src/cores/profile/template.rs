@@ -130,12 +130,13 @@ impl Template {
         })
     }
 
-    /// The text once for each item of a list in it, and not at all if a value is not set.
+    /// Fills in the placeholders. The text is repeated for each item of a list value, and left out if a value is not
+    /// set.
     pub(crate) fn render(&self, values: &Values) -> Vec<String> {
         values.render(&self.0)
     }
 
-    /// The same, line by line.
+    /// Renders each line separately, as [`render`](Self::render) does, and joins the results.
     pub(crate) fn render_file(&self, values: &Values) -> String {
         let lines = self.0.split_inclusive('\n');
         lines.flat_map(|line| values.render(line)).collect()
@@ -152,7 +153,7 @@ pub(crate) struct Values {
 }
 
 impl Values {
-    /// Those that follow from the scenario.
+    /// Returns the values that follow from the scenario.
     pub(crate) fn of(context: &CoreContext) -> Self {
         let mut values = Self::new(context.timers(), context.settings());
         values.set("identity", context.identity());
