@@ -1,4 +1,4 @@
-//! Keeps out whoever lacks the token, with the refusal of the API that they called.
+//! Refuses requests that lack the token, in the format of the API that they called.
 
 use axum::{
     Json, Router,
@@ -18,7 +18,7 @@ pub(crate) const KUBERNETES_ROOTS: [&str; 7] = [
 ];
 
 impl MockCloud {
-    /// The same mock, for servers that require this token. It serves as the cloud's credential:
+    /// Returns a handle to this mock whose servers require `token`. The token is the cloud's credential:
     /// the secret access key on AWS, and the bearer token everywhere else.
     #[must_use]
     pub fn with_token(&self, token: Token) -> Self {
@@ -35,7 +35,7 @@ impl MockCloud {
     }
 }
 
-/// A stranger's call leaves no trace in the world, so it uses up no fault and no ledger.
+/// Checks the token. A refused call never reaches the world, so it uses up no rule and is not in the ledger.
 async fn admit(
     State((mock, token)): State<(MockCloud, Token)>,
     request: Request,

@@ -16,10 +16,10 @@ pub struct CatalogueSpec {
     /// The names of the types on offer. Default: all.
     #[serde(skip_serializing_if = "is_default")]
     pub machines: Vec<String>,
-    /// The zones that they are offered in. Default: `a`, `b` and `c`.
+    /// The zones that the types are offered in. Default: `a`, `b` and `c`.
     #[serde(skip_serializing_if = "is_default")]
     pub zones: Vec<String>,
-    /// Instances that run from the start. No core has seen to their Nodes yet.
+    /// Instances that run from the start. No core has set up their Nodes yet.
     #[serde(skip_serializing_if = "is_default")]
     pub instances: Vec<InstanceSpec>,
 }
@@ -29,17 +29,17 @@ pub struct CatalogueSpec {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct InstanceSpec {
-    /// The pool that it is tagged with.
+    /// The pool that the instance is tagged with.
     pub pool: String,
-    /// The name of its type.
+    /// The name of the instance's machine type.
     pub machine: String,
-    /// Default: the catalogue's first.
+    /// The instance's zone. Default: the catalogue's first zone.
     #[serde(default, skip_serializing_if = "is_default")]
     pub zone: Option<String>,
-    /// Whether it is Spot.
+    /// Whether the instance is Spot.
     #[serde(default, skip_serializing_if = "is_default")]
     pub spot: bool,
-    /// Whether it belongs to another cluster, and so does not join.
+    /// Whether the instance belongs to another cluster, and so does not join.
     #[serde(default, skip_serializing_if = "is_default")]
     pub foreign: bool,
 }
@@ -52,7 +52,7 @@ impl CatalogueSpec {
         self
     }
 
-    /// Offers them only in these zones.
+    /// Offers the types only in these zones.
     #[must_use]
     pub fn zones(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         self.zones = names.into_iter().map(Into::into).collect();
@@ -68,7 +68,7 @@ impl CatalogueSpec {
 }
 
 impl InstanceSpec {
-    /// An on-demand instance of this cluster.
+    /// Creates an on-demand instance of this cluster.
     pub fn new(pool: impl Into<String>, machine: impl Into<String>) -> Self {
         Self {
             pool: pool.into(),
@@ -79,7 +79,7 @@ impl InstanceSpec {
         }
     }
 
-    /// Gives it to another cluster.
+    /// Makes the instance belong to another cluster.
     #[must_use]
     pub fn foreign(mut self) -> Self {
         self.foreign = true;
@@ -92,17 +92,17 @@ impl InstanceSpec {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Offering {
-    /// The name of its type.
+    /// The name of the machine type.
     pub machine: String,
-    /// Its zone, in the cloud's own name.
+    /// The zone, by the cloud's own name.
     pub zone: String,
-    /// Whether it is Spot.
+    /// Whether the machine is Spot.
     pub spot: bool,
-    /// The price of an hour, where known.
+    /// The hourly price, where known.
     pub price: Option<f64>,
-    /// The CPUs of its type.
+    /// The number of CPUs of the machine type.
     pub cpu: u32,
-    /// The nominal memory of its type.
+    /// The nominal memory of the machine type, in MiB.
     pub memory_mib: i64,
 }
 
@@ -110,12 +110,12 @@ pub struct Offering {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Model {
-    /// What is bought.
+    /// The offering that is bought.
     pub offering: Offering,
-    /// Its Node, as it registers.
+    /// The machine's Node, as it registers.
     pub node: Node,
     /// The labels by which Karpenter describes such a machine, which are the core's to add.
     pub labels: BTreeMap<String, String>,
-    /// Whether the cluster's launch template cannot boot it, so that a core must bring an image.
+    /// Whether the cluster's launch template cannot boot the machine, so that a core must bring an image.
     pub needs_another_image: bool,
 }

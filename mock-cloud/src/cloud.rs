@@ -23,7 +23,7 @@ pub enum Cloud {
     Gce,
     /// Cluster API.
     ClusterApi,
-    /// Any other; see [`Cloud::plug_in`].
+    /// A cloud from outside this crate; see [`Cloud::plug_in`].
     #[serde(skip)]
     PlugIn(PlugIn),
 }
@@ -45,17 +45,17 @@ impl Cloud {
         Self::ClusterApi,
     ];
 
-    /// The cloud that behaves like this.
+    /// Creates a cloud with this behaviour.
     pub const fn plug_in(behaviour: &'static dyn Behaviour) -> Self {
         Self::PlugIn(PlugIn(behaviour))
     }
 
-    /// Whether it comes from outside this crate. Files cannot name such a cloud.
+    /// Whether the cloud comes from outside this crate. Files cannot name such a cloud.
     pub fn is_plug_in(self) -> bool {
         matches!(self, Self::PlugIn(_))
     }
 
-    /// Its name in files, flags and reports.
+    /// Returns the cloud's name in files, flags and reports.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Aws => "aws",
@@ -72,7 +72,7 @@ impl Cloud {
             .is_ok_and(|behaviour| behaviour.groupless().is_some())
     }
 
-    /// How it behaves. Fails if this build has left it out.
+    /// Returns the cloud's behaviour. Fails if this build has left the cloud out.
     pub fn behaviour(self) -> Result<&'static dyn Behaviour, Problem> {
         let behaviour: Option<&'static dyn Behaviour> = match self {
             #[cfg(feature = "aws")]

@@ -6,7 +6,7 @@ use nodelab_input::Problem;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// A group or rule makes no sense. The problem's path starts at `groups`, `faults` or `machines`.
+    /// A group, rule or machine type is invalid. The problem's path starts at `groups`, `faults` or `machines`.
     #[error(transparent)]
     Invalid(#[from] Problem),
     /// The server could not start.

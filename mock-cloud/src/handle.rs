@@ -46,7 +46,7 @@ struct Shared {
     reservation: Option<Taint>,
 }
 
-/// Describes a mock before it starts.
+/// A builder that describes a mock before it starts.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder {
@@ -84,13 +84,13 @@ impl Builder {
         self
     }
 
-    /// Adds a rule.
+    /// Adds a fault rule.
     pub fn fault(mut self, fault: Fault) -> Self {
         self.faults.push(fault);
         self
     }
 
-    /// Adds a machine type to the cloud's catalogue, in place of any with its name.
+    /// Adds a machine type to the cloud's catalogue, replacing any type of the same name.
     pub fn machine_type(mut self, machine: MachineType) -> Self {
         self.machine_types.push(machine);
         self
@@ -102,8 +102,8 @@ impl Builder {
         self
     }
 
-    /// Keeps every Node for the pods that tolerate `key` by name, as in a cluster that has pods of
-    /// its own. The Nodes get the taint `key=true:NoSchedule`, which these groups advertise.
+    /// Reserves every Node for the pods that tolerate `key` by name, for use in a cluster that has pods of
+    /// its own. The Nodes get the taint `key=true:NoSchedule`, and this builder's groups advertise it.
     pub fn reserve_nodes(mut self, key: impl Into<String>) -> Self {
         self.reservation = Some(Taint {
             key: key.into(),
@@ -113,7 +113,7 @@ impl Builder {
         self
     }
 
-    /// Seeds ids, victims and probabilities. Default: 0.
+    /// Sets the seed from which ids, victims and probabilities are drawn. Default: 0.
     pub fn seed(mut self, seed: u64) -> Self {
         self.seed = seed;
         self
@@ -138,16 +138,19 @@ impl Builder {
         self
     }
 
-    /// Finds what [`start`](Self::start) would refuse, without starting anything.
+    /// Checks the description as [`start`](Self::start) would, without starting anything.
     pub fn check(&self) -> Result<Checked, Problem> {
         self.world().map(Checked)
     }
 
-    /// Finds a rule that could never fire unless a core is run, as one about Kubernetes.
+    /// Fails if a rule can fire only when a core runs, such as a rule about the Kubernetes API.
     pub fn check_without_core(&self) -> Result<(), Problem> {
-        (self.faults.iter().enumerate()).try_for_each(|(index, fault)| {
-            (fault.check_without_core()).map_err(|problem| problem.within(index).within("faults"))
-        })
+        for (index, fault) in self.faults.iter().enumerate() {
+            fault
+                .check_without_core()
+                .map_err(|problem| problem.within(index).within("faults"))?;
+        }
+        Ok(())
     }
 
     /// Starts the mock. It needs a tokio runtime, and stops when its last clone is dropped.
@@ -200,7 +203,7 @@ impl Builder {
         world.reserve_names(&self.groups)?;
         for (index, group) in self.groups.iter().enumerate() {
             let mut group = group.clone();
-            for taint in self.reservation.iter() {
+            if let Some(taint) = &self.reservation {
                 taint.add_to(&mut group.taints);
             }
             world
@@ -244,7 +247,7 @@ async fn keep_time(
 pub struct Checked(World);
 
 impl Checked {
-    /// The machine type that a group has on this cloud, and its zones.
+    /// Returns a group's machine type on this cloud, and the group's zones.
     pub fn machine_and_zones(&self, group: &str) -> Option<(&MachineType, &[String])> {
         let group = self.0.fleet.group(group)?;
         Some((&group.machine, &group.zones))
@@ -260,7 +263,7 @@ impl Checked {
         &self.0.fleet.region
     }
 
-    /// Finds why the running mock would not give a group this machine type.
+    /// Checks that the running mock would let a group change to this machine type.
     pub fn check_machine(&self, group: &str, machine: &crate::Machine) -> Result<(), Problem> {
         let Some(group) = self.0.fleet.group(group) else {
             return Ok(());
@@ -270,7 +273,7 @@ impl Checked {
         self.0.resolve(&mut spec).map(drop)
     }
 
-    /// Finds why the running mock would refuse this rule.
+    /// Checks that the running mock would accept this rule.
     pub fn check_fault(&self, fault: &Fault) -> Result<(), Problem> {
         self.0.check_fault(fault)
     }
@@ -302,14 +305,15 @@ impl Shared {
 impl MockCloud {
     /// The name of the cluster that groups belong to, in discovery tags and labels.
     pub const CLUSTER: &str = "nodelab";
-    /// The cluster that foreign groups belong to. It begins with ours, to catch a prefix match.
+    /// The name of the cluster that foreign groups belong to. It begins with [`Self::CLUSTER`], to catch code
+    /// that matches by prefix.
     pub const OTHER_CLUSTER: &str = "nodelab-other";
     /// The launch template that a world with a catalogue has on AWS.
     pub const LAUNCH_TEMPLATE: &str = "nodelab";
-    /// The same, for arm64 machines.
+    /// The launch template for arm64 machines that a world with a catalogue has on AWS.
     pub const ARM_LAUNCH_TEMPLATE: &str = "nodelab-arm64";
 
-    /// Begins to describe a mock of this cloud.
+    /// Returns a builder for a mock of this cloud.
     pub fn builder(cloud: Cloud) -> Builder {
         let mut timers = Timers::default();
         timers.boot = Duration::from_secs(1);
@@ -329,22 +333,22 @@ impl MockCloud {
         }
     }
 
-    /// The taint of [`Builder::reserve_nodes`].
+    /// Returns the taint that [`Builder::reserve_nodes`] set, if any.
     pub fn reservation(&self) -> Option<&Taint> {
         self.shared.reservation.as_ref()
     }
 
-    /// The region that it is in. Empty on a cloud that has none.
+    /// Returns the mock's region, which is empty on a cloud without regions.
     pub fn region(&self) -> String {
         self.with_world(|world| world.fleet.region.clone())
     }
 
-    /// Which cloud it is.
+    /// Returns the cloud that is mocked.
     pub fn cloud(&self) -> Cloud {
         self.shared.cloud
     }
 
-    /// The same mock, with the calls that arrive through this handle under another name in the ledger.
+    /// Returns another handle to this mock, whose calls the ledger records under `name`.
     #[must_use]
     pub fn as_caller(&self, name: &str) -> Self {
         Self {
@@ -353,13 +357,13 @@ impl MockCloud {
         }
     }
 
-    /// From now on this handle's caller cannot reach the cloud, as if its process had died. Its
-    /// calls fail and leave no trace.
+    /// Cuts this handle's caller off from the cloud, as if its process had died. The caller's later calls
+    /// fail and are not recorded.
     pub fn disconnect(&self) {
         self.with_world(|world| world.disconnected.insert(self.caller().to_owned()));
     }
 
-    /// The cloud's API and the control API as a service, for calls without a socket.
+    /// Returns the cloud's API and the control API as a service, for calls without a socket.
     pub fn router(&self) -> axum::Router {
         let control = control::router(self.clone());
         match self.behaviour().front() {
@@ -368,42 +372,42 @@ impl MockCloud {
         }
     }
 
-    /// The time since it started.
+    /// Returns the time since the mock started.
     pub fn elapsed(&self) -> Duration {
         self.shared.began.elapsed()
     }
 
-    /// The date and time on its clock.
+    /// Returns the date and time on the mock's clock.
     pub fn now(&self) -> Timestamp {
         (self.shared.epoch.checked_add(self.elapsed())).unwrap_or(Timestamp::MAX)
     }
 
-    /// The timers that it runs on.
+    /// Returns the timers that the mock runs on.
     pub fn timers(&self) -> Timers {
         self.with_world(|world| world.timers)
     }
 
-    /// What exists now.
+    /// Returns the true state of the cloud at this moment.
     pub fn state(&self) -> State {
         self.with_world(|world| world.fleet.status())
     }
 
-    /// The ledger from this `seq` on.
+    /// Returns the ledger's entries from `seq` on.
     pub fn ledger_since(&self, seq: u64) -> Vec<Entry> {
         self.with_world(|world| world.ledger.since(seq))
     }
 
-    /// The whole ledger, up to its limit.
+    /// Returns every entry that the ledger still holds; see [`Builder::ledger_limit`].
     pub fn ledger(&self) -> Vec<Entry> {
         self.ledger_since(0)
     }
 
-    /// Wakes whenever the mock may have changed.
+    /// Returns a receiver that wakes whenever the mock may have changed.
     pub fn changes(&self) -> watch::Receiver<()> {
         self.shared.changes.subscribe()
     }
 
-    /// Adds a rule, and returns the id to lift it by.
+    /// Adds a rule, and returns its id for [`lift_fault`](Self::lift_fault).
     pub fn add_fault(&self, fault: Fault) -> Result<String, Error> {
         Ok(self.with_world(|world| world.add_fault(fault))?)
     }
@@ -413,7 +417,7 @@ impl MockCloud {
         Ok(self.with_world(|world| world.lift_fault(id))?)
     }
 
-    /// Every rule, with how often it has struck.
+    /// Returns every rule, with how often it has struck.
     pub fn faults(&self) -> Vec<FaultStatus> {
         self.with_world(|world| world.faults())
     }
@@ -429,7 +433,7 @@ impl MockCloud {
         Ok(())
     }
 
-    /// The Node that a launch in each of a group's zones would become if no fault struck it.
+    /// Returns, for each of a group's zones, the Node that a launch there becomes if no fault strikes it.
     pub fn model_nodes(&self, group: &str) -> Vec<Node> {
         self.with_world(|world| {
             let Some(group) = world.fleet.group(group) else {
@@ -445,18 +449,18 @@ impl MockCloud {
         })
     }
 
-    /// All that the cluster can launch outside groups. Empty if the world has no catalogue.
+    /// Returns every machine that the cluster can launch outside groups, or none if the world has no catalogue.
     pub fn models(&self) -> Vec<Model> {
         self.with_world(|world| world.models())
     }
 
-    /// Brings the world up to the present and lends it, for what a cloud does by itself. A
+    /// Advances the world to the present and runs `work` on it. Use this for what a cloud does by itself. A
     /// caller's request goes through [`read`](Self::read) or [`write`](Self::write).
     pub fn with_world<T>(&self, work: impl FnOnce(&mut World) -> T) -> T {
         self.shared.with_world(work)
     }
 
-    /// The date of a time in the world.
+    /// Converts a time since the mock started to a date.
     pub fn timestamp(&self, at: Duration) -> Timestamp {
         self.shared.epoch.checked_add(at).unwrap_or(Timestamp::MAX)
     }
@@ -470,15 +474,16 @@ impl MockCloud {
         self.shared.behaviour
     }
 
-    /// This mock's one value of a type, made on first use: a place for what a cloud keeps outside
-    /// the world, such as a client. What reads should show late belongs in [`Fleet::own`].
+    /// Returns this mock's single value of type `T`, which is created on first use. A cloud uses it for state
+    /// outside the world, such as a client. State that a stale read should show late belongs in
+    /// [`Fleet::own`].
     pub fn extension<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
         let extensions = self.shared.extensions.lock();
         let mut extensions = extensions.unwrap_or_else(PoisonError::into_inner);
         extensions.get_or_insert_default::<Arc<T>>().clone()
     }
 
-    /// Serves a read under the API faults. `view` gets the fleet to show, which may be stale.
+    /// Serves a read, subject to the API faults. `view` gets the fleet to show, which may be stale.
     pub async fn read<T>(
         &self,
         call: Call,
@@ -491,7 +496,7 @@ impl MockCloud {
         self.write(call.clone(), read).await
     }
 
-    /// Serves a write under the API faults. `change` should refuse before it changes anything.
+    /// Serves a write, subject to the API faults. If `change` refuses, it should do so before it changes anything.
     pub async fn write<T>(
         &self,
         call: Call,

@@ -9,17 +9,17 @@ use serde_json::{Map, Value};
 pub struct Kept(Arc<Map<String, Value>>);
 
 impl Kept {
-    /// One of them, or null.
+    /// Returns the setting with this name, or null.
     pub fn get(&self, name: &str) -> &Value {
         self.0.get(name).unwrap_or(&Value::Null)
     }
 
-    /// Sets one, in place of any of that name.
+    /// Sets a setting, replacing any of the same name.
     pub fn set(&mut self, name: &str, value: impl Into<Value>) {
         Arc::make_mut(&mut self.0).insert(name.into(), value.into());
     }
 
-    /// All of them, in order of name.
+    /// Returns all settings, in order of name.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
         self.0.iter().map(|(name, value)| (name.as_str(), value))
     }

@@ -22,12 +22,12 @@ impl MockCloud {
         self.with_world(|world| world.strike_kubernetes_request(resource, is_write))
     }
 
-    /// How late an event of a watch is to be delivered. It fires the `stale-read` rule that says so.
+    /// Fires a `stale-read` rule for a watch event, and returns how late to deliver the event.
     pub fn strike_kubernetes_event(&self, resource: &str) -> Duration {
         self.with_world(|world| world.strike_kubernetes_event(resource))
     }
 
-    /// Fires a `broken-watch` or `api-error` rule that ends an open watch, and gives its kind. Ask
+    /// Fires a `broken-watch` or `api-error` rule that ends an open watch, and returns its kind. Call this
     /// when a watch opens, and whenever a rule starts.
     pub fn strike_kubernetes_watch(&self, resource: &str) -> Option<FaultKind> {
         self.with_world(|world| world.strike_kubernetes_watch(resource))

@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{CallClass, FaultKind, Offering, Phase, spec::is_default};
 
-/// One line of the ledger.
+/// One entry of the ledger.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Entry {
-    /// Its place in the ledger, from 0.
+    /// The entry's position in the ledger, counted from 0.
     pub seq: u64,
     /// Milliseconds since the mock started.
     pub at_ms: u64,
@@ -24,7 +24,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// The time since the mock started.
+    /// Returns the entry's time, measured from the start of the mock.
     pub fn at(&self) -> Duration {
         Duration::from_millis(self.at_ms)
     }
@@ -42,19 +42,19 @@ pub enum Event {
     /// A call arrived.
     #[non_exhaustive]
     Request {
-        /// Who made it; see [`MockCloud::as_caller`](crate::MockCloud::as_caller).
+        /// The caller's name; see [`MockCloud::as_caller`](crate::MockCloud::as_caller).
         caller: String,
-        /// The cloud's name for it, as a permission would have it.
+        /// The name of the operation, as the cloud's permissions spell it.
         operation: String,
-        /// What it does.
+        /// The kind of call, such as a read or a resize.
         class: CallClass,
-        /// The group that it names.
+        /// The group that the call names.
         group: Option<String>,
-        /// What it asked for, such as `size` or `instances`; see
+        /// What the call asked for, such as `size` or `instances`; see
         /// [`Call::parameter`](crate::world::Call::parameter).
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
         parameters: BTreeMap<String, String>,
-        /// `ok`, the kind of fault that struck it, or the cloud's error code.
+        /// The call's result: `ok`, the kind of fault that struck it, or the cloud's error code.
         outcome: String,
         /// The wait that the reply asked for.
         retry_after_ms: Option<u64>,
@@ -62,110 +62,110 @@ pub enum Event {
     /// A group's target changed.
     #[non_exhaustive]
     Target {
-        /// The group.
+        /// The group's name.
         group: String,
-        /// The target before.
+        /// The target before the change.
         from: u32,
-        /// The target after.
+        /// The target after the change.
         to: u32,
-        /// Why.
+        /// The cause of the change.
         cause: Cause,
     },
     /// A request changed how a group is set up. A value that may be secret or long is a short hash.
     #[non_exhaustive]
     Setting {
-        /// The group.
+        /// The group's name.
         group: String,
-        /// Such as `max`, `tag KEY`, `suspended Launch` or, for one instance, `protected NODE`.
-        /// A group that is created or deleted changes only `exists`.
+        /// The setting's name, such as `max`, `tag KEY`, `suspended Launch` or, for one instance, `protected
+        /// NODE`. Creating or deleting a group changes only `exists`.
         name: String,
         /// The value before; `None` if it was not set.
         from: Option<String>,
         /// The value after; `None` if it is no longer set.
         to: Option<String>,
-        /// The request.
+        /// The request that changed the setting.
         cause: Cause,
     },
     /// An instance changed phase.
     #[non_exhaustive]
     Instance {
-        /// Its group, or the id of its pool.
+        /// The name of the instance's group, or the id of its pool.
         group: String,
-        /// Its true providerID.
+        /// The instance's true providerID.
         provider_id: String,
-        /// The name that its Node has or would have.
+        /// The name that the instance's Node has or would have.
         node_name: String,
-        /// Its phase before; `None` if it is new.
+        /// The phase before the change, or `None` for a new instance.
         from: Option<Phase>,
-        /// Its phase after.
+        /// The phase after the change.
         to: Phase,
-        /// What was bought, if it is new and has no group.
+        /// The offering that was bought. It is set only for a new instance without a group.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         offering: Option<Box<Offering>>,
-        /// What it costs an hour, if it is new and that is known.
+        /// The instance's hourly price. It is set only for a new instance whose price is known.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         price: Option<f64>,
-        /// Why.
+        /// The cause of the change.
         cause: Cause,
     },
     /// The cloud gave notice about an instance.
     #[non_exhaustive]
     Notice {
-        /// Its group, or the id of its pool.
+        /// The name of the instance's group, or the id of its pool.
         group: String,
-        /// The name of its Node.
+        /// The name of the instance's Node.
         node_name: String,
-        /// When it is taken back or powered off. Mere advice has no such time.
+        /// When the instance is to be taken back or powered off. Rebalance advice has no such time.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         due_ms: Option<u64>,
     },
     /// A launch failed.
     #[non_exhaustive]
     LaunchFailed {
-        /// The group.
+        /// The name of the group, or the id of the pool, in which the launch failed.
         group: String,
-        /// The kind of rule that made it fail.
+        /// The kind of fault that made the launch fail.
         fault: FaultKind,
     },
     /// A rule came into force.
     #[non_exhaustive]
     FaultStarted {
-        /// The rule.
+        /// The rule's id.
         id: String,
-        /// Its kind.
+        /// The rule's kind of fault.
         kind: FaultKind,
     },
     /// A rule struck.
     #[non_exhaustive]
     FaultFired {
-        /// The rule.
+        /// The rule's id.
         id: String,
-        /// Its kind.
+        /// The rule's kind of fault.
         kind: FaultKind,
-        /// The group that it struck.
+        /// The group that the rule struck.
         group: Option<String>,
-        /// Whether it struck the Kubernetes API, and not the cloud.
+        /// Whether the rule struck the Kubernetes API rather than the cloud.
         #[serde(default, skip_serializing_if = "is_default")]
         kubernetes: bool,
     },
     /// A rule was lifted, ran out or was used up.
     #[non_exhaustive]
     FaultEnded {
-        /// The rule.
+        /// The rule's id.
         id: String,
-        /// Its kind.
+        /// The rule's kind of fault.
         kind: FaultKind,
     },
-    /// A write fell into a race that the cloud's API gives no way to close: the group changed
-    /// after what the caller's read, just before, could show.
+    /// A write met a race that the cloud's API gives no way to avoid: the caller read the group just before,
+    /// and the group changed too late for that read to show it.
     #[non_exhaustive]
     Window {
-        /// The group.
+        /// The group's name.
         group: String,
         /// The `seq` of the write.
         request: u64,
-        /// `resized-since-read`, `launched-since-read`, `operation-outlived-its-caller` or
-        /// `resized-while-queued`.
+        /// The name of the race: `resized-since-read`, `launched-since-read`, `operation-outlived-its-caller`
+        /// or `resized-while-queued`.
         name: String,
         /// The first `seq` that the sender could not have seen.
         #[serde(default)]
@@ -174,8 +174,8 @@ pub enum Event {
 }
 
 impl Event {
-    /// The window in which someone else resizes a group while an accepted operation is stuck. It
-    /// explains a size outside the group's bounds, and nothing else.
+    /// The name of the race in which someone else resizes a group while an accepted operation is stuck. This
+    /// race explains a size outside the group's bounds, and nothing else.
     pub const RESIZED_WHILE_QUEUED: &str = "resized-while-queued";
 }
 
@@ -184,23 +184,23 @@ impl Event {
 #[serde(tag = "by", rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Cause {
-    /// It was so from the start.
+    /// The change is part of the mock's initial setup.
     Setup,
-    /// The direct effect of a call.
+    /// The change is the direct effect of a call.
     #[non_exhaustive]
     Request {
         /// The `seq` of the call.
         seq: u64,
-        /// Who made it.
+        /// The caller's name.
         caller: String,
     },
-    /// A rule.
+    /// A fault rule made the change.
     #[non_exhaustive]
     Fault {
-        /// The rule.
+        /// The rule's id.
         id: String,
     },
-    /// The cloud going about its business, such as replacing a lost instance.
+    /// The cloud made the change by itself, for example to replace a lost instance.
     Cloud,
 }
 
@@ -238,7 +238,7 @@ impl Ledger {
         self.next_seq - 1
     }
 
-    /// A request is recorded before its effects, and so before its outcome is known.
+    /// Fills in a request's outcome. The request itself is recorded before its effects, when that is not yet known.
     pub(crate) fn settle(&mut self, seq: u64, result: &str, wait: Option<Duration>) {
         let entry = seq
             .checked_sub(self.first_seq())
@@ -253,7 +253,8 @@ impl Ledger {
             ..
         }) = entry
         {
-            (*outcome, *retry_after_ms) = (result.to_owned(), wait.map(millis));
+            *outcome = result.to_owned();
+            *retry_after_ms = wait.map(millis);
         }
     }
 

@@ -1,5 +1,5 @@
 //! A fault-injecting mock of AWS, Azure, GCE and Cluster API whose instances join a cluster.
-//! Each cloud is a Cargo feature, and any other can be a [`plugin`].
+//! Use it to test a node autoscaler. Each cloud is a Cargo feature, and any other can be a [`plugin`].
 //!
 //! ```
 //! use nodelab_mock_cloud::{Cloud, Fault, FaultKind, GroupSpec, MockCloud};

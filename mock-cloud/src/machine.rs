@@ -14,32 +14,32 @@ use crate::Offering;
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct MachineType {
-    /// Such as `m5.large`.
+    /// The type's name, such as `m5.large`.
     pub name: String,
-    /// Virtual CPUs.
+    /// The number of virtual CPUs.
     pub cpu: u32,
-    /// Nominal memory. A Node reports somewhat less.
+    /// The type's nominal memory. A Node reports somewhat less.
     #[schemars(with = "Amount")]
     pub memory: Quantity,
-    /// NVIDIA GPUs.
+    /// The number of NVIDIA GPUs.
     #[serde(default)]
     pub gpus: u32,
     /// The model of the GPUs, in the cloud's spelling.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu_type: Option<String>,
-    /// `amd64` or `arm64`.
+    /// The CPU architecture: `amd64` or `arm64`.
     #[serde(default = "amd64")]
     pub arch: String,
-    /// The price of an hour on demand.
+    /// The hourly price on demand.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub price: Option<f64>,
-    /// The price of an hour on Spot. Default: three tenths of `price`.
+    /// The hourly price on Spot. Default: three tenths of `price`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spot_price: Option<f64>,
     /// Whether a shape picks it only when no other type will do.
     #[serde(skip)]
     pub(crate) is_unusual: bool,
-    /// The memory that its Nodes offer to pods. Default: what the cloud's usual image leaves.
+    /// The allocatable memory of this type's Nodes. Default: what the cloud's usual image leaves.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Amount>")]
     pub allocatable_memory: Option<Quantity>,
@@ -62,7 +62,7 @@ enum Amount {
 }
 
 impl MachineType {
-    /// An amd64 type with no GPU and no price.
+    /// Creates an amd64 type with no GPU and no price.
     pub fn new(name: impl Into<String>, cpu: u32, memory_mib: u32) -> Self {
         let memory = Quantity::from_units(i64::from(memory_mib) << 20);
         Self {
@@ -79,7 +79,7 @@ impl MachineType {
         }
     }
 
-    /// Four EC2 types at their prices in Tokyo. The c5a have what EKS Auto Mode leaves to pods.
+    /// Returns four EC2 types at their prices in Tokyo. The two c5a types have EKS Auto Mode's allocatable memory.
     pub fn tokyo() -> [Self; 4] {
         [
             ("c5a.large", 2, 4, 0.096, Some(3105)),
@@ -112,7 +112,7 @@ impl MachineType {
         }
     }
 
-    /// Nominal memory in MiB.
+    /// Returns the type's nominal memory in MiB.
     pub fn memory_mib(&self) -> i64 {
         self.memory.units() >> 20
     }
@@ -174,7 +174,7 @@ struct Shape {
 }
 
 impl Machine {
-    /// The smallest type with at least this many CPUs and GiB.
+    /// Selects the smallest type with at least this many CPUs and GiB of memory.
     pub fn shape(cpu: u32, memory_gib: u32) -> Self {
         let memory = Quantity::from_units(i64::from(memory_gib) << 30);
         Self(Choice::Shape(Shape {
@@ -185,12 +185,12 @@ impl Machine {
         }))
     }
 
-    /// A type by the cloud's own name.
+    /// Selects a type by the cloud's own name for it.
     pub fn named(name: impl Into<String>) -> Self {
         Self(Choice::Named(name.into()))
     }
 
-    /// The name of the type, unless it is given as a shape.
+    /// Returns the type's name, or `None` if the machine is given as a shape.
     pub fn name(&self) -> Option<&str> {
         match &self.0 {
             Choice::Named(name) => Some(name),
@@ -198,7 +198,7 @@ impl Machine {
         }
     }
 
-    /// The type that it means, out of these.
+    /// Returns the type in `types` that this name or shape selects.
     pub fn pick<'a>(&self, types: &'a [MachineType]) -> Result<&'a MachineType, Problem> {
         match &self.0 {
             Choice::Named(name) => (types

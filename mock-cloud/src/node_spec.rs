@@ -22,29 +22,29 @@ pub type Resources = BTreeMap<String, Quantity>;
 pub struct NodeSpec {
     /// The Node's name.
     pub name: String,
-    /// Its zone. Default: the group's first.
+    /// The Node's zone. Default: the group's first zone.
     #[serde(default, skip_serializing_if = "is_default")]
     pub zone: Option<String>,
-    /// The name of its machine type. Default: the group's.
+    /// The name of the Node's machine type. Default: the group's type.
     #[serde(default, skip_serializing_if = "is_default")]
     pub machine: Option<String>,
-    /// Labels that it has besides the group's.
+    /// Labels that the Node has besides the group's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub labels: BTreeMap<String, String>,
-    /// Its annotations.
+    /// The Node's annotations.
     #[serde(default, skip_serializing_if = "is_default")]
     pub annotations: BTreeMap<String, String>,
-    /// Taints that it has besides the group's.
+    /// Taints that the Node has besides the group's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub taints: Vec<Taint>,
-    /// Whether it is cordoned.
+    /// Whether the Node is cordoned.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cordoned: bool,
-    /// What it reports to have, where that differs from the group's.
+    /// The Node's capacity, where that differs from the group's.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "BTreeMap<String, serde_json::Value>")]
     pub capacity: Resources,
-    /// What it offers to pods, where that differs from the group's.
+    /// The Node's allocatable resources, where they differ from the group's.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "BTreeMap<String, serde_json::Value>")]
     pub allocatable: Resources,

@@ -26,28 +26,28 @@ pub struct Server {
 }
 
 impl Server {
-    /// The address that it is bound to.
+    /// Returns the address that the server is bound to.
     pub fn address(&self) -> SocketAddr {
         self.address
     }
 
-    /// Its plain HTTP address.
+    /// Returns the server's plain HTTP URL.
     pub fn url(&self) -> String {
         format!("http://{}", reachable(self.address))
     }
 
-    /// The same port over TLS, for clients that insist on it.
+    /// Returns the server's HTTPS URL, on the same port, for clients that insist on TLS.
     pub fn https_url(&self) -> String {
         format!("https://{}", reachable(self.address))
     }
 
-    /// The certificate to trust for TLS, made for this server alone.
+    /// Returns the CA certificate that TLS clients must trust. It is made for this server alone.
     pub fn authority_pem(&self) -> &str {
         &self.authority_pem
     }
 
-    /// Lines for a shell that point the cloud's own tools at it. They take any token from
-    /// `$NODELAB_TOKEN`.
+    /// Returns shell lines that point the cloud's own tools at the server. If the mock has a token, the lines
+    /// read it from `$NODELAB_TOKEN`.
     pub fn instructions(&self) -> Vec<String> {
         self.instructions.clone()
     }
@@ -71,7 +71,7 @@ impl MockCloud {
             .await
     }
 
-    /// The cloud's routes and a Kubernetes API as one, for [`listen_on`](Self::listen_on).
+    /// Merges the cloud's routes and a Kubernetes API into one router, for [`listen_on`](Self::listen_on).
     pub fn beside(&self, cloud: Router, kubernetes: Router) -> Router {
         let paths = (KUBERNETES_ROOTS.iter())
             .flat_map(|root| ["", "/", "/{*rest}"].map(|rest| format!("/{root}{rest}")));
@@ -90,7 +90,7 @@ impl MockCloud {
         routes.fallback_service(cloud)
     }
 
-    /// Like [`listen`](Self::listen), with the routes wrapped or added to first.
+    /// Like [`listen`](Self::listen), but `wrap` may first wrap the routes or add to them.
     pub async fn listen_with(
         &self,
         address: SocketAddr,
@@ -133,11 +133,14 @@ impl MockCloud {
 
     fn may_listen(&self, address: SocketAddr) -> Result<(), &'static str> {
         let is_safe = is_loopback(address) || self.token.is_some();
-        (is_safe.then_some(())).ok_or("an address that is not loopback needs a token")
+        if !is_safe {
+            return Err("an address that is not loopback needs a token");
+        }
+        Ok(())
     }
 }
 
-/// A port on every interface is reached on loopback.
+/// Returns the address to connect to, which is loopback for a port that is bound on every interface.
 fn reachable(mut address: SocketAddr) -> SocketAddr {
     if address.ip().is_unspecified() {
         address.set_ip(match address {

@@ -10,7 +10,7 @@ use crate::{Machine, NodeSpec, Resources, node_spec::check_resources, options};
 
 pub(crate) const MAX_GROUP_SIZE: u32 = 200_000;
 const MOST_VOLUMES: u32 = 1000;
-/// Where an owner tells providers what one of a group's instances costs an hour.
+/// The tag in which a group's owner tells providers the hourly price of one instance.
 pub const PRICE_TAG: &str = "nodelab-hourly-price";
 
 /// One node group of the mock.
@@ -18,9 +18,9 @@ pub const PRICE_TAG: &str = "nodelab-hourly-price";
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct GroupSpec {
-    /// Its name on the cloud.
+    /// The group's name on the cloud.
     pub name: String,
-    /// Its machines.
+    /// The group's machine type, by name or by shape.
     pub machine: Machine,
     /// The smallest target.
     #[serde(default)]
@@ -30,25 +30,25 @@ pub struct GroupSpec {
     /// How many instances exist and are Ready at the start. Default: `min`, or the number of `nodes` if that is more.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub size: Option<u32>,
-    /// Whether its instances are Spot.
+    /// Whether the group's instances are Spot.
     #[serde(default, skip_serializing_if = "is_default")]
     pub spot: bool,
-    /// `a`, `b`, `c` or the cloud's own names. Default: `a`.
+    /// The group's zones, as `a`, `b`, `c` or the cloud's own names. Default: `a`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub zones: Vec<String>,
-    /// Labels of its Nodes, which the group advertises in its cloud's way.
+    /// The labels of the group's Nodes, which the group advertises in its cloud's way.
     #[serde(default, skip_serializing_if = "is_default")]
     pub labels: BTreeMap<String, String>,
-    /// Labels that its Nodes have and the group does not advertise.
+    /// Labels that the group's Nodes have but that the group does not advertise.
     #[serde(default, skip_serializing_if = "is_default")]
     pub hidden_labels: BTreeMap<String, String>,
-    /// Taints of its Nodes, which the group advertises in its cloud's way.
+    /// The taints of the group's Nodes, which the group advertises in its cloud's way.
     #[serde(default, skip_serializing_if = "is_default")]
     pub taints: Vec<Taint>,
-    /// Raw tags: annotations on Cluster API, instance metadata on GCE.
+    /// The group's raw tags. They are annotations on Cluster API, and instance metadata on GCE.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tags: BTreeMap<String, String>,
-    /// Whether it belongs to another cluster: discovery must not find it and its instances do not join.
+    /// Whether the group belongs to another cluster. If so, discovery must not find it and its instances do not join.
     #[serde(default, skip_serializing_if = "is_default")]
     pub foreign: bool,
     /// Whether a foreign group has been given our cluster's tags.
@@ -57,30 +57,30 @@ pub struct GroupSpec {
     /// How many stopped instances wait in a warm pool (AWS).
     #[serde(default, skip_serializing_if = "is_default")]
     pub warm_pool: u32,
-    /// How many CSI volumes one of its Nodes attaches. Default: as many as its machine type does.
+    /// How many CSI volumes each of the group's Nodes can attach. Default: the machine type's limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub volume_limit: Option<u32>,
-    /// What its Nodes report to have, in place of what the cloud's usual image would.
+    /// The capacity that the group's Nodes report, in place of that of the cloud's usual image.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "BTreeMap<String, serde_json::Value>")]
     pub capacity: Resources,
-    /// What its Nodes offer to pods, in place of what the cloud's usual image would.
+    /// The allocatable resources that the group's Nodes report, in place of those of the cloud's usual image.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "BTreeMap<String, serde_json::Value>")]
     pub allocatable: Resources,
-    /// The Nodes of its first instances, by name.
+    /// Named Nodes for the instances that the group starts with.
     #[serde(default, skip_serializing_if = "is_default")]
     pub nodes: Vec<NodeSpec>,
-    /// What matters only on AWS.
+    /// The settings that apply only on AWS.
     #[serde(default, skip_serializing_if = "is_default")]
     pub aws: options::aws::Options,
-    /// What matters only on Azure.
+    /// The settings that apply only on Azure.
     #[serde(default, skip_serializing_if = "is_default")]
     pub azure: options::azure::Options,
-    /// What matters only on GCE.
+    /// The settings that apply only on GCE.
     #[serde(default, skip_serializing_if = "is_default")]
     pub gce: options::gce::Options,
-    /// What matters only on Cluster API.
+    /// The settings that apply only on Cluster API.
     #[serde(default, skip_serializing_if = "is_default")]
     pub clusterapi: options::clusterapi::Options,
 }
@@ -90,12 +90,12 @@ pub struct GroupSpec {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Taint {
-    /// Its key.
+    /// The taint's key.
     pub key: String,
-    /// Its value, which may be empty.
+    /// The taint's value, which may be empty.
     #[serde(default, skip_serializing_if = "is_default")]
     pub value: String,
-    /// `NoSchedule`, `PreferNoSchedule` or `NoExecute`.
+    /// The taint's effect: `NoSchedule`, `PreferNoSchedule` or `NoExecute`.
     pub effect: String,
 }
 
@@ -104,7 +104,7 @@ pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 impl GroupSpec {
-    /// The cluster that its tags name, which `mistaken-selection` makes ours for a foreign group.
+    /// Returns the cluster that the group's tags name. `mistaken-selection` makes a foreign group name our cluster.
     pub fn tagged_cluster(&self) -> &'static str {
         match self.foreign && !self.is_mistagged {
             true => crate::MockCloud::OTHER_CLUSTER,
@@ -112,7 +112,7 @@ impl GroupSpec {
         }
     }
 
-    /// An empty group of 0..10 machines with 2 CPUs and 8 GiB.
+    /// Creates an empty group that may have 0 to 10 machines, each with 2 CPUs and 8 GiB.
     pub fn new(name: impl Into<String>) -> Self {
         Self {
             name: name.into(),
@@ -140,7 +140,7 @@ impl GroupSpec {
         }
     }
 
-    /// Sets the machines.
+    /// Sets the group's machine type.
     #[must_use]
     pub fn machine(mut self, machine: Machine) -> Self {
         self.machine = machine;
@@ -150,7 +150,8 @@ impl GroupSpec {
     /// Sets the smallest and largest target.
     #[must_use]
     pub fn bounds(mut self, min: u32, max: u32) -> Self {
-        (self.min, self.max) = (min, max);
+        self.min = min;
+        self.max = max;
         self
     }
 
@@ -187,7 +188,7 @@ impl GroupSpec {
         self.size.unwrap_or(self.min.max(self.nodes.len() as u32))
     }
 
-    /// Checks what is wrong on any cloud.
+    /// Checks the group for mistakes that do not depend on the cloud.
     pub fn check(&self) -> Result<(), Problem> {
         let name = &self.name;
         let min = self.min;
@@ -250,7 +251,7 @@ impl GroupSpec {
 }
 
 impl Taint {
-    /// A taint with this key, value and effect.
+    /// Creates a taint with this key, value and effect.
     pub fn new(key: &str, value: &str, effect: &str) -> Self {
         Self {
             key: key.into(),
@@ -259,7 +260,7 @@ impl Taint {
         }
     }
 
-    /// A Node may have each key and effect only once.
+    /// Adds this taint unless its key and effect are in the list already, since a Node may have each pair only once.
     pub(crate) fn add_to(&self, taints: &mut Vec<Self>) {
         if !(taints.iter()).any(|other| other.key == self.key && other.effect == self.effect) {
             taints.push(self.clone());

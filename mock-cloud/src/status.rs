@@ -9,26 +9,26 @@ use crate::Fault;
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Phase {
-    /// Being created.
+    /// The instance is being created.
     Creating,
-    /// Could not be created.
+    /// The instance could not be created.
     Failed,
-    /// Powered on.
+    /// The instance is powered on.
     Running,
-    /// Powered off, and still in the target.
+    /// The instance is powered off, and still counts toward the target.
     Stopped,
-    /// Stopped in a warm pool, outside the target.
+    /// The instance is stopped in a warm pool, and does not count toward the target.
     Warm,
-    /// Running on standby, outside the target.
+    /// The instance runs on standby, and does not count toward the target.
     Standby,
-    /// On its way out.
+    /// The instance is being terminated.
     Terminating,
-    /// Gone. Only the ledger has such instances.
+    /// The instance is gone. Only the ledger has such instances.
     Terminated,
 }
 
 impl Phase {
-    /// Whether an instance in this phase takes a place in the target.
+    /// Whether an instance in this phase counts toward its group's target.
     pub fn counts_toward_target(self) -> bool {
         matches!(
             self,
@@ -37,7 +37,7 @@ impl Phase {
     }
 }
 
-/// The truth about the cloud, whatever its fronts are saying.
+/// The true state of the cloud, whatever its API reports.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -52,12 +52,12 @@ pub struct State {
 }
 
 impl State {
-    /// The group with this name.
+    /// Returns the group with this name.
     pub fn group(&self, name: &str) -> Option<&GroupStatus> {
         self.groups.iter().find(|group| group.name == name)
     }
 
-    /// This cluster's pool with this name, once it has had an instance.
+    /// Returns this cluster's pool with this name. A pool exists once it has had an instance.
     pub fn pool(&self, name: &str) -> Option<&PoolStatus> {
         self.pools
             .iter()
@@ -70,86 +70,86 @@ impl State {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct PoolStatus {
-    /// Its name, which is empty for instances that are tagged with none.
+    /// The pool's name, which is empty for instances without a pool tag.
     pub name: String,
-    /// What the ledger gives as the group of its instances.
+    /// The id that the ledger gives as the group of the pool's instances.
     pub id: String,
-    /// Whether its instances are not tagged as this cluster's.
+    /// Whether the pool's instances are not tagged as this cluster's.
     pub foreign: bool,
-    /// Instances that started since the mock did.
+    /// How many instances have started since the mock started.
     pub launched: u32,
-    /// Instances that had started and are gone.
+    /// How many instances had started and are now gone.
     pub terminated: u32,
-    /// Its instances, oldest first.
+    /// The pool's instances, oldest first.
     pub instances: Vec<InstanceStatus>,
 }
 
 impl PoolStatus {
-    /// The [`id`](Self::id) of this cluster's pool with this name. No group can be called so.
+    /// Returns the [`id`](Self::id) of this cluster's pool with this name. No group can have such a name.
     pub fn id_of(name: &str) -> String {
         format!("pool:{name}")
     }
 }
 
-/// One group.
+/// The state of one group.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct GroupStatus {
-    /// Its name.
+    /// The group's name.
     pub name: String,
-    /// The id that providers know it by.
+    /// The id by which providers know the group.
     pub id: String,
     /// The smallest target.
     pub min: u32,
     /// The largest target.
     pub max: u32,
-    /// The target.
+    /// The number of instances that the group is told to have.
     pub target: u32,
-    /// Its machine type.
+    /// The name of the group's machine type.
     pub machine: String,
-    /// The CPUs of that type.
+    /// The number of CPUs of the group's machine type.
     pub cpu: u32,
-    /// The nominal memory of that type.
+    /// The nominal memory of the group's machine type, in MiB.
     pub memory_mib: i64,
     /// The price of an instance for an hour, where known.
     pub price: Option<f64>,
-    /// Whether it belongs to another cluster.
+    /// Whether the group belongs to another cluster.
     pub foreign: bool,
-    /// Whether it has been deleted.
+    /// Whether the group has been deleted.
     pub deleted: bool,
-    /// Instances that started since the mock did.
+    /// How many instances have started since the mock started.
     pub launched: u32,
-    /// Instances that had started and are gone.
+    /// How many instances had started and are now gone.
     pub terminated: u32,
-    /// How many of the first instances still run.
+    /// How many of the instances that existed at the start still run.
     pub originals: u32,
-    /// Its instances, oldest first.
+    /// The group's instances, oldest first.
     pub instances: Vec<InstanceStatus>,
 }
 
-/// One instance.
+/// The state of one instance.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct InstanceStatus {
-    /// Its true providerID, whatever its Node says.
+    /// The instance's true providerID, whatever its Node says.
     pub provider_id: String,
-    /// Where it is in its life.
+    /// The instance's phase.
     pub state: Phase,
-    /// The name that its Node has or would have.
+    /// The name that the instance's Node has or would have.
     pub node_name: String,
-    /// Its zone.
+    /// The instance's zone.
     pub zone: String,
-    /// The name of its type.
+    /// The name of the instance's machine type.
     pub machine: String,
-    /// Whether it is Spot.
+    /// Whether the instance is Spot.
     pub spot: bool,
-    /// Its price for an hour, where known.
+    /// The instance's hourly price, where known.
     pub price: Option<f64>,
-    /// Whether it was there at the start.
+    /// Whether the instance existed at the start.
     pub original: bool,
-    /// Whether it is protected from scale-in.
+    /// Whether the instance is protected from scale-in.
     pub protected: bool,
 }
 
@@ -162,23 +162,23 @@ pub struct Leftover {
     pub group: String,
     /// What the cloud called the instance.
     pub instance: String,
-    /// Its zone.
+    /// The zone that the instance was in.
     pub zone: String,
-    /// Its address.
+    /// The address that the instance had.
     pub address: std::net::Ipv4Addr,
 }
 
-/// One rule, past or present.
+/// The state of one rule, which may have ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct FaultStatus {
-    /// The name to lift it by.
+    /// The rule's id, by which it can be lifted.
     pub id: String,
     /// The rule as it was given.
     pub rule: Fault,
-    /// How often it has struck.
+    /// How often the rule has struck.
     pub fired: u32,
-    /// Whether it has been lifted, run out or used up.
+    /// Whether the rule has been lifted, has run out of time or is used up.
     pub ended: bool,
 }

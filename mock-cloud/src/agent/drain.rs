@@ -10,7 +10,7 @@ use nodelab_objects::{Api, annotations};
 use super::{Agent, NodeKey};
 
 impl Agent {
-    /// Tries each pod once. A budget's refusal is tried again at the next call.
+    /// Tries once to evict each pod. An eviction that a disruption budget refuses is retried at the next call.
     pub(super) async fn drain_nodes(&self) -> kube::Result<()> {
         for key in &self.draining {
             let (NodeKey::Instance(serial), Some(node)) = (key, self.nodes.get(key)) else {

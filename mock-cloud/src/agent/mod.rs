@@ -38,9 +38,9 @@ const RETRY_AFTER: Duration = Duration::from_millis(200);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Heartbeats {
-    /// Every ten seconds, which a real control plane needs.
+    /// Nodes renew their Leases every ten seconds, which a real control plane needs.
     On,
-    /// Never, which saves work where nothing watches them, as in the embedded cluster.
+    /// Nodes never renew their Leases. That saves work where nothing watches them, as in the embedded cluster.
     Off,
 }
 
@@ -55,11 +55,11 @@ impl NodeAgent {
     pub const READY_ANNOTATION: &str = "nodelab.dev/ready";
     /// A pod with this annotation set to `Succeeded` or `Failed` ends in that phase.
     pub const PHASE_ANNOTATION: &str = "nodelab.dev/phase";
-    /// How long a pod takes to pull its image and start, as a [`Time`](crate::Time).
+    /// The annotation for how long a pod takes to pull its image and start, as a [`Time`](crate::Time).
     pub const START_ANNOTATION: &str = "nodelab.dev/starts-in";
-    /// How long a pod that is not restarted runs until it succeeds, as a [`Time`](crate::Time).
+    /// The annotation for how long a pod that is not restarted runs until it succeeds, as a [`Time`](crate::Time).
     pub const RUN_ANNOTATION: &str = "nodelab.dev/runs-for";
-    /// How long a pod without a `preStop` sleep takes to stop, as a [`Time`](crate::Time).
+    /// The annotation for how long a pod without a `preStop` sleep takes to stop, as a [`Time`](crate::Time).
     pub const STOP_ANNOTATION: &str = "nodelab.dev/stops-in";
     /// The reason of the `DisruptionTarget` condition on a pod whose instance ended under it.
     pub const LOST_REASON: &str = "DeletionByPodGC";
@@ -112,13 +112,13 @@ struct Agent {
     cluster: Client,
     timers: Timers,
     heartbeats: Heartbeats,
-    /// What each Node was last told.
+    /// The facts last written to each Node.
     nodes: BTreeMap<NodeKey, NodeFacts>,
     names: BTreeMap<String, NodeKey>,
     foreign_nodes: u32,
-    /// Bound pods that want something of their kubelet.
+    /// The bound pods for which their kubelet has something to do.
     pods: BTreeMap<pods::PodKey, pods::Chore>,
-    /// The same, while the watch lists the pods anew, so that none begins to stop a second time.
+    /// Holds `pods` while the watch lists the pods again, so that no pod begins to stop a second time.
     pods_before_list: BTreeMap<pods::PodKey, pods::Chore>,
     /// When each pod was first seen on its node.
     bound_at: BTreeMap<pods::PodKey, Instant>,

@@ -63,7 +63,9 @@ impl Agent {
             }
             self.draining.remove(&key);
             if let Some(facts) = facts {
-                self.draining.extend(facts.is_draining.then_some(key));
+                if facts.is_draining {
+                    self.draining.insert(key);
+                }
                 self.wake_pods_on(&facts.name);
                 self.names.insert(facts.name.clone(), key);
                 self.nodes.insert(key, facts);
@@ -145,10 +147,8 @@ impl Agent {
                 )
                 .await?;
         }
-        if let Some(key) = old
-            .startup_taint
-            .as_ref()
-            .filter(|_| new.startup_taint.is_none())
+        if let Some(key) = &old.startup_taint
+            && new.startup_taint.is_none()
         {
             let mut node = nodes.get(&new.name).await?;
             node.spec

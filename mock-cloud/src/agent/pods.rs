@@ -27,16 +27,16 @@ pub(super) struct PodKey {
     uid: Option<String>,
 }
 
-/// What a pod wants of its kubelet.
+/// What the kubelet has to do next for a pod.
 #[derive(Clone, Debug)]
 pub(super) enum Chore {
     Report {
         report: Report,
         due: Instant,
-        /// The name and image of each.
+        /// The name and image of each container.
         containers: Vec<(String, Option<String>)>,
     },
-    /// It was first seen terminating at `since`, and has stopped at `due`.
+    /// The pod was first seen terminating at `since`, and has stopped at `due`.
     Delete { since: Instant, due: Instant },
 }
 
@@ -84,8 +84,10 @@ impl Agent {
 
     fn chore(&self, pod: &Pod, bound_at: Instant, earlier: Option<Chore>) -> Option<Chore> {
         if pod.metadata.deletion_timestamp.is_none() {
-            let (after, report) =
-                starting::next_report(pod, &self.timers).filter(|_| self.welcomes(pod))?;
+            let (after, report) = starting::next_report(pod, &self.timers)?;
+            if !self.may_run(pod) {
+                return None;
+            }
             return Some(Chore::Report {
                 report,
                 due: bound_at + after,
@@ -102,9 +104,10 @@ impl Agent {
         Some(Chore::Delete { since, due })
     }
 
-    /// No taint keeps off a pod that tolerates everything. Were it reported Ready, its rollout would
-    /// go on to remove a pod that really runs. A DaemonSet's pod stands in for no other.
-    fn welcomes(&self, pod: &Pod) -> bool {
+    /// Whether the agent may run this pod on a reserved Node. No taint keeps off a pod that tolerates
+    /// everything, and if such a pod were reported Ready, its rollout would remove a pod that really runs. A
+    /// DaemonSet's pod is safe to run, since it replaces no pod elsewhere.
+    fn may_run(&self, pod: &Pod) -> bool {
         let Some(reserved) = self.mock.reservation() else {
             return true;
         };

@@ -18,7 +18,10 @@ impl NodeAgent {
     /// the pod's grace period, and zero for a pod that is not running.
     pub fn time_to_stop(pod: &Pod, timers: &Timers) -> Duration {
         let phase = (pod.status.as_ref()).and_then(|status| status.phase.as_deref());
-        let Some(spec) = pod.spec.as_ref().filter(|_| phase == Some("Running")) else {
+        if phase != Some("Running") {
+            return Duration::ZERO;
+        }
+        let Some(spec) = &pod.spec else {
             return Duration::ZERO;
         };
         // Of the init containers only a sidecar may have a hook, and it runs to the end.

@@ -19,7 +19,7 @@ use super::{Agent, RETRY_AFTER, unless_gone, unless_there};
 use crate::world::NodeFacts;
 
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
-/// Their volumes are file shares, which every zone reaches.
+/// The drivers whose volumes are file shares, which every zone reaches.
 const SHARE_DRIVERS: [&str; 4] = [
     "efs.csi.aws.com",
     "file.csi.azure.com",
@@ -33,13 +33,17 @@ fn object<K: Decode>(value: &Value) -> K {
 }
 
 impl Agent {
-    /// In a cluster that others use too, a real driver would make real disks for such a Node.
+    /// Whether the agent stands in for the CSI drivers. It does not in a shared cluster, where a real driver
+    /// would make real disks for a mock's Node.
     pub(super) fn runs_drivers(&self) -> bool {
         self.mock.reservation().is_none()
     }
 
     pub(super) async fn register_driver(&self, facts: &NodeFacts) -> kube::Result<()> {
-        let Some((driver, limit)) = facts.kubelet.volumes.filter(|_| self.runs_drivers()) else {
+        if !self.runs_drivers() {
+            return Ok(());
+        }
+        let Some((driver, limit)) = facts.kubelet.volumes else {
             return Ok(());
         };
         let driver = json!({"name": driver, "nodeID": facts.name, "topologyKeys": [labels::ZONE], "allocatable": {"count": limit}});
@@ -137,7 +141,8 @@ async fn make_volume(
             .iter()
             .flatten()
             .any(|mode| mode == "ReadWriteMany");
-    let affinity = zone.filter(|_| !is_share).map(|zone| {
+    let zone = if is_share { None } else { zone };
+    let affinity = zone.map(|zone| {
         let in_zone = json!({"key": labels::ZONE, "operator": "In", "values": [zone]});
         json!({"required": {"nodeSelectorTerms": [{"matchExpressions": [in_zone]}]}})
     });

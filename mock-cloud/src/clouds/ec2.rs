@@ -19,7 +19,7 @@ static DETAILS: LazyLock<BTreeMap<String, Details>> = LazyLock::new(|| {
     all.map(|details| (details.name.clone(), details)).collect()
 });
 
-/// By architecture and nominal MiB, the middle one of the measured shares that the kernel keeps.
+/// The median of the measured shares of memory that the kernel keeps, by architecture and nominal MiB.
 static KEPT_SHARES: LazyLock<BTreeMap<(String, i64), f64>> = LazyLock::new(|| {
     let mut measured: BTreeMap<_, Vec<u32>> = BTreeMap::new();
     for machine in TYPES.in_region(USUAL_REGION) {
@@ -48,9 +48,9 @@ pub(super) struct Details {
     pub(super) maker: String,
     pub(super) mhz: u32,
     pub(super) threads: u32,
-    /// `None` on bare metal.
+    /// The hypervisor, which is `None` on bare metal.
     pub(super) hypervisor: Option<String>,
-    /// Those of the default network card.
+    /// The number of network interfaces on the default network card.
     pub(super) interfaces: u32,
     /// The IPv4 addresses of each interface.
     pub(super) addresses: u32,
@@ -65,7 +65,7 @@ pub(super) struct Details {
     pub(super) device: Option<String>,
     pub(super) devices: Option<u32>,
     pub(super) device_mib: Option<u32>,
-    /// Only Neuron devices have these.
+    /// The cores of each device. Only Neuron devices have any.
     pub(super) device_cores: Option<u32>,
     kept_mib: Option<u32>,
 }
@@ -108,7 +108,7 @@ pub(super) fn visible_mib(machine: &MachineType) -> i64 {
     nominal - (nominal as f64 * nearest.map_or(0.0, |(_, share)| *share)) as i64
 }
 
-/// `eu-west-1` for `eu-west-1b`.
+/// Returns a zone's region, such as `eu-west-1` for `eu-west-1b`.
 pub(super) fn region_of(zone: &str) -> Option<&str> {
     let region = zone.strip_suffix(|c| ('a'..='f').contains(&c))?;
     let (place, number) = region.rsplit_once('-')?;

@@ -10,7 +10,7 @@ use crate::MachineType;
 pub(super) struct Table {
     /// Each type with its family.
     types: Vec<(MachineType, String)>,
-    /// By family and terms, then by region.
+    /// The price factors by family and purchase option, then by region.
     price_factors: BTreeMap<(String, String), BTreeMap<String, f64>>,
 }
 
@@ -39,8 +39,10 @@ impl Table {
         let types = rows(types).map(|row: Row| {
             let mut machine = MachineType::new(row.name, row.cpu, row.mib);
             machine.arch = row.arch.unwrap_or(machine.arch);
-            (machine.gpus, machine.gpu_type) = (row.gpus.unwrap_or(0), row.gpu);
-            (machine.price, machine.spot_price) = (row.price, row.spot);
+            machine.gpus = row.gpus.unwrap_or(0);
+            machine.gpu_type = row.gpu;
+            machine.price = row.price;
+            machine.spot_price = row.spot;
             machine.is_unusual = row.usual.is_none();
             (machine, row.family)
         });

@@ -9,7 +9,7 @@ use crate::Cloud;
 
 macro_rules! fault_kinds {
     ($($family:ident { $($(#[$doc:meta])* $kind:ident = $name:literal [$($parameter:literal),*],)* })*) => {
-        /// What goes wrong.
+        /// A kind of fault.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
         #[non_exhaustive]
         pub enum FaultKind {
@@ -17,15 +17,15 @@ macro_rules! fault_kinds {
         }
 
         impl FaultKind {
-            /// Every kind.
+            /// Every kind of fault.
             pub const ALL: &[Self] = &[$($(Self::$kind,)*)*];
 
-            /// Its name in files.
+            /// Returns the kind's name as files spell it.
             pub fn as_str(self) -> &'static str {
                 match self { $($(Self::$kind => $name,)*)* }
             }
 
-            /// Whether it strikes calls to an API, and not machines.
+            /// Whether this kind strikes calls to an API rather than machines.
             pub fn strikes_calls(self) -> bool {
                 self.family() == Family::Call
             }
@@ -43,7 +43,7 @@ macro_rules! fault_kinds {
     };
 }
 
-/// Gives each kind a twin that the code with its effect has to name.
+/// Mirrors each kind in an enum that the implementing code has to name, so that no kind goes unimplemented.
 macro_rules! effects {
     (
         Launch { $($(#[$_launch:meta])* $launch:ident)* }
@@ -51,8 +51,8 @@ macro_rules! effects {
         Act { $($(#[$_act:meta])* $act:ident)* }
         Harness { $($(#[$doc:meta])* $harness:ident)* }
     ) => {
-        /// A kind that the world asks the rules about, at a launch or in a call. Only such a
-        /// question makes one of these, so one that is never asked about is dead code.
+        /// A kind of fault that the world looks for among the rules, at a launch or in a call. Only such a
+        /// look-up constructs a variant, so the compiler reports an unimplemented kind as dead code.
         #[derive(Clone, Copy)]
         #[deny(dead_code)]
         pub(crate) enum Effect {
@@ -69,7 +69,7 @@ macro_rules! effects {
             }
         }
 
-        /// A kind that acts unasked. The world matches on every one.
+        /// A kind of fault that acts without waiting for a launch or a call. The world matches on every variant.
         #[derive(Clone, Copy)]
         pub(crate) enum Act {
             $($act,)*
@@ -91,7 +91,7 @@ macro_rules! effects {
                 }
             }
 
-            /// What the ledger's word that it fired asks of a harness, if anything.
+            /// Returns what a harness must do when the ledger says that this kind has fired, if anything.
             pub fn for_harness(self) -> Option<HarnessFault> {
                 match self {
                     $(Self::$harness => Some(HarnessFault::$harness),)*
@@ -200,14 +200,14 @@ pub(crate) enum Family {
     Launch,
     /// When a call arrives.
     Call,
-    /// As soon as it has something to act on.
+    /// As soon as the rule has something to act on.
     Act,
     /// At once; the harness or the node agent carries it out.
     Harness,
 }
 
 impl FaultKind {
-    /// Whether the cloud tells of it beforehand.
+    /// Whether the cloud gives advance notice of this kind of fault.
     pub fn gives_notice(self) -> bool {
         matches!(
             self,
@@ -215,8 +215,8 @@ impl FaultKind {
         )
     }
 
-    /// Whether such a thing can happen on this cloud. For one that the build has left out it
-    /// says yes, so that a run there is an error and not a skip.
+    /// Whether this kind of fault can happen on `cloud`. It is true for a cloud that the build has left out,
+    /// so that a run there is an error and not a skip.
     pub fn exists_on(self, cloud: Cloud) -> bool {
         (cloud.behaviour().ok()).is_none_or(|behaviour| behaviour.can_have(self))
     }

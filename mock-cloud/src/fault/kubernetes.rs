@@ -5,7 +5,7 @@ use nodelab_input::Problem;
 use super::{CallClass, Fault, FaultKind};
 
 const SUBRESOURCES: [&str; 5] = ["binding", "eviction", "resize", "scale", "status"];
-/// What people write for a resource, where no rule of spelling leads to its name in a URL.
+/// Short names for resources whose names in URLs cannot be derived by forming a plural.
 const NICKNAMES: [(&str, &str); 12] = [
     ("binding", "pods/binding"),
     ("cm", "configmaps"),
@@ -22,12 +22,12 @@ const NICKNAMES: [(&str, &str); 12] = [
 ];
 
 impl Fault {
-    /// Whether it strikes a core's requests to Kubernetes. If so, it never strikes the cloud.
+    /// Whether the rule strikes a core's requests to Kubernetes. If so, it never strikes the cloud.
     pub fn strikes_kubernetes(&self) -> bool {
         self.call == Some(CallClass::Kubernetes) || self.kind == FaultKind::BrokenWatch
     }
 
-    /// Whether a request for this resource or subresource is one that it selects.
+    /// Whether the rule selects requests for this resource or subresource.
     pub(crate) fn covers(&self, resource: &str) -> bool {
         self.resource.as_deref().is_none_or(|own| {
             (resource.strip_prefix(own))
@@ -92,7 +92,7 @@ impl Fault {
     }
 }
 
-/// Any plural is let through, as a core may use custom resources.
+/// Checks the spelling of a resource. Any plural is accepted, since a core may use custom resources.
 fn check_resource(written: &str) -> Result<(), String> {
     let (resource, subresource) = match written.split_once('/') {
         Some((resource, subresource)) => (resource, Some(subresource)),

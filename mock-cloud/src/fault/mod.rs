@@ -18,11 +18,11 @@ use crate::spec::check_label;
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum CallClass {
-    /// Changes nothing.
+    /// The call changes nothing.
     Read,
-    /// Sets or raises a target.
+    /// The call sets or raises a target.
     Resize,
-    /// Ends named instances.
+    /// The call ends named instances.
     Delete,
     /// Any other write, such as tagging or protecting an instance.
     Other,
@@ -47,10 +47,10 @@ impl CallClass {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Hidden {
-    /// The size, which reads as 0.
+    /// The read gives the group's size as 0.
     #[default]
     Size,
-    /// The instances.
+    /// The read lists no instances.
     Instances,
 }
 
@@ -61,7 +61,7 @@ macro_rules! fault_fields {
         #[serde(deny_unknown_fields)]
         #[non_exhaustive]
         pub struct Fault {
-            /// What goes wrong.
+            /// The kind of fault.
             pub kind: FaultKind,
             $(
                 $(#[$doc])*
@@ -72,7 +72,7 @@ macro_rules! fault_fields {
         }
 
         impl Fault {
-            /// A rule that strikes everything it can, from now until it is lifted.
+            /// Creates a rule that strikes everything it can, from now until it is lifted.
             pub fn new(kind: FaultKind) -> Self {
                 Self { kind, $($field: None,)* }
             }
@@ -94,51 +94,54 @@ macro_rules! fault_fields {
 }
 
 fault_fields! {
-    /// A name to lift it by. Default: the kind and a number.
+    /// The rule's id, by which it can be lifted. Default: the kind and a number.
     id as "id": String = &str,
-    /// Only this group, or `first-resized` for whichever is resized first.
+    /// Limits the rule to this group, or with `first-resized` to whichever group is resized first.
     group as "group": String = &str,
-    /// Only instances without a group that are tagged with this pool, and calls about them.
+    /// Limits the rule to instances without a group that are tagged with this pool, and to calls about them.
     pool as "pool": String = &str,
-    /// Only this zone.
+    /// Limits the rule to this zone.
     zone as "zone": String = &str,
-    /// Only this machine type.
+    /// Limits the rule to this machine type.
     machine as "machine": String = &str,
-    /// Only Spot machines, or with `false` only those on demand.
+    /// Limits the rule to Spot machines, or with `false` to on-demand machines.
     spot as "spot": bool = bool,
-    /// Only this class of call to the cloud, or with `kubernetes` a core's requests to that API.
+    /// Limits the rule to this class of call to the cloud. `kubernetes` selects a core's requests to
+    /// Kubernetes instead.
     call as "call": CallClass = CallClass,
-    /// Only this resource of Kubernetes, such as `pods` with its subresources, or `pods/eviction`.
+    /// Limits the rule to this Kubernetes resource, such as `pods` with its subresources, or `pods/eviction`.
     resource as "resource": String = &str,
-    /// Starts this long after it is added.
+    /// Starts the rule this long after it is added.
     after as "after": Time = impl Into<Time>; read by "Time::deserialize_drawn",
-    /// Ends this long after it starts.
+    /// Ends the rule this long after it starts.
     lasting as "for": Time = impl Into<Time>; read by "Time::deserialize_drawn",
-    /// Ends after striking this often. Default: 1 where the cloud or harness acts, else no limit.
+    /// Ends the rule after this many strikes. Default: 1 where the cloud or harness acts, and otherwise no limit.
     count as "count": u32 = u32,
-    /// Strikes with this probability. Default: 1.
+    /// The probability with which the rule strikes. Default: 1.
     probability as "probability": f64 = f64,
-    /// Starts just after a call of this class or operation has taken effect.
+    /// Starts the rule just after a call of this class or operation has taken effect.
     after_call as "afterCall": String = &str,
-    /// Starts just before such a call; with `afterCall`, between the two.
+    /// Starts the rule just before a call of this class or operation. With `afterCall`, it starts between the
+    /// two calls.
     before_call as "beforeCall": String = &str,
-    /// Ends just before such a call, once it has struck, and failed launches are retried at once.
+    /// Ends the rule, once it has struck, just before a call of this class or operation. Failed launches are
+    /// then retried at once.
     until_call as "untilCall": String = &str,
-    /// The length of the trouble; see each kind.
+    /// The fault's delay. Each kind says what it delays.
     delay as "delay": Time = impl Into<Time>; read by "Time::deserialize_drawn",
     /// A quota in instances.
     instances as "instances": u32 = u32,
     /// A quota in CPUs.
     cpu as "cpu": u32 = u32,
-    /// Tokens that a throttle gains a second.
+    /// How many tokens a throttle gains each second.
     rate as "rate": f64 = f64,
-    /// Tokens that a throttle can hold. It starts empty. Default: 1.
+    /// How many tokens a throttle's bucket can hold. The bucket starts empty. Default: 1.
     burst as "burst": u32 = u32,
     /// The wait that a throttle asks for, on clouds that send one.
     retry_after as "retryAfter": Time = impl Into<Time>,
     /// The key of a startup taint.
     taint as "taint": String = &str,
-    /// How much memory is missing.
+    /// The percentage of memory that is missing under `template-drift`.
     percent as "percent": f64 = f64,
     /// The change that someone else makes to the target.
     by as "by": i32 = i32,
@@ -245,8 +248,9 @@ impl Fault {
         if let Some((key, _, wanted)) = checks.into_iter().find(|(_, holds, _)| !holds) {
             return Err(Problem::at(key, format!("{key} must be {wanted}")));
         }
-        self.taint.as_ref().map_or(Ok(()), |key| {
-            check_label(key, "").map_err(|problem| problem.within("taint"))
-        })
+        if let Some(key) = &self.taint {
+            check_label(key, "").map_err(|problem| problem.within("taint"))?;
+        }
+        Ok(())
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::spec::is_default;
 
-/// What matters about a group only on AWS.
+/// A group's settings that apply only on AWS.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 #[schemars(rename = "AwsOptions")]
@@ -23,7 +23,7 @@ pub struct Options {
     /// Whether a mixed instances policy gives the machine's attributes in place of its type.
     #[serde(skip_serializing_if = "is_default")]
     pub attribute_based: bool,
-    /// Whether it is an EKS managed node group, whose labels and taints only EKS knows.
+    /// Whether the group is an EKS managed node group, whose labels and taints only EKS knows.
     #[serde(skip_serializing_if = "is_default")]
     pub managed: bool,
     /// How long a lifecycle hook holds an instance in `Pending:Wait`.
@@ -41,10 +41,10 @@ pub struct Options {
     /// The processes that are suspended.
     #[serde(skip_serializing_if = "is_default")]
     pub suspended: BTreeSet<Process>,
-    /// The family of its image.
+    /// The family of the group's image.
     #[serde(skip_serializing_if = "is_default")]
     pub image: ImageFamily,
-    /// Fewer cores or threads than the machine type has.
+    /// Gives the instances fewer cores or threads than the machine type has.
     #[serde(skip_serializing_if = "is_default")]
     pub cpu_options: Option<CpuOptions>,
     /// The size in GiB of the volume that pods write to. Default: 20, or 50 on Windows.
@@ -78,9 +78,9 @@ pub enum ImageFamily {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct CpuOptions {
-    /// How many cores.
+    /// The number of CPU cores.
     pub cores: u32,
-    /// 1 or 2.
+    /// The number of threads per CPU core: 1 or 2.
     pub threads_per_core: u32,
 }
 
@@ -117,11 +117,11 @@ pub enum Process {
     /// Evening out the zones.
     #[serde(rename = "AZRebalance")]
     AzRebalance,
-    /// Has no effect in the mock.
+    /// The process that reacts to alarms. Suspending it has no effect in the mock.
     AlarmNotification,
-    /// Has no effect in the mock.
+    /// The process that runs scheduled actions. Suspending it has no effect in the mock.
     ScheduledActions,
-    /// Has no effect in the mock.
+    /// The process that adds instances to load balancers. Suspending it has no effect in the mock.
     AddToLoadBalancer,
     /// Replacing instances in an instance refresh.
     InstanceRefresh,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::spec::is_default;
 
-/// What matters about a group only on this cloud.
+/// A group's settings that apply only on Azure.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 #[schemars(rename = "AzureOptions")]
@@ -25,7 +25,7 @@ pub struct Options {
     /// AKS's overlay, 30 on Windows, and otherwise 110.
     #[serde(skip_serializing_if = "is_default")]
     pub max_pods: Option<u32>,
-    /// Whether its VMs run Windows.
+    /// Whether the scale set's VMs run Windows.
     #[serde(skip_serializing_if = "is_default")]
     pub windows: bool,
     /// The size of the OS disk in GiB. Default: 128.
@@ -38,10 +38,10 @@ pub struct Options {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Orchestration {
-    /// As numbered children of the scale set.
+    /// The VMs are numbered children of the scale set.
     #[default]
     Uniform,
-    /// As ordinary VMs that refer to the scale set.
+    /// The VMs are ordinary VMs that refer to the scale set.
     Flexible,
 }
 
@@ -50,9 +50,9 @@ pub enum Orchestration {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum EvictionPolicy {
-    /// It goes, and the capacity falls.
+    /// The VM is deleted, and the capacity falls.
     #[default]
     Delete,
-    /// It stays in the scale set, powered off.
+    /// The VM stays in the scale set, powered off.
     Deallocate,
 }

@@ -5,34 +5,34 @@ use serde::{Deserialize, Serialize};
 
 use crate::spec::is_default;
 
-/// What matters about a group only on this cloud.
+/// A group's settings that apply only on Cluster API.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 #[schemars(rename = "ClusterApiOptions")]
 #[non_exhaustive]
 pub struct Options {
-    /// The resource that the group is.
+    /// The kind of resource that represents the group.
     #[serde(skip_serializing_if = "is_default")]
     pub kind: GroupKind,
     /// The API version. A management cluster serves one: v1beta1 if any group asks for it.
     #[serde(skip_serializing_if = "is_default")]
     pub version: Version,
-    /// The namespace of its objects. Default: `default`.
+    /// The namespace of the group's objects. Default: `default`.
     #[serde(skip_serializing_if = "is_default")]
     pub namespace: Option<String>,
-    /// Where it says how large its machines are.
+    /// Where the group states the size of its machines.
     #[serde(skip_serializing_if = "is_default")]
     pub capacity: Capacity,
-    /// Which of its healthy, unmarked Machines goes first.
+    /// Which of the group's healthy, unmarked Machines is deleted first.
     #[serde(skip_serializing_if = "is_default")]
     pub delete_order: DeleteOrder,
-    /// Whether it has the `cluster.x-k8s.io/paused` annotation, which stops its controller.
+    /// Whether the group has the `cluster.x-k8s.io/paused` annotation, which stops its controller.
     #[serde(skip_serializing_if = "is_default")]
     pub paused: bool,
 }
 
 impl Options {
-    /// The namespace of its objects.
+    /// Returns the namespace of the group's objects.
     pub fn namespace(&self) -> &str {
         self.namespace.as_deref().unwrap_or("default")
     }
@@ -43,12 +43,12 @@ impl Options {
 #[schemars(rename = "ClusterApiGroupKind")]
 #[non_exhaustive]
 pub enum GroupKind {
-    /// Owns MachineSets and rolls from one to the next.
+    /// A MachineDeployment, which owns MachineSets and rolls from one to the next.
     #[default]
     MachineDeployment,
-    /// Owns Machines and never rolls.
+    /// A MachineSet, which owns Machines and never rolls.
     MachineSet,
-    /// Leaves scaling to its infrastructure, which has a Machine for each instance.
+    /// A MachinePool, which leaves scaling to its infrastructure. That has a Machine for each instance.
     MachinePool,
 }
 
@@ -58,15 +58,15 @@ pub enum GroupKind {
 #[schemars(rename = "ClusterApiVersion")]
 #[non_exhaustive]
 pub enum Version {
-    /// Up to Cluster API 1.10.
+    /// The version up to Cluster API 1.10.
     V1Beta1,
-    /// From Cluster API 1.11.
+    /// The version from Cluster API 1.11 on.
     #[default]
     V1Beta2,
 }
 
 impl Version {
-    /// Its name in an `apiVersion`.
+    /// Returns the version's name in an `apiVersion`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::V1Beta1 => "v1beta1",
@@ -81,12 +81,12 @@ impl Version {
 #[schemars(rename = "ClusterApiCapacity")]
 #[non_exhaustive]
 pub enum Capacity {
-    /// In annotations, which give what a Node can allocate.
+    /// The size is in annotations, which give what a Node can allocate.
     #[default]
     Annotations,
-    /// In the status of its infrastructure template, which gives the type's nominal size.
+    /// The size is in the status of the infrastructure template, which gives the type's nominal size.
     Template,
-    /// Nowhere, so it cannot grow from zero.
+    /// The size is not stated, so the group cannot grow from zero.
     Unstated,
 }
 
@@ -95,11 +95,11 @@ pub enum Capacity {
 #[schemars(rename = "ClusterApiDeleteOrder")]
 #[non_exhaustive]
 pub enum DeleteOrder {
-    /// By name, which has a random suffix.
+    /// Machines are deleted in order of name, and names have a random suffix.
     #[default]
     Random,
-    /// The newest first.
+    /// The newest Machine is deleted first.
     Newest,
-    /// The oldest first.
+    /// The oldest Machine is deleted first.
     Oldest,
 }

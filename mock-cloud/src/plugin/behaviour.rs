@@ -16,22 +16,22 @@ use crate::{
 /// default. None may read a clock or draw random numbers, or a seed would not repeat a run.
 #[async_trait]
 pub trait Behaviour: Sync {
-    /// What reports and errors call it.
+    /// Returns the cloud's name in reports and errors.
     fn name(&self) -> &'static str;
 
-    /// The catalogue. Of the types with a wanted shape, the first is picked.
+    /// Returns the cloud's machine types. If several have a wanted shape, the first is picked.
     fn machine_types(&self) -> Vec<MachineType>;
 
     /// Names a new instance.
     fn identify(&self, launch: &Launch<'_>) -> Identity;
 
-    /// How it meets a target, and what it does when that goes wrong.
+    /// Returns how the cloud meets a target, and what it does when that goes wrong.
     fn policies(&self) -> Policies {
         Policies::default()
     }
 
-    /// Whether such a thing can happen here. Default: all but what only some clouds' fronts and
-    /// controllers give an effect, `failed-update`, `rollout` and the kinds that give notice.
+    /// Whether this kind of fault can happen on the cloud. Default: every kind except `failed-update`,
+    /// `rollout` and the kinds that give notice, which only some clouds' fronts and controllers implement.
     fn can_have(&self, fault: FaultKind) -> bool {
         !matches!(fault, FaultKind::FailedUpdate | FaultKind::Rollout) && !fault.gives_notice()
     }
@@ -46,22 +46,22 @@ pub trait Behaviour: Sync {
         false
     }
 
-    /// The region of a zone, if that is a zone's name. Default: the cloud has no regions.
+    /// Returns a zone's region, or `None` if the name is not a zone's. Default: the cloud has no regions.
     fn region_of<'a>(&self, _zone: &'a str) -> Option<&'a str> {
         None
     }
 
-    /// The zones of a region, beginning with `a`, `b` and `c`. Empty if that is no region's name.
+    /// Returns a region's zones, beginning with `a`, `b` and `c`. The list is empty if the name is not a region's.
     fn zones_in(&self, _region: &str) -> Vec<String> {
         Vec::new()
     }
 
-    /// The catalogue at a region's prices. Default: the same everywhere.
+    /// Returns the machine types at a region's prices. Default: the same in every region.
     fn machine_types_in(&self, _region: &str) -> Vec<MachineType> {
         self.machine_types()
     }
 
-    /// The machine of a group that asks for one built to order, which no catalogue can hold.
+    /// Returns the machine type of a group that asks for a custom one, which no catalogue can list.
     fn custom_machine(&self, _spec: &GroupSpec, _machines: &[MachineType]) -> Option<MachineType> {
         None
     }
@@ -76,8 +76,8 @@ pub trait Behaviour: Sync {
         group.name().to_owned()
     }
 
-    /// What the kubelet of such an instance reports, apart from its host name and the group's
-    /// own labels and taints. Default: the whole machine, with nothing reserved.
+    /// Returns what the kubelet reports on an instance of this group, type and zone, apart from its host name
+    /// and the group's own labels and taints. Default: the whole machine, with nothing reserved.
     fn kubelet(&self, _group: &Group, machine: &MachineType, zone: &str) -> Kubelet {
         Kubelet::unreserved(machine, "region", zone)
     }
@@ -87,27 +87,27 @@ pub trait Behaviour: Sync {
         None
     }
 
-    /// Whether the next instance is Spot, for groups that mix terms.
+    /// Whether the next instance is Spot, for groups that mix Spot and on-demand instances.
     fn launches_spot(&self, _fleet: &Fleet, group: &Group) -> bool {
         group.spec.spot
     }
 
-    /// False while the cloud will not launch in this group.
+    /// Whether the cloud may launch instances in this group now.
     fn may_launch(&self, _group: &Group) -> bool {
         true
     }
 
-    /// False while the cloud will not end instances to meet a lower target.
+    /// Whether the cloud may end this group's instances now to meet a lower target.
     fn may_scale_in(&self, _group: &Group) -> bool {
         true
     }
 
-    /// False while the cloud will not even out this group's zones.
+    /// Whether the cloud may even out this group's zones now.
     fn may_rebalance(&self, _group: &Group) -> bool {
         true
     }
 
-    /// False while the cloud has paused the replacing of this group's instances.
+    /// Whether a turnover, which replaces this group's instances, may go on now. It pauses while this is false.
     fn may_turn_over(&self, _group: &Group) -> bool {
         true
     }
@@ -117,18 +117,18 @@ pub trait Behaviour: Sync {
         false
     }
 
-    /// Whether an instance is ended if a hook holds its launch to the end.
+    /// Whether an instance is ended if a lifecycle hook holds its launch until the hook times out.
     fn abandons_held_launches(&self, _group: &Group) -> bool {
         false
     }
 
-    /// Where a group has its own order of scale-in, the instance's place in it. The least goes
-    /// first, and the cloud's policy decides between equals.
+    /// Returns an instance's rank in the group's own order of scale-in, if the group has one. The lowest rank
+    /// is ended first, and the cloud's policy decides between equal ranks.
     fn scale_in_rank(&self, _world: &World, _group: &Group, _instance: &Instance) -> i64 {
         0
     }
 
-    /// False while the cloud leaves this group's stopped instances alone.
+    /// Whether the cloud may repair this group's stopped instances now.
     fn may_repair(&self, _group: &Group) -> bool {
         true
     }
@@ -147,11 +147,11 @@ pub trait Behaviour: Sync {
     /// one. The world knows bounds, machine, zones and tags.
     fn add_settings(&self, _fleet: &Fleet, _group: &Group, _settings: &mut Settings) {}
 
-    /// Called when a group has been created or changed, or a turnover of it has ended, to keep
-    /// what goes with it in step.
+    /// Lets the cloud update whatever depends on a group. It is called when the group has been created or
+    /// changed, and when a turnover of it has ended.
     fn group_changed(&self, _world: &mut World, _name: &str) {}
 
-    /// Whether the launch of a named instance stands or falls with others.
+    /// Returns the place of a named instance's launch in a batch that succeeds or fails as a whole.
     fn batch_place(&self, _fleet: &Fleet, _group: &str, _name: &str) -> BatchPlace {
         BatchPlace::Leads(1)
     }
@@ -166,17 +166,17 @@ pub trait Behaviour: Sync {
         (Duration::ZERO, Duration::ZERO)
     }
 
-    /// How it launches machines outside groups, if it does.
+    /// Returns how the cloud launches machines outside groups, or `None` if it does not.
     fn groupless(&self) -> Option<&'static dyn Groupless> {
         None
     }
 
-    /// Its wire protocol. Without one, a listening mock serves only the control API.
+    /// Returns the cloud's wire protocol. Without one, a listening mock serves only the control API.
     fn front(&self) -> Option<&'static dyn Front> {
         None
     }
 
-    /// Starts whatever of the cloud lives in a cluster. The first Nodes exist by now.
+    /// Starts the parts of the cloud that run against a cluster. The first Nodes exist when this is called.
     async fn join(
         &self,
         _mock: &MockCloud,
@@ -189,16 +189,16 @@ pub trait Behaviour: Sync {
 
 /// What the world needs to know about a cloud's instances that belong to no group.
 pub trait Groupless: Sync {
-    /// Makes what the cluster's owner would have made for them, such as a launch template.
+    /// Creates what the cluster's owner would have set up for instances without a group, such as a launch template.
     fn furnish(&self, world: &mut World);
 
-    /// Makes what the `spec` of a node class selects, unless that exists. Default: nothing.
+    /// Creates what the `spec` of a node class selects, unless that exists. Default: nothing.
     fn furnish_for(&self, _world: &mut World, _node_class: &serde_json::Value) {}
 
-    /// What an instance of this pool is customarily launched with.
+    /// Returns the usual launch settings for an instance of this pool.
     fn order(&self, pool: &str, foreign: bool) -> Order;
 
-    /// Whether a furnished image runs on this type.
+    /// Whether an image that [`furnish`](Self::furnish) sets up can boot this machine type.
     fn boots(&self, machine: &MachineType) -> bool;
 
     /// Names a new instance. `random` is drawn from the seed.

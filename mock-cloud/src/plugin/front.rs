@@ -12,11 +12,11 @@ use crate::{MockCloud, Token};
 /// A cloud's wire protocol. It only translates, through [`MockCloud::read`] and
 /// [`MockCloud::write`].
 pub trait Front: Sync {
-    /// Its routes. Serve them through this very handle, which names the caller in the ledger.
+    /// Returns the API's routes. They must use the given handle, since it names the caller in the ledger.
     fn router(&self, mock: MockCloud) -> Router;
 
-    /// The answer to a request that does not have the mock's token as this cloud's credential.
-    /// Default: 401, unless it is the bearer token.
+    /// Returns the refusal for a request that lacks the mock's token as this cloud's credential, or `None` to
+    /// let the request in. Default: 401, unless the token is the request's bearer token.
     fn turn_away(&self, visitor: &Visitor<'_>) -> Option<Response> {
         visitor.unless_bearer()
     }
@@ -26,22 +26,22 @@ pub trait Front: Sync {
         Vec::new()
     }
 
-    /// The Kubernetes API groups that it answers for when it shares a port with a cluster.
+    /// Returns the Kubernetes API groups that this front serves when it shares a port with a cluster.
     fn kubernetes_groups(&self) -> &'static [&'static str] {
         &[]
     }
 }
 
-/// A request that has not yet been let in.
+/// A request whose credential has not been checked yet.
 #[non_exhaustive]
 pub struct Visitor<'a> {
-    /// The mock that it came to.
+    /// The mock that received the request.
     pub mock: &'a MockCloud,
-    /// The credential that it must show.
+    /// The credential that the request must carry.
     pub token: &'a Token,
-    /// Its method, address and headers.
+    /// The request's method, URI and headers.
     pub head: &'a Parts,
-    /// Its whole body.
+    /// The request's whole body.
     pub body: &'a Bytes,
 }
 

@@ -11,15 +11,15 @@ use crate::{MachineType, Taint, world::Group};
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Launch<'a> {
-    /// The group that it joins.
+    /// The group that the instance joins.
     pub group: &'a Group,
-    /// Counts the launches of the group, from 0.
+    /// The number of this launch within the group, counted from 0.
     pub ordinal: u64,
-    /// Its zone, in the cloud's own name.
+    /// The instance's zone, by the cloud's own name.
     pub zone: &'a str,
-    /// Its private address, which no other instance has.
+    /// The instance's private address, which no other instance has.
     pub address: Ipv4Addr,
-    /// Drawn from the seed.
+    /// A random number drawn from the seed.
     pub random: u128,
     /// The name that the caller chose, where the API allows it.
     pub name: Option<&'a str>,
@@ -31,14 +31,14 @@ pub struct Launch<'a> {
 pub struct Identity {
     /// What the cloud's API calls the instance within its group.
     pub name: String,
-    /// The providerID of its Node.
+    /// The providerID of the instance's Node.
     pub provider_id: String,
-    /// The name of its Node.
+    /// The name of the instance's Node.
     pub node_name: String,
 }
 
 impl Identity {
-    /// An instance whose Node is named after it.
+    /// Creates the identity of an instance whose Node has the same name.
     pub fn new(name: &str, provider_id: String) -> Self {
         Self {
             name: name.into(),
@@ -52,20 +52,20 @@ impl Identity {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Kubelet {
-    /// The labels.
+    /// The Node's labels.
     pub labels: BTreeMap<String, String>,
-    /// The taints.
+    /// The Node's taints.
     pub taints: Vec<Taint>,
-    /// What the machine has.
+    /// The Node's capacity.
     pub capacity: BTreeMap<String, Quantity>,
-    /// What of that pods can use.
+    /// The part of the capacity that pods can use.
     pub allocatable: BTreeMap<String, Quantity>,
     /// The cloud's CSI driver for disks, and how many volumes it attaches to this Node.
     pub volumes: Option<(&'static str, u32)>,
 }
 
 impl Kubelet {
-    /// The labels and GPUs that a kubelet reports on any cloud.
+    /// Creates a report with the labels and GPUs that a kubelet reports on any cloud.
     pub fn standard(machine: &MachineType, region: &str, zone: &str) -> Self {
         let labels = [
             (labels::OS, "linux"),
@@ -85,7 +85,7 @@ impl Kubelet {
         kubelet
     }
 
-    /// The same, with all of the CPUs and memory, 100 GiB of disk and 110 pods on offer.
+    /// Like [`standard`](Self::standard), with all CPUs and memory, 100 GiB of disk and 110 pods allocatable.
     pub fn unreserved(machine: &MachineType, region: &str, zone: &str) -> Self {
         let mut kubelet = Self::standard(machine, region, zone);
         let resources = [

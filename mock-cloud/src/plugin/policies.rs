@@ -6,8 +6,8 @@ use crate::world::LaunchFailure;
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Policies {
-    /// False if the cloud's own controllers launch and end instances to meet the target.
-    /// Default: true.
+    /// Whether the world launches and ends instances to meet the target. Set it to false if the cloud's own
+    /// controllers do that. Default: true.
     pub meets_target: bool,
     /// Whether writes go through [`World::start_operation`](crate::world::World::start_operation).
     /// If not, which is the default, operation faults strike the instances' starts and ends.
@@ -16,14 +16,14 @@ pub struct Policies {
     pub sends_retry_after: bool,
     /// Whether a group can keep stopped instances outside its target. Default: false.
     pub has_warm_pools: bool,
-    /// Whether it evens out a group's zones unasked, by replacing instances. Default: false.
+    /// Whether the cloud evens out a group's zones by itself, by replacing instances. Default: false.
     pub rebalances: bool,
-    /// Default: [`FailedLaunch::Abandoned`].
+    /// What a failed launch leaves behind. Default: [`FailedLaunch::Abandoned`].
     pub failed_launch: FailedLaunch,
     /// Failures for which [`World::refusal_to_grow`](crate::world::World::refusal_to_grow) refuses
     /// a whole resize at once. Default: none.
     pub refuses_up_front: &'static [LaunchFailure],
-    /// Default: [`ScaleIn::Newest`].
+    /// Which instance is ended when the target falls. Default: [`ScaleIn::Newest`].
     pub scale_in: ScaleIn,
     /// What becomes of a preempted instance. Default: [`Recovery::Replace`].
     pub preempted: Recovery,
@@ -52,11 +52,11 @@ impl Default for Policies {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum FailedLaunch {
-    /// Only an activity. The cloud tries the other zones, and again later.
+    /// The launch leaves only an activity. The cloud tries the other zones, and tries again later.
     Nothing,
-    /// An instance that the cloud goes on trying to create.
+    /// The launch leaves an instance that the cloud goes on trying to create.
     Retried,
-    /// An instance that stays failed until it is deleted.
+    /// The launch leaves an instance that stays failed until it is deleted.
     Abandoned,
 }
 
@@ -64,11 +64,11 @@ pub enum FailedLaunch {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum ScaleIn {
-    /// The one launched first.
+    /// The instance that was launched first.
     Oldest,
-    /// The one launched last.
+    /// The instance that was launched last.
     Newest,
-    /// One that is not running, else any.
+    /// An instance that is not running, or else a random one.
     IdleThenRandom,
 }
 
@@ -76,13 +76,13 @@ pub enum ScaleIn {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Recovery {
-    /// Ends it and launches another.
+    /// The cloud ends the instance and launches another.
     Replace,
-    /// Creates it again under the same name.
+    /// The cloud creates the instance again under the same name.
     Recreate,
-    /// Ends it and lowers the target.
+    /// The cloud ends the instance and lowers the target.
     Shrink,
-    /// Leaves it stopped.
+    /// The cloud leaves the instance stopped.
     Leave,
 }
 
@@ -90,8 +90,8 @@ pub enum Recovery {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum BatchPlace {
-    /// It goes first, and needs room for this many.
+    /// The launch is the first of its batch, and needs room for this many instances.
     Leads(u32),
-    /// It fares as the first did.
+    /// The launch has the same result as the first of its batch: this failure, or none.
     Follows(Option<LaunchFailure>),
 }

@@ -3,12 +3,12 @@
 use super::{
     Group, Instance, News, Serial, Task, World,
     rebalance::Move,
-    rules::{Rule, Stage, Subject},
+    rules::{Stage, Subject, TrackedFault},
 };
 use crate::{HarnessFault, Phase, fault::Act, ledger::Cause, plugin::Recovery};
 
 /// What a rule will do, now that it has found something to act on.
-enum Deed {
+enum Action {
     Preempt(Serial),
     Stop(Serial),
     Warn(Serial, News),
@@ -22,22 +22,23 @@ enum Deed {
 }
 
 impl World {
-    /// Lets every such rule act if it can. One that finds nothing yet stays in force and waits.
+    /// Carries out every rule that acts by itself. A rule that finds nothing to act on stays in force and waits.
     pub(super) fn act(&mut self) {
-        let acts = |rule: &Rule| rule.stage == Stage::InForce && rule.fault.kind.act().is_some();
+        let acts =
+            |rule: &TrackedFault| rule.stage == Stage::InForce && rule.fault.kind.act().is_some();
         for key in self.keys(acts) {
-            while let Some((id, group, deed)) = self.aim(key) {
+            while let Some((id, group, action)) = self.aim(key) {
                 self.remember();
                 if self.fire(key, group.as_deref()).is_none() {
                     break;
                 }
-                self.carry_out(deed, &group.unwrap_or_default(), &Cause::Fault { id });
+                self.carry_out(action, &group.unwrap_or_default(), &Cause::Fault { id });
             }
         }
     }
 
     /// The rule's id, the group or pool that it strikes, and what it does there.
-    fn aim(&self, key: u64) -> Option<(String, Option<String>, Deed)> {
+    fn aim(&self, key: u64) -> Option<(String, Option<String>, Action)> {
         let rule = self
             .rules
             .iter()
@@ -56,7 +57,7 @@ impl World {
             })
         };
         let kind = rule.fault.kind.act()?;
-        let newest_victim = |deed: &dyn Fn(Serial) -> Deed| {
+        let newest_victim = |action: &dyn Fn(Serial) -> Action| {
             let is_exposed = |i: &&Instance| {
                 let is_undecided = i.warning.is_none_or(|news| news == News::Advice);
                 let is_eligible = match kind {
@@ -74,7 +75,7 @@ impl World {
             let victim = groups()
                 .find_map(|group| self.fleet.members(group).rfind(is_exposed))
                 .or_else(|| self.fleet.instances().filter(is_alone).rfind(is_exposed))?;
-            Some((victim.group.as_str(), deed(victim.serial)))
+            Some((victim.group.as_str(), action(victim.serial)))
         };
         let due = |minutes| {
             // Aiming changes nothing, so each strike has a generator of its own.
@@ -84,16 +85,17 @@ impl World {
             let delay = (rule.fault.delay).map(|delay| delay.draw(&self.timers, || random.f64()));
             self.now + delay.unwrap_or(self.timers.minute * minutes)
         };
-        let warned = |news| newest_victim(&|serial| Deed::Warn(serial, news));
-        let (group, deed) = match kind {
-            Act::Preempt => newest_victim(&Deed::Preempt)?,
-            Act::Stop => newest_victim(&Deed::Stop)?,
-            Act::FailedUpdate => newest_victim(&Deed::FailUpdate)?,
+        let warned = |news| newest_victim(&|serial| Action::Warn(serial, news));
+        let (group, action) = match kind {
+            Act::Preempt => newest_victim(&Action::Preempt)?,
+            Act::Stop => newest_victim(&Action::Stop)?,
+            Act::FailedUpdate => newest_victim(&Action::FailUpdate)?,
             Act::SpotInterruption => warned(News::Interruption(due(2)))?,
             Act::RebalanceAdvice => warned(News::Advice)?,
             Act::Maintenance => warned(News::Maintenance(due(60)))?,
-            Act::Rebalance => groups()
-                .find_map(|group| Some((group.name(), Deed::Move(self.evening_move(group)?))))?,
+            Act::Rebalance => groups().find_map(|group| {
+                Some((group.name(), Action::Move(self.balancing_move(group)?)))
+            })?,
             Act::ExternalResize => {
                 let by = rule.fault.by.unwrap_or(1);
                 let has_room = |group: &&Group| match by > 0 {
@@ -104,7 +106,7 @@ impl World {
                 let target = group.target.saturating_add_signed(by);
                 (
                     group.name(),
-                    Deed::Resize(target.clamp(group.spec.min, group.spec.max)),
+                    Action::Resize(target.clamp(group.spec.min, group.spec.max)),
                 )
             }
             Act::MistakenSelection => {
@@ -115,40 +117,40 @@ impl World {
                     let is_running = (self.fleet.members(group)).any(|i| i.phase == Phase::Running);
                     spec.foreign && !spec.is_mistagged && is_running && rule.selects(&subject)
                 };
-                (self.fleet.groups().find(is_theirs)?.name(), Deed::Mistag)
+                (self.fleet.groups().find(is_theirs)?.name(), Action::Mistag)
             }
-            Act::GroupDeleted => (groups().next()?.name(), Deed::DeleteGroup),
-            Act::Rollout => (groups().next()?.name(), Deed::BeginRollout),
-            Act::Harness(fault) => return Some((rule.id.clone(), None, Deed::Harness(fault))),
+            Act::GroupDeleted => (groups().next()?.name(), Action::DeleteGroup),
+            Act::Rollout => (groups().next()?.name(), Action::BeginRollout),
+            Act::Harness(fault) => return Some((rule.id.clone(), None, Action::Harness(fault))),
         };
-        Some((rule.id.clone(), Some(group.to_owned()), deed))
+        Some((rule.id.clone(), Some(group.to_owned()), action))
     }
 
-    fn carry_out(&mut self, deed: Deed, group: &str, cause: &Cause) {
-        match deed {
-            Deed::Preempt(serial) => self.preempt(serial, cause),
-            Deed::Stop(serial) => self.stop(serial, cause),
-            Deed::Warn(serial, news) => self.warn(serial, news, cause),
-            Deed::FailUpdate(serial) => {
+    fn carry_out(&mut self, action: Action, group: &str, cause: &Cause) {
+        match action {
+            Action::Preempt(serial) => self.preempt(serial, cause),
+            Action::Stop(serial) => self.stop(serial, cause),
+            Action::Warn(serial, news) => self.warn(serial, news, cause),
+            Action::FailUpdate(serial) => {
                 if let Some(instance) = self.fleet.instance_mut(serial) {
                     instance.failed_update = true;
                 }
             }
-            Deed::Move(planned) => self.carry_out_move(group, &planned, cause),
-            Deed::Resize(target) => self.set_target(group, target, cause),
-            Deed::Mistag => {
+            Action::Move(planned) => self.carry_out_move(group, &planned, cause),
+            Action::Resize(target) => self.set_target(group, target, cause),
+            Action::Mistag => {
                 // A spec that was valid stays so.
                 let _ = self.update_group(group, |spec| spec.is_mistagged = true);
             }
-            Deed::DeleteGroup => self.delete_group(group, cause),
-            Deed::BeginRollout => {
+            Action::DeleteGroup => self.delete_group(group, cause),
+            Action::BeginRollout => {
                 if let Some(group) = self.fleet.groups.get_mut(group) {
                     group.rollouts += 1;
                 }
             }
-            Deed::Harness(HarnessFault::ForeignNode) => self.foreign_nodes += 1,
+            Action::Harness(HarnessFault::ForeignNode) => self.foreign_nodes += 1,
             // The harness reads these from the ledger.
-            Deed::Harness(HarnessFault::RestartCore | HarnessFault::LoseLease) => {}
+            Action::Harness(HarnessFault::RestartCore | HarnessFault::LoseLease) => {}
         }
     }
 
@@ -171,8 +173,7 @@ impl World {
         }
     }
 
-    /// Does to a stopped or condemned instance what the cloud's policy says, if the group allows
-    /// repairs.
+    /// Applies the cloud's recovery policy to a stopped or unhealthy instance, if its group allows repairs.
     pub fn recover_stopped(&mut self, serial: Serial) {
         let Some(instance) = self.fleet.instance(serial) else {
             return;

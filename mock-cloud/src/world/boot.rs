@@ -28,7 +28,7 @@ pub(super) struct Boot {
 }
 
 impl Boot {
-    pub(super) fn long_done() -> Self {
+    pub(super) fn already_finished() -> Self {
         let done = Some(Duration::ZERO);
         Self {
             registers: done,
@@ -169,17 +169,18 @@ impl World {
             .clone()
             .filter(|(_, until)| *until > self.now)
             .map(|(key, _)| key);
-        (facts.alive, facts.ready, facts.network_ready) =
-            (alive, reached(boot.ready), boot.network <= self.now);
-        (facts.address, facts.original, facts.incarnation) =
-            (instance.address, instance.original, instance.incarnation);
+        facts.alive = alive;
+        facts.ready = reached(boot.ready);
+        facts.network_ready = boot.network <= self.now;
+        facts.address = instance.address;
+        facts.original = instance.original;
+        facts.incarnation = instance.incarnation;
         for resources in [&mut facts.kubelet.capacity, &mut facts.kubelet.allocatable] {
             if boot.gpus > self.now {
                 resources.remove(GPU_RESOURCE);
             }
-            if let Some(memory) = resources
-                .get_mut("memory")
-                .filter(|_| boot.missing_memory_percent > 0.0)
+            if let Some(memory) = resources.get_mut("memory")
+                && boot.missing_memory_percent > 0.0
             {
                 let kib =
                     (memory.units() >> 10) as f64 * (1.0 - boot.missing_memory_percent / 100.0);

@@ -5,17 +5,17 @@ use std::{collections::BTreeMap, fmt::Display, time::Duration};
 use super::LaunchFailure;
 use crate::{CallClass, FaultKind};
 
-/// It holds the hundred instances that one call to AWS may name.
+/// The most bytes of one parameter. It is enough for the hundred instances that one call to AWS may name.
 const LONGEST_PARAMETER: usize = 2048;
 
 /// A call, as a front describes it.
 #[derive(Clone, Debug)]
 pub struct Call {
-    /// The cloud's name for it.
+    /// The cloud's name for the operation.
     pub operation: String,
-    /// What it does.
+    /// The kind of call, such as a read or a resize.
     pub class: CallClass,
-    /// The group that it is about.
+    /// The group that the call is about.
     pub group: Option<String>,
     pub(super) zone: Option<String>,
     pub(super) parameters: BTreeMap<String, String>,
@@ -25,7 +25,7 @@ pub struct Call {
 }
 
 impl Call {
-    /// Name the operation as the cloud's permissions do, such as `autoscaling:SetDesiredCapacity`.
+    /// Creates a call. Name the operation as the cloud's permissions do, such as `autoscaling:SetDesiredCapacity`.
     pub fn new(class: CallClass, operation: impl Into<String>) -> Self {
         Self {
             operation: operation.into(),
@@ -39,20 +39,20 @@ impl Call {
         }
     }
 
-    /// Says which group it is about, so that faults for that group strike it.
+    /// Sets the group that the call is about, so that faults for that group strike it.
     pub fn group(mut self, name: impl Into<String>) -> Self {
         self.group = Some(name.into());
         self
     }
 
-    /// Without this, a call about a group in a single zone is in that zone.
+    /// Sets the call's zone. Without this, a call about a group in a single zone is in that zone.
     pub fn zone(mut self, zone: impl Into<String>) -> Self {
         self.zone = Some(zone.into());
         self
     }
 
-    /// Tells the ledger something that the call asks for: `size` for an absolute size, or whatever
-    /// else tells. Never give it what may be a secret, such as user data or the value of a tag.
+    /// Records in the ledger something that the call asks for, such as `size` for an absolute size. Never
+    /// pass a value that may be a secret, such as user data or the value of a tag.
     pub fn parameter(self, name: &'static str, value: impl Display) -> Self {
         self.parameter_list(name, [value])
     }
@@ -102,7 +102,7 @@ impl Call {
         self.parameter("dryRun", true)
     }
 
-    /// Whether a rule's name for a call, a class or an operation, means this one.
+    /// Whether `name`, which a rule gives as a class or an operation, matches this call.
     pub(super) fn is(&self, name: &Option<String>) -> bool {
         name.as_deref().is_some_and(|name| {
             name == self.class.as_str()
@@ -119,12 +119,12 @@ impl Call {
 pub enum Refusal {
     /// There have been too many calls.
     Throttled {
-        /// In whole seconds, and given only if this cloud sends one.
+        /// How long the caller should wait, in whole seconds. It is set only if this cloud sends such a wait.
         retry_after: Option<Duration>,
     },
     /// The call failed, and changed nothing.
     ServerError,
-    /// The call took effect; answer as a gateway that timed out.
+    /// The call took effect, and the front must answer as a gateway that timed out.
     LostReply,
     /// The caller lacks a permission.
     AccessDenied,
@@ -136,15 +136,15 @@ pub enum Refusal {
     Native {
         /// The HTTP status.
         status: u16,
-        /// The cloud's name for it.
+        /// The cloud's code for the error.
         code: &'static str,
-        /// Its text.
+        /// The error's message.
         message: String,
     },
 }
 
 impl Refusal {
-    /// An error that no fault caused, such as for a group that does not exist.
+    /// Creates an error that no fault caused, such as for a group that does not exist.
     pub fn native(status: u16, code: &'static str, message: impl Into<String>) -> Self {
         Self::Native {
             status,

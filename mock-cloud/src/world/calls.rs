@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     Call, Fleet, Group, Refusal, World,
-    rules::{Rule, Subject},
+    rules::{Subject, TrackedFault},
 };
 use crate::{
     CallClass, Fault, Hidden, Phase,
@@ -15,11 +15,11 @@ use crate::{
 /// Which fleet a read shows.
 #[derive(Debug)]
 pub enum Shown {
-    /// The truth.
+    /// The true, present fleet.
     Present,
-    /// Its place in the history.
+    /// An earlier fleet, by its index in the history.
     Past(usize),
-    /// A copy with something left out.
+    /// A copy of the fleet from which a `false-read` rule has removed something.
     False(Box<Fleet>),
 }
 
@@ -123,7 +123,7 @@ impl World {
     fn falsify(&mut self, call: &Call, shown: &Shown) -> Option<Box<Fleet>> {
         let zone = self.zone_of(call);
         let subject = subject(call, zone.as_deref());
-        let strikes = |rule: &&Rule| rule.is(Effect::FalseRead) && rule.selects(&subject);
+        let strikes = |rule: &&TrackedFault| rule.is(Effect::FalseRead) && rule.selects(&subject);
         let lies: Vec<_> = self
             .rules
             .iter()
@@ -164,7 +164,7 @@ impl World {
         is_false.then_some(fleet)
     }
 
-    /// Whether an `api-error` rule for this zone strikes its share of a read that spans zones.
+    /// Whether an `api-error` rule for this zone strikes that zone's part of a read that spans zones.
     pub fn strike_zone(&mut self, call: &Call, zone: &str) -> bool {
         let subject = subject(call, Some(zone));
         let keys = self.keys(|rule| {
@@ -173,7 +173,7 @@ impl World {
         keys.into_iter().any(|key| self.fire(key, None).is_some())
     }
 
-    /// How far `stale-read` would put this call behind.
+    /// Returns how far a `stale-read` rule would make this call lag, if one selects it.
     pub fn read_lag(&self, call: &Call) -> Option<Duration> {
         let zone = self.zone_of(call);
         let subject = subject(call, zone.as_deref());
@@ -198,7 +198,8 @@ impl World {
 
     /// Keeps a copy of the fleet before it changes, while reads may lag.
     pub(crate) fn remember(&mut self) {
-        let lags = |rule: &&Rule| rule.is(Effect::StaleRead) && !rule.fault.strikes_kubernetes();
+        let lags =
+            |rule: &&TrackedFault| rule.is(Effect::StaleRead) && !rule.fault.strikes_kubernetes();
         let lags = self.rules.iter().filter(lags);
         let Some(lag) = lags.map(|rule| self.lag_of(&rule.fault)).max() else {
             return self.history.clear();
@@ -229,7 +230,8 @@ impl World {
         (self.strike(Effect::ApiError, subject)).map(|_| Refusal::ServerError)
     }
 
-    /// A rule that strikes only some calls says nothing about the permission to make one.
+    /// Returns the refusal for a dry run. Rules that strike only some calls are ignored, since they say
+    /// nothing about the permission to make one.
     fn would_deny(&self, subject: &Subject<'_>) -> Option<Refusal> {
         let denies = |effect| {
             self.rules.iter().any(|rule| {

@@ -1,5 +1,5 @@
-//! Who answers for each instance that the cloud launches or ends to meet a target. A resize answers
-//! for as many as it asked for, first come first served. The rest are the cloud's own doing.
+//! Finds the cause of each instance that the cloud launches or ends to meet a target. A resize is the cause
+//! of as many as it asked for, oldest resize first. The cloud is the cause of the rest.
 
 use std::collections::VecDeque;
 
@@ -11,12 +11,12 @@ use crate::ledger::Cause;
 pub(super) struct Claims(VecDeque<(Cause, u32)>);
 
 impl Claims {
-    /// Who answers for the next instance.
+    /// Returns the cause of the next launch or termination.
     pub(super) fn next_cause(&self) -> Cause {
         (self.0.front()).map_or(Cause::Cloud, |(cause, _)| cause.clone())
     }
 
-    /// Counts the next instance as launched or ended, and says who answers for it.
+    /// Counts the next instance as launched or ended, and returns the cause.
     pub(super) fn meet_one(&mut self) -> Cause {
         let cause = self.next_cause();
         if let Some((_, count)) = self.0.front_mut() {
@@ -77,7 +77,10 @@ impl World {
 
     /// A group whose target the world meets, and how many instances fill that target.
     fn with_filled(&mut self, name: &str) -> Option<(&mut Group, u32)> {
-        let group = (self.fleet.group(name)).filter(|_| self.policies.meets_target)?;
+        if !self.policies.meets_target {
+            return None;
+        }
+        let group = self.fleet.group(name)?;
         let members = self.fleet.members(group);
         let filled = members.map(|i| u32::from(i.fills_target())).sum();
         Some((self.fleet.groups.get_mut(name)?, filled))

@@ -31,7 +31,7 @@ pub struct Fleet {
     pub(super) groups: BTreeMap<String, Group>,
     /// Shared with the old copies until one changes.
     pub(super) instances: BTreeMap<Serial, Arc<Instance>>,
-    /// By id.
+    /// The pools, by id.
     pub(super) pools: BTreeMap<String, Pool>,
     /// See [`Fleet::ended`].
     pub(super) ended: VecDeque<Arc<Instance>>,
@@ -44,38 +44,38 @@ pub struct Fleet {
     pub own: Extensions,
 }
 
-/// A group as it stands.
+/// The current state of a group.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Group {
-    /// How it is set up.
+    /// The group's settings.
     pub spec: GroupSpec,
-    /// The id that providers know it by.
+    /// The id by which providers know the group.
     pub id: String,
-    /// The type that its spec picks.
+    /// The machine type that the group's spec selects.
     pub machine: Arc<MachineType>,
-    /// In the cloud's own names; never empty.
+    /// The group's zones, by the cloud's own names. The list is never empty.
     pub zones: Vec<String>,
-    /// How many instances it is meant to have.
+    /// How many instances the group is meant to have.
     pub target: u32,
-    /// When it was created.
+    /// When the group was created.
     pub created_at: Duration,
-    /// Whether it has been deleted.
+    /// Whether the group has been deleted.
     pub deleted: bool,
-    /// Rises when the spec changes.
+    /// A counter that rises when the spec changes.
     pub revision: u64,
-    /// Rises when the spec or the target changes; an ETag.
+    /// A counter that rises when the spec or the target changes. It serves as an ETag.
     pub version: u64,
     /// How many rollouts have been asked for.
     pub rollouts: u32,
-    /// Oldest first, and only the newest thousand.
+    /// The group's latest thousand activities, oldest first.
     pub activities: VecDeque<Activity>,
     /// Why the target last changed.
     pub target_cause: Cause,
     /// The raises that the cloud has yet to launch for, and the lowerings that await their victims.
     pub(super) launch_claims: Claims,
     pub(super) end_claims: Claims,
-    /// How many instances it has named.
+    /// The ordinal of the group's next instance, which is how many it has named so far.
     pub next_ordinal: u64,
     pub(super) members: BTreeSet<Serial>,
     pub(super) launched: u32,
@@ -85,60 +85,60 @@ pub struct Group {
     pub(super) launched_seq: u64,
     pub(super) reconcile_at: Option<Duration>,
     pub(super) awaits_rebalance: bool,
-    /// The latest times that its instances were replaced wholesale, oldest first.
+    /// The latest turnovers, which replace the group's instances, oldest first.
     pub turnovers: VecDeque<super::Turnover>,
 }
 
-/// An instance as it stands.
+/// The current state of an instance.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Instance {
-    /// Its number in the world.
+    /// The instance's number in the world.
     pub serial: Serial,
-    /// The name of its group, or the id of its pool.
+    /// The name of the instance's group, or the id of its pool.
     pub group: String,
-    /// Set if it has no group.
+    /// What the instance was launched with. It is set only for an instance without a group.
     pub order: Option<Arc<Order>>,
-    /// Whether it is Spot.
+    /// Whether the instance is Spot.
     pub spot: bool,
-    /// Its names.
+    /// The instance's names.
     pub identity: Identity,
-    /// Its type.
+    /// The instance's machine type.
     pub machine: Arc<MachineType>,
-    /// Its zone, in the cloud's own name.
+    /// The instance's zone, by the cloud's own name.
     pub zone: String,
-    /// Its private address.
+    /// The instance's private address.
     pub address: Ipv4Addr,
-    /// Where it is in its life.
+    /// The instance's phase.
     pub phase: Phase,
-    /// When it was launched.
+    /// When the instance was launched.
     pub created_at: Duration,
-    /// When it entered its phase.
+    /// When the instance entered its phase.
     pub changed_at: Duration,
-    /// Why it entered its phase.
+    /// Why the instance entered its phase.
     pub cause: Cause,
-    /// Why the last attempt to create it failed.
+    /// Why the last attempt to create the instance failed.
     pub failure: Option<LaunchFailure>,
-    /// The group's revision when it was launched.
+    /// The group's revision when the instance was launched.
     pub revision: u64,
-    /// Whether a falling target passes it over.
+    /// Whether the instance is protected from scale-in.
     pub protected: bool,
-    /// Whether `failed-update` has struck it.
+    /// Whether `failed-update` has struck the instance.
     pub failed_update: bool,
-    /// Whether it has run since the world began.
+    /// Whether the instance has run since the world began.
     pub original: bool,
-    /// Whether it has ever been powered on.
+    /// Whether the instance has ever been powered on.
     pub started: bool,
     /// It was powered off when it began to end.
     pub(super) ends_cold: bool,
     /// Its replacement has been launched, and it ends when that has booted.
     pub(super) outgoing: bool,
-    /// Who declared it unhealthy, for which its group replaces it.
+    /// Who declared the instance unhealthy, which makes its group replace it.
     pub condemned_by: Option<Cause>,
     /// The cloud is moving the pods off its Node, and whether they are gone.
     pub(crate) is_draining: bool,
     pub(crate) is_drained: bool,
-    /// How often it has been created again under the same name.
+    /// How often the instance has been created again under the same name.
     pub incarnation: u32,
     pub(super) boot: Boot,
     /// The latest notice of what is to happen to it.
@@ -159,12 +159,12 @@ pub enum LaunchFailure {
     Addresses,
     /// The image does not exist.
     BadTemplate,
-    /// The cloud's own error.
+    /// The cloud had an internal error.
     Internal,
 }
 
 impl LaunchFailure {
-    /// The kind of fault that causes it.
+    /// Returns the kind of fault that causes this failure.
     pub fn fault(self) -> FaultKind {
         self.effect().kind()
     }
@@ -180,17 +180,17 @@ impl LaunchFailure {
     }
 }
 
-/// A line of a group's history.
+/// An entry in a group's history.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Activity {
-    /// Unique in the world.
+    /// The activity's number, which is unique in the world.
     pub seq: u64,
-    /// When.
+    /// When the activity happened.
     pub at: Duration,
-    /// Where.
+    /// The zone in which the activity happened.
     pub zone: String,
-    /// What.
+    /// What the group did.
     pub what: Doing,
 }
 
@@ -198,20 +198,20 @@ pub struct Activity {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Doing {
-    /// It began to create an instance.
+    /// The group began to create an instance.
     Launch {
-        /// Its number.
+        /// The instance's number in the world.
         serial: Serial,
-        /// Its name.
+        /// The instance's name.
         name: String,
     },
-    /// It could not create an instance.
+    /// The group could not create an instance.
     FailedLaunch(LaunchFailure),
-    /// It began to end an instance.
+    /// The group began to end an instance.
     End {
-        /// Its number.
+        /// The instance's number in the world.
         serial: Serial,
-        /// Its name.
+        /// The instance's name.
         name: String,
     },
     /// The target fell, and every instance is protected.
@@ -244,7 +244,8 @@ impl Fleet {
         self.instances.get(&serial).map(Arc::as_ref)
     }
 
-    /// For flags such as `failed_update`. Phases and protection change through the world.
+    /// Returns an instance for setting flags such as `failed_update`. Change its phase or protection through
+    /// the world instead.
     pub fn instance_mut(&mut self, serial: Serial) -> Option<&mut Instance> {
         self.instances.get_mut(&serial).map(Arc::make_mut)
     }
@@ -290,7 +291,7 @@ impl Fleet {
 }
 
 impl Group {
-    /// Its name on the cloud.
+    /// Returns the group's name on the cloud.
     pub fn name(&self) -> &str {
         &self.spec.name
     }
@@ -302,7 +303,7 @@ impl Group {
 }
 
 impl Instance {
-    /// What the cloud's API calls it.
+    /// Returns the instance's name in the cloud's API.
     pub fn name(&self) -> &str {
         &self.identity.name
     }

@@ -17,7 +17,7 @@ use crate::{
 const MAX_GROUPS: usize = 5000;
 
 impl World {
-    /// With [`Cause::Setup`] its first instances are already Ready; otherwise they are launched.
+    /// Creates a group. With [`Cause::Setup`] its first instances are already Ready; otherwise they are launched.
     pub fn create_group(&mut self, mut spec: GroupSpec, cause: &Cause) -> Result<(), Problem> {
         let (machine, zones) = self.resolve(&mut spec)?;
         let name = spec.name.clone();
@@ -81,7 +81,7 @@ impl World {
         let phases = (first_nodes.len() as u32..running)
             .map(|_| Phase::Running)
             .chain((0..warm_pool).map(|_| Phase::Warm));
-        for node in first_nodes.into_iter() {
+        for node in first_nodes {
             self.place_first_node(&name, node);
         }
         for (phase, zone) in phases.zip(zones.iter().cycle()) {
@@ -104,7 +104,8 @@ impl World {
             .ok_or_else(|| Problem::new(format!("no group is called {name:?}")))?;
         let mut spec = group.spec.clone();
         change(&mut spec);
-        (spec.name, spec.size) = (name.to_owned(), None);
+        spec.name = name.to_owned();
+        spec.size = None;
         let (machine, zones) = self.resolve(&mut spec)?;
         if machine != group.machine {
             // What the old type's Nodes reported says nothing of the new one's.
@@ -114,7 +115,9 @@ impl World {
         self.remember();
         self.watch_settings(name);
         if let Some(group) = self.fleet.groups.get_mut(name) {
-            (group.spec, group.machine, group.zones) = (spec, machine, zones);
+            group.spec = spec;
+            group.machine = machine;
+            group.zones = zones;
             group.revision += 1;
             group.version += 1;
         }
@@ -165,7 +168,7 @@ impl World {
         Ok((Arc::new(machine.clone()), zones))
     }
 
-    /// The type with exactly this name.
+    /// Returns the machine type with exactly this name.
     pub fn machine_type(&self, name: &str) -> Result<&MachineType, Problem> {
         let known = self.machine_types.iter().find(|known| known.name == name);
         known.ok_or_else(|| Problem::new(format!("this cloud has no machine type {name:?}")))
@@ -206,7 +209,8 @@ impl World {
         }
     }
 
-    /// Sets the target, bounds or no bounds. The cloud launches or picks victims a beat later.
+    /// Sets a group's target, even outside its bounds. The cloud launches or picks victims one
+    /// [`beat`](Self::beat) later.
     pub fn set_target(&mut self, name: &str, target: u32, cause: &Cause) {
         if (self.fleet.group(name)).is_some_and(|group| target < group.target) {
             self.claim(name, target, cause);
@@ -214,7 +218,9 @@ impl World {
         self.move_target(name, target, cause);
     }
 
-    /// For a change that comes with named instances, and so is not why the cloud picks a victim.
+    /// Sets a group's target for a change that comes with named instances. Unlike with
+    /// [`set_target`](Self::set_target), a lowering is not recorded as the cause of any victim that the cloud
+    /// picks.
     pub fn move_target(&mut self, name: &str, target: u32, cause: &Cause) {
         let seq = self.ledger.next_seq();
         let target = target.min(MAX_GROUP_SIZE);
@@ -230,7 +236,8 @@ impl World {
             return;
         };
         let from = std::mem::replace(&mut group.target, target);
-        (group.target_cause, group.resized_seq) = (cause.clone(), seq);
+        group.target_cause = cause.clone();
+        group.resized_seq = seq;
         group.version += 1;
         self.record(Event::Target {
             group: name.to_owned(),
@@ -241,7 +248,8 @@ impl World {
         self.reconcile_soon(name);
     }
 
-    /// Ends named instances. Those already ending are passed over and lower nothing.
+    /// Ends the given instances, and lowers the target for each if `lower_target` is set. An instance that is
+    /// already ending is skipped and does not lower the target.
     pub fn delete_instances(&mut self, serials: &[Serial], lower_target: bool, cause: &Cause) {
         for &serial in serials {
             let Some(instance) = self.fleet.instance(serial) else {
@@ -250,7 +258,10 @@ impl World {
             let name = instance.group.clone();
             let counted = instance.phase.counts_toward_target();
             self.end_instance(serial, cause);
-            if let Some(group) = self.fleet.group(&name).filter(|_| lower_target && counted) {
+            if let Some(group) = self.fleet.group(&name)
+                && lower_target
+                && counted
+            {
                 self.move_target(&name, group.target.saturating_sub(1), cause);
             }
         }
@@ -268,7 +279,10 @@ impl World {
         count: u32,
         failures: &[LaunchFailure],
     ) -> Option<LaunchFailure> {
-        let group = self.fleet.group(name).filter(|_| count > 0)?;
+        if count == 0 {
+            return None;
+        }
+        let group = self.fleet.group(name)?;
         let filled = self
             .fleet
             .members(group)

@@ -60,8 +60,11 @@ impl World {
         let Some(reborn) = self.fleet.instance_mut(serial) else {
             return;
         };
-        (reborn.original, reborn.started, reborn.failed_update) = (false, false, false);
-        (reborn.boot, reborn.warning) = (Boot::default(), None);
+        reborn.original = false;
+        reborn.started = false;
+        reborn.failed_update = false;
+        reborn.boot = Boot::default();
+        reborn.warning = None;
         reborn.incarnation += 1;
         reborn.given = None;
         let from = reborn.phase;
@@ -78,7 +81,7 @@ impl World {
         }
     }
 
-    /// An instance that was there before the world began.
+    /// Adds an instance that already existed when the world began.
     pub fn place_instance(&mut self, group: &str, zone: &str, phase: Phase) {
         let Some(machine) = self.next_machine(group) else {
             return;
@@ -90,8 +93,9 @@ impl World {
 
     pub(super) fn place(&mut self, serial: Serial, phase: Phase) {
         if let Some(instance) = self.fleet.instance_mut(serial) {
-            (instance.original, instance.started) = (phase == Phase::Running, phase != Phase::Warm);
-            instance.boot = Boot::long_done();
+            instance.original = phase == Phase::Running;
+            instance.started = phase != Phase::Warm;
+            instance.boot = Boot::already_finished();
         }
         self.change_phase(serial, None, phase, &Cause::Setup);
     }
@@ -147,7 +151,7 @@ impl World {
         self.schedule(self.beat(), task);
     }
 
-    /// For moves that take no time, such as to standby.
+    /// Moves an instance to a phase at once. Use it for changes that take no time, such as to standby.
     pub fn set_phase(&mut self, serial: Serial, phase: Phase, cause: &Cause) {
         if let Some(instance) = self.fleet.instance(serial) {
             self.change_phase(serial, Some(instance.phase), phase, cause);
@@ -182,7 +186,8 @@ impl World {
             pool.launched += u32::from(!instance.started);
         }
         if let Some(instance) = self.fleet.instance_mut(serial) {
-            (instance.started, instance.boot) = (true, boot);
+            instance.started = true;
+            instance.boot = boot;
         }
         self.set_phase(serial, Phase::Running, &instance.cause);
     }
@@ -446,7 +451,9 @@ impl World {
         let Some(instance) = self.fleet.instance_mut(serial) else {
             return;
         };
-        (instance.phase, instance.changed_at, instance.cause) = (to, self.now, cause.clone());
+        instance.phase = to;
+        instance.changed_at = self.now;
+        instance.cause = cause.clone();
         let event = Event::Instance {
             group: instance.group.clone(),
             provider_id: instance.identity.provider_id.clone(),
@@ -459,7 +466,11 @@ impl World {
                     .offering(&instance.zone, instance.spot)
                     .into()
             }),
-            price: (instance.machine.hourly_price(instance.spot)).filter(|_| from.is_none()),
+            price: if from.is_none() {
+                instance.machine.hourly_price(instance.spot)
+            } else {
+                None
+            },
             cause: cause.clone(),
         };
         let is_news = instance.order.is_some() && *cause != Cause::Setup;

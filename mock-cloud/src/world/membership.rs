@@ -13,7 +13,8 @@ impl World {
             return;
         };
         let name = std::mem::replace(&mut instance.group, pool);
-        (instance.order, instance.protected) = (Some(Arc::new(order)), false);
+        instance.order = Some(Arc::new(order));
+        instance.protected = false;
         instance.outgoing = false;
         if let Some(group) = self.fleet.groups.get_mut(&name) {
             group.members.remove(&serial);
@@ -32,8 +33,10 @@ impl World {
         let revision = group.revision;
         let protected = self.behaviour.protects_new_instances(group);
         if let Some(instance) = self.fleet.instance_mut(serial) {
-            (instance.group, instance.order) = (name.into(), None);
-            (instance.revision, instance.protected) = (revision, protected);
+            instance.group = name.into();
+            instance.order = None;
+            instance.revision = revision;
+            instance.protected = protected;
         }
         self.record_move(serial, name, "attached", cause);
         self.move_target(name, target, cause);

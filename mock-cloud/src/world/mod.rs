@@ -53,20 +53,20 @@ use crate::{
 
 /// One cloud: what exists in it, the faults in force and what it will do next.
 pub struct World {
-    /// What exists now.
+    /// What exists in the cloud now.
     pub fleet: Fleet,
-    /// The timers that it runs on.
+    /// The timers that the world runs on.
     pub timers: Timers,
-    /// The user's types, then the cloud's.
+    /// The machine types: first the user's, then the cloud's.
     pub machine_types: Vec<MachineType>,
-    pub(crate) catalogue: Option<pools::Catalogue>,
+    pub(crate) catalogue: Option<pools::OfferedMachines>,
     pub(crate) ledger: Ledger,
     pub(crate) random: fastrand::Rng,
     /// Draws times. It is apart from `random`, so that a distribution changes no id or victim.
     random_times: fastrand::Rng,
     /// The names that the first Nodes were given, which no later one may get.
     given_names: BTreeSet<String>,
-    /// Put on every Node, and advertised by every group.
+    /// The labels that every Node has and every group advertises.
     pub common_labels: BTreeMap<String, String>,
     /// How many Nodes without a group have been asked for.
     pub(crate) foreign_nodes: u32,
@@ -74,9 +74,9 @@ pub struct World {
     pub(crate) changed_nodes: Option<BTreeSet<Serial>>,
     /// Callers whose calls no longer arrive.
     pub(crate) disconnected: BTreeSet<String>,
-    /// Oldest first.
+    /// The notices that no client has deleted yet, oldest first.
     pub(crate) notices: VecDeque<Notice>,
-    /// Those of the region. The first three are `a`, `b` and `c`.
+    /// The region's zones. The first three are `a`, `b` and `c`.
     zones: Vec<String>,
     behaviour: &'static dyn Behaviour,
     policies: Policies,
@@ -84,11 +84,11 @@ pub struct World {
     agenda: BTreeMap<(Duration, u64), Task>,
     next_task: u64,
     next_serial: Serial,
-    rules: Vec<rules::Rule>,
+    rules: Vec<rules::TrackedFault>,
     next_rule: u64,
     /// Copies of the fleet for stale reads, each with the time and `seq` at which it went out of date.
     history: VecDeque<(Duration, u64, Fleet)>,
-    /// By caller.
+    /// Each caller's latest reads of the groups' sizes.
     size_reads: BTreeMap<String, windows::SizeReads>,
     /// While a request is served, what the groups that it has touched were like before.
     settings_before: Option<BTreeMap<String, Settings>>,
@@ -102,7 +102,7 @@ enum Task {
     PowerOn(Serial, u32),
     Recover(Serial),
     /// Does what a notice has announced.
-    KeepWord(Serial, crate::ledger::Cause),
+    CarryOutNotice(Serial, crate::ledger::Cause),
     EndOutgoing(Serial),
     Rebalance(String),
     TurnOver(String),
@@ -165,7 +165,7 @@ impl World {
         Ok(world)
     }
 
-    /// The zones of its region, in the cloud's own names.
+    /// Returns the zones of the world's region, by the cloud's own names.
     pub fn region_zones(&self) -> &[String] {
         &self.zones
     }
@@ -191,7 +191,7 @@ impl World {
                 Task::Reconcile(group) => self.reconcile(&group),
                 Task::PowerOn(serial, incarnation) => self.power_on(serial, incarnation),
                 Task::Recover(serial) => self.recover_stopped(serial),
-                Task::KeepWord(serial, cause) => self.keep_word(serial, &cause),
+                Task::CarryOutNotice(serial, cause) => self.carry_out_notice(serial, &cause),
                 Task::EndOutgoing(serial) => {
                     self.end_instance(serial, &crate::ledger::Cause::Cloud)
                 }

@@ -1,4 +1,4 @@
-//! What the cloud tells of its instances unasked, until a client has taken it in.
+//! The notices that the cloud sends about its instances. Each is kept until a client has handled it.
 
 use std::time::Duration;
 
@@ -32,7 +32,7 @@ pub(crate) struct Notice {
 pub(crate) enum News {
     /// The instance is taken back at that time.
     Interruption(Duration),
-    /// It is likelier than before to be taken back.
+    /// The instance is at a higher risk of being taken back.
     Advice,
     /// It is powered off at that time.
     Maintenance(Duration),
@@ -50,7 +50,7 @@ impl News {
 }
 
 impl World {
-    /// Tells of what is to happen to an instance, and sees to it that it does.
+    /// Gives notice of what is to happen to an instance, and schedules it.
     pub(super) fn warn(&mut self, serial: Serial, news: News, cause: &Cause) {
         let Some(instance) = self.fleet.instance_mut(serial) else {
             return;
@@ -67,7 +67,7 @@ impl World {
             self.replace_ahead(serial, cause);
         }
         if let Some(at) = news.deadline() {
-            self.schedule(at - self.now, Task::KeepWord(serial, cause.clone()));
+            self.schedule(at - self.now, Task::CarryOutNotice(serial, cause.clone()));
         }
     }
 
@@ -89,7 +89,7 @@ impl World {
         self.notices.push_back(notice);
     }
 
-    pub(super) fn keep_word(&mut self, serial: Serial, cause: &Cause) {
+    pub(super) fn carry_out_notice(&mut self, serial: Serial, cause: &Cause) {
         let running = (self.fleet.instance(serial)).filter(|it| it.phase == Phase::Running);
         match running.and_then(|it| it.warning) {
             Some(News::Interruption(_)) => self.preempt(serial, cause),

@@ -31,17 +31,17 @@ pub enum Change {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Operation {
-    /// The name of its group.
+    /// The name of the operation's group.
     pub group: String,
-    /// What it does.
+    /// What the operation does.
     pub change: Change,
-    /// When it was accepted.
+    /// When the operation was accepted.
     pub started_at: Duration,
-    /// When it ended, if it has.
+    /// When the operation ended, if it has.
     pub ended_at: Option<Duration>,
-    /// How far it has come.
+    /// How far the operation has come.
     pub progress: Progress,
-    /// The instances that it launched or is ending.
+    /// The instances that the operation launched or is ending.
     pub instances: Vec<Serial>,
     cause: Cause,
     /// The group's target when it was accepted.
@@ -52,19 +52,19 @@ pub struct Operation {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Progress {
-    /// Accepted, with no effect yet.
+    /// The operation is accepted, and has had no effect yet.
     Queued,
-    /// As `Queued`, and bound to fail.
+    /// The operation is accepted, has had no effect, and will fail.
     Doomed,
-    /// It has taken effect, and instances are coming or going.
+    /// The operation has taken effect, and instances are still starting or ending.
     Applied,
-    /// It is complete.
+    /// The operation is complete.
     Succeeded,
-    /// It took effect, and some instance could not be created.
+    /// The operation took effect, but some instance could not be created.
     LaunchFailed(LaunchFailure),
-    /// It never took effect.
+    /// The operation failed without taking effect.
     Failed,
-    /// A newer resize took its place before it took effect.
+    /// A newer resize replaced the operation before it took effect.
     Superseded,
 }
 
@@ -92,7 +92,8 @@ impl World {
                     && matches!(older.change, Change::Resize(_))
             };
             for older in self.fleet.operations.values_mut().filter(is_overtaken) {
-                (older.progress, older.ended_at) = (Progress::Superseded, Some(self.now));
+                older.progress = Progress::Superseded;
+                older.ended_at = Some(self.now);
             }
         }
         let operation = Operation {
@@ -177,7 +178,11 @@ impl World {
                     Phase::Creating
                 };
                 match instances().find_map(|instance| {
-                    instance.failure.filter(|_| instance.phase == Phase::Failed)
+                    if instance.phase == Phase::Failed {
+                        instance.failure
+                    } else {
+                        None
+                    }
                 }) {
                     _ if instances().any(|instance| instance.phase == waits_for) => {
                         Progress::Applied
@@ -195,8 +200,8 @@ impl World {
         self.fleet.operations.insert(id, operation);
     }
 
-    /// A stuck change by some number cannot be withdrawn. If it was within bounds when it was
-    /// accepted, and someone else has resized the group since, the ledger says so.
+    /// Records a race if someone else has resized the group since a stuck create or delete was accepted, and
+    /// the change was within bounds then. The caller cannot withdraw such a change.
     fn note_if_overtaken(&mut self, operation: &Operation) {
         let (Some(group), Cause::Request { seq, .. }) =
             (self.fleet.group(&operation.group), &operation.cause)
@@ -249,12 +254,16 @@ impl World {
                 self.forget_met_claims(name);
             }
             Change::Delete(serials) => self.delete_instances(serials, true, cause),
-            Change::Recreate(serials) => serials
-                .iter()
-                .for_each(|serial| self.recreate(*serial, cause)),
-            Change::Start(serials) => serials
-                .iter()
-                .for_each(|serial| self.restart(*serial, cause)),
+            Change::Recreate(serials) => {
+                for serial in serials {
+                    self.recreate(*serial, cause);
+                }
+            }
+            Change::Start(serials) => {
+                for serial in serials {
+                    self.restart(*serial, cause);
+                }
+            }
         }
         match &operation.change {
             Change::Resize(_) | Change::Create(_) => (first_new..self.next_serial).collect(),

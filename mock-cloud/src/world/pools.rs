@@ -20,21 +20,21 @@ const ENDED_KEPT: usize = 10_000;
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Order {
-    /// Its pool. Empty if it is not tagged with one.
+    /// The instance's pool, which is empty if the instance has no pool tag.
     pub pool: String,
-    /// Whether it belongs to another cluster.
+    /// Whether the instance belongs to another cluster.
     pub foreign: bool,
-    /// Its tags.
+    /// The instance's tags.
     pub tags: BTreeMap<String, String>,
-    /// The size of its disk, if one was asked for.
+    /// The size of the instance's disk, if one was asked for.
     pub disk_gib: Option<u32>,
-    /// The id of its image, if one was asked for.
+    /// The id of the instance's image, if one was asked for.
     pub image: Option<String>,
-    /// The id of its subnet, if one was asked for.
+    /// The id of the instance's subnet, if one was asked for.
     pub subnet: Option<String>,
-    /// The ids of its security groups, or of whatever the cloud has in their place.
+    /// The ids of the instance's security groups, or of the cloud's equivalent.
     pub firewalls: Vec<String>,
-    /// Whatever else it was asked to have.
+    /// Any other settings that the launch asked for.
     pub details: super::Kept,
 }
 
@@ -48,14 +48,14 @@ pub(super) struct Pool {
 
 /// A [`CatalogueSpec`] in the cloud's own names.
 #[derive(Debug)]
-pub(crate) struct Catalogue {
-    /// Empty for all.
+pub(crate) struct OfferedMachines {
+    /// The names of the types on offer. An empty list offers all.
     machines: Vec<String>,
     pub(crate) zones: Vec<String>,
 }
 
 impl Order {
-    /// What stands for its group in the ledger and in rules.
+    /// Returns the pool's id, which takes the place of a group's name in the ledger and in rules.
     pub fn pool_id(&self) -> String {
         let id = PoolStatus::id_of(&self.pool);
         if self.foreign {
@@ -88,7 +88,7 @@ impl World {
         }
         let first_zone = zones[0].clone();
         let machines = spec.machines.clone();
-        self.catalogue = Some(Catalogue { machines, zones });
+        self.catalogue = Some(OfferedMachines { machines, zones });
         behaviour.furnish(self);
         for (index, instance) in spec.instances.iter().enumerate() {
             self.place_alone(instance, &first_zone)
@@ -121,7 +121,7 @@ impl World {
         }
     }
 
-    /// From now on, the instances without a group that run count as having been there from the start.
+    /// Treats the running instances without a group as having existed from the start, and resets the pools' counters.
     pub fn regard_as_original(&mut self) {
         let first = (self.fleet.instances.values_mut())
             .filter(|it| it.order.is_some() && it.phase == crate::Phase::Running);
@@ -129,11 +129,12 @@ impl World {
             Arc::make_mut(instance).original = true;
         }
         for pool in self.fleet.pools.values_mut() {
-            (pool.launched, pool.terminated) = (0, 0);
+            pool.launched = 0;
+            pool.terminated = 0;
         }
     }
 
-    /// Without a catalogue, everything is offered everywhere.
+    /// Whether this machine type is on offer in this zone. Without a catalogue, every type is, in every zone.
     pub fn offers(&self, machine: &MachineType, zone: &str) -> bool {
         self.catalogue.as_ref().is_none_or(|catalogue| {
             (catalogue.machines.is_empty() || catalogue.machines.contains(&machine.name))
@@ -141,7 +142,7 @@ impl World {
         })
     }
 
-    /// Creates an instance at once, or says why the cloud cannot.
+    /// Creates an instance without a group at once, or returns why the cloud cannot.
     pub fn launch_alone(
         &mut self,
         order: &Arc<Order>,
@@ -177,7 +178,8 @@ impl World {
         let identity = self.behaviour.groupless()?.identify(zone, address, random);
         let group = self.open_pool(order);
         let instance = self.new_instance(group, identity, machine, zone, cause);
-        (instance.order, instance.spot) = (Some(order.clone()), spot);
+        instance.order = Some(order.clone());
+        instance.spot = spot;
         Some(instance.serial)
     }
 

@@ -13,7 +13,7 @@ pub(super) struct Move {
 impl World {
     /// A move from the fullest zone to the emptiest, if they differ by more than one. A zone that
     /// the group has left is emptied.
-    pub(super) fn evening_move(&self, group: &Group) -> Option<Move> {
+    pub(super) fn balancing_move(&self, group: &Group) -> Option<Move> {
         let zones = self.by_zone(group);
         let is_left = |zone: &str| group.zones.iter().all(|own| own != zone);
         let (emptiest, few) = (zones.iter().filter(|(zone, _)| !is_left(zone)))
@@ -42,7 +42,8 @@ impl World {
 
     /// Has a cloud that rebalances look at the zones a minute from now, if they are uneven.
     pub(super) fn plan_rebalance(&mut self, name: &str) {
-        let is_due = |group: &Group| !group.awaits_rebalance && self.evening_move(group).is_some();
+        let is_due =
+            |group: &Group| !group.awaits_rebalance && self.balancing_move(group).is_some();
         if self.policies.rebalances
             && self.fleet.group(name).is_some_and(is_due)
             && let Some(group) = self.fleet.groups.get_mut(name)
@@ -63,7 +64,9 @@ impl World {
         let members = || self.fleet.members(group);
         let is_at_rest = members().filter(|it| it.fills_target()).count() == group.target as usize
             && members().all(|it| !it.outgoing);
-        if let Some(planned) = self.evening_move(group).filter(|_| is_at_rest) {
+        if let Some(planned) = self.balancing_move(group)
+            && is_at_rest
+        {
             self.carry_out_move(name, &planned, &Cause::Cloud);
         }
         self.plan_rebalance(name);

@@ -10,7 +10,7 @@ use crate::{
 };
 
 impl World {
-    /// Has the cloud look at a group again, a beat from now.
+    /// Schedules the cloud to meet a group's target one [`beat`](Self::beat) from now.
     pub fn reconcile_soon(&mut self, name: &str) {
         self.reconcile_in(name, self.beat());
     }

@@ -11,14 +11,15 @@ use crate::{
 
 const MAX_RULES: usize = 1000;
 
+/// A [`Fault`] that has been added to the world, with its stage and counters.
 #[derive(Debug)]
-pub(super) struct Rule {
+pub(super) struct TrackedFault {
     pub(super) key: u64,
     pub(super) id: String,
     pub(super) fault: Fault,
     /// The zone in the cloud's own name.
     zone: Option<String>,
-    /// `first-resized` until a group is.
+    /// The group or pool that the rule selects. It stays `first-resized` until some group is resized.
     group: Option<String>,
     pub(super) stage: Stage,
     pub(super) fired: u32,
@@ -80,7 +81,7 @@ impl<'a> Subject<'a> {
     }
 }
 
-impl Rule {
+impl TrackedFault {
     pub(super) fn selects(&self, subject: &Subject<'_>) -> bool {
         if self.fault.strikes_kubernetes() || subject.resource.is_some() {
             let covers = |resource| self.fault.covers(resource);
@@ -125,11 +126,10 @@ impl World {
             self.machine_type(name)
                 .map_err(|problem| problem.within("machine"))?;
         }
-        fault.zone.as_ref().map_or(Ok(()), |zone| {
-            self.zone(zone)
-                .map(drop)
-                .map_err(|problem| problem.within("zone"))
-        })
+        if let Some(zone) = &fault.zone {
+            self.zone(zone).map_err(|problem| problem.within("zone"))?;
+        }
+        Ok(())
     }
 
     /// Returns the rule's id.
@@ -165,7 +165,7 @@ impl World {
         let pool = fault.pool.as_deref().map(PoolStatus::id_of);
         let group = fault.group.clone().or(pool);
         let bucket = (0.0, self.now);
-        self.rules.push(Rule {
+        self.rules.push(TrackedFault {
             key,
             id: id.clone(),
             fault,
@@ -195,7 +195,7 @@ impl World {
     }
 
     pub(crate) fn faults(&self) -> Vec<FaultStatus> {
-        let status = |rule: &Rule| FaultStatus {
+        let status = |rule: &TrackedFault| FaultStatus {
             id: rule.id.clone(),
             rule: rule.fault.clone(),
             fired: rule.fired,
@@ -204,7 +204,7 @@ impl World {
         self.rules.iter().map(status).collect()
     }
 
-    fn rule_mut(&mut self, key: u64) -> Option<&mut Rule> {
+    fn rule_mut(&mut self, key: u64) -> Option<&mut TrackedFault> {
         self.rules.iter_mut().find(|rule| rule.key == key)
     }
 
@@ -227,7 +227,8 @@ impl World {
         let Some(rule) = self.rule_mut(key) else {
             return;
         };
-        (rule.stage, rule.bucket) = (Stage::InForce, (0.0, now));
+        rule.stage = Stage::InForce;
+        rule.bucket = (0.0, now);
         let event = Event::FaultStarted {
             id: rule.id.clone(),
             kind: rule.fault.kind,
@@ -253,10 +254,8 @@ impl World {
 
     /// Starts and ends the rules that wait for this call, before it takes effect.
     pub(super) fn before_call(&mut self, call: &Call) {
-        if let Some(group) = call
-            .group
-            .as_ref()
-            .filter(|_| call.class == CallClass::Resize)
+        if let Some(group) = &call.group
+            && call.class == CallClass::Resize
         {
             for rule in self
                 .rules
@@ -266,7 +265,7 @@ impl World {
                 rule.group = Some(group.clone());
             }
         }
-        let ends = |rule: &Rule| {
+        let ends = |rule: &TrackedFault| {
             rule.stage == Stage::InForce && rule.fired > 0 && call.is(&rule.fault.until_call)
         };
         for key in self.keys(ends) {
@@ -302,7 +301,7 @@ impl World {
         self.act();
     }
 
-    pub(super) fn keys(&self, wanted: impl Fn(&Rule) -> bool) -> Vec<u64> {
+    pub(super) fn keys(&self, wanted: impl Fn(&TrackedFault) -> bool) -> Vec<u64> {
         self.rules
             .iter()
             .filter(|rule| wanted(rule))
@@ -355,7 +354,7 @@ impl World {
 
     /// Whether `count` more machines would pass a quota. Quota is state: it fills and frees.
     pub(super) fn exceeds_quota(&mut self, subject: &Subject<'_>, count: u32, cpu: u32) -> bool {
-        let is_full = |rule: &Rule| {
+        let is_full = |rule: &TrackedFault| {
             let holds_quota = |i: &&Instance| {
                 !matches!(i.phase, Phase::Failed | Phase::Terminated)
                     && (i.started || i.phase == Phase::Creating)

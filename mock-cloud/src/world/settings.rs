@@ -12,12 +12,12 @@ const EXISTS: &str = "exists";
 /// Room for the longest key of an annotation, and a word before it.
 const LONGEST_TEXT: usize = 330;
 
-/// A group's settings as the ledger shows them, by name. The default is that of no group.
+/// A group's settings by name, as the ledger shows them. The default stands for a group that does not exist.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Settings(BTreeMap<String, String>);
 
 impl Settings {
-    /// Those of a group that exists, with nothing else set.
+    /// Returns the settings of a group that exists and has nothing else set.
     pub fn existing() -> Self {
         let mut settings = Self::default();
         settings.flag(EXISTS, true);
@@ -72,8 +72,9 @@ impl World {
         outcome
     }
 
-    /// Call this before a request changes a setting that the cloud keeps outside the group's spec.
-    /// Creating, updating and deleting a group do so by themselves.
+    /// Notes a group's settings, so that the ledger shows what the current request changes. Call this before
+    /// changing a setting that the cloud keeps outside the group's spec. Creating, updating and deleting a
+    /// group call it already.
     pub fn watch_settings(&mut self, name: &str) {
         if (self.settings_before.as_ref()).is_some_and(|before| !before.contains_key(name)) {
             let settings = self.settings_of(name);
@@ -81,8 +82,8 @@ impl World {
         }
     }
 
-    /// Records each difference, for a cloud whose writes do not go through
-    /// [`MockCloud::write`](crate::MockCloud::write).
+    /// Records in the ledger each difference between `before` and `after`. Use it on a cloud whose writes do
+    /// not go through [`MockCloud::write`](crate::MockCloud::write).
     pub fn record_settings(
         &mut self,
         group: &str,

@@ -10,7 +10,7 @@ const TURNOVERS_KEPT: usize = 100;
 const PATIENCE_MINUTES: u32 = 60;
 const DRAIN_MINUTES: u32 = 15;
 
-/// How a turnover goes about it.
+/// The settings for how a turnover replaces instances.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Pace {
@@ -20,9 +20,9 @@ pub struct Pace {
     pub launches_first: bool,
     /// How long a successor must have run before the turnover goes on.
     pub warmup: Duration,
-    /// Whether it waits for an instance that is protected from scale-in.
+    /// Whether the turnover waits for an instance that is protected from scale-in.
     pub waits_for_protected: bool,
-    /// Whether it waits for an instance on standby.
+    /// Whether the turnover waits for an instance on standby.
     pub waits_for_standby: bool,
     /// What becomes of the old instances' pods.
     pub drain: Drain,
@@ -32,12 +32,12 @@ pub struct Pace {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub enum Drain {
-    /// Nothing.
+    /// The turnover evicts no pods.
     #[default]
     Never,
-    /// It evicts them, and fails if some are left after fifteen minutes.
+    /// The turnover evicts the pods, and fails if some are left after fifteen minutes.
     OrFail,
-    /// It evicts them, and ends the instance after fifteen minutes whatever is left.
+    /// The turnover evicts the pods, and ends the instance after fifteen minutes even if some are left.
     OrForce,
 }
 
@@ -47,7 +47,7 @@ pub enum Drain {
 pub enum Ending {
     /// Every instance has been replaced.
     Done,
-    /// Someone called it off.
+    /// Someone cancelled the turnover.
     Cancelled,
     /// Successors did not come, or an instance stayed protected.
     Stuck,
@@ -59,27 +59,27 @@ pub enum Ending {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Turnover {
-    /// Unique in the world.
+    /// The turnover's id, which is unique in the world.
     pub id: u64,
-    /// When it was asked for.
+    /// When the turnover was asked for.
     pub began_at: Duration,
-    /// How and when it ended.
+    /// How and when the turnover ended, if it has.
     pub ended: Option<(Ending, Duration)>,
-    /// How many instances it set out to replace.
+    /// How many instances the turnover set out to replace.
     pub total: usize,
-    /// What the cloud's API tells of it besides.
+    /// Any other details that the cloud's API reports about the turnover.
     pub details: Kept,
     pace: Pace,
     cause: Cause,
     waiting: VecDeque<Serial>,
-    /// Those whose successors have been asked for.
+    /// The old instances whose successors have been asked for.
     leaving: Vec<Serial>,
     is_draining: bool,
     stepped_at: Duration,
 }
 
 impl Turnover {
-    /// How many instances it has yet to end.
+    /// Returns how many instances the turnover has yet to end.
     pub fn left(&self) -> usize {
         self.waiting.len() + self.leaving.len()
     }
@@ -93,7 +93,7 @@ impl Group {
 }
 
 impl World {
-    /// Begins to replace these instances of a group that has no turnover under way, and returns its id.
+    /// Begins to replace the `old` instances, and returns the turnover's id. The group must have no turnover under way.
     pub fn begin_turnover(
         &mut self,
         name: &str,
@@ -136,7 +136,9 @@ impl World {
         turnover.ended = Some((ending, self.now));
         for serial in turnover.leaving.clone() {
             self.change_instance(serial, |it| {
-                (it.outgoing, it.is_draining, it.is_drained) = (false, false, false);
+                it.outgoing = false;
+                it.is_draining = false;
+                it.is_drained = false;
             });
         }
         self.behaviour.group_changed(self, name);
@@ -167,7 +169,7 @@ impl World {
         if is_paused {
             turnover.stepped_at = self.now;
         } else if turnover.is_draining || (is_whole && !turnover.leaving.is_empty()) {
-            ending = self.see_off(&mut turnover);
+            ending = self.drain_and_end(&mut turnover);
         } else if is_whole && turnover.waiting.is_empty() {
             ending = Some(Ending::Done);
         } else if is_whole {
@@ -213,10 +215,11 @@ impl World {
     }
 
     /// Drains and ends the instances whose successors are there.
-    fn see_off(&mut self, turnover: &mut Turnover) -> Option<Ending> {
+    fn drain_and_end(&mut self, turnover: &mut Turnover) -> Option<Ending> {
         let drain = turnover.pace.drain;
         if !turnover.is_draining {
-            (turnover.is_draining, turnover.stepped_at) = (true, self.now);
+            turnover.is_draining = true;
+            turnover.stepped_at = self.now;
         }
         let is_late = self.now >= turnover.stepped_at + self.timers.minute * DRAIN_MINUTES;
         for serial in std::mem::take(&mut turnover.leaving) {

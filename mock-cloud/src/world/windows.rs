@@ -9,7 +9,7 @@ use crate::ledger::{Cause, Event};
 #[derive(Debug, Default)]
 pub(super) struct SizeReads {
     of_all: Option<SizeRead>,
-    /// Those since the read of all groups.
+    /// The reads of single groups since the last read of all groups.
     by_group: BTreeMap<String, SizeRead>,
     /// When it last looked at any group.
     latest: Duration,
@@ -46,8 +46,8 @@ impl World {
         }
     }
 
-    /// Call this before a resize that has no precondition. If the group changed after what the
-    /// caller's read of it, just before, could show, the ledger says so: no care would have helped.
+    /// Records a race in the ledger if the group changed too late for the caller's read, just before, to show
+    /// it. No care by the caller could avoid such a race. Call this before a resize that has no precondition.
     pub fn note_window(&mut self, name: &str, target: u32, cause: &Cause) {
         let Cause::Request { seq, caller } = cause else {
             return;

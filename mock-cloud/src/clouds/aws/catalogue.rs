@@ -29,7 +29,7 @@ pub(super) struct Accelerators {
     pub(super) model: String,
     pub(super) count: u32,
     pub(super) memory_mib: u32,
-    /// Of each, if they are Neuron devices.
+    /// The cores of each accelerator, if they are Neuron devices.
     pub(super) cores: Option<u32>,
 }
 

@@ -69,7 +69,7 @@ impl ImageFamily {
 }
 
 impl<'a> Image<'a> {
-    /// By id, or by an alias such as `resolve:ssm:NAME`.
+    /// Finds an image by id, or by an alias such as `resolve:ssm:NAME`.
     pub(super) fn find(reference: &'a str) -> Self {
         if let Some(parameter) = reference.strip_prefix(ALIAS) {
             return Self::of_parameter(parameter);

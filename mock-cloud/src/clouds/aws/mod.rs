@@ -114,10 +114,11 @@ impl Behaviour for Aws {
     }
 
     fn launches_spot(&self, fleet: &Fleet, group: &Group) -> bool {
-        let Some(Source::Mixed(_, mix)) =
-            resources::given_source(group).filter(|_| !group.spec.spot)
-        else {
-            return group.spec.spot;
+        if group.spec.spot {
+            return true;
+        }
+        let Some(Source::Mixed(_, mix)) = resources::given_source(group) else {
+            return false;
         };
         let members = || {
             fleet
@@ -200,13 +201,8 @@ impl Behaviour for Aws {
         let Some(group) = world.fleet.group(name).cloned() else {
             return;
         };
-        if let Some(before) = group
-            .spec
-            .aws
-            .edits
-            .before_refresh
-            .clone()
-            .filter(|_| group.turnover().is_none())
+        if let Some(before) = group.spec.aws.edits.before_refresh.clone()
+            && group.turnover().is_none()
         {
             return conclude_refresh(world, &group, before);
         }

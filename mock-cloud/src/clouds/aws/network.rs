@@ -29,11 +29,11 @@ pub(super) struct Network {
 pub(super) struct Part {
     pub(super) id: String,
     pub(super) vpc: String,
-    /// Not of a security group.
+    /// The address range. A security group has none.
     pub(super) cidr: String,
-    /// Only of a subnet.
+    /// The zone, which only a subnet has.
     pub(super) zone: String,
-    /// These two are only of a security group.
+    /// The name. Only a security group has this field and the next.
     pub(super) name: String,
     pub(super) description: String,
     pub(super) tags: Tags,
@@ -51,7 +51,7 @@ impl Network {
     }
 }
 
-/// The cluster's.
+/// Returns the id of the cluster's VPC.
 pub(super) fn vpc() -> String {
     resource_id("vpc", MockCloud::CLUSTER)
 }
@@ -60,8 +60,8 @@ pub(super) fn cluster_security_group() -> String {
     resource_id("sg", MockCloud::CLUSTER)
 }
 
-/// Such as `euw1-az2` for `eu-west-1b`. Each account pairs names and ids in its own way, and the
-/// mock's is in order.
+/// Returns a zone's id, such as `euw1-az2` for `eu-west-1b`. Each AWS account pairs names and ids in its own
+/// way, and the mock pairs them in order.
 pub(super) fn zone_id(zone: &str) -> String {
     let (region, letter) = zone.split_at(zone.len().saturating_sub(1));
     let (area, mut place) = region
@@ -175,7 +175,8 @@ impl Term {
     }
 }
 
-/// A term with tags gets a subnet in each offered zone. Those with ids are dealt out to them in turn.
+/// Creates what a node class selects. A subnet term with tags gets a subnet in each offered zone, and terms
+/// with ids are assigned to those zones in turn.
 pub(super) fn furnish_for(world: &mut World, node_class: &serde_json::Value) {
     let class = NodeClass::deserialize(node_class).unwrap_or_default();
     let parameters = (class.ami_selector_terms.iter()).filter_map(|it| it.ssm_parameter.clone());

@@ -23,17 +23,17 @@ pub(crate) struct Edits {
     pub(super) cluster: Option<String>,
     /// What the group launched from before the instance refresh that is under way.
     pub(super) before_refresh: Option<Source>,
-    /// The tags that its instances do not get.
+    /// The tags that the group's instances do not get.
     pub(super) unpropagated_tags: BTreeSet<String>,
-    /// The id and zone of each subnet that it was given.
+    /// The id and zone of each subnet that the group was given.
     pub(super) subnets: Vec<(String, String)>,
-    /// The `MinSize` and `MaxGroupPreparedCapacity` of its warm pool.
+    /// The `MinSize` and `MaxGroupPreparedCapacity` of the group's warm pool.
     pub(super) warm_pool: Option<(u32, Option<u32>)>,
     /// Whether each hook's default result is to abandon the action.
     pub(super) hook_abandons: [bool; 2],
-    /// Its cooldown, health check, termination policies and the like, under Auto Scaling's names.
+    /// The group's cooldown, health check, termination policies and the like, under Auto Scaling's names.
     pub(super) settings: Kept,
-    /// What only EKS knows of a managed group, under its names.
+    /// The settings of a managed group that only EKS knows, under EKS's names.
     pub(super) nodegroup: Kept,
 }
 

@@ -15,7 +15,7 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Origin {
     usual: Launched,
-    /// For the types that have a launch template of their own.
+    /// What is launched for each type that has a launch template of its own.
     by_type: BTreeMap<String, Launched>,
     pub(super) tags: Tags,
 }
@@ -97,7 +97,7 @@ impl Resources {
         Some(earlier.next_back()?.1)
     }
 
-    /// `None` for an instance without a group.
+    /// Returns what an instance got from its group at launch, or `None` for an instance without a group.
     pub(super) fn origin(&self, instance: &Instance) -> Option<&Origin> {
         self.origin_at(&instance.group, instance.revision)
     }
@@ -164,7 +164,8 @@ pub(super) fn apply_source(
         ..data.image()
     });
     options.cpu_options = resources::cpu_options(&data.kept);
-    (options.launch_from, options.attribute_based) = (Default::default(), false);
+    options.launch_from = Default::default();
+    options.attribute_based = false;
     options.edits.source = Some((source, first.clone()));
     Ok(())
 }

@@ -3,7 +3,7 @@
 use super::catalogue;
 use crate::{MachineType, clouds::ec2};
 
-/// Both ends are included.
+/// A range that includes both ends.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Range {
     pub(super) min: Option<i64>,
@@ -29,7 +29,7 @@ pub(super) struct Requirements {
     pub(super) cpu: Range,
     pub(super) memory_mib: Range,
     pub(super) accelerators: Range,
-    /// The least and the most.
+    /// The least and the most GiB of memory per CPU.
     pub(super) gib_per_cpu: [Option<f64>; 2],
     /// `included`, `required` or, as when absent, `excluded`.
     pub(super) burstable: Option<String>,

@@ -26,17 +26,17 @@ pub(super) struct Resources {
     provided: Arc<BTreeMap<String, (Recipe, Source)>>,
     /// The newest fleets that were asked for with a client token, oldest first.
     pub(super) receipts: Arc<VecDeque<Arc<Receipt>>>,
-    /// What each group's instances were launched with, by its name and the first revision that held for.
+    /// What each group's instances were launched with, by the group's name and the first revision that used it.
     pub(super) origins: Arc<BTreeMap<(String, u64), Origin>>,
-    /// The tags of those of the groups' instances that have been tagged by themselves.
+    /// The tags of each instance in a group that has been tagged individually.
     pub(super) instance_tags: Arc<BTreeMap<Serial, Tags>>,
     /// What has been made through the API or for node classes, besides what every world has.
     pub(super) network: Arc<Network>,
-    /// By name.
+    /// The instance profiles, by name.
     pub(super) instance_profiles: Arc<BTreeMap<String, InstanceProfile>>,
 }
 
-/// What gives an instance a role in IAM.
+/// An IAM instance profile, which gives an instance a role.
 #[derive(Clone, Debug)]
 pub(super) struct InstanceProfile {
     pub(super) path: String,
@@ -45,7 +45,7 @@ pub(super) struct InstanceProfile {
     pub(super) created_at: Duration,
 }
 
-/// What lets a repeated launch be answered as the first was.
+/// The record of a launch, by which a repeated request gets the first one's answer.
 #[derive(Debug)]
 pub(super) struct Receipt {
     pub(super) token: String,
@@ -59,7 +59,7 @@ pub(super) struct LaunchTemplate {
     pub(super) name: String,
     pub(super) default_version: usize,
     pub(super) tags: BTreeMap<String, String>,
-    /// Version 1 first, each with the time at which it was made.
+    /// The template's versions from version 1 on, each with the time at which it was made.
     pub(super) versions: Vec<(LaunchData, Duration)>,
 }
 
@@ -138,7 +138,7 @@ pub(super) struct Mix {
     pub(super) requirements: Option<Requirements>,
     /// The types that have a launch template of their own.
     pub(super) templates: BTreeMap<String, TemplateVersion>,
-    /// Its `InstancesDistribution`, as far as that was given.
+    /// The parts of the policy's `InstancesDistribution` that were given.
     pub(super) distribution: Kept,
 }
 
@@ -157,7 +157,7 @@ impl Mix {
         mix
     }
 
-    /// How many of this many instances are to be on demand.
+    /// Returns how many of `count` instances are to be on demand.
     pub(super) fn on_demand_among(&self, count: u32) -> u32 {
         let base = number(self.distribution.get(Self::BASE))
             .unwrap_or(0)
@@ -280,7 +280,8 @@ impl Resources {
         }
     }
 
-    /// The types that a source launches. Of those that attributes admit, that is the cheapest.
+    /// Returns the types that a source launches. A source that gives attributes launches the cheapest type
+    /// that matches.
     pub(super) fn types(&self, source: &Source, machines: &[MachineType]) -> Vec<String> {
         let Some(data) = self.data(source) else {
             return Vec::new();
@@ -323,7 +324,8 @@ impl Resources {
                 Some(mut mix) => {
                     for (machine, image) in &recipe.foreign_types {
                         let mut own = recipe.clone();
-                        (own.from, own.data.image) = (LaunchFrom::Template, Some((*image).into()));
+                        own.from = LaunchFrom::Template;
+                        own.data.image = Some((*image).into());
                         mix.templates.insert(
                             machine.clone(),
                             self.add_version(format!("{name}-other"), &own, now),

@@ -134,7 +134,9 @@ pub(super) fn honour_hints(group: &Group, kubelet: &mut Kubelet) {
 /// Sets a tag, which takes the place of any label or taint that it was advertising.
 pub(super) fn set(spec: &mut GroupSpec, key: &str, value: &str) {
     match key.strip_prefix(HINT).and_then(|hint| hint.split_once('/')) {
-        Some(("label", label)) => drop(spec.labels.remove(label)),
+        Some(("label", label)) => {
+            spec.labels.remove(label);
+        }
         Some(("taint", taint)) => spec.taints.retain(|own| own.key != taint),
         _ => {}
     }

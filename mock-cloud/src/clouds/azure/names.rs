@@ -53,7 +53,7 @@ pub(super) fn computer_name_prefix(set: &str) -> String {
     set.to_ascii_lowercase().replace(['_', '.'], "-")
 }
 
-/// `eastus` for `eastus-2`.
+/// Returns a zone's region, such as `eastus` for `eastus-2`.
 pub(super) fn region_of(zone: &str) -> Option<&str> {
     let (region, "1" | "2" | "3") = zone.split_once('-')? else {
         return None;
@@ -72,7 +72,7 @@ pub(super) fn guid(name: &str, number: u64) -> String {
     format!("{hash:08x}-0000-4000-8000-{number:012x}")
 }
 
-/// `2` for `eastus-2`.
+/// Returns a zone's number, such as `2` for `eastus-2`.
 pub(super) fn zone_number(zone: &str) -> &str {
     zone.rsplit('-').next().unwrap_or(zone)
 }
@@ -93,7 +93,7 @@ pub(super) fn identify(launch: &Launch<'_>) -> Identity {
     }
 }
 
-/// The last six digits.
+/// Returns the last six base-36 digits of a number.
 fn base36(number: u64) -> String {
     (0..6)
         .rev()

@@ -34,7 +34,7 @@ pub(super) fn of(fleet: &Fleet, set: &Group) -> Tags {
     }
 }
 
-/// The tags of a group that a file or a test described. Raw tags have the last word.
+/// Returns the tags of a group that a file or a test described. Raw tags override the others.
 pub(super) fn advertised(spec: &GroupSpec) -> Tags {
     let cluster = spec.tagged_cluster();
     let mut tags = Tags::from([

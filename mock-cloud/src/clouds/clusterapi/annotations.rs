@@ -86,7 +86,11 @@ pub(super) fn make_true(spec: &GroupSpec, kubelet: &mut Kubelet) {
     for (name, resource) in SIZES.into_iter().chain(gpus) {
         if let Some(amount) = tags.get(&hint(name)).and_then(|text| text.parse().ok()) {
             let capacity = kubelet.capacity.get(resource).copied();
-            let capacity: Quantity = capacity.filter(|_| name == "memory").unwrap_or(amount);
+            let capacity: Quantity = if name == "memory" {
+                capacity.unwrap_or(amount)
+            } else {
+                amount
+            };
             kubelet.set(resource, capacity.max(amount), amount);
         }
     }

@@ -146,7 +146,7 @@ impl Object for Value {
 pub(super) struct Management {
     pub(super) client: Client,
     pub(super) version: Version,
-    /// Put on everything that the mock creates.
+    /// The labels of everything that the mock creates.
     pub(super) labels: BTreeMap<String, String>,
 }
 

@@ -69,8 +69,8 @@ impl Behaviour for ClusterApi {
         "clusterapi"
     }
 
-    /// Its reads come from etcd, which can be late and is never wrong, and the cluster that a
-    /// group names is the one that its machines join.
+    /// There are no false reads here, since etcd can be late but never wrong. There is no mistaken selection,
+    /// since a group's machines join the cluster that it names.
     fn can_have(&self, fault: FaultKind) -> bool {
         use FaultKind::{FailedUpdate, FalseRead, MistakenSelection, Rebalance};
         !matches!(
@@ -214,9 +214,10 @@ fn check_name(name: &str, longest: usize) -> Result<(), Problem> {
         && name.starts_with(is_edge)
         && name.ends_with(is_edge)
         && name.chars().all(|c| is_edge(c) || c == '-');
-    is_good.then_some(()).ok_or_else(|| {
-        Problem::new(format!(
+    if !is_good {
+        return Err(Problem::new(format!(
             "on Cluster API, {name:?} must be up to {longest} lower-case letters, digits and inner hyphens"
-        ))
-    })
+        )));
+    }
+    Ok(())
 }

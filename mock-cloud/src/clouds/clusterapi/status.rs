@@ -36,7 +36,11 @@ pub(super) fn is_available(machine: &Value) -> bool {
 impl Status<'_> {
     /// `node` is the name and readiness of the Node that has the instance's exact providerID.
     pub(super) fn of_machine(&self, instance: &Instance, node: Option<(&str, bool)>) -> Value {
-        let failure = instance.failure.filter(|_| instance.phase == Phase::Failed);
+        let failure = if instance.phase == Phase::Failed {
+            instance.failure
+        } else {
+            None
+        };
         let explanation = failure.map(|failure| explain(failure, instance));
         let message = explanation.as_deref().unwrap_or_default();
         let infrastructure = match instance.phase {

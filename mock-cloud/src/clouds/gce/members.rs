@@ -46,7 +46,7 @@ pub(super) fn action(instance: &Instance) -> &'static str {
     }
 }
 
-/// `None` for a member that has no VM.
+/// Returns the status of a member's VM, or `None` if it has no VM.
 pub(super) fn vm_status(instance: &Instance) -> Option<&'static str> {
     instance.failure.is_none().then_some(match instance.phase {
         Phase::Creating => "STAGING",
@@ -81,7 +81,9 @@ fn render(fleet: &Fleet, group: &Group, instance: &Instance) -> Value {
     }
     // Why a resize request waits shows on the request alone.
     let shows = instance.phase == Phase::Failed && !resize_requests::is_queued(fleet, instance);
-    if let Some(failure) = instance.failure.filter(|_| shows) {
+    if let Some(failure) = instance.failure
+        && shows
+    {
         member["lastAttempt"]["errors"] =
             wire::launch_errors(failure, instance.name(), &instance.zone);
     }
@@ -178,7 +180,7 @@ pub(super) fn check_new(
     }
 }
 
-/// Growth is relative, so another's resize matters only if it used up the room.
+/// Adds named instances. Growth is relative, so a resize by someone else matters only if it used up the room.
 pub(super) fn grow(world: &mut World, name: &str, new: Vec<String>, cause: &Cause) -> u64 {
     let sizes = world
         .fleet
@@ -271,7 +273,9 @@ fn named_members(
                     "It belongs to a queued resize request; cancel that",
                 ));
             }
-            Some(instance) => drop(serials.insert(instance.serial)),
+            Some(instance) => {
+                serials.insert(instance.serial);
+            }
             None if batch.skip_instances_on_validation_error => {}
             None => {
                 let message =

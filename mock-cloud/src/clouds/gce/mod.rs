@@ -44,7 +44,7 @@ struct Resources {
     /// The URL of such a template, by the name of a group that uses it.
     template_of: BTreeMap<String, String>,
     operations: BTreeMap<u64, Arc<operations::Record>>,
-    /// By group, then by name.
+    /// The resize requests, by group and then by name.
     resize_requests: BTreeMap<String, BTreeMap<String, Arc<resize_requests::ResizeRequest>>>,
 }
 
@@ -102,7 +102,8 @@ impl Behaviour for Gce {
         let listed = spec.machine.pick(machines).ok().cloned();
         let mut machine = listed.or_else(|| catalogue::custom(spec.machine.name()?, machines))?;
         if let Some(attached) = &spec.gce.accelerator {
-            (machine.gpus, machine.gpu_type) = (attached.count, Some(attached.kind.clone()));
+            machine.gpus = attached.count;
+            machine.gpu_type = Some(attached.kind.clone());
         }
         Some(machine)
     }

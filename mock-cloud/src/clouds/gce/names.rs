@@ -9,7 +9,7 @@ use crate::world::Group;
 pub(super) const API: &str = "https://www.googleapis.com/compute/v1";
 pub(super) const PROJECT_NUMBER: u64 = 123_456_789_012;
 pub(super) const ZONES: [&str; 3] = ["us-central1-a", "us-central1-b", "us-central1-c"];
-/// Leaves room for a hyphen and four characters.
+/// The longest base name of an instance. It leaves room for a hyphen and four characters.
 pub(super) const LONGEST_BASE: usize = 58;
 
 /// Where a resource lives.
@@ -21,7 +21,7 @@ pub(super) enum Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    /// A group never moves, so its id has the last word.
+    /// Returns a group's location. A group never moves, so its id decides.
     pub(super) fn of(group: &'a Group) -> Self {
         let mut parts = group.id.rsplit('/').skip(2);
         match (parts.next(), parts.next()) {

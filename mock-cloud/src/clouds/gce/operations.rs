@@ -21,9 +21,9 @@ const KEPT: usize = 2000;
 #[derive(Debug)]
 pub(super) enum Effect {
     Done,
-    /// It started this operation of the world.
+    /// The write started this operation in the world.
     Started(u64),
-    /// It is accepted and fails at once, with this status, code and message.
+    /// The write is accepted and fails at once, with this status, code and message.
     Fails(u16, &'static str, String),
 }
 
@@ -94,8 +94,8 @@ impl Request<'_> {
         self.mock.write(self.call.clone(), write).await
     }
 
-    /// Without a fleet to consult it is still running, as in the reply to the write itself.
-    /// `DONE` means that the work is scheduled: a VM that fails shows on its group.
+    /// Renders an operation. Without a fleet it shows as running, as in the reply to the write itself. `DONE`
+    /// means that the work is scheduled: a VM that fails shows on its group.
     fn render(&self, number: u64, record: &Record, fleet: Option<&Fleet>) -> Value {
         let name = format!("operation-{number}");
         let time = |at| self.mock.timestamp(at).to_string();
@@ -168,7 +168,7 @@ pub(super) async fn get(request: &Request<'_>, name: &str) -> Reply {
     request.mock.write(request.call.clone(), read).await
 }
 
-/// It filters by one term on `status`.
+/// Lists operations. The filter may be one term on `status`.
 pub(super) async fn list(request: &Request<'_>) -> Reply {
     let view = |fleet: &Fleet, _: &World| {
         let scope = request.scope.to_string();

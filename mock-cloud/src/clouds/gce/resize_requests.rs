@@ -74,7 +74,7 @@ pub(super) fn is_queued(fleet: &Fleet, instance: &Instance) -> bool {
     of_group(fleet, &instance.group).any(|(_, request)| request.holds(instance))
 }
 
-/// The first member asks for room for all, and the others fare as it did.
+/// Returns a member's place in its batch. The first needs room for all, and the others get the same result.
 pub(super) fn batch_place(fleet: &Fleet, group: &str, name: &str) -> Option<BatchPlace> {
     let (_, request) = of_group(fleet, group)
         .find(|(_, request)| request.instances.iter().any(|own| own == name))?;

@@ -179,7 +179,8 @@ pub(super) fn apply_template(spec: &mut GroupSpec, properties: &Value) -> Result
         .iter()
         .map(|env| (kube_env::KEY.into(), env.text("amd64")))
         .collect();
-    (spec.gce.omit_kube_env, spec.gce.max_pods) = (env.is_none(), None);
+    spec.gce.omit_kube_env = env.is_none();
+    spec.gce.max_pods = None;
     spec.taints = env.unwrap_or_default().taints;
     spec.gce.flex_start = scheduling["provisioningModel"] == "FLEX_START";
     spec.gce.disk_size_gb =

@@ -32,7 +32,7 @@ pub(super) async fn oauth(body: Bytes) -> Json<Value> {
     token(client_secret(&body).as_deref().unwrap_or(DEFAULT_TOKEN))
 }
 
-/// The metadata server asks for no secret, so it is closed like the rest.
+/// Refuses a request without the token. The metadata server asks for no secret, so it needs the token too.
 pub(super) fn turn_away(visitor: &Visitor<'_>) -> Option<Response> {
     let Visitor { token, head, .. } = visitor;
     if head.uri.path() == "/token" {

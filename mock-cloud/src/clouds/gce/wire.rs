@@ -221,9 +221,10 @@ pub(super) fn invalid(field: &str, value: &str, why: &str) -> Refusal {
 
 pub(super) fn check_name(field: &str, name: &str) -> Result<(), Refusal> {
     let why = "Must be a match of regex '(?:[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?)'";
-    names::is_name(name)
-        .then_some(())
-        .ok_or_else(|| invalid(field, name, why))
+    if !names::is_name(name) {
+        return Err(invalid(field, name, why));
+    }
+    Ok(())
 }
 
 pub(super) fn not_found(path: &str) -> Refusal {

@@ -76,7 +76,10 @@ fn verify(visitor: &Visitor<'_>) -> Result<(), Flaw> {
     }
     let expected = claim.expected_signature(visitor);
     let matches = expected.is_some_and(|expected| expected.is(claim.signature));
-    matches.then_some(()).ok_or(Flaw::Mismatch)
+    if !matches {
+        return Err(Flaw::Mismatch);
+    }
+    Ok(())
 }
 
 /// What a request says about its own signature.

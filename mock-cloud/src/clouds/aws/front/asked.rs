@@ -26,7 +26,7 @@ const SINGLE: [(&str, &str); 14] = [
     ("count", "MaxCount"),
 ];
 
-/// For Auto Scaling and EC2.
+/// Adds the parameters of an Auto Scaling or EC2 request to the call.
 pub(super) fn of_query(call: Call, params: Params<'_>) -> Call {
     let call = (SINGLE.into_iter()).fold(call, |call, (name, own)| {
         call.parameter_list(name, params.text(own))
@@ -52,7 +52,7 @@ pub(super) fn of_query(call: Call, params: Params<'_>) -> Call {
         .parameter_list("processes", params.texts("ScalingProcesses"))
 }
 
-/// For a node group of EKS.
+/// Adds the parameters of a request about an EKS node group to the call.
 pub(super) fn of_nodegroup(call: Call, body: &[u8]) -> Call {
     let body: Value = serde_json::from_slice(body).unwrap_or_default();
     let scaling = &body["scalingConfig"];

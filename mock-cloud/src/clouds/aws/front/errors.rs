@@ -30,7 +30,7 @@ pub(super) enum Service {
     Sts,
 }
 
-/// Cuts a client's word short, since the ledger keeps it.
+/// Shortens text that came from a client, since the ledger keeps it.
 pub(super) fn brief(word: &str) -> &str {
     &word[..word.floor_char_boundary(255)]
 }
@@ -81,7 +81,7 @@ impl Service {
         serde_json::from_slice(body).map_err(|error| self.invalid(brief(&error.to_string())))
     }
 
-    /// What its actions begin with in a policy.
+    /// Returns the prefix of the service's actions in a policy.
     fn prefix(self) -> &'static str {
         match self {
             Self::AutoScaling => "autoscaling",
@@ -95,7 +95,7 @@ impl Service {
         }
     }
 
-    /// Its error for a parameter that is wrong.
+    /// Returns the service's error for an invalid parameter.
     pub(super) fn invalid(self, message: impl Into<String>) -> Refusal {
         let code = match self {
             Self::AutoScaling | Self::Iam | Self::Sts => "ValidationError",
@@ -224,7 +224,7 @@ impl Service {
                 (503, "RequestLimitExceeded", "Request limit exceeded."),
                 (429, "ThrottlingException", "Too Many Requests"),
             ]),
-            // No habit of this cloud refuses growth up front.
+            // AWS's policies never refuse growth up front.
             Refusal::ServerError | Refusal::CannotGrow(_) => choose([
                 (500, "InternalFailure", "An internal error has occurred."),
                 (500, "InternalError", "An internal error has occurred."),

@@ -166,7 +166,7 @@ fn write(xml: &mut Xml, clock: Clock, name: &str, profile: &InstanceProfile) {
     });
 }
 
-/// A listing leaves these out.
+/// Writes a profile's tags, which a listing leaves out.
 fn write_tags(xml: &mut Xml, profile: &InstanceProfile) {
     xml.list("Tags", &profile.tags, |xml, (key, value)| {
         xml.text("Key", key).text("Value", value);

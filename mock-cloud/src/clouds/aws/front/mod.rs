@@ -188,7 +188,7 @@ async fn perform(
                     clock,
                 };
                 match write(params.afresh(), &mut edit, &mut xml) {
-                    // The ledger is not to have it as a failure.
+                    // The ledger must not record a successful dry run as a failure.
                     Err(refusal) if refusal == ec2::would_succeed() => Ok(()),
                     outcome => outcome,
                 }

@@ -22,10 +22,10 @@ pub(super) struct Form {
     is_heeded: AtomicBool,
 }
 
-/// Every action takes these.
+/// The parameters that every action takes.
 const COMMON: [&str; 4] = ["Action", "Version", "DryRun", "ClientToken"];
 const DEEPEST: usize = 16;
-/// Of all names together. Each can cost a kilobyte, for two bytes of the request.
+/// The limit on the dotted parts of all names together. A part takes two bytes of the request, and can cost a kilobyte.
 const MOST_PARTS: usize = 50_000;
 
 impl Form {
@@ -65,7 +65,9 @@ impl Form {
 
     fn forget(&self) {
         self.is_heeded.store(false, Relaxed);
-        self.children.values().for_each(Self::forget);
+        for child in self.children.values() {
+            child.forget();
+        }
     }
 
     /// An empty value is how a client writes an empty list, and sets nothing.
@@ -126,20 +128,20 @@ impl<'a> Params<'a> {
         self.at(name)?.form.heed().value.as_deref()
     }
 
-    /// Begins an action, which has yet to look at any parameter.
+    /// Marks every parameter as unread, for the start of an action.
     pub(super) fn afresh(self) -> Self {
         self.form.forget();
         self
     }
 
-    /// Takes parameters that can make no difference in the mock.
+    /// Accepts parameters that can make no difference in the mock.
     pub(super) fn accept(self, names: &[&str]) {
         for given in names.iter().filter_map(|name| self.at(name)) {
             given.form.heed();
         }
     }
 
-    /// Takes parameters only with the value that the mock behaves by.
+    /// Accepts parameters only if they have the value that matches the mock's behaviour.
     pub(super) fn accept_as(self, values: &[(&str, &str)]) {
         for (name, served) in values {
             let given = self.at(name).and_then(|it| it.form.value.as_deref());
@@ -177,7 +179,7 @@ impl<'a> Params<'a> {
             .ok_or_else(|| self.missing(name))
     }
 
-    /// A number or a boolean.
+    /// Parses a parameter that is a number or a boolean.
     pub(super) fn parsed<T: FromStr>(self, name: &str) -> Outcome<Option<T>> {
         let parse = |text: &str| {
             let invalid = |_| {
@@ -231,7 +233,7 @@ impl<'a> Params<'a> {
         Ok(texts)
     }
 
-    /// Equal for equal parameters, in whatever order they were sent.
+    /// Returns a hash that is equal for equal parameters, in whatever order they were sent.
     pub(super) fn digest(self) -> u128 {
         crate::clouds::aws::digest(&self.form.to_value().to_string())
     }

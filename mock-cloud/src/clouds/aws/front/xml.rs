@@ -81,8 +81,8 @@ impl Xml {
         self.list(name, values, |xml, value| xml.value(value))
     }
 
-    /// Writes a setting that was kept from a request. EC2 answers `blockDeviceMappingSet` to what it
-    /// is asked as `BlockDeviceMapping.N`.
+    /// Writes a setting that was kept from a request. EC2 replies with `blockDeviceMappingSet` where the
+    /// request has `BlockDeviceMapping.N`.
     pub(super) fn setting(&mut self, name: &str, value: &Value) -> &mut Self {
         // A name comes from the request, and must stay one element.
         if value.is_null()
@@ -105,9 +105,11 @@ impl Xml {
 
     fn content(&mut self, value: &Value) {
         match value {
-            Value::Array(entries) => entries.iter().for_each(|entry| {
-                self.element(self.pick(["member", "item"]), |xml| xml.content(entry));
-            }),
+            Value::Array(entries) => {
+                for entry in entries {
+                    self.element(self.pick(["member", "item"]), |xml| xml.content(entry));
+                }
+            }
             Value::Object(fields) => {
                 for (name, value) in fields {
                     match value {

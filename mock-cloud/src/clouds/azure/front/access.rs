@@ -1,4 +1,4 @@
-//! The token as a bearer token, or as the secret that buys one.
+//! Checks the mock's token, which a client gives as a bearer token or as the secret that it exchanges for one.
 
 use axum::{
     Json,

@@ -1,4 +1,4 @@
-//! The model of a scale set: what the mock makes of its group, under what a caller has written.
+//! The model of a scale set: properties derived from its group, overlaid with what a caller has written.
 
 use serde_json::{Value, json};
 
@@ -60,9 +60,15 @@ fn drop_secrets(value: &mut Value) {
                 ]
                 .contains(&name.as_str())
             });
-            fields.values_mut().for_each(drop_secrets);
+            for field in fields.values_mut() {
+                drop_secrets(field);
+            }
         }
-        Value::Array(items) => items.iter_mut().for_each(drop_secrets),
+        Value::Array(items) => {
+            for item in items {
+                drop_secrets(item);
+            }
+        }
         _ => {}
     }
 }
@@ -79,7 +85,7 @@ fn lay_over(below: &mut Value, above: &Value) {
     }
 }
 
-/// The `properties` of a scale set, but for its state.
+/// Returns the `properties` of a scale set, except for its state.
 pub(super) fn properties(fleet: &Fleet, set: &Group) -> Value {
     let mut properties = json!({
         "orchestrationMode": if set.spec.azure.is_flexible() { "Flexible" } else { "Uniform" },

@@ -53,7 +53,7 @@ impl Body {
         self.properties.get("virtualMachineProfile")?.pointer(path)
     }
 
-    /// Tells the ledger what it asks for.
+    /// Adds what the body asks for to the call, for the ledger.
     fn add_to(&self, call: Call) -> Call {
         call.parameter_list("size", self.sku.as_ref().and_then(|sku| sku.capacity))
             .parameter_list("types", self.size())

@@ -1,4 +1,4 @@
-//! Who answers for each instance that the controllers launch or end.
+//! Finds the cause of each instance that the controllers launch or end.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -11,13 +11,13 @@ use crate::{
 /// The caller in the ledger of writes that reached the management cluster without passing the gate.
 const DIRECT: &str = "direct";
 
-/// A resize answers for as many launches or ends as it asked for. The rest are a rollout's, or
-/// the cloud's own replacements.
+/// The pending causes of a group's launches and terminations. A resize is the cause of as many as it asked
+/// for. The rest belong to a rollout, or are the cloud's own replacements.
 #[derive(Default)]
 pub(super) struct Causes {
     launches: VecDeque<Cause>,
     ends: VecDeque<Cause>,
-    /// By Machine, from its deletion until its instance ends, which a hook can put off.
+    /// The cause of each Machine's deletion, kept until its instance ends, which a hook can delay.
     deletions: BTreeMap<String, Cause>,
     pub(super) rollout: Option<Cause>,
 }
@@ -50,8 +50,9 @@ impl Causes {
         cause.unwrap_or(Cause::Cloud)
     }
 
-    /// A marked Machine goes first, and is what a caller lowered the replicas for. Were it given to
-    /// a rule's lowering that came just before, the caller would answer for that rule's victim.
+    /// Records why a Machine is scaled away. A marked Machine goes first, and is attributed to the caller
+    /// that lowered the replicas for it. If it were attributed to a rule's lowering just before, the caller
+    /// would be blamed for that rule's victim.
     pub(super) fn scaled_away(&mut self, machine: &str, is_marked: bool) {
         if !self.deletions.contains_key(machine) {
             let owns = |cause: &Cause| !is_marked || matches!(cause, Cause::Request { .. });

@@ -176,7 +176,7 @@ impl Context<'_> {
             let bounds = annotations::bounds(&object.strings("/metadata/annotations"));
             bounds.map_or(1, |(min, max)| agreed.clamp(min, max))
         });
-        // Too many, written behind the gate's back, are set back.
+        // A replica count above the limit, written without passing the gate, is set back.
         if wanted != agreed && wanted <= MAX_GROUP_SIZE {
             let cause = self.or_direct(cause, CallClass::Resize, "update");
             let target = self.mock.with_world(|world| {
@@ -271,7 +271,7 @@ impl Context<'_> {
         }
         if change != json!({}) {
             self.api.patch(self.group.kind, object, change).await?;
-            // What the world gives out is no request's doing.
+            // A change that the world writes to the object must not be attributed to a request.
             self.group.settings = settings::of(object);
         }
         if group.target != self.group.replicas {
@@ -283,7 +283,8 @@ impl Context<'_> {
             self.group.causes.rollout = rule.map(|rule| Cause::Fault { id: rule.id });
             self.group.template = object["spec"]["template"]["spec"].clone();
         }
-        (self.group.revision, self.group.rollouts) = (group.revision, group.rollouts);
+        self.group.revision = group.revision;
+        self.group.rollouts = group.rollouts;
         self.group.annotations = annotations;
         Ok(())
     }
@@ -294,7 +295,8 @@ impl Context<'_> {
         self.api.get(kind, object.namespace(), name).await
     }
 
-    /// In place, because a new template would start a rollout and `update_group` spares what runs.
+    /// Updates the infrastructure in place. A new template would start a rollout, and `update_group` must
+    /// leave running instances alone.
     async fn update_infrastructure(&self, object: &Value, group: &Group) -> Result<()> {
         let kind = self.group.kind.infrastructure();
         if let Some(mut found) = self.infrastructure(object).await? {

@@ -45,7 +45,10 @@ impl Context<'_> {
     /// Launches instances for an owner, each in the emptiest zone. [`Self::tend`] gives them Machines.
     pub(super) fn launch(&mut self, owner: &Value, count: u32) {
         self.mock.with_world(|world| {
-            let group = world.fleet.group(self.name).filter(|_| count > 0)?;
+            if count == 0 {
+                return None;
+            }
+            let group = world.fleet.group(self.name)?;
             let filled = |zone: &String| {
                 let members = world.fleet.members(group);
                 members
@@ -94,7 +97,11 @@ impl Context<'_> {
             let owner = owners
                 .iter()
                 .find(|owner| owner.name() == owner_name(instance.name()));
-            let owner = owner.filter(|_| !self.group.born.contains(&serial));
+            let owner = if self.group.born.contains(&serial) {
+                None
+            } else {
+                owner
+            };
             let mut machine = match (machines.remove(instance.name()), owner) {
                 (Some(machine), _) => machine,
                 (None, Some(owner)) => {
@@ -145,7 +152,9 @@ impl Context<'_> {
             self.api.patch(Kind::Machine, machine, change).await?;
         }
         let node = self.nodes.get(provider_id);
-        if let Some(node) = node.filter(|_| machine["status"]["nodeRef"].is_null()) {
+        if let Some(node) = node
+            && machine["status"]["nodeRef"].is_null()
+        {
             let change = Patch::Merge(json!({"metadata": {"annotations": {
                 "cluster.x-k8s.io/machine": machine.name(),
                 CLUSTER_LABEL: machine["metadata"]["labels"][CLUSTER_LABEL],

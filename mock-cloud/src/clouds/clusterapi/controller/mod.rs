@@ -46,7 +46,7 @@ pub(super) struct Controller {
     /// Objects that may be new groups, and when to look at them.
     newcomers: BTreeSet<Address>,
     look_at_newcomers: Option<Instant>,
-    /// By exact providerID, which is how Cluster API matches them.
+    /// The Nodes by exact providerID, which is how Cluster API matches them.
     nodes: BTreeMap<String, NodeState>,
 }
 
@@ -170,9 +170,15 @@ impl Controller {
                     let version = object.resource_version().unwrap_or_default();
                     self.history.note(mock, group.as_deref(), &version);
                 }
-                InitApply(object) => drop(self.observe_object(kind, &object)),
+                InitApply(object) => {
+                    self.observe_object(kind, &object);
+                }
                 // Something may have been deleted while the watch was down.
-                InitDone => self.groups.values_mut().for_each(Tracked::wake),
+                InitDone => {
+                    for group in self.groups.values_mut() {
+                        group.wake();
+                    }
+                }
                 Init => {}
             },
         }

@@ -151,9 +151,10 @@ impl Context<'_> {
         let newest = sets.len().saturating_sub(1);
         for (index, (set, planned)) in sets.iter_mut().zip(plan).enumerate() {
             let mut annotations = deployment.strings("/metadata/annotations");
-            let number = renumbered
-                .filter(|_| index == newest)
-                .unwrap_or(revision(set));
+            let number = match renumbered {
+                Some(number) if index == newest => number,
+                _ => revision(set),
+            };
             annotations.insert(REVISION.into(), number.to_string());
             annotations.retain(|key, value| set.annotation(key) != Some(value));
             if set.replicas() != Some(planned.replicas) || !annotations.is_empty() {

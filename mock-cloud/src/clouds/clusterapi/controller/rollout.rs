@@ -7,7 +7,7 @@ use crate::clouds::clusterapi::api::Object;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Set {
     pub(super) replicas: u32,
-    /// Deleting ones included.
+    /// The number of Machines, including those being deleted.
     pub(super) machines: u32,
     pub(super) deleting: u32,
     pub(super) available: u32,

@@ -37,7 +37,7 @@ use crate::{
 
 /// The API server's own limit.
 const LARGEST_BODY: usize = 3 << 20;
-/// Credentials are not among them: the gate acts as the client that the mock was given.
+/// The headers that are forwarded. Credentials are not: the gate acts as the client that the mock was given.
 const FORWARDED: [HeaderName; 3] = [ACCEPT, CONTENT_TYPE, USER_AGENT];
 
 pub(super) fn router(mock: MockCloud) -> Router {
@@ -124,7 +124,7 @@ impl Passage<'_> {
             Ok(cause) => cause,
             Err(refusal) => return render(&refusal, target),
         };
-        // A rule that waited for this call has just changed the world, and the call must meet that.
+        // A rule that waited for this call has just changed the world, and the call must see that change.
         controller.publish(mock).await;
         let response = match call.class {
             CallClass::Read => {
@@ -189,7 +189,7 @@ impl Passage<'_> {
             return failure(422, "Invalid", &message, None);
         }
         if let Some(group) = group {
-            // What was written behind the gate's back is not this request's doing.
+            // A write that bypassed the gate must not be attributed to this request.
             controller.agree(mock, group, None).await;
         }
         let (head, body) = self.forward(&self.head.uri.to_string()).await.into_parts();

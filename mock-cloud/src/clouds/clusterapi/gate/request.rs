@@ -17,9 +17,9 @@ use crate::{
 
 pub(super) struct Target {
     pub(super) kind: Kind,
-    /// As RBAC has it.
+    /// The request's verb, as RBAC names it.
     pub(super) verb: &'static str,
-    /// Empty for all namespaces.
+    /// The request's namespace, which is empty for all namespaces.
     pub(super) namespace: String,
     pub(super) name: Option<String>,
     subresource: Option<String>,
@@ -111,7 +111,11 @@ impl Target {
     }
 
     fn with_parameters(&self, call: Call, body: &[u8]) -> Call {
-        let machine = self.name.as_ref().filter(|_| self.kind == Kind::Machine);
+        let machine = if self.kind == Kind::Machine {
+            self.name.as_ref()
+        } else {
+            None
+        };
         let object: Value = serde_json::from_slice(body).unwrap_or_default();
         let annotations = object["metadata"]["annotations"].as_object();
         let steps = object.as_array().into_iter().flatten();
@@ -168,10 +172,11 @@ impl Target {
             (None, _) => selected()?,
         };
         let of_set = || {
-            world
-                .fleet
-                .group(owner_name(name))
-                .filter(|_| self.kind == Kind::Set)
+            if self.kind == Kind::Set {
+                world.fleet.group(owner_name(name))
+            } else {
+                None
+            }
         };
         let group = world.fleet.group(name).or_else(of_set)?;
         Some(group.name().into())

@@ -28,7 +28,9 @@ pub(super) fn set_desired(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) 
     let honours_cooldown = params.parsed("HonorCooldown")? == Some(true);
     let view = edit.view();
     let blocker = activities::recent(&view, find_group(view.fleet, &name)?, edit.world.now());
-    if let Some(activity) = blocker.filter(|_| honours_cooldown) {
+    if let Some(activity) = blocker
+        && honours_cooldown
+    {
         let message = format!("Scaling activity {activity} is in progress and blocks this action");
         return Err(Refusal::native(400, "ScalingActivityInProgress", message));
     }
@@ -76,7 +78,7 @@ pub(super) fn terminate(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) 
     let name = group.name().to_owned();
     let serials = serials(&instances);
     edit.world.delete_instances(&serials, decrement, edit.cause);
-    // Lower still only where an instance counts twice, which does cost another.
+    // The target falls further only where an instance is counted twice, and that ends another instance.
     edit.world.set_target(&name, target, edit.cause);
 
     let view = edit.view();

@@ -78,7 +78,7 @@ pub(super) fn create(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Ou
 
 pub(super) fn update(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Outcome {
     let name = params.required("AutoScalingGroupName")?;
-    // This one call does not say which group it misses.
+    // This is the one call whose error does not name the missing group.
     let group = (edit.world.fleet.group(name))
         .ok_or_else(|| invalid("AutoScalingGroup name not found - null"))?;
     let name = group.name().to_owned();
@@ -102,7 +102,7 @@ pub(super) fn update(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Ou
     Ok(())
 }
 
-/// Reads what creating and updating share, and returns the target, which new bounds drag along.
+/// Reads the settings that creating and updating share, and returns the target, moved into any new bounds.
 fn read_settings(
     params: Params<'_>,
     spec: &mut GroupSpec,
@@ -172,7 +172,7 @@ fn read_policies(params: Params<'_>, spec: &mut GroupSpec) -> Outcome {
             TERMINATION_POLICIES.join(", ")
         )));
     }
-    // With no load balancer attached, every type of health check comes to EC2's.
+    // With no load balancer attached, every type of health check amounts to EC2's.
     let is_check = |kind| ["EC2", "EBS", "ELB", "VPC_LATTICE"].contains(&kind);
     if params
         .text("HealthCheckType")

@@ -14,7 +14,7 @@ use crate::{
     world::{Serial, World},
 };
 
-/// A group has at most one hook for each. The arrays below are in this order.
+/// The lifecycle transitions. A group has at most one hook for each, and the arrays below are in this order.
 const TRANSITIONS: [&str; 2] = [
     "autoscaling:EC2_INSTANCE_LAUNCHING",
     "autoscaling:EC2_INSTANCE_TERMINATING",
@@ -45,7 +45,7 @@ pub(super) fn resume(params: Params<'_>, edit: &mut Edit<'_>, _: &mut Xml) -> Ou
     Ok(())
 }
 
-/// Naming none means all.
+/// Returns the processes that a request names, or all of them if it names none.
 fn named_processes(params: Params<'_>) -> Outcome<Vec<Process>> {
     let names = params.texts("ScalingProcesses");
     if let Some(unknown) = names
@@ -214,7 +214,8 @@ fn resize_warm_pool(
     let name = group.name().to_owned();
     let zones = group.zones.clone();
     let mut spec = group.spec.clone();
-    (spec.warm_pool, spec.aws.edits.warm_pool) = (size, asked);
+    spec.warm_pool = size;
+    spec.aws.edits.warm_pool = asked;
     store(edit.world, spec)?;
     let warm = members_in(edit.world, &name, Phase::Warm);
     for &serial in warm.iter().skip(size as usize) {

@@ -57,7 +57,7 @@ impl<'a, T> Filters<'a, T> {
         Ok(Self(filters))
     }
 
-    /// For items that have no tags.
+    /// Whether an item that has no tags passes the filters.
     pub(super) fn admit(&self, item: &T) -> bool {
         self.admit_tagged(item, Tags::new)
     }

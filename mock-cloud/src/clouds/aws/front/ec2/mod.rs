@@ -88,7 +88,7 @@ pub(super) fn would_succeed() -> Refusal {
     Refusal::native(412, "DryRunOperation", message)
 }
 
-/// Every write calls it, once the request has been found good and before anything changes.
+/// Stops a dry run. Every write calls this after it has validated the request and before it changes anything.
 fn stop_if_dry_run(params: Params<'_>) -> Outcome {
     params.refuse_unheeded()?;
     match params.parsed("DryRun")? {

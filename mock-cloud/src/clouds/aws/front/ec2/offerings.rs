@@ -12,7 +12,7 @@ const LINUX: &str = "Linux/UNIX";
 
 type Row<'a> = (&'a MachineType, &'a str);
 
-/// Keyed for paging. `locate` gives the location that a zone counts toward.
+/// Returns the offerings, keyed for paging. `locate` gives the location that a zone counts toward.
 fn rows<'a>(
     view: &View<'a>,
     locate: impl Fn(&'a str) -> &'a str,

@@ -108,10 +108,13 @@ impl NewNodegroup {
             .collect();
         spec.aws.image = ImageFamily::named_in(self.ami_type.as_deref().unwrap_or_default());
         spec.spot = self.capacity_type.as_deref() == Some("SPOT");
-        (spec.labels, spec.tags) = (self.labels, self.tags);
+        spec.labels = self.labels;
+        spec.tags = self.tags;
         add_taints(&mut spec, self.taints);
-        (spec.aws.managed, spec.aws.instance_types) = (true, others.to_vec());
-        (spec.aws.disk_gib, spec.aws.edits.cluster) = (self.disk_size, Some(cluster.into()));
+        spec.aws.managed = true;
+        spec.aws.instance_types = others.to_vec();
+        spec.aws.disk_gib = self.disk_size;
+        spec.aws.edits.cluster = Some(cluster.into());
         let kept = &mut spec.aws.edits.nodegroup;
         kept.set("nodeRole", self.node_role);
         kept.set("version", self.version);

@@ -1,4 +1,4 @@
-//! `CreateFleet` of type `instant`: what can be launched is, and the rest is told as errors.
+//! `CreateFleet` of type `instant`, which launches what it can and reports the rest as errors.
 
 mod request;
 mod run;
@@ -150,7 +150,9 @@ fn fill<'a>(request: &'a Request, part: &Part, edit: &mut Edit<'_>) -> Vec<Attem
     let mut attempts: Vec<_> = choices.into_iter().map(attempt).collect();
     let mut open: VecDeque<_> = attempts.iter_mut().collect();
     let mut missing = part.count;
-    while let Some(attempt) = open.pop_front().filter(|_| missing > 0) {
+    while let Some(attempt) = open.pop_front()
+        && missing > 0
+    {
         match attempt.launch(edit) {
             Ok(name) => {
                 attempt.launched.push(name);

@@ -17,7 +17,7 @@ use crate::{
 pub(super) const MOST_INSTANCES: u32 = 10_000;
 /// A type in a zone that the fleet may launch.
 pub(super) struct Choice {
-    /// The id and the version.
+    /// The launch template's id and version.
     pub(super) template: Option<(String, usize)>,
     pub(super) machine: Arc<MachineType>,
     pub(super) zone: String,
@@ -33,7 +33,7 @@ pub(super) struct Choice {
 pub(super) enum Strategy {
     Cheapest,
     Prioritized,
-    /// The mock has no depth of stock, so no choice is deeper than an earlier one.
+    /// Choices are tried as listed. The mock does not model spare capacity, so none has more than an earlier one.
     AsListed,
     TakingTurns,
 }

@@ -58,7 +58,7 @@ pub(in super::super) fn run_instances(
     })
 }
 
-/// The request, and how few instances it will do with.
+/// Reads the request, and the smallest number of instances that it accepts.
 fn read(params: Params<'_>, world: &World) -> Outcome<(Request, usize)> {
     let base = match params.at("LaunchTemplate") {
         Some(named) => {
