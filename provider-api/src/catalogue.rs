@@ -12,13 +12,13 @@ use crate::{Deletion, Error, Instance, InstanceId, NodeInfo, Result};
 /// Every call has a deadline.
 #[async_trait]
 pub trait Catalogue: Send + Sync {
-    /// All that can be launched, cheapest first. Being listed is no promise of stock. The answer
-    /// is cached, and is the same `Arc` for as long as it has not changed.
+    /// Returns everything that can be launched, cheapest first. A listed offering may still be out of
+    /// stock. The answer is cached, and is the same `Arc` for as long as it has not changed.
     async fn offerings(&self) -> Result<Arc<[Offering]>>;
 
-    /// Every machine of this cluster's pools, and never another's, in order of id. It asks the
-    /// cloud each time, and shows every write of this catalogue that ended before it did, even
-    /// when the cloud's reads lag. An outage is an error, never an empty list.
+    /// Returns every machine of this cluster's pools, and never another's, in order of id. It asks the
+    /// cloud each time, and shows every write of this catalogue that ended before it did, even when the
+    /// cloud's reads lag. An outage is an error, never an empty list.
     async fn machines(&self) -> Result<Vec<Machine>>;
 
     /// Launches up to [`LaunchRequest::count`] machines. Delivering some or none is no error:
@@ -43,9 +43,9 @@ impl fmt::Debug for dyn Catalogue {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum CapacityType {
-    /// It runs until it is ended.
+    /// The machine runs until its owner ends it.
     OnDemand,
-    /// It is cheaper, and the cloud may take it back.
+    /// The machine is cheaper, and the cloud may take it back.
     Spot,
 }
 
@@ -53,7 +53,7 @@ impl CapacityType {
     /// The Node label that holds [`as_str`](Self::as_str).
     pub const LABEL: &str = "karpenter.sh/capacity-type";
 
-    /// `on-demand` or `spot`.
+    /// Returns `on-demand` or `spot`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::OnDemand => "on-demand",
@@ -62,7 +62,7 @@ impl CapacityType {
     }
 }
 
-/// Names an offering.
+/// Identifies an offering by its machine type, zone and capacity type.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub struct OfferingId {
@@ -70,12 +70,12 @@ pub struct OfferingId {
     pub machine_type: String,
     /// The zone, as in `topology.kubernetes.io/zone`.
     pub zone: String,
-    /// Spot or on demand.
+    /// Whether the machine is bought as Spot or on demand.
     pub capacity_type: CapacityType,
 }
 
 impl OfferingId {
-    /// A type in a zone, on these terms.
+    /// Creates the id of a machine type in a zone, bought as this capacity type.
     pub fn new(
         machine_type: impl Into<String>,
         zone: impl Into<String>,
@@ -96,21 +96,21 @@ impl fmt::Display for OfferingId {
     }
 }
 
-/// One thing that can be launched.
+/// A kind of machine that can be launched, with its price and the Node that it would become.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Offering {
-    /// Its type, zone and terms.
+    /// The offering's machine type, zone and capacity type.
     pub id: OfferingId,
-    /// What it costs an hour, in one currency for all offerings.
+    /// What one machine costs an hour, in one currency for all offerings.
     pub hourly_price: f64,
-    /// The node that it would become. Its labels include some that describe the machine and that
-    /// no kubelet sets, such as [`CapacityType::LABEL`]; the autoscaler puts those on the Node.
+    /// The Node that the machine would become. Its labels include some that describe the machine and
+    /// that no kubelet sets, such as [`CapacityType::LABEL`]; the autoscaler puts those on the Node.
     pub template: NodeInfo,
 }
 
 impl Offering {
-    /// An offering, its price and its node.
+    /// Creates an offering from its id, its price and its Node template.
     pub fn new(id: OfferingId, hourly_price: f64, template: NodeInfo) -> Self {
         Self {
             id,
@@ -124,18 +124,18 @@ impl Offering {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Machine {
-    /// Its id, which it always has, with its state, Node name and addresses.
+    /// The machine's id, state, Node name and addresses. The id is always set.
     pub instance: Instance,
-    /// The pool that it was launched for.
+    /// The pool that the machine was launched for.
     pub pool: String,
-    /// What it is. The catalogue may have stopped offering that since.
+    /// The offering that the machine was launched from. The catalogue may no longer list it.
     pub offering: OfferingId,
-    /// The token of the request that launched it, unless another program did.
+    /// The token of the request that launched the machine, or `None` if another program launched it.
     pub token: Option<String>,
 }
 
 impl Machine {
-    /// A machine with no token.
+    /// Creates a machine that has no token.
     pub fn new(instance: Instance, pool: impl Into<String>, offering: OfferingId) -> Self {
         Self {
             instance,
@@ -145,7 +145,7 @@ impl Machine {
         }
     }
 
-    /// Sets the token of the request that launched it.
+    /// Sets the token of the request that launched the machine.
     #[must_use]
     pub fn with_token(mut self, token: impl Into<String>) -> Self {
         self.token = Some(token.into());
@@ -153,11 +153,11 @@ impl Machine {
     }
 }
 
-/// What to launch.
+/// A request to launch machines from the catalogue.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct LaunchRequest {
-    /// Tells this request from every other: 1 to 64 ASCII letters, digits and hyphens.
+    /// The request's unique token: 1 to 64 ASCII letters, digits and hyphens.
     pub token: String,
     /// The pool that the machines are recorded under.
     pub pool: String,
@@ -169,7 +169,7 @@ pub struct LaunchRequest {
 }
 
 impl LaunchRequest {
-    /// A request for one machine.
+    /// Creates a request for one machine.
     pub fn new(
         token: impl Into<String>,
         pool: impl Into<String>,
@@ -191,7 +191,7 @@ impl LaunchRequest {
     }
 }
 
-/// What came of a [`LaunchRequest`].
+/// The result of a [`LaunchRequest`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Launch {
@@ -203,7 +203,7 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// What was delivered and what was not.
+    /// Creates a result from the machines that were launched and the failures.
     pub fn new(machines: Vec<Machine>, failures: Vec<LaunchFailure>) -> Self {
         Self { machines, failures }
     }
@@ -213,14 +213,14 @@ impl Launch {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct LaunchFailure {
-    /// `None` if the cloud did not say which choice it meant.
+    /// The offering that failed, or `None` if the cloud did not say which one it meant.
     pub offering: Option<OfferingId>,
     /// The cause, such as a stockout or a quota.
     pub error: Error,
 }
 
 impl LaunchFailure {
-    /// An offering and why it was not delivered.
+    /// Creates a failure from an offering and the reason that it was not delivered.
     pub fn new(offering: Option<OfferingId>, error: Error) -> Self {
         Self { offering, error }
     }

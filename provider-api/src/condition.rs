@@ -52,7 +52,8 @@ struct Question {
 }
 
 impl Condition {
-    /// `ask` gives the reason if the write must not be sent, or if it cannot tell.
+    /// Creates a condition. `ask` returns `Ok` if the write may be sent. It returns the reason as an
+    /// error if the write must not be sent, or if it cannot tell.
     pub fn new<F>(ask: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<(), String>> + Send + 'static,
@@ -68,30 +69,32 @@ impl Condition {
         Self::carry(Some(self), calls).await
     }
 
-    /// Whether a write failed because its condition no longer held.
+    /// Returns whether a write failed because its condition no longer held.
     pub fn was_unmet(error: &Error) -> bool {
         error.code() == Some(UNMET)
     }
 
-    /// The condition on the call under way. A provider that does not use
+    /// Returns the condition on the call under way. A provider that does not use
     /// [`driver`](crate::driver) must [`check`](Self::check) it itself.
     pub fn current() -> Option<Self> {
         IN_FORCE.try_get().ok().flatten()
     }
 
-    /// Asks the caller. The error is a refusal that [`was_unmet`](Self::was_unmet) recognises.
+    /// Evaluates the condition. If it does not hold, returns an error that
+    /// [`was_unmet`](Self::was_unmet) recognises.
     pub async fn check(&self) -> Result<()> {
         (self.0.ask)().await.map_err(Self::unmet)?;
         *(self.0.held_at.lock()).unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
         Ok(())
     }
 
-    /// Frees from the condition the requests with which a driver finishes or undoes a write.
+    /// Runs `requests` with no condition. A driver uses this for requests that finish or undo a write.
     pub async fn waived<T>(requests: impl Future<Output = T>) -> T {
         Self::carry(None, requests).await
     }
 
-    /// Takes the [`current`](Self::current) condition into another task.
+    /// Runs `work` under `condition`. Use this to take the [`current`](Self::current) condition into
+    /// another task.
     pub async fn carry<T>(condition: Option<Self>, work: impl Future<Output = T>) -> T {
         IN_FORCE.scope(condition, work).await
     }

@@ -1,4 +1,4 @@
-//! The two traits.
+//! The `CloudProvider` and `NodeGroup` traits, which every provider implements.
 
 use std::{fmt, sync::Arc};
 
@@ -16,22 +16,22 @@ use crate::{
 /// caller may repeat them freely. Every call has a deadline.
 #[async_trait]
 pub trait CloudProvider: Send + Sync {
-    /// A short constant name, such as `aws`.
+    /// Returns the provider's short, constant name, such as `aws`.
     fn name(&self) -> &str;
 
     /// Reads the cloud again. After an error, reads go on answering from the last good refresh.
     /// A selection that has groups of more than one cluster is an error.
     async fn refresh(&self) -> Result<()>;
 
-    /// The groups that discovery matches. Before the first refresh it performs one, so an outage
-    /// is an error and never an empty list.
+    /// Returns the groups that discovery matches. If there has been no refresh yet, this performs one,
+    /// so an outage is an error and never an empty list.
     async fn node_groups(&self) -> Result<Discovery>;
 
-    /// The group that holds the instance with this id, however it is cased. A foreign or empty
-    /// id has no group, and that is no error.
+    /// Returns the group that holds the instance with this id, ignoring case. An unknown or empty id
+    /// gives `None`, not an error.
     async fn node_group_for_instance(&self, id: &InstanceId) -> Result<Option<Arc<dyn NodeGroup>>>;
 
-    /// The group of a Node, by its providerID. See [`Instance::may_be`] for a Node without one.
+    /// Returns the group of a Node, by its providerID. See [`Instance::may_be`] for a Node without one.
     async fn node_group_for_node(&self, node: &Node) -> Result<Option<Arc<dyn NodeGroup>>> {
         match InstanceId::of_node(node) {
             Some(id) => self.node_group_for_instance(&id).await,
@@ -39,29 +39,30 @@ pub trait CloudProvider: Send + Sync {
         }
     }
 
-    /// The group with this id, or the only one with this name.
+    /// Returns the group with this id, or the only one with this name.
     async fn node_group(&self, id_or_name: &str) -> Result<Arc<dyn NodeGroup>> {
         self.node_groups().await?.find(id_or_name)
     }
 
-    /// The disks and addresses that are attached to nothing, in the region or resource group of
+    /// Returns the disks and addresses that are attached to nothing, in the region or resource group of
     /// the node groups, whoever made them. It asks the cloud each time, and is meant for audits.
     async fn leftovers(&self) -> Result<Vec<crate::Leftover>> {
         Err(Error::unsupported("list of disks and addresses"))
     }
 
-    /// The way to launch machines without a group, if this provider has one and was set up for it.
+    /// Returns the catalogue, which launches machines without a group, if this provider has one and was
+    /// set up for it.
     fn catalogue(&self) -> Option<Arc<dyn crate::Catalogue>> {
         None
     }
 
-    /// The label that marks a node as having GPUs, before its device plugin reports them.
+    /// Returns the label that marks a node as having GPUs, before its device plugin reports them.
     fn gpu_label(&self) -> Option<&str> {
         None
     }
 }
 
-/// A set of like machines with a target size.
+/// A set of similar machines with a target size.
 ///
 /// A write returns once the cloud has accepted it, and every later read shows it. Dropping the
 /// future of a write never makes it happen twice or by half; after an error,
@@ -69,39 +70,41 @@ pub trait CloudProvider: Send + Sync {
 /// it depends on in a [`Condition`](crate::Condition).
 #[async_trait]
 pub trait NodeGroup: Send + Sync {
-    /// Unique and stable, in the form Cluster Autoscaler uses on that cloud.
+    /// Returns the group's id. It is unique and stable, and has the form that Cluster Autoscaler uses
+    /// on that cloud.
     fn id(&self) -> &str;
 
-    /// What people call the group.
+    /// Returns the group's human-readable name.
     fn name(&self) -> &str {
         self.id()
     }
 
-    /// The range that writes keep the target in. Someone else may have put it outside.
+    /// Returns the range within which writes keep the target. Another program may have set the target
+    /// outside it.
     fn bounds(&self) -> Bounds;
 
-    /// Which of the optional methods work.
+    /// Returns which of the optional methods work.
     fn capabilities(&self) -> Capabilities {
         Capabilities::default()
     }
 
-    /// Settings that override the autoscaler's own for this group.
+    /// Returns the settings that override the autoscaler's own for this group.
     fn options(&self) -> GroupOptions {
         GroupOptions::default()
     }
 
-    /// What the cloud calls the cluster that the group belongs to, if the group says.
+    /// Returns the cloud's name for the cluster that the group belongs to, if the group records one.
     fn cluster(&self) -> Option<String> {
         None
     }
 
-    /// How many instances the cloud has been asked for.
+    /// Returns how many instances the cloud has been asked for.
     async fn target_size(&self) -> Result<u32>;
 
-    /// Every instance, and one entry for each that was asked for and does not exist yet.
+    /// Returns every instance, and one entry for each that was asked for and does not exist yet.
     async fn instances(&self) -> Result<Vec<Instance>>;
 
-    /// The node that a new instance would become.
+    /// Returns the node that a new instance would become.
     async fn template(&self) -> Result<NodeInfo>;
 
     /// Raises the target by `count`. Launches that fail later show as
@@ -119,33 +122,33 @@ pub trait NodeGroup: Send + Sync {
     /// Ends an instance and keeps the target, so that the cloud launches another.
     async fn replace(&self, id: &InstanceId) -> Result<()>;
 
-    /// Why the latest increase, accepted at first, was undone by the cloud and left no failed
-    /// instance to show for it. The next increase clears it.
+    /// Returns the error if the cloud accepted the latest increase, then undid it and left no failed
+    /// instance to show for it. The next increase clears the error.
     async fn increase_failure(&self) -> Result<Option<Error>> {
         Ok(None)
     }
 
-    /// Whether the cloud has carried out or given up every write that it accepted, from any
-    /// process. It asks the cloud each time. While this is false, a delete or an increase that no
-    /// read shows may still land.
+    /// Returns whether the cloud has carried out or given up every write that it accepted, from any
+    /// process. It asks the cloud each time. While this is false, a delete or an increase that no read
+    /// shows may still land.
     async fn is_at_rest(&self) -> Result<bool> {
         Ok(true)
     }
 
-    /// Like [`increase`](Self::increase), but the cloud delivers all of `count` or none.
-    /// Needs [`Capabilities::atomic_increase`].
+    /// Raises the target as [`increase`](Self::increase) does, but the cloud delivers all of `count` or
+    /// none. This needs [`Capabilities::atomic_increase`].
     async fn increase_atomically(&self, _count: u32) -> Result<()> {
         Err(Error::unsupported("atomic increase"))
     }
 
-    /// Like [`delete`](Self::delete), but may take the target below the minimum.
-    /// Needs [`Capabilities::force_delete`].
+    /// Ends instances as [`delete`](Self::delete) does, but may take the target below the minimum. This
+    /// needs [`Capabilities::force_delete`].
     async fn force_delete(&self, _ids: &[InstanceId]) -> Result<Vec<Deletion>> {
         Err(Error::unsupported("forced delete"))
     }
 
-    /// What one instance costs an hour, in one currency for all groups.
-    /// Needs [`Capabilities::pricing`].
+    /// Returns what one instance costs an hour, in one currency for all groups. Needs
+    /// [`Capabilities::pricing`].
     async fn hourly_price(&self) -> Result<f64> {
         Err(Error::unsupported("pricing"))
     }
@@ -157,7 +160,7 @@ impl fmt::Debug for dyn NodeGroup {
     }
 }
 
-/// What discovery found.
+/// The groups that discovery found, both usable and broken.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Discovery {
@@ -168,7 +171,7 @@ pub struct Discovery {
 }
 
 impl Discovery {
-    /// The usable groups and the broken ones.
+    /// Creates a result from the usable groups and the broken ones.
     pub fn new(groups: Vec<Arc<dyn NodeGroup>>, broken: Vec<BrokenGroup>) -> Self {
         Self { groups, broken }
     }
@@ -204,18 +207,18 @@ impl Discovery {
     }
 }
 
-/// A group that could not be read or makes no sense.
+/// A group that could not be read, or whose settings are invalid.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct BrokenGroup {
-    /// Its id, or the zone or other scope that could not be listed.
+    /// The group's id, or the zone or other scope that could not be listed.
     pub id: String,
-    /// What is wrong.
+    /// The reason that the group cannot be used.
     pub error: Error,
 }
 
 impl BrokenGroup {
-    /// A group and what is wrong with it.
+    /// Creates a broken group from its id and its error.
     pub fn new(id: impl Into<String>, error: Error) -> Self {
         Self {
             id: id.into(),

@@ -7,14 +7,14 @@ use serde::Serialize;
 /// The result of a provider call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What went wrong, whichever cloud said it.
+/// The kind of a failure, in terms that are the same on every cloud.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// The account's quota is used up.
     Quota,
-    /// The cloud has no such machine to give.
+    /// The cloud has run out of such machines.
     Stockout,
     /// The subnet has no free address.
     AddressesExhausted,
@@ -30,9 +30,9 @@ pub enum ErrorKind {
     Unavailable,
     /// The deadline passed.
     Timeout,
-    /// The group changed under the call, or is still changing.
+    /// The group changed during the call, or is still changing.
     Conflict,
-    /// No such group, or no such instance in it.
+    /// The group does not exist, or has no such instance.
     NotFound,
     /// The call would take the target outside the group's bounds.
     OutOfBounds,
@@ -40,12 +40,12 @@ pub enum ErrorKind {
     Refused,
     /// The provider lacks the capability.
     Unsupported,
-    /// Anything else.
+    /// The failure fits no other kind.
     Other,
 }
 
 impl ErrorKind {
-    /// A stable name, fit for a metric label.
+    /// Returns the kind's stable name, which is suitable as a metric label.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Quota => "quota",
@@ -66,7 +66,7 @@ impl ErrorKind {
         }
     }
 
-    /// Whether the same call may well succeed in a moment.
+    /// Returns whether the same call may well succeed in a moment.
     pub fn is_transient(self) -> bool {
         matches!(
             self,
@@ -104,7 +104,7 @@ pub struct Error {
 }
 
 impl Error {
-    /// An error that changed nothing.
+    /// Creates an error for a call that changed nothing.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self {
             kind,
@@ -115,7 +115,7 @@ impl Error {
         }
     }
 
-    /// The error for a capability that a provider lacks.
+    /// Creates the error for a capability that a provider lacks.
     pub fn unsupported(capability: &str) -> Self {
         Self::new(
             ErrorKind::Unsupported,
@@ -123,48 +123,48 @@ impl Error {
         )
     }
 
-    /// Keeps the cloud's own code.
+    /// Sets the cloud's own error code.
     #[must_use]
     pub fn with_code(mut self, code: impl Into<String>) -> Self {
         self.code = Some(code.into());
         self
     }
 
-    /// Says how long to wait before the next attempt.
+    /// Sets how long to wait before the next attempt.
     #[must_use]
     pub fn with_retry_after(mut self, wait: Duration) -> Self {
         self.retry_after = Some(wait);
         self
     }
 
-    /// Says whether the write took effect.
+    /// Sets whether the write took effect.
     #[must_use]
     pub fn with_applied(mut self, applied: Applied) -> Self {
         self.applied = applied;
         self
     }
 
-    /// What went wrong.
+    /// Returns the kind of failure.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
 
-    /// The explanation, without the kind and code.
+    /// Returns the explanation, without the kind and code.
     pub fn message(&self) -> &str {
         &self.message
     }
 
-    /// The cloud's own code, such as `VcpuLimitExceeded`.
+    /// Returns the cloud's own code, such as `VcpuLimitExceeded`.
     pub fn code(&self) -> Option<&str> {
         self.code.as_deref()
     }
 
-    /// How long to wait before the next attempt, where that is known.
+    /// Returns how long to wait before the next attempt, where that is known.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after
     }
 
-    /// Whether the write took effect.
+    /// Returns whether the write took effect.
     pub fn applied(&self) -> Applied {
         self.applied
     }

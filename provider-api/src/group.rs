@@ -21,11 +21,11 @@ impl fmt::Display for Bounds {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Capabilities {
-    /// [`NodeGroup::increase_atomically`](crate::NodeGroup::increase_atomically).
+    /// Whether the group supports [`NodeGroup::increase_atomically`](crate::NodeGroup::increase_atomically).
     pub atomic_increase: bool,
-    /// [`NodeGroup::force_delete`](crate::NodeGroup::force_delete).
+    /// Whether the group supports [`NodeGroup::force_delete`](crate::NodeGroup::force_delete).
     pub force_delete: bool,
-    /// [`NodeGroup::hourly_price`](crate::NodeGroup::hourly_price).
+    /// Whether the group supports [`NodeGroup::hourly_price`](crate::NodeGroup::hourly_price).
     pub pricing: bool,
 }
 
@@ -35,11 +35,11 @@ pub struct Capabilities {
 pub struct GroupOptions {
     /// The share of requested CPU or memory at or below which a node may be removed.
     pub scale_down_utilization_threshold: Option<f64>,
-    /// The same for GPUs.
+    /// The share of requested GPUs at or below which a node may be removed.
     pub scale_down_gpu_utilization_threshold: Option<f64>,
-    /// How long a ready node is unneeded before it goes.
+    /// How long a ready node must be unneeded before it is removed.
     pub scale_down_unneeded_time: Option<Duration>,
-    /// How long an unready node is unneeded before it goes.
+    /// How long an unready node must be unneeded before it is removed.
     pub scale_down_unready_time: Option<Duration>,
     /// How long an instance may take to register.
     pub max_node_provision_time: Option<Duration>,

@@ -18,13 +18,13 @@ use crate::{Error, Result};
 pub struct InstanceId(Arc<str>);
 
 impl InstanceId {
-    /// The providerID of a Node, unless it is missing or empty.
+    /// Returns the providerID of a Node, or `None` if it is missing or empty.
     pub fn of_node(node: &Node) -> Option<Self> {
         let id = node.spec.as_ref()?.provider_id.as_deref()?;
         (!id.is_empty()).then(|| id.into())
     }
 
-    /// The id as it was spelled.
+    /// Returns the id in its original spelling.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -82,34 +82,34 @@ impl fmt::Display for InstanceId {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum InstanceState {
-    /// Asked for; the cloud has not begun to create it.
+    /// The instance has been asked for, and the cloud has not begun to create it.
     Requested,
-    /// The cloud is creating it.
+    /// The cloud is creating the instance.
     Creating,
-    /// The cloud could not create it. It stays in the target until cancelled or deleted.
+    /// The cloud could not create the instance. It stays in the target until it is cancelled or deleted.
     Failed(Error),
-    /// Powered on, whether or not it has a Node.
+    /// The instance is powered on, whether or not it has a Node.
     Running,
-    /// Powered off. It takes a place in the target but is no capacity.
+    /// The instance is powered off. It counts toward the target but provides no capacity.
     Stopped,
-    /// Held in a warm pool or on standby: outside the target, and no capacity.
+    /// The instance is in a warm pool or on standby. It is outside the target and provides no capacity.
     Standby,
-    /// On its way out, and outside the target.
+    /// The instance is being deleted, and is outside the target.
     Deleting,
 }
 
 impl InstanceState {
-    /// Whether the instance takes a place in the group's target.
+    /// Returns whether the instance takes a place in the group's target.
     pub fn counts_toward_target(&self) -> bool {
         !matches!(self, Self::Standby | Self::Deleting)
     }
 
-    /// Whether [`decrease_target`](crate::NodeGroup::decrease_target) may cancel it.
+    /// Returns whether [`decrease_target`](crate::NodeGroup::decrease_target) may cancel the instance.
     pub fn is_undelivered(&self) -> bool {
         matches!(self, Self::Requested | Self::Failed(_))
     }
 
-    /// A stable lower-case name.
+    /// Returns the state's stable, lower-case name.
     pub fn as_str(&self) -> &'static str {
         match self {
             Self::Requested => "requested",
@@ -127,29 +127,30 @@ impl InstanceState {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Instance {
-    /// `None` while the cloud has nothing to name; cancel such an entry by lowering the target.
-    /// A machine that has no providerID yet goes by its [`cloud_name`](Self::cloud_name).
+    /// The instance's id, or `None` while the cloud has no machine to name. Cancel such an entry by
+    /// lowering the target. A machine that has no providerID yet uses its
+    /// [`cloud_name`](Self::cloud_name) as its id.
     pub id: Option<InstanceId>,
-    /// Where it is in its life.
+    /// The instance's lifecycle state.
     pub state: InstanceState,
-    /// What the cloud's API calls it within its group, such as `i-0abc`. It never changes, and
+    /// The instance's name within its group in the cloud's API, such as `i-0abc`. It never changes, and
     /// the group's writes accept it in place of the id.
     pub cloud_name: Option<String>,
-    /// The name that its Node is expected to have.
+    /// The name that the instance's Node is expected to have.
     pub node_name: Option<String>,
-    /// Its addresses, where the cloud gives them.
+    /// The instance's IP addresses, if the cloud gives them.
     pub addresses: Vec<IpAddr>,
-    /// Differs each time the machine is created anew under the same id, on clouds that do so.
-    /// A change shows that a replacement has happened, whoever asked for it. Where the cloud has no
+    /// A number that differs each time the machine is created anew under the same id, on clouds that do
+    /// so. A change shows that a replacement has happened, whoever asked for it. Where the cloud has no
     /// such number, a driver sets [`write_finished`](crate::driver::GroupState::write_finished).
     pub incarnation: Option<u64>,
-    /// Whether the cloud knows that it became a Node of some cluster. Such an instance did not
-    /// fail to join, even if the caller sees no Node for it.
+    /// Whether the cloud knows that the instance became a Node of some cluster. Such an instance did
+    /// not fail to join, even if the caller sees no Node for it.
     pub has_joined: bool,
 }
 
 impl Instance {
-    /// An instance that the cloud has named.
+    /// Creates an instance that the cloud has named.
     pub fn new(id: impl Into<InstanceId>, state: InstanceState) -> Self {
         Self {
             id: Some(id.into()),
@@ -157,7 +158,7 @@ impl Instance {
         }
     }
 
-    /// A place in the target for which the cloud has no machine.
+    /// Creates an entry for a place in the target for which the cloud has no machine.
     pub fn unnamed(state: InstanceState) -> Self {
         Self {
             id: None,
@@ -170,14 +171,14 @@ impl Instance {
         }
     }
 
-    /// Sets what the cloud's API calls it.
+    /// Sets the instance's name in the cloud's API.
     #[must_use]
     pub fn with_cloud_name(mut self, name: impl Into<String>) -> Self {
         self.cloud_name = Some(name.into());
         self
     }
 
-    /// Sets the name that its Node is expected to have.
+    /// Sets the name that the instance's Node is expected to have.
     #[must_use]
     pub fn with_node_name(mut self, name: impl Into<String>) -> Self {
         self.node_name = Some(name.into());
@@ -191,8 +192,8 @@ impl Instance {
         self
     }
 
-    /// Whether a Node may be this instance, by providerID, name or address. Ask it before ending
-    /// an instance that seems never to have joined: its Node may only lack a providerID.
+    /// Returns whether a Node may be this instance, by providerID, name or address. Call this before
+    /// ending an instance that seems never to have joined: its Node may only lack a providerID.
     pub fn may_be(&self, node: &Node) -> bool {
         let same_id = self.id.is_some() && self.id == InstanceId::of_node(node);
         let same_name = (self.node_name.as_deref().zip(node.metadata.name.as_deref()))
@@ -212,7 +213,7 @@ impl Instance {
     }
 }
 
-/// A kubelet registers under either the short or the full host name.
+/// Returns the short host name. A kubelet registers under either the short or the full host name.
 fn host(name: &str) -> &str {
     match name.split_once('.') {
         Some((host, _)) if name.parse::<IpAddr>().is_err() => host,
@@ -220,18 +221,18 @@ fn host(name: &str) -> &str {
     }
 }
 
-/// What became of one instance in a delete.
+/// The outcome of a delete for one instance.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Deletion {
     /// The id, as the caller gave it.
     pub id: InstanceId,
-    /// Whether it is going, or why not.
+    /// Whether the instance was removed now or earlier, or the error that the delete met.
     pub outcome: Result<Removed>,
 }
 
 impl Deletion {
-    /// An instance and what became of it.
+    /// Creates the outcome of a delete for one instance.
     pub fn new(id: InstanceId, outcome: Result<Removed>) -> Self {
         Self { id, outcome }
     }
@@ -240,9 +241,9 @@ impl Deletion {
 /// When an instance was removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Removed {
-    /// By this call.
+    /// This call removed the instance.
     Now,
-    /// It was already going or gone, so nothing changed.
+    /// The instance was already being deleted or gone, so nothing changed.
     Already,
 }
 

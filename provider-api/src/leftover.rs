@@ -1,17 +1,17 @@
 //! What an instance can leave behind.
 
-/// A disk or address that is attached to nothing and may still be billed, or a passing change of
-/// a provider's that was never undone.
+/// A disk or address that is attached to nothing and may still be billed, or a temporary change that a
+/// provider made and never undid.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Leftover {
-    /// What it is.
+    /// The kind of resource that was left behind.
     pub kind: LeftoverKind,
-    /// What the cloud calls it.
+    /// The cloud's name for the resource.
     pub id: String,
 }
 
-/// What a [`Leftover`] is.
+/// The kind of resource that a [`Leftover`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum LeftoverKind {
@@ -24,7 +24,7 @@ pub enum LeftoverKind {
 }
 
 impl Leftover {
-    /// A thing of this kind and its name.
+    /// Creates a leftover from its kind and the cloud's name for it.
     pub fn new(kind: LeftoverKind, id: impl Into<String>) -> Self {
         Self {
             kind,

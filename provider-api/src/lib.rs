@@ -21,7 +21,7 @@
 //! ```
 //!
 //! To write a provider, either implement the traits yourself or implement the smaller
-//! [`driver::Driver`] and let [`driver::Provider`] keep the laws for you.
+//! [`driver::Driver`] and let [`driver::Provider`] enforce the contract's rules for you.
 
 mod catalogue;
 mod condition;

@@ -31,8 +31,8 @@ const BETA_NAMES: [(&str, &str); 5] = [
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct NodeInfo {
-    /// Its labels, taints, capacity and allocatable. With several [`kinds`](Self::kinds), the
-    /// resources are those that all of them have.
+    /// The Node's labels, taints, capacity and allocatable resources. With several
+    /// [`kinds`](Self::kinds), the resources are those that every kind has.
     pub node: Node,
     /// Static pods, such as kube-proxy on GCE. DaemonSet pods are for the autoscaler to add.
     pub static_pods: Vec<Pod>,
@@ -42,7 +42,7 @@ pub struct NodeInfo {
 }
 
 impl NodeInfo {
-    /// A template with no static pods.
+    /// Creates a template with no static pods.
     pub fn new(node: Node) -> Self {
         Self {
             node,
@@ -51,7 +51,7 @@ impl NodeInfo {
         }
     }
 
-    /// An empty template for a group, to be filled with the setters.
+    /// Creates an empty template for a group, to be filled with the setters.
     pub fn for_group(name: &str) -> Self {
         let name = format!("{name}-template");
         let mut info = Self::default();
@@ -60,9 +60,9 @@ impl NodeInfo {
         info
     }
 
-    /// The template of a group that may make any of these, or `None` if there are none. It has the
-    /// first one's zone and type, no architecture or system unless all agree, every taint of any,
-    /// and the least of each resource.
+    /// Returns the template of a group that may make any of `kinds`, or `None` if there are none. It
+    /// has the first kind's zone and type, the taints of every kind, and the least of each resource. It
+    /// has an architecture or operating system only if all kinds agree on it.
     pub fn any_of(kinds: Vec<Self>) -> Option<Self> {
         let mut common = kinds.first()?.clone();
         if kinds.len() == 1 {
@@ -95,7 +95,7 @@ impl NodeInfo {
         Some(common)
     }
 
-    /// Adds the older names of the standard labels that it has, as real Nodes still have them.
+    /// Adds the beta name of each standard label that the template has, because real Nodes still carry those.
     pub fn add_beta_labels(&mut self) {
         let labels = self.node.metadata.labels.get_or_insert_default();
         for (stable, beta) in BETA_NAMES {

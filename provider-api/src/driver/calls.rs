@@ -14,8 +14,9 @@ use super::Tuning;
 use crate::{Applied, Condition, Error, ErrorKind, Result};
 
 const ATTEMPTS: u32 = 3;
-/// A refresh waits out this many throttles in a row, each for up to `BRIEF_WAIT` backoffs. One that
-/// gave up at once would never finish on a budget smaller than its own cost.
+/// A refresh waits out this many throttles in a row, each for up to `BRIEF_WAIT` backoffs. If it gave
+/// up at once, a refresh that needs more requests than the rate limit allows in a burst would never
+/// finish.
 const BRIEF_STRIKES: u32 = 3;
 const BRIEF_WAIT: u32 = 8;
 /// Keeps an absurd Retry-After from silencing the provider for good.
@@ -44,12 +45,12 @@ struct Shared {
 struct Pace {
     reads: Gate,
     writes: Gate,
-    /// When the background reads admitted so far will have been paid for.
+    /// The time at which the rate limit will have refilled after the background reads admitted so far.
     reads_paid_at: Option<Instant>,
     random: fastrand::Rng,
 }
 
-/// Closes when the cloud throttles, for longer each time.
+/// Holds requests back after the cloud throttles one, for longer each time.
 #[derive(Debug, Default)]
 struct Gate {
     strikes: u32,
@@ -80,7 +81,7 @@ impl Pace {
 }
 
 impl Calls {
-    /// `cloud` labels the traces and metrics.
+    /// Creates the pacing state of one provider. `cloud` labels the traces and metrics.
     pub fn new(cloud: &'static str, tuning: Tuning) -> Self {
         let pace = Pace {
             reads: Gate::default(),
@@ -96,17 +97,17 @@ impl Calls {
         }))
     }
 
-    /// The timers in force.
+    /// Returns the deadlines, backoff and rate limits in use.
     pub fn tuning(&self) -> &Tuning {
         &self.0.tuning
     }
 
-    /// Bits for a request id, drawn from the seed.
+    /// Returns random bits for a request id, drawn from the seed.
     pub fn random_id(&self) -> u128 {
         self.pace().random.u128(..)
     }
 
-    /// Sends a request that changes nothing, again if it fails in passing.
+    /// Sends a request that changes nothing, and retries it after a temporary failure.
     pub async fn read<T, F>(&self, operation: &'static str, request: impl FnMut() -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
@@ -403,8 +404,8 @@ impl Calls {
             // A write needs several reads in a row. If each that got through ended the backoff, the
             // next would use up its attempts before a small budget had refilled.
             _ if class == Class::Read && is_for_a_write() => {
-                (pace.reads.strikes, pace.reads.closed) =
-                    (pace.reads.strikes.saturating_sub(1), None);
+                pace.reads.strikes = pace.reads.strikes.saturating_sub(1);
+                pace.reads.closed = None;
             }
             _ => *pace.gate(class) = Gate::default(),
         }

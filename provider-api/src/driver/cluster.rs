@@ -8,7 +8,7 @@ use crate::{Error, ErrorKind, Result};
 /// The code of the error with which a refresh refuses the groups of more than one cluster.
 pub const SEVERAL_CLUSTERS: &str = "SeveralClusters";
 
-/// One way in which a group says whose it is, such as a tag.
+/// A sign of which cluster a group belongs to, such as a tag.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ClusterMark {
     kind: &'static str,
@@ -17,8 +17,8 @@ pub struct ClusterMark {
 }
 
 impl ClusterMark {
-    /// Only marks of one `kind` are compared. `term` is what a user adds to the selection to get
-    /// the groups of this `cluster` alone.
+    /// Creates a mark. Only marks of one `kind` are compared. `term` is what a user adds to the
+    /// selection to get the groups of this `cluster` alone.
     pub fn new(kind: &'static str, cluster: impl Into<String>, term: impl Into<String>) -> Self {
         Self {
             kind,
@@ -32,9 +32,12 @@ impl ClusterMark {
     }
 }
 
-/// The first kind of mark that two groups both have decides. This gives the mark of `own` that
-/// sets it apart, if they share no cluster of that kind.
-fn parting<'a>(own: &'a [ClusterMark], other: &[ClusterMark]) -> Option<&'a ClusterMark> {
+/// Returns the mark in `own` that shows the two groups to be in different clusters, if there is one.
+/// Only the first kind of mark that both groups have is compared.
+fn distinguishing_mark<'a>(
+    own: &'a [ClusterMark],
+    other: &[ClusterMark],
+) -> Option<&'a ClusterMark> {
     let has_like = |mark: &&ClusterMark| other.iter().any(|theirs| theirs.kind == mark.kind);
     let decisive = own.iter().find(has_like)?;
     let is_shared = |mark: &ClusterMark| {
@@ -51,7 +54,9 @@ pub(super) fn check_single<D>(groups: &[GroupState<D>]) -> Result<()> {
         .collect();
     let parted: BTreeMap<_, _> = (samples.iter())
         .filter_map(|(own, group)| {
-            let mark = samples.keys().find_map(|other| parting(own, other))?;
+            let mark = samples
+                .keys()
+                .find_map(|other| distinguishing_mark(own, other))?;
             Some((&mark.cluster, (&mark.term, group)))
         })
         .collect();

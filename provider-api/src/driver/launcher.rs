@@ -20,17 +20,17 @@ const LONGEST_TOKEN: usize = 64;
 /// One cloud's API, as [`Launcher`] needs it.
 #[async_trait]
 pub trait CatalogueDriver: Send + Sync + 'static {
-    /// All that can be launched, in any order.
+    /// Returns everything that can be launched, in any order.
     async fn offerings(&self) -> Result<Vec<Offering>>;
 
-    /// The machines of this cluster's pools.
+    /// Lists the machines of this cluster's pools.
     async fn list(&self) -> Result<MachineListing>;
 
     /// Sends a request that has been checked, under its token, through
     /// [`Calls::idempotent_write`].
     async fn launch(&self, request: &LaunchRequest) -> Result<Launch>;
 
-    /// Ends these machines, which are all ours. Gives one outcome for each.
+    /// Ends these machines, which all belong to this cluster's pools. Returns one outcome for each.
     async fn terminate(&self, machines: &[Machine]) -> Vec<Result<()>>;
 }
 
@@ -38,13 +38,13 @@ pub trait CatalogueDriver: Send + Sync + 'static {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct MachineListing {
-    /// Those that exist.
+    /// The machines that exist.
     pub machines: Vec<Machine>,
-    /// Those that the cloud says have ended, if it remembers any.
+    /// The ids of the machines that the cloud says have ended, if it remembers any.
     pub ended: Vec<InstanceId>,
 }
 
-/// Keeps the laws of the contract on top of a [`CatalogueDriver`].
+/// Implements [`Catalogue`] on top of a [`CatalogueDriver`], and enforces the contract's rules.
 pub struct Launcher<D> {
     driver: D,
     calls: Calls,
@@ -63,14 +63,15 @@ struct Offered {
 #[derive(Default)]
 struct Known {
     machines: BTreeMap<InstanceId, Machine>,
-    /// When each young machine was launched, or first listed.
+    /// When each recent machine was launched, or first listed.
     launched: BTreeMap<InstanceId, Instant>,
     terminated: BTreeMap<InstanceId, Instant>,
     ended: BTreeSet<InstanceId>,
 }
 
 impl Known {
-    /// `is_lagging` says whether the listing may lack a write made at that time.
+    /// Merges a listing into what is known. `is_lagging` says whether the listing may lack a write made
+    /// at that time.
     fn take_in(&mut self, listing: MachineListing, is_lagging: impl Fn(Instant) -> bool) {
         self.ended = listing.ended.into_iter().collect();
         self.launched
@@ -113,7 +114,7 @@ fn by_id(machines: Vec<Machine>) -> impl Iterator<Item = (InstanceId, Machine)> 
 }
 
 impl<D: CatalogueDriver> Launcher<D> {
-    /// `calls` must be the one that the driver sends its requests through.
+    /// Wraps a driver. `calls` must be the [`Calls`] that the driver sends its requests through.
     pub fn new(driver: D, calls: Calls) -> Self {
         Self {
             driver,
@@ -165,7 +166,8 @@ impl<D: CatalogueDriver> Launcher<D> {
     }
 }
 
-/// The driver has dropped them by now, so a second attempt gets new ones.
+/// Whether the cloud rejected the credentials and changed nothing. The driver has dropped those
+/// credentials by now, so a second attempt gets new ones.
 fn has_stale_credentials(error: &Error) -> bool {
     error.kind() == ErrorKind::Unauthenticated && error.applied() == Applied::No
 }
@@ -184,9 +186,10 @@ fn check(request: &LaunchRequest, offerings: &[Offering]) -> Result<()> {
             "the token {token:?} is not 1 to {LONGEST_TOKEN} letters, digits and hyphens"
         ));
     }
-    let Some(first) = choices.first().filter(|_| *count > 0 && !pool.is_empty()) else {
+    if choices.is_empty() || *count == 0 || pool.is_empty() {
         return refuse("a launch needs a pool, an offering and a count of at least 1".into());
-    };
+    }
+    let first = &choices[0];
     for choice in choices {
         if choice.capacity_type != first.capacity_type {
             return refuse(format!("one launch cannot mix {first} with {choice}"));
@@ -257,23 +260,23 @@ impl<D: CatalogueDriver> Catalogue for Launcher<D> {
     }
 
     async fn terminate(&self, ids: &[InstanceId]) -> Result<Vec<Deletion>> {
-        let is_strange =
+        let is_unknown =
             |known: &Known, id| !known.machines.contains_key(id) && !known.is_leaving(id);
-        if ids.iter().any(|id| is_strange(&self.known(), id)) {
+        if ids.iter().any(|id| is_unknown(&self.known(), id)) {
             let listed = self.write("listing machines", self.list()).await;
             listed.map_err(|error| error.with_applied(Applied::No))?;
         }
-        let (wanted, doomed): (Vec<_>, Vec<_>) = {
+        let (wanted, to_end): (Vec<_>, Vec<_>) = {
             let known = self.known();
             let staying = BTreeSet::from_iter(ids.iter().filter(|id| !known.is_leaving(id)));
             let find = |id| Some((id, known.machines.get(id)?.clone()));
             staying.into_iter().filter_map(find).unzip()
         };
         let mut outcomes = BTreeMap::new();
-        if !doomed.is_empty() {
-            let sent = async { Ok(self.send_terminate(&doomed).await) };
+        if !to_end.is_empty() {
+            let sent = async { Ok(self.send_terminate(&to_end).await) };
             let sent = self.write("the termination", sent).await;
-            let sent = sent.unwrap_or_else(|error| vec![Err(error); doomed.len()]);
+            let sent = sent.unwrap_or_else(|error| vec![Err(error); to_end.len()]);
             outcomes.extend(wanted.into_iter().zip(sent));
         }
         let mut known = self.known();

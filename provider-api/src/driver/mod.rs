@@ -45,26 +45,28 @@ pub trait Driver: Send + Sync + 'static {
     /// What the driver wants to remember about a group, such as its ETag.
     type Detail: Clone + Send + Sync + 'static;
 
-    /// See [`CloudProvider::name`](crate::CloudProvider::name).
+    /// Returns the provider's name. See [`CloudProvider::name`](crate::CloudProvider::name).
     fn name(&self) -> &str;
 
-    /// See [`CloudProvider::gpu_label`](crate::CloudProvider::gpu_label).
+    /// Returns the label that marks a node as having GPUs. See
+    /// [`CloudProvider::gpu_label`](crate::CloudProvider::gpu_label).
     fn gpu_label(&self) -> Option<&str> {
         None
     }
 
-    /// See [`CloudProvider::leftovers`](crate::CloudProvider::leftovers).
+    /// Lists the disks and addresses that are attached to nothing. See
+    /// [`CloudProvider::leftovers`](crate::CloudProvider::leftovers).
     async fn leftovers(&self) -> Result<Vec<crate::Leftover>> {
         Err(Error::unsupported("list of disks and addresses"))
     }
 
-    /// Every matching group with its instances.
+    /// Lists every matching group with its instances.
     async fn list(&self) -> Result<Listing<Self::Detail>>;
 
-    /// One group, read afresh.
+    /// Reads one group from the cloud again.
     async fn read(&self, group: &GroupState<Self::Detail>) -> Result<GroupState<Self::Detail>>;
 
-    /// The node that a new instance would become.
+    /// Returns the node that a new instance would become.
     async fn template(&self, group: &GroupState<Self::Detail>) -> Result<NodeInfo>;
 
     /// Raises the target by `count`.
@@ -83,7 +85,8 @@ pub trait Driver: Send + Sync + 'static {
     /// Ends an instance and keeps the target.
     async fn replace(&self, group: &GroupState<Self::Detail>, instance: &Instance) -> Result<()>;
 
-    /// Raises the target by all of `count` or none. Called only if the group declares it.
+    /// Raises the target by all of `count` or none. This is called only if the group's capabilities
+    /// include it.
     async fn increase_atomically(
         &self,
         _group: &GroupState<Self::Detail>,

@@ -16,7 +16,7 @@ use crate::{
     BrokenGroup, CloudProvider, Discovery, Error, ErrorKind, InstanceId, NodeGroup, Result,
 };
 
-/// Keeps the laws of the contract on top of a [`Driver`].
+/// Implements [`CloudProvider`] on top of a [`Driver`], and enforces the contract's rules.
 pub struct Provider<D: Driver> {
     backend: Arc<Backend<D>>,
     /// `None` until a refresh has succeeded.
@@ -31,7 +31,7 @@ struct Known<D: Driver> {
 }
 
 impl<D: Driver> Provider<D> {
-    /// `calls` must be the one that the driver sends its requests through.
+    /// Wraps a driver. `calls` must be the [`Calls`] that the driver sends its requests through.
     pub fn new(driver: D, calls: Calls) -> Self {
         Self {
             backend: Arc::new(Backend::new(driver, calls)),

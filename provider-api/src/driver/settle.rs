@@ -5,7 +5,7 @@ use tokio::time::{Instant, timeout_at};
 use super::{Driver, group::Group, writes::State};
 use crate::{Applied, ErrorKind, Result};
 
-/// What a write is about to do, which decides how much doubt it can bear.
+/// What a write is about to do, which decides how reliable the read before it must be.
 #[derive(Clone, Copy)]
 pub(super) enum Intent {
     Grow(u32),
@@ -29,7 +29,7 @@ impl<D: Driver> Group<D> {
             loop {
                 calls.ready_to_write().await?;
                 let state = self.read().await?;
-                // A caller that has lost its Lease meanwhile must not be heard from again.
+                // A caller that has gone away may have lost its Lease, so its write must not be sent.
                 if calls.is_abandoned() {
                     return Err(self.error(
                         ErrorKind::Refused,
@@ -40,7 +40,7 @@ impl<D: Driver> Group<D> {
                     Some(why) => doubt = why,
                     None => return Ok(state),
                 }
-                // A lag passes, but nothing says that a false read will.
+                // A lagging read catches up, but a false read may never be corrected, so give up early.
                 if self.is_impossible() && began.elapsed() >= calls.tuning().request_timeout {
                     return Err(self.error(ErrorKind::Timeout, &doubt));
                 }
@@ -61,7 +61,7 @@ impl<D: Driver> Group<D> {
         view.signs.impossible_size.is_some() || (state.target == 0 && state.surplus() > 1)
     }
 
-    /// Why the latest read is no basis for this write.
+    /// Returns why this write cannot be based on the latest read, or `None` if it can.
     fn doubt(&self, intent: Intent, looks: u32) -> Option<String> {
         let view = self.view();
         let lag = self.backend.calls.tuning().read_lag;

@@ -10,18 +10,19 @@ use super::GroupState;
 pub(super) struct Signs {
     /// The size in the latest read, if that fell below the machines which the same read listed.
     pub(super) impossible_size: Option<u32>,
-    /// Whether the latest read is the first to show a fall that was not our doing.
+    /// Whether the latest read is the first to show a lower target that this provider did not set.
     pub(super) has_just_fallen: bool,
     /// When a machine last left the list with no sign of ending.
     lost_machines_at: Option<Instant>,
     /// When the size last fell to 0 and took several machines along, with no sign of ending.
     emptied_at: Option<Instant>,
-    /// Since when the group has had machines beyond a size that it was seen to keep.
+    /// When the group began to have machines beyond a size that it was seen to keep.
     surging_since: Option<Instant>,
 }
 
 impl Signs {
-    /// Holds a read against the one before. An impossible size gives way to the `expected` one.
+    /// Compares a read with the one before it, and replaces an impossible size in `read` with the
+    /// `expected` one, or with the number of machines if that is larger.
     pub(super) fn review<D>(
         &mut self,
         before: &GroupState<D>,

@@ -7,7 +7,7 @@ use crate::{Bounds, BrokenGroup, Capabilities, Error, GroupOptions, Instance, In
 /// an hour. Every cloud accepts this spelling.
 pub const PRICE_TAG: &str = "nodelab-hourly-price";
 
-/// Reads the value of [`PRICE_TAG`]. One that is not a price is logged and left out.
+/// Parses the value of [`PRICE_TAG`]. A value that is not a price is logged and gives `None`.
 ///
 /// ```
 /// use nodelab_provider_api::driver::tagged_price;
@@ -31,25 +31,26 @@ pub fn tagged_price(value: Option<impl AsRef<str>>) -> Option<f64> {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct GroupState<Detail> {
-    /// See [`NodeGroup::id`](crate::NodeGroup::id).
+    /// The group's unique id. See [`NodeGroup::id`](crate::NodeGroup::id).
     pub id: String,
-    /// See [`NodeGroup::name`](crate::NodeGroup::name).
+    /// The group's human-readable name. See [`NodeGroup::name`](crate::NodeGroup::name).
     pub name: String,
-    /// See [`NodeGroup::bounds`](crate::NodeGroup::bounds).
+    /// The group's smallest and largest target. See [`NodeGroup::bounds`](crate::NodeGroup::bounds).
     pub bounds: Bounds,
     /// The target size, not counting instances that are being deleted.
     pub target: u32,
-    /// The instances that the cloud has named. The rest of the target is filled in for you.
+    /// The instances that the cloud has named. [`Provider`](super::Provider) adds an unnamed entry for
+    /// each remaining place in the target.
     pub instances: Vec<Instance>,
     /// Why the rest of the target has no instances, if the cloud has said.
     pub launch_failure: Option<Error>,
     /// Why the driver's latest write to this group failed after it was accepted. Keep reporting
     /// it until the next write.
     pub write_failure: Option<Error>,
-    /// Whether the driver knows that its latest write is complete and in this read. Needed only
-    /// for one that may leave no trace, such as a replacement under the same name with no
-    /// [`Instance::incarnation`] to tell the machines apart. Unlike that, it is the driver's own word
-    /// about its write, and ends the wait for it whatever the read shows.
+    /// Whether the driver knows that its latest write is complete and included in this read. This is
+    /// needed only for a write that may leave no trace, such as a replacement under the same name with
+    /// no [`Instance::incarnation`] to tell the machines apart. Setting it ends the wait for that
+    /// write, whatever the read shows.
     pub write_finished: bool,
     /// Whether an unfinished operation makes `target` unsafe to build on. Writes wait for it, and
     /// reads go on showing our own accepted write for as long.
@@ -57,17 +58,19 @@ pub struct GroupState<Detail> {
     /// Whether the cloud says that it is still carrying out some write, whoever sent it. Unlike
     /// `busy`, it holds up no write; see [`NodeGroup::is_at_rest`](crate::NodeGroup::is_at_rest).
     pub is_changing: bool,
-    /// Whether the driver sees to it that having more machines than the target harms none. If
-    /// not, such a read is taken to be false or passing, and writes wait for another.
+    /// Whether the driver ensures that no machine is harmed when the group has more machines than its
+    /// target. If not, a read with such a surplus is taken to be false or temporary, and writes wait
+    /// for another.
     pub surplus_is_harmless: bool,
-    /// When the group was created, in any form. A change shows that another has taken its name,
-    /// so that a smaller size is not mistaken for a lagging read of the old one.
+    /// When the group was created, in any format. A change shows that a new group has taken the name,
+    /// so that a smaller size is not mistaken for a lagging read of the old group.
     pub created: Option<String>,
-    /// What says which cluster the group belongs to, the most telling first.
+    /// The marks that say which cluster the group belongs to, the most reliable first.
     pub cluster_marks: Vec<ClusterMark>,
-    /// Changes when the template does, such as a launch template's id and version.
+    /// A value that changes when the template does, such as a launch template's id and version.
     pub template_revision: String,
-    /// See [`NodeGroup::options`](crate::NodeGroup::options).
+    /// The group's overrides of the autoscaler's settings. See
+    /// [`NodeGroup::options`](crate::NodeGroup::options).
     pub options: GroupOptions,
     /// Which optional methods work. Pricing follows from `hourly_price`.
     pub capabilities: Capabilities,
@@ -78,7 +81,7 @@ pub struct GroupState<Detail> {
 }
 
 impl<Detail> GroupState<Detail> {
-    /// A group with no instances, whose name is its id. Set the other fields afterwards.
+    /// Creates a group with no instances, whose name is its id. Set the other fields afterwards.
     pub fn new(id: impl Into<String>, bounds: Bounds, target: u32, detail: Detail) -> Self {
         let id = id.into();
         Self {
@@ -115,12 +118,12 @@ impl<Detail> GroupState<Detail> {
         self.instances.iter().map(counts).sum()
     }
 
-    /// How many places in the target have no instance.
+    /// Returns how many places in the target have no instance.
     pub fn unfilled(&self) -> u32 {
         self.target.saturating_sub(self.filled())
     }
 
-    /// How many machines the cloud may end, by its own choice, to meet the target.
+    /// Returns how many machines the cloud may end, by its own choice, to meet the target.
     pub fn surplus(&self) -> u32 {
         match self.surplus_is_harmless {
             true => 0,
@@ -135,8 +138,8 @@ impl<Detail> GroupState<Detail> {
 pub struct Listing<Detail> {
     /// The groups that could be read.
     pub groups: Vec<GroupState<Detail>>,
-    /// The ones that could not. One that is listed under its id keeps its last known instances;
-    /// one that is in neither list is taken to be deleted.
+    /// The groups that could not be read. A group that is listed here under its id keeps its last known
+    /// instances. A group that is in neither list is taken to be deleted.
     pub broken: Vec<BrokenGroup>,
 }
 

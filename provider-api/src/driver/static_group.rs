@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use crate::{Bounds, Error, ErrorKind};
 
-/// A group named outright with its bounds, parsed from `MIN:MAX:NAME`.
+/// A group that the user names explicitly, with its bounds. It is parsed from `MIN:MAX:NAME`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct StaticGroup {

@@ -16,7 +16,7 @@ pub struct Tuning {
     pub read_lag: Duration,
     /// The first wait after a throttle or failure; it doubles, with jitter. Default 1 s.
     pub backoff: Duration,
-    /// The longest such wait. Default 60 s.
+    /// The longest wait after a throttle or failure. Default 60 s.
     pub max_backoff: Duration,
     /// How long a template is kept while its group shows no change. Default 10 min.
     pub template_ttl: Duration,

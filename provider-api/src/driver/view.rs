@@ -41,7 +41,8 @@ impl Write {
     }
 }
 
-/// A replacement may keep the name, so any change for the younger counts as having left.
+/// Whether an instance has left the group. A replacement may keep the name, so an instance that was
+/// running or stopped and is now being created also counts as having left.
 pub(super) fn has_left<D>(instance: &Instance, state: &GroupState<D>) -> bool {
     state
         .instances
@@ -122,7 +123,7 @@ impl<D> View<D> {
         self.behind = self.wrote_at.is_some_and(|at| at.elapsed() < read_lag)
             && state.write_failure.is_none()
             && self.shows_the_past(&state)
-            && !self.brings_news(&state);
+            && !self.shows_outside_resize(&state);
         if self.behind {
             if !was_behind {
                 let group = &state.name;
@@ -182,11 +183,13 @@ impl<D> View<D> {
             .extend(before.filter(|id| !listed.contains(id)).cloned());
         self.departed
             .drain(..self.departed.len().saturating_sub(REMEMBERED));
-        (self.read, self.read_order, self.problem) = (Arc::new(state), order, None);
+        self.read = Arc::new(state);
+        self.read_order = order;
+        self.problem = None;
     }
 
-    /// Reads go to replicas that lag by different amounts, so one that shows a write can be
-    /// followed by one that does not.
+    /// Whether a read shows the group as it was before our writes. Reads go to replicas that lag by
+    /// different amounts, so one that shows a write can be followed by one that does not.
     fn shows_the_past(&self, state: &GroupState<D>) -> bool {
         let is_expected = state.target == self.read.target
             || (self.unseen.as_ref()).is_some_and(|(write, _)| write.target_after == state.target);
@@ -201,10 +204,10 @@ impl<D> View<D> {
             })
     }
 
-    /// Whether the instances bear out a resize by someone else: a new one beyond the target that
-    /// we expect, or a new deletion that is not ours. The target and the instances may come from
+    /// Whether the instances confirm a resize by someone else: there is a new one beyond the target
+    /// that we expect, or a new deletion that is not ours. The target and the instances may come from
     /// different requests, so the effects of our own writes prove nothing.
-    fn brings_news(&self, state: &GroupState<D>) -> bool {
+    fn shows_outside_resize(&self, state: &GroupState<D>) -> bool {
         let write = self.unseen.as_ref().map(|(write, _)| write);
         let expected = write.map_or(self.read.target, |write| write.target_after);
         let known: HashMap<_, _> = self
@@ -290,8 +293,10 @@ impl<D> View<D> {
             0
         };
         instances.extend((0..unfilled).map(|place| {
-            let failure = self.read.launch_failure.clone().filter(|_| place < failed);
-            Instance::unnamed(failure.map_or(InstanceState::Requested, InstanceState::Failed))
+            Instance::unnamed(match &self.read.launch_failure {
+                Some(error) if place < failed => InstanceState::Failed(error.clone()),
+                _ => InstanceState::Requested,
+            })
         }));
         Ok(instances)
     }
@@ -304,10 +309,11 @@ impl<D> View<D> {
                 .iter()
                 .any(|instance| matches!(instance.state, InstanceState::Failed(_)));
         let is_current = self.last_write_was_growth && self.unseen.is_none();
-        self.read
-            .write_failure
-            .clone()
-            .filter(|_| is_current && !shows_on_an_instance)
+        if is_current && !shows_on_an_instance {
+            self.read.write_failure.clone()
+        } else {
+            None
+        }
     }
 
     fn accepted_write(&self) -> Option<&Write> {
@@ -318,6 +324,9 @@ impl<D> View<D> {
     }
 
     fn check(&self) -> Result<()> {
-        self.problem.clone().map_or(Ok(()), Err)
+        match &self.problem {
+            Some(error) => Err(error.clone()),
+            None => Ok(()),
+        }
     }
 }

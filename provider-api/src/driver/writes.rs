@@ -15,7 +15,7 @@ use crate::{
     Result,
 };
 
-/// How often a write that certainly changed nothing is tried in all.
+/// The most attempts at a write whose failures certainly changed nothing.
 const ATTEMPTS: u32 = 4;
 /// How many reads look for a write whose reply was lost before the caller is told so.
 const LOOKS: u32 = 3;
@@ -136,7 +136,8 @@ impl<D: Driver> Group<D> {
         }
     }
 
-    /// `seen` is the group as the caller saw it.
+    /// Deletes instances, and retries those whose failure changed nothing and may pass. `seen` is the
+    /// group as the caller saw it.
     pub(super) async fn delete(
         &self,
         ids: Vec<InstanceId>,

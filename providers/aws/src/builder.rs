@@ -21,7 +21,7 @@ use crate::{
     fleet::{Fleet, FleetDriver},
 };
 
-/// Describes an [`AwsProvider`]. It needs [`discovery`](Self::discovery), [`group`](Self::group) or
+/// A builder for an [`AwsProvider`]. It needs [`discovery`](Self::discovery), [`group`](Self::group) or
 /// [`catalogue`](Self::catalogue).
 #[derive(Clone, Default)]
 #[must_use]
@@ -50,7 +50,7 @@ impl Builder {
         self
     }
 
-    /// Names a group outright, with bounds that take the place of its own.
+    /// Adds a group by name, with bounds that override its own.
     pub fn group(mut self, group: StaticGroup) -> Self {
         self.groups.push(group);
         self
@@ -147,7 +147,7 @@ impl Builder {
     }
 }
 
-/// The region becomes part of a host name.
+/// Checks the region, which becomes part of a host name.
 fn checked_region(region: Option<String>) -> Result<String> {
     let refuse = |why: String| Error::new(ErrorKind::Configuration, why);
     let region = region.ok_or_else(|| refuse("no AWS region is set".into()))?;
@@ -160,7 +160,7 @@ fn checked_region(region: Option<String>) -> Result<String> {
     Ok(region)
 }
 
-/// The error leaves the URL out, as it may hold a password.
+/// Checks the endpoint. The error leaves the URL out, as it may hold a password.
 fn checked_endpoint(url: String) -> Result<String> {
     let is_usable = url.parse::<http::Uri>().is_ok_and(|uri| {
         matches!(uri.scheme_str(), Some("http" | "https"))

@@ -11,7 +11,7 @@ use nodelab_provider_api::{
 pub(crate) type WantedTag = (String, Option<String>);
 
 pub(crate) struct Selection {
-    /// A group that has all of these is ours, unless there are none.
+    /// The tags that a group must all have to be ours. If there are none, only the named groups are.
     pub(crate) tags: Vec<WantedTag>,
     pub(crate) named: BTreeMap<String, Bounds>,
 }
@@ -46,7 +46,8 @@ impl Selection {
     }
 }
 
-/// The tags that say whose a group is. Cluster Autoscaler's comes last, as its name is only a custom.
+/// Returns the tags that say which cluster a group belongs to. Cluster Autoscaler's tag comes last, as
+/// the name in it is only a convention.
 pub(crate) fn cluster_marks(tags: &BTreeMap<String, String>) -> Vec<ClusterMark> {
     let in_value = |kind, key: &str| {
         let name = tags.get(key).filter(|name| !name.is_empty())?;

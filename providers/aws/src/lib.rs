@@ -43,7 +43,7 @@ pub struct AwsProvider {
 }
 
 impl AwsProvider {
-    /// Begins to describe a provider.
+    /// Returns a builder for a provider.
     pub fn builder() -> Builder {
         Builder::default()
     }

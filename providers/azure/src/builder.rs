@@ -20,7 +20,7 @@ const PUBLIC_CLOUD: &str = "https://management.azure.com";
 #[derive(Debug)]
 pub struct AzureProvider(Provider<ScaleSets>);
 
-/// Describes an [`AzureProvider`].
+/// A builder for an [`AzureProvider`].
 #[must_use]
 pub struct Builder {
     subscription: String,
@@ -36,7 +36,7 @@ pub struct Builder {
 }
 
 impl AzureProvider {
-    /// Begins to describe a provider. On AKS, give the node resource group (`MC_...`).
+    /// Returns a builder for a provider. On AKS, give the node resource group (`MC_...`).
     pub fn builder(subscription: impl Into<String>, resource_group: impl Into<String>) -> Builder {
         Builder {
             subscription: subscription.into(),
@@ -61,7 +61,7 @@ impl Builder {
         self
     }
 
-    /// Names a scale set outright, with bounds that override its tags.
+    /// Adds a scale set by name, with bounds that override its tags.
     pub fn group(mut self, group: StaticGroup) -> Self {
         self.named.push(group);
         self

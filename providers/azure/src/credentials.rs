@@ -21,7 +21,7 @@ use crate::builder::misconfigured;
 /// How long before its end a token is renewed.
 const MARGIN: Duration = Duration::from_secs(240);
 
-/// Who the provider acts as.
+/// The Azure identity that the provider acts as.
 #[derive(Clone)]
 pub struct Credentials(Source);
 
@@ -40,24 +40,24 @@ enum Source {
 }
 
 impl Credentials {
-    /// Workload identity if `AZURE_FEDERATED_TOKEN_FILE` is set, else a service principal if
+    /// Uses workload identity if `AZURE_FEDERATED_TOKEN_FILE` is set, else a service principal if
     /// `AZURE_CLIENT_SECRET` is, else managed identity. `AZURE_TENANT_ID`, `AZURE_CLIENT_ID` and
     /// `AZURE_AUTHORITY_HOST` have their usual meanings.
     pub fn standard() -> Self {
         Self(Source::Standard)
     }
 
-    /// Whoever is logged in to the `az` command.
+    /// Uses the account that is logged in to the `az` command.
     pub fn azure_cli() -> Self {
         Self(Source::AzureCli)
     }
 
-    /// One bearer token that is never renewed, as for a mock.
+    /// Uses one bearer token that is never renewed, as for a mock.
     pub fn token(token: impl Into<String>) -> Self {
         Self(Source::Fixed(Secret::new(token.into())))
     }
 
-    /// A service principal at an authority such as `https://login.microsoftonline.com`.
+    /// Uses a service principal at an authority such as `https://login.microsoftonline.com`.
     pub fn client_secret(authority: &str, tenant: &str, client: &str, secret: &str) -> Self {
         Self(Source::ClientSecret {
             authority: authority.into(),
@@ -67,7 +67,7 @@ impl Credentials {
         })
     }
 
-    /// Any credential of `azure_identity` 1.x, or your own.
+    /// Uses any credential of `azure_identity` 1.x, or your own.
     pub fn custom(credential: Arc<dyn TokenCredential>) -> Self {
         Self(Source::Custom(credential))
     }

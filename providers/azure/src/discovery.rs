@@ -10,7 +10,7 @@ use crate::{arm::model::ScaleSet, builder::misconfigured};
 #[derive(Debug, Default)]
 pub(crate) struct Selector {
     pub(crate) named: Vec<StaticGroup>,
-    /// All must match. With none, only the named sets are ours.
+    /// The tags that a scale set must all have. If there are none, only the named sets are ours.
     tags: Vec<(String, String)>,
     min: Option<u32>,
     max: Option<u32>,
@@ -66,7 +66,7 @@ impl Selector {
         }
     }
 
-    /// `None` if the set is not ours.
+    /// Returns a scale set's bounds, or `None` if the set is not ours.
     pub(crate) fn bounds(&self, set: &ScaleSet) -> Option<Result<Bounds>> {
         if let Some(named) = self.named.iter().find(|named| set.is_called(&named.name)) {
             return Some(Ok(named.bounds));
@@ -91,7 +91,7 @@ impl Selector {
     }
 }
 
-/// The tags that say whose a scale set is.
+/// Returns the tags that say which cluster a scale set belongs to.
 pub(crate) fn cluster_marks(set: &ScaleSet) -> Vec<ClusterMark> {
     const OWNER_PREFIXES: [&str; 2] = [
         "kubernetes.io_cluster_",

@@ -13,8 +13,8 @@ pub(crate) fn instance(vm: &Vm) -> Instance {
     }
 }
 
-/// Replies spell the resource group in any case. Nodes have it in lower case, and Cluster
-/// Autoscaler compares the two exactly.
+/// Returns a VM's providerID. Replies spell the resource group in any case. Nodes have it in lower
+/// case, and Cluster Autoscaler compares the two exactly.
 fn provider_id(resource_id: &str) -> String {
     match resource_id.splitn(6, '/').collect::<Vec<_>>()[..] {
         ["", _, subscription, key, group, rest] if key.eq_ignore_ascii_case("resourceGroups") => {
@@ -25,7 +25,7 @@ fn provider_id(resource_id: &str) -> String {
     }
 }
 
-/// Where the reply leaves doubt the VM counts as running, the state in which nothing ends it.
+/// Returns a VM's state. If the reply is unclear, the VM counts as running, so that nothing ends it.
 fn state(vm: &Vm) -> InstanceState {
     let provisioning = vm.provisioning_state().to_ascii_lowercase();
     let power = vm

@@ -12,7 +12,7 @@ pub(crate) fn labels(set: &ScaleSet) -> impl Iterator<Item = (String, &str)> {
     hints(set, "label_").map(|(key, value)| (unescape(key), value))
 }
 
-/// Key, value and effect.
+/// Returns the key, value and effect of each taint tag.
 pub(crate) fn taints(set: &ScaleSet) -> impl Iterator<Item = (String, &str, &str)> {
     hints(set, "taint_").filter_map(|(key, text)| {
         let (value, effect) = text.split_once(':')?;
@@ -21,7 +21,7 @@ pub(crate) fn taints(set: &ScaleSet) -> impl Iterator<Item = (String, &str, &str
     })
 }
 
-/// Here Cluster Autoscaler reads both `_` and `~2` as `/`.
+/// Returns the resource tags. In these, Cluster Autoscaler reads both `_` and `~2` as `/`.
 pub(crate) fn resources(set: &ScaleSet) -> impl Iterator<Item = (String, Quantity)> {
     hints(set, "resources_").filter_map(|(name, amount)| {
         Some((

@@ -102,7 +102,7 @@ fn add_pool(node: &mut NodeInfo, pool: &Pool, resource_group: &str) -> Result<()
         ("os-sku", pool.os_sku.clone()),
         ("node-image-version", pool.node_image_version.clone()),
     ] {
-        for value in value.into_iter() {
+        if let Some(value) = value {
             node.set_label(format!("kubernetes.azure.com/{name}"), value);
         }
     }
@@ -181,7 +181,7 @@ fn accelerator(size: &str) -> &'static str {
     }
 }
 
-/// What AKS keeps from pods: for Kubernetes, as the margin for eviction, and for Windows.
+/// Returns the memory that AKS keeps from pods: for Kubernetes, as the margin for eviction, and for Windows.
 fn reserved_memory(set: &ScaleSet, size: Size, pods: i64, pool: Option<&Pool>) -> i64 {
     let version = pool.and_then(|it| it.current_orchestrator_version.as_deref());
     let minor = version.and_then(|it| it.split('.').nth(1)?.parse::<u32>().ok());
@@ -189,7 +189,7 @@ fn reserved_memory(set: &ScaleSet, size: Size, pods: i64, pool: Option<&Pool>) -
     if minor.is_none_or(|minor| minor >= 29) {
         return (size.memory / 4).min((50 + 20 * pods) * MIB) + 100 * MIB + for_windows;
     }
-    // From and to which GiB, and the percentage of those.
+    // Each band is a range in GiB, and the percentage of it that is reserved.
     let bands = [
         (0, 4, 25),
         (4, 8, 20),
@@ -203,7 +203,7 @@ fn reserved_memory(set: &ScaleSet, size: Size, pods: i64, pool: Option<&Pool>) -
     bands.into_iter().map(of_band).sum::<i64>() + 750 * MIB + for_windows
 }
 
-/// Takes off what AKS reserves; a self-managed kubelet seldom reserves more.
+/// Sets the Node's resources, less what AKS reserves. A self-managed kubelet seldom reserves more.
 fn add_resources(node: &mut NodeInfo, set: &ScaleSet, size: Size, pool: Option<&Pool>) {
     let mut set_units = |name, capacity, allocatable| {
         node.set_resource(

@@ -15,7 +15,7 @@ use crate::{
     selection::{Selection, is_object_name},
 };
 
-/// Describes a Cluster API provider.
+/// A builder for a Cluster API provider.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder {
@@ -49,7 +49,8 @@ impl Default for Builder {
 }
 
 impl Builder {
-    /// A provider of every annotated group in the cluster that the standard chain finds.
+    /// Creates a builder that selects every annotated group, in the cluster that the default
+    /// [`Connection`] finds.
     pub fn new() -> Self {
         Self::default()
     }

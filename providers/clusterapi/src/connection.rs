@@ -27,12 +27,12 @@ enum Way {
 }
 
 impl Connection {
-    /// The current context of this kubeconfig.
+    /// Uses the current context of this kubeconfig.
     pub fn kubeconfig(path: impl Into<PathBuf>) -> Self {
         Self(Way::Kubeconfig(path.into()))
     }
 
-    /// This API server with a bearer token. No file or variable is read.
+    /// Connects to this API server with a bearer token. No file or variable is read.
     pub fn endpoint(url: impl Into<String>, token: impl Into<String>) -> Self {
         Self(Way::Endpoint {
             url: url.into(),
@@ -40,13 +40,14 @@ impl Connection {
         })
     }
 
-    /// A client of your own; [`Client::new`] makes one from any tower HTTP service. Turn its
+    /// Uses a client of your own; [`Client::new`] makes one from any tower HTTP service. Turn its
     /// retries off with [`Config::default_retry`].
     pub fn client(client: Client) -> Self {
         Self(Way::Client(client))
     }
 
-    /// Errors leave out what kube says, which can quote a kubeconfig or a credential plugin's output.
+    /// Creates the client. Errors leave out what kube says, which can quote a kubeconfig or a
+    /// credential plugin's output.
     pub(crate) async fn open(self) -> Result<Client> {
         let bad = |why: &str| Error::new(ErrorKind::Configuration, why);
         let config = match self.0 {

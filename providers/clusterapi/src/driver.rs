@@ -90,7 +90,7 @@ impl ClusterApi {
         namespace: Option<&str>,
         listing: &mut Listing<<Self as Driver>::Detail>,
     ) -> Result<()> {
-        // Every installation has these, so their absence is an error and no empty list.
+        // Every installation has MachineSets, so their absence is an error, not an empty list.
         self.resource(Kind::Set.name()).await?;
         let mut groups = Vec::new();
         let mut sets = Vec::new();

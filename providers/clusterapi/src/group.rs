@@ -124,7 +124,7 @@ impl Settings {
         }
     }
 
-    /// `None` if the object is not one of our groups.
+    /// Returns an object's bounds, or `None` if the object is not one of our groups.
     pub(crate) fn bounds(&self, kind: Kind, object: &Object) -> Option<Result<Bounds>> {
         if object.is_deleting() || (kind == Kind::Set && object.owner(Kind::Deployment).is_some()) {
             return None;
@@ -230,10 +230,12 @@ impl Settings {
                     machine.spec.provider_id.clone(),
                 )
             });
-        let unsafe_to_shrink = match () {
-            () if is_rolling => Some("a rollout is under way"),
-            () if has_excess => Some("it has more Machines than replicas"),
-            () => None,
+        let unsafe_to_shrink = if is_rolling {
+            Some("a rollout is under way")
+        } else if has_excess {
+            Some("it has more Machines than replicas")
+        } else {
+            None
         };
         let namespace = &metadata.namespace;
         let cluster = self.cluster_of(&object);
@@ -249,7 +251,9 @@ impl Settings {
             sample,
         };
         let mut state = GroupState::new(id, bounds, target, Arc::new(detail));
-        (state.name, state.options, state.instances) = (name, options, instances);
+        state.name = name;
+        state.options = options;
+        state.instances = instances;
         state.hourly_price = hourly_price;
         state.busy = is_shrinking || is_unobserved || lists_lag;
         // A surge is no reason to wait: growth is conditional, and shrinking is refused.

@@ -176,7 +176,7 @@ fn classify((reason, message): (&str, &str)) -> Error {
         .or_else(|| find(reason))
         .unwrap_or((ErrorKind::Other, reason));
     let error = Error::new(kind, if message.is_empty() { reason } else { message });
-    // A phrase that gave the kind away is no code.
+    // If a phrase matched instead of a code, use the reason as the code.
     match if code.contains(' ') { reason } else { code } {
         "" => error,
         code => error.with_code(code),

@@ -33,7 +33,7 @@ impl Kind {
     }
 }
 
-/// Go writes an empty list or map as null.
+/// Reads null as the default value, because Go writes an empty list or map as null.
 fn or_default<'de, T, D>(deserializer: D) -> Result<T, D::Error>
 where
     T: Default + Deserialize<'de>,
@@ -162,13 +162,13 @@ impl Object {
         self.metadata.deletion_timestamp.is_some()
     }
 
-    /// The name of its owner of this kind.
+    /// Returns the name of the object's owner of this kind.
     pub(crate) fn owner(&self, kind: Kind) -> Option<&str> {
         let mut owners = self.metadata.owner_references.iter();
         Some(&owners.find(|owner| owner.kind == kind.name())?.name)
     }
 
-    /// Its conditions of a type, wherever its version keeps them.
+    /// Returns the object's conditions of a type, wherever its API version keeps them.
     pub(crate) fn conditions<'a>(&'a self, type_: &'a str) -> impl Iterator<Item = &'a Condition> {
         let status = &self.status;
         (status.conditions.iter())
@@ -184,7 +184,7 @@ impl Object {
 }
 
 impl Metadata {
-    /// Its place in the order of all writes to custom resources, if the server counts in numbers.
+    /// The object's place in the order of all writes to custom resources, if its resourceVersion is a number.
     pub(crate) fn revision(&self) -> Option<u64> {
         self.resource_version.parse().ok()
     }

@@ -12,7 +12,7 @@ use crate::model::{Kind, Labels, Object};
 #[derive(Debug)]
 pub(crate) struct Selection {
     specs: Vec<Spec>,
-    /// By id.
+    /// The bounds of the groups that are named explicitly, by id.
     pub(crate) named: BTreeMap<String, Bounds>,
 }
 

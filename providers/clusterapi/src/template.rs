@@ -27,7 +27,7 @@ const SHARED: [&str; 4] = [
 const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 const MIB: i64 = 1 << 20;
 
-/// Changes when anything that the template is made from does.
+/// Returns a value that changes when anything that the template is made from does.
 pub(crate) fn revision(group: &Detail) -> String {
     let object = &group.object;
     let mut hasher = DefaultHasher::new();
@@ -84,7 +84,8 @@ impl ClusterApi {
         if let Some((name, provider_id)) = &group.sample {
             let path = format!("/api/v1/nodes/{}", escape(name));
             let node: Option<Node> = optional(self.workload.get("get-node", &path).await)?;
-            // A management cluster that stands in for the workload cluster may have a namesake.
+            // If the management cluster stands in for the workload cluster, it may have another Node of
+            // this name.
             let is_it = |node: &Node| {
                 node.spec
                     .as_ref()
@@ -185,9 +186,11 @@ fn build(
         None => copy_resources(sample, &mut info),
     }
     // With a DRA driver the GPUs are devices in a ResourceSlice, and no resource of the Node.
-    let gpus = hints
-        .get("gpu-type")
-        .filter(|_| hints.get("dra-driver").is_none());
+    let gpus = if hints.get("dra-driver").is_none() {
+        hints.get("gpu-type")
+    } else {
+        None
+    };
     let sizes = [
         ("cpu", "cpu"),
         ("memory", "memory"),
@@ -227,8 +230,9 @@ fn build(
     }
 }
 
-/// Infrastructure templates give a type's advertised memory. The kernel keeps up to 4.7% and
-/// 230 MiB of it, less on a small machine, and a kubeadm kubelet holds back another 100 MiB for eviction.
+/// Returns the capacity and allocatable amount for an advertised amount. Infrastructure templates give
+/// a type's advertised memory. The kernel keeps up to 4.7% and 230 MiB of it, less on a small machine,
+/// and a kubeadm kubelet holds back another 100 MiB for eviction.
 fn from_nominal(resource: &str, nominal: Quantity) -> (Quantity, Quantity) {
     if resource != "memory" {
         return (nominal, nominal);
@@ -284,7 +288,8 @@ impl<'a> Hints<'a> {
         self.get(name).map(parse).transpose()
     }
 
-    /// A bad entry is an error: a template that lacks a taint attracts pods that will not run.
+    /// Parses an annotation that holds a list. A bad entry is an error: a template that lacks a taint
+    /// attracts pods that will not run.
     fn list<T>(&self, name: &str, parse: fn(&'a str) -> Option<T>) -> Result<Vec<T>, String> {
         let entries = self.get(name).unwrap_or_default().split(',').map(str::trim);
         let bad = |entry| format!("annotation {HINT}{name} has the malformed entry {entry:?}");

@@ -28,20 +28,22 @@ use crate::{
 const MARK: &str = "nodelab";
 /// This kind of pool ends a marked Machine whatever its replicas say.
 const EAGER_POOL: &str = "AzureMachinePool";
-/// How often the replicas of such a pool are lowered in all, while only its status changes.
+/// The most attempts to lower the replicas of an `EAGER_POOL` while only its status changes.
 const SCALE_ATTEMPTS: u32 = 4;
 
 /// What is to become of a Machine that we marked, if it outlives the write.
 #[derive(Clone, Copy, PartialEq)]
 enum Fate {
     Unmark,
-    /// Replicas were lowered for it, and another Machine that was already going took its turn.
+    /// Delete the Machine. Replicas were lowered for it, but another Machine that was already going may
+    /// absorb the decrease.
     Delete,
     /// Another process made the mark, and may still have been using it when we saw it at this time.
     Orphaned(Instant),
 }
 
-/// By Machine. A write holds the lock, so that a refresh cannot sweep its marks away.
+/// The fate of each marked Machine of a group, by name. A write holds the lock, so that a refresh
+/// cannot sweep its marks away.
 type GroupMarks = Arc<tokio::sync::Mutex<BTreeMap<String, Fate>>>;
 
 /// The marks that this provider has made and not yet seen go, by group.
@@ -55,7 +57,8 @@ impl Marks {
     }
 }
 
-/// A mark is only a preparation: whatever became of it, the caller's change was not made.
+/// Reports an error as not applied. A mark is only a preparation: whatever became of it, the caller's
+/// change was not made.
 fn not_applied(error: Error) -> Error {
     error.with_applied(Applied::No)
 }
@@ -82,21 +85,23 @@ impl Detail {
     }
 
     fn check_safe_to_shrink(&self) -> Result<()> {
-        self.unsafe_to_shrink.map_or(Ok(()), |why| {
-            let why = format!("{why}, so fewer replicas could end the wrong Machine");
-            Err(problem(ErrorKind::Conflict, self.kind, &self.object, &why))
-        })
+        let Some(why) = self.unsafe_to_shrink else {
+            return Ok(());
+        };
+        let why = format!("{why}, so fewer replicas could end the wrong Machine");
+        Err(problem(ErrorKind::Conflict, self.kind, &self.object, &why))
     }
 
-    /// Refuses while one of `rivals` could be given up in the place of what the caller meant.
+    /// Fails if Cluster API could remove one of `rivals` instead of the Machine that the caller meant.
     fn check_no_rival<'a>(&self, mut rivals: impl Iterator<Item = &'a Object>) -> Result<()> {
-        rivals.find(|it| is_unhealthy(it)).map_or(Ok(()), |rival| {
-            let why = format!(
-                "Machine {} has no healthy Node, so fewer replicas could end it instead",
-                rival.metadata.name
-            );
-            Err(problem(ErrorKind::Conflict, self.kind, &self.object, &why))
-        })
+        let Some(rival) = rivals.find(|it| is_unhealthy(it)) else {
+            return Ok(());
+        };
+        let why = format!(
+            "Machine {} has no healthy Node, so fewer replicas could end it instead",
+            rival.metadata.name
+        );
+        Err(problem(ErrorKind::Conflict, self.kind, &self.object, &why))
     }
 }
 
@@ -146,7 +151,7 @@ impl ClusterApi {
         }
         detail.check_safe_to_shrink()?;
         if detail.kind != Kind::Pool && !self.ranks_marks_first(detail).await? {
-            // One whose launch has failed costs nothing if it goes first.
+            // A Machine whose launch has failed is no rival: nothing is lost if it goes first.
             let rivals = || (detail.machines_other_than(&chosen)).filter(|it| is_delivered(it));
             if rivals().any(is_booting) {
                 self.await_boots(group).await?;
@@ -163,7 +168,8 @@ impl ClusterApi {
         for (machine, instance) in chosen.iter().zip(instances) {
             marks.insert(machine.metadata.name.clone(), Fate::Unmark);
             let outcome = self.mark(machine, instance).await;
-            // A mark that may be there could take the turn of one that is.
+            // If the mark may be there despite the error, this Machine could be removed instead of one
+            // that was marked successfully.
             let was_marked = self.settings.mark_on(machine).is_some();
             if outcome
                 .as_ref()
@@ -206,8 +212,9 @@ impl ClusterApi {
         Ok(outcomes)
     }
 
-    /// Up to Cluster API 1.8 a marked Machine ties with an unhealthy one, and the name decides.
-    /// Later releases serve v1beta2, or preview its conditions.
+    /// Whether Cluster API removes marked Machines before unhealthy ones. Up to Cluster API 1.8 a
+    /// marked Machine ties with an unhealthy one, and the name decides. Later releases serve v1beta2,
+    /// or preview its conditions.
     async fn ranks_marks_first(&self, detail: &Detail) -> Result<bool> {
         Ok(!detail.object.status.v1beta2.conditions.is_empty()
             || !self.resource("Machine").await?.is_version("v1beta1"))
@@ -248,7 +255,8 @@ impl ClusterApi {
         Ok(())
     }
 
-    /// Here the mark is the delete, and lower replicas only keep a replacement from coming.
+    /// Shrinks an `EAGER_POOL`. There the mark itself deletes the Machine, and lower replicas only
+    /// prevent a replacement.
     async fn shrink_eager_pool(
         &self,
         group: &State,
@@ -271,7 +279,8 @@ impl ClusterApi {
                     Err(error)
                         if error.kind() == ErrorKind::Conflict && attempt < SCALE_ATTEMPTS =>
                     {
-                        (latest, attempt) = (self.read(group).await?, attempt + 1);
+                        latest = self.read(group).await?;
+                        attempt += 1;
                         if latest.target != group.target {
                             return Err(error);
                         }
@@ -325,7 +334,10 @@ impl ClusterApi {
         }
         let sweep = async {
             let group = self.read(listed).await?;
-            for machine in group.detail.live_machines().filter(|_| !group.busy) {
+            if group.busy {
+                return Ok(());
+            }
+            for machine in group.detail.live_machines() {
                 match marks.get(&machine.metadata.name) {
                     Some(fate) if !is_due(fate) => continue,
                     Some(Fate::Delete) => self.delete_machine(machine).await?,
@@ -394,7 +406,7 @@ impl ClusterApi {
         let path = self.path("Machine", machine).await?;
         let mut change =
             json!({"metadata": {"annotations": {self.settings.key("delete-machine"): MARK}}});
-        // Chosen because it was not delivered, it must be spared if it has come up since.
+        // A Machine that was chosen because it was undelivered must be spared if it has come up since.
         if instance.state.is_undelivered() {
             change["metadata"]["resourceVersion"] =
                 machine.metadata.resource_version.as_str().into();

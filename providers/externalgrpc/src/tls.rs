@@ -24,7 +24,8 @@ impl Credentials {
         }
     }
 
-    /// The TLS stack takes some text without a PEM block for an empty list, and fails only later.
+    /// Checks for PEM blocks and loads them. The TLS stack takes some text without a block for an empty
+    /// list, and fails only later.
     pub(crate) fn load(&self) -> Result<(Identity, Certificate)> {
         for (what, pem, block) in [
             ("certificate", &self.cert, "CERTIFICATE"),

@@ -23,7 +23,7 @@ use crate::{
 
 const SCOPE: &str = "https://www.googleapis.com/auth/compute";
 
-/// Describes a provider. It needs a discovery spec with a project, or a static group.
+/// A builder for a Compute Engine provider. It needs a discovery spec with a project, or a static group.
 #[derive(Default)]
 #[must_use]
 pub struct Builder {
@@ -38,7 +38,7 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// A provider with no groups, on Google's endpoint and Application Default Credentials.
+    /// Creates a builder with no groups, which uses Google's endpoint and Application Default Credentials.
     pub fn new() -> Self {
         Self::default()
     }
@@ -148,7 +148,8 @@ fn check_endpoint(url: &str) -> Result<&str> {
     }
 }
 
-/// The library's own message may quote the key file.
+/// Loads Application Default Credentials. The error leaves out the library's message, which may quote
+/// the key file.
 fn default_credentials() -> Result<Credentials> {
     let found = credentials::Builder::default().with_scopes([SCOPE]).build();
     found.map_err(|error| {

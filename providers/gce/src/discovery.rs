@@ -140,7 +140,7 @@ impl Selection {
             ))),
         };
         Ok(Self {
-            project: project.filter(|_| !specs.is_empty()),
+            project: if specs.is_empty() { None } else { project },
             static_groups: static_groups.iter().map(parse).collect::<Result<_>>()?,
             locations,
             specs,
@@ -161,7 +161,7 @@ impl Selection {
             && self.specs.iter().any(|spec| spec.allows_name(&group.name))
     }
 
-    /// `None` for a group that is not ours.
+    /// Returns a group's bounds, or `None` if the group is not ours.
     pub(crate) fn bounds(&self, group: &GroupRef, settings: &Settings) -> Option<Result<Bounds>> {
         if let Some(bounds) = self.static_groups.get(group) {
             return Some(Ok(*bounds));

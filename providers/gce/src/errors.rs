@@ -124,7 +124,8 @@ fn most_telling<'a>(
         .max_by_key(|error| error.kind() != ErrorKind::Other)
 }
 
-/// Replies spell a code in camel case, and operations and instances in capitals.
+/// Returns the kind of an error code. Replies spell a code in camel case, and operations and instances
+/// in capitals.
 fn kind_of_code(code: &str) -> Option<ErrorKind> {
     const KINDS: [(&str, ErrorKind); 10] = [
         ("RATELIMITEXCEEDED", ErrorKind::Throttled),

@@ -25,13 +25,13 @@ pub(crate) enum Threshold {
     Percent(f64),
 }
 
-/// The default is a template that has no kube-env.
+/// The settings from `kube-env` that shape a Node. The default stands for a template that has no kube-env.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct KubeEnv {
     pub(crate) labels: Vec<(String, String)>,
     /// Key, value and effect.
     pub(crate) taints: Vec<[String; 3]>,
-    /// For Kubernetes and then for the system; a resource may come twice.
+    /// The resources reserved for Kubernetes, then those for the system. A resource may appear twice.
     pub(crate) reserved: Vec<(String, Quantity)>,
     pub(crate) extended: Vec<(String, Quantity)>,
     pub(crate) memory_threshold: Option<Threshold>,

@@ -156,15 +156,16 @@ fn visible_memory(bytes: f64, image: Image) -> f64 {
     bytes - bytes / 64.0 - (bytes * 0.00175).min(248.0 * MIB) - fixed - margin
 }
 
-/// `None` when the template leaves the size of the disk to its image.
+/// Returns the ephemeral storage in bytes, or `None` if the boot disk is blocked or the template leaves
+/// its size to the image.
 fn ephemeral_storage(template: &Template, env: &KubeEnv, machine: Machine) -> Option<f64> {
     if env.local_ssds > 0 {
         return Some(f64::from(env.local_ssds) * 375.0 * GIB * 0.98);
     }
-    let bytes = template
-        .boot_disk_gib
-        .filter(|_| !env.boot_disk_is_blocked)? as f64
-        * GIB;
+    if env.boot_disk_is_blocked {
+        return None;
+    }
+    let bytes = template.boot_disk_gib? as f64 * GIB;
     let margin = (bytes / 1000.0).min(100.0 * MIB);
     let overhead = match env.image {
         Image::ContainerOptimized if machine.is_arm => bytes * 0.015635 + 4.148 * GIB + 64.0 * MIB,

@@ -17,10 +17,10 @@ const MAX_KEY: &str = "autoscaler-max-size";
 #[derive(Clone)]
 pub(crate) struct Template {
     pub(crate) settings: Settings,
-    /// A group whose kube-env is broken can still be resized.
+    /// The parsed kube-env, or its error. A group whose kube-env is broken can still be resized.
     pub(crate) kube_env: Result<KubeEnv>,
     pub(crate) machine_type: Option<String>,
-    /// `None` if the template attaches no accelerator.
+    /// The number of NVIDIA GPUs, or `None` if the template attaches no accelerator.
     pub(crate) gpus: Option<i64>,
     pub(crate) boot_disk_gib: Option<i64>,
     pub(crate) has_one_thread_per_core: bool,
@@ -29,7 +29,7 @@ pub(crate) struct Template {
     pub(crate) hourly_price: Option<f64>,
 }
 
-/// The metadata items that say whose a group is and how far it may go.
+/// The metadata items that give a group's cluster and bounds.
 #[derive(Clone, Default)]
 pub(crate) struct Settings {
     pub(crate) cluster: Option<String>,
@@ -84,7 +84,7 @@ impl From<InstanceTemplate> for Template {
 }
 
 impl Template {
-    /// The same, under what a group's all-instances configuration overrides.
+    /// Returns this template with the overrides of the group's all-instances configuration applied.
     pub(crate) fn for_group(self: Arc<Self>, manager: &InstanceGroupManager) -> Arc<Self> {
         let properties =
             (manager.all_instances_config.as_ref()).and_then(|it| it.properties.as_ref());
@@ -108,7 +108,11 @@ impl Template {
 
 pub(crate) fn nvidia_count(kind: Option<&str>, count: Option<i32>) -> i64 {
     let is_nvidia = kind.is_some_and(|kind| links::last_segment(kind).starts_with("nvidia-"));
-    count.filter(|_| is_nvidia).unwrap_or(0).into()
+    if is_nvidia {
+        count.unwrap_or(0).into()
+    } else {
+        0
+    }
 }
 
 impl Settings {

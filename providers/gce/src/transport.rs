@@ -63,7 +63,7 @@ impl Transport {
         }
     }
 
-    /// `path` begins with the project. Its parts were checked when they were parsed.
+    /// Sends one request. `path` begins with the project. Its parts were checked when they were parsed.
     pub(crate) async fn send<T: DeserializeOwned>(
         &self,
         method: Method,

@@ -8,10 +8,10 @@ use super::errors::launch_failure;
 #[derive(Clone, Debug)]
 pub(crate) struct LaunchAttempt {
     pub(crate) id: String,
-    /// By AWS's clock, so it is fit only for comparing with other attempts.
+    /// When the attempt started, by AWS's clock. Compare it only with other attempts.
     pub(crate) started: i128,
     pub(crate) is_finished: bool,
-    /// Its instance's id, once AWS has one.
+    /// The id of the attempt's instance, once AWS has one.
     pub(crate) instance: Option<String>,
     pub(crate) failure: Option<Error>,
 }
@@ -44,7 +44,7 @@ impl LaunchAttempt {
             Some(Status::Failed) => Some(reason()),
             // An instance that dies as it starts, say for want of a volume's key, is "cancelled".
             Some(Status::Cancelled) => {
-                // So is one that a lifecycle hook turns away.
+                // An instance that a lifecycle hook rejects is also "cancelled".
                 Some(reason()).filter(|error| {
                     error.kind() != ErrorKind::Other || error.message().contains("was abandoned")
                 })

@@ -211,7 +211,8 @@ impl Member {
             "Warmed" | "Standby" | "EnteringStandby" | "Detaching" | "Detached" => {
                 InstanceState::Standby
             }
-            // AWS adds states. Taking one for a live machine means that its place is never cancelled.
+            // AWS may add states. An unknown one counts as a live machine, so that its place is never
+            // cancelled.
             _ => InstanceState::Running,
         };
         Some(Self {

@@ -110,7 +110,7 @@ impl AutoScaling {
             .await
     }
 
-    /// Names that AWS does not know are left out.
+    /// Describes the groups with these names. Names that AWS does not know are left out.
     pub(crate) async fn groups_named(&self, names: &[String]) -> Result<Vec<Described>> {
         let mut groups = Vec::new();
         for batch in names.chunks(GROUPS_A_PAGE) {
@@ -196,7 +196,7 @@ impl AutoScaling {
         self.session.read_pages(OPERATION, page).await
     }
 
-    /// The latest launches. Unfinished activities are listed first, so it reads on past those.
+    /// Returns the latest launches. AWS lists unfinished activities first, so this reads on past them.
     pub(crate) async fn launch_attempts(&self, group: &str) -> Result<Vec<LaunchAttempt>> {
         const OPERATION: &str = "DescribeScalingActivities";
         let pages = &AtomicUsize::new(1);
@@ -223,7 +223,8 @@ impl AutoScaling {
                 .iter()
                 .filter_map(LaunchAttempt::read)
                 .collect();
-            Ok((attempts, page.next_token.filter(|_| !is_enough)))
+            let next = if is_enough { None } else { page.next_token };
+            Ok((attempts, next))
         };
         self.session.read_pages(OPERATION, page).await
     }
@@ -335,7 +336,8 @@ impl AutoScaling {
         self.session.calls.write(OPERATION, send).await.map(drop)
     }
 
-    /// Sent only once: AWS does not say whether a repeat would lower the size again.
+    /// Terminates an instance. The request is sent only once: AWS does not say whether a repeat would
+    /// lower the size again.
     pub(crate) async fn terminate(&self, instance: &str, decrement: bool) -> Result<()> {
         const OPERATION: &str = "TerminateInstanceInAutoScalingGroup";
         let request = self

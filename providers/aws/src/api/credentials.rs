@@ -23,7 +23,7 @@ const LONGEST_USE: Duration = Duration::from_secs(900);
 pub(crate) struct Credentials(Arc<Shared>);
 
 struct Shared {
-    /// `None` stands for the standard chain.
+    /// Where the keys come from. `None` stands for the standard chain.
     source: Option<SharedCredentialsProvider>,
     region: Region,
     /// The keys, and when to renew them.
@@ -72,7 +72,7 @@ impl Credentials {
             Some(source) => source.provide_credentials().await,
             None => Err(CredentialsError::not_loaded_no_source()),
         };
-        // Only the outermost text: the causes can quote a token or a helper's output.
+        // Keep only the outermost message: the causes can quote a token or a credential program's output.
         loaded.map_err(|error| {
             Error::new(
                 ErrorKind::Unauthenticated,

@@ -21,13 +21,13 @@ pub(crate) struct Eks {
 
 /// What EKS knows about a managed group's Nodes.
 pub(crate) struct Nodegroup {
-    /// Its own, and those that EKS adds.
+    /// The group's own labels, and those that EKS adds.
     pub(crate) labels: BTreeMap<String, String>,
     /// Key, value and effect, as on a Node.
     pub(crate) taints: Vec<(String, String, &'static str)>,
     pub(crate) tags: BTreeMap<String, String>,
     pub(crate) disk_gib: Option<u32>,
-    /// `None` for an image of the owner's.
+    /// The image's family, or `None` for a custom image.
     pub(crate) image: Option<Family>,
 }
 

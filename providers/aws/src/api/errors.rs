@@ -6,7 +6,7 @@ use aws_smithy_runtime_api::client::{orchestrator::HttpResponse, result::SdkErro
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use nodelab_provider_api::{Error, ErrorKind, ErrorKind::*};
 
-/// Auto Scaling says `ValidationError` for all of these.
+/// The phrases that give the kind of an error. Auto Scaling says `ValidationError` for all of them.
 const VALIDATION_PHRASES: [(&str, ErrorKind); 8] = [
     ("name not found", NotFound),
     ("instance id not found", NotFound),

@@ -33,7 +33,7 @@ pub(crate) use pricing::on_demand_prices;
 pub(crate) use requirements::Requirements;
 pub(crate) use transport::Transport;
 
-/// Pinned, because the SDK's defaults change with it.
+/// Returns the SDK's behaviour version. It is pinned, because the SDK's defaults change with it.
 pub(crate) fn behavior_version() -> BehaviorVersion {
     BehaviorVersion::v2026_12_14()
 }
@@ -67,7 +67,8 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    /// Retries, deadlines and caching are off, as [`Calls`] and [`Credentials`] see to them.
+    /// Returns the SDK's configuration, with retries, deadlines and caching off: [`Calls`] and
+    /// [`Credentials`] handle those.
     fn sdk_config(&self) -> SdkConfig {
         let mut config = SdkConfig::builder()
             .behavior_version(behavior_version())

@@ -26,7 +26,7 @@ const PLAIN_LINUX: [(&str, &str); 5] = [
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Page {
-    /// Each is a JSON document of its own.
+    /// The products, each as a JSON document of its own.
     price_list: Vec<String>,
     next_token: Option<String>,
 }
@@ -79,7 +79,8 @@ async fn read_page(session: &Session, body: String) -> Result<Page> {
     Err(json_refusal(ACTION, &response))
 }
 
-/// A price of zero marks a type that is sold only by reservation.
+/// Returns a product's instance type and hourly price. A price of zero marks a type that is sold only
+/// by reservation.
 fn price(product: &str) -> Option<(String, f64)> {
     fn values(object: &Value) -> impl Iterator<Item = &Value> {
         object.as_object().into_iter().flat_map(|map| map.values())

@@ -57,8 +57,9 @@ impl Requirements {
         Self(query)
     }
 
-    /// EC2 answers `vCpuCount` and `acceleratorTypeSet/item` to what it is asked as `VCpuCount`
-    /// and `AcceleratorType.N`, so every attribute carries over without being known here.
+    /// Copies the requirements of a launch template. EC2 answers `vCpuCount` and
+    /// `acceleratorTypeSet/item` to what it is asked as `VCpuCount` and `AcceleratorType.N`, so every
+    /// attribute carries over without being known here.
     pub(super) fn from_template(given: &Element) -> Self {
         Self(flatten(Query::default(), ROOT, given))
     }

@@ -22,7 +22,7 @@ pub(super) struct Signed<'a> {
 }
 
 impl Signed<'_> {
-    /// Sends it once, and returns whatever came back.
+    /// Sends the request once, and returns the reply whatever its status.
     pub(super) async fn send(
         &self,
         session: &Session,

@@ -23,7 +23,7 @@ type Reply = std::pin::Pin<Box<dyn Future<Output = Result<Response<Bytes>, BoxEr
 pub(crate) struct Transport(Arc<dyn Fn(Request<Bytes>) -> Reply + Send + Sync>);
 
 impl Transport {
-    /// With `proxied`, `HTTPS_PROXY` and `NO_PROXY` apply.
+    /// Creates a transport over the network. With `proxied`, `HTTPS_PROXY` and `NO_PROXY` apply.
     pub(crate) fn network(proxied: bool) -> Result<Self> {
         let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
         let client = if proxied { builder } else { builder.no_proxy() }
@@ -86,7 +86,8 @@ async fn collect<B: BodyExt<Error: Into<BoxError>>>(
     ))
 }
 
-/// Auto Scaling and EC2 close an `<ActionResponse>`, and EKS a JSON object.
+/// Whether a reply is complete: Auto Scaling and EC2 close an `<ActionResponse>`, and EKS closes a JSON
+/// object.
 fn is_whole_reply(body: &[u8]) -> bool {
     let body = body.trim_ascii();
     body.ends_with(b"Response>") || (body.starts_with(b"{") && body.ends_with(b"}"))

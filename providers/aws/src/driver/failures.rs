@@ -19,7 +19,7 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Failures(Mutex<BTreeMap<String, History>>);
 
-/// A place in a group's attempts: the latest start, and every attempt that had it.
+/// A position in a group's launch attempts: the latest start time, and every attempt that started then.
 #[derive(Clone, Default)]
 struct Mark {
     started: i128,
@@ -48,9 +48,9 @@ impl Mark {
 
 #[derive(Default)]
 struct History {
-    /// All that has been read.
+    /// Covers every attempt that has been read.
     seen: Mark,
-    /// All that came before the present shortfall, as far as is known.
+    /// Covers every attempt that came before the present shortfall, as far as is known.
     old: Mark,
     /// Whether `old` was set just before a write of ours, so that all later attempts are its own.
     is_exact: bool,
@@ -63,7 +63,9 @@ struct History {
 
 impl History {
     fn start_afresh(&mut self) {
-        (self.old, self.failure, self.read_for_write) = (self.seen.clone(), None, None);
+        self.old = self.seen.clone();
+        self.failure = None;
+        self.read_for_write = None;
     }
 
     fn judge(&mut self, asg: &Asg, attempts: Option<&[LaunchAttempt]>) {
@@ -77,7 +79,9 @@ impl History {
         self.seen.advance(attempts.unwrap_or_default());
         self.was_short = asg.is_short();
         if !self.was_short {
-            (self.old, self.failure, self.is_exact) = (self.seen.clone(), None, false);
+            self.old = self.seen.clone();
+            self.failure = None;
+            self.is_exact = false;
         } else if let Some(attempts) = attempts {
             // Launches run side by side, so a success may be later than a failure of the same
             // resize. Where the resize is not known, only the very latest attempt is believed.
@@ -110,8 +114,9 @@ impl Failures {
         self.with(group, |history| history.failure.clone())
     }
 
-    /// For a refresh. It reads the attempts while a group is short, and once more when a failing
-    /// group no longer is. If they cannot be read, the last verdict stands.
+    /// Updates a group's failure during a refresh. This reads the attempts while the group lacks
+    /// instances, and once more when a failing group no longer does. If they cannot be read, the last
+    /// result stands.
     pub(super) async fn follow(&self, api: &Api, asg: &Asg) {
         let mut attempts = None;
         if asg.is_short() || self.current(&asg.name).is_some() {
@@ -157,11 +162,13 @@ impl Failures {
         self.with(&asg.name, |history| history.judge(asg, attempts));
     }
 
-    /// We have just asked for instances: no attempt seen so far says anything about them.
+    /// Records that we have just asked for instances, so that no attempt seen so far is blamed for them.
     pub(super) fn start_afresh(&self, group: &str, desired: u32) {
         self.with(group, |history| {
             history.start_afresh();
-            (history.desired, history.is_exact, history.was_short) = (Some(desired), true, true);
+            history.desired = Some(desired);
+            history.is_exact = true;
+            history.was_short = true;
         });
     }
 }

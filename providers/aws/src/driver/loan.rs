@@ -1,7 +1,8 @@
 //! Scale-in protection that we put on a group's instances for the length of one resize.
 //!
-//! AWS does not say who protected an instance, so the loan is first written into tags of the
-//! group. From those, the next process can tell it from the owner's protection and lift it.
+//! This temporary protection is called a loan. AWS does not say who protected an instance, so the loan
+//! is first written into the group's tags. From those, the next process can tell it from the owner's
+//! protection and lift it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,7 +21,7 @@ const MOST_TAGS: usize = 50;
 
 #[derive(Default)]
 pub(super) struct Loan {
-    /// What the group's tags hold, or may.
+    /// The loan's tags that the group has, or may have if a reply was lost.
     tags: BTreeMap<String, String>,
     protected: BTreeSet<String>,
     /// The instances and loans that we are done with, while a lagging read may still show them.
@@ -28,8 +29,8 @@ pub(super) struct Loan {
     /// The size before a resize of ours that no read has shown yet, and when that was sent.
     pub(super) unseen_resize: Option<(u32, Instant)>,
     /// Another process's loan, and when we first saw it.
-    stranger: Option<(String, Instant)>,
-    /// When lifting it last failed.
+    foreign_loan: Option<(String, Instant)>,
+    /// When lifting the protection last failed.
     failed_at: Option<Instant>,
 }
 
@@ -50,8 +51,8 @@ impl Loan {
         self.released.retain(|_, at| at.elapsed() < lag);
         let theirs = (asg.tags.get(LOAN_TAG))
             .filter(|note| self.tags.is_empty() && !self.released.contains_key(*note));
-        if theirs != self.stranger.as_ref().map(|(note, _)| note) {
-            self.stranger = theirs.map(|note| (note.clone(), Instant::now()));
+        if theirs != self.foreign_loan.as_ref().map(|(note, _)| note) {
+            self.foreign_loan = theirs.map(|note| (note.clone(), Instant::now()));
         }
     }
 
@@ -68,12 +69,12 @@ impl Loan {
     pub(super) fn is_abandoned(&self, api: &Api) -> bool {
         let tuning = api.session.calls.tuning();
         let longest = tuning.read_lag + tuning.request_timeout;
-        (self.stranger.as_ref()).is_some_and(|(_, since)| since.elapsed() >= longest)
+        (self.foreign_loan.as_ref()).is_some_and(|(_, since)| since.elapsed() >= longest)
     }
 
     /// Makes another process's loan ours to lift.
     pub(super) fn adopt(&mut self, asg: &Asg) {
-        if self.stranger.take().is_none() {
+        if self.foreign_loan.take().is_none() {
             return;
         }
         self.tags = (loan_tags(asg).map(|(key, value)| (key.clone(), value.clone()))).collect();
@@ -88,7 +89,7 @@ impl Loan {
         );
     }
 
-    /// The instances that scale-in could take, were it not for us.
+    /// Returns the instances that scale-in could end without our protection.
     pub(super) fn exposed(&self, asg: &Asg) -> Vec<String> {
         let is_ours = |id| self.protected.contains(id) || self.released.contains_key(id);
         (asg.members.iter())
@@ -121,7 +122,7 @@ impl Loan {
             );
             return Err(Error::new(ErrorKind::Configuration, why));
         }
-        // Each step is noted unless it surely failed, as its reply may be lost.
+        // Record each step unless it certainly failed, as its reply may be lost.
         let may_have_landed = |outcome: &Result<()>| {
             !(outcome.as_ref()).is_err_and(|error| error.applied() == Applied::No)
         };

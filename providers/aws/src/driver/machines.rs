@@ -46,7 +46,8 @@ impl Machines {
         self.ask(api, &wanted).await;
     }
 
-    /// A failure does not fail the refresh: the instances lack their names until a later one.
+    /// Asks EC2 about these instances. A failure does not fail the refresh: the instances lack their
+    /// names until a later one.
     async fn ask(&self, api: &Api, ids: &[String]) {
         let pause = api.session.calls.tuning().max_backoff;
         if lock(&self.0)
@@ -79,8 +80,8 @@ impl Machines {
             let id = provider_id(&member.zone, &member.id);
             let mut instance = Instance::new(id, member.state.clone()).with_cloud_name(&member.id);
             if let Some(machine) = cache.known.get(&member.id) {
-                (instance.node_name, instance.addresses) =
-                    (machine.dns_name.clone(), machine.addresses.clone());
+                instance.node_name = machine.dns_name.clone();
+                instance.addresses = machine.addresses.clone();
                 if machine.is_off && !member.is_healthy && member.state == InstanceState::Running {
                     instance.state = InstanceState::Stopped;
                 }

@@ -81,7 +81,8 @@ impl AwsDriver {
             .collect())
     }
 
-    /// A warm pool is no capacity, so a group can be used while its pool cannot be read.
+    /// Reads the group's warm pool, or returns nothing on failure. A warm pool provides no capacity, so
+    /// the group is usable without it.
     async fn warm_pool(&self, asg: &Asg) -> Vec<Member> {
         if !asg.has_warm_pool {
             return Vec::new();
@@ -133,7 +134,7 @@ impl Detail {
     }
 }
 
-/// AWS accepts a resize while launches are suspended, and records no activity.
+/// Returns an error if the group's launches are suspended. AWS would accept a resize and record no activity.
 fn suspension(asg: &Asg) -> Option<Error> {
     let error = || {
         Error::new(
@@ -192,7 +193,7 @@ impl Driver for AwsDriver {
         Ok(listing)
     }
 
-    /// The size is read last, so that as little as can be lies between it and the write.
+    /// Reads the group. Its size is read last, so that it is as fresh as possible for the write.
     async fn read(&self, group: &State) -> Result<State> {
         let attempts = self
             .failures
@@ -247,9 +248,10 @@ impl Driver for AwsDriver {
             .await
     }
 
-    /// One call for each instance, which is what gives each its own outcome.
+    /// Terminates the instances with one call each, so that each has its own outcome.
     async fn delete(&self, _group: &State, instances: &[Instance]) -> Vec<Result<()>> {
-        // Stopping in good time keeps the outcomes so far; the deadline would make all unknown.
+        // Stopping before the deadline keeps the outcomes so far. At the deadline they would all become
+        // unknown.
         let began = Instant::now();
         let allowed = self.api.session.calls.tuning().call_timeout / 2;
         let mut outcomes: Vec<Result<()>> = Vec::new();

@@ -26,7 +26,8 @@ use crate::{
 /// Reads count as fresh if one of this many, a backoff apart, shows a tag that was just written.
 const FRESH_LOOKS: u32 = 4;
 
-/// Each group's loan is locked for the whole of a resize, and outlives one that is cut short.
+/// The loan of each group. A loan is locked for the whole of a resize, and outlives a resize that is
+/// cut short.
 #[derive(Default)]
 pub(super) struct Resizer(Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<Loan>>>>);
 
@@ -98,13 +99,14 @@ struct Resize<'a> {
     before: u32,
 }
 
-/// Protection is only a preparation: whatever became of it, the size was not set.
+/// Marks an error as not applied. Protection only prepares a resize, so whatever became of it, the size
+/// was not set.
 fn not_applied(error: Error) -> Error {
     error.with_applied(Applied::No)
 }
 
 impl Resize<'_> {
-    /// The danger is someone else's larger increase, which a lagging read hides.
+    /// Raises the desired capacity. The risk is that a lagging read hides someone else's larger increase.
     async fn raise(&mut self, desired: u32) -> Result<()> {
         let autoscaling = &self.api.autoscaling;
         let name = self.latest.name.clone();
@@ -121,7 +123,7 @@ impl Resize<'_> {
         }
         if let Err(error) = self.loan.lend(self.api, &self.latest, desired).await {
             match error.kind() {
-                // These may last, and pods are waiting.
+                // These errors may persist, and pods are waiting, so grow anyway.
                 ErrorKind::PermissionDenied | ErrorKind::Configuration | ErrorKind::Throttled => {
                     tracing::warn!(group = name, %error, "growing without scale-in protection");
                 }
@@ -138,7 +140,7 @@ impl Resize<'_> {
         self.send(desired, false).await.map(drop)
     }
 
-    /// The danger is a launch that succeeds after all.
+    /// Lowers the desired capacity. The risk is that a launch being cancelled succeeds after all.
     async fn lower(&mut self, desired: u32) -> Result<()> {
         let is_fresh = self.prepare_to_lower(desired).await.map_err(not_applied)?;
         if self.has_cooldown() {
@@ -169,7 +171,8 @@ impl Resize<'_> {
         }
     }
 
-    /// Returns whether reads are fresh.
+    /// Protects the instances and checks that the places to cancel are still empty. Returns whether
+    /// reads are fresh.
     async fn prepare_to_lower(&mut self, desired: u32) -> Result<bool> {
         self.loan.lend(self.api, &self.latest, desired).await?;
         for looks in 0..FRESH_LOOKS {
@@ -195,7 +198,8 @@ impl Resize<'_> {
         }
     }
 
-    /// A shorter cooldown could end before a lagging read shows the launch that began it.
+    /// Whether the cooldown is long enough to rely on. A shorter one could end before a lagging read
+    /// shows the launch that began it.
     fn has_cooldown(&self) -> bool {
         self.latest.cooldown >= self.api.session.calls.tuning().read_lag
     }

@@ -26,8 +26,8 @@ pub(crate) struct FleetDriver {
     api: Api,
     fleet: Fleet,
     cluster_tag: String,
-    /// As of the last offerings.
-    means: Mutex<offerings::Means>,
+    /// The subnets and launch templates, as of the last read of the offerings.
+    inputs: Mutex<offerings::LaunchInputs>,
 }
 
 impl FleetDriver {
@@ -36,11 +36,11 @@ impl FleetDriver {
             api,
             cluster_tag: format!("kubernetes.io/cluster/{}", fleet.cluster),
             fleet,
-            means: Mutex::default(),
+            inputs: Mutex::default(),
         }
     }
 
-    /// `None` for an instance that is not ours, whatever the filter let through.
+    /// Converts an instance to a machine. Returns `None` if it is not ours, even though it passed the filter.
     fn machine(&self, found: &Tagged) -> Option<Machine> {
         let tag = |key: &str| found.tags.get(key);
         if tag(&self.cluster_tag)? != "owned" || tag(GROUP_TAG).is_some() {
@@ -65,7 +65,7 @@ impl FleetDriver {
         Some(machine)
     }
 
-    /// A refusal may be one instance's fault, so each is then tried alone.
+    /// Terminates a batch. One instance can cause the whole call to be refused, so each is then tried alone.
     async fn terminate_batch(&self, ids: &[&str]) -> Vec<Result<()>> {
         let outcome = self.api.ec2.terminate(ids).await;
         let is_particular = |error: &Error| {
@@ -102,22 +102,24 @@ fn chosen<'a>(
     choices.all(|(other, _)| other == first).then_some(first)
 }
 
-/// EC2 takes a moment to learn of an instance that it has just launched, and until then says
-/// that there is none. Taking that for an end would leak it.
-fn doubting_absence(error: Error) -> Error {
-    match error.code().filter(|_| error.kind() == ErrorKind::NotFound) {
-        Some(code) => Error::new(ErrorKind::Conflict, error.message())
-            .with_code(code)
-            .with_applied(error.applied()),
-        None => error,
+/// Turns `NotFound` into `Conflict`. EC2 takes a moment to learn of an instance that it has just
+/// launched, and until then says that there is none. Treating that instance as ended would leak it.
+fn not_found_as_conflict(error: Error) -> Error {
+    match error.code() {
+        Some(code) if error.kind() == ErrorKind::NotFound => {
+            Error::new(ErrorKind::Conflict, error.message())
+                .with_code(code)
+                .with_applied(error.applied())
+        }
+        _ => error,
     }
 }
 
 #[async_trait]
 impl CatalogueDriver for FleetDriver {
     async fn offerings(&self) -> Result<Vec<Offering>> {
-        let (offerings, means) = offerings::read(&self.api, &self.fleet).await?;
-        *lock(&self.means) = means;
+        let (offerings, inputs) = offerings::read(&self.api, &self.fleet).await?;
+        *lock(&self.inputs) = inputs;
         Ok(offerings)
     }
 
@@ -136,7 +138,7 @@ impl CatalogueDriver for FleetDriver {
     }
 
     async fn launch(&self, request: &LaunchRequest) -> Result<Launch> {
-        let means = lock(&self.means).clone();
+        let inputs = lock(&self.inputs).clone();
         let mut order = FleetOrder {
             token: &request.token,
             templates: &self.fleet.templates,
@@ -150,13 +152,13 @@ impl CatalogueDriver for FleetDriver {
             ],
         };
         for choice in &request.choices {
-            let (subnet, _) = means.subnets.get(&choice.zone).ok_or_else(|| {
+            let (subnet, _) = inputs.subnets.get(&choice.zone).ok_or_else(|| {
                 let why = format!("there is no longer a subnet in {}", choice.zone);
                 Error::new(ErrorKind::Conflict, why)
             })?;
             order.capacity_type = choice.capacity_type;
             order.choices.push(Choice {
-                template: means
+                template: inputs
                     .templates
                     .get(&choice.machine_type)
                     .copied()
@@ -193,7 +195,11 @@ impl CatalogueDriver for FleetDriver {
         let mut outcomes = Vec::new();
         for batch in ids.chunks(Ec2::TERMINATE_BATCH) {
             let ended = self.terminate_batch(batch).await;
-            outcomes.extend(ended.into_iter().map(|end| end.map_err(doubting_absence)));
+            outcomes.extend(
+                ended
+                    .into_iter()
+                    .map(|end| end.map_err(not_found_as_conflict)),
+            );
         }
         outcomes
     }

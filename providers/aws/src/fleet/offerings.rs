@@ -14,14 +14,14 @@ const DISCOVERY_TAG: &str = "karpenter.sh/discovery";
 
 /// What a launch needs besides an offering.
 #[derive(Clone, Default)]
-pub(super) struct Means {
+pub(super) struct LaunchInputs {
     /// For each zone, its subnet and the zone's id.
     pub(super) subnets: BTreeMap<String, (String, Option<String>)>,
-    /// For each type, the place of the first launch template whose image it can run.
+    /// For each instance type, the index of the first launch template whose image it can run.
     pub(super) templates: BTreeMap<String, usize>,
 }
 
-pub(super) async fn read(api: &Api, fleet: &Fleet) -> Result<(Vec<Offering>, Means)> {
+pub(super) async fn read(api: &Api, fleet: &Fleet) -> Result<(Vec<Offering>, LaunchInputs)> {
     let misconfigured = |why: String| Error::new(ErrorKind::Configuration, why);
     let mut launches = Vec::new();
     for (name, version) in fleet.templates.iter().cloned() {
@@ -90,7 +90,7 @@ pub(super) async fn read(api: &Api, fleet: &Fleet) -> Result<(Vec<Offering>, Mea
             }
         }
     }
-    Ok((offerings, Means { subnets, templates }))
+    Ok((offerings, LaunchInputs { subnets, templates }))
 }
 
 /// The labels by which Karpenter's pools choose among types.
@@ -110,8 +110,10 @@ fn attributes(machine: &InstanceType) -> Vec<(&'static str, String)> {
         let category = family.split(|c: char| !c.is_ascii_lowercase()).next();
         labels.extend(category.map(|category| ("category", category.into())));
         // In u-6tb1 the first number is an amount of memory.
-        let sized = family.split_once("tb").filter(|_| family.starts_with("u-"));
-        let rest = sized.map_or(family, |(_, rest)| rest);
+        let rest = match family.split_once("tb") {
+            Some((_, rest)) if family.starts_with("u-") => rest,
+            _ => family,
+        };
         let mut numbers = rest.split(|c: char| !c.is_ascii_digit());
         let generation = numbers.find(|number| !number.is_empty());
         labels.extend(generation.map(|generation| ("generation", generation.into())));
@@ -130,8 +132,11 @@ fn attributes(machine: &InstanceType) -> Vec<(&'static str, String)> {
             devices.model,
             devices.count.to_string(),
         ]));
-        let gpu_memory = devices.memory_mib.filter(|_| devices.cores.is_none());
-        labels.extend(gpu_memory.map(|mib| ("gpu-memory", mib.to_string())));
+        if devices.cores.is_none()
+            && let Some(mib) = devices.memory_mib
+        {
+            labels.push(("gpu-memory", mib.to_string()));
+        }
     }
     labels
 }

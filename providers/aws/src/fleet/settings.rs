@@ -1,4 +1,4 @@
-//! What the catalogue is told.
+//! The settings of the catalogue.
 
 use std::collections::BTreeMap;
 
@@ -14,15 +14,15 @@ use nodelab_provider_api::{Error, ErrorKind, Result};
 #[must_use]
 pub struct Fleet {
     pub(super) cluster: String,
-    /// The name and version of each.
+    /// The name and version of each launch template.
     pub(super) templates: Vec<(String, String)>,
     pub(super) subnets: Vec<String>,
     pub(super) prices: BTreeMap<String, f64>,
 }
 
 impl Fleet {
-    /// Instances are tagged as this cluster's, and launched from the launch template of this
-    /// name, which must give an image id and all that a node needs to join.
+    /// Creates the settings for a cluster. Instances are tagged as this cluster's, and launched from
+    /// the launch template of this name, which must give an image id and all that a node needs to join.
     pub fn new(cluster: impl Into<String>, launch_template: impl Into<String>) -> Self {
         Self {
             cluster: cluster.into(),
@@ -54,8 +54,8 @@ impl Fleet {
         self
     }
 
-    /// States what an hour of a type costs on demand. With any stated, the Price List API is not
-    /// asked, and only these types are offered on demand.
+    /// Sets the hourly on-demand price of an instance type. If any price is set, the Price List API is
+    /// not called, and only the types with a price are offered on demand.
     pub fn price(mut self, instance_type: impl Into<String>, hourly: f64) -> Self {
         self.prices.insert(instance_type.into(), hourly);
         self

@@ -21,7 +21,7 @@ pub(crate) fn options(tags: &Tags) -> GroupOptions {
     GroupOptions::from_tags(of_kind(tags, "autoscaling-options"))
 }
 
-/// A tag that makes no sense is logged and left out.
+/// Applies the label, taint and resource tags to a template. An invalid tag is logged and left out.
 pub(super) fn apply(info: &mut NodeInfo, tags: &Tags) {
     for (key, value) in of_kind(tags, "label") {
         info.set_label(key, value);

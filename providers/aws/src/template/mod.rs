@@ -29,8 +29,8 @@ pub(crate) struct Templates {
     zone_ids: Mutex<Option<BTreeMap<String, String>>>,
 }
 
-/// Changes whenever the group's own description shows that its template has. An instance refresh
-/// shows only in its instances, as the first one comes from another launch template.
+/// Returns a value that changes whenever the group's own description shows that its template has. An
+/// instance refresh shows only in its instances, as the first one comes from another launch template.
 pub(crate) fn revision(asg: &Asg) -> String {
     let tags = (asg.tags.iter()).filter(|(key, _)| !key.starts_with(crate::driver::LOAN_TAG));
     format!(
@@ -39,13 +39,13 @@ pub(crate) fn revision(asg: &Asg) -> String {
             &asg.launch,
             &asg.zones,
             Vec::from_iter(tags),
-            strange_templates(asg)
+            other_templates(asg)
         )
     )
 }
 
 /// The launch templates of the group's instances, other than the one that the group names.
-fn strange_templates(asg: &Asg) -> BTreeSet<&crate::api::TemplateVersion> {
+fn other_templates(asg: &Asg) -> BTreeSet<&crate::api::TemplateVersion> {
     let used = asg
         .members
         .iter()
@@ -54,7 +54,8 @@ fn strange_templates(asg: &Asg) -> BTreeSet<&crate::api::TemplateVersion> {
         .collect()
 }
 
-/// For a call that a template can do without, if the role does not allow it.
+/// Turns a lasting error, such as a missing permission, into the default value. Use it for calls that a
+/// template can do without.
 fn if_allowed<T: Default>(outcome: Result<T>) -> Result<T> {
     match outcome {
         Err(error)
@@ -99,8 +100,8 @@ impl Templates {
                 let zone_id = zone.and_then(|zone| zone_ids.get(zone));
                 let mut info = build.node(&asg.name, machine, &api.session.region, zone, zone_id);
                 hints::apply(&mut info, &asg.tags);
-                for it in nodegroup.iter() {
-                    add_own(&mut info, it);
+                if let Some(nodegroup) = &nodegroup {
+                    apply_nodegroup(&mut info, nodegroup);
                 }
                 kinds.push(info);
             }
@@ -222,8 +223,8 @@ impl Templates {
     }
 }
 
-/// What only EKS knows outranks the tags.
-fn add_own(info: &mut NodeInfo, nodegroup: &Nodegroup) {
+/// Applies what EKS knows about a managed group, which overrides the Auto Scaling group's tags.
+fn apply_nodegroup(info: &mut NodeInfo, nodegroup: &Nodegroup) {
     hints::apply(info, &nodegroup.tags);
     for (key, value) in &nodegroup.labels {
         info.set_label(key, value);

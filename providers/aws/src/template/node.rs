@@ -11,14 +11,14 @@ const EVICTION_THRESHOLD_MIB: i64 = 100;
 /// The kubelet's own limit, which it keeps on Windows.
 const KUBELET_PODS: i64 = 110;
 
-/// What shapes a Node, besides its machine type and zone.
+/// The settings that shape a Node, besides its machine type and zone.
 #[derive(Clone, Debug)]
 pub(crate) struct Build {
     family: Family,
     /// The size of the volume that pods write to, if anything gives it.
     disk_gib: Option<u32>,
     cpu_options: (Option<u32>, Option<u32>),
-    /// EKS limits the pods of its own images.
+    /// Whether the number of pods is capped, as EKS does for its own images.
     has_pod_limit: bool,
 }
 
@@ -50,7 +50,7 @@ impl Build {
         }
     }
 
-    /// For a managed group with one of EKS's images.
+    /// Returns the settings of a managed group that uses one of EKS's images.
     pub(super) fn managed(data: &LaunchData, family: Family, disk_gib: Option<u32>) -> Self {
         let usual_gib = if matches!(family, Family::Windows(_)) {
             50
@@ -177,7 +177,7 @@ fn device_resources(devices: &Accelerators) -> Vec<(&'static str, i64)> {
 }
 
 fn reserved_millicores(cpus: i64) -> i64 {
-    // From and to which millicore, and how many in ten thousand of those are reserved.
+    // Each band is a range of millicores, and how many in ten thousand of them are reserved.
     let bands = [
         (0, 1000, 600),
         (1000, 2000, 100),
@@ -190,9 +190,10 @@ fn reserved_millicores(cpus: i64) -> i64 {
     bands.into_iter().map(reserved).sum()
 }
 
-/// No API says how much memory the kernel will see. Measured Nodes lack a share, for the hypervisor
-/// and the page tables, and an amount that grows with the machine up to about 250 MiB. This is an
-/// upper bound on both, by the kind of machine and not by type, so that it holds for new types too.
+/// Returns the most memory that a Node of this type may lack, in MiB. No API says how much memory the
+/// kernel will see. Measured Nodes lack a share, for the hypervisor and the page tables, and an amount
+/// that grows with the machine up to about 250 MiB. This is an upper bound on both, by the kind of
+/// machine and not by type, so that it holds for new types too.
 fn most_kept_mib(machine: &InstanceType) -> i64 {
     let nominal = i64::from(machine.memory_mib);
     let family = machine.name.split('.').next().unwrap_or_default();

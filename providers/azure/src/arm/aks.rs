@@ -33,7 +33,8 @@ struct Resource {
 }
 
 impl Client {
-    /// `None` if no cluster of AKS manages the resource group, or it has no such pool.
+    /// Reads an agent pool. Returns `None` if no AKS cluster manages the resource group, or the cluster
+    /// has no such pool.
     pub(crate) async fn pool(&self, name: &str) -> Result<Option<Pool>> {
         let url = self.in_subscription(
             &["resourceGroups", &self.resource_group],

@@ -75,7 +75,8 @@ impl Client {
         self.list("skus/read", url, &Pages::default()).await
     }
 
-    /// The body holds nothing else, so no permission on subnets or load balancers is needed.
+    /// Sets the capacity. The body holds only the SKU, so no permission on subnets or load balancers is
+    /// needed.
     pub(crate) async fn resize(&self, set: &ScaleSet, capacity: u32) -> Result<Option<Operation>> {
         const OPERATION: &str = "virtualMachineScaleSets/write";
         let body = json!({"sku": {"name": set.size, "capacity": capacity}});
@@ -150,7 +151,8 @@ impl Client {
         self.calls.read("locations/operations/read", fetch).await
     }
 
-    /// The write was accepted either way; without a usable link, reads alone show how it went.
+    /// Returns the operation that a reply links to. The write was accepted either way; without a usable
+    /// link, reads alone show how it went.
     fn operation(&self, reply: &Reply) -> Option<Operation> {
         let document = reply.header("azure-asyncoperation");
         let url = self.own_link(document.or_else(|| reply.header("location"))?);
@@ -184,7 +186,7 @@ impl Client {
     }
 }
 
-/// A `Location` answers with the error of the operation itself.
+/// Reads the progress from the reply of a `Location` link, whose error is that of the operation itself.
 fn progress_at_location(reply: Result<Reply>) -> Result<Progress> {
     use ErrorKind::{NotFound, PermissionDenied, Throttled, Unauthenticated};
     match reply {

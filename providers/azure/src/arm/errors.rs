@@ -5,7 +5,7 @@ use serde_json::Value;
 
 const LONGEST_MESSAGE: usize = 600;
 
-/// A reply with an error status. A body that is not Azure's, such as a proxy's page, is left out.
+/// Converts a reply with an error status. A body that is not Azure's, such as a proxy's page, is left out.
 pub(crate) fn of_reply(status: u16, body: &str) -> Error {
     let body: Value = serde_json::from_str(body).unwrap_or_default();
     let error = body.get("error").unwrap_or(&body);
@@ -68,7 +68,8 @@ fn text<'a>(error: &'a Value, key: &str) -> &'a str {
     error[key].as_str().unwrap_or_default()
 }
 
-/// The cause may be in the details of a general error, so those come first.
+/// Returns the kind of an error's cause. The cause may be in the details of a general error, so those
+/// come first.
 fn cause(error: &Value) -> Option<ErrorKind> {
     let mut details = error["details"].as_array().into_iter().flatten();
     (details.find_map(cause)).or_else(|| kind_of(text(error, "code"), text(error, "message")))

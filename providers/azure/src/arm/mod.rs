@@ -161,7 +161,8 @@ impl Client {
         }
     }
 
-    /// A link from a reply, if following it keeps the token with the endpoint.
+    /// Resolves a link from a reply. It fails if following the link would send the token anywhere but
+    /// the endpoint.
     fn own_link(&self, link: &str) -> Result<Url> {
         let is_ours = |url: &Url| {
             url.origin() == self.endpoint.origin()

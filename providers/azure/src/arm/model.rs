@@ -12,7 +12,7 @@ pub(crate) struct Page<T> {
     pub(crate) next_link: Option<String>,
 }
 
-/// It can be made from any JSON, so one odd scale set cannot fail the page that holds it.
+/// A scale set. It can be made from any JSON, so one odd scale set cannot fail the page that holds it.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "Value")]
 pub(crate) struct ScaleSet {
@@ -78,7 +78,8 @@ impl ScaleSet {
         self.tags.get(name).map(String::as_str)
     }
 
-    /// ETags are opaque in principle; in practice these count changes. If not, this is false.
+    /// Whether this version's ETag is older than the other's. ETags are opaque in principle, but in
+    /// practice these count changes. If either is not a number, this returns false.
     pub(crate) fn is_older_than(&self, other: &Self) -> bool {
         let count = |set: &Self| set.etag.as_ref()?.trim_matches('"').parse::<u64>().ok();
         count(self)
@@ -132,7 +133,7 @@ impl Vm {
             .as_deref()
     }
 
-    /// A list of ordinary VMs may give this in the instance view alone.
+    /// Returns the VM's provisioning state. A list of ordinary VMs may give it only in the instance view.
     pub(crate) fn provisioning_state(&self) -> &str {
         let stated = (self.properties.as_ref()).and_then(|vm| vm.provisioning_state.as_deref());
         let viewed = || self.status("ProvisioningState/")?.0.split('/').next();

@@ -20,7 +20,7 @@ pub(super) struct Memory {
     pub(super) last_write: Option<Write>,
     /// An ETag that a write found out of date, and when.
     pub(super) refused_etag: Option<(String, Instant)>,
-    /// Since when the scale set has had places with no VM.
+    /// When the scale set began to have places with no VM.
     filling_since: Option<Instant>,
     /// The latest version of the scale set, and when a read last showed it.
     newest: Option<(Arc<ScaleSet>, Instant)>,
@@ -35,7 +35,7 @@ pub(super) struct Write {
     pub(super) accepted_at: Instant,
     /// When there was last reason to expect the effect.
     pub(super) expected_at: Instant,
-    /// `None` once it has ended, or if it cannot be followed.
+    /// The write's operation, or `None` once that has ended or if it cannot be followed.
     pub(super) operation: Option<Operation>,
     pub(super) failure: Option<Error>,
 }
@@ -67,7 +67,7 @@ impl Memory {
     /// Marks a read as unsafe to build on, for no longer than reads may lag.
     pub(super) fn doubt(&mut self, state: &mut State, read_lag: Duration) {
         let set = &state.detail.set;
-        // Their VMs may be about to appear, or missing only from a list that lags.
+        // The VMs of the empty places may be about to appear, or missing only from a list that lags.
         let is_filling = state.unfilled() > 0;
         self.filling_since = is_filling.then(|| self.filling_since.unwrap_or_else(Instant::now));
         let refused_at = (self.refused_etag.as_ref())
@@ -97,7 +97,8 @@ impl Write {
         self.operation.is_some() && matches!(self.effect, Effect::Resize(own) if is_below(own))
     }
 
-    /// Corrects a read that began after this was last brought up to date.
+    /// Corrects a read so that it shows this write. The read must have begun after the write was last
+    /// updated.
     pub(super) fn correct(&self, state: &mut State, read_lag: Duration) {
         if let Some(failure) = &self.failure {
             // Any later change cancels an operation, even one that has had its effect.
@@ -117,7 +118,8 @@ impl Write {
                 if is_untouched && (is_running || *capacity != state.target) =>
             {
                 let is_stuck = is_running && self.accepted_at.elapsed() >= read_lag;
-                (state.target, state.busy) = (*capacity, !is_stuck);
+                state.target = *capacity;
+                state.busy = !is_stuck;
                 state.detail.has_stuck_resize = is_stuck;
             }
             Effect::Resize(_) => {}
@@ -137,7 +139,7 @@ impl Write {
     }
 }
 
-/// Returns whether that changed any of them. A VM that is going stays so.
+/// Sets the state of the named VMs, except those being deleted. Returns whether it set any.
 fn set_state(group: &mut State, names: &[String], state: InstanceState) -> bool {
     let mut changed = false;
     for instance in &mut group.instances {
@@ -146,7 +148,8 @@ fn set_state(group: &mut State, names: &[String], state: InstanceState) -> bool 
             .as_ref()
             .is_some_and(|name| names.contains(name));
         if is_named && instance.state != InstanceState::Deleting {
-            (instance.state, changed) = (state.clone(), true);
+            instance.state = state.clone();
+            changed = true;
         }
     }
     changed

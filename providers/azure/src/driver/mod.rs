@@ -29,9 +29,10 @@ type State = GroupState<Detail>;
 #[derive(Clone)]
 pub(crate) struct Detail {
     set: Arc<ScaleSet>,
-    /// As Azure gave it, without regard to a write of ours that has yet to show.
+    /// The capacity as Azure gave it, without any write of ours that has yet to show.
     capacity: u32,
-    /// Whether Azure has long been sitting on a resize of ours, which only another may overtake.
+    /// Whether a resize of ours has been pending in Azure for a long time. Only another resize may then
+    /// be sent.
     has_stuck_resize: bool,
 }
 

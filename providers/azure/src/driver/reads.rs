@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// How long an operation that cannot be read is still asked about.
-const PATIENCE: Duration = Duration::from_secs(1800);
+const LONGEST_FOLLOW_UP: Duration = Duration::from_secs(1800);
 
 impl ScaleSets {
     pub(super) async fn read_all(&self) -> Result<Listing<Detail>> {
@@ -48,7 +48,7 @@ impl ScaleSets {
                 Err(error) => match error.kind() {
                     // It was deleted after the list was read.
                     ErrorKind::NotFound if error.code().is_some() => {}
-                    // These would strike every other group too.
+                    // These errors would affect every other group too.
                     ErrorKind::Throttled | ErrorKind::Unauthenticated => return Err(error),
                     _ => listing.broken.push(BrokenGroup::new(&set.name, error)),
                 },
@@ -89,15 +89,15 @@ impl ScaleSets {
         let read_lag = self.client.calls.tuning().read_lag;
         let name = set.name.clone();
         let set = self.remember(&name, |memory| memory.newest(set, read_lag));
-        let capacity = set
-            .capacity
-            .filter(|_| !set.name.is_empty())
-            .ok_or_else(|| {
-                misconfigured(format!(
+        let capacity = match set.capacity {
+            Some(capacity) if !set.name.is_empty() => capacity,
+            _ => {
+                return Err(misconfigured(format!(
                     "scale set {:?} has no sku.capacity to scale",
                     set.name
-                ))
-            })?;
+                )));
+            }
+        };
         let earlier = self.remember(&set.name, |memory| memory.vms.clone());
         let vms = self.client.vms(&set, &earlier).await?;
 
@@ -141,12 +141,18 @@ impl ScaleSets {
         match self.client.progress(&operation).await {
             Ok(Progress::Running) => write.expected_at = Instant::now(),
             Ok(Progress::Succeeded) => {
-                (write.operation, write.expected_at) = (None, Instant::now())
+                write.operation = None;
+                write.expected_at = Instant::now();
             }
-            Ok(Progress::Failed(error)) => (write.operation, write.failure) = (None, Some(error)),
+            Ok(Progress::Failed(error)) => {
+                write.operation = None;
+                write.failure = Some(error);
+            }
             Err(error) => {
                 tracing::warn!(scale_set = name, %error, "cannot follow an operation");
-                if error.kind() == ErrorKind::NotFound || write.accepted_at.elapsed() > PATIENCE {
+                if error.kind() == ErrorKind::NotFound
+                    || write.accepted_at.elapsed() > LONGEST_FOLLOW_UP
+                {
                     write.operation = None;
                 } else if error.kind().is_transient() {
                     write.expected_at = Instant::now();
@@ -162,7 +168,8 @@ impl ScaleSets {
         Some(write)
     }
 
-    /// The list is large and sizes never change, so it is read again only for one that it lacked.
+    /// Returns the scale set's VM size. The list is large and sizes never change, so it is read again
+    /// only for one that it lacked.
     pub(super) async fn size_of(&self, set: &ScaleSet) -> Result<Option<Size>> {
         let name = set.size.to_ascii_lowercase();
         let mut sizes = self.sizes.lock().await;

@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{ScaleSets, State, writes::check_not_stuck};
 
-/// How often the second step is tried, since giving up leaves the capacity one off.
+/// The most attempts at the second step. Giving up leaves the capacity one too low.
 const ATTEMPTS: u32 = 4;
 
 #[derive(Clone, Copy)]
@@ -60,7 +60,7 @@ impl ScaleSets {
         let state = deleted.unwrap_or_else(late)?;
         let finished = timeout_at(
             deadline,
-            Condition::waived(self.insist(Step::GrowTo(group.target), state, instance)),
+            Condition::waived(self.retry_step(Step::GrowTo(group.target), state, instance)),
         )
         .await;
         finished
@@ -103,7 +103,7 @@ impl ScaleSets {
         }
     }
 
-    async fn insist(&self, step: Step<'_>, mut state: State, old: &Instance) -> Result<()> {
+    async fn retry_step(&self, step: Step<'_>, mut state: State, old: &Instance) -> Result<()> {
         let mut attempt = 1;
         while !step.is_done(&state) {
             let error = match self.take(step, &state).await {

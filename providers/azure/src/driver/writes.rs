@@ -23,7 +23,7 @@ impl ScaleSets {
         self.record(group, Effect::Resize(capacity), outcome)
     }
 
-    /// Only a newer resize stops a stuck one, which would make Azure choose VMs to remove.
+    /// Cancels a stuck resize, which would make Azure choose VMs to remove. Only a newer resize can stop it.
     pub(super) async fn withdraw_resize(&self, group: &State) {
         if let Err(error) = self.resize(group, group.detail.capacity).await {
             tracing::warn!(scale_set = group.id, %error, "a stuck resize may yet lower the capacity");
@@ -71,7 +71,8 @@ impl ScaleSets {
     }
 }
 
-/// The stuck resize is absolute: carried out after a delete, it would bring the capacity back.
+/// Fails while a resize is stuck. That resize is absolute, so if Azure carried it out after a delete,
+/// it would restore the capacity.
 pub(super) fn check_not_stuck(group: &State) -> Result<()> {
     if group.detail.has_stuck_resize {
         let message = format!(

@@ -141,8 +141,10 @@ impl Link {
             seconds: start.seconds + 3600,
             ..start
         };
-        (request.start_time, request.start_timestamp) = (Some(start), Some(start));
-        (request.end_time, request.end_timestamp) = (Some(end), Some(end));
+        request.start_time = Some(start);
+        request.start_timestamp = Some(start);
+        request.end_time = Some(end);
+        request.end_timestamp = Some(end);
         let reply = self.read(|mut rpc| async move { rpc.pricing_node_price(request).await });
         Ok(reply.await?.price)
     }

@@ -27,9 +27,9 @@ const TCP_KEEPALIVE: Duration = Duration::from_secs(60);
 
 /// A provider at the other end of a gRPC connection, which is made again whenever it breaks.
 ///
-/// Facing a [`Server`](crate::Server), it passes on everything that the served provider says.
-/// Facing any other, it checks bounds and membership, serializes writes and hides lagging reads
-/// itself.
+/// With a [`Server`](crate::Server), the client passes on everything that the served provider says.
+/// With any other server, the client itself checks bounds and membership, serializes writes and hides
+/// lagging reads.
 pub struct Client {
     provider: Box<dyn CloudProvider>,
     gpu_label: Option<String>,
@@ -37,7 +37,7 @@ pub struct Client {
 }
 
 impl Client {
-    /// Starts to describe a connection to `HOST:PORT`.
+    /// Returns a builder for a connection to `HOST:PORT`.
     pub fn builder(address: impl Into<String>) -> ClientBuilder {
         ClientBuilder {
             address: address.into(),
@@ -49,7 +49,7 @@ impl Client {
         }
     }
 
-    /// Whether both sides use nodelab's extensions to the protocol.
+    /// Returns whether both sides use nodelab's extensions to the protocol.
     pub fn uses_extensions(&self) -> bool {
         self.extended
     }
@@ -84,13 +84,13 @@ impl ClientBuilder {
         self
     }
 
-    /// The deadline of each gRPC call. Default 3 min, as a write may wait for the cloud.
+    /// Sets the deadline of each gRPC call. Default 3 min, as a write may wait for the cloud.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
         self
     }
 
-    /// The backoff and read lag to assume of a server without the extensions. The deadline of a
+    /// Sets the backoff and read lag to assume of a server without the extensions. The deadline of a
     /// request stays [`timeout`](Self::timeout).
     pub fn tuning(mut self, tuning: Tuning) -> Self {
         self.tuning = tuning;
@@ -103,15 +103,16 @@ impl ClientBuilder {
         self
     }
 
-    /// For testing a server: keeps to the standard protocol and passes every call straight on,
-    /// with no cache and no check of bounds or membership. The laws then hold only if the server
-    /// keeps them.
+    /// Keeps to the standard protocol and passes every call straight on, with no cache and no check of
+    /// bounds or membership. This is for testing a server: the contract's rules then hold only if the
+    /// server keeps them.
     pub fn unguarded(mut self) -> Self {
         self.guarded = false;
         self.without_extensions()
     }
 
-    /// Connects, and learns what the server speaks. It changes nothing.
+    /// Connects, and finds out whether the server has nodelab's extensions. This changes nothing on the
+    /// server.
     pub fn connect(self) -> BoxFuture<'static, Result<Client>> {
         Box::pin(async move {
             let link = Link::new(self.endpoint()?.connect_lazy(), self.timeout);

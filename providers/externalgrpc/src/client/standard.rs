@@ -1,5 +1,5 @@
-//! A server that speaks only the standard protocol, as a driver. Nothing is assumed of it, so the
-//! shared layer keeps the laws on this side.
+//! A driver for a server that speaks only the standard protocol. Nothing is assumed of the server, so
+//! the shared driver layer enforces the contract on this side.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -116,7 +116,8 @@ impl Standard {
         Ok(settings.changes_from(Settings::PROBE))
     }
 
-    /// A price is asked of a node, so the template stands in for one. Any failure means no price.
+    /// Returns a group's hourly price, or `None` on any failure. The protocol prices nodes, so the
+    /// template stands in for one.
     async fn price(&self, id: &str) -> Option<f64> {
         if self.lacks_prices.load(Ordering::Relaxed) {
             return None;
@@ -138,7 +139,8 @@ impl Standard {
                 self.link.hourly_price(request.clone())
             })
             .await;
-        // A bare status means that the call is missing; ours speaks of one group alone.
+        // A bare `Unimplemented` means that the server lacks the call. From nodelab's server, the error
+        // is about one group only.
         if price
             .as_ref()
             .is_err_and(|error| error.code() == Some("Unimplemented"))
@@ -220,7 +222,8 @@ impl Driver for Standard {
             .find(|group| group.id == known.id)
             .ok_or_else(gone)?;
         let mut state = self.sizes(group).await?;
-        (state.options, state.hourly_price) = (known.options.clone(), known.hourly_price);
+        state.options = known.options.clone();
+        state.hourly_price = known.hourly_price;
         Ok(state)
     }
 
@@ -241,7 +244,7 @@ impl Driver for Standard {
             .map(drop)
     }
 
-    /// One call for each, since a batch has only one outcome.
+    /// Deletes the instances with one call each, since a batch has only one outcome.
     async fn delete(&self, group: &State, instances: &[Instance]) -> Vec<Result<()>> {
         let mut outcomes = Vec::new();
         for instance in instances {

@@ -17,8 +17,8 @@ use super::{
 };
 use crate::lock;
 
-/// Until a refresh succeeds, any read asks for one. This is longer than a core's loop, so those
-/// add nothing to the refresh that the loop asks for.
+/// Until a refresh succeeds, any read asks for one, at most this often. This is longer than a core's
+/// loop, so reads add no refresh to the one that the loop asks for.
 const FIRST_REFRESH_RETRY: Duration = Duration::from_secs(30);
 
 /// A usable group, and the ids that were invented for it.
@@ -33,7 +33,8 @@ pub(super) struct Entry {
 pub(super) struct Groups {
     pub(super) usable: BTreeMap<String, Entry>,
     pub(super) broken: BTreeMap<String, Error>,
-    /// Cluster Autoscaler would count their Nodes against the target, and so miss one on its way.
+    /// The instances on standby. Cluster Autoscaler would count their Nodes against the target, and so
+    /// miss one on its way.
     standby: BTreeSet<InstanceId>,
 }
 
@@ -78,7 +79,8 @@ impl Catalog {
         self.refresh_unless_within(self.min_interval).await
     }
 
-    /// Cluster Autoscaler asks about nodes before its first refresh.
+    /// Returns the groups, and refreshes first if none are known: Cluster Autoscaler asks about nodes
+    /// before its first refresh.
     pub(super) async fn groups(self: &Arc<Self>) -> Result<Arc<Groups>> {
         let known = lock(&self.groups).clone();
         match known {
@@ -90,8 +92,8 @@ impl Catalog {
         }
     }
 
-    /// A node of a broken group has no group: an error would fail the scale-up of all the others,
-    /// and a node that is not managed is left alone.
+    /// Returns the group of a providerID. A node of a broken group has no group: an error would fail
+    /// the scale-up of all the others, and a node that is not managed is left alone.
     pub(super) async fn group_of(self: &Arc<Self>, provider_id: &str) -> Result<Option<Entry>> {
         if provider_id.is_empty() {
             return Ok(None);

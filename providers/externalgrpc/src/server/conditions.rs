@@ -40,7 +40,10 @@ async fn ask(line: Weak<Line>) -> Result<(), String> {
     let (questions, answers) = &mut *line.lock().await;
     (questions.send(pb::ExtQuestion::default()).await).map_err(|_| GONE)?;
     let answer = answers.message().await.ok().flatten().ok_or(GONE)?;
-    answer.objection.map_or(Ok(()), Err)
+    match answer.objection {
+        Some(objection) => Err(objection),
+        None => Ok(()),
+    }
 }
 
 #[async_trait]

@@ -5,7 +5,7 @@ use nodelab_provider_api::{Applied, Error, ErrorKind, InstanceId, Removed, Resul
 use super::{catalog::Entry, placeholders};
 use crate::wire::{FAKE_NODE_REASON, extension, pb};
 
-/// Returns an outcome for each node in the modes that have them.
+/// Carries out a request to delete nodes. Returns an outcome for each node in the modes that have them.
 pub(super) async fn delete(
     entry: &Entry,
     request: &pb::NodeGroupDeleteNodesRequest,
@@ -91,7 +91,7 @@ async fn delete_batch(entry: &Entry, nodes: &[pb::ExternalGrpcNode]) -> Result<(
     one_outcome(steps)
 }
 
-/// The first error stands for the batch, and says whether any of the batch took effect.
+/// Returns the first error for the whole batch, marked with whether any of the batch took effect.
 fn one_outcome(steps: Vec<Result<bool>>) -> Result<()> {
     let any = |applied| {
         steps
@@ -105,6 +105,8 @@ fn one_outcome(steps: Vec<Result<bool>>) -> Result<()> {
     } else {
         Applied::No
     };
-    let first = steps.into_iter().find_map(Result::err);
-    first.map_or(Ok(()), |error| Err(error.with_applied(applied)))
+    match steps.into_iter().find_map(Result::err) {
+        Some(error) => Err(error.with_applied(applied)),
+        None => Ok(()),
+    }
 }

@@ -26,12 +26,13 @@ use crate::{
     wire::pb::ext_conditions_server::ExtConditionsServer,
 };
 
-/// Within the 30 s that Kubernetes gives a pod by default.
+/// How long calls may run after shutdown begins. It is within the 30 s that Kubernetes gives a pod by
+/// default.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(25);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How soon a silent client is pinged, so that the connection of one that vanished is closed.
 const KEEPALIVE: Duration = Duration::from_secs(60);
-/// At once on one connection. A client holds back the rest.
+/// The most concurrent calls on one connection. A client holds back the rest.
 const MOST_CALLS: u32 = 1000;
 const LONGEST_ANSWER: usize = 16 << 10;
 
@@ -45,7 +46,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// A server in plaintext, for a loopback address. It answers to no other host name.
+    /// Creates a plaintext server for a loopback address. It answers to no other host name.
     pub fn new(provider: Arc<dyn CloudProvider>) -> Self {
         Self {
             provider,
@@ -77,8 +78,8 @@ impl Server {
         self
     }
 
-    /// For this long after a refresh ends, a request for another gets the same outcome without
-    /// a call to the cloud. Default 0.
+    /// Sets the least time between refreshes. For this long after a refresh ends, a request for another
+    /// gets the same outcome without a call to the cloud. Default 0.
     pub fn min_refresh_interval(mut self, interval: Duration) -> Self {
         self.min_refresh_interval = interval;
         self
@@ -103,7 +104,8 @@ impl Server {
         serving.await
     }
 
-    /// It is not generic and not `async`, so the server is compiled here and not in each caller.
+    /// Boxes the serving future. This function is neither generic nor `async`, so the server is
+    /// compiled here and not in each caller.
     fn boxed(
         self,
         listener: TcpListener,

@@ -19,7 +19,7 @@ use crate::{
     wire::{self, PLACEHOLDER_PREFIX, pb},
 };
 
-/// The group's id is part of a placeholder, so one that is long gone still resolves.
+/// Returns the group id inside a placeholder id, so that a placeholder that is long gone still resolves.
 pub(super) fn group_of(provider_id: &str) -> Option<&str> {
     parse(provider_id).map(|(_, group)| group)
 }

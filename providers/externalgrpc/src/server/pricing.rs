@@ -19,7 +19,7 @@ pub(super) async fn of_node(
     let groups = catalog.groups().await?;
     let node = request.node.unwrap_or_default();
     let entry = if request.ext_group_id.is_empty() {
-        // One id can begin with another, so the longest is meant.
+        // One group id can be a prefix of another, so take the longest match.
         let simulated = node
             .name
             .strip_prefix(TEMPLATE_NODE_PREFIX)
@@ -72,7 +72,8 @@ pub(super) async fn of_pod(
     Ok(cheapest.ok_or_else(|| Error::unsupported("price for this pod"))? * hours)
 }
 
-/// `None` if the group lacks a resource, a template or a price.
+/// Returns the hourly cost of the pod's share of one machine, or `None` if the group lacks a resource,
+/// a template or a price.
 async fn hourly_share(group: &dyn NodeGroup, requests: &BTreeMap<String, i64>) -> Option<f64> {
     let status = group.template().await.ok()?.node.status?;
     let capacity = status.capacity.or(status.allocatable)?;

@@ -63,7 +63,8 @@ pub(crate) fn decode_instance(wire: pb::ExtInstance) -> Result<Instance> {
     instance.id = wire.id.map(InstanceId::from);
     instance.cloud_name = wire.cloud_name;
     instance.node_name = wire.node_name;
-    (instance.incarnation, instance.has_joined) = (wire.incarnation, wire.has_joined);
+    instance.incarnation = wire.incarnation;
+    instance.has_joined = wire.has_joined;
     for address in wire.addresses {
         let invalid = |_| bad_reply(format!("{address:?} is no IP address"));
         instance.addresses.push(address.parse().map_err(invalid)?);
@@ -111,7 +112,8 @@ pub(crate) fn decode_deletion(id: InstanceId, wire: pb::ExtDeletion) -> Deletion
     Deletion::new(id, outcome)
 }
 
-/// JSON keeps every field, where our protobuf subset keeps only what Cluster Autoscaler reads.
+/// Encodes a template as JSON, which keeps every field. Our protobuf subset keeps only what Cluster
+/// Autoscaler reads.
 pub(crate) fn encode_template(
     template: &NodeInfo,
 ) -> Result<pb::NodeGroupTemplateNodeInfoResponse> {

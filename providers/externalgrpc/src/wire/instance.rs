@@ -11,7 +11,8 @@ use super::{
 const OUT_OF_RESOURCES: i32 = 1;
 const OTHER_CLASS: i32 = 99;
 
-/// `None` for a standby machine: listed, it would be deleted for not registering.
+/// Encodes an instance. Returns `None` for a standby machine, which Cluster Autoscaler would delete for
+/// not registering.
 pub(crate) fn encode(id: String, state: &InstanceState) -> Option<pb::Instance> {
     let (state, failure) = match state {
         InstanceState::Standby => return None,
@@ -66,7 +67,8 @@ fn decode_failure(info: pb::InstanceErrorInfo) -> Error {
     Error::new(kind, message).with_code(&info.error_code)
 }
 
-/// The protocol has two classes; the codes of Cluster Autoscaler's own providers say more.
+/// Guesses an error's kind. The protocol has only two classes, but the codes of Cluster Autoscaler's
+/// own providers say more.
 fn guess_kind(info: &pb::InstanceErrorInfo) -> ErrorKind {
     let code = info.error_code.to_ascii_lowercase();
     if code.contains("quota") {

@@ -147,7 +147,8 @@ pub(crate) fn encode_template(node: api::Node) -> Result<Vec<u8>> {
     Ok(node.encode_to_vec())
 }
 
-/// One bad quantity would fail Cluster Autoscaler's whole decode, without saying which.
+/// Encodes resources and checks each quantity. A bad one would fail Cluster Autoscaler's whole decode,
+/// without saying which.
 fn encode_resources(resources: Option<BTreeMap<String, resource::Quantity>>) -> Result<Resources> {
     let encode = |(name, resource::Quantity(text)): (String, _)| {
         millis(&text).map_err(|why| {

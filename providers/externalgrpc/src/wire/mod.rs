@@ -8,8 +8,8 @@ pub(crate) mod options;
 
 use std::time::Duration;
 
-/// Generated from `proto/externalgrpc.proto`, and kept here so that users need not build the
-/// generator. A test holds it to that file.
+/// The protocol's types, generated from `proto/externalgrpc.proto` and kept here so that users need not
+/// build the generator. A test checks that they match that file.
 #[allow(unreachable_pub, clippy::enum_variant_names)]
 pub(crate) mod pb {
     include!("generated.rs");

@@ -57,7 +57,7 @@ impl Api {
         Self { clients, calls }
     }
 
-    /// The SDK's types are large, so its futures go on the heap.
+    /// Sends a read through `Calls`. The SDK's types are large, so its futures go on the heap.
     async fn read<T, F: Future<Output = SdkResult<T>>>(
         &self,
         operation: &'static str,
@@ -71,7 +71,7 @@ impl Api {
         self.calls.read(operation, attempt).await
     }
 
-    /// `send` takes a page token, and gives a page and the next token.
+    /// Reads every page of a list. `send` takes a page token, and gives a page and the next token.
     async fn pages<T, F>(
         &self,
         operation: &'static str,
@@ -322,7 +322,8 @@ impl Api {
     }
 }
 
-/// To callers, `NotFound` would mean that the group is gone.
+/// Turns `NotFound` into a configuration error, because to callers `NotFound` would mean that the group
+/// is gone.
 fn missing_part(error: Error) -> Error {
     match error.kind() {
         ErrorKind::NotFound => {

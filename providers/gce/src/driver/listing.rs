@@ -118,7 +118,9 @@ impl Gce {
             .iter()
             .map(|broken| &broken.error)
             .find(is_outage);
-        if let Some(error) = outage.filter(|_| listing.groups.is_empty()) {
+        if let Some(error) = outage
+            && listing.groups.is_empty()
+        {
             return Err(error.clone());
         }
         memory.templates.retain(|key, _| in_use.contains(key));
@@ -127,7 +129,7 @@ impl Gce {
         Ok(listing)
     }
 
-    /// Fails only for what is true of the whole account.
+    /// Reads one group. This fails only on errors that affect the whole account; others go into the result.
     async fn examine(&self, group: GroupRef, listed: Option<Box<Manager>>) -> Result<Examined> {
         let manager = match listed {
             Some(manager) => Ok(manager),
@@ -169,7 +171,7 @@ impl Gce {
         self.state_of(group, &manager).await?.ok_or_else(disowned)
     }
 
-    /// `None` for a group that turns out not to be ours.
+    /// Returns a group's state, or `None` if the group turns out not to be ours.
     async fn state_of(&self, group: &GroupRef, manager: &Manager) -> Result<Option<State>> {
         let key = template_key(manager)
             .ok_or_else(|| misconfigured(format!("group {} has no template", group.name)))?;
@@ -233,10 +235,11 @@ impl Gce {
         let revision = format!("{:x}", revision.finish());
         let unnamed = members.without_zone
             + placed(manager).map_or(0, |placed| target.saturating_sub(placed));
-        let base_name = manager
-            .base_instance_name
-            .clone()
-            .filter(|_| takes_names(group, manager));
+        let base_name = if takes_names(group, manager) {
+            manager.base_instance_name.clone()
+        } else {
+            None
+        };
         let detail = Detail {
             group: group.clone(),
             template,
@@ -250,14 +253,14 @@ impl Gce {
         state.created.clone_from(&manager.creation_timestamp);
         state.cluster_marks = settings.cluster_marks();
         state.hourly_price = state.detail.template.hourly_price;
-        (state.name, state.template_revision, state.options) =
-            (group.name.clone(), revision, options);
-        (state.instances, state.launch_failure) = (members.instances, members.failure_without_zone);
+        state.name = group.name.clone();
+        state.template_revision = revision;
+        state.options = options;
+        state.instances = members.instances;
+        state.launch_failure = members.failure_without_zone;
         (state.busy, state.write_failure) = self.last_write(group);
-        (
-            state.capabilities.force_delete,
-            state.capabilities.atomic_increase,
-        ) = (true, is_atomic);
+        state.capabilities.force_delete = true;
+        state.capabilities.atomic_increase = is_atomic;
         Ok(Some(state))
     }
 
@@ -279,7 +282,8 @@ struct Examined {
     state: Result<Option<State>>,
 }
 
-/// During a canary, the version without a size of its own gets the new instances.
+/// Returns the key of the template that new instances get. During a canary, the version without a size
+/// of its own gets the new instances.
 fn template_key(manager: &Manager) -> Option<TemplateKey> {
     let main = manager.versions.iter().find(|version| {
         version
@@ -341,7 +345,8 @@ fn placed(manager: &Manager) -> Option<u32> {
         .ok()
 }
 
-/// A named instance is stateful, which rules out policies that swap instances for others.
+/// Whether callers may name the group's new instances. A named instance is stateful, which rules out
+/// policies that swap instances for others.
 fn takes_names(group: &GroupRef, manager: &Manager) -> bool {
     let policy = manager.update_policy.as_ref();
     let kind = policy.and_then(|policy| policy.r#type.as_ref()?.name());

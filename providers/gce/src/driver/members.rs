@@ -10,7 +10,8 @@ use crate::{errors, links};
 #[derive(Default)]
 pub(super) struct Members {
     pub(super) instances: Vec<Instance>,
-    /// A regional group lists a member before it has picked its zone. That has no providerID and no URL.
+    /// The number of members with no zone. A regional group lists a member before it has picked the
+    /// zone, and such a member has no providerID and no URL.
     pub(super) without_zone: u32,
     pub(super) failure_without_zone: Option<Error>,
 }
@@ -47,7 +48,7 @@ impl Members {
         members
     }
 
-    /// The members of a request that waits have no VM, and no error of their own.
+    /// Sets the state of the members of a queued resize request. They have no VM, and no error of their own.
     pub(super) fn mark_queued(&mut self, requests: &[ResizeRequest]) {
         for instance in self
             .instances
@@ -114,7 +115,7 @@ fn state_of(member: &ManagedInstance, has_standby_pool: bool) -> InstanceState {
         _ if matches!(status, Some("PENDING" | "PROVISIONING" | "STAGING")) => {
             InstanceState::Creating
         }
-        // Taking an unknown state for a live machine is what keeps it from being cancelled.
+        // An unknown state counts as a live machine, so that it is never cancelled.
         _ => InstanceState::Running,
     }
 }

@@ -35,7 +35,7 @@ struct Memory {
     /// Templates never change. One in use cannot be deleted, so its name is reused only along with
     /// a new group; the key is the URL and the group's numeric id.
     templates: BTreeMap<listing::TemplateKey, Arc<Template>>,
-    /// By name: a type has one size in every zone.
+    /// The machine types, by name. A type has the same size in every zone.
     machines: BTreeMap<String, Machine>,
     /// The groups that the last refresh reported.
     known: BTreeSet<GroupRef>,
@@ -47,7 +47,7 @@ pub(crate) struct Detail {
     group: GroupRef,
     template: Arc<Template>,
     zones: BTreeSet<String>,
-    /// Those of an instance flexibility policy, which take the place of the template's.
+    /// The machine types of an instance flexibility policy, which override the template's.
     machine_types: BTreeSet<String>,
     /// What new instances' names begin with, if the group's policies let callers name them.
     base_name: Option<String>,
@@ -101,7 +101,7 @@ impl Driver for Gce {
     }
 
     async fn read(&self, state: &State) -> Result<State> {
-        // Looked at first, so that the group shows the effect of whatever is no longer open.
+        // Read the operations first, so that the group shows the effect of any that has finished.
         let open = self.api.open_operations(&state.detail.group).await?;
         let mut state = self.read_group(&state.detail.group).await?;
         state.busy |= !open.is_empty();
@@ -122,10 +122,11 @@ impl Driver for Gce {
             .as_ref()
             .map_err(|error| refuse(error.message()))?;
         let first_zone = zones.first().ok_or_else(|| refuse("it has no zone"))?;
-        let own_type = template
-            .machine_type
-            .iter()
-            .filter(|_| machine_types.is_empty());
+        let own_type = if machine_types.is_empty() {
+            template.machine_type.as_ref()
+        } else {
+            None
+        };
         let mut kinds = Vec::new();
         for name in machine_types.iter().chain(own_type) {
             let machine = self.machine(&group.project, first_zone, name).await?;

@@ -25,10 +25,16 @@ pub(super) struct LastWrite {
     failure: Option<Error>,
 }
 
-/// `None` until it is done, which means that the change is scheduled, not that VMs exist.
+/// Returns an operation's outcome, or `None` until it is done. Done means that the change is scheduled,
+/// not that VMs exist.
 fn outcome(operation: &Operation) -> Option<Result<()>> {
-    (operation.status == Some(Status::Done))
-        .then(|| errors::from_operation(operation).map_or(Ok(()), Err))
+    if operation.status != Some(Status::Done) {
+        return None;
+    }
+    match errors::from_operation(operation) {
+        Some(error) => Some(Err(error)),
+        None => Some(Ok(())),
+    }
 }
 
 impl Gce {
@@ -122,7 +128,8 @@ impl Gce {
                 .find(|request| Some(&request.name) == last.resize_request.as_ref());
             match ours {
                 Some(request) if request.stage == Stage::Failed => {
-                    (last.resize_request, last.failure) = (None, request.error.clone());
+                    last.resize_request = None;
+                    last.failure = request.error.clone();
                 }
                 Some(request) if request.stage == Stage::Over => last.resize_request = None,
                 _ => {}

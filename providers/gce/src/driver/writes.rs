@@ -84,7 +84,8 @@ impl Gce {
         outcome
     }
 
-    /// Finished requests stay until they are deleted. Whatever is missed now goes next time.
+    /// Deletes a few of our finished resize requests, which would otherwise stay. Any that are missed
+    /// go next time.
     async fn tidy_requests(&self, state: &State, newest: &str) {
         let group = &state.detail.group;
         let Ok(requests) = self.api.resize_requests(group).await else {
@@ -108,7 +109,8 @@ impl Gce {
         }
     }
 
-    /// Names such as the group would pick. A suffix grows where four characters would be tight.
+    /// Returns new instance names like those the group would pick. The suffix is longer where four
+    /// characters would be too few.
     fn new_names(&self, state: &State, base: &str, count: u32) -> Vec<String> {
         let taken: BTreeSet<_> = state
             .instances
@@ -135,8 +137,9 @@ impl Gce {
         names.into_iter().collect()
     }
 
-    /// A lower size lets the group pick its victims. It names new places within moments, and then
-    /// they can go by name; so this waits, and resizes only if the group still counts them as empty.
+    /// Cancels empty places. A lower size lets the group choose which instances to end. The group names
+    /// new places within moments, and then they can be deleted by name. So this waits, and resizes only
+    /// if the group still counts the places as empty.
     pub(super) async fn give_back(&self, state: &State, count: u32) -> Result<()> {
         let group = &state.detail.group;
         sleep(self.api.calls.tuning().backoff * 2).await;
@@ -173,7 +176,7 @@ impl Gce {
         for batch in single.chunks(LARGEST_BATCH) {
             let (indices, urls): (Vec<usize>, Vec<_>) = batch.iter().cloned().unzip();
             let outcome = self.apply(group, Change::Delete(&urls)).await;
-            for index in indices.into_iter() {
+            for index in indices {
                 outcomes[index] = outcome.clone();
             }
         }
@@ -194,7 +197,7 @@ impl Gce {
                     Err(refused(state, ErrorKind::Refused, &why))
                 }
             };
-            for index in indices.into_iter() {
+            for index in indices {
                 outcomes[index] = outcome.clone();
             }
         }

@@ -11,21 +11,21 @@ pub(crate) struct FleetOrder<'a> {
     /// The name and version of each launch template.
     pub(crate) templates: &'a [(String, String)],
     pub(crate) capacity_type: CapacityType,
-    /// Best first.
+    /// The acceptable choices, best first.
     pub(crate) choices: Vec<Choice<'a>>,
     pub(crate) count: u32,
     pub(crate) tags: Vec<(&'a str, &'a str)>,
 }
 
 pub(crate) struct Choice<'a> {
-    /// Its place among the order's templates.
+    /// The index of the choice's launch template in the order's `templates`.
     pub(crate) template: usize,
     pub(crate) instance_type: &'a str,
     pub(crate) zone: &'a str,
     pub(crate) subnet: &'a str,
 }
 
-/// The choice that a part of the reply is about, as far as EC2 says.
+/// The type, zone and subnet that a part of the reply is about, as far as EC2 says.
 pub(crate) struct Placement {
     pub(crate) instance_type: Option<String>,
     pub(crate) zone: Option<String>,
@@ -133,7 +133,7 @@ impl Ec2 {
         })
     }
 
-    /// One instance that EC2 does not know or may not end fails the whole call.
+    /// Terminates instances. One instance that EC2 does not know or may not end fails the whole call.
     pub(crate) async fn terminate(&self, ids: &[&str]) -> Result<()> {
         const ACTION: &str = "TerminateInstances";
         let query = Query::default().list("InstanceId", ids);

@@ -10,14 +10,14 @@ use crate::api::errors::incomplete;
 pub(crate) enum Family {
     Linux,
     Bottlerocket,
-    /// With its build, if the image's name gives the release.
+    /// Windows, with its build number if the image's name gives the release.
     Windows(Option<&'static str>),
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Image {
     pub(crate) family: Family,
-    /// As EC2 spells it.
+    /// The architecture, as EC2 spells it.
     pub(crate) architecture: String,
     pub(crate) virtualization: String,
     pub(crate) root_device: Option<String>,
@@ -26,7 +26,7 @@ pub(crate) struct Image {
 }
 
 impl Family {
-    /// From an image's name and description, or from EKS's `amiType`.
+    /// Infers the family from an image's name and description, or from EKS's `amiType`.
     pub(crate) fn named_in(text: &str) -> Self {
         let text = text.to_ascii_lowercase();
         let builds = [
@@ -39,10 +39,12 @@ impl Family {
             .into_iter()
             .filter_map(|(year, build)| Some((text.find(year)?, build)))
             .min();
-        match () {
-            () if text.contains("bottlerocket") => Self::Bottlerocket,
-            () if text.starts_with("windows") => Self::Windows(release.map(|(_, build)| build)),
-            () => Self::Linux,
+        if text.contains("bottlerocket") {
+            Self::Bottlerocket
+        } else if text.starts_with("windows") {
+            Self::Windows(release.map(|(_, build)| build))
+        } else {
+            Self::Linux
         }
     }
 }

@@ -33,7 +33,7 @@ impl Machine {
     }
 }
 
-/// An instance with all that is needed to know it without a group.
+/// An instance with the details and tags that identify it outside any group.
 pub(crate) struct Tagged {
     pub(crate) machine: Machine,
     pub(crate) instance_type: String,
@@ -61,14 +61,15 @@ impl Ec2 {
     /// How many instances one call can ask about.
     pub(crate) const MACHINE_BATCH: usize = 200;
 
-    /// Asks through a filter, so that an id which EC2 does not know yet is no error.
+    /// Describes these instances. It asks through a filter, so that an id which EC2 does not know yet
+    /// is no error.
     pub(crate) async fn machines(&self, ids: &[String]) -> Result<Vec<Machine>> {
         let query = Query::default().filter("instance-id", ids);
         let found = self.describe_instances(query, Machine::read).await?;
         Ok(found.into_iter().flatten().collect())
     }
 
-    /// Those with one tag of this value and another of any, in every state.
+    /// Returns the instances, in any state, that have the tag `key=value` and also a tag `other_key`.
     pub(crate) async fn instances_tagged(
         &self,
         (key, value): (&str, &str),

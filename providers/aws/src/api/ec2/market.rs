@@ -15,9 +15,9 @@ fn type_in_zone(item: &Element, zone: &str) -> Option<TypeInZone> {
 }
 
 impl Ec2 {
-    /// For each zone, the id of one subnet and of the zone itself. The subnet is one of these
-    /// or else of those with this tag. It is the first by id,
-    /// so that a launch is repeated with the same parameters.
+    /// Returns, for each zone, the id of one subnet and the id of the zone. The subnet is one of `ids`
+    /// or, if that is empty, one with the given tag. The first by id is chosen, so that a repeated
+    /// launch has the same parameters.
     pub(crate) async fn subnets_by_zone(
         &self,
         ids: &[String],
@@ -72,7 +72,7 @@ impl Ec2 {
         Ok(found.flatten().collect())
     }
 
-    /// A history that starts now holds the prices in force.
+    /// Returns the current Spot prices, by asking for a price history that starts now.
     pub(crate) async fn spot_prices(&self) -> Result<BTreeMap<TypeInZone, f64>> {
         let query = Query::default()
             .list("ProductDescription", ["Linux/UNIX"])

@@ -31,7 +31,7 @@ impl Query {
         })
     }
 
-    /// Keeps what has any of these values. A request takes 200 values in all.
+    /// Adds a filter that matches any of these values. A request takes at most 200 values in all.
     pub(super) fn filter(mut self, name: &str, values: impl IntoIterator<Item: Display>) -> Self {
         self.filters += 1;
         let filter = format!("Filter.{}", self.filters);

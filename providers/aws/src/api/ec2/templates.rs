@@ -27,7 +27,7 @@ impl LaunchData {
 }
 
 impl Ec2 {
-    /// An image that is given by an alias comes as the id that the alias has now.
+    /// Reads a launch template. An image alias is resolved to the id that it points at now.
     pub(crate) async fn launch_template(&self, template: &TemplateVersion) -> Result<LaunchData> {
         let query = match &template.id {
             Some(id) => Query::default().with("LaunchTemplateId", id),

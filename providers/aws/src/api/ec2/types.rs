@@ -8,15 +8,15 @@ use crate::api::{Requirements, errors::incomplete};
 #[derive(Clone, Debug, Default)]
 pub(crate) struct InstanceType {
     pub(crate) name: String,
-    /// As Kubernetes spells it.
+    /// The architecture, as Kubernetes spells it.
     pub(crate) arch: &'static str,
     pub(crate) cpus: u32,
     pub(crate) memory_mib: u32,
     pub(crate) threads_per_core: u32,
     pub(crate) accelerators: Option<Accelerators>,
-    /// What Karpenter's labels `instance-NAME` say of it, beyond its name and size.
+    /// The values of Karpenter's `instance-NAME` labels for the type, other than its name and size.
     pub(crate) attributes: Vec<(&'static str, String)>,
-    /// On the default network card, the only one that pods get addresses from.
+    /// The most network interfaces on the default network card, the only card that pods get addresses from.
     pub(crate) interfaces: u16,
     pub(crate) addresses_per_interface: u16,
 }
@@ -24,12 +24,12 @@ pub(crate) struct InstanceType {
 /// GPUs or Neuron devices.
 #[derive(Clone, Debug)]
 pub(crate) struct Accelerators {
-    /// In lower case, as the next.
+    /// The manufacturer. Both this and `model` are in lower case.
     pub(crate) maker: String,
     pub(crate) model: String,
     pub(crate) count: u32,
     pub(crate) memory_mib: Option<u32>,
-    /// Of each, if they are Neuron devices.
+    /// The number of cores in each device, if they are Neuron devices.
     pub(crate) cores: Option<u32>,
 }
 
@@ -80,11 +80,19 @@ fn attributes(item: &Element) -> Vec<(&'static str, String)> {
         ("network-bandwidth", (gbps > 0.0).then(|| thousands(gbps))),
         (
             "ebs-bandwidth",
-            text("ebsInfo/ebsOptimizedInfo/maximumBandwidthInMbps").filter(|_| is_optimized),
+            if is_optimized {
+                text("ebsInfo/ebsOptimizedInfo/maximumBandwidthInMbps")
+            } else {
+                None
+            },
         ),
         (
             "local-nvme",
-            text("instanceStorageInfo/totalSizeInGB").filter(|_| has_nvme),
+            if has_nvme {
+                text("instanceStorageInfo/totalSizeInGB")
+            } else {
+                None
+            },
         ),
     ];
     all.into_iter()
@@ -144,7 +152,7 @@ impl Ec2 {
             .collect()
     }
 
-    /// Every type of the image's architecture, but for any that EC2 describes in part.
+    /// Returns every type of the image's architecture, except those whose description is incomplete.
     pub(crate) async fn types_running(&self, image: &Image) -> Result<Vec<InstanceType>> {
         let query = Query::default()
             .filter(

@@ -6,7 +6,7 @@ use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, Visitor};
 
 const DEEPEST: usize = 32;
 
-/// It has no `Debug`, since a reply may hold user-data.
+/// An XML element. It has no `Debug`, since a reply may hold user-data.
 #[derive(Default)]
 pub(in crate::api) struct Element {
     text: String,

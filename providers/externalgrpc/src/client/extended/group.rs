@@ -108,7 +108,10 @@ impl Group {
         if order > view.read_order {
             view.read_order = order;
             match state {
-                Ok(state) => (view.state, view.problem) = (Arc::new(state), None),
+                Ok(state) => {
+                    view.state = Arc::new(state);
+                    view.problem = None;
+                }
                 Err(error) => view.problem = Some(error),
             }
         }
@@ -136,9 +139,10 @@ impl Group {
             self.read_again(false).await?;
         }
         let view = lock(&self.view);
-        view.problem
-            .clone()
-            .map_or_else(|| Ok(view.state.clone()), Err)
+        match &view.problem {
+            Some(error) => Err(error.clone()),
+            None => Ok(view.state.clone()),
+        }
     }
 
     /// Runs a write in a task of its own, so that it ends whole even if the caller goes away.
@@ -153,9 +157,8 @@ impl Group {
         let group = self.clone();
         let condition = Condition::current();
         let task = tokio::spawn(async move {
-            let (link, send) = (group.remote.link.clone(), |link| {
-                send(link, group.id.clone())
-            });
+            let link = group.remote.link.clone();
+            let send = |link| send(link, group.id.clone());
             let outcome = match &condition {
                 Some(condition) => {
                     // The condition may read the group, and must see what the server builds on.
@@ -213,7 +216,8 @@ impl Group {
     }
 }
 
-/// The copy then still holds, so reads go on answering while the server is away.
+/// Whether a write never reached the server. The local copy is then still valid, so reads go on
+/// answering while the server is away.
 fn was_not_delivered(error: &Error) -> bool {
     error.kind() == ErrorKind::Unavailable && error.applied() == Applied::No
 }

@@ -1,5 +1,5 @@
-//! A server with nodelab's extensions. Its provider keeps the laws, so writes pass straight
-//! through and this side only holds a copy of the groups.
+//! The client for a server with nodelab's extensions. The server's provider enforces the contract, so
+//! writes pass straight through and this side only holds a copy of the groups.
 
 mod group;
 
@@ -42,7 +42,7 @@ impl Remote {
         self.order.fetch_add(1, Ordering::Relaxed)
     }
 
-    /// All groups if `only_id` is empty. The server answers from memory.
+    /// Lists one group, or all groups if `only_id` is empty. The server answers from memory.
     async fn list(&self, only_id: &str, ext_ask_at_rest: bool) -> Result<Listing> {
         let order = self.next_order();
         let request = pb::NodeGroupsRequest {
