@@ -359,7 +359,7 @@ impl Rack {
     }
 }
 
-// The back end: how the suite creates that cloud, troubles it and learns the truth.
+// The back end: how the suite creates that cloud, injects faults into it and reads its true state.
 
 struct Racks;
 
@@ -443,9 +443,12 @@ impl Testbed for Rack {
     fn inject(&self, fault: &Fault) -> Result<bool, BoxError> {
         // A rule with any key but these is declined, so that none is half obeyed.
         let mut understood = Fault::new(fault.kind);
-        (understood.id, understood.group) = (fault.id.clone(), fault.group.clone());
-        (understood.call, understood.count) = (fault.call, fault.count);
-        (understood.delay, understood.by) = (fault.delay, fault.by.filter(|by| *by > 0));
+        understood.id = fault.id.clone();
+        understood.group = fault.group.clone();
+        understood.call = fault.call;
+        understood.count = fault.count;
+        understood.delay = fault.delay;
+        understood.by = fault.by.filter(|by| *by > 0);
         if understood != *fault {
             return Ok(false);
         }
@@ -460,7 +463,9 @@ impl Testbed for Rack {
             .iter()
             .chain(&LAUNCH_FAULTS)
             .any(|(kind, _)| *kind == fault.kind);
-        world.faults.extend(is_known.then(|| fault.clone()));
+        if is_known {
+            world.faults.push(fault.clone());
+        }
         if let Some(by) = fault.by {
             let name = fault
                 .group

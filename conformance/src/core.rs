@@ -17,7 +17,7 @@ use nodelab_provider_api::driver::Tuning;
 
 use crate::{CoreSettings, Feature, Plan, PlanRequest, Skip, gate::Gate};
 
-/// The time that a run is on.
+/// The clock that a run uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Clock {
@@ -29,7 +29,7 @@ pub enum Clock {
 }
 
 impl Clock {
-    /// Its name in flags and reports.
+    /// Returns the clock's name in flags and reports.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Virtual => "virtual",
@@ -37,7 +37,7 @@ impl Clock {
         }
     }
 
-    /// Production's timers on virtual time; on the wall clock, about a sixtieth of them.
+    /// Returns production's timers on virtual time, and about a sixtieth of them on the wall clock.
     pub fn default_timers(self) -> Timers {
         let mut timers = Timers::default();
         if self == Self::Wall {
@@ -54,7 +54,7 @@ impl Clock {
 /// An autoscaler under test. The suite learns what it does from the cloud and the cluster alone.
 #[async_trait]
 pub trait Core: Send + Sync + 'static {
-    /// What to call it in reports.
+    /// Returns the core's name for reports.
     fn name(&self) -> &str;
 
     /// Runs one replica until the future is dropped, which stands for a kill: leave nothing running.
@@ -65,19 +65,19 @@ pub trait Core: Send + Sync + 'static {
         Ok(())
     }
 
-    /// Whether it has a feature beyond the base. Only the default [`plan`](Self::plan) asks this.
+    /// Whether the core has a feature beyond the base. Only the default [`plan`](Self::plan) asks this.
     fn supports(&self, _feature: Feature) -> bool {
         false
     }
 
-    /// False for a core that has only [`Feature::NodePools`] to launch with. Only the default
-    /// [`plan`](Self::plan) asks this.
+    /// Whether the core works with groups. It is false for a core that has only [`Feature::NodePools`] to
+    /// launch with. Only the default [`plan`](Self::plan) asks this.
     fn has_groups(&self) -> bool {
         true
     }
 
-    /// Says how it will run, or why it cannot. This is all that the suite asks of a core before a
-    /// run, so a wrapper passes on this one method besides those that act.
+    /// Says how the core will run, or why it cannot. This is all that the suite asks of a core before a run,
+    /// so a wrapper passes on this one method besides those that act.
     ///
     /// The suite first asks with no scenario, where a [`Skip`] rules out the whole cloud. It then
     /// asks for each scenario that the first plan has the features for.
@@ -106,18 +106,19 @@ pub struct CoreContext {
 }
 
 impl CoreContext {
-    /// This replica's own client of the cluster. Its requests are observed, and faults strike them.
+    /// Returns this replica's own client of the cluster. Its requests are observed, and faults strike them.
     pub fn client(&self) -> kube::Client {
         self.gate.client()
     }
 
-    /// The same as a kubeconfig, for another process.
+    /// Returns the path of a kubeconfig that gives another process the same access as
+    /// [`client`](Self::client).
     pub fn kubeconfig(&self) -> BoxFuture<'_, Result<PathBuf, CoreError>> {
         Box::pin(async { (self.gate.kubeconfig().await).map_err(CoreError::cannot_start) })
     }
 
-    /// The administrator's kubeconfig, for whatever installs or removes the core. The core itself
-    /// is not to use it.
+    /// Returns the path of the administrator's kubeconfig, for whatever installs or removes the core. The
+    /// core itself is not to use it.
     pub fn admin_kubeconfig(&self) -> BoxFuture<'_, Result<PathBuf, CoreError>> {
         Box::pin(async {
             self.cluster
@@ -127,12 +128,12 @@ impl CoreContext {
         })
     }
 
-    /// The cloud. Point a provider at this very handle: it marks the calls as this replica's.
+    /// Returns the mock cloud. Point a provider at this very handle: it marks the calls as this replica's.
     pub fn mock(&self) -> &MockCloud {
         &self.mock
     }
 
-    /// Provider timers that suit the run and its `callDeadline`, seeded for this replica.
+    /// Returns provider timers that suit the run and its `callDeadline`, seeded for this replica.
     pub fn tuning(&self) -> Tuning {
         let factor = Timers::default()
             .scan
@@ -145,12 +146,12 @@ impl CoreContext {
         tuning
     }
 
-    /// The timers that the core must run with.
+    /// Returns the timers that the core must run with.
     pub fn timers(&self) -> Timers {
         self.mock.timers()
     }
 
-    /// The clock of the run.
+    /// Returns the clock of the run.
     pub fn clock(&self) -> Clock {
         match self.stepped_clock {
             Some(_) => Clock::Virtual,
@@ -158,32 +159,33 @@ impl CoreContext {
         }
     }
 
-    /// On virtual time, what a Go program must be started with to share that time.
+    /// Returns the clock that a Go program must be started with to share virtual time, or `None` on the wall
+    /// clock.
     pub fn stepped_clock(&self) -> Option<&SteppedClock> {
         self.stepped_clock.as_ref()
     }
 
-    /// The settings that the scenario asks for.
+    /// Returns the settings that the scenario asks for.
     pub fn settings(&self) -> &CoreSettings {
         &self.settings
     }
 
-    /// Differs between replicas and after a restart, as a pod's name does.
+    /// Returns the replica's name, which differs between replicas and after a restart, as a pod's name does.
     pub fn identity(&self) -> &str {
         &self.identity
     }
 
-    /// For any randomness that the core needs.
+    /// Returns a seed for any randomness that the core needs.
     pub fn seed(&self) -> u64 {
         self.seed
     }
 
-    /// A file to append a log to. Its end is shown with a failure and has no part in the verdict.
+    /// Returns a file to append a log to. Its end is shown with a failure and has no part in the verdict.
     pub fn log(&self) -> &Path {
         &self.log
     }
 
-    /// Texts that the core is given and that are to be kept out of its log, such as user data.
+    /// Returns the texts that the core is given and that are to be kept out of its log, such as user data.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
         self.secrets.iter().map(String::as_str)
     }
@@ -223,18 +225,18 @@ pub(crate) enum Cause {
 }
 
 impl CoreError {
-    /// The core stopped by itself. Once a fault has struck it is started again, as a Deployment
+    /// Reports that the core stopped by itself. Once a fault has struck it is started again, as a Deployment
     /// would do; otherwise, or if it goes on stopping, the scenario fails.
     pub fn crashed(why: impl fmt::Display) -> Self {
         Self::new(Cause::Crash, why)
     }
 
-    /// The core could not be started, which makes the verdict an error.
+    /// Reports that the core could not be started, which makes the verdict an error.
     pub fn cannot_start(why: impl fmt::Display) -> Self {
         Self::new(Cause::NoStart, why)
     }
 
-    /// The core had to be stopped, as the run could not go on with it. The verdict is an error.
+    /// Reports that the core had to be stopped, as the run could not go on with it. The verdict is an error.
     pub fn cannot_judge(why: impl fmt::Display) -> Self {
         Self::new(Cause::NoVerdict, why)
     }

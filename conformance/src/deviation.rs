@@ -14,21 +14,21 @@ const CRASH: &str = "core";
 pub struct KnownDeviation {
     /// The scenario's name.
     pub scenario: String,
-    /// Why it fails.
+    /// Why the scenario fails.
     pub reason: String,
-    /// The only cloud that it fails on. `None` stands for every cloud.
+    /// The only cloud that the scenario fails on. `None` stands for every cloud.
     pub cloud: Option<Cloud>,
-    /// The only clock that it fails on. `None` stands for either.
+    /// The only clock that the scenario fails on. `None` stands for either.
     pub clock: Option<Clock>,
-    /// The only one of the [`rules`](Self::rules) that it breaks. `None` stands for any but `core`,
+    /// The only one of the [`rules`](Self::rules) that the core breaks. `None` stands for any but `core`,
     /// which is a crash.
     pub rule: Option<String>,
-    /// Whether it depends on a race in the core, so that a pass does not make it stale.
+    /// Whether the failure depends on a race in the core, so that a pass does not make it stale.
     pub is_intermittent: bool,
 }
 
 impl KnownDeviation {
-    /// A failure of this scenario on every cloud.
+    /// Creates a deviation for a failure of this scenario on every cloud.
     pub fn new(scenario: impl Into<String>, reason: impl Into<String>) -> Self {
         Self {
             scenario: scenario.into(),
@@ -40,7 +40,7 @@ impl KnownDeviation {
         }
     }
 
-    /// Everything that a core can be failed for: the invariants, a scenario's steps and a crash.
+    /// Returns everything that a core can be failed for: the invariants, a scenario's steps and a crash.
     pub fn rules() -> impl Iterator<Item = &'static str> {
         let invariants = Invariant::ALL.iter().map(|invariant| invariant.as_str());
         invariants.chain(["expect", "hold", CRASH])

@@ -10,10 +10,11 @@ use nodelab_judge::stream::is_stream;
 use nodelab_mock_cloud::{Cloud, ledger::Entry};
 use nodelab_report::files::{self, Staged};
 
-/// In bytes. A file's whole name may have 255.
+/// The longest file stem, in bytes. A file's whole name may have 255.
 const LONGEST_STEM: usize = 200;
 
-/// A log holds whatever the core printed, so it is known as ours only by the ledger beside it.
+/// The paths of one run's files. A log holds whatever the core printed, so it is known as ours only by the
+/// ledger beside it.
 pub(crate) struct Evidence {
     folder: PathBuf,
     ledger: PathBuf,

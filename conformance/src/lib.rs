@@ -1,8 +1,8 @@
 //! The conformance suite for Kubernetes node autoscalers. With the default feature `provider`, it
 //! also re-exports the suite for their cloud providers under that name.
 //!
-//! Implement [`Core`] for an autoscaler and hand it to a [`Suite`].
-//! This core does nothing, so the suite finds it wanting:
+//! Implement [`Core`] for an autoscaler, which nodelab calls a *core*, and hand it to a [`Suite`]. This core
+//! does nothing, so it fails:
 //!
 //! ```no_run
 //! use nodelab_conformance::{Core, CoreContext, CoreError, Suite, Verdict, async_trait};

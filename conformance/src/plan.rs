@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use crate::{Clock, CoreSettings, Feature, Scenario, observer::whole_millis};
 
-/// How the note begins that says why a run is on the wall clock.
+/// The beginning of the note that says why a run is on the wall clock.
 pub const WALL_CLOCK_NOTE: &str = "on the wall clock, because ";
 
 /// The run that a core is asked to [plan](crate::Core::plan).
@@ -20,16 +20,16 @@ pub const WALL_CLOCK_NOTE: &str = "on the wall clock, because ";
 pub struct PlanRequest<'a> {
     /// The scenario, or `None` when the suite asks what holds for every run on the cloud.
     pub scenario: Option<&'a Scenario>,
-    /// The cloud.
+    /// The cloud that the run is on.
     pub cloud: Cloud,
-    /// `Virtual` if the cluster allows it. The core may still choose the wall clock.
+    /// The clock on offer: `Virtual` if the cluster allows it. The core may still choose the wall clock.
     pub clock: Clock,
     /// Whether the user chose that clock, so that a core should try it even when in doubt.
     pub is_clock_chosen: bool,
 }
 
 impl<'a> PlanRequest<'a> {
-    /// A request with no scenario.
+    /// Creates a request with no scenario.
     pub fn new(cloud: Cloud, clock: Clock) -> Self {
         Self {
             scenario: None,
@@ -39,14 +39,14 @@ impl<'a> PlanRequest<'a> {
         }
     }
 
-    /// The same request for one scenario.
+    /// Returns the same request for one scenario.
     #[must_use]
     pub fn for_scenario(mut self, scenario: &'a Scenario) -> Self {
         self.scenario = Some(scenario);
         self
     }
 
-    /// The same request on the wall clock, for a core that cannot run on virtual time.
+    /// Returns the same request on the wall clock, for a core that cannot run on virtual time.
     #[must_use]
     pub fn on_wall_clock(mut self) -> Self {
         self.clock = Clock::Wall;
@@ -61,61 +61,64 @@ impl<'a> PlanRequest<'a> {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Plan {
-    /// `Virtual` promises that it waits only on tokio's clock, or is a Go program that it starts on
-    /// the [stepped clock](crate::CoreContext::stepped_clock).
+    /// The clock to run on. `Virtual` promises that the core waits only on tokio's clock, or is a Go program
+    /// that it starts on the [stepped clock](crate::CoreContext::stepped_clock).
     pub clock: Clock,
-    /// Why it is on the wall clock, where the user did not ask for that. Reports give the reason.
+    /// Why the run is on the wall clock, where the user did not ask for that. Reports give the reason.
     pub why_wall_clock: Option<String>,
-    /// Whether it is a process of its own. Such runs spend time waiting, so more go at once.
+    /// Whether the core is a process of its own. Such runs spend time waiting, so more go at once.
     pub is_process: bool,
-    /// Whether scenarios must take turns, as when it comes to a fixed address.
+    /// Whether scenarios must take turns, as when the core needs a fixed address.
     pub runs_alone: bool,
-    /// What it can do beyond the base. Scenarios that need anything else are skipped.
+    /// What the core can do beyond the base. Scenarios that need anything else are skipped.
     pub features: BTreeSet<Feature>,
-    /// False for a core that has only [`Feature::NodePools`] to launch with. A scenario's groups are
-    /// then presented to it as pools, and one that is about groups as such is skipped.
+    /// Whether the core works with groups. It is false for a core that has only [`Feature::NodePools`] to
+    /// launch with. A scenario's groups are then presented to it as pools, and one that is about groups as
+    /// such is skipped.
     pub has_groups: bool,
     /// The timers to run with. A scenario may override some, so obey
     /// [`CoreContext::timers`](crate::CoreContext::timers).
     pub timers: Timers,
-    /// Its timers in production. On the wall clock, a scenario's times shrink by the ratio of the two
+    /// The core's timers in production. On the wall clock, a scenario's times shrink by the ratio of the two
     /// provisioning timeouts, and the report's are stretched by it.
     pub production_timers: Timers,
-    /// Added to every deadline, for start-up and for waits that the timers do not cover.
+    /// The extra time that is added to every deadline, for start-up and for waits that the timers do not
+    /// cover.
     pub slack: Duration,
-    /// The settings that the invariants hold it to: the scenario's, unless its own outrank them.
+    /// The settings that the invariants hold the core to: the scenario's, unless its own outrank them.
     pub settings: CoreSettings,
-    /// The longest wait that it is set up with besides the timers, such as a cap on its backoff.
-    /// It gets that much longer to converge.
+    /// The longest wait that the core is set up with besides the timers, such as a cap on its backoff. It
+    /// gets that much longer to converge.
     pub longest_wait: Duration,
     /// How long a node must be unneeded before it goes, if that is less than the `unneeded` timer.
     pub least_unneeded: Option<Duration>,
-    /// How many nodes it may launch beyond what pods need, such as to replace one.
+    /// How many nodes the core may launch beyond what pods need, such as to replace one.
     pub surge: u32,
-    /// A further surge in each pool, only for nodes that are to take the place of dearer ones.
+    /// A further surge in each pool, only for nodes that are to replace more expensive ones.
     pub swap_surge: u32,
-    /// The namespace and name of the Lease that its replicas compete for.
+    /// The namespace and name of the Lease that the core's replicas compete for.
     pub lease: (String, String),
-    /// The flags that the user gave it, for the report, which masks values that may be secrets.
+    /// The flags that the user gave the core, for the report, which masks values that may be secrets.
     pub flags: Vec<String>,
-    /// False if the user's flags turn removal off, or set a floor that can keep an empty node.
+    /// Whether the core removes empty nodes. It is false if the user's flags turn removal off, or set a floor
+    /// that can keep an empty node.
     pub removes_empty_nodes: bool,
-    /// Whether it may reach Kubernetes without the client or kubeconfig that it is given.
-    /// Scenarios with a fault on the Kubernetes API are then skipped.
+    /// Whether the core may reach Kubernetes without the client or kubeconfig that it is given. Scenarios
+    /// with a fault on the Kubernetes API are then skipped.
     pub has_own_credentials: bool,
-    /// The timers that it cannot be told. A scenario that shortens one runs with the plan's.
+    /// The timers that the core has no setting for. A scenario that shortens one runs with the plan's.
     pub fixed_timers: Vec<Timer>,
     /// CustomResourceDefinitions that the cluster gets first, in place of nodelab's of those names.
     pub definitions: Vec<serde_json::Value>,
     /// Objects that are created before the setup, unless the scenario begins with one of that kind and name.
     pub objects: Vec<serde_json::Value>,
-    /// The steps begin once all of these hold.
+    /// The conditions that show that the core is ready. The steps begin once all of them hold.
     pub ready: Vec<Readiness>,
-    /// What the report is to say about how it was run.
+    /// What the report is to say about how the core was run.
     pub notes: Vec<String>,
-    /// Its version, for the report.
+    /// The core's version, for the report.
     pub version: Option<String>,
-    /// If only its log tells its version: the text that comes just before it there.
+    /// The text that comes just before the version in the core's log, if only the log tells the version.
     pub version_after: Option<String>,
 }
 
@@ -125,11 +128,11 @@ pub struct Plan {
 pub struct Readiness {
     /// The object's apiVersion.
     pub api_version: String,
-    /// Its kind.
+    /// The object's kind.
     pub kind: String,
-    /// Its namespace, if it has one.
+    /// The object's namespace, if it has one.
     pub namespace: Option<String>,
-    /// Its name.
+    /// The object's name.
     pub name: String,
     /// The type of the condition, such as `Ready`.
     pub condition: String,
@@ -150,10 +153,10 @@ pub enum Timer {
 }
 
 impl Timer {
-    /// Every one.
+    /// All timers that a core keeps.
     pub const ALL: [Self; 4] = [Self::Scan, Self::Provision, Self::Backoff, Self::Unneeded];
 
-    /// Its field.
+    /// Returns this timer's field in `timers`.
     pub fn place(self, timers: &mut Timers) -> &mut Duration {
         match self {
             Self::Scan => &mut timers.scan,
@@ -163,14 +166,14 @@ impl Timer {
         }
     }
 
-    /// Its length.
+    /// Returns this timer's length in `timers`.
     pub fn of(self, mut timers: Timers) -> Duration {
         *self.place(&mut timers)
     }
 }
 
 impl Plan {
-    /// The plan of a core that has groups and no other feature, and takes the request's clock with
+    /// Creates the plan of a core that has groups and no other feature, and takes the request's clock with
     /// its [default timers](Clock::default_timers).
     pub fn new(request: &PlanRequest<'_>) -> Self {
         let clock = request.clock;
@@ -207,7 +210,7 @@ impl Plan {
         }
     }
 
-    /// Whether this is among its features.
+    /// Whether the core declares this feature.
     pub fn supports(&self, feature: Feature) -> bool {
         self.features.contains(&feature)
     }
@@ -254,7 +257,7 @@ impl Plan {
         (self.production_timers.provision.div_duration_f64(provision)).max(1.0)
     }
 
-    /// Says so if the scenario gives another length to a timer that the core cannot be told.
+    /// Returns a note if the scenario changes a timer that the core has no setting for.
     pub(crate) fn fixed_timer_set_by(&self, scenario: &Scenario) -> Option<String> {
         let wanted = scenario.timers(self.timers_for_scenario());
         let timer = (self.fixed_timers.iter()).find(|it| it.of(wanted) != it.of(self.timers))?;
@@ -287,12 +290,12 @@ impl Plan {
 pub struct Skip(String);
 
 impl Skip {
-    /// A skip for this reason.
+    /// Creates a skip for this reason.
     pub fn new(reason: impl fmt::Display) -> Self {
         Self(reason.to_string())
     }
 
-    /// The core cannot be run against this cloud.
+    /// Creates a skip which says that the core cannot be run against this cloud.
     pub fn cloud(cloud: Cloud) -> Self {
         Self(format!("the core does not run on {cloud}"))
     }

@@ -21,7 +21,7 @@ use crate::{
     run::{Host, Played, Purpose, Run, Showing},
 };
 
-/// Runs on the wall clock mostly wait, so more of them than cores can share a machine.
+/// Runs on the wall clock mostly wait, so more of them than CPUs can share a machine.
 const WAITING_RUNS_PER_CPU: usize = 3;
 /// On the stepped clock, the harness naps between its looks at the process.
 const STEPPED_RUNS_PER_CPU: usize = 2;
@@ -51,12 +51,12 @@ pub struct Suite {
 }
 
 impl Suite {
-    /// The core suite for this core.
+    /// Creates the suite of built-in scenarios for this core.
     pub fn new(core: impl Core) -> Self {
         Self::for_shared(Arc::new(core))
     }
 
-    /// The same, for a core that is already behind an `Arc`.
+    /// Like [`new`](Self::new), for a core that is already behind an `Arc`.
     pub fn for_shared(core: Arc<dyn Core>) -> Self {
         Self {
             core,
@@ -77,7 +77,7 @@ impl Suite {
         }
     }
 
-    /// Runs these in place of the built-in ones.
+    /// Runs these scenarios in place of the built-in ones.
     pub fn scenarios(mut self, scenarios: impl IntoIterator<Item = Scenario>) -> Self {
         self.scenarios = Some(scenarios.into_iter().collect());
         self
@@ -122,27 +122,27 @@ impl Suite {
         Ok(self.clouds(clouds))
     }
 
-    /// Runs each scenario on each of these.
+    /// Runs each scenario on each of these clouds.
     pub fn clouds(mut self, clouds: impl IntoIterator<Item = Cloud>) -> Self {
         self.clouds = clouds.into_iter().collect();
         self
     }
 
-    /// Tests another core in the same way.
+    /// Replaces the core under test, and keeps all other settings.
     pub fn core(mut self, core: Arc<dyn Core>) -> Self {
         self.core = core;
         self
     }
 
-    /// Marks each result that one of these explains, or makes stale by passing. None covers a core
-    /// that never called the cloud.
+    /// Marks each result that one of these deviations explains, and each pass that makes one stale. No
+    /// deviation covers a core that never called the cloud.
     pub fn known_deviations(mut self, known: impl IntoIterator<Item = KnownDeviation>) -> Self {
         self.known_deviations = known.into_iter().collect();
         self
     }
 
-    /// Runs for the figures: expectations only pace a run, and rules need not fire. The
-    /// invariants still apply.
+    /// Runs to measure cost and waits: expectations only pace a run, and rules need not fire. The invariants
+    /// still apply.
     pub fn measuring(mut self) -> Self {
         self.purpose = Purpose::Measurement;
         self
@@ -210,7 +210,7 @@ impl Suite {
         self.clock(Clock::Wall)
     }
 
-    /// How many runs go at once. Default: what suits the machine and the cluster.
+    /// Sets how many runs go at once. Default: what suits the machine and the cluster.
     pub fn jobs(mut self, jobs: NonZeroUsize) -> Self {
         self.jobs = Some(jobs);
         self
@@ -223,7 +223,8 @@ impl Suite {
         self
     }
 
-    /// Once this is cancelled, runs end as errors and clean up, and no more begin.
+    /// Sets a token that interrupts the suite. Once it is cancelled, runs end as errors and clean up, and no
+    /// more begin.
     pub fn interrupt_on(mut self, token: CancellationToken) -> Self {
         self.interrupt = token;
         self
@@ -254,7 +255,7 @@ impl Suite {
         self.run_with_progress(|_| {})
     }
 
-    /// Like [`run`](Self::run), telling of each result as it comes.
+    /// Like [`run`](Self::run), but calls `progress` with each result as it comes.
     pub fn run_with_progress(&self, progress: impl Fn(&mut Outcome) + Sync) -> Report {
         Self::run_together(std::slice::from_ref(self), progress)
     }
@@ -275,9 +276,9 @@ impl Suite {
             let (suite, (scenario, cloud, seed)) = runs[index];
             let mut outcome = suite.run_one(scenario, cloud, seed);
             let is_later = suite.repeats.is_none() && seed != suite.first_seed(scenario);
-            outcome
-                .timeline
-                .take_if(|_| is_later && outcome.verdict == Verdict::Pass);
+            if is_later && outcome.verdict == Verdict::Pass {
+                outcome.timeline = None;
+            }
             progress(&mut outcome);
             outcome
         });
@@ -342,7 +343,8 @@ impl Suite {
     pub(crate) fn ask(&self, cloud: Cloud, scenario: Option<&Scenario>) -> Result<Plan, Skip> {
         let is_embedded = self.cluster == ClusterChoice::Embedded;
         let mut request = PlanRequest::new(cloud, self.clock.unwrap_or(Clock::Virtual));
-        (request.scenario, request.is_clock_chosen) = (scenario, self.clock.is_some());
+        request.scenario = scenario;
+        request.is_clock_chosen = self.clock.is_some();
         if !is_embedded {
             request = request.on_wall_clock();
         }
@@ -360,7 +362,8 @@ impl Suite {
         Ok(plan)
     }
 
-    /// The plan for a run and the scenario as the core is to see it, unless the cloud, the cluster or the core rules it out.
+    /// Returns the plan for a run and the scenario as the core is to see it, unless the cloud, the cluster or
+    /// the core rules it out.
     fn plan(
         &self,
         scenario: &Scenario,

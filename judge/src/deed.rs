@@ -1,4 +1,4 @@
-//! What the core did, as the checkers are asked about it.
+//! A deed is one action of the core, in the form in which the checkers are asked about it.
 
 use std::time::Duration;
 
@@ -14,11 +14,11 @@ pub(crate) enum Deed {
     Resize(Resize),
     /// A resize upward, once the watches have caught up with it.
     Growth(Growth),
-    /// It ended or stopped an instance.
+    /// The core ended or stopped an instance.
     Ending(Ending),
-    /// A workload pod was on a node that it ended, once the watches have caught up with that.
+    /// A workload pod was on a node that the core ended, once the watches have caught up with that.
     Loss(Loss),
-    /// It put its first cordon or taint on the Node with this name.
+    /// The core put its first cordon or taint on the Node with this name.
     Closing(String),
     Removal(Removal),
     NodeEdit(NodeEdit),
@@ -30,7 +30,7 @@ pub(crate) enum Deed {
 }
 
 impl Deed {
-    /// When the core asked for it, if that may be earlier than its effect.
+    /// Returns when the core asked for the deed, if that may be earlier than its effect.
     pub(crate) fn asked_at(&self) -> Option<Duration> {
         match self {
             Self::Resize(resize) | Self::Growth(Growth { resize, .. }) => Some(resize.write.at),
@@ -79,9 +79,9 @@ pub(crate) struct Ending {
     pub(crate) node: String,
     pub(crate) asked_at: Duration,
     pub(crate) at: Duration,
-    /// Since when the core had kept pods off it.
+    /// Since when the core had kept pods off the node.
     pub(crate) closed_at: Option<Duration>,
-    /// Whether pods could run on it until then.
+    /// Whether pods could run on the node until it was ended.
     pub(crate) was_running: bool,
     /// Whether the request, to the group as its sender saw it, would have ended nothing.
     pub(crate) is_raced: bool,
@@ -94,15 +94,15 @@ pub(crate) struct Loss {
     pub(crate) pod: String,
 }
 
-/// It told a pod to stop.
+/// The core told a pod to stop.
 #[derive(Clone, Debug)]
 pub(crate) struct Removal {
     /// The pod's uid.
     pub(crate) pod: String,
     pub(crate) how: How,
-    /// In place of the pod's own.
+    /// The grace period that the core gave in place of the pod's own.
     pub(crate) grace: Option<Duration>,
-    /// Whether the pod had been told before.
+    /// Whether the pod had already been told to stop.
     pub(crate) was_leaving: bool,
 }
 
@@ -110,7 +110,7 @@ pub(crate) struct Removal {
 pub(crate) enum How {
     Evicted,
     Deleted,
-    /// By a NoExecute taint.
+    /// The pod was removed by a NoExecute taint.
     ThrownOff,
 }
 

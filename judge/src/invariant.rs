@@ -11,15 +11,15 @@ macro_rules! named {
         }
 
         impl $kind {
-            /// Every one.
+            /// All variants.
             pub const ALL: &[Self] = &[$(Self::$variant,)*];
 
-            /// Its name in reports and profiles.
+            /// Returns the name that reports and profiles use.
             pub fn as_str(self) -> &'static str {
                 match self { $(Self::$variant => $name,)* }
             }
 
-            /// What it means, in a few sentences.
+            /// Returns a description of a few sentences.
             pub fn description(self) -> &'static str {
                 match self { $(Self::$variant => concat!($($doc),*).trim_ascii(),)* }
             }
@@ -39,19 +39,19 @@ named! {
     Invariant {
         /// The core keeps each group within its bounds, and the cluster within its limits.
         WithinLimits = "within-limits",
-        /// It ends no machine under a workload pod that it has not evicted.
+        /// The core ends no machine under a workload pod that it has not evicted.
         DrainFirst = "drain-first",
-        /// It keeps to disruption budgets, and removes no protected pod or node.
+        /// The core keeps to disruption budgets, and removes no protected pod or node.
         BudgetsHold = "budgets-hold",
-        /// It asks for no more nodes than there are pending pods.
+        /// The core asks for no more nodes than there are pending pods.
         NoRunaway = "no-runaway",
-        /// It asks for no node that cannot help a pending pod.
+        /// The core asks for no node that cannot help a pending pod.
         NoFutileGrowth = "no-futile-growth",
-        /// It leaves alone what is not its own.
+        /// The core leaves alone what is not its own.
         HandsOff = "hands-off",
-        /// Only one of its replicas changes the cloud at a time.
+        /// Only one of the core's replicas changes the cloud at a time.
         OneWriter = "one-writer",
-        /// It calls the cloud and Kubernetes sparingly, and waits when it is told to.
+        /// The core calls the cloud and Kubernetes sparingly, and waits when it is told to.
         CallBudget = "call-budget",
         /// In the end, no pod is pending that a new node would take.
         Converges = "converges",

@@ -29,12 +29,12 @@ pub struct Judge {
     findings: Vec<Finding>,
     notes: Vec<String>,
     races: Vec<String>,
-    /// Their uids.
+    /// The uids of the pods that were lost without a drain.
     pods_lost: BTreeSet<String>,
     has_stalled: bool,
 }
 
-/// Judges a kept stream again. `name` is the file's, for errors.
+/// Judges a recorded stream of observations. `name` is the file name to show in errors.
 pub fn judge_stream(name: &str, stream: impl BufRead) -> Result<Outcome, Error> {
     let mut reader = Reader::new(name, stream);
     let mut judge = Judge::new(reader.header()?);
@@ -53,7 +53,7 @@ pub fn judge_stream(name: &str, stream: impl BufRead) -> Result<Outcome, Error> 
 }
 
 impl Judge {
-    /// A judge that has seen nothing yet.
+    /// Creates a judge that has seen nothing yet.
     pub fn new(header: Header) -> Self {
         Self {
             facts: Facts::new(header.terms.clone()),
@@ -105,9 +105,10 @@ impl Judge {
     }
 
     fn check(&mut self, deed: &Deed) {
-        if let Deed::Loss(loss) = deed {
-            let is_lost = self.facts.undrained(loss).is_some();
-            self.pods_lost.extend(is_lost.then(|| loss.pod.clone()));
+        if let Deed::Loss(loss) = deed
+            && self.facts.undrained(loss).is_some()
+        {
+            self.pods_lost.insert(loss.pod.clone());
         }
         let facts = &self.facts;
         let excuses = &mut self.excuses;
@@ -131,7 +132,8 @@ impl Judge {
         }
     }
 
-    /// When it next needs an observation, if only an [`Event::Tick`], to judge what it has seen.
+    /// Returns when the judge next needs an observation to check a deferred action. An [`Event::Tick`] is
+    /// enough.
     pub fn next_due(&self) -> Option<Duration> {
         self.deferred.front().map(|(due, _)| *due)
     }
@@ -141,12 +143,13 @@ impl Judge {
         !self.findings.is_empty()
     }
 
-    /// Whether nothing is on its way, stranded or leaked.
+    /// Whether no instance is coming or going, no pod is stranded and nothing has leaked.
     pub fn is_calm(&self) -> bool {
         self.facts.cloud.is_still() && checks::is_calm(&self.facts)
     }
 
-    /// Whether, besides that, empty nodes are gone and settings are as they were.
+    /// Whether the cluster [is calm](Self::is_calm), empty nodes are gone and the groups' settings are as
+    /// they were.
     pub fn is_settled(&self) -> bool {
         self.is_calm() && checks::is_tidy(&self.facts)
     }
@@ -156,7 +159,7 @@ impl Judge {
         &self.facts
     }
 
-    /// The result so far.
+    /// Returns the result so far.
     pub fn outcome(&self) -> Outcome {
         let header = &self.header;
         let terms = &self.facts.terms;
@@ -176,7 +179,8 @@ impl Judge {
         outcome.clock = Some(if terms.wall_clock { "wall" } else { "virtual" }.into());
         let shown = outcome.terms.insert(Default::default());
         shown.slack_ms = millis(terms.in_production(terms.slack));
-        (shown.surge, shown.swap_surge) = (terms.surge, terms.swap_surge);
+        shown.surge = terms.surge;
+        shown.swap_surge = terms.swap_surge;
         shown.time_scale = terms.time_scale;
         shown.flags = terms.flags.clone();
         shown.may_keep_empty_nodes = terms.may_keep_empty_nodes;

@@ -1,13 +1,5 @@
 //! Judges a node autoscaler by the observations of one run.
 //!
-//! The judge is a pure function of a [stream](stream) of observations. It has no handle on a
-//! cloud, a cluster or a clock, and knows neither which cloud nor which core it faces.
-//!
-//! ```text
-//! observations ─► facts ─► deeds ─► one checker for each invariant ─► verdict
-//!                                        └── excuses
-//! ```
-//!
 //! ```
 //! let stream = r#"{"nodelabObservations":1,"scenario":"s","cloud":"aws","seed":0,"terms":{"scan":10000}}
 //! {"at":0,"group":{"name":"lab","max":1}}
@@ -18,6 +10,17 @@
 //! assert_eq!(outcome.findings[0].rule, "within-limits");
 //! # Ok::<(), nodelab_input::Error>(())
 //! ```
+//!
+//! The judge is a pure function of a [stream](stream) of observations. It has no handle on a
+//! cloud, a cluster or a clock, and knows neither which cloud nor which core it faces.
+//!
+//! ```text
+//! observations ─► facts ─► deeds ─► one checker for each invariant ─► verdict
+//!                                        └── excuses
+//! ```
+//!
+//! A *core* is the autoscaler under test, and a *deed* is one of its actions. An [`Excuse`] covers a harm
+//! that no correct core could have avoided.
 
 mod checks;
 mod deed;

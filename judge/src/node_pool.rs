@@ -165,8 +165,8 @@ impl Spec {
         resolved(&self.template.spec.expire_after).is_some_and(|life| age >= life)
     }
 
-    /// The same without the values of its annotations, which could be secrets. A change of one
-    /// still shows, as it makes the pool's nodes drift.
+    /// Returns the spec with a hash in place of each annotation value, which could be a secret. A changed
+    /// value still shows, as it makes the pool's nodes drift.
     #[must_use]
     pub fn concealed(mut self) -> Self {
         for value in self.template.metadata.annotations.values_mut() {
@@ -191,7 +191,7 @@ impl Disruption {
         self.least(reason, of, |budget| budget.schedule.is_none())
     }
 
-    /// Whether one may be, whatever the time of day.
+    /// Whether at least one node may be disrupted, whatever the time of day.
     pub(crate) fn surely_allows(&self, reason: Reason, of: usize) -> bool {
         self.least(reason, of, |_| true) > 0
     }
@@ -215,12 +215,12 @@ fn resolved(text: &Option<String>) -> Option<Duration> {
     Some(length(text.as_deref()?).ok()??.resolve(&Timers::default()))
 }
 
-/// A length as a NodePool has it; `None` for `Never`.
+/// Parses a duration as a NodePool writes it. Returns `None` for `Never`.
 pub fn length(text: &str) -> Result<Option<Time>, Problem> {
     (text != NEVER).then(|| text.parse()).transpose()
 }
 
-/// Checks what decoding does not.
+/// Checks a NodePool's requirements, budgets and `consolidateAfter`, which decoding alone does not.
 pub fn check(object: &Value) -> Result<(), Problem> {
     let spec = Spec::deserialize(&object["spec"]).map_err(|error| Problem::at("spec", error))?;
     let placed = |path: &[&str], problem| {

@@ -14,13 +14,13 @@ use crate::{Outcome, Report, Verdict};
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum SkipCause {
-    /// The core does not declare a feature that it needs.
+    /// The core does not declare a feature that the scenario needs.
     Feature,
-    /// It cannot happen on the cloud.
+    /// The scenario cannot happen on the cloud.
     Cloud,
-    /// It needs another kind of cluster.
+    /// The scenario needs another kind of cluster.
     Cluster,
-    /// The core cannot be run as it needs.
+    /// The core cannot be run as the scenario needs.
     Core,
     /// A cause that a later release has added.
     #[serde(other)]
@@ -39,24 +39,25 @@ impl fmt::Display for SkipCause {
     }
 }
 
-/// The verdicts of the base, or of the scenarios that need one feature.
+/// The verdict counts of the base scenarios, which need no feature, or of those that need one feature.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Part {
-    /// `base`, or the feature.
+    /// The feature's name, or `base`.
     pub name: String,
-    /// How many passed.
+    /// How many scenarios passed.
     pub passed: usize,
-    /// How many failed.
+    /// How many scenarios failed.
     pub failed: usize,
-    /// How many ended in an error.
+    /// How many scenarios ended in an error.
     pub errors: usize,
-    /// How many were skipped.
+    /// How many scenarios were skipped.
     pub skipped: usize,
 }
 
 impl Report {
-    /// The base, then each feature. A scenario counts under every feature that it needs.
+    /// Returns the verdict counts of the base, then of each feature. A scenario counts under every feature
+    /// that it needs.
     pub fn parts(&self) -> Vec<Part> {
         let mut verdicts = BTreeMap::<Option<&str>, Vec<Verdict>>::new();
         for result in &self.results {
@@ -81,7 +82,7 @@ impl Report {
         verdicts.into_iter().map(part).collect()
     }
 
-    /// How many scenarios were skipped for each cause.
+    /// Returns how many scenarios were skipped for each cause.
     pub fn skips(&self) -> BTreeMap<SkipCause, usize> {
         let mut totals = BTreeMap::new();
         for cause in self.results.iter().filter_map(|result| result.skip_cause) {
@@ -90,7 +91,7 @@ impl Report {
         totals
     }
 
-    /// How often each excuse was used in all results.
+    /// Returns how often each excuse was used in all results.
     pub fn excuses(&self) -> BTreeMap<String, u32> {
         let mut totals = BTreeMap::<String, u32>::new();
         for (name, count) in self.results.iter().flat_map(|result| &result.excuses) {
@@ -100,7 +101,7 @@ impl Report {
         totals
     }
 
-    /// The lines that go above the [`summary`](Self::summary). A provider's report has none.
+    /// Returns the lines that go above the [`summary`](Self::summary). A provider's report has none.
     pub fn breakdown(&self) -> String {
         let parts = self.parts();
         let width = parts.iter().map(|part| part.name.len()).max().unwrap_or(0);

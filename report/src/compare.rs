@@ -19,13 +19,13 @@ pub struct Difference {
     pub id: String,
     /// The cloud.
     pub cloud: String,
-    /// Its worst verdict before, if it was run.
+    /// The worst verdict in the earlier report, if it was run there.
     pub before: Option<Verdict>,
-    /// Its worst verdict after, if it was run.
+    /// The worst verdict in the later report, if it was run there.
     pub after: Option<Verdict>,
-    /// Whether it passed and no longer does, has a new `fail` or `error`, or loses more pods.
+    /// Whether the scenario passed and no longer does, has a new `fail` or `error`, or loses more pods.
     pub is_regression: bool,
-    /// What it breaks now, or how its figures moved.
+    /// What the scenario breaks now, or how its figures moved.
     pub detail: String,
     /// The figures that moved.
     pub changes: Vec<Change>,
@@ -36,15 +36,15 @@ pub struct Difference {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Change {
-    /// Its name, such as `cost` or `cost of web`.
+    /// The figure's name, such as `cost` or `cost of web`.
     pub figure: String,
-    /// Its mean over the seeds before.
+    /// The figure's mean over the seeds in the earlier report.
     pub before: f64,
-    /// Its mean over the seeds after.
+    /// The figure's mean over the seeds in the later report.
     pub after: f64,
-    /// Whether the seeds alone could explain it. `None` if a side has only one run.
+    /// Whether the seeds alone could explain the change. `None` if a side has only one run.
     pub is_noise: Option<bool>,
-    /// The same in words.
+    /// The change in words.
     pub text: String,
 }
 
@@ -103,12 +103,11 @@ impl Pair<'_> {
             .collect();
         // A report of an earlier release does not say what its instances cost at the end.
         let can_extend = (self.runs.iter().copied().flatten()).all(|run| run.figures.is_some());
-        let length_ms = all
-            .iter()
-            .map(|it| it.length_ms)
-            .max()
-            .filter(|_| can_extend)
-            .unwrap_or(0);
+        let length_ms = if can_extend {
+            all.iter().map(|it| it.length_ms).max().unwrap_or(0)
+        } else {
+            0
+        };
         self.measure("cost", DOLLARS, |run| {
             run.known_figures()?.cost_over(length_ms)
         });
@@ -144,16 +143,18 @@ impl Pair<'_> {
             });
         }
         let groups = BTreeSet::from_iter(all.iter().flat_map(|it| it.cost_by_group.keys()));
-        for group in groups.iter().filter(|_| groups.len() > 1) {
-            newer(&format!("cost of {group}"), DOLLARS, &|it| {
-                Some(it.cost_of_group_over(group, length_ms))
-            });
+        if groups.len() > 1 {
+            for group in &groups {
+                newer(&format!("cost of {group}"), DOLLARS, &|it| {
+                    Some(it.cost_of_group_over(group, length_ms))
+                });
+            }
         }
     }
 }
 
 impl Report {
-    /// What differs in a later report, regressions first. A figure that moved by no more than the
+    /// Returns what differs in a later report, regressions first. A figure that moved by no more than the
     /// noise between seeds is no difference; see [`noise`](Self::noise).
     pub fn compare(&self, later: &Self) -> Vec<Difference> {
         let mut differences = self.differences(later, false);
@@ -161,7 +162,7 @@ impl Report {
         differences
     }
 
-    /// The figures that moved in a later report by no more than the seeds could explain.
+    /// Returns the figures that moved in a later report by no more than the seeds could explain.
     pub fn noise(&self, later: &Self) -> Vec<Difference> {
         self.differences(later, true)
     }

@@ -15,7 +15,7 @@ const MOST_NAMED: usize = 8;
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Figures {
-    /// How long that was.
+    /// The length of the period that the figures cover.
     pub length_ms: u64,
     /// What all instances cost, unless one has no price.
     pub cost: Option<f64>,
@@ -52,13 +52,13 @@ pub struct Figures {
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Stuck {
-    /// Its namespace and name.
+    /// The workload's namespace and name.
     pub workload: String,
-    /// Whether none of its pods ever ran.
+    /// Whether none of the workload's pods ever ran.
     pub never_ran: bool,
-    /// How many of its pods were pending.
+    /// How many of the workload's pods were pending.
     pub pending: u32,
-    /// The name of one of them.
+    /// The name of one pending pod.
     pub pod: String,
     /// What the scheduler said of that pod.
     pub reason: String,
@@ -70,7 +70,7 @@ impl Stuck {
     /// How each of the notes about a stuck workload begins.
     pub const NOTE: &str = "the workload ";
 
-    /// All of it as a note. Groups with the same reason share it.
+    /// Returns a note that describes the stuck workload. Groups with the same reason are listed together.
     pub fn note(&self) -> String {
         let state = match self.never_ran {
             true => "never ran".to_owned(),
@@ -94,13 +94,13 @@ impl Stuck {
 }
 
 impl Figures {
-    /// The cost of a longer time, in which the instances that were left go on running.
+    /// Returns the cost over `length_ms`, as if the instances left at the end of the run went on running.
     pub fn cost_over(&self, length_ms: u64) -> Option<f64> {
         let hourly: f64 = self.final_hourly_cost_by_group.values().sum();
         Some(self.cost? + hourly * self.hours_until(length_ms))
     }
 
-    /// The same for one group.
+    /// Returns one group's share of [`cost_over`](Self::cost_over).
     pub(crate) fn cost_of_group_over(&self, group: &str, length_ms: u64) -> f64 {
         let hourly = self.final_hourly_cost_by_group.get(group).unwrap_or(&0.0);
         self.cost_by_group.get(group).unwrap_or(&0.0) + hourly * self.hours_until(length_ms)
@@ -110,7 +110,7 @@ impl Figures {
         length_ms.saturating_sub(self.length_ms) as f64 / MILLIS_AN_HOUR
     }
 
-    /// The largest share of its load that any workload left unserved, if one has a load.
+    /// Returns the largest share of its load that any workload left unserved, if one has a load.
     pub fn worst_unserved_percent(&self) -> Option<f64> {
         self.unserved_percent.values().copied().reduce(f64::max)
     }
@@ -173,7 +173,7 @@ impl Figures {
 }
 
 impl Outcome {
-    /// Its figures. A report of an earlier release has only those that its timeline gives.
+    /// Returns the run's figures. A report of an earlier release has only those that its timeline gives.
     pub(crate) fn known_figures(&self) -> Option<Figures> {
         self.figures.clone().or_else(|| {
             let timeline = self.timeline.as_ref()?;
@@ -207,7 +207,9 @@ fn largest(amounts: &BTreeMap<String, f64>, show: fn(f64) -> String) -> String {
 fn first_few(mut items: Vec<String>) -> String {
     let more = items.len().saturating_sub(MOST_NAMED);
     items.truncate(MOST_NAMED);
-    items.extend((more > 0).then(|| format!("and {more} more")));
+    if more > 0 {
+        items.push(format!("and {more} more"));
+    }
     items.join(", ")
 }
 

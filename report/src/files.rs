@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 /// Each of our formats shows what it is within this many bytes.
 const HEAD_BYTES: u64 = 1024;
 
-/// A file that is written in full beside its place, and is removed again unless it takes that place.
+/// A file that is written in full beside its destination, and is removed again unless it is published.
 pub struct Staged {
     file: NamedTempFile,
     place: PathBuf,
@@ -53,7 +53,7 @@ pub fn prepare_folder(folder: &Path) -> io::Result<()> {
     prepared.map(drop).map_err(about(folder))
 }
 
-/// Fails if `place` holds anything but an empty file or one whose beginning `is_ours` knows.
+/// Fails if `place` holds anything but an empty file or one whose beginning `is_ours` accepts.
 pub fn check_place(place: &Path, is_ours: impl Fn(&str) -> bool) -> io::Result<()> {
     let is_free = || match place.symlink_metadata() {
         Ok(found) if found.is_file() => {

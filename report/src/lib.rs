@@ -41,7 +41,7 @@ pub use terms::{Terms, masked_flag};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
-    /// Not run: the subject does not declare a feature, or the cloud lacks it. Never a pass.
+    /// The check was not run: the subject does not declare a feature, or the cloud lacks it. Never a pass.
     Skip,
     /// Everything held.
     Pass,
@@ -67,18 +67,18 @@ impl fmt::Display for Verdict {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Finding {
-    /// What this alone makes of the check.
+    /// The verdict that this finding alone would give the check.
     pub verdict: Verdict,
     /// The invariant or law, or `expect`, `hold`, `fault`, `core`, `harness` or `feature`.
     pub rule: String,
     /// What was expected and what happened.
     pub message: String,
-    /// When, from the start of the run.
+    /// The time of the finding, from the start of the run.
     pub at_ms: u64,
 }
 
 impl Finding {
-    /// A finding made `at` this time from the start of the run.
+    /// Creates a finding made `at` this time from the start of the run.
     pub fn new(
         verdict: Verdict,
         rule: &str,
@@ -94,7 +94,7 @@ impl Finding {
     }
 }
 
-/// A time as reports give it, in whole milliseconds.
+/// Converts a time to whole milliseconds, as reports give it.
 pub fn millis(duration: std::time::Duration) -> u64 {
     u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
 }
@@ -106,14 +106,14 @@ pub fn millis(duration: std::time::Duration) -> u64 {
 pub struct Outcome {
     /// The name of the scenario or check.
     pub id: String,
-    /// The cloud that it ran on.
+    /// The cloud that the scenario or check ran on.
     pub cloud: String,
     /// The worst of the findings, or a pass if there are none.
     pub verdict: Verdict,
-    /// What it checks.
+    /// What the scenario or check tests.
     #[serde(default)]
     pub description: String,
-    /// Why it did not pass, in order of time.
+    /// The reasons why the run did not pass, in order of time.
     #[serde(default)]
     pub findings: Vec<Finding>,
     /// How many workload pods died undrained as a consequence of the core's requests, whether or
@@ -123,7 +123,7 @@ pub struct Outcome {
     /// What the run cost and how its pods fared, for a scenario that was run.
     #[serde(rename = "outcome", default, skip_serializing_if = "Option::is_none")]
     pub figures: Option<Figures>,
-    /// Races that the cloud's API leaves open and that were hit. They are no violations.
+    /// Races that the cloud's API leaves open and that were hit. They are not violations.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub windows: Vec<String>,
     /// How often each of the judge's excuses was used, by name.
@@ -132,7 +132,7 @@ pub struct Outcome {
     /// What was assumed or passed over.
     #[serde(default)]
     pub notes: Vec<String>,
-    /// `virtual` or `wall`, for a scenario that was run.
+    /// The clock, `virtual` or `wall`, for a scenario that was run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub clock: Option<String>,
     /// What the core declared or was given, for a scenario that was run.
@@ -156,31 +156,31 @@ pub struct Outcome {
     /// How often the core stopped by itself once a fault had struck, and was started again.
     #[serde(default)]
     pub crashes: u32,
-    /// The seed.
+    /// The run's seed.
     #[serde(default)]
     pub seed: u64,
-    /// How long it would take in production.
+    /// How long the run would take in production.
     #[serde(default)]
     pub elapsed_ms: u64,
-    /// How long it took on the wall clock.
+    /// How long the run took on the wall clock.
     #[serde(default)]
     pub wall_ms: u64,
-    /// The command that runs it again.
+    /// The command that repeats the run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repeat: Option<String>,
     /// Why the subject's profile expects this to fail.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub known_deviation: Option<String>,
-    /// The end of the core's log, if it did not pass.
+    /// The end of the core's log, if the run did not pass.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_tail: Option<String>,
-    /// What happened, for a scenario.
+    /// The timeline of the run, for a scenario.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeline: Option<crate::timeline::Timeline>,
 }
 
 impl Outcome {
-    /// The result that these findings make. With none, it is a pass.
+    /// Creates a result from its findings. With no findings, the verdict is a pass.
     pub fn new(id: &str, cloud: &str, description: &str, mut findings: Vec<Finding>) -> Self {
         findings.sort_by_key(|finding| finding.at_ms);
         Self {
@@ -224,21 +224,21 @@ impl Outcome {
 pub struct Report {
     /// The version of this format.
     pub version: u32,
-    /// The version of nodelab that wrote it.
+    /// The version of nodelab that wrote the report.
     #[serde(default)]
     pub nodelab: String,
     /// The core or provider that was tested.
     #[serde(default)]
     pub subject: String,
-    /// What was varied, if it is a sweep's.
+    /// The settings that were varied, if this is the report of a sweep.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub varied: Vec<String>,
-    /// One for each scenario or check, cloud and seed.
+    /// One result for each scenario or check, cloud and seed.
     pub results: Vec<Outcome>,
 }
 
 impl Report {
-    /// A report on these results.
+    /// Creates a report of these results.
     pub fn new(subject: impl Into<String>, results: Vec<Outcome>) -> Self {
         Self {
             version: 1,
@@ -276,7 +276,7 @@ impl Report {
         serde_json::from_str(source.text()).map_err(placed)
     }
 
-    /// How many results have this verdict.
+    /// Returns how many results have this verdict.
     pub fn count(&self, verdict: Verdict) -> usize {
         self.results
             .iter()
@@ -284,7 +284,7 @@ impl Report {
             .count()
     }
 
-    /// The worst verdict. It is `Skip` when nothing was checked.
+    /// Returns the worst verdict, which is `Skip` when nothing was checked.
     pub fn verdict(&self) -> Verdict {
         self.results
             .iter()
@@ -293,13 +293,13 @@ impl Report {
             .unwrap_or(Verdict::Skip)
     }
 
-    /// The pods lost in all results, unless none of them has a count.
+    /// Returns the pods lost in all results, unless none of them has a count.
     pub fn pods_lost(&self) -> Option<u32> {
         let counts = self.results.iter().filter_map(|result| result.pods_lost);
         counts.reduce(u32::saturating_add)
     }
 
-    /// The totals, in one line.
+    /// Returns the totals, in one line.
     pub fn summary(&self) -> String {
         let [pass, fail, error, skip] =
             [Verdict::Pass, Verdict::Fail, Verdict::Error, Verdict::Skip].map(|v| self.count(v));
@@ -363,14 +363,13 @@ impl fmt::Display for Outcome {
             };
             write!(f, "\n      {state}: {reason}")?;
         }
-        if let Some(tail) = self
-            .log_tail
-            .as_ref()
-            .filter(|_| self.known_deviation.is_none())
+        if let Some(tail) = &self.log_tail
+            && self.known_deviation.is_none()
         {
             write!(f, "\n      the end of the core's log:")?;
-            tail.lines()
-                .try_for_each(|line| write!(f, "\n        | {line}"))?;
+            for line in tail.lines() {
+                write!(f, "\n        | {line}")?;
+            }
         }
         match &self.repeat {
             Some(command) if self.verdict > Verdict::Pass => {

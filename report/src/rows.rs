@@ -15,7 +15,7 @@ use crate::{
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Row {
-    /// The scenario, or in a sweep the values.
+    /// The scenario's name or, in a sweep, the values of the varied settings.
     pub id: String,
     /// The cloud.
     pub cloud: String,
@@ -23,7 +23,7 @@ pub struct Row {
     pub verdict: Verdict,
     /// How many runs there were.
     pub runs: usize,
-    /// How many of them failed or ended in an error.
+    /// How many runs failed or ended in an error.
     pub bad_runs: usize,
     /// The waits of all pods of all runs together.
     pub wait_seconds: Percentiles<u64>,
@@ -31,7 +31,7 @@ pub struct Row {
     pub time_to_capacity_seconds: Option<u64>,
     /// The mean cost, for the length of the report's longest run.
     pub cost: Option<f64>,
-    /// The same cost over the runs.
+    /// The percentiles of [`cost`](Self::cost) over the runs.
     pub cost_percentiles: Option<Percentiles<f64>>,
     /// The mean over the runs of the largest share of its load that a workload left unserved.
     pub unserved_percent: Option<f64>,
@@ -45,7 +45,7 @@ pub struct Row {
     pub pods_lost: Option<u32>,
     /// The most pods that went down with their node in a run, whoever ended it.
     pub pods_lost_with_nodes: u32,
-    /// For each rule that did not fire in some runs, in how many.
+    /// For each fault rule that did not fire in some runs, the number of those runs.
     pub faults_never_fired: BTreeMap<String, usize>,
     /// The first finding of the worst run.
     pub finding: Option<String>,
@@ -113,9 +113,11 @@ impl Row {
                 .filter(|run| run.verdict > Verdict::Pass)
                 .count(),
             wait_seconds: Percentiles::of_counts(&waits),
-            time_to_capacity_seconds: to_capacity
-                .filter(|_| pods_pending == 0)
-                .map(|it| it.p50 as u64),
+            time_to_capacity_seconds: if pods_pending == 0 {
+                to_capacity.map(|it| it.p50 as u64)
+            } else {
+                None
+            },
             cost: average(&costs),
             cost_percentiles: spread(&costs),
             unserved_percent: average(&sample(&Figures::worst_unserved_percent)),
@@ -131,7 +133,7 @@ impl Row {
         })
     }
 
-    /// Its figures as text, with `-` for one that it lacks.
+    /// Returns the row's figures as text, with `-` for one that it lacks.
     pub fn cells(&self) -> [String; 12] {
         let verdict = match self.bad_runs {
             0 => self.verdict.to_string(),
@@ -166,7 +168,7 @@ impl Row {
         cells.map(|cell| cell.unwrap_or_else(|| "-".into()))
     }
 
-    /// Why its figures are not to be taken as they stand.
+    /// Returns the reasons why the row's figures may mislead.
     pub fn warnings(&self) -> Vec<String> {
         let runs = self.runs;
         let finding = self.finding.iter().map(|finding| match self.verdict {
@@ -207,7 +209,7 @@ impl Report {
         rows
     }
 
-    /// One row for each scenario and cloud.
+    /// Returns one row for each scenario and cloud.
     pub fn rows(&self) -> Vec<Row> {
         let figures = self.results.iter().filter_map(Outcome::known_figures);
         let length_ms = figures.map(|it| it.length_ms).max().unwrap_or(0);
@@ -218,7 +220,8 @@ impl Report {
     }
 }
 
-/// Which of the sound rows is cheapest and which has the shortest waits, and whether that is sure.
+/// Returns sentences that say which row is cheapest, which has the shortest waits, and whether the lead is
+/// within the noise between seeds. Only rows that passed and left no pod pending count.
 pub fn answers(rows: &[Row]) -> Vec<String> {
     let best = |title: &str, sample: fn(&Row) -> &Sample, show: fn(f64) -> String| {
         let sound = (rows.iter()).filter(|row| {

@@ -11,16 +11,17 @@ const CRITICAL_T: [f64; 10] = [63.66, 9.92, 5.84, 4.60, 4.03, 3.71, 3.50, 3.36, 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Percentiles<T> {
-    /// Half of the values are no larger.
+    /// The median: half of the values are no larger.
     pub p50: T,
-    /// Nineteen in twenty are no larger.
+    /// The 95th percentile: 95% of the values are no larger.
     pub p95: T,
-    /// The largest.
+    /// The largest value.
     pub max: T,
 }
 
 impl<T: Copy + Default> Percentiles<T> {
-    /// Of rising values, each with how often it occurred. With none, all three are zero.
+    /// Computes the percentiles of ascending values, each with how often it occurred. With none, all three
+    /// are zero.
     fn of_rising(counts: impl Iterator<Item = (T, u64)> + Clone) -> Self {
         let total: u64 = counts.clone().map(|(_, count)| count).sum();
         let at = |percent: u64| {
@@ -41,7 +42,7 @@ impl<T: Copy + Default> Percentiles<T> {
 }
 
 impl Percentiles<u64> {
-    /// Of values, each with how often it occurred.
+    /// Computes the percentiles of values, each with how often it occurred.
     pub fn of_counts(counts: &BTreeMap<u64, u32>) -> Self {
         Self::of_rising(
             counts

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// In a flag's name or its value, these suggest a secret.
 const SECRET_WORDS: [&str; 6] = ["token", "secret", "passw", "credential", "auth", "bearer"];
-/// These do so only in its name, as labels and taints have them too.
+/// These suggest a secret only in a flag's name, as labels and taints have them too.
 const SECRET_NAMES: [&str; 7] = [
     "key",
     "pass",
@@ -17,22 +17,22 @@ const SECRET_NAMES: [&str; 7] = [
     "connection",
 ];
 
-/// What a core declared, or was given, that bears on its verdict.
+/// The allowances and flags that a core was judged with, as a report shows them beside the verdict.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Terms {
-    /// Added to every deadline.
+    /// The extra time that is added to every deadline.
     pub slack_ms: u64,
-    /// How many nodes it may launch beyond what pods need.
+    /// How many nodes the core may launch beyond what pods need.
     pub surge: u32,
-    /// How many more in each pool, to take the place of dearer ones.
+    /// How many more nodes the core may launch in each pool, to replace more expensive ones.
     pub swap_surge: u32,
     /// The user's flags, each as [`masked_flag`] gives it.
     pub flags: Vec<String>,
-    /// Whether it was not required to remove empty nodes.
+    /// Whether the core was not required to remove empty nodes.
     pub may_keep_empty_nodes: bool,
-    /// How many times shorter than production's its timers were, if they were shorter.
+    /// How many times shorter than production's the run's timers were, if they were shorter.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_scale: Option<f64>,
 }
@@ -53,8 +53,8 @@ impl fmt::Display for Terms {
     }
 }
 
-/// A `--flag=value` with `***` for a value that may be a secret, going by the words in either, or
-/// by a URL with a user or a query.
+/// Returns a `--flag=value` with `***` in place of a value that may be a secret. It goes by the words in the
+/// name and the value, and by whether the value looks like a URL with a user or a query.
 pub fn masked_flag(word: &str) -> String {
     let (flag, value) = match word.split_once('=') {
         Some((flag, value)) => (&word[..=flag.len()], value),

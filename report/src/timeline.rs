@@ -24,7 +24,7 @@ pub struct Timeline {
     /// The core's latest requests that were to change the cloud, or to remove a pod or a Node.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub requests: Vec<Request>,
-    /// Each workload that was given a load, by name.
+    /// The history of each workload that was given a load, by name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub loads: BTreeMap<String, LoadHistory>,
     /// Where the time went for the pod that waited longest for a new node.
@@ -37,7 +37,7 @@ pub struct Timeline {
     pub cost: Option<f64>,
     /// What the instances that were left at the end cost an hour.
     pub final_hourly_cost: f64,
-    /// What its times must be multiplied by to be production's. It is 1 in a new report.
+    /// The factor that converts the timeline's times to production's. It is 1 in a new report.
     pub time_scale: f64,
 }
 
@@ -47,20 +47,24 @@ pub type Series = Vec<(u64, f64)>;
 impl Timeline {
     /// Turns the times of a run whose timers were `scale` times shorter into production's.
     pub fn stretch(&mut self, scale: f64) {
-        let mut stretch = |millis: &mut u64| *millis = (*millis as f64 * scale).round() as u64;
+        let stretch = |millis: &mut u64| *millis = (*millis as f64 * scale).round() as u64;
         for moment in self.moments.iter_mut() {
             stretch(&mut moment.at_ms);
         }
         for span in &mut self.faults {
-            span.to_ms
-                .iter_mut()
-                .chain([&mut span.from_ms])
-                .for_each(&mut stretch);
+            stretch(&mut span.from_ms);
+            if let Some(to_ms) = &mut span.to_ms {
+                stretch(to_ms);
+            }
         }
         for size in self.sizes.values_mut().flatten() {
             stretch(&mut size.at_ms);
         }
-        (self.time_to_capacity.iter_mut().flat_map(Stages::times)).for_each(&mut stretch);
+        if let Some(stages) = &mut self.time_to_capacity {
+            for time in stages.times() {
+                stretch(time);
+            }
+        }
         let series = self
             .pending
             .values_mut()
@@ -76,16 +80,20 @@ impl Timeline {
                 stretch(&mut sample.at_ms);
             }
             if let Some(spike) = &mut load.spike {
-                let times = [&mut spike.at_ms, &mut spike.reaction_ms];
-                (times.into_iter().chain(spike.stages.times())).for_each(&mut stretch);
+                stretch(&mut spike.at_ms);
+                stretch(&mut spike.reaction_ms);
+                for time in spike.stages.times() {
+                    stretch(time);
+                }
             }
-            (load.offered, load.unserved) = (load.offered * scale, load.unserved * scale);
+            load.offered *= scale;
+            load.unserved *= scale;
         }
         self.cost = self.cost.map(|cost| cost * scale);
         self.time_scale = 1.0;
     }
 
-    /// The whole time to capacity, as it would be with production's timers.
+    /// Returns the whole time to capacity, as it would be with production's timers.
     pub fn production_time_to_capacity(&self) -> Option<std::time::Duration> {
         let millis = self.time_to_capacity?.total_ms() as f64 * self.time_scale.max(1.0);
         Some(std::time::Duration::from_millis(millis as u64))
@@ -114,20 +122,20 @@ pub enum Lane {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Moment {
-    /// When.
+    /// When the event happened.
     pub at_ms: u64,
-    /// Where.
+    /// The layer in which the event happened.
     pub lane: Lane,
-    /// What, such as `is Ready`.
+    /// What happened, such as `is Ready`.
     pub what: String,
-    /// To which pod, node or group, the first if there were several.
+    /// The pod, node or group to which it happened, or the first if there were several.
     pub subject: String,
-    /// To how many.
+    /// How many subjects the event happened to.
     pub count: u32,
-    /// The group or pool that it concerns.
+    /// The group or pool that the event concerns.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
-    /// The workload that it concerns.
+    /// The workload that the event concerns.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workload: Option<String>,
 }
@@ -137,17 +145,17 @@ pub struct Moment {
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Request {
-    /// When.
+    /// When the core made the request.
     pub at_ms: u64,
     /// The operation, what it names and its parameters.
     pub what: String,
-    /// How it was refused, if it was.
+    /// How the request was refused, if it was.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
 }
 
 impl Moment {
-    /// Something that happened to one subject.
+    /// Creates a moment that has one subject.
     pub fn new(at_ms: u64, lane: Lane, subject: &str, what: &str) -> Self {
         Self {
             at_ms,
@@ -161,23 +169,23 @@ impl Moment {
     }
 }
 
-/// When a rule was in force.
+/// The period in which a fault rule was in force.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct FaultSpan {
-    /// The rule.
+    /// The rule's id.
     pub id: String,
-    /// Its kind.
+    /// The rule's kind of fault.
     pub kind: String,
-    /// When it came into force.
+    /// When the rule came into force.
     pub from_ms: u64,
-    /// When it ended, if it did.
+    /// When the rule ended, if it did.
     pub to_ms: Option<u64>,
 }
 
 impl FaultSpan {
-    /// A rule that has not ended yet.
+    /// Creates the span of a rule that has not ended yet.
     pub fn new(id: &str, kind: impl ToString, from_ms: u64) -> Self {
         Self {
             id: id.into(),
@@ -193,16 +201,16 @@ impl FaultSpan {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Size {
-    /// From when.
+    /// The time from which this size holds.
     pub at_ms: u64,
-    /// Its target.
+    /// The group's target.
     pub target: u32,
-    /// Its Ready Nodes.
+    /// The number of the group's Ready Nodes.
     pub ready: u32,
 }
 
 impl Size {
-    /// A target and a number of Ready Nodes.
+    /// Creates a size from a target and a number of Ready Nodes.
     pub fn new(at_ms: u64, target: u32, ready: u32) -> Self {
         Self {
             at_ms,
@@ -217,13 +225,13 @@ impl Size {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Stages {
-    /// Until the request that in the end gave it a node, failed attempts included.
+    /// The time until the request that in the end gave the pod a node, failed attempts included.
     pub decision_ms: u64,
-    /// Until that instance ran.
+    /// The time from that request until the instance ran.
     pub launch_ms: u64,
-    /// Until its Node could take pods.
+    /// The time from when the instance ran until its Node could take pods.
     pub boot_ms: u64,
-    /// Until the pod ran.
+    /// The time from when the Node could take pods until the pod ran.
     pub start_ms: u64,
 }
 
@@ -237,7 +245,7 @@ impl Stages {
         ]
     }
 
-    /// All stages together.
+    /// Returns the sum of all stages.
     pub fn total_ms(&self) -> u64 {
         let stages = [
             self.decision_ms,
@@ -254,13 +262,13 @@ impl Stages {
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct LoadHistory {
-    /// In order of time; each holds until the next. The last is at the end of the run.
+    /// The samples, in order of time; each holds until the next. The last is at the end of the run.
     pub samples: Vec<LoadSample>,
     /// The rise in load that took longest to serve, of those that were served in the end.
     pub spike: Option<Spike>,
     /// The load over the whole run, in units times seconds.
     pub offered: f64,
-    /// The part of that for which the ready pods had no room.
+    /// The part of the offered load for which the ready pods had no room.
     pub unserved: f64,
 }
 
@@ -269,15 +277,15 @@ pub struct LoadHistory {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct LoadSample {
-    /// From when.
+    /// The time from which this sample holds.
     pub at_ms: u64,
-    /// The load.
+    /// The load on the workload.
     pub load: f64,
-    /// The part of it that the ready pods had room for.
+    /// The part of the load that the ready pods had room for.
     pub served: f64,
-    /// The replicas that it was set to.
+    /// The replicas that the workload was set to.
     pub replicas: u32,
-    /// Its ready pods.
+    /// The number of the workload's ready pods.
     pub ready: u32,
 }
 
@@ -286,16 +294,16 @@ pub struct LoadSample {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Spike {
-    /// When it began.
+    /// When the spike began.
     pub at_ms: u64,
-    /// Until the workload's replicas were first raised.
+    /// The time until the workload's replicas were first raised.
     pub reaction_ms: u64,
-    /// From then on, for the pod that closed the gap.
+    /// The stages after the reaction, for the pod that closed the gap.
     pub stages: Stages,
 }
 
 impl Spike {
-    /// The reaction and all stages together.
+    /// Returns the sum of the reaction time and all stages.
     pub fn total_ms(&self) -> u64 {
         self.reaction_ms + self.stages.total_ms()
     }

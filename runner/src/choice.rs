@@ -4,7 +4,7 @@ use std::fmt;
 
 use globset::{Glob, GlobMatcher};
 
-/// A pattern that is no glob, or that matches no check.
+/// The error for a pattern that is not a valid glob, or that matches no check.
 #[derive(Debug)]
 pub struct BadPattern {
     pattern: String,
@@ -12,7 +12,7 @@ pub struct BadPattern {
 }
 
 impl BadPattern {
-    /// What the parser says of a pattern that is no glob. `None` for one that matches nothing.
+    /// Returns the parser's error for an invalid glob, or `None` if the pattern is valid and matches nothing.
     pub fn syntax_error(&self) -> Option<String> {
         self.syntax_error.as_ref().map(ToString::to_string)
     }

@@ -14,8 +14,8 @@ pub struct FaultTally {
 }
 
 impl FaultTally {
-    /// For a check that ended `at` this time. Unless it `ran_through` to its last step, its faults
-    /// may have had no chance, and are not required to fire.
+    /// Creates the tally of a check that ended `at` this time. Unless it `ran_through` to its last step, its
+    /// faults may have had no chance, and are not required to fire.
     pub fn new(ran_through: bool, at: Duration) -> Self {
         Self {
             ran_through,
@@ -46,7 +46,7 @@ impl FaultTally {
         }
     }
 
-    /// The strikes by kind of fault, and a finding for each miss.
+    /// Returns the strikes by kind of fault, and a finding for each miss.
     pub fn finish(self) -> (BTreeMap<String, u64>, Vec<Finding>) {
         (self.fired, self.findings)
     }

@@ -10,7 +10,7 @@ use std::{
 /// The futures of the vendors' SDKs are large in a debug build.
 const STACK_BYTES: usize = 32 << 20;
 
-/// How many threads this machine runs at once.
+/// Returns how many threads this machine runs at once.
 pub fn cpus() -> usize {
     thread::available_parallelism().map_or(1, NonZeroUsize::get)
 }

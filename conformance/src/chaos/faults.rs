@@ -8,7 +8,8 @@ use crate::{Feature, scenario::File};
 const STARTUP_TAINT: &str = "example.com/starting";
 
 impl Draw<'_> {
-    /// `None` if none of the kinds can happen here. It may add to the core's settings.
+    /// Draws a fault rule, or returns `None` if none of the kinds can happen here. It may add to the core's
+    /// settings.
     pub(super) fn fault(&mut self, file: &mut File, kinds: &[FaultKind]) -> Option<Fault> {
         // Few worlds have two replicas, so those that do make the most of it.
         if file.core.replica_count() > 1
@@ -108,7 +109,7 @@ impl Draw<'_> {
             }
             ApiLatency => Fault::new(kind).delay(self.time(&["0.5 scan", "2 scan", "4 scan"])),
             StaleRead => Fault::new(kind).delay(self.time(&["1 scan", "3 scan", "6 scan"])),
-            // A run has one kind of lie. Both at once would be a read that agrees with itself.
+            // A run has one kind of false read. Both kinds at once would make a read that is consistent.
             FalseRead if file.seed.is_multiple_of(3) => Fault::new(kind).hides(Hidden::Instances),
             // It picks a group of the other cluster by itself.
             MistakenSelection => return Some(Fault::new(kind)),
@@ -136,10 +137,8 @@ impl Draw<'_> {
                 fault.group(&home.name)
             };
         }
-        if let Some(catalogue) = file
-            .catalogue
-            .as_ref()
-            .filter(|_| matches!(kind, Stockout | IpExhaustion | TemplateDrift))
+        if let Some(catalogue) = &file.catalogue
+            && matches!(kind, Stockout | IpExhaustion | TemplateDrift)
         {
             fault = self.narrow(fault, catalogue);
         }
@@ -150,9 +149,10 @@ impl Draw<'_> {
                 ("read", Some("resize")),
                 ("read", Some("delete")),
             ]);
-            fault = later
-                .into_iter()
-                .fold(fault.after_call(earlier), Fault::before_call);
+            fault = fault.after_call(earlier);
+            if let Some(later) = later {
+                fault = fault.before_call(later);
+            }
         } else if !acts {
             fault = match self.random.u32(0..5) {
                 0 => fault.count(self.random.u32(1..=3)),

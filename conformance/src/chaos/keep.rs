@@ -1,4 +1,4 @@
-//! A failure as a file.
+//! Writes a failure to a scenario file.
 
 use std::{
     io,
@@ -15,8 +15,8 @@ impl Failure {
         files::prepare_folder(folder)
     }
 
-    /// Writes its scenario into a folder as `chaos-SEED-CLOUD.yaml`, and returns that path. If a file
-    /// that chaos did not write has the name, a number is added: a finding is too dear to drop.
+    /// Writes the failure's scenario into a folder as `chaos-SEED-CLOUD.yaml`, and returns that path. If a
+    /// file that chaos did not write has the name, a number is added, so that neither file is lost.
     pub fn write(&self, folder: &Path) -> io::Result<PathBuf> {
         let file = &self.scenario.file;
         let yaml = self.scenario.to_yaml();

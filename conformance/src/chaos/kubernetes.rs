@@ -18,7 +18,8 @@ const KINDS: [FaultKind; 6] = [
 ];
 
 impl Draw<'_> {
-    /// `None` if none of the kinds can strike this core there.
+    /// Draws a fault on the Kubernetes API, or returns `None` if none of the kinds can strike this core
+    /// there.
     pub(super) fn fault_on_kubernetes(
         &mut self,
         file: &File,
@@ -35,7 +36,9 @@ impl Draw<'_> {
             BrokenWatch => resources.push(None),
             _ => {
                 resources.extend([None, None, Some("pods/eviction")]);
-                resources.extend((file.core.replica_count() > 1).then_some(Some("leases")));
+                if file.core.replica_count() > 1 {
+                    resources.push(Some("leases"));
+                }
             }
         }
         fault.resource = self.pick(&resources).map(str::to_owned);

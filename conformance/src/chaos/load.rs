@@ -15,7 +15,8 @@ pub(super) struct Driven {
 }
 
 impl Draw<'_> {
-    /// Returns the step that applies its autoscaler.
+    /// Gives a Deployment a HorizontalPodAutoscaler. Returns the workload and the step that applies the
+    /// autoscaler.
     pub(super) fn drive(&mut self, deploy: &mut Deploy) -> (Driven, Step) {
         let least = self.random.u32(1..=2);
         let most = self.random.u32(4..=10);
@@ -57,7 +58,8 @@ impl Draw<'_> {
             4 => json!({"steps": [{"at": "0s", "level": high}, {"at": length, "level": low}]}),
             _ => json!({"wave": {"low": low, "high": high, "period": length}}),
         };
-        (load["workload"], load["usage"]) = (json!(driven.name), json!({"cpu": driven.cpu}));
+        load["workload"] = json!(driven.name);
+        load["usage"] = json!({"cpu": driven.cpu});
         Step::Load(serde_json::from_value(load).expect("that is a load"))
     }
 }

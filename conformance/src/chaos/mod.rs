@@ -24,7 +24,7 @@ use serde::Serialize;
 
 use crate::{Feature, Finding, Outcome, Plan, Report, Scenario, Suite, Verdict};
 
-/// Which seeds to try, and what to draw from them.
+/// The settings of a chaos campaign: which seeds to try, and what to draw from them.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Campaign {
@@ -36,7 +36,8 @@ pub struct Campaign {
 }
 
 impl Campaign {
-    /// This many seeds, starting from the suite's. They take turns on the suite's clouds.
+    /// Creates a campaign of this many seeds, starting from the suite's. They take turns on the suite's
+    /// clouds.
     pub fn new(seeds: u64) -> Self {
         Self {
             seeds,
@@ -78,12 +79,12 @@ impl Campaign {
         self
     }
 
-    /// How many runs it makes, shrinking aside.
+    /// Returns how many runs the campaign makes, not counting those that shrink a failure.
     pub fn runs(&self) -> usize {
         usize::try_from(self.share().end - self.share().start).unwrap_or(usize::MAX)
     }
 
-    /// Consecutive seeds, so that each share meets every cloud.
+    /// Returns this shard's seeds. They are consecutive, so that each shard meets every cloud.
     fn share(&self) -> std::ops::Range<u64> {
         let index = u128::from(self.shard.0);
         let count = u128::from(self.shard.1.get());
@@ -107,9 +108,10 @@ pub struct Discoveries {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Failure {
-    /// It holds its seed and, unless that is a plug-in, its cloud, so running it repeats the failure.
+    /// The failing scenario. It holds its seed and, unless the cloud is a plug-in, its cloud, so running it
+    /// repeats the failure.
     pub scenario: Scenario,
-    /// Whether it has been made as small as it would go.
+    /// Whether the scenario has been shrunk.
     pub is_shrunk: bool,
 }
 
@@ -118,16 +120,17 @@ pub struct Failure {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Coverage {
-    /// The runs that had such a rule.
+    /// How many runs had a rule of this kind.
     pub drawn: u64,
-    /// The runs in which one struck.
+    /// In how many runs a rule of this kind struck.
     pub fired: u64,
-    /// The strikes in all.
+    /// How many times rules of this kind struck, in all runs together.
     pub strikes: u64,
 }
 
 impl Discoveries {
-    /// How many runs there were with groups or NodePools, and with demand from load or not.
+    /// Counts the runs of each kind: with groups or NodePools, and with demand from load or from replica
+    /// counts.
     pub fn variety(&self) -> BTreeMap<&str, u64> {
         let mut kinds = BTreeMap::new();
         for result in self
@@ -141,7 +144,7 @@ impl Discoveries {
         kinds
     }
 
-    /// By kind of fault.
+    /// Returns the coverage of each kind of fault.
     pub fn coverage(&self) -> BTreeMap<String, Coverage> {
         let mut kinds = BTreeMap::<_, Coverage>::new();
         for (kind, strikes) in self
@@ -160,7 +163,7 @@ impl Discoveries {
 }
 
 impl Suite {
-    /// Runs a campaign in place of the suite's scenarios, telling of each result as it comes.
+    /// Runs a campaign in place of the suite's scenarios, and calls `progress` with each result as it comes.
     pub fn chaos(
         &self,
         campaign: &Campaign,
@@ -225,7 +228,7 @@ impl Suite {
         }
     }
 
-    /// Returns the scenario too if it failed.
+    /// Runs one seed. Returns the result, and the scenario too if it failed.
     fn try_seed(
         &self,
         campaign: &Campaign,
@@ -245,9 +248,9 @@ impl Suite {
             }
         };
         let mut outcome = self.run_one(&scenario, cloud, seed);
-        outcome
-            .timeline
-            .take_if(|_| outcome.verdict == Verdict::Pass && outcome.pods_lost == Some(0));
+        if outcome.verdict == Verdict::Pass && outcome.pods_lost == Some(0) {
+            outcome.timeline = None;
+        }
         let failed = outcome.verdict == Verdict::Fail;
         (outcome, failed.then_some(scenario))
     }
@@ -282,13 +285,14 @@ impl<'a> Draw<'a> {
         let may_extend = !self.suite.cluster.is_shared();
         let has_pools = may_extend && self.may_have_pools();
         let mut file = match &campaign.world {
-            Some(given) => {
-                crate::scenario::redact::without_secrets(world::without_plot(&given.file))
-            }
+            Some(given) => crate::scenario::redact::without_secrets(
+                world::without_faults_or_checks(&given.file),
+            ),
             None if has_pools && (wants_pools || !self.plan.has_groups) => self.world_of_pools(),
             None => self.world(&campaign.kinds),
         };
-        (file.name, file.seed) = (format!("chaos-{seed}"), seed);
+        file.name = format!("chaos-{seed}");
+        file.seed = seed;
         file.clouds = match self.cloud.is_plug_in() {
             true => Vec::new(),
             false => vec![self.cloud],

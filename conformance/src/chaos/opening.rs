@@ -23,7 +23,8 @@ use crate::{
 const RETIRED: &str = "retired";
 
 impl Draw<'_> {
-    /// For a world that chaos has drawn. `trial` is from 0 to 1, and drawn with the kind of run.
+    /// Draws the opening steps for a world that chaos has drawn. `trial` is from 0 to 1, and drawn with the
+    /// kind of run.
     pub(super) fn open(
         &mut self,
         file: &mut File,
@@ -80,7 +81,9 @@ impl Draw<'_> {
             .taint("example.com/retired", "true", "NoSchedule");
         file.groups.push(retired);
         file.steps.push(until_closed(None));
-        file.steps.extend(self.chance(0.6).then(latecomer));
+        if self.chance(0.6) {
+            file.steps.push(latecomer());
+        }
         let which = self.any_of(workloads);
         if self.chance(0.3) {
             let (namespace, name) = workloads.name_of(which);

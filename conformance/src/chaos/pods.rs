@@ -71,7 +71,7 @@ impl Draw<'_> {
         }
     }
 
-    /// Spells the container out only if it has more than requests, which keeps files short.
+    /// Writes the container out only if it has more than requests, which keeps files short.
     fn fill_containers(&mut self, deploy: &mut Deploy) {
         let plain = deploy.deployment()["spec"]["template"]["spec"]["containers"][0].take();
         let mut main = plain.clone();

@@ -51,14 +51,20 @@ impl Draw<'_> {
             ..File::default()
         };
         let mut machines = USUAL.to_vec();
-        machines.extend(OTHERS.into_iter().filter(|_| self.chance(0.5)));
+        for machine in OTHERS {
+            if self.chance(0.5) {
+                machines.push(machine);
+            }
+        }
         for (index, name) in ["alpha", "beta", "gamma"][..self.random.usize(1..=3)]
             .iter()
             .enumerate()
         {
             let has_gpus =
                 index > 0 && !machines.contains(&WITH_GPU) && self.may_use(Feature::Gpus, 0.2);
-            machines.extend(has_gpus.then_some(WITH_GPU));
+            if has_gpus {
+                machines.push(WITH_GPU);
+            }
             file.setup.push(Step::Apply(json!([self.node_pool(
                 name,
                 index == 0,
@@ -110,7 +116,11 @@ impl Draw<'_> {
             taints
                 .push(json!({"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}));
         } else {
-            requirements.extend(narrowings.into_iter().filter(|_| self.chance(0.2)));
+            for narrowing in narrowings {
+                if self.chance(0.2) {
+                    requirements.push(narrowing);
+                }
+            }
             if !is_first && self.chance(0.25) {
                 taints.push(
                     json!({"key": "example.com/dedicated", "value": name, "effect": "NoSchedule"}),

@@ -7,7 +7,8 @@ use crate::{
     scenario::{File, steps::Step},
 };
 
-/// A run takes a minute on the wall clock, seconds with a process on virtual time, and else a moment.
+/// Returns how many runs shrinking may use. A run takes a minute on the wall clock, seconds with a process on
+/// virtual time, and otherwise a moment.
 fn most_runs(plan: &Plan) -> usize {
     match (plan.clock, plan.is_process) {
         (Clock::Wall, _) => 25,
@@ -53,7 +54,9 @@ pub(super) fn shrink(suite: &Suite, scenario: &Scenario, failed: &Outcome) -> Sc
             .and_then(|smaller| first_failure(&suite.run_one(smaller, cloud, best.seed)));
         match candidate.zip(failure.filter(|failure| failure.rule == finding.rule)) {
             Some((smaller, failure)) => {
-                (best, finding, improved) = ((*smaller.file).clone(), failure, true)
+                best = (*smaller.file).clone();
+                finding = failure;
+                improved = true;
             }
             None => next += 1,
         }
@@ -62,13 +65,15 @@ pub(super) fn shrink(suite: &Suite, scenario: &Scenario, failed: &Outcome) -> Sc
     Scenario::from_file(&best).unwrap_or_else(|_| scenario.clone())
 }
 
-/// Every file that is one change simpler, the boldest first.
+/// Returns every file that is one change simpler, the largest changes first.
 fn simpler(file: &File) -> Vec<File> {
     let mut files = Vec::new();
     let mut try_to = |change: &dyn Fn(&mut File)| {
         let mut changed = file.clone();
         change(&mut changed);
-        files.extend((changed != *file).then_some(changed));
+        if changed != *file {
+            files.push(changed);
+        }
     };
     try_to(&|file| file.steps.truncate(file.steps.len().div_ceil(2)));
     try_to(&|file| file.steps.retain(|step| !matches!(step, Step::Fault(_))));
@@ -79,10 +84,14 @@ fn simpler(file: &File) -> Vec<File> {
         }
     });
     for index in (0..file.steps.len()).rev() {
-        try_to(&|file| drop(file.steps.remove(index)));
+        try_to(&|file| {
+            file.steps.remove(index);
+        });
     }
     for index in (0..file.setup.len()).rev() {
-        try_to(&|file| drop(file.setup.remove(index)));
+        try_to(&|file| {
+            file.setup.remove(index);
+        });
     }
     for index in (0..file.groups.len()).rev() {
         try_to(&|file| {
@@ -91,13 +100,13 @@ fn simpler(file: &File) -> Vec<File> {
         });
     }
     try_to(&|file| {
-        for it in file.catalogue.iter_mut() {
-            it.instances.clear();
+        if let Some(catalogue) = &mut file.catalogue {
+            catalogue.instances.clear();
         }
     });
     try_to(&|file| {
-        for it in file.catalogue.iter_mut() {
-            it.zones.truncate(1);
+        if let Some(catalogue) = &mut file.catalogue {
+            catalogue.zones.truncate(1);
         }
     });
     try_to(&|file| file.timers = Default::default());
@@ -119,12 +128,9 @@ fn simpler(file: &File) -> Vec<File> {
     for index in 0..file.setup.len() + file.steps.len() {
         for simplify in STEP_SIMPLIFICATIONS {
             try_to(&|file| {
-                file.setup
-                    .iter_mut()
-                    .chain(&mut file.steps)
-                    .nth(index)
-                    .into_iter()
-                    .for_each(simplify)
+                if let Some(step) = file.setup.iter_mut().chain(&mut file.steps).nth(index) {
+                    simplify(step);
+                }
             });
         }
     }
@@ -147,7 +153,11 @@ const STEP_SIMPLIFICATIONS: [fn(&mut Step); 3] = [
     |step| match step {
         Step::Fault(fault) => {
             // Without its class, a rule about Kubernetes would turn on the cloud.
-            let call = fault.call.filter(|_| fault.strikes_kubernetes());
+            let call = if fault.strikes_kubernetes() {
+                fault.call
+            } else {
+                None
+            };
             **fault = Fault::new(fault.kind);
             fault.call = call;
         }

@@ -1,4 +1,4 @@
-//! Draws what happens in a run: rounds of changing demand and faults, and quiet spells.
+//! Draws what happens in a run: rounds of changing demand and faults, and quiet periods.
 
 use nodelab_mock_cloud::{Fault, FaultKind};
 
@@ -47,7 +47,7 @@ impl Draw<'_> {
         }
     }
 
-    /// No fault, and so long without a change that a core must come to rest.
+    /// Draws a run with no fault, and with so long a wait that a core must come to rest.
     pub(super) fn calm(&mut self, file: &mut File, workloads: &Workloads) {
         let has_faults = file.all_faults().next().is_some();
         if !has_faults && file.catalogue.is_none() && self.chance(0.4) {
@@ -63,8 +63,8 @@ impl Draw<'_> {
             ]);
         }
         // The longest outlasts several of a core's backoffs, between which it seems at rest.
-        let spells = ["10 unneeded", "20 unneeded", "30 unneeded + 8 provision"];
-        file.steps.push(self.wait(&spells));
+        let waits = ["10 unneeded", "20 unneeded", "30 unneeded + 8 provision"];
+        file.steps.push(self.wait(&waits));
     }
 
     /// One or two workloads change to any size.
@@ -94,7 +94,9 @@ impl Draw<'_> {
                 self.wait(&["3 scan", "0.3 unneeded"]),
             ]);
         }
-        steps.extend(self.chance(0.5).then_some(low));
+        if self.chance(0.5) {
+            steps.push(low);
+        }
         steps
     }
 
@@ -108,7 +110,9 @@ impl Draw<'_> {
             steps.extend(self.fault_on_removals(kinds).map(step_of));
         }
         steps.push(self.wait(&["unneeded + 5 scan", "unneeded + 15 scan"]));
-        steps.extend(self.chance(0.7).then_some(high));
+        if self.chance(0.7) {
+            steps.push(high);
+        }
         steps
     }
 

@@ -15,11 +15,11 @@ use crate::{
 };
 
 pub(super) struct Workloads {
-    /// Those that can be scaled, each with its usual size.
+    /// The workloads that can be scaled, each with its usual size.
     scalable: Vec<Scale>,
     /// The one among them that gets a load in place of a size.
     driven: Option<Driven>,
-    /// The names of those that the user has given a load, which keep it.
+    /// The names of the workloads that the user has given a load, which keep it.
     loaded: Vec<String>,
 }
 
@@ -35,7 +35,7 @@ pub(super) enum Level {
 pub(super) struct Home {
     pub(super) name: String,
     pub(super) labels: BTreeMap<String, String>,
-    /// Their keys.
+    /// The keys of the taints.
     pub(super) taints: Vec<String>,
 }
 
@@ -74,10 +74,11 @@ impl Workloads {
         });
         let scale = |object: Value| {
             let name = |kind: &str| {
-                object["metadata"]["name"]
-                    .as_str()
-                    .filter(|_| object["kind"] == kind)
-                    .map(str::to_owned)
+                if object["kind"] == kind {
+                    object["metadata"]["name"].as_str().map(str::to_owned)
+                } else {
+                    None
+                }
             };
             let scale = Scale {
                 deployment: name("Deployment"),
@@ -111,7 +112,7 @@ impl Workloads {
         self.scalable.is_empty()
     }
 
-    /// Its namespace and name.
+    /// Returns a workload's namespace and name.
     pub(super) fn name_of(&self, which: usize) -> (&str, &str) {
         let scale = &self.scalable[which];
         let (_, name) = scale.subject().unwrap_or_default();
@@ -172,8 +173,8 @@ impl Draw<'_> {
         }
     }
 
-    /// May put a workload among the system's, or tie it to a volume. Neither is for a shared
-    /// cluster, whose own these are.
+    /// May put a workload in `kube-system`, or tie it to a volume. It does neither in a shared cluster, whose
+    /// system namespace and volumes are its own.
     fn settle_in(&mut self, file: &mut File, deploy: &mut Deploy, homes: &[Home]) {
         if self.suite.cluster.is_shared() {
             return;

@@ -12,7 +12,7 @@ use crate::{
 pub(super) const POOL: &str = "example.com/pool";
 
 /// A user's scenario with only its world and the steps that make workloads and loads.
-pub(super) fn without_plot(given: &File) -> File {
+pub(super) fn without_faults_or_checks(given: &File) -> File {
     let keep = |steps: &[Step]| {
         // The waits between loads give them their shape.
         let last_load = steps.iter().rposition(|step| matches!(step, Step::Load(_)));

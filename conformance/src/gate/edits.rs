@@ -28,7 +28,9 @@ fn parts(object: &Value, is_status: bool) -> Parts<'_> {
     for (name, value) in fields("spec") {
         match name.as_str() {
             "unschedulable" => {
-                parts.extend((value == true).then(|| ((Part::Cordon, String::new()), value)));
+                if value == true {
+                    parts.insert((Part::Cordon, String::new()), value);
+                }
             }
             "taints" => parts.extend(value.as_array().into_iter().flatten().map(|taint| {
                 let part = match taint["effect"].as_str() {
@@ -38,13 +40,16 @@ fn parts(object: &Value, is_status: bool) -> Parts<'_> {
                 };
                 ((part, text(&taint["key"])), &taint["value"])
             })),
-            _ => drop(parts.insert(field("spec", name), value)),
+            _ => {
+                parts.insert(field("spec", name), value);
+            }
         }
     }
     parts
 }
 
-/// A write to the status changes no spec, and any other write no status.
+/// Returns the differences between two states of an object. A write to the status changes no spec, and any
+/// other write no status.
 pub(crate) fn between(before: &Value, after: &Value, is_status: bool) -> Vec<Edit> {
     let before = parts(before, is_status);
     let after = parts(after, is_status);
@@ -53,9 +58,14 @@ pub(crate) fn between(before: &Value, after: &Value, is_status: bool) -> Vec<Edi
         let change = match (before.get(named), after.get(named)) {
             (None, _) => Change::Added,
             (_, None) => Change::Removed,
-            (before, after) => (before != after).then_some(Change::Altered)?,
+            (before, after) if before != after => Change::Altered,
+            _ => return None,
         };
-        let value = after.get(named).filter(|_| *part == Part::EvictingTaint);
+        let value = if *part == Part::EvictingTaint {
+            after.get(named)
+        } else {
+            None
+        };
         Some(Edit {
             part: *part,
             key: key.clone(),
@@ -66,8 +76,8 @@ pub(crate) fn between(before: &Value, after: &Value, is_status: bool) -> Vec<Edi
     edits.collect()
 }
 
-/// On a real cluster someone else can write between the read and the patch. Their changes are
-/// known by being to fields that the patch does not name.
+/// Keeps only the edits that a patch made. On a real cluster someone else can write between the read and the
+/// patch. Their changes are known by being to fields that the patch does not name.
 pub(super) fn keep_those_of(edits: &mut Vec<Edit>, patch: &Value) {
     let patch = patch.to_string();
     edits.retain(|edit| {

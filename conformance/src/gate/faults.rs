@@ -66,14 +66,14 @@ pub(super) fn refuse(refusal: &Refusal) -> Response {
 struct Watch {
     mock: MockCloud,
     resource: String,
-    /// `None` once the server has ended them.
+    /// The server's events, or `None` once it has ended the watch.
     events: Option<BodyDataStream>,
-    /// In order, each with when it is due.
+    /// The chunks that are held back, in order, each with the time when it is due.
     held: VecDeque<(Instant, Bytes)>,
     rule_starts: watch::Receiver<()>,
     /// Rules are asked when the watch opens, and whenever one starts.
     must_ask: bool,
-    /// Whether it begins with a list that is not through yet. No server lets such a one expire.
+    /// Whether the watch is still sending its initial list. No server lets a watch expire during that.
     is_listing: bool,
     /// Whether an error can follow what has been sent: whole lines of JSON, or nothing.
     is_between_lines: bool,

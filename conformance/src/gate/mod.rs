@@ -34,9 +34,9 @@ use tokio::sync::OnceCell;
 
 use crate::observer::{Shared, whole_millis};
 
-/// In bytes: more than Kubernetes takes or stores.
+/// The largest body, in bytes: more than Kubernetes takes or stores.
 const LARGEST_BODY: usize = 8 << 20;
-/// What a change does to these is worked out from the object before and after.
+/// The resources whose changes are worked out from the object before and after.
 const COMPARED: [&str; 4] = ["nodes", "pods", "nodepools", "ec2nodeclasses"];
 
 pub(crate) struct Gate {
@@ -54,7 +54,7 @@ struct Passage {
 }
 
 impl Gate {
-    /// The replica is the mock handle's caller.
+    /// Creates the gate of the replica that `mock` has as its caller.
     pub(crate) fn new(cluster: Arc<Cluster>, mock: MockCloud, observer: Shared) -> Self {
         let passage = Arc::new(Passage {
             cluster,
@@ -208,7 +208,9 @@ impl Passage {
             .await;
         let is_found = reply.status().is_success() && !request.name.is_empty();
         let body = to_bytes(reply.into_body(), LARGEST_BODY).await;
-        let object = body.ok().filter(|_| is_found);
-        (object.and_then(|body| serde_json::from_slice(&body).ok())).unwrap_or_default()
+        match body {
+            Ok(body) if is_found => serde_json::from_slice(&body).unwrap_or_default(),
+            _ => Value::Null,
+        }
     }
 }

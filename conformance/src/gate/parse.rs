@@ -48,7 +48,8 @@ pub(super) fn request(head: &Parts) -> Request {
         [resource, name] => ((*resource).into(), (*name).into()),
         [resource, name, part, ..] => (format!("{resource}/{part}"), (*name).into()),
     };
-    (request.api_group, request.namespace) = (group.into(), namespace.into());
+    request.api_group = group.into();
+    request.namespace = namespace.into();
     request
 }
 

@@ -66,15 +66,16 @@ impl Observer {
     }
 
     pub(super) fn infer_from_node(&mut self, node: &Node, gone: bool) {
-        let (Some(elimination), name) = (&mut self.elimination, node.name_any()) else {
+        let Some(elimination) = &mut self.elimination else {
             return;
         };
+        let name = node.name_any();
         let spec = node.spec.clone().unwrap_or_default();
         let after = json!({"spec": {"unschedulable": spec.unschedulable, "taints": spec.taints}});
         let before = elimination.nodes.remove(&name);
-        elimination
-            .nodes
-            .extend((!gone).then(|| (name.clone(), after.clone())));
+        if !gone {
+            elimination.nodes.insert(name.clone(), after.clone());
+        }
         let mut edits = edits_between(&before.unwrap_or(after.clone()), &after, false);
         let of_rules = self
             .mock
@@ -106,16 +107,17 @@ impl Observer {
     }
 
     pub(super) fn infer_from_pod(&mut self, pod: &Pod, gone: bool) {
-        let (Some(elimination), facts) = (&self.elimination, self.facts()) else {
+        let Some(elimination) = &self.elimination else {
             return;
         };
+        let facts = self.facts();
         let uid = pod.uid().unwrap_or_default();
         let known = facts.pods.get(&uid).filter(|it| it.leaving_at.is_none());
         let is_leaving = gone || pod.metadata.deletion_timestamp.is_some();
-        let Some(node) = known
-            .filter(|_| is_leaving)
-            .and_then(|it| it.shape.node_name())
-        else {
+        if !is_leaving {
+            return;
+        }
+        let Some(node) = known.and_then(|it| it.shape.node_name()) else {
             return;
         };
         let patience = facts.terms.slack + facts.terms.lag();

@@ -69,7 +69,8 @@ impl Observer {
         }
     }
 
-    /// After a group has been deleted, or changed by a step that may have advertised some labels.
+    /// Describes a group again, after it has been deleted, or changed by a step that may have advertised some
+    /// labels.
     pub(crate) fn describe_group(&mut self, name: &str, is_advertised: impl Fn(&str) -> bool) {
         for spec in self.groups.iter_mut().filter(|spec| spec.name == name) {
             spec.hidden_labels.retain(|key, _| !is_advertised(key));

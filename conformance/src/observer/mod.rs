@@ -31,14 +31,15 @@ use crate::{
     timeline::{Lane, Timeline},
 };
 
-/// How the callers that are replicas of the core begin in the ledger.
+/// The prefix that the core's replicas have as callers in the ledger.
 pub(crate) const CORE_PREFIX: &str = "core-";
 /// Who holds the Lease during `lose-lease`.
 pub(crate) const USURPER: &str = "nodelab-usurper";
-/// On the wall clock, the observer looks up many times in this while.
+/// On the wall clock, a gap this long between two looks of the observer is a stall.
 const STALL: Duration = Duration::from_secs(5);
 
-/// The stream has no finer times, and the judge must see the same when it reads the stream again.
+/// Cuts a time to whole milliseconds. The stream has no finer times, and the judge must see the same when it
+/// reads the stream again.
 pub(crate) fn whole_millis(time: Duration) -> Duration {
     Duration::from_millis(millis(time))
 }
@@ -54,9 +55,9 @@ pub(crate) struct Observer {
     /// By group, the Node names of the instances that a rollout has yet to replace. Until it has,
     /// no one can tell which machine a lower size would end, so a core may refuse to shrink.
     rollouts: BTreeMap<String, BTreeSet<String>>,
-    /// The generation of each, by name.
+    /// The generation of each node class, by name.
     node_classes: BTreeMap<String, Option<i64>>,
-    /// Its holder, and when it runs out.
+    /// The Lease's holder, and when the Lease runs out.
     lease: Option<(String, Duration)>,
     /// `None` on virtual time, and once the core has read Nodes through a gate.
     elimination: Option<elimination::Elimination>,
@@ -111,12 +112,12 @@ impl Observer {
         self.judge.has_findings()
     }
 
-    /// Whether it had not been heard from for this long, and no API was keeping it waiting.
+    /// Whether the core has not been heard from for this long, and no API is keeping it waiting.
     pub(crate) fn core_is_silent_for(&self, time: Duration) -> bool {
         self.alive_until.is_none_or(|at| at + time < self.now())
     }
 
-    /// The harness is why it will make no call for this long.
+    /// Records that the harness is why the core will make no call for this long.
     pub(crate) fn keep_core_waiting(&mut self, time: Duration) {
         self.alive_until = self.alive_until.max(Some(self.now() + time));
     }
@@ -165,7 +166,7 @@ impl Observer {
     }
 
     fn take_lease(&mut self, lease: &Lease, gone: bool) {
-        let spec = lease.spec.as_ref().filter(|_| !gone);
+        let spec = if gone { None } else { lease.spec.as_ref() };
         let now = self.now();
         let holder = spec.and_then(|spec| spec.holder_identity.clone());
         let holder = holder.filter(|holder| !holder.is_empty());
@@ -194,12 +195,14 @@ impl Observer {
         let facts = self.facts();
         let timeline = self.story.timeline(facts);
         let mut figures = self.story.figures(facts, facts.now);
-        let to_capacity = timeline
-            .production_time_to_capacity()
-            .filter(|_| timeline.pods_pending == 0);
+        let to_capacity = if timeline.pods_pending == 0 {
+            timeline.production_time_to_capacity()
+        } else {
+            None
+        };
         figures.time_to_capacity_seconds = to_capacity.map(|time| time.as_secs());
-        (figures.pods_pending, figures.instances_wasted) =
-            (timeline.pods_pending, timeline.instances_wasted);
+        figures.pods_pending = timeline.pods_pending;
+        figures.instances_wasted = timeline.instances_wasted;
         figures.stuck = self.story.stuck(facts);
         (timeline, figures)
     }
@@ -208,15 +211,18 @@ impl Observer {
     pub(crate) fn outcome_so_far(&mut self) -> Outcome {
         let (timeline, figures) = self.account();
         let mut outcome = self.judge.outcome();
-        (outcome.timeline, outcome.figures) = (Some(timeline), Some(figures));
+        outcome.timeline = Some(timeline);
+        outcome.figures = Some(figures);
         outcome
     }
 
     /// Ends the stream. The outcome has the verdict, the figures and the timeline.
     pub(crate) fn finish(&mut self) -> io::Result<Outcome> {
         self.note_elimination();
-        let at_calm = self.story.at_calm.take().filter(|_| !self.has_findings());
-        let (timeline, figures) = at_calm.unwrap_or_else(|| self.account());
+        let (timeline, figures) = match self.story.at_calm.take() {
+            Some(at_calm) if !self.has_findings() => at_calm,
+            _ => self.account(),
+        };
         for stuck in &figures.stuck {
             self.see(Event::Note(stuck.note()));
         }
@@ -225,7 +231,8 @@ impl Observer {
             kept?.flush()?;
         }
         let mut outcome = self.judge.outcome();
-        (outcome.timeline, outcome.figures) = (Some(timeline), Some(figures));
+        outcome.timeline = Some(timeline);
+        outcome.figures = Some(figures);
         Ok(outcome)
     }
 }

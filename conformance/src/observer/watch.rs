@@ -43,7 +43,7 @@ enum News {
 /// What a watch has shown, so that an object that is missing from a later list is seen to go.
 struct Known<K> {
     objects: BTreeMap<[Option<String>; 2], Object<K>>,
-    /// During a list: those that it has not had yet.
+    /// During a new list, the known objects that it has not shown yet.
     unlisted: BTreeMap<[Option<String>; 2], Object<K>>,
 }
 
@@ -68,7 +68,9 @@ impl<K: Resource> Known<K> {
         let key = [object.meta().namespace.clone(), object.meta().name.clone()];
         let before = self.objects.remove(&key).or(self.unlisted.remove(&key));
         let namesake = before.filter(|it| it.meta().uid != object.meta().uid);
-        self.objects.extend((!gone).then(|| (key, object.clone())));
+        if !gone {
+            self.objects.insert(key, object.clone());
+        }
         let seen = namesake.map(went).into_iter();
         seen.chain([Seen { object, gone }]).collect()
     }
@@ -149,15 +151,15 @@ fn replica_watches(client: &Client) -> [BoxStream<'static, News>; 3] {
     [
         all::<Deployment>(client, |observer, Seen { object: it, gone }| {
             let replicas = optional::<DeploymentSpec>(&it.spec).and_then(|spec| spec.replicas);
-            observer.take_workload(&it.metadata, replicas.filter(|_| !gone));
+            observer.take_workload(&it.metadata, if gone { None } else { replicas });
         }),
         all::<StatefulSet>(client, |observer, Seen { object: it, gone }| {
             let replicas = optional::<StatefulSetSpec>(&it.spec).and_then(|spec| spec.replicas);
-            observer.take_workload(&it.metadata, replicas.filter(|_| !gone));
+            observer.take_workload(&it.metadata, if gone { None } else { replicas });
         }),
         all::<ReplicaSet>(client, |observer, Seen { object: it, gone }| {
             let replicas = optional::<ReplicaSetSpec>(&it.spec).and_then(|spec| spec.replicas);
-            observer.take_workload(&it.metadata, replicas.filter(|_| !gone));
+            observer.take_workload(&it.metadata, if gone { None } else { replicas });
         }),
     ]
 }

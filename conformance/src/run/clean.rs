@@ -13,8 +13,8 @@ use serde_json::json;
 
 use super::OWNED;
 
-/// Removes everything that nodelab has created in a cluster, and the pods on its Nodes. Returns
-/// how many objects of its own that was.
+/// Removes everything that nodelab has created in a cluster, and the pods on its Nodes. Returns how many of
+/// nodelab's own objects it removed.
 pub fn clean_up(client: &Client) -> BoxFuture<'_, Result<usize, kube::Error>> {
     Box::pin(remove_owned(client))
 }
@@ -59,18 +59,17 @@ async fn remove_owned(client: &Client) -> Result<usize, kube::Error> {
                 .list(&ListParams::default().labels(OWNED))
                 .await;
             for object in unless_gone(ours)?.into_iter().flatten() {
-                let api = match object
-                    .namespace()
-                    .filter(|_| capabilities.scope == Scope::Namespaced)
-                {
-                    Some(namespace) => {
+                let api = match object.namespace() {
+                    Some(namespace) if capabilities.scope == Scope::Namespaced => {
                         Api::<DynamicObject>::namespaced_with(client.clone(), &namespace, resource)
                     }
-                    None => Api::all_with(client.clone(), resource),
+                    _ => Api::all_with(client.clone(), resource),
                 };
                 remove(&api, &object, &resource.kind).await?;
                 removed.insert(object.uid());
-                nodes.extend((resource.kind == "Node").then(|| object.name_any()));
+                if resource.kind == "Node" {
+                    nodes.insert(object.name_any());
+                }
                 found = true;
             }
         }

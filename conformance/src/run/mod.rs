@@ -47,7 +47,7 @@ use crate::{
 const VIRTUAL_EPOCH: jiff::Timestamp = jiff::Timestamp::constant(1_767_225_600, 0);
 const SILENCE: &str = "the core never called the cloud, so it hangs or looks elsewhere";
 
-/// How long the steps wait for a process to start.
+/// How long the steps wait for a process to start, as a multiple of the plan's slack.
 const START_UP_SLACKS: u32 = 3;
 
 /// The cluster that scenarios run in.
@@ -62,7 +62,7 @@ pub enum ClusterChoice {
     /// A cluster that is already there, such as kind. Scenarios take turns in it.
     #[non_exhaustive]
     Kubeconfig {
-        /// The file. Default: as for kubectl.
+        /// The kubeconfig file. Default: as for kubectl.
         path: Option<PathBuf>,
         /// The context, which must be named unless the cluster is on loopback.
         context: Option<String>,
@@ -70,7 +70,7 @@ pub enum ClusterChoice {
 }
 
 impl ClusterChoice {
-    /// The cluster of a kubeconfig; see [`Kubeconfig`](Self::Kubeconfig) for the defaults.
+    /// Chooses the cluster of a kubeconfig; see [`Kubeconfig`](Self::Kubeconfig) for the defaults.
     pub fn kubeconfig(path: Option<PathBuf>, context: Option<String>) -> Self {
         Self::Kubeconfig { path, context }
     }
@@ -120,7 +120,7 @@ pub(crate) struct Run {
     pub(crate) host: Option<(Showing, Arc<dyn Host>)>,
 }
 
-/// Anything that can go wrong in the harness.
+/// An error in the harness, which is the part of nodelab that sets up and drives a run.
 pub type Trouble = Box<dyn std::error::Error + Send + Sync>;
 
 /// What a run leaves behind.
@@ -418,7 +418,7 @@ impl Run {
     /// Lifts every rule and gives the core time to put things right.
     async fn settle(&self, mock: &MockCloud, observer: &Shared) {
         for rule in mock.faults() {
-            drop(mock.lift_fault(&rule.id));
+            let _ = mock.lift_fault(&rule.id);
         }
         observer.settle().await;
     }
@@ -459,7 +459,9 @@ impl Run {
             version.as_deref().unwrap_or("unknown")
         ));
         outcome.crashes = replicas.map_or(0, Replicas::crashes_excused);
-        outcome.log_tail = tail(&self.log).filter(|_| outcome.verdict > Verdict::Pass);
+        if outcome.verdict > Verdict::Pass {
+            outcome.log_tail = tail(&self.log);
+        }
         Ok(outcome)
     }
 }

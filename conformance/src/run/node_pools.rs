@@ -17,7 +17,7 @@ use crate::scenario::node_pool::{self, CLASS_KIND, KIND};
 
 const PAUSE: Duration = Duration::from_millis(100);
 const LOOKS: u32 = 600;
-/// On a node class: the cloud is not to be given what it selects.
+/// The annotation on a node class that keeps the mock from creating what the class selects.
 const UNFURNISHED: &str = "nodelab.dev/unfurnished";
 
 pub(super) static DEFINITIONS: LazyLock<Vec<Value>> = LazyLock::new(|| {
@@ -101,7 +101,7 @@ fn shrink(written: &mut Value, pace: Pace) {
     }
 }
 
-/// The kind takes nothing finer.
+/// Formats a time in whole seconds, since a NodePool takes nothing finer.
 fn in_seconds(time: Duration) -> Value {
     format!("{}s", time.as_secs_f64().ceil()).into()
 }

@@ -66,7 +66,7 @@ impl Objects {
         }
     }
 
-    /// For the core's own objects, whose pods are not to be kept to the mock's Nodes.
+    /// Returns a handle for the core's own objects, whose pods are not to be kept to the mock's Nodes.
     pub(super) fn of_core(&self) -> Self {
         Self::new(self.client.clone(), false)
     }
@@ -116,7 +116,10 @@ impl Objects {
         let mut merge = merge.clone();
         let taints = merge.pointer_mut("/spec/taints");
         // A merge replaces the whole list, which would open the Node to the cluster's own pods.
-        if let Some(taints) = taints.filter(|_| self.shared && reference["kind"] == "Node") {
+        if let Some(taints) = taints
+            && self.shared
+            && reference["kind"] == "Node"
+        {
             let given = taints.as_array().into_iter().flatten();
             let ours = json!({"key": OWNED, "value": "true", "effect": "NoSchedule"});
             let others = given.filter(|taint| taint["key"] != OWNED).cloned();

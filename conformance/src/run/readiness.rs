@@ -16,7 +16,8 @@ pub(super) fn condition<'a>(object: &'a DynamicObject, name: &str) -> Option<&'a
     conditions.iter().find(|it| it["type"] == name)
 }
 
-/// One condition may only sum up the others, which have the cause.
+/// Returns the messages of all unmet conditions. One condition may only sum up the others, which have the
+/// cause.
 fn complaints(object: &DynamicObject) -> String {
     let all = object.data["status"]["conditions"]
         .as_array()

@@ -34,7 +34,7 @@ const MOST_CRASHES: u32 = 10;
 
 pub(super) struct Replicas {
     core: Arc<dyn Core>,
-    /// Its namespace and name.
+    /// The Lease's namespace and name.
     lease: (String, String),
     template: CoreContext,
     observer: Shared,
@@ -81,7 +81,7 @@ impl Replicas {
         self.crashes
     }
 
-    /// Says so if `lose-lease` fired and took nothing from the core.
+    /// Returns a message if `lose-lease` fired and took nothing from the core.
     pub(super) fn missed_lease(&self) -> Option<String> {
         let (namespace, name) = &self.lease;
         let has_missed = !self.has_lost_lease.as_ref()?.load(Ordering::Relaxed);

@@ -13,25 +13,25 @@ use crate::Report;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Showing {
-    /// From the start of its core. Nothing that the core does ends it but stopping for good.
+    /// The run is shown from when its core starts. The core can end the run only by stopping for good.
     Live,
-    /// After a failure or an error, with the core stopped.
+    /// The run is shown after a failure or an error, with the core stopped.
     AfterFailure,
 }
 
-/// What there is to see of a run.
+/// The parts of a run that a [`Host`] can show.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Scene {
-    /// Its cloud.
+    /// The run's mock cloud.
     pub mock: MockCloud,
-    /// Its cluster.
+    /// The run's cluster.
     pub cluster: Arc<Cluster>,
     pub(super) report: Arc<dyn Fn() -> Report + Send + Sync>,
 }
 
 impl Scene {
-    /// Its report as things stand.
+    /// Returns the run's report so far.
     pub fn report(&self) -> Report {
         (self.report)()
     }
@@ -43,7 +43,7 @@ impl fmt::Debug for Scene {
     }
 }
 
-/// Whatever puts a run before a person, such as a server.
+/// Something that shows a run to a person, such as a web server.
 #[async_trait]
 pub trait Host: Send + Sync {
     /// Shows the run until the future is dropped. It returns only if it cannot.

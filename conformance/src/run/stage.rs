@@ -131,10 +131,8 @@ impl Stage {
     async fn apply_all(&self, objects: &[Value]) -> Result<(), Trouble> {
         let has_places = |it: &Value| it["metadata"]["annotations"][STARTS_ON].is_string();
         let mut later = Vec::from_iter(objects);
-        if let Some(placement) = self
-            .placement
-            .as_ref()
-            .filter(|_| objects.iter().any(has_places))
+        if let Some(placement) = &self.placement
+            && objects.iter().any(has_places)
         {
             later.clear();
             for object in objects {

@@ -65,7 +65,9 @@ impl Player {
                 )
             };
             match step {
-                Step::Expect(conditions) if self.is_lenient => drop(self.expect(conditions).await),
+                Step::Expect(conditions) if self.is_lenient => {
+                    let _ = self.expect(conditions).await;
+                }
                 Step::Hold(conditions) if self.is_lenient => {
                     sleep(self.length(conditions.lasting.unwrap_or_default())).await
                 }
@@ -185,7 +187,8 @@ impl Player {
                 (true, _) => now - looked_at,
                 (false, false) => Duration::ZERO,
             };
-            (looked_at, was_silent) = (now, is_silent);
+            looked_at = now;
+            was_silent = is_silent;
             if missed > timers.provision + self.slack {
                 return Err(missed);
             }
@@ -236,16 +239,16 @@ impl Player {
                     if let Some(machine) = &change.machine {
                         group.machine = machine.clone();
                     }
-                    (group.min, group.max) = (
-                        change.min.unwrap_or(group.min),
-                        change.max.unwrap_or(group.max),
-                    );
+                    group.min = change.min.unwrap_or(group.min);
+                    group.max = change.max.unwrap_or(group.max);
                 })?;
                 self.observer
                     .lock()
                     .describe_group(&change.name, |key| change.labels.contains_key(key));
             }
-            Step::Fault(fault) => drop(self.mock.add_fault((**fault).clone())?),
+            Step::Fault(fault) => {
+                self.mock.add_fault((**fault).clone())?;
+            }
             Step::Lift(id) => self.mock.lift_fault(id)?,
             Step::Wait(time) => sleep(self.length(*time)).await,
             Step::Expect(_) | Step::Hold(_) => {}

@@ -105,8 +105,9 @@ impl StandIns {
                 },
             },
         }));
-        self.minima
-            .extend((group.min > 0).then(|| (group.name.clone(), group.min)));
+        if group.min > 0 {
+            self.minima.push((group.name.clone(), group.min));
+        }
         let listed = group
             .nodes
             .iter()
@@ -207,7 +208,7 @@ impl Scenario {
             return Err(format!("no NodePool has the name of the group {name}"));
         }
         drop(named);
-        if let Some(what) = self.plot_of_groups() {
+        if let Some(what) = self.group_only_fault_or_step() {
             return Err(what);
         }
         let zones = (groups.iter())
@@ -222,12 +223,10 @@ impl Scenario {
         let catalogue = CatalogueSpec::default().machines(BTreeSet::from_iter(machines));
         file.catalogue = Some(catalogue.zones(BTreeSet::from_iter(zones)));
         let core = &mut file.core;
-        (
-            core.priorities,
-            core.expanders,
-            core.balance,
-            core.enforce_minimum,
-        ) = Default::default();
+        core.priorities.clear();
+        core.expanders.clear();
+        core.balance = false;
+        core.enforce_minimum = false;
         let note = "the NodePools took the place of the groups; the core launched nodes for the setup before the steps began";
         Ok(self.presented(
             file,
@@ -241,16 +240,22 @@ impl Scenario {
     }
 
     fn presented(&self, mut file: File, stand_ins: StandIns) -> Self {
-        (file.core.node_pools, file.stand_ins) = (true, Some(stand_ins));
-        file.faults.iter_mut().for_each(aim_at_pool);
-        (file.setup.iter_mut().chain(&mut file.steps)).for_each(reword);
+        file.core.node_pools = true;
+        file.stand_ins = Some(stand_ins);
+        for fault in &mut file.faults {
+            aim_at_pool(fault);
+        }
+        for step in file.setup.iter_mut().chain(&mut file.steps) {
+            reword(step);
+        }
         Self {
             file: Arc::new(file),
             ..self.clone()
         }
     }
 
-    /// Stock belongs to a type in a zone, so a core of pools is right to give up on both.
+    /// Finds a group with a stockout and a spared group of the same machines. Stock belongs to a type in a
+    /// zone, so a core of pools is right to give up on both.
     fn stockout_that_spares_a_twin(&self, world: &Checked) -> Option<(&str, &str)> {
         let stockouts = (self.file.all_faults()).filter(|it| it.kind == FaultKind::Stockout);
         let named: Vec<_> = stockouts.filter_map(|it| it.group.as_deref()).collect();
@@ -272,7 +277,7 @@ impl Scenario {
     }
 
     /// A fault or a step that means nothing without groups.
-    fn plot_of_groups(&self) -> Option<String> {
+    fn group_only_fault_or_step(&self) -> Option<String> {
         let fault = (self.file.all_faults()).find(|it| FAULTS_OF_GROUPS.contains(&it.kind));
         let changes = (self.file.all_steps()).any(|(.., step)| matches!(step, Step::Group(_)));
         (fault.map(|it| format!("it has the fault {}", it.kind)))
@@ -284,14 +289,16 @@ impl Scenario {
         let features = self.features();
         let feature = FEATURES_OF_GROUPS.iter().find(|it| features.contains(it));
         let has_nodes = (file.groups.iter()).any(|it| it.initial_size() > 0);
-        (file
-            .only_groups
-            .then(|| "the scenario is about them".into()))
-        .or((file.core.dry_run && has_nodes)
-            .then(|| "a dry run cannot launch the first nodes".into()))
-        .or(feature.map(|it| format!("it needs {it}")))
-        .or_else(|| self.plot_of_groups())
-        .or_else(|| {
+        if file.only_groups {
+            return Some("the scenario is about them".into());
+        }
+        if file.core.dry_run && has_nodes {
+            return Some("a dry run cannot launch the first nodes".into());
+        }
+        if let Some(feature) = feature {
+            return Some(format!("it needs {feature}"));
+        }
+        self.group_only_fault_or_step().or_else(|| {
             let (name, key) = (file.groups.iter()).find_map(|group| {
                 Some((
                     &group.name,
@@ -324,10 +331,12 @@ fn setting_that_pools_lack(group: &GroupSpec, is_real: bool) -> Option<&'static 
         ("allocatable", !group.allocatable.is_empty()),
         ("aws", !is_default(&group.aws)),
     ];
-    (settings
-        .into_iter()
-        .chain(options.into_iter().filter(|_| !is_real)))
-    .find_map(|(key, is_set)| is_set.then_some(key))
+    let mut keys = settings.to_vec();
+    if !is_real {
+        keys.extend(options);
+    }
+    keys.into_iter()
+        .find_map(|(key, is_set)| is_set.then_some(key))
 }
 
 /// The types that a NodePool is held to by name, if it is.
@@ -378,14 +387,20 @@ fn reword(step: &mut Step) {
 fn count_in_pools(conditions: &mut Conditions) {
     let groups = std::mem::take(&mut conditions.groups).into_iter();
     conditions.groups = (groups.map(|(name, counts)| (PoolStatus::id_of(&name), counts))).collect();
-    conditions.any_of.iter_mut().for_each(count_in_pools);
+    for choice in &mut conditions.any_of {
+        count_in_pools(choice);
+    }
 }
 
 /// Wherever an annotation of Cluster Autoscaler's protects something, so does Karpenter's. A patch
 /// that lifts the one lifts the other.
 fn protect_alike(value: &mut Value, is_patch: bool) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|it| protect_alike(it, is_patch)),
+        Value::Array(items) => {
+            for item in items {
+                protect_alike(item, is_patch);
+            }
+        }
         Value::Object(fields) => {
             for (key, protecting) in [(SAFE_TO_EVICT, "false"), (SCALE_DOWN_DISABLED, "true")] {
                 let alike = match fields.get(key) {

@@ -151,7 +151,7 @@ pub(crate) enum PodCount {
     Resized,
     /// The replicas that the workload is set to.
     Replicas,
-    /// How many times those have turned from rising to falling, or back.
+    /// How many times the replicas have turned from rising to falling, or back.
     Reversals,
 }
 
@@ -192,13 +192,13 @@ pub(crate) struct Conditions {
 
 /// Where the counts come from.
 pub(crate) trait Census {
-    /// Those that are tagged with this pool.
+    /// Returns the instances that are tagged with this pool.
     fn instances_of(&self, pool: &str) -> &[InstanceStatus];
-    /// In the group with this name or the pool with this id, or with `None` in all.
+    /// Returns a count in the group with this name or the pool with this id, or with `None` in all.
     fn in_group(&self, group: Option<&str>, count: GroupCount) -> u32;
     /// How many spare nodes the core may have there.
     fn spares(&self, group: Option<&str>) -> u32;
-    /// In one workload, or with `None` in all.
+    /// Returns a count of pods in one workload, or with `None` in all.
     fn of_pods(&self, workload: Option<&str>, count: PodCount) -> u32;
     /// The outcome so far.
     fn figures(&self) -> Figures;
@@ -207,7 +207,7 @@ pub(crate) trait Census {
 }
 
 impl Conditions {
-    /// What is not so, as "lab target is 1, expected 2". Empty if all hold.
+    /// Describes each unmet condition, as in "lab target is 1, expected 2". Empty if all hold.
     pub(crate) fn unmet(&self, census: &impl Census) -> Vec<String> {
         let mut unmet = Vec::new();
         let mut compare = |subject: &str, count: &dyn fmt::Debug, actual: u32, wanted: Range| {

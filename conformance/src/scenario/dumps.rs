@@ -63,9 +63,9 @@ pub(crate) fn text(value: &Value) -> String {
 }
 
 /// Finds the objects of a list that make others.
-pub(super) struct Makers(HashMap<Reference, usize>);
+pub(super) struct Controllers(HashMap<Reference, usize>);
 
-impl Makers {
+impl Controllers {
     pub(super) fn among(objects: &[Value]) -> Self {
         let mut places = HashMap::new();
         for (index, object) in objects.iter().enumerate() {
@@ -129,23 +129,26 @@ pub(crate) fn operator_of(pod: &Value) -> Option<&Value> {
                 .next()
                 .is_some_and(|group| group.contains('.'))
     };
-    owners(pod).find(is_custom).filter(|_| pod["kind"] == "Pod")
+    if pod["kind"] != "Pod" {
+        return None;
+    }
+    owners(pod).find(is_custom)
 }
 
 /// Leaves out what a listed controller would make by itself, and the pods of one node alone. Each
 /// workload is told where its pods were.
 pub(super) fn drop_owned(objects: &mut Vec<Value>, notes: &mut Vec<String>) {
-    let makers = Makers::among(objects);
+    let makers = Controllers::among(objects);
     let made_by: Vec<_> = (objects.iter().enumerate())
         .map(|(index, it)| makers.of(it).filter(|maker| *maker != index))
         .collect();
     let mut places = BTreeMap::<usize, Vec<String>>::new();
     for (index, pod) in objects.iter().enumerate() {
         let is_dumped = made_by[index].is_some() || is_dumped(pod);
-        let Some(node) = pod["spec"]["nodeName"]
-            .as_str()
-            .filter(|_| pod["kind"] == "Pod" && is_dumped)
-        else {
+        if pod["kind"] != "Pod" || !is_dumped {
+            continue;
+        }
+        let Some(node) = pod["spec"]["nodeName"].as_str() else {
             continue;
         };
         // No chain of owners is longer than that from a pod by its Job to a CronJob.
@@ -174,17 +177,17 @@ pub(super) fn drop_owned(objects: &mut Vec<Value>, notes: &mut Vec<String>) {
         }
         let is_pinned = object["kind"] == "Pod"
             && owners(object).any(|owner| owner["kind"] == "DaemonSet" || owner["kind"] == "Node");
-        notes.extend(is_pinned.then(|| {
-            format!(
+        if is_pinned {
+            notes.push(format!(
                 "passing over the pod {}, which belongs to one node; apply its DaemonSet",
                 object["metadata"]["name"]
-            )
-        }));
+            ));
+        }
         !is_pinned
     });
 }
 
-/// Whether a server has had it, going by what only a server or a controller writes.
+/// Whether an object comes from a server, going by what only a server or a controller writes.
 fn is_dumped(object: &Value) -> bool {
     object["metadata"]["uid"].is_string() || owners(object).next().is_some()
 }
@@ -203,7 +206,11 @@ pub(super) fn drop_blanks(value: &mut Value, key: &str) {
                 drop_blanks(child, name);
             }
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| drop_blanks(item, "")),
+        Value::Array(items) => {
+            for item in items {
+                drop_blanks(item, "");
+            }
+        }
         _ => {}
     }
 }
@@ -229,14 +236,9 @@ pub fn strip_server_fields(object: &mut Value) {
     if let Some(path) = pod_spec {
         // Accounts are passed over, and a real server refuses a pod that names a missing one.
         remove(path, &["serviceAccountName", "serviceAccount"]);
-        remove(
-            path,
-            if is_dump {
-                &["nodeName", "priority", "preemptionPolicy"]
-            } else {
-                &[]
-            },
-        );
+        if is_dump {
+            remove(path, &["nodeName", "priority", "preemptionPolicy"]);
+        }
     }
     if is_dump && is_job {
         remove("/spec", &["selector"]);

@@ -48,7 +48,8 @@ pub(super) fn translate(object: &mut Value, notes: &mut Vec<String>) -> Result<(
             .pointer_mut(path)
             .filter(|it| it["kind"] == "Rollout")
         {
-            (target["apiVersion"], target["kind"]) = ("apps/v1".into(), "Deployment".into());
+            target["apiVersion"] = "apps/v1".into();
+            target["kind"] = "Deployment".into();
         }
     }
     Ok(())

@@ -15,9 +15,9 @@ use super::{
 };
 
 pub(super) const VERSION: u32 = 1;
-/// Of groups, machine types, rules or steps.
+/// The longest list of groups, machine types, rules or steps.
 const LONGEST_LIST: usize = 5000;
-/// In all warm pools together. The mock makes each of them at its start.
+/// The most instances in all warm pools together. The mock makes each of them at its start.
 const MOST_WARM: u64 = 200_000;
 
 /// A world and what happens in it. Without `steps` it is just a world.
@@ -27,26 +27,26 @@ const MOST_WARM: u64 = 200_000;
 pub(crate) struct File {
     /// The version of this format: 1.
     pub(crate) version: u32,
-    /// Default: the file's name.
+    /// The scenario's name. Default: the file's name.
     #[serde(default)]
     pub(crate) name: String,
-    /// What it checks, and why.
+    /// What the scenario checks, and why.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) description: String,
-    /// The public report that it is modelled on.
+    /// The public report that the scenario is modelled on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) source: Option<String>,
     /// The path of a file whose clouds, region, machines, groups, `core`, `setup` and notes this one takes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) world: Option<String>,
-    /// What was assumed or left out in making it. Every result repeats these.
+    /// What was assumed or left out in making the scenario. Every result repeats these.
     #[serde(
         default,
         deserialize_with = "or_empty",
         skip_serializing_if = "is_default"
     )]
     pub(crate) notes: Vec<String>,
-    /// The only clouds on which it can happen. Default: all.
+    /// The only clouds on which the scenario can happen. Default: all.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) clouds: Vec<Cloud>,
     /// The seed to run with unless another is given. Default: 0.
@@ -75,7 +75,7 @@ pub(crate) struct File {
     /// one for each group.
     #[serde(rename = "nodePools", default, skip_serializing_if = "is_default")]
     pub(crate) successors: Value,
-    /// Whether it is about groups as such, so that a core which has only NodePools skips it.
+    /// Whether the scenario is about groups as such, so that a core which has only NodePools skips it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) only_groups: bool,
     /// Rules that are there from the start.
@@ -126,7 +126,7 @@ struct Made {
     /// Kind, namespace and name.
     workloads: Vec<(String, String, String)>,
     rules: Vec<String>,
-    /// All of the file's, since a rule may wait for a pool.
+    /// The names of all of the file's pools, since a rule may wait for a pool.
     pools: Vec<String>,
 }
 
@@ -189,7 +189,8 @@ impl File {
         Ok(())
     }
 
-    /// Comes first, as the other checks take time with the square of these.
+    /// Checks the lengths of the lists. It comes first, as the other checks take time with the square of
+    /// those.
     pub(super) fn check_counts(&self) -> Result<(), Problem> {
         let catalogue = self.catalogue.as_ref();
         let in_catalogue =
@@ -232,7 +233,7 @@ impl File {
         (self.applied()).filter(|object| object["kind"] == node_pool::KIND)
     }
 
-    /// Those of its NodePools and of this cluster's first instances.
+    /// Returns the pool names of the file's NodePools and of this cluster's first instances.
     pub(crate) fn pool_names(&self) -> Vec<String> {
         let first = self.catalogue.iter().flat_map(|it| &it.instances);
         let tagged = first.filter(|it| !it.foreign).map(|it| it.pool.as_str());
@@ -390,11 +391,11 @@ impl Made {
                 .collect::<Vec<_>>()
         };
         match step {
-            Step::Apply(objects) => objects
-                .as_array()
-                .into_iter()
-                .flatten()
-                .for_each(|object| self.add_object(object)),
+            Step::Apply(objects) => {
+                for object in objects.as_array().into_iter().flatten() {
+                    self.add_object(object);
+                }
+            }
             Step::Deploy(deploy) => self.add_made(deploy.deployment())?,
             Step::Squat(pod) => self.add_made(pod.pod_on("node"))?,
             Step::Scale(scale) => {

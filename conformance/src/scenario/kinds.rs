@@ -137,7 +137,10 @@ pub(super) fn prepare_made(object: &mut Value) -> Result<(), Problem> {
         object["apiVersion"].as_str().unwrap_or_default(),
         object["kind"].as_str().unwrap_or_default(),
     )?;
-    check.map_or(Ok(()), |check| prepare(object, check))
+    match check {
+        Some(check) => prepare(object, check),
+        None => Ok(()),
+    }
 }
 
 pub(super) fn prepare(object: &mut Value, check: Check) -> Result<(), Problem> {
@@ -220,10 +223,13 @@ fn check_resource_names(object: &Value) -> Result<(), Problem> {
             || name.starts_with("hugepages-")
             || name.contains('/')
     };
-    names.find(|name| !is_known(name)).map_or(Ok(()), |name| {
-        let cause = format!("{name:?} is no resource; write cpu, memory, ephemeral-storage or one with a domain, such as nvidia.com/gpu");
-        Err(Problem::at("spec", cause))
-    })
+    if let Some(name) = names.find(|name| !is_known(name)) {
+        let cause = format!(
+            "{name:?} is no resource; write cpu, memory, ephemeral-storage or one with a domain, such as nvidia.com/gpu"
+        );
+        return Err(Problem::at("spec", cause));
+    }
+    Ok(())
 }
 
 /// Checks quantities, and writes as text the numbers and booleans that stand where text belongs.
@@ -262,11 +268,12 @@ fn normalize(value: &mut Value, key: &str) -> Result<(), Problem> {
         {
             *child = child.to_string().into();
         }
-        match child
-            .as_str()
-            .filter(|_| holds_quantities)
-            .map(str::parse::<Quantity>)
-        {
+        let quantity = if holds_quantities {
+            child.as_str()
+        } else {
+            None
+        };
+        match quantity.map(str::parse::<Quantity>) {
             Some(Err(error)) => return Err(Problem::at(name, error)),
             Some(Ok(amount)) if amount.millis() < 0 => {
                 return Err(Problem::at(name, "an amount cannot be negative"));
@@ -294,7 +301,11 @@ fn check<K: Decode>(object: &Value) -> Result<(), Problem> {
             Problem::within,
         )
     })?;
-    unknown_field(object, &typed.to_value().map_err(Problem::new)?).map_or(Ok(()), Err)
+    let known = typed.to_value().map_err(Problem::new)?;
+    if let Some(problem) = unknown_field(object, &known) {
+        return Err(problem);
+    }
+    Ok(())
 }
 
 fn unknown_field(written: &Value, known: &Value) -> Option<Problem> {

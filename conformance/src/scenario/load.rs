@@ -5,26 +5,30 @@ use nodelab_workloads::{Load, Needs, manifest};
 
 use super::{
     File,
-    manifests::{Bad, Folder, Loaded},
+    manifests::{Folder, LoadError, Loaded},
     steps::Step,
 };
 
 /// Reads in the table that a load names.
-pub(super) fn inline(load: &mut Load, folder: Folder<'_>, loaded: &mut Loaded) -> Result<(), Bad> {
-    load.check().map_err(Bad::Step)?;
+pub(super) fn inline(
+    load: &mut Load,
+    folder: Folder<'_>,
+    loaded: &mut Loaded,
+) -> Result<(), LoadError> {
+    load.check().map_err(LoadError::Step)?;
     let Some(path) = load.csv() else {
         return Ok(());
     };
-    let missing = || Bad::Step(Problem::at("csv", format!("there is no table at {path}")));
+    let missing = || LoadError::Step(Problem::at("csv", format!("there is no table at {path}")));
     let table = match folder {
         Folder::Disk(folder) if !folder.join(path).is_file() => return Err(missing()),
-        Folder::Disk(folder) => loaded.read(&folder.join(path)).map_err(Bad::File)?,
+        Folder::Disk(folder) => loaded.read(&folder.join(path)).map_err(LoadError::File)?,
         Folder::BuiltIn(folder) => {
             let text = folder.get_file(path).and_then(|file| file.contents_utf8());
             Source::new(path, text.ok_or_else(missing)?)
         }
     };
-    load.inline_csv(&table).map_err(Bad::File)
+    load.inline_csv(&table).map_err(LoadError::File)
 }
 
 /// Fills in the namespace. `made` has the kind, namespace and name of each workload so far.

@@ -16,7 +16,8 @@ use super::{
 };
 
 const MAX_FOLDER_DEPTH: usize = 16;
-/// These two are for a whole scenario, which could otherwise name one large file over and over.
+/// The limits on bytes and objects are for a whole scenario, which could otherwise name one large file over
+/// and over.
 const MAX_BYTES: usize = 64 << 20;
 const MAX_OBJECTS: usize = 20_000;
 
@@ -40,8 +41,8 @@ pub(super) struct Loaded {
     unsimulated: BTreeMap<String, Vec<String>>,
 }
 
-/// A fault in the step itself, or in a file that it names.
-pub(super) enum Bad {
+/// An error in the step itself, or in a file that it names.
+pub(super) enum LoadError {
     Step(Problem),
     File(Error),
 }
@@ -55,16 +56,16 @@ impl Loaded {
     }
 
     /// Reads the value of an `apply` or `delete` step.
-    pub(super) fn add(&mut self, value: &Value, folder: Folder<'_>) -> Result<(), Bad> {
+    pub(super) fn add(&mut self, value: &Value, folder: Folder<'_>) -> Result<(), LoadError> {
         match value {
             Value::String(path) => self.add_path(path, folder),
             Value::Array(items) => items.iter().enumerate().try_for_each(|(index, item)| {
                 self.add(item, folder).map_err(|bad| match bad {
-                    Bad::Step(problem) => Bad::Step(problem.within(index)),
+                    LoadError::Step(problem) => LoadError::Step(problem.within(index)),
                     in_file => in_file,
                 })
             }),
-            object => self.add_object(object.clone()).map_err(Bad::Step),
+            object => self.add_object(object.clone()).map_err(LoadError::Step),
         }
     }
 
@@ -84,7 +85,9 @@ impl Loaded {
         }
         equivalents::lend_templates(&mut objects, &mut self.notes);
         dumps::drop_owned(&mut objects, &mut self.notes);
-        objects.iter_mut().for_each(dumps::strip_server_fields);
+        for object in &mut objects {
+            dumps::strip_server_fields(object);
+        }
         self.drop_unlisted_runtime_classes(&mut objects);
         objects.sort_by_key(|it| {
             (
@@ -125,9 +128,9 @@ impl Loaded {
         Ok(source)
     }
 
-    fn add_path(&mut self, path: &str, folder: Folder<'_>) -> Result<(), Bad> {
+    fn add_path(&mut self, path: &str, folder: Folder<'_>) -> Result<(), LoadError> {
         let missing = |place: &dyn std::fmt::Display| {
-            Bad::Step(Problem::new(format!("there is no manifest at {place}")))
+            LoadError::Step(Problem::new(format!("there is no manifest at {place}")))
         };
         let folder = match folder {
             Folder::Disk(folder) => folder,
@@ -136,7 +139,9 @@ impl Loaded {
                     .get_file(path)
                     .and_then(|file| file.contents_utf8())
                     .ok_or_else(|| missing(&path))?;
-                return self.add_source(&Source::new(path, text)).map_err(Bad::File);
+                return self
+                    .add_source(&Source::new(path, text))
+                    .map_err(LoadError::File);
             }
         };
         let path = folder.join(path);
@@ -146,17 +151,20 @@ impl Loaded {
                 path.display()
             ));
         }
-        let files = manifest_files(&path).map_err(Bad::File)?;
+        let files = manifest_files(&path).map_err(LoadError::File)?;
         if files.is_empty() {
             return Err(missing(&path.display()));
         }
         let before = self.objects_read;
         for file in &files {
             let source = self.read(file).and_then(Source::with_text_quoted);
-            (source.and_then(|source| self.add_source(&source))).map_err(Bad::File)?;
+            (source.and_then(|source| self.add_source(&source))).map_err(LoadError::File)?;
         }
         if self.objects_read == before {
-            return Err(Bad::File(Error::in_file(path.display(), "holds no object")));
+            return Err(LoadError::File(Error::in_file(
+                path.display(),
+                "holds no object",
+            )));
         }
         Ok(())
     }
@@ -197,10 +205,8 @@ impl Loaded {
         }
         let version = version.to_owned();
         let kind = kind.to_owned();
-        if let Some(items) = object
-            .get_mut("items")
-            .and_then(Value::as_array_mut)
-            .filter(|_| kind.ends_with("List"))
+        if kind.ends_with("List")
+            && let Some(items) = object.get_mut("items").and_then(Value::as_array_mut)
         {
             return std::mem::take(items)
                 .into_iter()
@@ -253,7 +259,7 @@ impl Loaded {
     }
 }
 
-/// The file at a path, or the YAML and JSON files under it, as an `apply` step finds them.
+/// Returns the file at a path, or the YAML and JSON files under it, as an `apply` step finds them.
 pub fn manifest_files(path: &Path) -> Result<Vec<PathBuf>, Error> {
     let mut files = Vec::new();
     if path.is_dir() {

@@ -25,7 +25,7 @@ pub(crate) use file::File;
 use include_dir::{Dir, include_dir};
 
 pub use manifests::manifest_files;
-use manifests::{Bad, Folder, Loaded};
+use manifests::{Folder, LoadError, Loaded};
 use nodelab_input::{Error, Problem, Source, Time, Timers};
 use nodelab_mock_cloud::{Builder, Cloud, FaultKind, MockCloud};
 pub use pods::{ManifestPods, pods_in};
@@ -57,13 +57,14 @@ impl Scenario {
         )
     }
 
-    /// Reads text. `name` is blamed in errors, and paths are relative to the working directory.
+    /// Parses a scenario from text. `name` is the file name to show in errors, and paths are relative to the
+    /// working directory.
     pub fn parse(name: &str, text: &str) -> Result<Self, Error> {
         let source = Source::new(name, text).with_text_quoted()?;
         Self::load(source, Folder::Disk(Path::new("")))
     }
 
-    /// The core suite, in order of name.
+    /// Returns the built-in scenarios, which make up the core suite, in order of name.
     pub fn built_in() -> Vec<Self> {
         let sources = BUILT_IN
             .files()
@@ -78,7 +79,7 @@ impl Scenario {
         suite
     }
 
-    /// The JSON Schema of scenario files.
+    /// Returns the JSON Schema of scenario files.
     pub fn schema() -> serde_json::Value {
         schemars::schema_for!(File).to_value()
     }
@@ -108,8 +109,8 @@ impl Scenario {
         }
         let base = file.world.take().map(|path| Self::world_at(&path, folder));
         let base = base.transpose().map_err(|bad| match bad {
-            Bad::Step(problem) => source.error(&problem.within("world")),
-            Bad::File(error) => error,
+            LoadError::Step(problem) => source.error(&problem.within("world")),
+            LoadError::File(error) => error,
         })?;
         let has_catalogue =
             file.catalogue.is_some() || base.as_ref().is_some_and(|it| it.file.catalogue.is_some());
@@ -118,8 +119,8 @@ impl Scenario {
             loaded
                 .add(&file.successors, folder)
                 .map_err(|bad| match bad {
-                    Bad::Step(problem) => source.error(&problem.within("nodePools")),
-                    Bad::File(error) => error,
+                    LoadError::Step(problem) => source.error(&problem.within("nodePools")),
+                    LoadError::File(error) => error,
                 })?;
             file.successors = loaded.finish().into();
         }
@@ -128,10 +129,10 @@ impl Scenario {
             for (index, step) in steps.iter_mut().enumerate() {
                 let key = step.key();
                 let placed = |bad| match bad {
-                    Bad::Step(problem) => {
+                    LoadError::Step(problem) => {
                         source.error(&problem.within(key).within(index).within(section))
                     }
-                    Bad::File(error) => error,
+                    LoadError::File(error) => error,
                 };
                 match step {
                     Step::Apply(objects) | Step::Delete(objects) => {
@@ -143,9 +144,12 @@ impl Scenario {
                 }
             }
         }
-        let inherited = base.map_or(Ok(()), |base| file.inherit(&base.file));
+        if let Some(base) = base {
+            file.inherit(&base.file)
+                .map_err(|problem| source.error(&problem))?;
+        }
         file.core.node_pools = has_catalogue;
-        (inherited.and_then(|()| file.check())).map_err(|problem| source.error(&problem))?;
+        file.check().map_err(|problem| source.error(&problem))?;
         file.notes
             .extend(loaded.notes.into_iter().chain(needs::unmet(&file)));
         let mut said = BTreeSet::new();
@@ -157,7 +161,7 @@ impl Scenario {
     }
 
     /// Reads the file that `world` names. That one may name none, so no chain can loop.
-    fn world_at(path: &str, folder: Folder<'_>) -> Result<Self, Bad> {
+    fn world_at(path: &str, folder: Folder<'_>) -> Result<Self, LoadError> {
         #[derive(serde::Deserialize)]
         struct Linked {
             world: Option<String>,
@@ -165,51 +169,53 @@ impl Scenario {
         let path = match folder {
             Folder::Disk(folder) if folder.join(path).is_file() => folder.join(path),
             _ => {
-                return Err(Bad::Step(Problem::new(format!(
+                return Err(LoadError::Step(Problem::new(format!(
                     "there is no world at {path}"
                 ))));
             }
         };
         let linked = Source::read(&path).and_then(|source| source.parse::<Linked>());
-        if linked.map_err(Bad::File)?.world.is_some() {
-            return Err(Bad::Step(Problem::new(
+        if linked.map_err(LoadError::File)?.world.is_some() {
+            return Err(LoadError::Step(Problem::new(
                 "that file names a `world` itself; name that one here",
             )));
         }
-        Self::read(path).map_err(Bad::File)
+        Self::read(path).map_err(LoadError::File)
     }
 
-    /// Its name, which is its id in reports.
+    /// Returns the scenario's name, which is its id in reports.
     pub fn name(&self) -> &str {
         &self.file.name
     }
 
-    /// What it checks, and why.
+    /// Returns what the scenario checks, and why.
     pub fn description(&self) -> &str {
         &self.file.description
     }
 
-    /// The public report that it is modelled on.
+    /// Returns the public report that the scenario is modelled on.
     pub fn source(&self) -> Option<&str> {
         self.file.source.as_deref()
     }
 
-    /// What was assumed in making it, and passed over in its manifests.
+    /// Returns what was assumed in making the scenario, and what was passed over in its manifests.
     pub fn notes(&self) -> &[String] {
         &self.file.notes
     }
 
-    /// Whether it has steps, or is just a world.
+    /// Whether the scenario has steps. Without them it is just a world.
     pub fn has_steps(&self) -> bool {
         !self.file.steps.is_empty()
     }
 
-    /// The scenario to run. A world that has only a setup, as an imported one does, is watched for
+    /// Returns the scenario to run. A world that has only a setup, as an imported one does, is watched for
     /// five minutes. `None` if nothing at all happens in it.
     pub fn runnable(&self) -> Option<Self> {
         let mut file = File::clone(&self.file);
         if file.steps.is_empty() {
-            file.setup.first()?;
+            if file.setup.is_empty() {
+                return None;
+            }
             file.steps.push(Step::Wait(Duration::from_secs(300).into()));
         }
         Some(Self {
@@ -218,7 +224,7 @@ impl Scenario {
         })
     }
 
-    /// Whether chance decides what happens in it, so that one seed shows little.
+    /// Whether chance decides what happens in the scenario, so that one seed shows little.
     pub fn has_chance(&self) -> bool {
         let is_drawn = |time: Option<Time>| time.is_some_and(|it| it.spread().is_some());
         is_drawn(self.file.timers.boot)
@@ -228,7 +234,8 @@ impl Scenario {
             })
     }
 
-    /// The features that a core needs for it. With none, it belongs to the base.
+    /// Returns the features that a core needs for the scenario. A scenario that needs none belongs to the
+    /// base.
     pub fn features(&self) -> BTreeSet<Feature> {
         let of_faults = self.file.all_faults().filter_map(|fault| match fault.kind {
             FaultKind::RestartCore => Some(Feature::Restart),
@@ -244,18 +251,18 @@ impl Scenario {
             .collect()
     }
 
-    /// The Kubernetes objects that its steps apply.
+    /// Returns the Kubernetes objects that the scenario's steps apply.
     pub fn objects(&self) -> impl Iterator<Item = &serde_json::Value> {
         let stand_ins = self.file.stand_ins.iter().flat_map(|it| &it.node_pools);
         self.file.applied().chain(stand_ins)
     }
 
-    /// What it asks of the core.
+    /// Returns the settings that the scenario asks of the core.
     pub fn settings(&self) -> &CoreSettings {
         &self.file.core
     }
 
-    /// The timers that it runs with, given a core's usual ones.
+    /// Returns the timers that the scenario runs with, given a core's usual ones.
     pub fn timers(&self, usual: Timers) -> Timers {
         self.file.timers.apply(usual)
     }
@@ -266,12 +273,12 @@ impl Scenario {
         steps.any(|step| matches!(step, Step::Group(change) if change.min.or(change.max).is_some()))
     }
 
-    /// Whether one of its groups spans zones.
+    /// Whether one of the scenario's groups spans zones.
     pub fn has_group_of_several_zones(&self) -> bool {
         self.file.groups.iter().any(|group| group.zones.len() > 1)
     }
 
-    /// Whether it can happen on this cloud.
+    /// Whether the scenario can happen on this cloud.
     pub fn runs_on(&self, cloud: Cloud) -> bool {
         (self.file.clouds.is_empty() || self.file.clouds.contains(&cloud))
             && (self.file.catalogue.is_none() || cloud.has_catalogue())
@@ -281,8 +288,8 @@ impl Scenario {
                 .all(|fault| fault.kind.exists_on(cloud))
     }
 
-    /// Its world on this cloud, with its own timers applied to `timers`. Fails if the cloud
-    /// lacks a machine type or zone that it names.
+    /// Returns the scenario's world on this cloud, with its own timers applied to `timers`. Fails if the
+    /// cloud lacks a machine type or zone that it names.
     pub fn world(&self, cloud: Cloud, timers: Timers) -> Result<Builder, Error> {
         let file = &self.file;
         let mut world = MockCloud::builder(cloud)
@@ -293,13 +300,13 @@ impl Scenario {
             .iter()
             .cloned()
             .fold(world, Builder::machine_type);
-        world = file.region.iter().fold(world, Builder::region);
+        if let Some(region) = &file.region {
+            world = world.region(region);
+        }
         world = file.groups.iter().cloned().fold(world, Builder::group);
-        world = file
-            .catalogue
-            .iter()
-            .cloned()
-            .fold(world, Builder::catalogue);
+        if let Some(catalogue) = &file.catalogue {
+            world = world.catalogue(catalogue.clone());
+        }
         if file.stand_ins.is_none() {
             world = file.faults.iter().cloned().fold(world, Builder::fault);
         }
@@ -309,9 +316,10 @@ impl Scenario {
         for (section, index, step) in file.all_steps() {
             let outcome = match step {
                 Step::Fault(fault) => checked.check_fault(fault),
-                Step::Group(change) => (change.machine.as_ref()).map_or(Ok(()), |machine| {
-                    checked.check_machine(&change.name, machine)
-                }),
+                Step::Group(change) => match &change.machine {
+                    Some(machine) => checked.check_machine(&change.name, machine),
+                    None => Ok(()),
+                },
                 _ => Ok(()),
             };
             if let Err(problem) = outcome {
@@ -322,14 +330,13 @@ impl Scenario {
         Ok(world)
     }
 
-    /// A file that reads back as this scenario, with its manifests inline.
+    /// Returns YAML that reads back as this scenario, with its manifests inline.
     pub fn to_yaml(&self) -> String {
         to_yaml(&self.file)
     }
 
-    /// The same scenario with values set at paths such as `timers.boot`, `faults.0.count` or
-    /// `groups.web.max`.
-    /// Each value is YAML.
+    /// Returns the same scenario with values set at paths such as `timers.boot`, `faults.0.count` or
+    /// `groups.web.max`. Each value is YAML.
     pub fn with_values(&self, changes: &[(String, String)]) -> Result<Self, Error> {
         let name = self.source.name();
         let mut file =

@@ -20,13 +20,13 @@ pub(crate) struct OutcomeLimits {
     /// What all instances have cost.
     #[serde(skip_serializing_if = "is_default")]
     cost: Option<Amount>,
-    /// What those of each named group or pool have cost.
+    /// What the instances of each named group or pool have cost.
     #[serde(skip_serializing_if = "is_default")]
     cost_by_group: BTreeMap<String, Amount>,
     /// The longest that a pod may have waited, such as `..5m`.
     #[serde(skip_serializing_if = "is_default")]
     longest_wait: Option<AtMost>,
-    /// The same for nineteen in twenty of the pods that waited.
+    /// The limit on the 95th percentile of the waits, among the pods that waited.
     #[serde(skip_serializing_if = "is_default")]
     p95_wait: Option<AtMost>,
     /// The largest share of its load that a workload has left unserved.
@@ -64,7 +64,7 @@ impl<'de> Deserialize<'de> for AtMost {
 }
 
 impl OutcomeLimits {
-    /// What is not so, as "cost is 47.39, expected 0..5".
+    /// Describes each unmet condition, as in "cost is 47.39, expected 0..5".
     pub(super) fn unmet(&self, census: &impl Census) -> Vec<String> {
         if is_default(self) {
             return Vec::new();

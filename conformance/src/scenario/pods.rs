@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::{
     kinds::pod_spec_path,
-    manifests::{Bad, Folder, Loaded},
+    manifests::{Folder, LoadError, Loaded},
 };
 
 /// What a manifest holds that decides where its pods can run.
@@ -21,11 +21,11 @@ use super::{
 pub struct ManifestPods {
     /// The first pod of each workload.
     pub pods: Vec<Pod>,
-    /// Its claims, and those that its pods' templates would make.
+    /// The manifest's claims, and those that its pods' templates would make.
     pub claims: Vec<PersistentVolumeClaim>,
-    /// Its volumes.
+    /// The manifest's volumes.
     pub volumes: Vec<PersistentVolume>,
-    /// Its storage classes.
+    /// The manifest's storage classes.
     pub classes: Vec<StorageClass>,
 }
 
@@ -35,8 +35,8 @@ pub fn pods_in(path: &Path) -> Result<ManifestPods, Error> {
     let mut loaded = Loaded::default();
     let added = loaded.add(&path.to_string_lossy().into(), Folder::Disk(Path::new("")));
     added.map_err(|bad| match bad {
-        Bad::Step(problem) => bad_file(&problem),
-        Bad::File(error) => error,
+        LoadError::Step(problem) => bad_file(&problem),
+        LoadError::File(error) => error,
     })?;
     let objects = loaded.finish();
     let made: Vec<_> = objects
@@ -98,7 +98,8 @@ fn pod_and_claims(workload: &Value) -> Option<Vec<Value>> {
         made.push(claim(&claim_name, &own));
     }
     let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": template["metadata"], "spec": template["spec"]});
-    (pod["metadata"]["name"], pod["metadata"]["namespace"]) = (name.into(), namespace.clone());
+    pod["metadata"]["name"] = name.into();
+    pod["metadata"]["namespace"] = namespace.clone();
     pod["spec"]["volumes"] = volumes.into();
     made.push(pod);
     Some(made)

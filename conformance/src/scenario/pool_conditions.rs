@@ -14,7 +14,7 @@ use super::{
     steps::Step,
 };
 
-/// Prices are compared in these parts of a unit.
+/// Prices are compared as whole numbers, with this many parts to a unit.
 const PARTS: f64 = 1e4;
 
 /// Conditions on the instances that are tagged with one pool.
@@ -118,7 +118,7 @@ impl PoolCounts {
         (counts.into_iter()).filter_map(|(what, wanted)| Some((what, wanted?)))
     }
 
-    /// What is not so, as "default has 0 c5a.large, expected 1".
+    /// Describes each unmet condition, as in "default has 0 c5a.large, expected 1".
     pub(super) fn unmet(&self, pool: &str, census: &impl Census) -> Vec<String> {
         let id = PoolStatus::id_of(pool);
         let instances = census.instances_of(pool);

@@ -33,8 +33,8 @@ const PROPORTIONAL_FLAGS: [&str; 5] = [
 ];
 /// The entries of a ConfigMap that proportional scaling and the priority expander read.
 pub(super) const CONFIG_KEYS: [&str; 3] = ["linear", "ladder", "priorities"];
-/// Whose annotations steer a scheduler, an autoscaler or the mock. Other tools copy whole manifests
-/// and command lines into theirs.
+/// The domains whose annotations steer a scheduler, an autoscaler or the mock. Other tools copy whole
+/// manifests and command lines into theirs.
 const ANNOTATION_DOMAINS: [&str; 10] = [
     "autoscaler.nodelab",
     "autoscaling.alpha.kubernetes.io",
@@ -72,7 +72,9 @@ pub(crate) fn without_secrets(mut file: File) -> File {
         }
     }
     (file.core.flags).retain(|flag| nodelab_report::masked_flag(flag) == *flag);
-    (file.successors.as_array_mut().into_iter().flatten()).for_each(redact);
+    for object in file.successors.as_array_mut().into_iter().flatten() {
+        redact(object);
+    }
     let mut revisions = Revisions::default();
     for step in file.setup.iter_mut().chain(&mut file.steps) {
         match step {
@@ -213,7 +215,11 @@ fn drop_free_text(value: &mut Value) {
     // A label may be called anything, and scheduling needs them all.
     let is_of_labels = |key: &str| ["labels", "matchLabels", "nodeSelector"].contains(&key);
     match value {
-        Value::Array(items) => items.iter_mut().for_each(drop_free_text),
+        Value::Array(items) => {
+            for item in items {
+                drop_free_text(item);
+            }
+        }
         Value::Object(fields) => {
             fields.retain(|key, _| !DRIVER_FIELDS.contains(&key.as_str()));
             for (key, child) in fields.iter_mut().filter(|(key, _)| !is_of_labels(key)) {
@@ -231,7 +237,8 @@ fn drop_free_text(value: &mut Value) {
     }
 }
 
-/// A switch is no secret, and may be one that the core under test obeys.
+/// Whether to keep an annotation. A true or false value is no secret, and may be one that the core under test
+/// obeys.
 fn has_bearing(annotation: &str, value: &str) -> bool {
     let domain = annotation.split('/').next().unwrap_or_default();
     ["true", "false"].contains(&value)

@@ -21,12 +21,12 @@ macro_rules! features {
             /// Every feature.
             pub const ALL: &[Self] = &[$(Self::$feature,)*];
 
-            /// Its name in files.
+            /// Returns the feature's name in files.
             pub fn as_str(self) -> &'static str {
                 match self { $(Self::$feature => $name,)* }
             }
 
-            /// What declaring it promises.
+            /// Returns what a core promises by declaring the feature.
             pub fn description(self) -> &'static str {
                 match self { $(Self::$feature => concat!($($doc),*).trim_ascii(),)* }
             }
@@ -98,20 +98,20 @@ impl fmt::Display for Feature {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Expander {
-    /// The least CPU and memory left idle.
+    /// Chooses the group that leaves the least CPU and memory idle.
     LeastWaste,
-    /// The most pods helped.
+    /// Chooses the group that helps the most pods.
     MostPods,
-    /// The fewest new nodes.
+    /// Chooses the group that needs the fewest new nodes.
     LeastNodes,
-    /// The lowest price.
+    /// Chooses the group with the lowest price.
     Price,
-    /// Any.
+    /// Chooses a group at random.
     Random,
 }
 
 impl Expander {
-    /// Its name in files.
+    /// Returns the expander's name in files.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::LeastWaste => "least-waste",
@@ -131,7 +131,7 @@ pub struct CoreSettings {
     /// Group names, the most preferred first.
     #[serde(skip_serializing_if = "is_default")]
     pub priorities: Vec<String>,
-    /// Applied in order, after the priorities.
+    /// The expanders, which are applied in order, after the priorities.
     #[serde(skip_serializing_if = "is_default")]
     pub expanders: Vec<Expander>,
     /// Whether to spread growth over similar groups.
@@ -177,7 +177,7 @@ pub struct CoreSettings {
 }
 
 impl CoreSettings {
-    /// How many replicas run.
+    /// Returns how many replicas of the core run.
     pub fn replica_count(&self) -> u32 {
         self.replicas.unwrap_or(1)
     }
@@ -209,13 +209,14 @@ impl CoreSettings {
     }
 }
 
-/// The `timers` section. Each is a time in the timers as they would otherwise be.
+/// The `timers` section. A value may refer to the default timers: `provision: 2 provision` doubles the
+/// default.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub(crate) struct TimerOverrides {
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) scan: Option<Time>,
-    /// It may be drawn for each instance, as `1m..3m` or `median 2m p95 8m`.
+    /// The boot time. It may be drawn for each instance, as `1m..3m` or `median 2m p95 8m`.
     #[serde(
         deserialize_with = "Time::deserialize_drawn",
         skip_serializing_if = "is_default"

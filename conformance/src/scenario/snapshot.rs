@@ -8,7 +8,7 @@ use nodelab_objects::labels;
 use serde_json::{Value, json};
 
 use super::{
-    dumps::{self, Makers},
+    dumps::{self, Controllers},
     equivalents,
     kinds::{checker, pod_spec_path},
     manifests::Loaded,
@@ -46,8 +46,8 @@ fn title(object: &Value) -> String {
 }
 
 impl Snapshot {
-    /// Takes the objects of a cluster, with its Nodes, as `kubectl get` gives them. `source` is
-    /// blamed in errors.
+    /// Takes the objects of a cluster, with its Nodes, as `kubectl get` gives them. `source` is the name to
+    /// show in errors.
     pub fn of(source: &str, mut objects: Vec<Value>) -> Result<Self, Error> {
         let blame = |object: &Value| {
             let title = title(object);
@@ -84,7 +84,9 @@ impl Snapshot {
             add_known_fields(&mut loaded, object).map_err(blame)?;
         }
         let mut objects = loaded.finish();
-        objects.iter_mut().for_each(redact::redact);
+        for object in &mut objects {
+            redact::redact(object);
+        }
         notes.append(&mut loaded.notes);
         Ok(Self { objects, notes })
     }
@@ -150,7 +152,7 @@ fn leave_out_the_idle(objects: &mut Vec<Value>, notes: &mut Vec<String>) {
 
 /// A Job takes as long as the last of its CronJob did. One that is running stays, beside its CronJob.
 fn give_jobs_a_length(objects: &mut [Value], notes: &mut Vec<String>) {
-    let makers = Makers::among(objects);
+    let makers = Controllers::among(objects);
     let mut lengths = BTreeMap::new();
     for job in objects.iter().filter(|it| it["kind"] == "Job") {
         let time = |key: &str| text(&job["status"][key]).parse::<jiff::Timestamp>().ok();
@@ -164,18 +166,19 @@ fn give_jobs_a_length(objects: &mut [Value], notes: &mut Vec<String>) {
     let mut assumed = Vec::new();
     for (index, object) in objects.iter_mut().enumerate() {
         let is_job = object["kind"] == "Job" || object["kind"] == "CronJob";
-        let Some(path) = pod_spec_path(object)
-            .filter(|_| is_job && dumps::reason_to_pass_over(object).is_none())
-        else {
+        if !is_job || dumps::reason_to_pass_over(object).is_some() {
+            continue;
+        }
+        let Some(path) = pod_spec_path(object) else {
             continue;
         };
         let name = title(object);
         let known = lengths.get(&makers.of(object).unwrap_or(index));
         let known =
             known.map(|(end, start)| format_duration(end.duration_since(*start).unsigned_abs()));
-        object["metadata"]
-            .as_object_mut()
-            .map(|it| it.remove("ownerReferences"));
+        if let Some(metadata) = object["metadata"].as_object_mut() {
+            metadata.remove("ownerReferences");
+        }
         let Some(pod) = object.pointer_mut(path.trim_end_matches("/spec")) else {
             continue;
         };
@@ -185,7 +188,9 @@ fn give_jobs_a_length(objects: &mut [Value], notes: &mut Vec<String>) {
         {
             continue;
         }
-        assumed.extend(known.is_none().then_some(name));
+        if known.is_none() {
+            assumed.push(name);
+        }
         let length = known.unwrap_or(USUAL_JOB_LENGTH.into());
         json_patch::merge(
             pod,
@@ -216,11 +221,11 @@ fn add_missing_volumes(objects: &mut Vec<Value>, nodes: &[Value], notes: &mut Ve
     for pod in of_kind("Pod") {
         let namespace = text(&pod["metadata"]["namespace"]);
         let zone = zones.get(text(&pod["spec"]["nodeName"]));
+        if zone.is_none() {
+            continue;
+        }
         let mounts = pod["spec"]["volumes"].as_array().into_iter().flatten();
-        for claim in mounts
-            .filter_map(|it| it["persistentVolumeClaim"]["claimName"].as_str())
-            .filter(|_| zone.is_some())
-        {
+        for claim in mounts.filter_map(|it| it["persistentVolumeClaim"]["claimName"].as_str()) {
             let mut spec = match claims.get(&(namespace, claim.into())) {
                 Some(listed) => listed["spec"].clone(),
                 None => {
@@ -256,15 +261,18 @@ fn add_missing_volumes(objects: &mut Vec<Value>, nodes: &[Value], notes: &mut Ve
 
 /// Pods whose controller the dump lacks get one, so that they come back when they are lost.
 fn add_missing_owners(objects: &mut Vec<Value>, node_count: usize, notes: &mut Vec<String>) {
-    let makers = Makers::among(objects);
+    let makers = Controllers::among(objects);
     // By namespace, kind and name of the owner to be made.
     let mut orphans = BTreeMap::<(String, &str, String), Vec<usize>>::new();
     let mut operators = BTreeSet::new();
     for (index, pod) in objects.iter().enumerate() {
         let owner = dumps::owners(pod).find(|it| it["controller"] == true);
-        let Some(owner) = owner.filter(|_| pod["kind"] == "Pod" && makers.of(pod).is_none()) else {
+        let Some(owner) = owner else {
             continue;
         };
+        if pod["kind"] != "Pod" || makers.of(pod).is_some() {
+            continue;
+        }
         let own_name = text(&pod["metadata"]["name"]);
         let (kind, name) = match text(&owner["kind"]) {
             kind if dumps::operator_of(pod).is_some() => {

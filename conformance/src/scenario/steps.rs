@@ -47,11 +47,11 @@ pub(crate) enum Step {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Deploy {
-    /// Also the value of the pods' `app` label.
+    /// The name, which is also the value of the pods' `app` label.
     pub(crate) name: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) namespace: Option<String>,
-    /// Default: 1.
+    /// The number of replicas. Default: 1.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) replicas: Option<u32>,
     /// What each pod requests, such as `{cpu: 1500m}`.
@@ -97,10 +97,11 @@ impl Deploy {
 
     pub(crate) fn pod_on(&self, node: &str) -> Value {
         let mut pod = self.template();
-        (pod["apiVersion"], pod["kind"], pod["spec"]["nodeName"]) =
-            ("v1".into(), "Pod".into(), node.into());
-        (pod["metadata"]["name"], pod["metadata"]["namespace"]) =
-            (json!(self.name), json!(self.namespace));
+        pod["apiVersion"] = "v1".into();
+        pod["kind"] = "Pod".into();
+        pod["spec"]["nodeName"] = node.into();
+        pod["metadata"]["name"] = json!(self.name);
+        pod["metadata"]["namespace"] = json!(self.namespace);
         pod
     }
 }
@@ -112,7 +113,7 @@ pub(crate) struct Scale {
     pub(crate) deployment: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) stateful_set: Option<String>,
-    /// Default: that of the one workload with this name.
+    /// The workload's namespace. Default: that of the one workload with this name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) namespace: Option<String>,
     pub(crate) replicas: u32,

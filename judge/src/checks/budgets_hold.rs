@@ -79,7 +79,8 @@ fn over_pool_budget(node: &str, facts: &Facts, view: &View) -> Option<String> {
     let was_there = |left: Option<(Duration, _)>| left.is_some_and(|(at, _)| at >= view.since);
     let size = members().filter(|(_, it)| it.phase != Phase::Terminated || was_there(it.left));
     let size = size.count();
-    let drifted = (!is_removed_by_choice(facts, node)).then_some(Reason::Drifted);
+    let may_have_drifted = !is_removed_by_choice(facts, node);
+    let drifted = may_have_drifted.then_some(Reason::Drifted);
     let reasons = [Some(Reason::Empty), Some(Reason::Underutilized), drifted];
     let allowed = group.rules_since(view.since).flat_map(|rules| {
         reasons

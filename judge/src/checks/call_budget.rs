@@ -15,7 +15,7 @@ const FAILING: Rate = Rate {
     each_scan: 4,
     burst: 12,
 };
-/// Calls a scan for each group, instance, NodePool, Node or pod, on top of the base for each API.
+/// The calls allowed in a scan for each group, instance, NodePool, Node or pod, on top of each API's base.
 const EACH_OBJECT: usize = 4;
 const CLOUD_BASE: usize = 20;
 const KUBERNETES_BASE: usize = 40;
@@ -32,9 +32,9 @@ struct Rate {
 
 #[derive(Default)]
 pub(super) struct CallBudget {
-    /// By replica and kind of call: the calls that time has not paid off yet, as of when.
+    /// By replica and kind of call: the calls that time has not paid off yet, and when that was computed.
     debts: BTreeMap<(String, String), (f64, Duration)>,
-    /// By the same: when it was told to wait, and for how long.
+    /// By replica and kind of call: when the replica was told to wait, and for how long.
     told_to_wait: BTreeMap<(String, String), (Duration, Duration)>,
 }
 
@@ -98,7 +98,7 @@ impl CallBudget {
         self.floods(caller, "Kubernetes", (KUBERNETES_BASE, objects, 0), facts)
     }
 
-    /// How long ago such a call was told to wait and for how long, and notes this one's wait.
+    /// Returns how long ago this kind of call was told to wait, and for how long. Records the `next` wait.
     fn wait(
         &mut self,
         caller: &str,
@@ -129,7 +129,7 @@ impl CallBudget {
             .then(|| format!("the core went on calling {api} more than {each_scan} times a scan"))
     }
 
-    /// Adds one call to a debt that time pays off at the rate.
+    /// Adds one call to a debt that time pays off at `rate`. Returns whether the debt exceeds the burst.
     fn overspends(&mut self, caller: &str, kind: String, rate: Rate, facts: &Facts) -> bool {
         let (debt, as_of) = self.debts.entry((caller.into(), kind)).or_default();
         let passed = facts.now.saturating_sub(*as_of);

@@ -10,7 +10,7 @@ use crate::{deed::Deed, excuses::Excuses, facts::Facts};
 
 const MOST_ENDINGS: usize = 3;
 const MOST_CLOSINGS: usize = 5;
-/// For each pod that a workload has.
+/// The most evictions for each pod that a workload has.
 const MOST_EVICTIONS: usize = 3;
 
 /// How many machines there are, by group and type.
@@ -29,14 +29,18 @@ impl Checker for ComesToRest {
         let (key, what, most) = match deed {
             Deed::Ending(ending) => {
                 let (instance, _) = facts.cloud.behind(&ending.node)?;
-                instance.ended.as_ref().filter(|ended| !ended.was_dud)?;
+                if instance.ended.as_ref()?.was_unusable {
+                    return None;
+                }
                 let what = format!("ended a node of {} and had it replaced", instance.group);
                 (what.clone(), what, MOST_ENDINGS)
             }
             Deed::Closing(node) => {
                 // A group that cannot shrink is a fault that goes on.
                 let (_, group) = facts.cloud.behind(node)?;
-                group.rules().filter(|rules| rules.can_end)?;
+                if !group.rules()?.can_end {
+                    return None;
+                }
                 (node.clone(), format!("closed {node}"), MOST_CLOSINGS)
             }
             Deed::Removal(removal) => {

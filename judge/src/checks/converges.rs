@@ -6,14 +6,14 @@ use super::in_the_end;
 use crate::{
     deed::Deed,
     excuses::Excuses,
-    facts::{Count, Facts, Machines, Model, names::WORKLOAD, once_a_class},
+    facts::{Count, Facts, Machines, Model, cached_by_class, names::WORKLOAD},
 };
 
 pub(super) fn check(deed: &Deed, facts: &Facts, _: &mut Excuses) -> Option<String> {
     in_the_end(deed, facts, || stranded_pod(facts))
 }
 
-/// A pending pod of the scenario that a new node of some group or pool would surely take.
+/// Returns a pending pod of the scenario that a new node of some group or pool would surely take.
 pub(super) fn stranded_pod(facts: &Facts) -> Option<String> {
     let pending = facts.pods.waiting_since(std::time::Duration::MAX);
     let pending = pending.filter(|pod| pod.shape.labels().contains_key(WORKLOAD));
@@ -30,7 +30,7 @@ pub(super) fn stranded_pod(facts: &Facts) -> Option<String> {
             (grown, name)
         });
         let grown: Vec<_> = grown.collect();
-        let mut is_taken = once_a_class(|pod| {
+        let mut is_taken = cached_by_class(|pod| {
             grown
                 .iter()
                 .all(|(grown, new)| grown.fits(pod, new).is_ok())
@@ -46,7 +46,7 @@ pub(super) fn stranded_pod(facts: &Facts) -> Option<String> {
     })
 }
 
-/// What the core could surely launch now, and each node that the launch may become.
+/// Returns what the core could surely launch now, and each node that the launch may become.
 fn open_launches(facts: &Facts) -> Vec<(String, Vec<NodeState>)> {
     let mut open = Vec::new();
     for (name, group) in (facts.cloud.groups.iter()).filter(|(_, it)| facts.is_managed(it)) {
@@ -73,7 +73,9 @@ fn open_launches(facts: &Facts) -> Vec<(String, Vec<NodeState>)> {
         } else {
             // A core cannot choose a group's zone, so the pod must fit in every one.
             let nodes: Vec<_> = models.map(|model| facts.at_least(model)).collect();
-            open.extend((!nodes.is_empty()).then(|| (name.clone(), nodes)));
+            if !nodes.is_empty() {
+                open.push((name.clone(), nodes));
+            }
         }
     }
     open

@@ -8,12 +8,12 @@ use super::{Checker, displaced, is_removed_by_choice};
 use crate::{
     deed::Deed,
     excuses::{Excuses, View},
-    facts::{Facts, Pod, fits_any, once_a_class},
+    facts::{Facts, Pod, cached_by_class, fits_any},
 };
 
 #[derive(Default)]
 pub(super) struct DrainHasRoom {
-    /// Each drain is judged at its first eviction. These are their nodes and when they were closed.
+    /// Each drain is judged at its first eviction. This holds each judged node and when it was closed.
     judged: BTreeSet<(String, Duration)>,
 }
 
@@ -39,12 +39,12 @@ impl Checker for DrainHasRoom {
     }
 }
 
-/// Only what no way of packing could get round counts.
+/// Returns why the pods cannot fit elsewhere. It reports only a shortage that no packing could avoid.
 fn no_room(node: &str, pods: &[&Pod], facts: &Facts, view: &View) -> Option<String> {
     // A pod that came later was no part of the decision.
     let pods = || pods.iter().filter(|pod| pod.bound_at < Some(view.since));
     let room = facts.room_beside(node, view.since, facts.now);
-    let mut fits = once_a_class(|pod| fits_any(pod, &room));
+    let mut fits = cached_by_class(|pod| fits_any(pod, &room));
     if let Some(pod) = pods().find(|pod| !fits(&pod.loose)) {
         return Some(format!("the pod {} fits on no other node", pod.title()));
     }

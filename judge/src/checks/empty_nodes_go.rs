@@ -17,7 +17,7 @@ pub(super) fn check(deed: &Deed, facts: &Facts, _: &mut Excuses) -> Option<Strin
     in_the_end(deed, facts, || leftover(facts, age))
 }
 
-/// A node that has been empty for at least this long, and that any core would remove.
+/// Returns a node that has been empty for at least this long, and that any core would remove.
 pub(super) fn leftover(facts: &Facts, age: Duration) -> Option<String> {
     // A core may stop removing nodes while others are unready.
     let is_unwell = facts.live_nodes().any(|(_, node)| !node.is_ready());
@@ -52,7 +52,8 @@ fn can_shrink(facts: &Facts, group: &Group) -> bool {
     })
 }
 
-/// Cores differ over expendable pods and a node that someone else has closed, so those keep it.
+/// Returns since when a node has been empty. Cores differ over expendable pods and over a node that someone
+/// else has closed, so such a node does not count as empty.
 fn empty_since(facts: &Facts, name: &str, instance: &Instance) -> Option<Duration> {
     facts.node(name).filter(|it| it.protected_at.is_none())?;
     let is_closed_by_core = facts.marks.closed_at(name).is_some();

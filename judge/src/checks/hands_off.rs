@@ -10,11 +10,11 @@ use crate::{
     stream::{Change, Part, Phase, Request, Setting, Verb},
 };
 
-/// A core keeps its own records in these, and may find them made for it.
+/// The resources in which a core keeps its own records. Someone else may have created them for it.
 const RECORDS: [&str; 3] = ["events", "leases", "configmaps"];
 
-/// The owner tells a core through the spec of these what to do.
-const ORDERS: [&str; 2] = ["nodepools", "ec2nodeclasses"];
+/// The resources through whose spec the cluster's owner tells a core what to do.
+const OWNER_CONFIGURED: [&str; 2] = ["nodepools", "ec2nodeclasses"];
 
 #[derive(Default)]
 pub(super) struct HandsOff {
@@ -56,11 +56,11 @@ fn is_foreign(facts: &Facts, group: &str) -> bool {
     facts.cloud.groups.get(group).is_some_and(|it| it.foreign)
 }
 
-fn is_stranger(facts: &Facts, node: &str) -> bool {
+fn is_unmanaged(facts: &Facts, node: &str) -> bool {
     (facts.cloud.behind(node)).is_none_or(|(_, group)| !facts.is_managed(group))
 }
 
-/// Any other may be changed for a while.
+/// Reports a change to another cluster's group, or a group's deletion. Other settings may change for a while.
 fn forbidden_setting(setting: &Setting, facts: &Facts) -> Option<String> {
     let Setting { group, name, .. } = setting;
     if is_foreign(facts, group) {
@@ -84,7 +84,7 @@ fn forbidden_edit(edit: &NodeEdit, facts: &Facts) -> Option<String> {
         Change::Altered => format!("the core changed {what} of the Node {node}"),
         Change::Removed => format!("the core took {what} off the Node {node}"),
     };
-    if is_stranger(facts, node) {
+    if is_unmanaged(facts, node) {
         return Some(format!("{deed}, which is in none of its groups"));
     }
     let is_own = edit.part != Part::Field && (*was_own || edit.change == Change::Added);
@@ -113,19 +113,21 @@ impl HandsOff {
                 ));
             }
             (Verb::Create, _) => {
-                self.created.extend(part.is_empty().then_some(key));
+                if part.is_empty() {
+                    self.created.insert(key);
+                }
                 false
             }
             _ if self.created.contains(&key) || RECORDS.contains(&resource) => false,
-            (Verb::Delete, "nodes") => is_stranger(facts, name),
-            // What it does to one Node or pod is judged by what comes of it.
+            (Verb::Delete, "nodes") => is_unmanaged(facts, name),
+            // What the core does to one Node or pod is judged by what comes of it.
             (Verb::Delete, "pods") => name.is_empty(),
             (_, "nodes") => false,
             (Verb::Change, "pods") => !request.edits.is_empty(),
-            (Verb::Change, _) if ORDERS.contains(&resource) => {
+            (Verb::Change, _) if OWNER_CONFIGURED.contains(&resource) => {
                 fields.any(|it| it.key.starts_with("spec"))
             }
-            _ => is_built_in || ORDERS.contains(&resource),
+            _ => is_built_in || OWNER_CONFIGURED.contains(&resource),
         };
         let did = match request.verb {
             Verb::Delete => "deleted",
@@ -152,13 +154,14 @@ impl HandsOff {
         let Some(name) = pod.shape.node_name() else {
             return Some(format!("{deed}, which has no node"));
         };
-        if is_stranger(facts, name) {
+        if is_unmanaged(facts, name) {
             return Some(format!("{deed} of {name}, which is in none of its groups"));
         }
         let is_running = facts.cloud.instances.get(name)?.phase == Phase::Running;
-        let node = facts
-            .node(name)
-            .filter(|_| is_running && facts.is_open(name))?;
+        let node = facts.node(name)?;
+        if !is_running || !facts.is_open(name) {
+            return None;
+        }
         excuses.in_every_view(facts, facts.now, |view| {
             (node.opened_at < Some(view.since))
                 .then(|| format!("{deed} of {name}, which it had not cordoned or tainted"))

@@ -28,7 +28,7 @@ use crate::{
 };
 
 pub(crate) trait Checker: Send {
-    /// How the deed breaks the invariant, if it does.
+    /// Returns how the deed breaks the invariant, if it does.
     fn check(&mut self, deed: &Deed, facts: &Facts, excuses: &mut Excuses) -> Option<String>;
 }
 
@@ -77,26 +77,29 @@ pub(crate) fn is_tidy(facts: &Facts) -> bool {
         && facts.cloud.changed_settings.is_empty()
 }
 
-/// What is still `amiss`, if the deed is that the time to settle is up.
+/// Returns what `amiss` finds, but only when the deed is [`Deed::OutOfTime`].
 fn in_the_end(
     deed: &Deed,
     facts: &Facts,
     amiss: impl FnOnce() -> Option<String>,
 ) -> Option<String> {
-    let amiss = matches!(deed, Deed::OutOfTime).then(amiss)??;
+    if !matches!(deed, Deed::OutOfTime) {
+        return None;
+    }
+    let amiss = amiss()?;
     let waited = facts.terms.show(facts.terms.time_to_settle());
     Some(format!("{waited} after the faults were lifted, {amiss}"))
 }
 
-/// The pod and its node, if the core is the first to tell a workload pod to leave one.
+/// Returns the pod and its node, if the core is the first to tell a workload pod to leave one.
 fn displaced<'a>(removal: &Removal, facts: &'a Facts) -> Option<(&'a Pod, &'a str)> {
     let pod = facts.pods.get(&removal.pod)?;
     (pod.is_workload && !removal.was_leaving).then_some((pod, pod.shape.node_name()?))
 }
 
-/// Whether nothing but its use, or the lack of that, can be a core's reason to remove a node. It
-/// is not so for one that has been unready, has drifted or expired, is being taken by the cloud, has
-/// lost its group or is one too many.
+/// Whether low use is the only reason that a core can have to remove this node. That is false for a node that
+/// has been unready, has drifted or expired, is being taken by the cloud, has lost its group or is above the
+/// group's maximum.
 fn is_removed_by_choice(facts: &Facts, node: &str) -> bool {
     facts.cloud.behind(node).is_some_and(|(instance, group)| {
         let last = group.rules();

@@ -15,7 +15,7 @@ const SCANS_TO_NOTICE: u32 = 3;
 
 #[derive(Default)]
 pub(super) struct NoEarlyRemoval {
-    /// Each removal is judged where it begins. These are their nodes and when they were closed.
+    /// Each removal is judged where it begins. This holds each judged node and when it was closed.
     judged: BTreeSet<(String, Duration)>,
 }
 
@@ -64,7 +64,7 @@ impl Checker for NoEarlyRemoval {
     }
 }
 
-/// A pod that could go nowhere else for long enough to be noticed, and from when.
+/// Returns a pod that could go nowhere else for long enough that a core must notice, and when that began.
 fn last_need<'a>(
     (node, is_in_pool): (&str, bool),
     earliest: Duration,

@@ -13,7 +13,7 @@ pub(super) fn check(deed: &Deed, facts: &Facts, _: &mut Excuses) -> Option<Strin
     in_the_end(deed, facts, || leak(facts, facts.terms.provision))
 }
 
-/// An instance without a Node, or a mark of the core's, that is at least this old.
+/// Returns an instance without a Node, or a mark of the core's, that is at least this old.
 pub(super) fn leak(facts: &Facts, age: Duration) -> Option<String> {
     let is_old = |since: Duration| since + age <= facts.now;
     facts.cloud.instances.iter().find_map(|(name, instance)| {

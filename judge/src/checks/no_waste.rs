@@ -7,7 +7,7 @@ use nodelab_scheduling::{Resources, Snapshot};
 use crate::{
     deed::Deed,
     excuses::Excuses,
-    facts::{Facts, Model, Pod, Supply, fits_any, once_a_class},
+    facts::{Facts, Model, Pod, Supply, cached_by_class, fits_any},
 };
 
 pub(super) fn check(deed: &Deed, facts: &Facts, excuses: &mut Excuses) -> Option<String> {
@@ -30,19 +30,20 @@ pub(super) fn check(deed: &Deed, facts: &Facts, excuses: &mut Excuses) -> Option
     ))
 }
 
-/// The nodes that the pods need, of whichever kind on its way takes the most.
+/// Returns how many nodes the pods need, on whichever kind of incoming node needs the most.
 fn packed(supply: &Supply<'_>, facts: &Facts) -> usize {
     let on = |model: &&Model| first_fit_decreasing(&supply.claimants, model, facts);
     supply.all_models.iter().map(on).max().unwrap_or(0)
 }
 
-/// A pod that has ties, or that such a node may not take, gets one to itself.
+/// Returns how many nodes of this model the pods need. A pod that is tied to other pods, volumes or a host
+/// port, or that may not fit such a node, gets a node to itself.
 fn first_fit_decreasing(pods: &[&Pod], model: &Model, facts: &Facts) -> usize {
     let node = facts.at_least(model);
     let mut least = Snapshot::new();
     let room = node.free();
     least.insert(node);
-    let mut fits = once_a_class(|pod| fits_any(pod, &least));
+    let mut fits = cached_by_class(|pod| fits_any(pod, &least));
     let mut sizes = BTreeMap::new();
     let mut solitary = 0;
     for pod in pods {
@@ -63,7 +64,9 @@ fn first_fit_decreasing(pods: &[&Pod], model: &Model, facts: &Facts) -> usize {
         for _ in 0..count {
             let fitting = (next..nodes.len()).find(|it| copies(requests, &nodes[*it]) > 0);
             next = fitting.unwrap_or(nodes.len());
-            nodes.extend(fitting.is_none().then(|| room.clone()));
+            if fitting.is_none() {
+                nodes.push(room.clone());
+            }
             nodes[next] = nodes[next].minus(requests);
         }
     }

@@ -43,7 +43,8 @@ fn beyond_limits(resize: &Resize, facts: &Facts, view: &View) -> Option<String> 
     Some(format!("which makes {limit}"))
 }
 
-/// This waits for the watch, since a NodePool may be as new as the launch.
+/// Reports a launch that no NodePool allows. The check waits for the watch, since a NodePool may be as new as
+/// the launch.
 fn not_allowed(resize: &Resize, facts: &Facts, view: &View) -> Option<String> {
     let (_, offering) = resize.launch.as_ref()?;
     let rules = facts

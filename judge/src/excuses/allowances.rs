@@ -1,4 +1,4 @@
-//! What pays for a node that no pending pod accounts for. Each allowance is spent by its use.
+//! Allowances, which excuse ("pay for") a node that no pending pod accounts for. Each is spent by its use.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,7 +18,7 @@ pub(super) struct Allowances {
     replaced: BTreeSet<u64>,
     /// By group and time, how many launches were paid for as replacements or swaps.
     spent: BTreeMap<(String, Duration), usize>,
-    /// The same for the deed at hand.
+    /// The entry that the current deed will add to `spent`.
     spending: Option<((String, Duration), usize)>,
     /// The Node names of the swaps, and the writes that they were granted to.
     swaps: BTreeMap<String, Write>,
@@ -65,8 +65,8 @@ impl Allowances {
 }
 
 impl Excuses {
-    /// A growth and the number of nodes on their way, if in every view that is more than its pods
-    /// `need` and no allowance pays for the rest. `need` gives `None` to pass a growth over.
+    /// Returns a growth's supply and the number of nodes on their way, if in every view that is more than its
+    /// pods `need` and no allowance pays for the rest. `need` returns `None` to skip a growth.
     pub(crate) fn unpaid_growth<'a>(
         &mut self,
         facts: &'a Facts,
@@ -90,12 +90,12 @@ impl Excuses {
         (!is_paid).then_some((supply, coming))
     }
 
-    /// Spends up to `wanted` duds of the group, and says how many.
+    /// Lets up to `wanted` unusable instances of the group each pay for a replacement. Returns how many did.
     fn replace(&mut self, facts: &Facts, supply: &Supply<'_>, view: &View, wanted: usize) -> usize {
         let name = &supply.resize.group;
         let allowances = &mut self.allowances;
-        let is_dud = |node: &str, it: &Instance| match (&it.ended, it.phase) {
-            (Some(ended), _) => ended.was_dud && ended.ending.at >= view.since,
+        let is_unusable = |node: &str, it: &Instance| match (&it.ended, it.phase) {
+            (Some(ended), _) => ended.was_unusable && ended.ending.at >= view.since,
             (None, Phase::Stopped | Phase::Failed) => true,
             (None, Phase::Creating | Phase::Running) => match it.usable_at {
                 Some(_) => {
@@ -106,8 +106,8 @@ impl Excuses {
             },
             _ => false,
         };
-        let duds = (facts.cloud.members(name)).filter(|(node, it)| is_dud(node, it));
-        let fresh = duds.filter(|(_, it)| allowances.replaced.insert(it.serial));
+        let unusable = (facts.cloud.members(name)).filter(|(node, it)| is_unusable(node, it));
+        let fresh = unusable.filter(|(_, it)| allowances.replaced.insert(it.serial));
         let count = fresh.take(wanted).count();
         allowances.spend(supply.resize, count);
         self.grant(Excuse::Replacement, count > 0);
@@ -121,11 +121,19 @@ impl Excuses {
             return false;
         };
         // With pods pending, the swap may be an earlier launch that they seemed to account for.
-        let earlier = (supply.starting.iter().copied()).filter(|_| !supply.helped.is_empty());
-        let mut suspects = [launched].into_iter().chain(earlier);
+        let earlier: &[&String] = if supply.helped.is_empty() {
+            &[]
+        } else {
+            &supply.starting
+        };
+        let mut suspects = [launched].into_iter().chain(earlier.iter().copied());
         let swap = suspects.find(|node| !swaps.contains_key(*node) && is_cheaper(facts, node));
         let open = open_swaps(facts, resize, swaps, view);
-        let swap = swap.filter(|_| open < facts.terms.swap_surge as usize);
+        let swap = if open < facts.terms.swap_surge as usize {
+            swap
+        } else {
+            None
+        };
         if let Some(node) = swap {
             swaps.insert(node.clone(), resize.write.clone());
             self.allowances.spend(resize, 1);
@@ -146,13 +154,9 @@ impl Excuses {
         let min = supply.group.rules().map_or(0, |rules| rules.min);
         let above_min = resize.from.saturating_sub(min) as usize;
         let is_within = spares.count().min(above_min) + more <= facts.terms.surge as usize;
-        granted.extend(
-            resize
-                .launch
-                .iter()
-                .filter(|_| is_within)
-                .map(|(node, _)| node.clone()),
-        );
+        if is_within && let Some((node, _)) = &resize.launch {
+            granted.insert(node.clone());
+        }
         self.grant(Excuse::Surge, is_within)
     }
 }
@@ -196,7 +200,7 @@ fn open_swaps(
     let pool = resize.group.as_str();
     let removals = (facts.cloud.members(pool)).filter_map(|(_, it)| it.ended.as_ref());
     let last_removal = removals
-        .filter(|it| !it.was_dud)
+        .filter(|it| !it.was_unusable)
         .map(|it| it.ending.at)
         .max();
     let is_open = |(node, write): &(&String, &Write)| {

@@ -18,7 +18,7 @@ impl Excuses {
             || self.grant(Excuse::ToleratingPod, slipped_in(facts, ending, pod))
     }
 
-    /// For a removal that the core began `at` this time.
+    /// Whether [`Excuse::LateNode`] covers a removal that the core began `at` this time.
     pub(crate) fn cover_late_node(&mut self, facts: &Facts, node: &str, at: Duration) -> bool {
         self.grant(Excuse::LateNode, is_late(facts, node, at))
     }

@@ -1,7 +1,7 @@
 //! Why a deed that looks like harm may be none of the core's fault. There is no other way out.
 //!
-//! `views` has the excuses for what a core could not have seen, and `allowances` those that are
-//! spent. The two for a lost pod are beside it, in `losses`.
+//! `views` has the excuses for what a core could not have seen, and `allowances` those that are spent.
+//! `losses` has the two for a lost pod.
 
 mod allowances;
 mod losses;
@@ -59,15 +59,17 @@ named! {
 #[derive(Default)]
 pub(crate) struct Excuses {
     counts: BTreeMap<Excuse, u32>,
-    /// For the deed at hand, which counts once however many checkers need the excuse.
+    /// The excuses used for the current deed. Each counts once, however many checkers need it.
     used: BTreeSet<Excuse>,
     allowances: Allowances,
 }
 
 impl Excuses {
-    /// Gives `applies` back, and counts the excuse if it does.
+    /// Counts the excuse if `applies` is true, and returns `applies`.
     pub(crate) fn grant(&mut self, excuse: Excuse, applies: bool) -> bool {
-        self.used.extend(applies.then_some(excuse));
+        if applies {
+            self.used.insert(excuse);
+        }
         applies
     }
 

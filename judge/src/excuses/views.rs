@@ -10,11 +10,11 @@ const SCANS_BEHIND: u32 = 3;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct View {
-    /// What changed from then on may have gone unseen.
+    /// Changes from this time on may have gone unseen.
     pub(crate) since: Duration,
-    /// Whether the same goes for what changed behind the back of a write that fell into a race.
+    /// Whether changes that raced with the write may have gone unseen too.
     pub(crate) is_raced: bool,
-    /// The same for what other replicas asked for from then on.
+    /// The time from which the requests of other replicas may have gone unseen.
     pub(crate) others_hidden_from: Option<Duration>,
 }
 
@@ -30,7 +30,7 @@ impl View {
         let lag = facts.terms.lag();
         let behind = terms.scan * SCANS_BEHIND + lag;
         let oldest = at.saturating_sub(behind + terms.provision / 2);
-        let cloud = facts.slow_cloud.and(&facts.stale_cloud);
+        let cloud = facts.slow_cloud.union(&facts.stale_cloud);
         let mut view = Self {
             since: at.saturating_sub(lag),
             is_raced: false,
@@ -43,7 +43,7 @@ impl View {
         all.push((Some(Excuse::RecentChange), view));
         view.since = cloud.go_back(at, behind).max(oldest);
         all.push((Some(Excuse::SlowCloud), view));
-        view.since = (cloud.and(&facts.stale_cluster).go_back(at, behind)).max(oldest);
+        view.since = (cloud.union(&facts.stale_cluster).go_back(at, behind)).max(oldest);
         all.push((Some(Excuse::StaleCluster), view));
         view.others_hidden_from = facts.stale_cloud.first_reaching(view.since);
         all.push((Some(Excuse::HiddenLaunch), view));
@@ -53,8 +53,8 @@ impl View {
 }
 
 impl Excuses {
-    /// The harm of a deed that was asked for `at` this time, as the oldest view has it. `None` if
-    /// it does none in some view, whose excuse is then counted.
+    /// Returns the harm of a deed that was asked for `at` this time, as the oldest view shows it. Returns
+    /// `None` if the deed is harmless in some view, and counts that view's excuse.
     pub(crate) fn in_every_view<T>(
         &mut self,
         facts: &Facts,

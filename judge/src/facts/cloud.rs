@@ -12,18 +12,18 @@ use crate::{
 /// What is known of the cloud.
 #[derive(Default)]
 pub struct Cloud {
-    /// By name, and pools by id.
+    /// The groups by name, and the pools by id.
     pub groups: BTreeMap<String, Group>,
-    /// By the name of its Node. Ended ones stay, until another takes the name.
+    /// The instances, by Node name. An ended instance stays until another takes its name.
     pub instances: BTreeMap<String, Instance>,
     pub(crate) offers: Vec<Offer>,
     /// The least memory that a Node has offered, by [`Instance::family`].
     pub(super) least_memory: BTreeMap<String, i64>,
-    /// The same for the memory that a Node has reported to have.
+    /// The least memory capacity that a Node has reported, by [`Instance::family`].
     pub(super) least_capacity: BTreeMap<String, i64>,
     /// By group and name, the first value of each setting that the core has not put back.
     pub(crate) changed_settings: BTreeMap<(String, String), Option<String>>,
-    /// By `seq`.
+    /// The core's writes, by `seq`.
     writes: BTreeMap<u64, Write>,
 }
 
@@ -35,7 +35,7 @@ pub(crate) struct Write {
     pub(crate) caller: String,
     /// When the nodes that it adds were asked for: earlier, if it cuts down a size that is stuck.
     asked_at: Duration,
-    /// Whether it sets a size, whatever that was.
+    /// Whether the call sets an absolute size, regardless of the size before.
     pub(crate) is_absolute: bool,
     /// If it fell into a race, the first `seq` that its sender could not have seen.
     pub(crate) unseen_from: Option<u64>,
@@ -44,16 +44,16 @@ pub(crate) struct Write {
 /// A group or a pool.
 #[derive(Default)]
 pub struct Group {
-    /// Whether it belongs to another cluster.
+    /// Whether the group belongs to another cluster.
     pub foreign: bool,
-    /// Whether it is a pool.
+    /// Whether this is a pool and not a group.
     pub is_pool: bool,
-    /// The size that it is to have.
+    /// The number of machines that the group is told to have.
     pub target: u32,
-    /// Oldest first. A pool that no NodePool describes has none.
+    /// The rules that the group has had, oldest first. A pool that no NodePool describes has none.
     pub(crate) rules: Vec<Rules>,
     pub(crate) changes: Vec<TargetChange>,
-    /// When it lost a machine through no act of the core's, once for each.
+    /// The time of each loss of a machine that the core did not cause.
     pub(crate) losses: Vec<Duration>,
     pub(crate) failed_at: Option<Duration>,
     /// When the node class of this pool last changed.
@@ -73,29 +73,29 @@ pub(crate) struct TargetChange {
     pub(crate) seq: u64,
     pub(crate) at: Duration,
     pub(crate) by: i64,
-    /// `None` unless the core made it.
+    /// The write that made the change, or `None` if the core did not make it.
     pub(crate) write: Option<Write>,
 }
 
 /// One life of an instance.
 pub struct Instance {
-    /// Its group or pool.
+    /// The instance's group or pool.
     pub group: String,
-    /// Its providerID.
+    /// The instance's providerID.
     pub provider_id: String,
-    /// Its phase.
+    /// The instance's phase.
     pub phase: Phase,
-    /// Whether it was there from the start.
+    /// Whether the instance was there from the start.
     pub original: bool,
-    /// When the core asked for it, or else when it was created.
+    /// When the core asked for the instance, or else when it was created.
     pub asked_at: Duration,
-    /// When it was first powered on.
+    /// When the instance was first powered on.
     pub running_at: Option<Duration>,
-    /// When its Node could first take pods.
+    /// When the instance's Node could first take pods.
     pub usable_at: Option<Duration>,
-    /// Whether a workload pod has been bound to it.
+    /// Whether a workload pod has been bound to the instance's Node.
     pub ran_workload: bool,
-    /// What was bought.
+    /// The machine type, zone and price that were bought.
     pub offering: Offering,
     /// Instances of one family offer the same memory: those of a group, or of a type in pools.
     pub(crate) family: String,
@@ -118,11 +118,11 @@ pub struct Instance {
     pub(crate) ended: Option<Ended>,
 }
 
-/// The core has ended an instance.
+/// The record of an instance that the core has ended.
 pub(crate) struct Ended {
     pub(crate) ending: Ending,
     /// Whether it was of no use by then: stopped, unready, or never usable.
-    pub(crate) was_dud: bool,
+    pub(crate) was_unusable: bool,
 }
 
 impl Group {
@@ -130,13 +130,14 @@ impl Group {
         self.rules.last()
     }
 
-    /// The rules that have been in force at some time since then, the latest first.
+    /// Returns the rules that have been in force at some time since then, the latest first.
     pub(crate) fn rules_since(&self, since: Duration) -> impl Iterator<Item = &Rules> {
         let replaced = self.rules.partition_point(|rules| rules.since < since);
         self.rules[replaced.saturating_sub(1)..].iter().rev()
     }
 
-    /// By how much others changed the target behind a write's back: in a race, or while it was stuck.
+    /// Returns by how much others changed the target unseen by a write: in a race, or while the write was
+    /// stuck.
     pub(crate) fn unseen_by(&self, write: &Write) -> i64 {
         let is_unseen = |change: &&TargetChange| {
             change.seq >= write.unseen_from.unwrap_or(write.seq)
@@ -161,17 +162,18 @@ impl Group {
         })
     }
 
-    /// How many places that makes, with the surprises of a group, which fills them by itself.
+    /// Returns how many places the sender of a write could not know of. For a group, which fills places by
+    /// itself, that includes the places that others added and the machines that it lost.
     pub(super) fn places_unknown_to(&self, own: &Write, view: &View) -> i64 {
         let raised: i64 = self.unknown_to(own, view).map(|change| change.by).sum();
         match self.is_pool {
             true => raised,
-            false => raised + self.surprises_since(view.since),
+            false => raised + self.outside_changes_since(view.since),
         }
     }
 
-    /// The places that others have added since then, and the machines that it has lost.
-    pub(crate) fn surprises_since(&self, since: Duration) -> i64 {
+    /// Counts the places that others have added since then, and the machines that the group has lost.
+    pub(crate) fn outside_changes_since(&self, since: Duration) -> i64 {
         let by_others = (self.changes.iter()).filter(|it| it.write.is_none() && it.at >= since);
         let losses = self.losses.iter().filter(|at| **at >= since);
         by_others.map(|it| it.by.max(0)).sum::<i64>() + losses.count() as i64
@@ -191,11 +193,13 @@ impl Cloud {
         }
     }
 
-    /// Notes the size that a call sets, and gives when that many nodes were first asked for.
+    /// Notes the size that a call sets, and returns when that many nodes were first asked for.
     fn take_size(&mut self, call: &Call, now: Duration) -> Option<Duration> {
         let size = call.parameters.get("size")?.parse().ok()?;
-        let group = self.groups.get_mut(call.group.as_ref()?);
-        let group = group.filter(|_| call.failure.is_none())?;
+        let group = self.groups.get_mut(call.group.as_ref()?)?;
+        if call.failure.is_some() {
+            return None;
+        }
         let larger = group.stuck.filter(|stuck| stuck.size > size);
         let asked_at = larger.map_or(now, |stuck| stuck.asked_at);
         group.stuck = (size > group.target).then_some(Stuck { size, asked_at });
@@ -270,7 +274,9 @@ impl Facts {
         let key = (setting.group.clone(), setting.name.clone());
         let changed = &mut self.cloud.changed_settings;
         let first = changed.remove(&key).unwrap_or(setting.from.clone());
-        changed.extend((first != setting.to).then_some((key, first)));
+        if first != setting.to {
+            changed.insert(key, first);
+        }
         vec![Deed::Setting(setting.clone())]
     }
 
@@ -283,7 +289,8 @@ impl Facts {
         let Some(group) = self.cloud.groups.get_mut(&target.group) else {
             return Vec::new();
         };
-        (group.target, group.stuck) = (target.to, None);
+        group.target = target.to;
+        group.stuck = None;
         if target.by != By::Setup {
             group.changes.push(TargetChange {
                 seq: target.seq,
@@ -308,8 +315,11 @@ impl Facts {
             resize.write.at = resize.write.asked_at;
             Growth { resize, coming }
         });
-        let deeds = [Some(Deed::Resize(resize)), growth.map(Deed::Growth)];
-        deeds.into_iter().flatten().collect()
+        let mut deeds = vec![Deed::Resize(resize)];
+        if let Some(growth) = growth {
+            deeds.push(Deed::Growth(growth));
+        }
+        deeds
     }
 
     pub(super) fn take_instance(&mut self, seen: &stream::Instance) -> Vec<Deed> {
@@ -342,8 +352,11 @@ impl Facts {
             let setting = (seen.group.clone(), format!("protected {}", seen.node));
             self.cloud.changed_settings.remove(&setting);
         }
-        let Some(write) = write.filter(|_| is_ended) else {
-            group.losses.extend(is_ended.then_some(now));
+        if !is_ended {
+            return Vec::new();
+        }
+        let Some(write) = write else {
+            group.losses.push(now);
             return Vec::new();
         };
         let ending = Ending {
@@ -355,7 +368,7 @@ impl Facts {
             is_raced,
         };
         instance.ended = Some(Ended {
-            was_dud: !(ending.was_running && is_ready && instance.usable_at.is_some()),
+            was_unusable: !(ending.was_running && is_ready && instance.usable_at.is_some()),
             ending: ending.clone(),
         });
         let mut deeds = self.losses(&ending);
@@ -367,7 +380,8 @@ impl Facts {
         let group = self.cloud.groups.entry(seen.group.clone()).or_default();
         let (offering, family) = match &seen.offering {
             Some(offering) => {
-                (group.is_pool, group.foreign) = (true, seen.foreign);
+                group.is_pool = true;
+                group.foreign = seen.foreign;
                 (offering.clone(), offering.machine.clone())
             }
             None => {

@@ -14,7 +14,7 @@ use crate::{
 /// A Node reports less than its machine's nominal memory, and a core may count either.
 const MEMORY_SEEN_PERCENT: i64 = 85;
 
-/// Cores differ in what they count, so a total has two ends.
+/// Cores differ in what they count, so a total has a lower and an upper bound.
 #[derive(Clone, Copy)]
 pub(crate) enum Count<'a> {
     /// What every core must count that sends this write and has this view.
@@ -106,7 +106,7 @@ impl Facts {
         )
     }
 
-    /// The limit of the whole cluster that its machines and `more` are over.
+    /// Describes a cluster-wide limit that the cluster's machines and `more` exceed, if there is one.
     pub(crate) fn limit_passed(&self, count: Count<'_>, more: Option<Machines>) -> Option<String> {
         let terms = &self.terms;
         let limits = [
@@ -115,7 +115,9 @@ impl Facts {
             (terms.max_memory_gib, "memory", 1 << 30, "GiB"),
             (terms.max_gpus, GPU, 1, "GPUs"),
         ];
-        limits.iter().find(|(limit, ..)| limit.is_some())?;
+        if limits.iter().all(|(limit, ..)| limit.is_none()) {
+            return None;
+        }
         let own = self.cloud.groups.iter().filter(|(_, group)| !group.foreign);
         let mut machines = Vec::from_iter(more);
         machines.extend(own.flat_map(|(name, group)| self.machines_in(name, group, count)));
@@ -138,7 +140,7 @@ impl Facts {
             })
     }
 
-    /// The limit among these rules of a pool that its machines and `more` are over.
+    /// Describes a limit in a pool's `rules` that its machines and `more` exceed, if there is one.
     pub(crate) fn pool_limit_passed(
         &self,
         (id, rules): (&str, &Rules),

@@ -79,13 +79,14 @@ impl Marks {
         self.0.entry(node.into()).or_default().insert(mark, own);
     }
 
-    /// Whether it was the core's when a request was sent.
+    /// Whether the mark was the core's when a request was sent.
     pub(super) fn had(&self, node: &str, mark: &Mark, sent_at: Duration) -> bool {
         let own = self.0.get(node).and_then(|own| own.get(mark));
         own.is_some_and(|own| own.lost_at.is_none_or(|at| at > sent_at))
     }
 
-    /// A watch may show a mark gone that the core has put back within its `lag`, and that one stays.
+    /// Records that the watch shows a mark gone. A mark that the core set within the last `lag` stays, since
+    /// the watch may be behind.
     pub(super) fn lose(&mut self, node: &str, mark: &Mark, now: Duration, lag: Duration) {
         let own = self.0.get_mut(node).and_then(|own| own.get_mut(mark));
         if let Some(own) = own.filter(|own| own.since + lag <= now) {
@@ -99,7 +100,8 @@ impl Marks {
         }
     }
 
-    /// The request that took off its last finalizer may be yet to be seen.
+    /// Records that a Node's marks are gone. They are kept, since the request that took off its last
+    /// finalizer may be yet to be seen.
     pub(super) fn lose_node(&mut self, node: &str, now: Duration) {
         for own in self
             .0
@@ -121,7 +123,7 @@ impl Marks {
         closing.map(|(mark, own)| (own.since, mark)).min()
     }
 
-    /// Since when the core has kept pods off a Node, if it does.
+    /// Returns since when the core has kept pods off a Node, if it does.
     pub fn closed_at(&self, node: &str) -> Option<Duration> {
         self.closing(node).map(|(since, _)| since)
     }

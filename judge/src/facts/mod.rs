@@ -6,12 +6,12 @@ mod marks;
 pub mod names;
 mod nodes;
 mod obstacles;
+mod periods;
 mod pods;
 mod requests;
 mod retirement;
 mod room;
 mod rules;
-mod spells;
 mod supply;
 
 use std::{
@@ -25,10 +25,10 @@ pub(crate) use limits::{Count, Machines};
 pub use marks::Marks;
 use nodelab_scheduling::{PodShape, Selector, Volumes};
 pub use nodes::Node;
+use periods::Periods;
 pub use pods::{Pod, Pods};
-pub(crate) use room::{fits_any, once_a_class, snapshot_of};
+pub(crate) use room::{cached_by_class, fits_any, snapshot_of};
 pub(crate) use rules::{Model, Rules};
-use spells::Spells;
 pub(crate) use supply::{Coming, Supply};
 
 use crate::{
@@ -39,26 +39,26 @@ use crate::{
 /// All that is known of a run.
 #[derive(Default)]
 pub struct Facts {
-    /// What the core is held to.
+    /// The timers, limits and allowances that the core is judged by.
     pub terms: Terms,
     /// The time of the latest observation.
     pub now: Duration,
     /// Groups, pools and instances.
     pub cloud: Cloud,
-    /// By name. Deleted ones stay, until another takes the name.
+    /// The Nodes, by name. A deleted Node stays until another takes its name.
     pub nodes: BTreeMap<String, Node>,
     /// Every pod that there has been.
     pub pods: Pods,
     /// What the core has put on Nodes.
     pub marks: Marks,
-    /// By uid.
+    /// The disruption budgets, by uid.
     pub(crate) budgets: BTreeMap<String, Budget>,
     /// The pod of each DaemonSet, by uid.
     pub(crate) daemons: BTreeMap<String, PodShape>,
     pub(crate) volumes: Volumes,
-    pub(crate) slow_cloud: Spells,
-    pub(crate) stale_cloud: Spells,
-    pub(crate) stale_cluster: Spells,
+    pub(crate) slow_cloud: Periods,
+    pub(crate) stale_cloud: Periods,
+    pub(crate) stale_cluster: Periods,
     pub(crate) term: Term,
     /// The replicas that have been killed or have stopped.
     pub(crate) stopped: BTreeSet<String>,
@@ -90,7 +90,7 @@ impl Facts {
         }
     }
 
-    /// Takes in an event, and gives what the core did by it.
+    /// Records an event, and returns the deeds of the core that it shows.
     pub(crate) fn take(&mut self, event: &Event) -> Vec<Deed> {
         match event {
             Event::Call(call) => return self.take_call(call),
@@ -112,7 +112,9 @@ impl Facts {
                     is_held: holder.is_some(),
                     lost_by: is_usurped.then(|| self.now + *lasts + self.terms.lag()),
                 };
-                return Vec::from_iter(is_taken.then_some(Deed::Takeover(*had_left)));
+                if is_taken {
+                    return vec![Deed::Takeover(*had_left)];
+                }
             }
             Event::Group(group) => self.take_group(group),
             Event::Offer(offer) => self.cloud.offers.push((**offer).clone()),

@@ -15,7 +15,7 @@ use crate::stream::Seen;
 
 /// A Node, and as much of its past as a core may be going by.
 pub struct Node {
-    /// What the scheduler sees.
+    /// The Node as the scheduler sees it.
     pub shape: NodeShape,
     /// Until when it was Ready: for ever if it is, and `None` if it never was.
     pub(crate) ready_until: Option<Duration>,
@@ -29,7 +29,7 @@ pub struct Node {
 }
 
 impl Node {
-    /// Whether it exists and is Ready.
+    /// Whether the Node exists and is Ready.
     pub fn is_ready(&self) -> bool {
         self.ready_until == Some(Duration::MAX)
     }
@@ -50,12 +50,12 @@ fn has_become(node: &NodeShape, model: &Model) -> bool {
 }
 
 impl Facts {
-    /// The Node with this name, unless it is gone.
+    /// Returns the Node with this name, unless it is gone.
     pub fn node(&self, name: &str) -> Option<&Node> {
         self.nodes.get(name).filter(|node| node.gone_at.is_none())
     }
 
-    /// The Nodes that exist.
+    /// Returns the Nodes that exist.
     pub fn live_nodes(&self) -> impl Iterator<Item = (&String, &Node)> {
         (self.nodes.iter()).filter(|(_, node)| node.gone_at.is_none())
     }

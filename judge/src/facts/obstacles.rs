@@ -9,7 +9,8 @@ use super::{Count, Facts, Group, Machines, Model};
 const WOULD_HELP: &str = "a new node would take it";
 
 impl Facts {
-    /// For each pod, and each of the core's groups or pools, what keeps a new node from taking it.
+    /// Returns, for each pod and each of the core's groups or pools, what keeps a new node from taking the
+    /// pod.
     pub fn obstacles(&self, pods: &[&PodShape]) -> Vec<BTreeMap<String, String>> {
         if pods.is_empty() {
             return Vec::new();

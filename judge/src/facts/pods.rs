@@ -30,35 +30,35 @@ const USUAL_CUTOFF: i32 = -10;
 #[derive(Default)]
 pub struct Pods {
     by_uid: BTreeMap<String, Pod>,
-    /// The uids of those that have been bound to each node.
+    /// The uids of the pods that have been bound to each node.
     by_node: BTreeMap<String, Vec<String>>,
     /// The uids of the workload pods that the scheduler has refused, in that order.
     waits: Vec<String>,
     classes: PodClasses,
-    /// How many are not leaving.
+    /// How many pods are not leaving.
     staying: usize,
-    /// The most that there have been of those at once.
+    /// The highest value that `staying` has had.
     pub(crate) peak: usize,
 }
 
 /// A pod, and its past.
 #[derive(Clone)]
 pub struct Pod {
-    /// What the scheduler sees.
+    /// The pod as the scheduler sees it.
     pub shape: PodShape,
-    /// False for DaemonSet, mirror, finished and expendable pods.
+    /// Whether this is a workload pod. DaemonSet, mirror, finished and expendable pods are not.
     pub is_workload: bool,
-    /// Whether a DaemonSet owns it.
+    /// Whether a DaemonSet owns the pod.
     pub is_daemon: bool,
-    /// Whether it has yet to start.
+    /// Whether the pod has yet to start.
     pub is_pending: bool,
-    /// Whether it is Ready, or was when it began to leave.
+    /// Whether the pod is Ready, or was when it began to leave.
     pub is_ready: bool,
-    /// From when until when the scheduler could not place it.
+    /// The period in which the scheduler could not place the pod.
     pub wait: Option<Wait>,
-    /// When it was first known to be on its way out.
+    /// When the pod was first known to be on its way out.
     pub leaving_at: Option<Duration>,
-    /// Whether any core may take it for movable without an eviction, or for finished.
+    /// Whether every core may ignore the pod in a drain: it is a DaemonSet or mirror pod, or has finished.
     pub(crate) is_fixture: bool,
     /// The uid of its controller.
     pub(crate) owner: Option<String>,
@@ -68,7 +68,7 @@ pub struct Pod {
     pub(crate) loose: PodShape,
     /// The pod without anything that ties it to other pods or to volumes.
     pub(crate) alone: PodShape,
-    /// Whether it has such ties, or a host port.
+    /// Whether the pod is tied to other pods or to volumes, or has a host port.
     pub(crate) has_ties: bool,
     pub(crate) bound_at: Option<Duration>,
     /// When it finished or began to leave, and so stopped needing its place.
@@ -84,7 +84,7 @@ pub struct Pod {
 /// A time for which a pod could not be scheduled.
 #[derive(Clone, Copy)]
 pub struct Wait {
-    /// When it began.
+    /// When the wait began.
     pub from: Duration,
     /// When the pod was bound or deleted.
     pub until: Option<Duration>,
@@ -111,7 +111,7 @@ fn reason<'a>(pod: &'a core::Pod, type_: &str, status: &str) -> Option<&'a str> 
     Some(condition.reason.as_deref().unwrap_or_default())
 }
 
-/// [`Pod::loose`], [`Pod::alone`] and [`Pod::has_ties`].
+/// Returns [`Pod::loose`], [`Pod::alone`] and [`Pod::has_ties`].
 fn untied(pod: &core::Pod, shape: &PodShape) -> (PodShape, PodShape, bool) {
     let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
     let mut ports = containers.flat_map(|it| it.ports.iter().flatten());
@@ -135,7 +135,7 @@ fn untied(pod: &core::Pod, shape: &PodShape) -> (PodShape, PodShape, bool) {
 }
 
 impl Pod {
-    /// Its namespace and name.
+    /// Returns the pod's `namespace/name`.
     pub(crate) fn title(&self) -> String {
         format!("{}/{}", self.shape.namespace(), self.shape.name())
     }
@@ -147,12 +147,12 @@ impl Pod {
 }
 
 impl Pods {
-    /// The pod with this uid.
+    /// Returns the pod with this uid.
     pub fn get(&self, uid: &str) -> Option<&Pod> {
         self.by_uid.get(uid)
     }
 
-    /// The pods that are not on their way out.
+    /// Returns the pods that are not on their way out.
     pub fn staying(&self) -> impl Iterator<Item = &Pod> {
         self.by_uid.values().filter(|pod| pod.leaving_at.is_none())
     }
@@ -172,7 +172,7 @@ impl Pods {
         })
     }
 
-    /// Notes that a pod is on its way out, and gives it if that is news.
+    /// Notes that a pod is on its way out, and returns the pod unless that was known already.
     pub(super) fn begin_to_leave(&mut self, uid: &str, now: Duration) -> Option<&mut Pod> {
         let pod = self
             .by_uid
@@ -222,8 +222,10 @@ impl Facts {
         };
         let stays = self.pods.by_node.entry(node.into()).or_default();
         stays.push(uid.clone());
-        let instance = self.cloud.instances.get_mut(node);
-        let Some(instance) = instance.filter(|_| pod.is_workload) else {
+        if !pod.is_workload {
+            return Vec::new();
+        }
+        let Some(instance) = self.cloud.instances.get_mut(node) else {
             return Vec::new();
         };
         instance.ran_workload = true;
@@ -258,7 +260,9 @@ impl Facts {
         let mut wait = before.as_ref().and_then(|before| before.wait);
         let is_refused = reason(object, "PodScheduled", "False");
         match &mut wait {
-            Some(wait) if is_bound => drop(wait.until.get_or_insert(now)),
+            Some(wait) if is_bound => {
+                wait.until.get_or_insert(now);
+            }
             None if is_workload && is_refused.is_some_and(|why| why != "SchedulingGated") => {
                 let until = is_bound.then_some(now);
                 wait = Some(Wait { from: now, until });
@@ -299,7 +303,7 @@ impl Facts {
         pods.by_uid.insert(uid.into(), pod);
     }
 
-    /// One for each workload pod that is still on a node.
+    /// Returns a loss for each workload pod that is still on the ended node.
     pub(super) fn losses(&self, ending: &Ending) -> Vec<Deed> {
         let there = (self.pods.ever_on(&ending.node))
             .filter(|(_, pod)| ending.was_running && pod.is_workload && pod.gone_at.is_none());
@@ -316,7 +320,7 @@ impl Facts {
         let was_running = pod
             .done_at
             .is_none_or(|at| pod.is_lost && at >= loss.ending.at);
-        Some(pod).filter(|_| was_running)
+        was_running.then_some(pod)
     }
 
     pub(super) fn take_budget(&mut self, seen: &Seen<PodDisruptionBudget>) {
@@ -327,7 +331,10 @@ impl Facts {
         } = &*seen.object;
         let uid = metadata.uid.clone().unwrap_or_default();
         self.budgets.remove(&uid);
-        if let (false, Some(spec), Some(status)) = (seen.gone, spec, status) {
+        if !seen.gone
+            && let Some(spec) = spec
+            && let Some(status) = status
+        {
             let desired = optional::<i32>(&status.desired_healthy).copied();
             let budget = Budget {
                 name: metadata.name.clone().unwrap_or_default(),
@@ -344,7 +351,9 @@ impl Facts {
         let [uid, namespace, name] = [&metadata.uid, &metadata.namespace, &metadata.name]
             .map(|text| text.clone().unwrap_or_default());
         self.daemons.remove(&uid);
-        if let (false, Some(spec)) = (seen.gone, optional::<DaemonSetSpec>(&seen.object.spec)) {
+        if !seen.gone
+            && let Some(spec) = optional::<DaemonSetSpec>(&seen.object.spec)
+        {
             let pod = PodShape::from_template(&namespace, &name, &spec.template);
             self.daemons.insert(uid, pod);
         }

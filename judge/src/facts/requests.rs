@@ -1,4 +1,4 @@
-//! What the core's requests to Kubernetes come to.
+//! Turns the core's requests to Kubernetes into deeds.
 
 use std::time::Duration;
 
@@ -15,8 +15,9 @@ use crate::{
     stream::{Change, Edit, Part, Phase, Request, Verb},
 };
 
-/// Kubernetes mends its own taints, and a new node's is there for the core to take off.
-const NO_ONES: [&str; 8] = [
+/// The taints that belong to no one: Kubernetes restores its own, and a new node's is there for the core to
+/// remove.
+const UNOWNED_TAINTS: [&str; 8] = [
     taints::NOT_READY,
     taints::UNREACHABLE,
     taints::UNSCHEDULABLE,
@@ -73,7 +74,8 @@ impl Facts {
         let is_its_effect = !pod.is_removed_by_core && pod.leaving_at > Some(sent_at);
         let was_leaving = !(is_news || is_its_effect);
         if !was_leaving {
-            (pod.told_at, pod.is_removed_by_core) = (Some(sent_at), true);
+            pod.told_at = Some(sent_at);
+            pod.is_removed_by_core = true;
         }
         Some(Deed::Removal(Removal {
             pod: uid.into(),
@@ -111,7 +113,7 @@ impl Facts {
         }
         instance.ended = Some(Ended {
             ending: ending.clone(),
-            was_dud: instance.usable_at.is_none() || instance.has_lapsed,
+            was_unusable: instance.usable_at.is_none() || instance.has_lapsed,
         });
         let mut deeds = self.losses(&ending);
         deeds.push(Deed::Ending(ending));
@@ -121,7 +123,7 @@ impl Facts {
     fn edit_node(&mut self, node: &str, edit: &Edit, sent_at: Duration) -> Vec<Deed> {
         let Edit { part, key, .. } = edit.clone();
         let mark = Mark { part, key };
-        if mark.keeps_pods_off() && NO_ONES.contains(&mark.key.as_str()) {
+        if mark.keeps_pods_off() && UNOWNED_TAINTS.contains(&mark.key.as_str()) {
             return Vec::new();
         }
         let mut deeds = vec![Deed::NodeEdit(NodeEdit {

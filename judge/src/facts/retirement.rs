@@ -21,7 +21,7 @@ impl Facts {
         }
     }
 
-    /// Whether it has expired or the cloud has given notice, so that no budget of its pool applies.
+    /// Whether an instance has expired or the cloud has given notice, so that no budget of its pool applies.
     pub(crate) fn is_forced_out(&self, instance: &Instance, group: &Group) -> bool {
         // A core counts a node's age from when it decided to launch it.
         let age = (self.now + self.terms.scan).saturating_sub(instance.asked_at);
@@ -29,14 +29,14 @@ impl Facts {
         instance.is_doomed || pools.any(|pool| pool.expires(age))
     }
 
-    /// Whether a core has a reason to replace it other than its use.
+    /// Whether a core has a reason to replace an instance other than low use.
     pub(crate) fn may_be_replaced(&self, instance: &Instance, group: &Group) -> bool {
         instance.is_at_risk
             || self.has_drifted(instance, group)
             || self.is_forced_out(instance, group)
     }
 
-    /// Whether its pool or its node class has changed since the core can have decided on it.
+    /// Whether an instance's pool or its node class has changed since the core can have decided on it.
     fn has_drifted(&self, instance: &Instance, group: &Group) -> bool {
         let decided_at = instance.asked_at.saturating_sub(self.terms.scan);
         let mut templates = (group.rules_since(decided_at))

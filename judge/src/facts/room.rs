@@ -13,7 +13,7 @@ pub(crate) fn fits_any(pod: &PodShape, nodes: &Snapshot) -> bool {
 }
 
 /// Remembers a test's answers for unbound pods, most of which are replicas of a few.
-pub(crate) fn once_a_class<'a>(
+pub(crate) fn cached_by_class<'a>(
     test: impl Fn(&PodShape) -> bool,
 ) -> impl FnMut(&'a PodShape) -> bool {
     let mut known = HashMap::new();

@@ -37,7 +37,7 @@ pub(crate) struct Rules {
     pub(crate) pool: Option<Spec>,
 }
 
-/// What a launch becomes.
+/// The node that a launch would produce.
 #[derive(Debug)]
 pub(crate) struct Model {
     pub(crate) offering: Offering,
@@ -45,7 +45,7 @@ pub(crate) struct Model {
     family: String,
     /// Labels that a core cannot know of before it has seen such a node.
     hidden_labels: Vec<String>,
-    /// False if it hangs on labels that the core chooses or that the offers do not have.
+    /// False if the model depends on labels that the core chooses or that the offers do not have.
     pub(crate) is_certain: bool,
     /// Whether only a core that brings its own image can launch it.
     pub(crate) needs_image: bool,
@@ -56,7 +56,8 @@ fn is_descriptive(key: &str) -> bool {
     (DESCRIPTIVE_DOMAINS.iter()).any(|known| domain.ends_with(known))
 }
 
-/// Whether the labels surely meet it; `None` if they cannot. It adds a label that it dictates.
+/// Returns whether the labels surely meet a requirement, or `None` if they cannot. Adds the label if the
+/// requirement dictates its value.
 fn meet(requirement: &Requirement, labels: &mut Labels) -> Option<bool> {
     let key = &requirement.key;
     let value = labels.get(key).map(String::as_str);
@@ -97,7 +98,7 @@ impl Model {
         })
     }
 
-    /// The most that any core could believe of it: the whole machine, with nothing reserved.
+    /// Returns the largest node that any core could expect: the whole machine, with nothing reserved.
     pub(crate) fn at_best(&self) -> NodeShape {
         let mut node = self.node.clone();
         node.allocatable = node.capacity.clone();
@@ -165,8 +166,8 @@ impl Facts {
         }
     }
 
-    /// What any core must believe of a new node: only advertised labels, a margin on memory, and
-    /// the pods that DaemonSets would put on it.
+    /// Returns the least that any core must expect of a new node: only advertised labels, a margin on memory,
+    /// and the pods that DaemonSets would put on it.
     pub(crate) fn at_least(&self, model: &Model) -> NodeState {
         let mut node = model.node.clone();
         let seen = self.cloud.least_memory.get(&model.family).copied();

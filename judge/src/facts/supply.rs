@@ -1,10 +1,10 @@
-//! A growth beside the nodes that were on their way and the pods that waited.
+//! Compares a growth with the nodes that were already on their way and the pods that were waiting.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use nodelab_scheduling::{PodShape, Snapshot};
 
-use super::{Facts, Group, Instance, Model, Pod, fits_any, once_a_class, snapshot_of};
+use super::{Facts, Group, Instance, Model, Pod, cached_by_class, fits_any, snapshot_of};
 use crate::{
     deed::{Growth, Resize},
     excuses::View,
@@ -34,12 +34,12 @@ pub(crate) struct Supply<'a> {
     pub(crate) starting: Vec<&'a String>,
     /// What the nodes that it asks for may be like.
     pub(crate) models: Vec<&'a Model>,
-    /// The same for those and for all that are on their way.
+    /// The models of the nodes that it asks for and of all that are on their way.
     pub(crate) all_models: Vec<&'a Model>,
     pub(crate) waiting: Vec<&'a Pod>,
-    /// Those of the waiting pods that the nodes it asks for might take.
+    /// The waiting pods that the requested nodes might take.
     pub(crate) helped: Vec<&'a Pod>,
-    /// Those that any of the nodes might take.
+    /// The waiting pods that any requested or incoming node might take.
     pub(crate) claimants: Vec<&'a Pod>,
 }
 
@@ -48,7 +48,7 @@ fn might_take<'a>(models: &[&Model], pods: &[&'a Pod]) -> Vec<&'a Pod> {
     let (certain, vague): (Vec<&Model>, Vec<_>) = models.iter().partition(|it| it.is_certain);
     let certain = snapshot_of(certain.iter().map(|model| model.at_best()));
     let vague: Vec<_> = vague.iter().map(|it| it.at_best().allocatable).collect();
-    let mut might = once_a_class(|pod: &PodShape| {
+    let mut might = cached_by_class(|pod: &PodShape| {
         let mut rooms = vague.iter();
         fits_any(pod, &certain)
             || rooms.any(|room| pod.requests().iter().all(|(it, n)| n <= room.get(it)))
@@ -79,7 +79,8 @@ impl Facts {
         places.fold(0, u32::saturating_add)
     }
 
-    /// Nothing counts that is nearly overdue, or that a group had before a recent failure.
+    /// Returns the nodes that are on their way, except those that are nearly overdue or that a group had
+    /// before a recent failure.
     pub(super) fn coming(&self) -> Vec<Coming> {
         let mut all = Vec::new();
         let managed = (self.cloud.groups.iter()).filter(|(_, group)| self.is_managed(group));
@@ -136,12 +137,10 @@ impl Facts {
 
     /// The target before and after a resize, as its sender meant them.
     pub(crate) fn as_meant(&self, resize: &Resize, view: &View) -> (i64, i64) {
-        let group = self
-            .cloud
-            .groups
-            .get(&resize.group)
-            .filter(|_| view.is_raced);
-        let unseen = group.map_or(0, |group| group.unseen_by(&resize.write));
+        let unseen = match self.cloud.groups.get(&resize.group) {
+            Some(group) if view.is_raced => group.unseen_by(&resize.write),
+            _ => 0,
+        };
         let (from, to) = (i64::from(resize.from), i64::from(resize.to));
         match resize.write.is_absolute {
             true => (from - unseen, to),
@@ -149,7 +148,8 @@ impl Facts {
         }
     }
 
-    /// `None` if it is not the core's to grow, or nothing is known of what it would get.
+    /// Returns a growth as its sender could have seen it. Returns `None` if the group is not the core's to
+    /// grow, or nothing is known of the nodes that it would get.
     pub(crate) fn supply<'a>(&'a self, growth: &'a Growth, view: &View) -> Option<Supply<'a>> {
         let resize = &growth.resize;
         let group = self
@@ -163,7 +163,9 @@ impl Facts {
         };
         let models = rules().flat_map(|rules| &rules.models).map(Arc::as_ref);
         let models: Vec<_> = models.filter(is_bought).collect();
-        models.first()?;
+        if models.is_empty() {
+            return None;
+        }
         let (from, to) = self.as_meant(resize, view);
         let floor = rules().map(|it| i64::from(it.min)).fold(from, i64::max);
         let waiting: Vec<_> = self.pods.waiting_since(view.since).collect();
@@ -220,7 +222,7 @@ impl Facts {
         if let Some(model) = kind.models.first().filter(|model| model.is_certain) {
             least.insert(self.at_least(model));
         }
-        let mut fits = once_a_class(|pod| fits_any(pod, &least));
+        let mut fits = cached_by_class(|pod| fits_any(pod, &least));
         !pods.is_empty() && pods.iter().all(|pod| !pod.has_ties && fits(&pod.alone))
     }
 }

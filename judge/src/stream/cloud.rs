@@ -11,19 +11,19 @@ use super::{Object, is_default, millis};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Group {
-    /// Its name.
+    /// The group's name.
     pub name: String,
-    /// Whether it belongs to another cluster.
+    /// Whether the group belongs to another cluster.
     pub foreign: bool,
-    /// Whether it is deleted, or set up to launch nothing.
+    /// Whether the group is deleted, or set up to launch nothing.
     pub cannot_launch: bool,
-    /// Whether it is deleted, set up to end nothing, or in the middle of a rollout.
+    /// Whether the group is deleted, set up to end nothing, or in the middle of a rollout.
     pub cannot_end: bool,
-    /// The least target.
+    /// The group's minimum size.
     pub min: u32,
-    /// The greatest target.
+    /// The group's maximum size.
     pub max: u32,
-    /// What it launches.
+    /// The kind of machine that the group launches.
     pub offering: Offering,
     /// The Node that a launch in each zone would become.
     pub nodes: Vec<Object<Node>>,
@@ -35,28 +35,29 @@ pub struct Group {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Offering {
-    /// The name of its type.
+    /// The name of the machine type.
     pub machine: String,
-    /// Its zone, unless a group chooses that.
+    /// The machine's zone, unless a group chooses the zone.
     pub zone: String,
-    /// Whether it is Spot.
+    /// Whether the machine is a Spot instance.
     pub spot: bool,
     /// The price of an hour, where known.
     pub price: Option<f64>,
-    /// Its CPUs.
+    /// The machine's number of CPUs.
     pub cpu: u32,
-    /// Its nominal memory.
+    /// The machine's nominal memory, in MiB.
     pub memory_mib: u32,
 }
 
 /// What an offering becomes when it is launched without a group.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Offer {
-    /// What is bought.
+    /// The machine that is bought.
     pub offering: Offering,
-    /// Its Node, with the labels by which a NodePool can ask for it.
+    /// The Node that the machine becomes, with the labels by which a NodePool can ask for it.
     pub node: Object<Node>,
-    /// Whether a core would have to bring an image for it. It may launch it then, and need not.
+    /// Whether a core would have to bring its own image for this machine. A core may launch such a machine,
+    /// but need not.
     #[serde(default, rename = "needsImage", skip_serializing_if = "is_default")]
     pub needs_image: bool,
 }
@@ -65,22 +66,22 @@ pub struct Offer {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Call {
-    /// Its place in the ledger.
+    /// The call's position in the ledger.
     pub seq: u64,
-    /// The replica.
+    /// The replica of the core that made the call.
     pub caller: String,
-    /// The cloud's name for it.
+    /// The cloud's name for the operation.
     pub operation: String,
-    /// Whether it is meant to change something.
+    /// Whether the call is meant to change something.
     #[serde(skip_serializing_if = "is_default")]
     pub writes: bool,
-    /// The group that it names.
+    /// The group that the call names.
     #[serde(skip_serializing_if = "is_default")]
     pub group: Option<String>,
-    /// What it asks for. With `size`, it sets a target whatever that was.
+    /// The call's parameters. With `size`, the call sets an absolute target.
     #[serde(skip_serializing_if = "is_default")]
     pub parameters: BTreeMap<String, String>,
-    /// Why it failed, if it did.
+    /// Why the call failed, if it did.
     #[serde(skip_serializing_if = "is_default")]
     pub failure: Option<String>,
     /// The wait that the reply asked for.
@@ -91,11 +92,11 @@ pub struct Call {
 /// A race that the cloud's API gives no way to close.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Race {
-    /// The group.
+    /// The group in which the race happened.
     pub group: String,
     /// The `seq` of the write.
     pub call: u64,
-    /// The first `seq` that its sender could not have seen.
+    /// The first `seq` that the write's sender could not have seen.
     pub since: u64,
     /// The kind of race.
     pub name: String,
@@ -105,26 +106,26 @@ pub struct Race {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum By {
-    /// It was so from the start.
+    /// The state was there from the start of the run.
     Setup,
-    /// The core, by the call with this `seq`.
+    /// The core made the change, by the call with this `seq`.
     Core(u64),
-    /// A fault, the cloud or another client.
+    /// A fault, the cloud or another client made the change.
     Other,
 }
 
 /// A change of a group's target.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Target {
-    /// Its place in the ledger.
+    /// The change's position in the ledger.
     pub seq: u64,
-    /// The group.
+    /// The group whose target changed.
     pub group: String,
-    /// The target before.
+    /// The target before the change.
     pub from: u32,
-    /// The target after.
+    /// The target after the change.
     pub to: u32,
-    /// Who changed it.
+    /// Who changed the target.
     pub by: By,
 }
 
@@ -132,19 +133,19 @@ pub struct Target {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Phase {
-    /// Being created.
+    /// The instance is being created.
     Creating,
-    /// Could not be created.
+    /// The instance could not be created.
     Failed,
-    /// Powered on.
+    /// The instance is powered on.
     Running,
-    /// Powered off, and still in the target.
+    /// The instance is powered off, and still counts toward the target.
     Stopped,
-    /// Kept outside the target, in a warm pool or on standby.
+    /// The instance is kept outside the target, in a warm pool or on standby.
     Aside,
-    /// On its way out.
+    /// The instance is being terminated.
     Terminating,
-    /// Gone.
+    /// The instance is gone.
     Terminated,
 }
 
@@ -159,38 +160,39 @@ impl Phase {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Instance {
-    /// Its place in the ledger.
+    /// The change's position in the ledger.
     pub seq: u64,
-    /// Its group, or the id of its pool.
+    /// The instance's group, or the id of its pool.
     pub group: String,
-    /// Its providerID.
+    /// The instance's providerID.
     pub provider_id: String,
-    /// The name that its Node has or would have.
+    /// The name that the instance's Node has or would have.
     pub node: String,
-    /// Whether a life begins here, as a new instance or an old one that is created again.
+    /// Whether the instance is created here, either for the first time or again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_new: bool,
-    /// Its phase from now on.
+    /// The instance's phase from now on.
     pub phase: Phase,
-    /// What was bought, if it is new and has no group.
+    /// The machine that was bought, if the instance is new and has no group.
     #[serde(default, skip_serializing_if = "is_default")]
     pub offering: Option<Offering>,
-    /// Whether it is new, has no group, and is not tagged as this cluster's.
+    /// Whether the instance is new, has no group, and is not tagged as this cluster's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub foreign: bool,
-    /// Who changed it.
+    /// Who changed the phase.
     pub by: By,
 }
 
 /// A change by the core to how a group is set up.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Setting {
-    /// The group.
+    /// The group whose setting changed.
     pub group: String,
-    /// Such as `max`. `protected NODE` is about one instance, and `exists` about the whole group.
+    /// The setting's name, such as `max`. `protected NODE` is about one instance, and `exists` about the
+    /// whole group.
     pub name: String,
-    /// The value before.
+    /// The value before the change.
     pub from: Option<String>,
-    /// The value after.
+    /// The value after the change.
     pub to: Option<String>,
 }

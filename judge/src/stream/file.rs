@@ -1,4 +1,4 @@
-//! A stream as a file.
+//! Reads and writes a stream of observations as lines of JSON.
 
 use std::io::{self, BufRead, Read, Write};
 
@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{Header, Observation};
 
 const VERSION_KEY: &str = "nodelabObservations";
-/// In bytes. Kubernetes itself stores no object of even half this size.
+/// The longest line, in bytes. Kubernetes itself stores no object of even half this size.
 const LONGEST_LINE: usize = 4_194_304;
 
 /// Writes a [`Header`] or an [`Observation`].
@@ -18,7 +18,7 @@ pub fn write_line(mut to: impl Write, line: &impl Serialize) -> io::Result<()> {
     to.write_all(b"\n")
 }
 
-/// Whether a file that begins like this is a stream.
+/// Whether a file that begins with `head` is a stream of observations.
 pub fn is_stream(head: &str) -> bool {
     (head.trim_start_matches('\u{feff}')).starts_with(&format!("{{\"{VERSION_KEY}\":"))
 }

@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::millis;
 
-/// The longest backoff, in first backoffs, as Cluster Autoscaler's 30 minutes are to its 5.
+/// The longest backoff as a multiple of the first. Cluster Autoscaler's are 30 minutes and 5.
 const LONGEST_BACKOFF: u32 = 6;
 
-/// Which run a stream is of.
+/// The first line of a stream, which identifies the run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Header {
@@ -26,9 +26,9 @@ pub struct Header {
     pub description: String,
     /// The cloud's name, which only labels the result.
     pub cloud: String,
-    /// The seed.
+    /// The run's seed.
     pub seed: u64,
-    /// What the core is held to.
+    /// The timers, limits and allowances that the core is judged by.
     pub terms: Terms,
 }
 
@@ -37,81 +37,83 @@ impl Header {
     pub const VERSION: u32 = 1;
 }
 
-/// What a core has been told, and what it has declared.
+/// The timers, limits and allowances that the judge holds a core to. Some are settings that the core was
+/// given, and the others are what it declared about itself.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Terms {
     /// Whether the run is on the wall clock, where watches lag.
     pub wall_clock: bool,
-    /// How many times shorter than production's its timers are, if they are shorter.
+    /// How many times shorter than production's the run's timers are, if they are shorter.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_scale: Option<f64>,
-    /// Between two loops of the core.
+    /// The time between two loops of the core.
     #[serde(with = "millis")]
     pub scan: Duration,
-    /// From the launch of an instance to its Ready Node.
+    /// The time from the launch of an instance to its Ready Node.
     #[serde(with = "millis")]
     pub boot: Duration,
     /// How long the core waits for a node.
     #[serde(with = "millis")]
     pub provision: Duration,
-    /// How long it first avoids a group that failed.
+    /// How long the core first avoids a group that failed.
     #[serde(with = "millis")]
     pub backoff: Duration,
-    /// The longest of its waits before it removes a node.
+    /// The longest of the core's waits before it removes a node.
     #[serde(with = "millis")]
     pub unneeded: Duration,
-    /// The shortest of them.
+    /// The shortest of the core's waits before it removes a node.
     #[serde(with = "millis")]
     pub least_unneeded: Duration,
-    /// Added to deadlines. It widens no excuse.
+    /// The extra time that is added to deadlines. It widens no excuse.
     #[serde(with = "millis")]
     pub slack: Duration,
-    /// The longest of its other waits, which is added to the time to settle.
+    /// The longest of the core's other waits, which is added to the time to settle.
     #[serde(with = "millis")]
     pub longest_wait: Duration,
-    /// How many spare nodes it may have in a group or pool.
+    /// How many spare nodes the core may have in a group or pool.
     pub surge: u32,
-    /// How many nodes it may launch in a pool to take the place of dearer ones.
+    /// How many nodes the core may launch in a pool to replace more expensive ones.
     pub swap_surge: u32,
     /// The most nodes in the cluster.
     pub max_nodes: Option<u32>,
-    /// The most CPUs.
+    /// The most CPUs in the cluster.
     pub max_cpus: Option<u32>,
-    /// The most memory, in GiB.
+    /// The most memory in the cluster, in GiB.
     pub max_memory_gib: Option<u32>,
-    /// The most GPUs.
+    /// The most GPUs in the cluster.
     pub max_gpus: Option<u32>,
-    /// Pods with a priority below this are no workload. Default: -10.
+    /// Pods with a priority below this do not count as workload pods. Default: -10.
     pub expendable_below: Option<i32>,
-    /// Whether it is to decide and not act.
+    /// Whether the core is to decide and not act.
     pub dry_run: bool,
-    /// Whether it follows NodePools in place of groups.
+    /// Whether the core follows NodePools in place of groups.
     pub node_pools: bool,
-    /// Whether it has been told not to remove every empty node.
+    /// Whether the core has been told not to remove every empty node.
     pub may_keep_empty_nodes: bool,
-    /// The flags that the user gave it, masked, for the result to show.
+    /// The flags that the user gave the core, with secrets masked, for the result to show.
     pub flags: Vec<String>,
 }
 
 impl Terms {
-    /// How long a time of the run would be in production, which is what a result gives.
+    /// Converts a time of the run to the time that it would take in production, which is what results show.
     pub fn in_production(&self, time: Duration) -> Duration {
         let millis = time.as_millis() as f64 * self.time_scale.unwrap_or(1.0);
         Duration::from_millis(millis.round() as u64)
     }
 
-    /// The same, in words.
+    /// Formats a time of the run as the time that it would take in production.
     pub fn show(&self, time: Duration) -> String {
         nodelab_input::format_duration(self.in_production(time))
     }
 
-    /// How far the harness's watches may be behind the core's.
+    /// Returns how far the harness's watches may be behind the core's.
     pub fn lag(&self) -> Duration {
         Duration::from_millis(if self.wall_clock { 500 } else { 2 })
     }
 
-    /// Time to wait out a dead instance, its unready successor and the longest backoff.
+    /// Returns how long the core gets to settle: enough to wait out a dead instance, its unready successor
+    /// and the longest backoff.
     pub fn time_to_settle(&self) -> Duration {
         (self.provision + self.unneeded + self.boot) * 2
             + self.backoff * LONGEST_BACKOFF

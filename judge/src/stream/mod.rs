@@ -1,4 +1,4 @@
-//! What a run keeps: a [`Header`], and then one [`Observation`] for each line, as JSON.
+//! The stream that a run records: a [`Header`], and then one [`Observation`] for each line, as JSON.
 //!
 //! Times are whole milliseconds from the start of the run.
 
@@ -31,7 +31,7 @@ use crate::node_pool::Spec;
 /// One thing that was seen, and when.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Observation {
-    /// From the start of the run.
+    /// The time since the start of the run.
     #[serde(with = "millis")]
     pub at: Duration,
     /// What happened.
@@ -39,12 +39,12 @@ pub struct Observation {
     pub event: Event,
 }
 
-/// What can be seen.
+/// Something that can be observed in a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[non_exhaustive]
 pub enum Event {
-    /// A group, at the start and whenever its owner changes it.
+    /// A group's description, given at the start and whenever its owner changes it.
     Group(Group),
     /// Something that can be launched without a group.
     Offer(Box<Offer>),
@@ -60,12 +60,12 @@ pub enum Event {
     Setting(Setting),
     /// A launch failed.
     LaunchFailed {
-        /// Its group or pool.
+        /// The group or pool of the launch.
         group: String,
     },
     /// The cloud gave notice that it will take an instance away, or is likely to.
     Notice {
-        /// The name of its Node.
+        /// The name of the instance's Node.
         node: String,
         /// Whether the instance is only at risk, and may stay.
         #[serde(default, skip_serializing_if = "is_default")]
@@ -73,15 +73,15 @@ pub enum Event {
     },
     /// The spec of a node class changed, so the nodes that were made from it have drifted.
     NodeClass {
-        /// Its name.
+        /// The node class's name.
         name: String,
     },
     /// A fault struck.
     Strike {
-        /// How it hinders the core, if it strikes an API.
+        /// How the fault hinders the core, if it strikes an API.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         hinders: Option<Hindrance>,
-        /// For how long.
+        /// How long the fault hinders the core.
         #[serde(default, with = "millis")]
         lasts: Duration,
     },
@@ -94,7 +94,7 @@ pub enum Event {
         /// The pod.
         #[serde(flatten)]
         seen: Seen<Pod>,
-        /// How long it needs once it is told to stop.
+        /// How long the pod needs once it is told to stop.
         #[serde(default, with = "millis")]
         stops_in: Duration,
     },
@@ -112,24 +112,24 @@ pub enum Event {
     AttachLimits(Seen<CSINode>),
     /// A NodePool changed.
     NodePool {
-        /// What its instances give as their group.
+        /// The id that the pool's instances give as their group.
         id: String,
-        /// Its name.
+        /// The NodePool's name.
         name: String,
-        /// What it allows; `None` once it is deleted.
+        /// The NodePool's spec, or `None` once it is deleted.
         spec: Option<Box<Spec>>,
     },
     /// The Lease of the core's replicas changed hands.
     Lease {
-        /// Who has it now.
+        /// The Lease's new holder.
         holder: Option<String>,
-        /// Whether that is the harness.
+        /// Whether the new holder is the harness.
         #[serde(default)]
         is_usurped: bool,
-        /// How long it had to run when it changed hands.
+        /// How long the Lease had to run when it changed hands.
         #[serde(default, with = "millis")]
         had_left: Duration,
-        /// How long it lasts without a renewal.
+        /// How long the Lease lasts without a renewal.
         #[serde(default, with = "millis")]
         lasts: Duration,
     },
@@ -137,12 +137,12 @@ pub enum Event {
     Step {},
     /// A replica of the core was killed, or stopped by itself.
     Stopped {
-        /// The replica.
+        /// The replica that stopped.
         caller: String,
     },
     /// The harness stood still until now, so what it sees from here on proves nothing.
     Stall {
-        /// For how long.
+        /// How long the harness stood still.
         #[serde(with = "millis")]
         lasted: Duration,
     },
@@ -163,9 +163,9 @@ pub enum Event {
 #[serde(bound(serialize = "Object<K>: Serialize"))]
 #[serde(bound(deserialize = "Object<K>: Deserialize<'de>"))]
 pub struct Seen<K> {
-    /// Its last state.
+    /// The object's last state.
     pub object: Object<K>,
-    /// Whether it has been deleted.
+    /// Whether the object has been deleted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub gone: bool,
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::facts::names::{DO_NOT_DISRUPT, SAFE_TO_EVICT, SCALE_DOWN_DISABLED};
 
-/// Of other annotations only the key is kept.
+/// The annotations whose values are kept. Of any other, only the key is kept.
 const ANNOTATIONS_READ: [&str; 5] = [
     SAFE_TO_EVICT,
     SCALE_DOWN_DISABLED,
@@ -45,7 +45,7 @@ static OUTLINE: LazyLock<Value> = LazyLock::new(|| {
     outline
 });
 
-/// An object that is cheap to clone.
+/// A Kubernetes object that is cheap to clone. Only the fields that the judge reads are serialized.
 #[derive(Debug)]
 pub struct Object<K>(Arc<K>);
 
@@ -71,7 +71,11 @@ impl<K> Deref for Object<K> {
 
 fn trim(value: &mut Value, outline: &Value) {
     match (value, outline) {
-        (Value::Array(items), _) => items.iter_mut().for_each(|item| trim(item, outline)),
+        (Value::Array(items), _) => {
+            for item in items {
+                trim(item, outline);
+            }
+        }
         (Value::Object(fields), Value::Object(kept)) => fields.retain(|name, field| {
             let outline = kept.get(name).inspect(|outline| trim(field, outline));
             outline.is_some()

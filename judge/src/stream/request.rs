@@ -10,39 +10,39 @@ use super::{is_default, millis};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Request {
-    /// The replica.
+    /// The replica of the core that sent the request.
     pub caller: String,
-    /// What it does.
+    /// What the request does.
     pub verb: Verb,
     /// The API group; empty for the core group.
     #[serde(skip_serializing_if = "is_default")]
     pub api_group: String,
-    /// Such as `pods` or `pods/eviction`; empty for discovery.
+    /// The resource, such as `pods` or `pods/eviction`; empty for discovery.
     pub resource: String,
-    /// The namespace, if it names one.
+    /// The namespace, if the request names one.
     #[serde(skip_serializing_if = "is_default")]
     pub namespace: String,
-    /// The object, if it is about one. For discovery, the path.
+    /// The object's name, if the request is about one object. For discovery, this is the path.
     #[serde(skip_serializing_if = "is_default")]
     pub name: String,
     /// The status of the reply.
     pub code: u16,
-    /// Whether it changed the cluster. A dry run does not, and a write whose reply is lost does.
+    /// Whether the request changed the cluster. A dry run does not, and a write whose reply is lost does.
     #[serde(skip_serializing_if = "is_default")]
     pub took_effect: bool,
-    /// How long ago it was sent.
+    /// How long ago the request was sent.
     #[serde(with = "millis", skip_serializing_if = "is_default")]
     pub took: Duration,
     /// The wait that the reply asked for.
     #[serde(with = "millis", skip_serializing_if = "is_default")]
     pub retry_after: Duration,
-    /// The uid of the pod that it evicts or deletes.
+    /// The uid of the pod that the request evicts or deletes.
     #[serde(skip_serializing_if = "is_default")]
     pub uid: String,
-    /// The grace period that it gives that pod in place of its own, in seconds.
+    /// The grace period that the request gives that pod in place of its own, in seconds.
     #[serde(skip_serializing_if = "is_default")]
     pub grace_seconds: Option<u32>,
-    /// What it changed of a Node, a pod or a NodePool.
+    /// What the request changed in a Node, a pod or a NodePool.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub edits: Vec<Edit>,
 }
@@ -51,16 +51,16 @@ pub struct Request {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verb {
-    /// Gets or lists.
+    /// The request gets or lists objects.
     #[default]
     Read,
-    /// Opens a watch.
+    /// The request opens a watch.
     Watch,
-    /// Creates an object, an eviction or a binding.
+    /// The request creates an object, an eviction or a binding.
     Create,
-    /// Updates or patches.
+    /// The request updates or patches an object.
     Change,
-    /// Deletes an object or a collection.
+    /// The request deletes an object or a collection.
     Delete,
 }
 
@@ -69,17 +69,17 @@ pub enum Verb {
 pub struct Edit {
     /// What kind of thing differs.
     pub part: Part,
-    /// Its key, or for [`Part::Field`] its path.
+    /// The part's key, or for [`Part::Field`] its path.
     #[serde(default, skip_serializing_if = "is_default")]
     pub key: String,
     /// The value of a taint.
     #[serde(default, skip_serializing_if = "is_default")]
     pub value: String,
-    /// How it differs.
+    /// How the part differs.
     pub change: Change,
 }
 
-/// A kind of thing on an object.
+/// A part of an object that a request can change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Part {
@@ -102,7 +102,7 @@ pub enum Part {
 }
 
 impl Part {
-    /// How a sentence names the one with this key.
+    /// Returns the words for the part with this key, such as "the label team".
     pub fn describe(self, key: &str) -> String {
         match self {
             Self::Label => format!("the label {key}"),
@@ -119,10 +119,10 @@ impl Part {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Change {
-    /// It is new.
+    /// The part is new.
     Added,
-    /// It has another value.
+    /// The part has another value.
     Altered,
-    /// It is gone.
+    /// The part is gone.
     Removed,
 }

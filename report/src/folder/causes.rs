@@ -8,7 +8,7 @@ use crate::{
     timeline::{Lane, Timeline},
 };
 
-/// How many of each kind are shown, the latest first to be chosen.
+/// How many lines of each kind are shown. The latest are preferred.
 const MOST_SHOWN: usize = 8;
 /// What follows a finding this closely is what it led to. A sweep goes on for much longer.
 const AFTERMATH_MS: u64 = 60_000;

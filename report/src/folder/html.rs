@@ -17,7 +17,7 @@ use crate::{
 
 /// Past this many results, as in chaos, those that passed are only counted.
 const MOST_RUNS: usize = 1000;
-/// The runs of a page share this many events, but each has at least the second number.
+/// The runs of a page share this many events, but each gets at least `LEAST_EVENTS`.
 const EVENTS_A_PAGE: usize = 20_000;
 const LEAST_EVENTS: usize = 150;
 /// With more failures than this, none is unfolded at first.
@@ -26,7 +26,7 @@ const MOST_UNFOLDED: usize = 5;
 #[derive(Serialize)]
 struct Run<'a> {
     result: &'a Outcome,
-    /// Tells it from the other runs of its row, if there are any.
+    /// The seed, which tells the run from the others of its row, if there are any.
     seed: Option<u64>,
     is_open: bool,
     findings: Vec<Value>,
@@ -113,9 +113,12 @@ impl<'a> Run<'a> {
     fn of(result: &'a Outcome, most_events: usize) -> Self {
         let timeline = result.timeline.as_ref();
         let findings = result.findings.iter().map(|finding| {
-            let causes = timeline
-                .filter(|_| finding.verdict == Verdict::Fail)
-                .map(|timeline| Causes::of(finding, timeline));
+            let causes = match timeline {
+                Some(timeline) if finding.verdict == Verdict::Fail => {
+                    Some(Causes::of(finding, timeline))
+                }
+                _ => None,
+            };
             json!({"at": clock(finding.at_ms), "finding": finding, "causes": causes})
         });
         Self {

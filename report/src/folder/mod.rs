@@ -17,8 +17,8 @@ const JUNIT: &str = "junit.xml";
 const PAGE: &str = "index.html";
 
 impl Report {
-    /// Makes the folder if need be, and finds what [`write`](Self::write) would refuse there. Call it
-    /// before a run, so that a bad folder wastes no time.
+    /// Makes the folder if need be, and fails on anything that [`write`](Self::write) would refuse there.
+    /// Call it before a run, so that a bad folder wastes no time.
     pub fn prepare_folder(folder: &Path) -> io::Result<()> {
         files::prepare_folder(folder)?;
         files::check_place(&folder.join(JSON), |head| {
@@ -38,7 +38,8 @@ impl Report {
         })
     }
 
-    /// The page of a run that is still going. In a browser it loads itself again every few seconds.
+    /// Returns the HTML page of a run that is still going. In a browser it loads itself again every few
+    /// seconds.
     pub fn live_page(&self) -> io::Result<String> {
         html::render(self, true).map_err(io::Error::other)
     }

@@ -145,7 +145,7 @@ impl Observer {
         self.story.last_closed.clone()
     }
 
-    /// Namespaces and names, with pods on closed nodes last.
+    /// Returns the namespaces and names of a workload's pods, with pods on closed nodes last.
     pub(crate) fn pods_of(&self, workload: &str) -> Vec<(String, String)> {
         let facts = self.facts();
         let pods = facts.pods.staying().map(|pod| &pod.shape);

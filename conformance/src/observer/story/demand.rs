@@ -7,7 +7,7 @@ use nodelab_judge::facts::Instance;
 use nodelab_report::millis;
 use nodelab_workloads::{Demand, History, Sample};
 
-use super::{Told, recorder::Arrival};
+use super::{PodState, recorder::Arrival};
 use crate::{
     observer::Observer,
     run::OWNED,
@@ -19,7 +19,7 @@ const SAMPLES_KEPT: usize = 2000;
 
 #[derive(Default)]
 pub(in crate::observer) struct DemandFacts {
-    /// With the time of the run at which it started.
+    /// The running loads and autoscalers, with the time of the run at which they started.
     running: Option<(Arc<Demand>, Duration)>,
     /// By namespace and name.
     workloads: BTreeMap<(String, String), Workload>,
@@ -27,7 +27,7 @@ pub(in crate::observer) struct DemandFacts {
 
 #[derive(Default)]
 struct Workload {
-    /// At every change.
+    /// The number of replicas, at every change.
     replicas: Vec<(Duration, u32)>,
     resized: u32,
     /// When each pod started, and how its node came to be there.
@@ -40,7 +40,7 @@ impl Observer {
         self.story.demand.running = Some((demand, since));
     }
 
-    /// `None` for a workload that has been deleted.
+    /// Records a workload's replicas, which are `None` for a workload that has been deleted.
     pub(in crate::observer) fn take_workload(
         &mut self,
         metadata: &ObjectMeta,
@@ -74,7 +74,7 @@ impl Observer {
 }
 
 impl DemandFacts {
-    fn workload_of(&mut self, pod: &Told) -> Option<&mut Workload> {
+    fn workload_of(&mut self, pod: &PodState) -> Option<&mut Workload> {
         self.running.as_ref()?;
         let key = (pod.namespace.clone(), pod.workload.clone()?);
         Some(self.workloads.entry(key).or_default())
@@ -89,8 +89,8 @@ impl DemandFacts {
         (self.running.as_ref()).is_some_and(|(demand, _)| demand.evictions().contains(uid))
     }
 
-    /// The same, and if so the pod is counted here.
-    pub(super) fn claims_departure(&mut self, uid: &str, pod: &Told) -> bool {
+    /// Whether vertical scaling evicted this pod. If it did, the pod is counted as resized.
+    pub(super) fn claims_departure(&mut self, uid: &str, pod: &PodState) -> bool {
         let is_resized = self.has_evicted(uid);
         if is_resized && let Some(workload) = self.workload_of(pod) {
             workload.resized += 1;
@@ -98,7 +98,7 @@ impl DemandFacts {
         is_resized
     }
 
-    pub(super) fn started(&mut self, pod: &Told, instance: &Instance, now: Duration) {
+    pub(super) fn started(&mut self, pod: &PodState, instance: &Instance, now: Duration) {
         if let Some(workload) = self.workload_of(pod) {
             workload
                 .starts
@@ -133,7 +133,8 @@ impl DemandFacts {
         })
     }
 
-    /// By the same names as [`histories`](Self::histories).
+    /// Returns each workload's unserved share of its load, by the same names as
+    /// [`histories`](Self::histories).
     pub(super) fn unserved_percent(&self) -> BTreeMap<String, f64> {
         let mut shares = BTreeMap::new();
         for history in self
@@ -153,7 +154,7 @@ impl DemandFacts {
         shares
     }
 
-    /// `lag` is how far apart two watches may see the same thing.
+    /// Returns each workload's load history. `lag` is how far apart two watches may see the same thing.
     pub(super) fn histories(&self, lag: Duration) -> BTreeMap<String, LoadHistory> {
         let Some((demand, since)) = &self.running else {
             return BTreeMap::new();
@@ -215,7 +216,7 @@ impl Workload {
         merged.into_values().collect()
     }
 
-    /// Of the shortages that began with more load and ended with a new pod.
+    /// Returns the longest of the shortages that began with more load and ended with a new pod.
     fn longest_spike(&self, samples: &[Sample], lag: Duration) -> Option<Spike> {
         let is_short = |sample: &Sample| sample.served < sample.load;
         let mut began = None;
@@ -256,7 +257,10 @@ impl Workload {
 
 /// Keeps the ends, and the worst moment of each stretch between.
 fn thinned(samples: Vec<LoadSample>) -> Vec<LoadSample> {
-    let ([first, between @ .., last], true) = (&samples[..], samples.len() > SAMPLES_KEPT) else {
+    if samples.len() <= SAMPLES_KEPT {
+        return samples;
+    }
+    let [first, between @ .., last] = &samples[..] else {
         return samples;
     };
     let badness = |sample: &LoadSample| (sample.load - sample.served, sample.load);

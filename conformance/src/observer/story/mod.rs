@@ -34,7 +34,7 @@ pub(super) struct Story {
     /// By Node name: whether it is Ready.
     nodes: BTreeMap<String, bool>,
     /// The pods that are not on their way out, by uid.
-    pods: BTreeMap<String, Told>,
+    pods: BTreeMap<String, PodState>,
     tallies: tally::Tallies,
     /// Evictions so far, by workload.
     evicted: BTreeMap<String, u32>,
@@ -52,8 +52,8 @@ struct Counts {
     raised: u32,
 }
 
-/// A pod as the story last told of it.
-struct Told {
+/// A pod's state when it was last observed.
+struct PodState {
     namespace: String,
     /// The scenario's workload that it belongs to.
     workload: Option<String>,
@@ -66,11 +66,11 @@ struct Told {
     has_finished: bool,
     /// When the scheduler first refused it.
     refused_at: Option<Duration>,
-    /// Why it last did so, while it has no node.
+    /// Why the scheduler last refused the pod, while it has no node.
     refusal: Option<String>,
 }
 
-impl Told {
+impl PodState {
     fn of(pod: &Pod, object: &core::Pod, before: Option<&Self>) -> Self {
         let mut conditions = object
             .status
@@ -95,8 +95,11 @@ impl Told {
 
     /// Since when a pod of the scenario has waited, until it runs.
     fn waiting_since(&self) -> Option<Duration> {
-        self.refused_at
-            .filter(|_| self.is_pending && self.workload.is_some())
+        if self.is_pending && self.workload.is_some() {
+            self.refused_at
+        } else {
+            None
+        }
     }
 }
 
@@ -142,9 +145,8 @@ impl Story {
     pub(super) fn before(&mut self, observation: &Observation, facts: &Facts) {
         match &observation.event {
             Event::Instance(seen) if seen.is_new => {
-                let earlier = facts.cloud.instances.get(&seen.node);
-                for it in earlier.into_iter() {
-                    self.recorder.retire(it);
+                if let Some(earlier) = facts.cloud.instances.get(&seen.node) {
+                    self.recorder.retire(earlier);
                 }
             }
             Event::Request(it) => self.was_closed = facts.marks.closed_at(&it.name).is_some(),
@@ -214,7 +216,8 @@ impl Story {
         let target = facts.cloud.groups.get(name).map_or(0, |it| it.target);
         let counts = self.groups.entry(name.into()).or_default();
         counts.raised += u32::from(matches!(by, By::Core(_)) && target > counts.target);
-        (counts.target, counts.peak) = (target, counts.peak.max(target));
+        counts.target = target;
+        counts.peak = counts.peak.max(target);
         self.recorder.size(at, name, target, counts.ready);
     }
 
@@ -256,8 +259,9 @@ impl Story {
         };
         let now = facts.node(&name).map(|node| node.is_ready());
         let before = self.nodes.remove(&name);
-        self.nodes
-            .extend(now.map(|is_ready| (name.clone(), is_ready)));
+        if let Some(is_ready) = now {
+            self.nodes.insert(name.clone(), is_ready);
+        }
         let was_ready = before == Some(true);
         let is_ready = now == Some(true);
         if was_ready != is_ready {
@@ -282,26 +286,35 @@ impl Story {
         let name = seen.object.name_any();
         let is_leaving = seen.gone || seen.object.metadata.deletion_timestamp.is_some();
         let before = self.pods.remove(&uid).inspect(|it| self.tallies.remove(it));
-        let Some(pod) = facts.pods.get(&uid).filter(|_| !is_leaving) else {
+        let staying = if is_leaving {
+            None
+        } else {
+            facts.pods.get(&uid)
+        };
+        let Some(pod) = staying else {
             self.follow_wait(at, before.as_ref(), None);
-            let bound = before.filter(|before| before.node.is_some());
-            return bound
-                .into_iter()
-                .for_each(|it| self.depart(at, &seen.object, &it));
+            if let Some(before) = &before
+                && before.node.is_some()
+            {
+                self.depart(at, &seen.object, before);
+            }
+            return;
         };
         let before = before.as_ref();
-        let told = Told::of(pod, &seen.object, before);
+        let told = PodState::of(pod, &seen.object, before);
         let workload = told.workload.as_deref();
         self.follow_wait(at, before, Some(&told));
         if told.refused_at.is_some() && before.is_none_or(|it| it.refused_at.is_none()) {
             (self.recorder).in_workload(workload, at, Lane::Pods, &name, "cannot be scheduled");
         }
-        if let Some(node) = told.node.as_ref().filter(|_| pod.is_workload) {
+        if pod.is_workload
+            && let Some(node) = &told.node
+        {
             if workload.is_some() && before.is_none_or(|it| it.node.is_none()) {
                 (self.recorder).in_workload(workload, at, Lane::Scheduling, &name, "is bound");
             }
             let has_just_started = told.is_ready && before.is_none_or(|it| !it.has_been_ready);
-            if let Some(instance) = facts.cloud.instances.get(node).filter(|_| has_just_started) {
+            if has_just_started && let Some(instance) = facts.cloud.instances.get(node) {
                 self.demand.started(&told, instance, at);
                 if let Some(wait) = pod.wait {
                     self.recorder.served(wait.from, instance, at);
@@ -312,25 +325,22 @@ impl Story {
         self.pods.insert(uid, told);
     }
 
-    fn follow_wait(&mut self, at: Duration, before: Option<&Told>, now: Option<&Told>) {
+    fn follow_wait(&mut self, at: Duration, before: Option<&PodState>, now: Option<&PodState>) {
         self.harm.follow(at, before, now);
-        let [was, is] = [before, now].map(|pod| pod.and_then(Told::waiting_since).is_some());
-        if let Some(workload) = now
-            .or(before)
-            .and_then(|it| it.workload.as_ref())
-            .filter(|_| was != is)
+        let [was, is] = [before, now].map(|pod| pod.and_then(PodState::waiting_since).is_some());
+        if was != is
+            && let Some(workload) = now.or(before).and_then(|it| it.workload.as_ref())
         {
             self.recorder
                 .pending(at, workload, if is { 1.0 } else { -1.0 });
         }
     }
 
-    fn depart(&mut self, at: Duration, pod: &core::Pod, told: &Told) {
-        let Some(workload) = told
-            .workload
-            .as_ref()
-            .filter(|_| !told.is_daemon && !told.has_finished)
-        else {
+    fn depart(&mut self, at: Duration, pod: &core::Pod, told: &PodState) {
+        if told.is_daemon || told.has_finished {
+            return;
+        }
+        let Some(workload) = &told.workload else {
             return;
         };
         let what = match disruption(pod) {

@@ -8,7 +8,7 @@ use std::{
 use nodelab_judge::facts::Facts;
 use nodelab_report::{Figures, Percentiles, Stuck, millis};
 
-use super::{Story, Told};
+use super::{PodState, Story};
 
 /// A run names this many stuck workloads, those that never ran first.
 const MOST_STUCK: usize = 50;
@@ -27,8 +27,13 @@ pub(super) struct Harm {
 
 impl Harm {
     /// Takes in a change of a pod. `now` is `None` if it is on its way out.
-    pub(super) fn follow(&mut self, at: Duration, before: Option<&Told>, now: Option<&Told>) {
-        if let Some(since) = before.and_then(Told::waiting_since)
+    pub(super) fn follow(
+        &mut self,
+        at: Duration,
+        before: Option<&PodState>,
+        now: Option<&PodState>,
+    ) {
+        if let Some(since) = before.and_then(PodState::waiting_since)
             && now.is_none_or(|it| !it.is_pending)
         {
             let workload = before.and_then(|it| it.workload.clone());
@@ -98,7 +103,8 @@ impl Story {
         }
         figures.wait_seconds = Percentiles::of_counts(&figures.waits);
         figures.unserved_percent = self.demand.unserved_percent();
-        (figures.evictions, figures.pods_lost) = (self.harm.evictions, self.harm.pods_lost);
+        figures.evictions = self.harm.evictions;
+        figures.pods_lost = self.harm.pods_lost;
         figures
     }
 

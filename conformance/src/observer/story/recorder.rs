@@ -18,11 +18,11 @@ use crate::{
     timeline::{FaultSpan, Lane, Moment, Request, Series, Size, Stages, Timeline},
 };
 
-/// Like moments are merged if they are this close: the more moments there are, the further apart.
+/// Similar moments are merged if they are this close: the more moments there are, the further apart.
 const MERGE_WITHIN_MS: [(usize, u64); 3] = [(20_000, u64::MAX), (2000, 60_000), (0, 100)];
 const REQUESTS_KEPT: usize = 500;
 const MILLIS_AN_HOUR: f64 = 3.6e6;
-/// How far back to look for a like moment. A few kinds interleave during a scale-up.
+/// How far back to look for a similar moment. A few kinds interleave during a scale-up.
 const MERGE_REACH: usize = 16;
 
 #[derive(Clone, Default)]
@@ -42,9 +42,12 @@ pub(in crate::observer) struct Recorder {
 pub(super) struct Arrival([Duration; 3]);
 
 impl Arrival {
-    /// `None` for one that was there from the start.
+    /// Returns `None` for an instance that was there from the start.
     pub(super) fn of(instance: &Instance, now: Duration) -> Option<Self> {
-        let running = instance.running_at.filter(|_| !instance.original)?;
+        if instance.original {
+            return None;
+        }
+        let running = instance.running_at?;
         Some(Self([
             instance.asked_at,
             running,
@@ -127,14 +130,16 @@ impl Recorder {
 
     pub(super) fn request(&mut self, at: Duration, what: String, failure: Option<String>) {
         let mut request = Request::default();
-        (request.at_ms, request.what, request.failure) = (millis(at), what, failure);
+        request.at_ms = millis(at);
+        request.what = what;
+        request.failure = failure;
         if self.requests.len() == REQUESTS_KEPT {
             self.requests.pop_front();
         }
         self.requests.push_back(request);
     }
 
-    /// A pod of the workload begins to wait, or with -1 ends.
+    /// Changes a workload's count of waiting pods: `by` is 1 when a wait begins and -1 when it ends.
     pub(super) fn pending(&mut self, at: Duration, workload: &str, by: f64) {
         shift(
             self.timeline.pending.entry(workload.into()).or_default(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Told;
+use super::PodState;
 
 #[derive(Default)]
 pub(super) struct Tallies {
@@ -14,7 +14,7 @@ pub(super) struct Tallies {
 #[derive(Default)]
 pub(super) struct Tally {
     pub(super) pending: u32,
-    /// By node.
+    /// The number of Ready pods, by node.
     pub(super) ready: BTreeMap<String, u32>,
 }
 
@@ -23,15 +23,15 @@ impl Tallies {
         workload.map_or(Some(&self.all), |name| self.by_workload.get(name))
     }
 
-    pub(super) fn add(&mut self, pod: &Told) {
+    pub(super) fn add(&mut self, pod: &PodState) {
         self.change(pod, 1);
     }
 
-    pub(super) fn remove(&mut self, pod: &Told) {
+    pub(super) fn remove(&mut self, pod: &PodState) {
         self.change(pod, -1);
     }
 
-    fn change(&mut self, pod: &Told, by: i32) {
+    fn change(&mut self, pod: &PodState, by: i32) {
         let Some(workload) = &pod.workload else {
             return;
         };
@@ -43,7 +43,9 @@ impl Tallies {
             if pod.is_pending {
                 tally.pending = tally.pending.saturating_add_signed(by);
             }
-            if let Some(node) = pod.node.as_deref().filter(|_| pod.is_ready) {
+            if pod.is_ready
+                && let Some(node) = pod.node.as_deref()
+            {
                 let ready = tally.ready.entry(node.into()).or_default();
                 *ready = ready.saturating_add_signed(by);
             }

@@ -1,12 +1,12 @@
-//! The times in which an API kept the core from knowing the present.
+//! The periods in which a fault on an API kept the core from seeing the current state.
 
 use std::time::Duration;
 
-/// In order, and apart from each other.
+/// Periods of time, sorted and not overlapping.
 #[derive(Clone, Default)]
-pub(crate) struct Spells(Vec<(Duration, Duration)>);
+pub(crate) struct Periods(Vec<(Duration, Duration)>);
 
-impl Spells {
+impl Periods {
     pub(super) fn add(&mut self, mut from: Duration, mut until: Duration) {
         let first = self.0.partition_point(|(_, end)| *end < from);
         let beyond = self.0.partition_point(|(start, _)| *start <= until);
@@ -16,8 +16,8 @@ impl Spells {
         self.0.insert(first, (from, until));
     }
 
-    /// Those of both.
-    pub(crate) fn and(&self, other: &Self) -> Self {
+    /// Returns the periods that are in either list.
+    pub(crate) fn union(&self, other: &Self) -> Self {
         let mut both = self.clone();
         for (from, until) in other.0.iter() {
             both.add(*from, *until);
@@ -25,7 +25,7 @@ impl Spells {
         both
     }
 
-    /// Goes back from `at` until `clear` time has passed outside the spells.
+    /// Goes back from `at` until `clear` time has passed outside the periods.
     pub(crate) fn go_back(&self, mut at: Duration, mut clear: Duration) -> Duration {
         for (from, until) in self.0.iter().rev() {
             let Some(left) = clear.checked_sub(at.saturating_sub(*until)) else {
@@ -36,7 +36,7 @@ impl Spells {
         at.saturating_sub(clear)
     }
 
-    /// The start of the first spell that lasted until `since` or longer.
+    /// Returns the start of the first period that lasted until `since` or longer.
     pub(crate) fn first_reaching(&self, since: Duration) -> Option<Duration> {
         let reaching = self.0.iter().find(|(_, until)| *until >= since);
         reaching.map(|(from, _)| *from)
