@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, fmt, time::Duration};
 
 use nodelab_input::Timers;
-use nodelab_judge::stream::Terms;
+use nodelab_judge::stream::CoreSetup;
 use nodelab_mock_cloud::Cloud;
 use nodelab_report::masked_flag;
 use schemars::JsonSchema;
@@ -216,14 +216,14 @@ impl Plan {
     }
 
     /// What the judge holds the core to, when a scenario has made these timers of the plan's.
-    pub(crate) fn terms(&self, timers: Timers) -> Terms {
+    pub(crate) fn terms(&self, timers: Timers) -> CoreSetup {
         let settings = &self.settings;
         let usual = self.timers.unneeded;
         let share = match self.least_unneeded {
             Some(least) if least < usual => least.div_duration_f64(usual),
             _ => 1.0,
         };
-        Terms {
+        CoreSetup {
             wall_clock: self.clock == Clock::Wall,
             time_scale: Some(self.time_scale()).filter(|scale| *scale > 1.0),
             scan: whole_millis(timers.scan).max(Duration::from_millis(1)),

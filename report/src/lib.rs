@@ -35,7 +35,7 @@ use nodelab_input::{Problem, Source};
 pub use rows::{Row, answers};
 use serde::{Deserialize, Serialize};
 pub use statistics::Percentiles;
-pub use terms::{Terms, masked_flag};
+pub use terms::{CoreDeclarations, masked_flag};
 
 /// How a check ended, in order from `Skip` to `Fail`: of several, the greatest counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -137,7 +137,7 @@ pub struct Outcome {
     pub clock: Option<String>,
     /// What the core declared or was given, for a scenario that was run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub terms: Option<Terms>,
+    pub terms: Option<CoreDeclarations>,
     /// The core and its version, as far as it tells that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub core: Option<String>,

@@ -21,7 +21,7 @@ const SECRET_NAMES: [&str; 7] = [
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
-pub struct Terms {
+pub struct CoreDeclarations {
     /// The extra time that is added to every deadline.
     pub slack_ms: u64,
     /// How many nodes the core may launch beyond what pods need.
@@ -37,7 +37,7 @@ pub struct Terms {
     pub time_scale: Option<f64>,
 }
 
-impl fmt::Display for Terms {
+impl fmt::Display for CoreDeclarations {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let slack = nodelab_input::format_duration(Duration::from_millis(self.slack_ms));
         let surge = self.surge;

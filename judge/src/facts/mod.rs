@@ -33,14 +33,14 @@ pub(crate) use supply::{Coming, Supply};
 
 use crate::{
     deed::Deed,
-    stream::{Event, Hindrance, Terms},
+    stream::{CoreSetup, Event, Hindrance},
 };
 
 /// All that is known of a run.
 #[derive(Default)]
 pub struct Facts {
     /// The timers, limits and allowances that the core is judged by.
-    pub terms: Terms,
+    pub terms: CoreSetup,
     /// The time of the latest observation.
     pub now: Duration,
     /// Groups, pools and instances.
@@ -83,7 +83,7 @@ pub(crate) struct Term {
 }
 
 impl Facts {
-    pub(crate) fn new(terms: Terms) -> Self {
+    pub(crate) fn new(terms: CoreSetup) -> Self {
         Self {
             terms,
             ..Self::default()

@@ -29,7 +29,7 @@ pub struct Header {
     /// The run's seed.
     pub seed: u64,
     /// The timers, limits and allowances that the core is judged by.
-    pub terms: Terms,
+    pub terms: CoreSetup,
 }
 
 impl Header {
@@ -41,7 +41,7 @@ impl Header {
 /// given, and the others are what it declared about itself.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
-pub struct Terms {
+pub struct CoreSetup {
     /// Whether the run is on the wall clock, where watches lag.
     pub wall_clock: bool,
     /// How many times shorter than production's the run's timers are, if they are shorter.
@@ -95,7 +95,7 @@ pub struct Terms {
     pub flags: Vec<String>,
 }
 
-impl Terms {
+impl CoreSetup {
     /// Converts a time of the run to the time that it would take in production, which is what results show.
     pub fn in_production(&self, time: Duration) -> Duration {
         let millis = time.as_millis() as f64 * self.time_scale.unwrap_or(1.0);

@@ -14,7 +14,7 @@ use std::time::Duration;
 pub use cloud::{By, Call, Group, Instance, Offer, Offering, Phase, Race, Setting, Target};
 pub(crate) use file::Reader;
 pub use file::{is_stream, write_line};
-pub use header::{Header, Terms};
+pub use header::{CoreSetup, Header};
 use k8s_openapi::api::{
     apps::v1::DaemonSet,
     core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod},
@@ -150,7 +150,7 @@ pub enum Event {
     Finding(Finding),
     /// Something that was assumed or passed over.
     Note(String),
-    /// The faults have been lifted for [`Terms::time_to_settle`], and something is still amiss.
+    /// The faults have been lifted for [`CoreSetup::time_to_settle`], and something is still amiss.
     OutOfTime {},
     /// Only time has passed.
     Tick {},

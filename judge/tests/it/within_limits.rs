@@ -51,7 +51,7 @@ fn each_limit_of_the_cluster_counts_all_its_groups() {
         .group_of("x", 3, gpus)
         .owner_changes("x", |it| it.foreign = true);
     let run = run.later().pending(1).grows("a", 1);
-    let check = |total: u32, unit: &str, set: fn(&mut Terms, Option<u32>)| {
+    let check = |total: u32, unit: &str, set: fn(&mut CoreSetup, Option<u32>)| {
         run.clone().terms(|it| set(it, Some(total))).passes();
         let telling = format!(
             "which makes {total} {unit} against a limit of {}",

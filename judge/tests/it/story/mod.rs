@@ -55,14 +55,14 @@ pub(crate) struct Run {
 
 impl Run {
     pub(crate) fn new() -> Self {
-        let terms = Terms {
+        let terms = CoreSetup {
             scan: ms(SCAN),
             boot: ms(MINUTE),
             provision: ms(PROVISION),
             backoff: ms(BACKOFF),
             unneeded: ms(UNNEEDED),
             least_unneeded: ms(UNNEEDED),
-            ..Terms::default()
+            ..CoreSetup::default()
         };
         let header = Header {
             version: Header::VERSION,
@@ -79,7 +79,7 @@ impl Run {
     }
 
     /// The terms hold for the whole run, wherever the story gives them.
-    pub(crate) fn terms(mut self, change: impl FnOnce(&mut Terms)) -> Self {
+    pub(crate) fn terms(mut self, change: impl FnOnce(&mut CoreSetup)) -> Self {
         change(&mut self.header.terms);
         self
     }
