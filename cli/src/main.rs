@@ -14,6 +14,10 @@ use std::process::ExitCode;
 use commands::{Cli, Exit};
 use tracing_subscriber::EnvFilter;
 
+/// A run makes and drops JSON values all the time, and spends a quarter of it in the system's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// The SDKs log whole requests and replies, secrets included, so only our own crates may
 /// speak, at the level in `NODELAB_LOG`.
 fn start_logging(default_level: &str) {

@@ -6,7 +6,7 @@ use kube::{
     api::{ListParams, ObjectList, WatchParams},
 };
 
-use crate::{Fetch, Reply, WatchEvents};
+use crate::{Fetch, Page, Reply, WatchEvents};
 
 /// A [`kube::Api`] whose replies are decoded by this crate. Each method sends the same request as
 /// the `kube::Api` method of the same name.
@@ -45,6 +45,11 @@ impl<K: Fetch> Api<K> {
         K::list(&self.0, params)
     }
 
+    /// Sends the same request as [`list`](Self::list), and leaves the objects undecoded.
+    pub fn list_undecoded<'a>(&'a self, params: &'a ListParams) -> Reply<'a, Page> {
+        list_undecoded(self.0.clone().into_client(), self.resource_url(), params)
+    }
+
     /// Makes one watch request, from this resource version.
     pub fn watch<'a>(
         &'a self,
@@ -59,6 +64,15 @@ impl<K: Fetch> Api<K> {
     pub fn follow(self, config: kube::runtime::watcher::Config) -> crate::Changes<K> {
         K::follow(self.0, config)
     }
+}
+
+fn list_undecoded<'a>(client: Client, path: &'a str, params: &'a ListParams) -> Reply<'a, Page> {
+    Box::pin(async move {
+        let request = kube::core::Request::new(path).list(params);
+        client
+            .request(request.map_err(kube::Error::BuildRequest)?)
+            .await
+    })
 }
 
 /// Gives [`Api`] the requests that name one object.

@@ -32,6 +32,8 @@ mod fetch;
 #[cfg(feature = "decode")]
 mod kinds;
 mod names;
+#[cfg(feature = "api")]
+mod page;
 #[cfg(feature = "schedule")]
 mod schedule;
 
@@ -47,6 +49,7 @@ pub use {
     api::Api,
     fetch::{Fetch, Reply, WatchEvents},
     kube,
+    page::{Identity, Page, Undecoded},
 };
 #[cfg(feature = "decode")]
 pub use {

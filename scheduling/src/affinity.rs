@@ -131,9 +131,7 @@ impl AffinityState {
 
     /// Whether a rule of either pod is about the other.
     pub(crate) fn is_touched_by(&self, pod: &Needs, other: &Needs) -> bool {
-        let mut own = pod.affinity.iter().chain(&pod.anti_affinity);
-        own.any(|term| term.matches(other, &self.namespaces))
-            || (other.anti_affinity.iter()).any(|term| term.matches(pod, &self.namespaces))
+        are_tied(pod, other, &self.namespaces)
     }
 
     pub(crate) fn observe(&mut self, pod: &Needs, other: &PodShape, node: &NodeShape) {
@@ -197,4 +195,14 @@ impl AffinityState {
         }
         Ok(())
     }
+}
+
+/// Returns whether an affinity rule of `pod` is about `other`, or the anti-affinity of `other` is about `pod`.
+pub(crate) fn are_tied(pod: &Needs, other: &Needs, namespaces: &Namespaces) -> bool {
+    let mut own = pod.affinity.iter().chain(&pod.anti_affinity);
+    own.any(|term| term.matches(other, namespaces))
+        || other
+            .anti_affinity
+            .iter()
+            .any(|term| term.matches(pod, namespaces))
 }

@@ -31,6 +31,7 @@
 mod affinity;
 mod attachments;
 mod daemon;
+mod index;
 mod misfit;
 mod node;
 mod placement;

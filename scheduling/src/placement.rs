@@ -96,6 +96,10 @@ impl NodeChoice {
         }
     }
 
+    pub(crate) fn allows_any_node(&self) -> bool {
+        self.selector.is_empty() && self.affinity.is_none()
+    }
+
     pub(crate) fn check<R: Reason>(&self, node: &NodeShape) -> Result<(), R> {
         for (key, wanted) in &self.selector {
             let found = node.label(key);

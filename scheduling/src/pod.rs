@@ -1,11 +1,12 @@
 //! A Pod, reduced to what scheduling looks at.
 
 use std::collections::HashSet;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{Pod, PodSpec, PodStatus, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use nodelab_objects::labels;
 
 use crate::affinity::PodTerm;
 use crate::placement::{HostPort, NodeChoice, Toleration};
@@ -27,7 +28,14 @@ pub struct PodShape {
 #[derive(Clone, Debug)]
 pub struct PodClass {
     hash: u64,
+    pub(crate) hash_seen_by_others: u64,
     needs: Arc<Needs>,
+}
+
+impl PodClass {
+    pub(crate) fn needs(&self) -> &Needs {
+        &self.needs
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -96,8 +104,7 @@ impl PodShape {
             claims: claims(name, spec),
             labels,
         };
-        let mut hasher = DefaultHasher::new();
-        needs.hash(&mut hasher);
+        let hasher = BuildHasherDefault::<DefaultHasher>::new();
         Self {
             name: name.into(),
             node_name: spec
@@ -107,7 +114,8 @@ impl PodShape {
                 .map(Arc::from),
             terminating: metadata.deletion_timestamp.is_some(),
             class: PodClass {
-                hash: hasher.finish(),
+                hash: hasher.hash_one(&needs),
+                hash_seen_by_others: hasher.hash_one(needs.seen_by_others()),
                 needs: Arc::new(needs),
             },
         }
@@ -205,12 +213,29 @@ impl PodShape {
         }
     }
 
+    /// Returns whether the pod's anti-affinity keeps other pods off more nodes than its own.
+    pub fn repels_beyond_its_node(&self) -> bool {
+        let mut terms = self.needs().anti_affinity.iter();
+        terms.any(|term| term.topology_key != labels::HOSTNAME)
+    }
+
+    /// Returns whether the node's labels and taints allow the pod, whatever else runs there.
+    pub fn accepts_kind_of(&self, node: &NodeShape) -> bool {
+        let needs = self.needs();
+        needs.choice.check::<()>(node).is_ok() && needs.untolerated(node).next().is_none()
+    }
+
     pub(crate) fn needs(&self) -> &Needs {
         &self.class.needs
     }
 }
 
 impl Needs {
+    /// Returns all that the required rules of another pod can depend on.
+    pub(crate) fn seen_by_others(&self) -> (&str, &Labels, &[PodTerm]) {
+        (&self.namespace, &self.labels, &self.anti_affinity)
+    }
+
     pub(crate) fn tolerates(&self, key: &str, value: &str, effect: Effect) -> bool {
         self.tolerations
             .iter()

@@ -5,6 +5,7 @@ use nodelab_objects::taints;
 use crate::affinity::AffinityState;
 use crate::attachments::Attachments;
 use crate::misfit::Reason;
+
 use crate::spread::SpreadState;
 use crate::volumes::Reach;
 use crate::{Effect, Misfit, NodeShape, NodeState, PodShape, Snapshot};
@@ -29,7 +30,7 @@ impl Prepared {
         Self {
             pod: pod.clone(),
             affinity: AffinityState::new(cluster.namespaces.clone()),
-            spread: SpreadState::new(needs),
+            spread: SpreadState::new(needs, cluster),
             claims: needs.claims.iter().map(reach).collect(),
             attachments: Attachments::of(needs, &cluster.volumes),
         }

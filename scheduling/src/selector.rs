@@ -35,6 +35,18 @@ impl Selector {
             .is_some_and(|all| all.iter().all(|one| one.matches(labels)))
     }
 
+    /// Returns a value that every selected object has under some label, if there is one. It serves
+    /// as a key to find selectors by.
+    pub fn required_value(&self) -> Option<&str> {
+        self.0
+            .iter()
+            .flatten()
+            .find_map(|requirement| match &requirement.test {
+                Test::In(values) if values.len() == 1 => Some(values[0].as_str()),
+                _ => None,
+            })
+    }
+
     pub(crate) fn selects_everything(&self) -> bool {
         self.0.as_ref().is_some_and(Vec::is_empty)
     }

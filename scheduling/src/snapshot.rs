@@ -1,10 +1,14 @@
 //! Nodes with the pods on them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use crate::affinity::{Namespaces, implied_labels};
+use nodelab_objects::labels;
+
+use crate::affinity::{Namespaces, are_tied, implied_labels};
+use crate::index::Index;
+use crate::pod::Needs;
 use crate::{Labels, Misfit, NodeShape, PodShape, Prepared, Resources, Volumes};
 
 /// A node and its pods. It need not be part of a [`Snapshot`]: a template is one too.
@@ -59,12 +63,6 @@ impl NodeState {
             self.requested += pod.requests();
         }
     }
-
-    fn repels(&self) -> bool {
-        self.pods
-            .iter()
-            .any(|pod| !pod.needs().anti_affinity.is_empty())
-    }
 }
 
 /// A cluster as the scheduler sees it.
@@ -74,8 +72,7 @@ impl NodeState {
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     nodes: BTreeMap<Arc<str>, Arc<NodeState>>,
-    /// The nodes with pods that have anti-affinity, which every pod has to be checked against.
-    repelling: BTreeSet<Arc<str>>,
+    index: Arc<Index>,
     pub(crate) namespaces: Arc<Namespaces>,
     pub(crate) volumes: Arc<Volumes>,
 }
@@ -90,7 +87,14 @@ impl Snapshot {
     pub fn add_node(&mut self, shape: NodeShape) {
         match self.nodes.get_mut(&shape.name) {
             Some(state) if state.shape == shape => {}
-            Some(state) => Arc::make_mut(state).shape = shape,
+            Some(state) => {
+                if state.shape.label(labels::ZONE) != shape.label(labels::ZONE) {
+                    let index = Arc::make_mut(&mut self.index);
+                    index.remove_zone_of(&state.shape);
+                    index.add_zone_of(&shape);
+                }
+                Arc::make_mut(state).shape = shape;
+            }
             None => self.insert(NodeState::new(shape, [])),
         }
     }
@@ -99,18 +103,24 @@ impl Snapshot {
     pub fn insert(&mut self, state: impl Into<Arc<NodeState>>) {
         let state = state.into();
         let name = state.shape.name.clone();
-        if state.repels() {
-            self.repelling.insert(name.clone());
-        } else {
-            self.repelling.remove(&name);
+        self.remove_node(&name);
+        let index = Arc::make_mut(&mut self.index);
+        index.add_zone_of(&state.shape);
+        for pod in &state.pods {
+            index.add_pod(pod, &name);
         }
         self.nodes.insert(name, state);
     }
 
     /// Removes a node and its pods, and returns them.
     pub fn remove_node(&mut self, name: &str) -> Option<Arc<NodeState>> {
-        self.repelling.remove(name);
-        self.nodes.remove(name)
+        let state = self.nodes.remove(name)?;
+        let index = Arc::make_mut(&mut self.index);
+        index.remove_zone_of(&state.shape);
+        for pod in &state.pods {
+            index.remove_pod(pod, name);
+        }
+        Some(state)
     }
 
     /// Puts a pod on a node, whether or not it fits. Returns false if there is no such node.
@@ -120,9 +130,7 @@ impl Snapshot {
         let Some(state) = self.nodes.get_mut(node).map(Arc::make_mut) else {
             return false;
         };
-        if !pod.needs().anti_affinity.is_empty() {
-            self.repelling.insert(state.shape.name.clone());
-        }
+        Arc::make_mut(&mut self.index).add_pod(&pod, &state.shape.name);
         state.requested += pod.requests();
         state.pods.push(pod);
         true
@@ -138,9 +146,7 @@ impl Snapshot {
         let state = Arc::make_mut(state);
         let pod = state.pods.remove(index);
         state.recount();
-        if !state.repels() {
-            self.repelling.remove(node);
-        }
+        Arc::make_mut(&mut self.index).remove_pod(&pod, node);
         Some(pod)
     }
 
@@ -193,16 +199,25 @@ impl Snapshot {
     /// Works out a pod's affinity, spread and volume state, to try it on many nodes.
     pub fn prepare(&self, pod: &PodShape) -> Prepared {
         let mut prepared = Prepared::new(pod, self);
-        if pod.depends_on_other_pods() || !pod.needs().anti_affinity.is_empty() {
-            for node in self.nodes() {
-                prepared.observe_node(node);
-            }
-        } else {
-            let repelling = self.repelling.iter().filter_map(|name| self.node(name));
-            for node in repelling {
-                prepared.observe_node(node);
-            }
+        let names = self
+            .index
+            .nodes_that_matter(pod, |other| affects(pod.needs(), other, &self.namespaces));
+        for node in names.into_iter().filter_map(|name| self.node(name)) {
+            prepared.observe_node(node);
         }
         prepared
     }
+
+    /// Returns whether placing `other` can change which nodes `pod` fits, apart from the room it takes.
+    pub fn is_affected(&self, pod: &PodShape, other: &PodShape) -> bool {
+        affects(pod.needs(), other.needs(), &self.namespaces)
+    }
+
+    pub(crate) fn zones(&self) -> impl Iterator<Item = &str> {
+        self.index.zones()
+    }
+}
+
+fn affects(pod: &Needs, other: &Needs, namespaces: &Namespaces) -> bool {
+    are_tied(pod, other, namespaces) || pod.spread.iter().any(|spread| spread.selects(pod, other))
 }

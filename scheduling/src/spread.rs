@@ -7,7 +7,7 @@ use nodelab_objects::labels;
 
 use crate::misfit::Reason;
 use crate::pod::Needs;
-use crate::{Labels, Misfit, NodeShape, PodShape, Selector};
+use crate::{Labels, Misfit, NodeShape, PodShape, Selector, Snapshot};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Spread {
@@ -50,11 +50,11 @@ impl Spread {
         all: &[Self],
         node: &'a NodeShape,
     ) -> Option<&'a str> {
-        let counted = all
-            .iter()
-            .all(|any| node.labels.contains_key(&any.topology_key))
-            && (!self.honours_affinity || pod.choice.check::<()>(node).is_ok())
-            && (!self.honours_taints || pod.untolerated(node).next().is_none());
+        let counted = (!self.honours_affinity || pod.choice.check::<()>(node).is_ok())
+            && (!self.honours_taints || pod.untolerated(node).next().is_none())
+            && all
+                .iter()
+                .all(|any| std::ptr::eq(any, self) || node.labels.contains_key(&any.topology_key));
         if counted {
             node.label(&self.topology_key)
         } else {
@@ -63,11 +63,23 @@ impl Spread {
     }
 
     pub(crate) fn counts(&self, pod: &Needs, other: &PodShape) -> bool {
+        !other.is_terminating() && self.selects(pod, other.needs())
+    }
+
+    pub(crate) fn selects(&self, pod: &Needs, other: &Needs) -> bool {
         // The scheduler counts no pod at all for an empty selector.
         !self.selector.selects_everything()
-            && !other.is_terminating()
-            && other.namespace() == pod.namespace
-            && self.selector.matches(other.labels())
+            && self.selector.matches(&other.labels)
+            && other.namespace == pod.namespace
+    }
+
+    /// Returns whether every zone that has a node is a domain, so that no node needs a look.
+    fn covers_every_zone(&self, pod: &Needs) -> bool {
+        pod.spread
+            .iter()
+            .all(|any| any.topology_key == labels::ZONE)
+            && !self.honours_taints
+            && (!self.honours_affinity || pod.choice.allows_any_node())
     }
 }
 
@@ -81,6 +93,7 @@ struct Tally {
 impl Tally {
     fn add(&mut self, domain: &str, pods: i64) {
         let total = match self.pods_by_domain.get_mut(domain) {
+            Some(_) if pods == 0 => return,
             Some(total) => {
                 if let Some(domains) = self.domains_by_pods.remove(total).filter(|n| *n > 1) {
                     self.domains_by_pods.insert(*total, domains - 1);
@@ -109,8 +122,24 @@ impl Tally {
 pub(crate) struct SpreadState(Vec<Tally>);
 
 impl SpreadState {
-    pub(crate) fn new(pod: &Needs) -> Self {
-        Self(vec![Tally::default(); pod.spread.len()])
+    /// Starts with every domain of the cluster, and no pod in any.
+    pub(crate) fn new(pod: &Needs, cluster: &Snapshot) -> Self {
+        let tally_for = |spread: &Spread| {
+            let mut tally = Tally::default();
+            if spread.covers_every_zone(pod) {
+                for zone in cluster.zones() {
+                    tally.add(zone, 0);
+                }
+                return tally;
+            }
+            for node in cluster.nodes() {
+                if let Some(domain) = spread.domain(pod, &pod.spread, node.shape()) {
+                    tally.add(domain, 0);
+                }
+            }
+            tally
+        };
+        Self(pod.spread.iter().map(tally_for).collect())
     }
 
     pub(crate) fn observe(&mut self, pod: &Needs, others: &[PodShape], node: &NodeShape) {

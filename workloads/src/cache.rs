@@ -21,6 +21,28 @@ pub(crate) type Key = (String, String);
 pub(crate) type Objects<K> = BTreeMap<Key, Arc<K>>;
 pub(crate) type Cache<K> = watch::Receiver<Objects<K>>;
 
+/// What a watch keeps its objects in.
+pub(crate) trait Store<K>: Default + Send + Sync + 'static {
+    fn put(&mut self, object: K);
+
+    fn remove(&mut self, key: &Key);
+
+    /// Takes over the result of a new list.
+    fn replace(&mut self, listed: Self) {
+        *self = listed;
+    }
+}
+
+impl<K: Fetch> Store<K> for Objects<K> {
+    fn put(&mut self, object: K) {
+        self.insert(key_of(&object), Arc::new(object));
+    }
+
+    fn remove(&mut self, key: &Key) {
+        BTreeMap::remove(self, key);
+    }
+}
+
 pub(crate) fn key_of(object: &impl ResourceExt) -> Key {
     (object.namespace().unwrap_or_default(), object.name_any())
 }
@@ -35,35 +57,29 @@ pub(crate) fn in_namespace<'a, V>(
 
 /// Starts a watch, and returns its cache once the objects have been listed. With a `label`, only
 /// the objects that have it are kept.
-pub(crate) async fn follow<K: Fetch>(
+pub(crate) async fn follow<K: Fetch, S: Store<K>>(
     api: Api<K>,
     label: Option<&str>,
     tasks: &mut JoinSet<()>,
-) -> Result<Cache<K>, Error> {
+) -> Result<watch::Receiver<S>, Error> {
     let path = api.resource_url().to_owned();
     let config = match label {
         Some(label) => Config::default().labels(label),
         None => Config::default(),
     };
     let mut events = api.follow(config);
-    let (sender, mut cache) = watch::channel(Objects::new());
+    let (sender, mut cache) = watch::channel(S::default());
     tasks.spawn(async move {
-        let mut listed = Objects::new();
+        let mut listed = S::default();
         while let Some(event) = events.next().await {
             match event {
-                Ok(Event::Init) => listed.clear(),
-                Ok(Event::InitApply(object)) => {
-                    listed.insert(key_of(&object), Arc::new(object));
-                }
+                Ok(Event::Init) => listed = S::default(),
+                Ok(Event::InitApply(object)) => listed.put(object),
                 Ok(Event::InitDone) => {
-                    sender.send_replace(std::mem::take(&mut listed));
+                    sender.send_modify(|all| all.replace(std::mem::take(&mut listed)))
                 }
-                Ok(Event::Apply(object)) => sender.send_modify(|all| {
-                    all.insert(key_of(&object), Arc::new(object));
-                }),
-                Ok(Event::Delete(object)) => sender.send_modify(|all| {
-                    all.remove(&key_of(&object));
-                }),
+                Ok(Event::Apply(object)) => sender.send_modify(|all| all.put(object)),
+                Ok(Event::Delete(object)) => sender.send_modify(|all| all.remove(&key_of(&object))),
                 Err(error) => tracing::debug!(%error, "a watch broke"),
             }
         }

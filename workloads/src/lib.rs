@@ -29,6 +29,7 @@ pub mod manifest;
 mod metrics;
 mod pace;
 mod pod;
+mod pod_index;
 mod proportional;
 mod target;
 mod vertical;

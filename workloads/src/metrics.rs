@@ -190,7 +190,7 @@ impl Server {
                 .iter()
                 .map(|reading| cache::key_of(&*reading.pod))
                 .collect();
-            let mut idle = cache::snapshot(&self.loads.pods);
+            let mut idle: Vec<_> = self.loads.pods.borrow().all().cloned().collect();
             idle.retain(|pod| {
                 pod::phase(pod) == "Running"
                     && !loaded.contains(&cache::key_of(&**pod))

@@ -1,23 +1,12 @@
 //! What the controllers ask of a pod.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Container, Pod, PodCondition};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as Written;
-use kube::ResourceExt;
-use nodelab_cluster::LabelQuery;
+
 use nodelab_quantity::Quantity;
-
-use crate::cache::{Objects, in_namespace};
-
-pub(crate) fn select(pods: &Objects<Pod>, namespace: &str, selector: &LabelQuery) -> Vec<Arc<Pod>> {
-    let pods = in_namespace(pods, namespace).map(|(_, pod)| pod);
-    pods.filter(|pod| selector.matches(pod.labels()))
-        .cloned()
-        .collect()
-}
 
 pub(crate) fn phase(pod: &Pod) -> &str {
     pod.status

@@ -1,10 +1,11 @@
 //! Which groups to grow, and by how much.
 
-use nodelab_scheduling::{NodeState, Resources};
+use nodelab_scheduling::NodeState;
 
 use super::{
     Obstacle, Plan, Situation, balance,
-    expander::{self, Bid},
+    bids::Bids,
+    expander,
     pack::{self, Batch, Packer},
     prospects::{Prospects, pending, prefix},
     supply::Supply,
@@ -25,57 +26,20 @@ pub(crate) struct Increase {
 }
 
 impl Prospects<'_> {
-    fn bid(&self, index: usize, batches: &[Batch]) -> Option<Bid<'_>> {
-        let group = &self.situation.census.groups[index];
-        let supply = self.supplies[index].as_ref()?;
-        let template = supply.template();
-        let room = self.room(index, template).ok()?;
-        let mut supply = supply.clone();
-        let mut batches = batches.to_vec();
-        batches.retain(|batch| !self.has_missed_its_zone(index, &supply, &batch[0]));
-        let packed = Packer::within("~~")
-            .adding(&mut supply, room)
-            .pack(&mut self.cluster.clone(), &mut batches);
-        let mut requests = Resources::default();
-        for (pod, _) in packed.placed.iter() {
-            requests += pod.requests();
-        }
-        let has_failed_these_pods = self
-            .situation
-            .of_group(group)
-            .backoff
-            .failed_at
-            .is_some_and(|failed_at| {
-                let mut pods = packed
-                    .placed
-                    .iter()
-                    .filter_map(|(pod, _)| self.situation.cluster.pod(&pack::key(pod)));
-                pods.any(|pod| pod.since <= failed_at)
-            });
-        let nodes = packed.nodes_added;
-        let pods = packed.placed.len();
-        (nodes > 0).then_some(Bid {
-            index,
-            group,
-            template,
-            nodes,
-            pods,
-            requests,
-            has_failed_these_pods,
-        })
-    }
-
     /// The groups to grow next, each with the most nodes that it should add.
-    fn next_round(&self, batches: &[Batch], random: &mut fastrand::Rng) -> Vec<(usize, u32)> {
+    fn next_round(
+        &self,
+        bids: &mut Bids,
+        batches: &[Batch],
+        random: &mut fastrand::Rng,
+    ) -> Vec<(usize, u32)> {
         let Situation {
             cluster,
             settings,
             census,
             ..
         } = self.situation;
-        let bids: Vec<_> = (0..self.supplies.len())
-            .filter_map(|index| self.bid(index, batches))
-            .collect();
+        let bids = bids.collect(self, batches);
         let bidders: Vec<_> = bids
             .iter()
             .map(|bid| (bid.index, bid.template, bid.has_failed_these_pods))
@@ -167,8 +131,11 @@ impl Prospects<'_> {
                         .is_some_and(|known| known.unneeded_since.is_some())
             });
             let is_calm = !has_spare && !group.is_growing() && self.added[index] == 0;
+            if !is_calm {
+                continue;
+            }
             let mut supply = Supply::of(group, advertised, situation.cluster);
-            if is_calm && self.grow(index, &mut supply, 1, batches, plan) {
+            if self.grow(index, &mut supply, 1, batches, plan) {
                 tried.push(index);
             }
         }
@@ -222,9 +189,10 @@ pub(super) fn plan(situation: Situation<'_>, plan: &mut Plan, random: &mut fastr
     }
     let mut prospects = Prospects::new(situation, plan);
     let mut batches = prospects.settle(&pods, plan);
+    let mut bids = Bids::new(&prospects, &batches);
     while !batches.is_empty() && prospects.rounds < MOST_ROUNDS {
         let mut has_grown = false;
-        for (index, limit) in prospects.next_round(&batches, random) {
+        for (index, limit) in prospects.next_round(&mut bids, &batches, random) {
             let Some(mut supply) = prospects.supplies[index].take() else {
                 continue;
             };

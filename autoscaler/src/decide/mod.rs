@@ -1,6 +1,7 @@
 //! From a census to a plan. Nothing here waits, reads a clock or changes anything.
 
 mod balance;
+mod bids;
 mod blockers;
 mod expander;
 mod grow;

@@ -53,8 +53,9 @@ fn no_room(node: &str, pods: &[&Pod], facts: &Facts, view: &View) -> Option<Stri
     for pod in pods() {
         needed += pod.shape.requests();
     }
+    let prepared: Vec<_> = pods().map(|pod| room.prepare(&pod.loose)).collect();
     for node in room.nodes() {
-        if pods().any(|pod| room.fits(&pod.loose, node.name()).is_ok()) {
+        if prepared.iter().any(|pod| pod.admits(node)) {
             let mut left = node.free();
             left.raise_to(&Resources::default());
             free += &left;

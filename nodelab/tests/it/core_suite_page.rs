@@ -1,10 +1,8 @@
-//! Keeps the tables of docs/core-suite.md in step with the excuses, the scenarios and the broken cores.
+//! Keeps the tables of docs/core-suite.md in step with the features and the excuses.
 
 use std::{fs, path::Path};
 
-use nodelab_conformance::{Cloud, Excuse, Feature, Invariant, Scenario};
-
-use crate::broken_cores;
+use nodelab_conformance::{Excuse, Feature, Invariant};
 
 const UPDATE: &str = "NODELAB_UPDATE_DOCS";
 
@@ -17,66 +15,19 @@ fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; 
     head + &rows.map(line).collect::<String>()
 }
 
-fn link(scenario: &str) -> String {
-    format!("[{scenario}](../conformance/scenarios/{scenario}.yaml)")
-}
-
-fn checks(scenario: &Scenario) -> String {
-    let mut text = scenario.description().trim().replace('\n', " ");
-    let clouds: Vec<_> = (Cloud::ALL.iter())
-        .filter(|cloud| scenario.runs_on(**cloud))
-        .map(|cloud| cloud.as_str())
-        .collect();
-    if clouds.len() < Cloud::ALL.len() {
-        text += &format!(" Only on {}.", clouds.join(", "));
-    }
-    text.extend(scenario.source().map(|url| format!(" ([report]({url}))")));
-    text
-}
-
-fn tables() -> [(&'static str, String); 5] {
-    let (base, others): (Vec<_>, Vec<_>) = Scenario::built_in()
-        .into_iter()
-        .partition(|scenario| scenario.features().is_empty());
+fn tables() -> [(&'static str, String); 2] {
     let features = Feature::ALL
         .iter()
         .map(|feature| [format!("`{feature}`"), feature.description().to_owned()]);
-    let excuses = (Excuse::ALL.iter()).map(|it| [format!("`{it}`"), it.description().to_owned()]);
-    let base = base
+    let excuses = Excuse::ALL
         .iter()
-        .map(|scenario| [link(scenario.name()), checks(scenario)]);
-    let others = others.iter().map(|scenario| {
-        let needs: Vec<_> = scenario
-            .features()
-            .iter()
-            .map(|feature| format!("`{feature}`"))
-            .collect();
-        [link(scenario.name()), needs.join(", "), checks(scenario)]
-    });
-    let broken = broken_cores::all().into_iter().map(|broken| {
-        [
-            broken.name.to_owned(),
-            broken.bug.to_owned(),
-            broken.origin.as_str().to_owned(),
-            (broken.built_in_scenario()).map_or_else(|| "A scenario of its own".to_owned(), link),
-            format!("`{}`", broken.rule),
-        ]
-    });
+        .map(|excuse| [format!("`{excuse}`"), excuse.description().to_owned()]);
     [
         (
             "features",
             table(["Feature", "A core that declares it"], features),
         ),
         ("excuses", table(["Excuse", "Covers"], excuses)),
-        ("base scenarios", table(["Scenario", "Checks"], base)),
-        (
-            "feature scenarios",
-            table(["Scenario", "Needs", "Checks"], others),
-        ),
-        (
-            "broken cores",
-            table(["Core", "Bug", "Origin", "Caught by", "Rule"], broken),
-        ),
     ]
 }
 

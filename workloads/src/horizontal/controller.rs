@@ -31,24 +31,22 @@ pub(crate) struct Controller {
 
 struct Status {
     value: Value,
-    now: String,
+    now: Value,
 }
 
 impl Status {
     fn set(&mut self, type_: &str, holds: bool, reason: &str, message: &str) {
-        let mut conditions = self.value["conditions"]
-            .as_array()
-            .cloned()
-            .unwrap_or_default();
+        let mut conditions = match self.value["conditions"].take() {
+            Value::Array(conditions) => conditions,
+            _ => Vec::new(),
+        };
         let status = if holds { "True" } else { "False" };
-        let mut new = json!({"type": type_, "status": status, "reason": reason, "message": message, "lastTransitionTime": self.now});
+        let new = |since: &Value| json!({"type": type_, "status": status, "reason": reason, "message": message, "lastTransitionTime": since});
         match conditions.iter_mut().find(|old| old["type"] == type_) {
-            Some(old) if old["status"] == status => {
-                new["lastTransitionTime"] = old["lastTransitionTime"].clone();
-                *old = new;
-            }
-            Some(old) => *old = new,
-            None => conditions.push(new),
+            Some(old) if old["status"] != status => *old = new(&self.now),
+            Some(old) if old["reason"] == reason && old["message"] == message => {}
+            Some(old) => *old = new(&old["lastTransitionTime"]),
+            None => conditions.push(new(&self.now)),
         }
         self.value["conditions"] = conditions.into();
     }
@@ -97,7 +95,7 @@ impl Controller {
         };
         let mut status = Status {
             value,
-            now: self.loads.clock.stamp(),
+            now: self.loads.clock.stamp().into(),
         };
         match decode(&autoscaler.data["spec"]).and_then(|spec| Rules::read(&spec)) {
             Ok(rules) => self.reconcile(autoscaler, &rules, &mut status).await,
@@ -157,7 +155,7 @@ impl Controller {
         } else if !(rules.min..=rules.max).contains(&current) {
             current.clamp(rules.min, rules.max)
         } else if let Some(selector) = selector {
-            let pods = pod::select(&self.loads.pods.borrow(), namespace, &selector);
+            let pods = self.loads.pods.borrow().select(namespace, &selector);
             let subject = Subject {
                 loads: &self.loads,
                 pace: self.pace,
@@ -195,7 +193,7 @@ impl Controller {
                 Ok(()) => {
                     memory.scaled(rules, now, current, wanted);
                     status.value["desiredReplicas"] = wanted.into();
-                    status.value["lastScaleTime"] = status.now.as_str().into();
+                    status.value["lastScaleTime"] = status.now.clone();
                 }
                 Err(error) => status.set(ABLE, false, "FailedUpdateScale", &error.to_string()),
             }

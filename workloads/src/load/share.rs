@@ -7,19 +7,21 @@ use k8s_openapi::api::core::v1::{Container, Pod};
 use kube::ResourceExt;
 use nodelab_cluster::LabelQuery;
 use nodelab_input::{Problem, Timers};
+use tokio::sync::watch;
 
 use super::curve::Curve;
 use super::history::{Capacities, Log};
 use super::{History, LOAD_METRIC, Load};
-use crate::cache::{Cache, Key, in_namespace};
+use crate::cache::{Key, in_namespace};
 use crate::pace::Clock;
 use crate::pod;
+use crate::pod_index::PodIndex;
 
 /// A pod with this annotation set to `false` takes its share and reports no metrics.
 const METRICS_ANNOTATION: &str = "nodelab.dev/metrics";
 
 pub(crate) struct Loads {
-    pub(crate) pods: Cache<Pod>,
+    pub(crate) pods: watch::Receiver<PodIndex>,
     pub(crate) clock: Clock,
     workloads: Mutex<BTreeMap<Key, Workload>>,
 }
@@ -140,7 +142,7 @@ fn takes_load(pod: &Pod) -> bool {
 }
 
 impl Loads {
-    pub(crate) fn new(pods: Cache<Pod>, clock: Clock) -> Self {
+    pub(crate) fn new(pods: watch::Receiver<PodIndex>, clock: Clock) -> Self {
         Self {
             pods,
             clock,
@@ -204,16 +206,27 @@ impl Loads {
     pub(crate) async fn follow_pods(self: Arc<Self>) {
         let mut pods = self.pods.clone();
         while pods.changed().await.is_ok() {
+            let changes = pods.borrow().take_changes();
+            let changed: BTreeSet<_> = changes
+                .iter()
+                .map(|pod| (pod.metadata.namespace.as_deref(), pod.labels()))
+                .collect();
             for ((namespace, _), workload) in self.workloads().iter_mut() {
-                workload
-                    .log
-                    .set_capacities(self.clock.elapsed(), self.capacities(namespace, workload));
+                let mut changed = changed.iter();
+                if changed.any(|(place, labels)| {
+                    *place == Some(namespace) && workload.selector.matches(labels)
+                }) {
+                    let capacities = self.capacities(namespace, workload);
+                    workload
+                        .log
+                        .set_capacities(self.clock.elapsed(), capacities);
+                }
             }
         }
     }
 
     fn capacities(&self, namespace: &str, workload: &Workload) -> Capacities {
-        let pods = pod::select(&self.pods.borrow(), namespace, &workload.selector);
+        let pods = self.pods.borrow().select(namespace, &workload.selector);
         let mut each: Vec<_> = pods
             .iter()
             .filter(|pod| takes_load(pod))
@@ -231,7 +244,7 @@ impl Loads {
         namespace: &str,
         workload: &Workload,
     ) -> impl Iterator<Item = (Arc<Pod>, f64)> + use<> {
-        let pods = pod::select(&self.pods.borrow(), namespace, &workload.selector);
+        let pods = self.pods.borrow().select(namespace, &workload.selector);
         let ready = pods.iter().filter(|pod| takes_load(pod)).count();
         let share = workload.log.level(self.clock.elapsed()) / ready as f64;
         let reports = |pod: &Arc<Pod>| {
@@ -250,24 +263,43 @@ impl Loads {
     /// What the selected pods use, in one namespace or in all. Pods without a load have no reading.
     pub(crate) fn readings(&self, namespace: Option<&str>, pods: &LabelQuery) -> Vec<Reading> {
         let mut readings = Vec::new();
-        // An autoscaler asks about one workload, and the pods of the others are not worth sharing out.
-        let asked = namespace.map(|namespace| pod::select(&self.pods.borrow(), namespace, pods));
-        let is_asked_about = |workload: &Workload| {
-            (asked.as_ref()).is_none_or(|asked| {
-                asked
-                    .iter()
-                    .any(|pod| workload.selector.matches(pod.labels()))
-            })
-        };
-        for (key, workload) in self.workloads().iter().filter(|(key, workload)| {
-            namespace.is_none_or(|name| name == key.0) && is_asked_about(workload)
-        }) {
+        let is_asked_about = self.overlap_with(namespace, pods);
+
+        for (key, workload) in self
+            .workloads()
+            .iter()
+            .filter(|(key, workload)| is_asked_about(key, workload))
+        {
             let shares = self
                 .shares(&key.0, workload)
                 .filter(|(pod, _)| pods.matches(pod.labels()));
             readings.extend(shares.filter_map(|(pod, share)| workload.model.reading(pod, share)));
         }
         readings
+    }
+
+    /// Returns a test of whether a workload has any of the selected pods. An autoscaler asks about one
+    /// workload, and the loads of the others are not worth sharing out.
+    fn overlap_with<'a>(
+        &self,
+        namespace: Option<&'a str>,
+        pods: &LabelQuery,
+    ) -> impl Fn(&Key, &Workload) -> bool + use<'a> {
+        let mut asked = Vec::new();
+        if let Some(namespace) = namespace {
+            asked.extend(
+                self.pods
+                    .borrow()
+                    .label_sets(namespace, pods)
+                    .map(|(labels, _)| labels.clone()),
+            );
+        }
+        move |key, workload| match namespace {
+            Some(namespace) => {
+                key.0 == namespace && asked.iter().any(|labels| workload.selector.matches(labels))
+            }
+            None => true,
+        }
     }
 
     /// Each selected pod's share of a metric, by its name.
@@ -279,7 +311,12 @@ impl Loads {
         selector: &LabelQuery,
     ) -> BTreeMap<String, i64> {
         let mut values = BTreeMap::new();
-        for (_, workload) in in_namespace(&self.workloads(), namespace) {
+        let is_asked_about = self.overlap_with(Some(namespace), pods);
+        for (key, workload) in in_namespace(&self.workloads(), namespace) {
+            if !is_asked_about(key, workload) {
+                continue;
+            }
+
             let Some(factor) = workload.model.factor(metric, selector) else {
                 continue;
             };

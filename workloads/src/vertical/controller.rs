@@ -183,7 +183,7 @@ impl Controller {
             .iter()
             .map(|(container, ranges)| show(container, ranges, &uncapped[container]))
             .collect();
-        let pods = pod::select(&self.loads.pods.borrow(), &key.0, &selector);
+        let pods = self.loads.pods.borrow().select(&key.0, &selector);
         lock(&self.findings).insert(
             key,
             Finding {

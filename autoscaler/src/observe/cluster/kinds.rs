@@ -82,7 +82,7 @@ impl Kind for PodDisruptionBudget {
             .budgets
             .entry(namespace.to_owned())
             .or_default()
-            .push(Budget {
+            .insert(Budget {
                 name: name.to_owned(),
                 selector: Selector::optional(
                     self.spec.as_ref().and_then(|spec| spec.selector.as_ref()),
@@ -95,7 +95,7 @@ impl Kind for PodDisruptionBudget {
     fn remove(store: &mut Store, key: &str) {
         let (namespace, name) = split(key);
         if let Some(budgets) = store.budgets.get_mut(namespace) {
-            budgets.retain(|budget| budget.name != name);
+            budgets.remove(name);
             if budgets.is_empty() {
                 store.budgets.remove(namespace);
             }

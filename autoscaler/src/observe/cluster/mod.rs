@@ -1,5 +1,6 @@
 //! The cluster as last seen, in compact form.
 
+mod budgets;
 mod kinds;
 mod node;
 mod pod;
@@ -18,8 +19,9 @@ use std::{
 };
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use nodelab_scheduling::{NodeState, PodClasses, PodShape, Selector, Snapshot};
+use nodelab_scheduling::{NodeState, PodClasses, PodShape, Snapshot};
 
+pub(crate) use budgets::Budget;
 pub(crate) use kinds::Kind;
 pub(crate) use node::{NodeRecord, Readiness};
 pub(crate) use pod::{Consent, Owner, PodRecord, Stage};
@@ -36,8 +38,14 @@ pub(crate) type Key = Arc<str>;
 const REQUEST_DEADLINE: Duration = Duration::from_secs(60);
 
 pub(crate) fn key_of(metadata: &ObjectMeta) -> Key {
-    let name = metadata.name.as_deref().unwrap_or_default();
-    match &metadata.namespace {
+    key(
+        metadata.namespace.as_deref(),
+        metadata.name.as_deref().unwrap_or_default(),
+    )
+}
+
+fn key(namespace: Option<&str>, name: &str) -> Key {
+    match namespace {
         Some(namespace) => format!("{namespace}/{name}").into(),
         None => name.into(),
     }
@@ -59,15 +67,6 @@ pub(crate) fn has_code(error: &kube::Error, code: u16) -> bool {
     matches!(error, kube::Error::Api(status) if status.code == code)
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Budget {
-    pub(crate) name: String,
-    pub(crate) selector: Selector,
-    pub(crate) allows_disruption: bool,
-    /// Whether a pod that is not Ready may be evicted whatever is left of the budget.
-    pub(crate) lets_unready_pods_go: bool,
-}
-
 #[derive(Debug, Default)]
 pub(crate) struct Store {
     /// Rises with every change that could alter a decision; heartbeats do not.
@@ -83,7 +82,7 @@ pub(crate) struct Store {
     /// By node name. A pod can be seen before its Node is.
     bound: HashMap<Key, Vec<Arc<PodRecord>>>,
     /// By namespace.
-    budgets: BTreeMap<String, Vec<Budget>>,
+    budgets: BTreeMap<String, budgets::Budgets>,
     classes: PodClasses,
 }
 
@@ -116,8 +115,8 @@ impl Store {
         &'a self,
         pod: &'a PodShape,
     ) -> impl Iterator<Item = &'a Budget> {
-        let budgets = self.budgets.get(pod.namespace()).into_iter().flatten();
-        budgets.filter(|budget| budget.selector.matches(pod.labels()))
+        let budgets = self.budgets.get(pod.namespace()).into_iter();
+        budgets.flat_map(|budgets| budgets.over(pod.labels()))
     }
 
     /// Returns the settings with the pools' startup taints added, except any that some pool also has as a

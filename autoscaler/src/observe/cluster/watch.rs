@@ -21,13 +21,13 @@ use kube::{
     Client,
     api::{ListParams, WatchEvent, WatchParams},
 };
-use nodelab_objects::Api;
+use nodelab_objects::{Api, Undecoded};
 use tokio::{
     sync::{Notify, watch},
     time::{Instant, sleep, timeout},
 };
 
-use super::{Key, Kind, NodePool, Store, has_code, in_time, key_of};
+use super::{Key, Kind, NodePool, Store, has_code, in_time, key, key_of};
 use crate::{
     names,
     settings::{Expander, Settings, Strategy},
@@ -49,15 +49,27 @@ pub(crate) async fn list<K: Kind>(
     fields: Option<&str>,
     mut each: impl FnMut(&K) + Send,
 ) -> kube::Result<String> {
+    list_undecoded(api, fields, |object| {
+        each(&object.decode()?);
+        Ok(())
+    })
+    .await
+}
+
+async fn list_undecoded<K: Kind>(
+    api: &Api<K>,
+    fields: Option<&str>,
+    mut each: impl FnMut(&Undecoded) -> kube::Result<()> + Send,
+) -> kube::Result<String> {
     let mut params = ListParams {
         field_selector: fields.map(str::to_owned),
         ..ListParams::default()
     }
     .limit(PAGE);
     loop {
-        let page = in_time(api.list(&params)).await?;
-        for object in &page.items {
-            each(object);
+        let page = in_time(api.list_undecoded(&params)).await?;
+        for object in page.items() {
+            each(object)?;
         }
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
@@ -244,10 +256,15 @@ impl<K: Kind> Source<K> {
 
     async fn relist(&self, mirror: &Mirror, known: &mut Known) -> kube::Result<String> {
         let mut gone: BTreeSet<_> = known.keys().cloned().collect();
-        let version = list(&self.api, self.fields.as_deref(), |object| {
-            let key = key_of(object.meta());
+        let version = list_undecoded(&self.api, self.fields.as_deref(), |object| {
+            let identity = object.identity()?;
+            let key = key(identity.namespace.as_deref(), &identity.name);
             gone.remove(&key);
-            Self::put(object, key, mirror, known);
+            let version = identity.resource_version;
+            if version.is_none() || known.get(&key) != Some(&version) {
+                Self::put(&object.decode()?, key, mirror, known);
+            }
+            Ok(())
         })
         .await?;
         for key in gone {

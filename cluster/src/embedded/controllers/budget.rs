@@ -8,7 +8,7 @@ use super::template::workload_kind;
 use super::{Agenda, Task};
 use crate::embedded::failure::Result;
 use crate::embedded::json::{Json, share};
-use crate::embedded::rules::budget_selector;
+
 use crate::embedded::store::{Change, Key, Kind, Object, Selector, Store};
 
 #[derive(Default)]
@@ -40,6 +40,15 @@ impl Counts {
             }
         }
         true
+    }
+
+    /// Returns whether a workload of this name controls the pods, itself or through a ReplicaSet.
+    fn is_scaled_by(&self, store: &Store, workload: &Key) -> bool {
+        self.controllers.keys().any(|(_, name)| {
+            let set = store.get(Kind::REPLICA_SET, &workload.sibling(name));
+            let owner = set.as_ref().and_then(|set| set.controller());
+            **name == *workload.name || owner.is_some_and(|owner| *owner.name == *workload.name)
+        })
     }
 
     /// The replicas that the pods' controllers want; none if one of them has no such figure.
@@ -89,7 +98,7 @@ impl Counts {
 pub(super) struct Budgets(BTreeMap<Key, Counts>);
 
 impl Budgets {
-    pub(super) fn observe(&mut self, change: &Change, agenda: &mut Agenda) {
+    pub(super) fn observe(&mut self, store: &Store, change: &Change, agenda: &mut Agenda) {
         let key = &change.object.key;
         let (rescaled, recounted) = match change.kind {
             Kind::BUDGET => {
@@ -115,10 +124,14 @@ impl Budgets {
             .range_mut(key.sibling("")..)
             .take_while(|(budget, _)| budget.namespace == key.namespace);
         for (budget, counts) in nearby {
-            if rescaled
-                || counts.count(change.before.as_deref(), -1)
-                    | counts.count(change.after().map(|pod| &**pod), 1)
-            {
+            let is_affected = if rescaled {
+                counts.is_scaled_by(store, key)
+            } else {
+                let covered_before = counts.count(change.before.as_deref(), -1);
+                let covers_now = counts.count(change.after().map(|pod| &**pod), 1);
+                covered_before || covers_now
+            };
+            if is_affected {
                 agenda.add(Task::Budget(budget.clone()));
             }
         }
@@ -131,7 +144,7 @@ impl Budgets {
         let budget = object.value();
         let counts = self.0.entry(key.clone()).or_insert_with(|| {
             let mut counts = Counts {
-                selector: budget_selector(&budget),
+                selector: object.covers.as_deref().cloned(),
                 ..Counts::default()
             };
             for pod in store.all(Kind::POD, Some(&key.namespace)) {

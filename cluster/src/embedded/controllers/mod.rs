@@ -97,7 +97,7 @@ impl Controllers {
         self.scheduler.observe(store, change, agenda);
         self.nodes
             .observe(store, change, self.scheduler.snapshot(), agenda);
-        self.budgets.observe(change, agenda);
+        self.budgets.observe(store, change, agenda);
         self.daemon_sets.observe(store, change, agenda);
         self.jobs.observe(store, change);
         collector::observe(store, change, agenda);

@@ -11,5 +11,5 @@ mod write;
 
 pub(crate) use self::decode::decode;
 pub(crate) use self::delete::{Deletion, FOREGROUND};
-pub(crate) use self::subresources::{budget_selector, scale_of};
+pub(crate) use self::subresources::scale_of;
 pub(crate) use self::write::Part;

@@ -44,11 +44,6 @@ pub(crate) fn scale_of(resource: &Resource, object: &Value) -> Result<Value> {
     Ok(scale)
 }
 
-/// The pods that a budget covers. One without a selector covers none.
-pub(crate) fn budget_selector(budget: &Value) -> Option<Selector> {
-    Selector::from_value(budget["spec"].get("selector")?).ok()
-}
-
 impl Store {
     pub(crate) fn scale(
         &mut self,
@@ -113,11 +108,15 @@ impl Store {
     }
 
     fn spend_budget(&mut self, pod: &Object) -> Result<()> {
-        let budgets = self
+        let budgets: Vec<_> = self
             .all(Kind::BUDGET, Some(&pod.key.namespace))
-            .map(|budget| budget.value());
-        let budgets: Vec<_> = budgets
-            .filter(|budget| budget_selector(budget).is_some_and(|s| s.selects(pod)))
+            .filter(|budget| {
+                budget
+                    .covers
+                    .as_ref()
+                    .is_some_and(|selector| selector.selects(pod))
+            })
+            .map(|budget| budget.value())
             .collect();
         let budget = match budgets.as_slice() {
             [] => return Ok(()),

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use nodelab_objects::Fetch;
 use serde_json::Value;
 
-use super::{Kind, Resource};
+use super::{Kind, Resource, Selector};
 use crate::embedded::json::Json;
 
 /// Where an object lives. The namespace is empty for cluster-wide kinds.
@@ -103,6 +103,8 @@ pub(crate) struct Object {
     pub phase: Phase,
     /// For pods only.
     pub deletion_cost: i32,
+    /// For disruption budgets only: the pods that it covers. One without a selector covers none.
+    pub covers: Option<Box<Selector>>,
 }
 
 impl Object {
@@ -122,6 +124,12 @@ impl Object {
         } else {
             &Value::Null
         };
+        let covers = match value["spec"].get("selector") {
+            Some(selector) if kind == Kind::BUDGET => {
+                Selector::from_value(selector).ok().map(Box::new)
+            }
+            _ => None,
+        };
         let cost = meta["annotations"]["controller.kubernetes.io/pod-deletion-cost"].as_str();
         let node = pod.text("spec.nodeName");
         let phase = pod.text("status.phase");
@@ -135,6 +143,7 @@ impl Object {
             labels: meta.entries("labels").map(label).collect(),
             owners: meta.items("ownerReferences").iter().map(owner).collect(),
             deleting: meta.has("deletionTimestamp"),
+            covers,
             ready: value.condition("Ready")["status"] == "True",
             deletion_cost: cost.and_then(|cost| cost.parse().ok()).unwrap_or(0),
             node: (!node.is_empty()).then(|| node.into()),

@@ -73,7 +73,8 @@ impl Intercept for SizeCounter {
         _: &RuntimeComponents,
         _: &mut ConfigBag,
     ) -> Result<(), BoxError> {
-        let body = String::from_utf8_lossy(context.response().body().bytes().unwrap_or_default());
+        let body = str::from_utf8(context.response().body().bytes().unwrap_or_default())
+            .unwrap_or_default();
         self.0.store(
             body.matches("</DesiredCapacity>").count(),
             Ordering::Relaxed,

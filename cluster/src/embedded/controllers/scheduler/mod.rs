@@ -240,8 +240,8 @@ impl Scheduler {
                 *count += 1;
             }
         }
+        self.wake_those_affected_by(&shape);
         self.cluster.add_pod(shape, node);
-        self.wake_pod_dependent();
     }
 
     fn enqueue(&mut self, object: &Object) {
@@ -316,8 +316,16 @@ impl Scheduler {
         }
     }
 
-    fn wake_pod_dependent(&mut self) {
-        for id in std::mem::take(&mut self.pod_dependent).into_iter() {
+    /// Wakes the queues that a newly placed pod may help, and those that may now have to preempt elsewhere.
+    fn wake_those_affected_by(&mut self, placed: &PodShape) {
+        let is_affected = |id: &QueueId| {
+            self.queues.get(id).is_none_or(|queue| {
+                queue.may_preempt(self.lowest_priority)
+                    || self.cluster.is_affected(&queue.shape, placed)
+            })
+        };
+        let affected: Vec<_> = self.pod_dependent.extract_if(.., is_affected).collect();
+        for id in affected {
             self.wake(id);
         }
     }
@@ -410,7 +418,7 @@ impl Scheduler {
             self.pod_dependent.insert(id);
         }
         explain::mark_unschedulable(store, queue, &self.cluster, prepared)?;
-        if queue.preempts && self.lowest_priority.is_some_and(|lowest| lowest < priority) {
+        if queue.may_preempt(self.lowest_priority) {
             let unclaimed = |node: &&NodeState| {
                 self.reserved
                     .get(node.name())

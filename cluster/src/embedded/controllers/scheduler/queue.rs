@@ -50,7 +50,7 @@ type Cost = (usize, i128);
 
 pub(super) struct Queue {
     pub shape: PodShape,
-    pub preempts: bool,
+    preempts: bool,
     /// The pending pods, oldest first.
     pub pods: BTreeMap<u64, Key>,
     /// The pods that have not been marked unschedulable.
@@ -76,6 +76,10 @@ impl Queue {
             ranking: BTreeSet::new(),
             seen: None,
         }
+    }
+
+    pub(super) fn may_preempt(&self, lowest_placed_priority: Option<i32>) -> bool {
+        self.preempts && lowest_placed_priority.is_some_and(|lowest| lowest < self.shape.priority())
     }
 
     /// The nodes that are worth trying at all.

@@ -1,8 +1,8 @@
 //! A reply as a tree.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
-use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, Visitor};
+use quick_xml::{Reader, escape::resolve_xml_entity, events::Event};
 
 const DEEPEST: usize = 32;
 
@@ -16,8 +16,37 @@ pub(in crate::api) struct Element {
 impl Element {
     /// The root of a document. The parser's errors are dropped, as they quote the document.
     pub(super) fn parse(body: &[u8]) -> Option<Self> {
-        let mut parser = quick_xml::de::Deserializer::from_str(str::from_utf8(body).ok()?);
-        AtDepth(0).deserialize(&mut parser).ok()
+        let mut reader = Reader::from_str(str::from_utf8(body).ok()?);
+        reader.config_mut().expand_empty_elements = true;
+        let mut open: Vec<(String, Self)> = Vec::new();
+        loop {
+            let text = match reader.read_event().ok()? {
+                Event::Start(_) if open.len() > DEEPEST => return None,
+                Event::Start(tag) => {
+                    open.push((tag.local_name().into_inner().to_owned(), Self::default()));
+                    continue;
+                }
+                Event::End(_) => {
+                    let closed = open.pop()?;
+                    match open.last_mut() {
+                        Some((_, parent)) => parent.children.push(closed),
+                        None => return Some(closed.1),
+                    }
+                    continue;
+                }
+                Event::Text(text) => text.xml10_content(),
+                Event::CData(text) => text.xml10_content(),
+                Event::GeneralRef(reference) => match reference.resolve_char_ref().ok()? {
+                    Some(character) => character.to_string().into(),
+                    None => resolve_xml_entity(&reference)?.into(),
+                },
+                Event::Eof => return None,
+                _ => continue,
+            };
+            if let Some((_, element)) = open.last_mut() {
+                element.text.push_str(&text);
+            }
+        }
     }
 
     pub(in crate::api) fn children(&self) -> impl Iterator<Item = (&str, &Self)> {
@@ -60,43 +89,6 @@ impl Element {
     }
 }
 
-struct AtDepth(usize);
-
-impl<'de> DeserializeSeed<'de> for AtDepth {
-    type Value = Element;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Element, D::Error> {
-        if self.0 > DEEPEST {
-            return Err(D::Error::custom("too deep"));
-        }
-        deserializer.deserialize_map(self)
-    }
-}
-
-impl<'de> Visitor<'de> for AtDepth {
-    type Value = Element;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an element")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Element, A::Error> {
-        let mut element = Element::default();
-        while let Some(name) = map.next_key::<String>()? {
-            if name == "$text" {
-                element.text = map.next_value()?;
-            } else if name.starts_with('@') {
-                map.next_value::<String>()?;
-            } else {
-                element
-                    .children
-                    .push((name, map.next_value_seed(Self(self.0 + 1))?));
-            }
-        }
-        Ok(element)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -117,6 +109,14 @@ mod tests {
             let document = "<R><set><item><a>some</a></item></set><n/></R>";
             prop_assert!(Element::parse(&document.as_bytes()[..length]).is_none());
         }
+    }
+
+    #[test]
+    fn references_and_sections_are_text() {
+        let root = Element::parse(b"<R><a>x &#38; <![CDATA[<y>]]> &lt;</a></R>").unwrap();
+        assert_eq!(root.text("a"), Some("x & <y> <"));
+        assert!(Element::parse(b"<R><a>&unknown;</a></R>").is_none());
+        assert!(Element::parse(b"<R><a></b></R>").is_none());
     }
 
     #[test]
