@@ -1,5 +1,5 @@
-//! The reference core against Cluster Autoscaler, one after the other on one cluster, both through
-//! `nodelab serve`.
+//! The reference core against Cluster Autoscaler, each on a cluster of its own with the same
+//! content, and both through `nodelab serve`.
 
 use std::{ffi::OsStr, process::Command, time::Duration};
 
@@ -7,77 +7,85 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use crate::{
-    lab::{Lab, Metrics, file_of, items, resize, until},
+    lab::{Lab, Metrics, file_of, items, until},
+    objects::{self, POD_CPU, PodRules, REPLICAS, apps},
     peer,
     process::{Process, free_port, nodelab},
 };
 
-const PODS_A_NODE: u32 = 30;
+const GROUPS: u32 = 100;
+const PODS_A_NODE: u32 = 9;
 const PENDING: u32 = 1000;
-const GROUPS: u32 = 10;
-const LOOPS_TO_SETTLE: f64 = 3.0;
-const LOOPS: f64 = 20.0;
+const LOOPS: f64 = 10.0;
 const LOOP_COUNT: &str = "cluster_autoscaler_function_duration_seconds_count{function=\"main\"}";
+const UNNEEDED: &str = "cluster_autoscaler_unneeded_nodes_count";
 
+/// The mean CPU time of a loop in each phase, and the most memory in all.
 struct Cost {
-    start: Duration,
-    each_loop: Duration,
+    growing: Duration,
+    shrinking: Duration,
     peak_mib: f64,
 }
 
 pub(crate) async fn compare() -> Result<()> {
-    let small = cluster(1000).await?;
-    let ours = measure(&small, "reference at 1,000", None).await?;
+    let ours = measure("reference at 1,000", 1000, None).await?;
     if let Some(upstream) = peer("NODELAB_CLUSTER_AUTOSCALER", "upstream") {
-        let theirs = measure(&small, "upstream at 1,000", Some(&upstream)).await?;
+        let theirs = measure("upstream at 1,000", 1000, Some(&upstream)).await?;
         ratios("upstream / reference", &theirs, &ours);
     }
-    drop(small);
-    let large = measure(&cluster(5000).await?, "reference at 5,000", None).await?;
+    let large = measure("reference at 5,000", 5000, None).await?;
     ratios("5,000 / 1,000", &large, &ours);
     Ok(())
 }
 
 fn ratios(name: &str, above: &Cost, below: &Cost) {
     println!(
-        "  {name}: start {:.1}, loop {:.1}, memory {:.1}",
-        above.start.div_duration_f64(below.start),
-        above.each_loop.div_duration_f64(below.each_loop),
+        "  {name}: growing {:.1}, shrinking {:.1}, memory {:.1}",
+        above.growing.div_duration_f64(below.growing),
+        above.shrinking.div_duration_f64(below.shrinking),
         above.peak_mib / below.peak_mib
     );
 }
 
-/// Full groups, pods that wait, and a group for them whose instances take an hour to join. The
-/// pods thus stay pending, and every loop has to account for them.
+fn app_count(nodes: u32) -> u32 {
+    nodes * PODS_A_NODE / REPLICAS
+}
+
+/// Nearly full groups in three zones. New instances take an hour to join, so pending pods stay
+/// pending and every loop has to account for them.
 async fn cluster(nodes: u32) -> Result<Lab> {
-    let group = |name: &str, size: u32, max: u32| json!({"name": name, "machine": "m5.2xlarge", "size": size, "max": max});
     let size = nodes / GROUPS;
-    let full = (0..GROUPS).map(|index| group(&format!("full-{index}"), size, size));
-    let lab = Lab::start(full.chain([group("spare", 0, 1000)]).collect(), &[])?;
-    let slow = json!({"kind": "slow-boot", "delay": "1h"});
-    lab.post("_nodelab/faults", slow).await?;
-    // 30 of these fill a node of 8 CPUs.
-    let cpu = "260m";
-    let deployments = nodes / 10;
-    let running = nodes * PODS_A_NODE;
-    for index in 0..deployments {
-        lab.deploy(&format!("app-{index}"), running / deployments, cpu)
-            .await?;
-    }
-    until("the pods run", async || {
-        Ok((lab.ready_pods().await? == u64::from(running)).then_some(()))
-    })
+    let zones = ["a", "b", "c"].into_iter().cycle();
+    let group = |(name, zone)| json!({"name": name, "zones": [zone], "machine": "m5.2xlarge", "size": size, "max": size + 100});
+    let lab = Lab::start(apps("group", GROUPS).zip(zones).map(group).collect(), &[])?;
+    lab.post(
+        "_nodelab/faults",
+        json!({"kind": "slow-boot", "delay": "1h"}),
+    )
     .await?;
-    for index in 0..10 {
-        lab.deploy(&format!("waiting-{index}"), PENDING / 10, cpu)
+    for app in apps("app", app_count(nodes)) {
+        lab.deploy(&app, REPLICAS, POD_CPU, PodRules::SPREAD_AND_APART)
             .await?;
+        lab.post(
+            "apis/policy/v1/namespaces/default/poddisruptionbudgets",
+            objects::budget(&app),
+        )
+        .await?;
     }
+    until_running(&lab, nodes * PODS_A_NODE).await?;
     Ok(lab)
 }
 
-async fn measure(lab: &Lab, name: &str, upstream: Option<&OsStr>) -> Result<Cost> {
-    resize(&lab.http, &lab.url, "spare", 0).await?;
-    let (_serve, grpc, served) = lab.serve()?;
+async fn until_running(lab: &Lab, pods: u32) -> Result<()> {
+    until("the pods run", async || {
+        Ok((lab.ready_pods().await? == u64::from(pods)).then_some(()))
+    })
+    .await
+}
+
+async fn measure(name: &str, nodes: u32, upstream: Option<&OsStr>) -> Result<Cost> {
+    let lab = cluster(nodes).await?;
+    let (_serve, grpc, _) = lab.serve()?;
     let cloud_config = file_of(&json!({"address": grpc}))?;
     let mut command = upstream.map_or_else(nodelab, Command::new);
     if upstream.is_some() {
@@ -92,49 +100,58 @@ async fn measure(lab: &Lab, name: &str, upstream: Option<&OsStr>) -> Result<Cost
     let core = Process::silent(
         command
             .args(["--kubeconfig", &lab.kubeconfig, "--address", &address])
-            .args(["--scan-interval=2s", "--leader-elect=false"]),
+            .args([
+                "--scan-interval=2s",
+                "--leader-elect=false",
+                "--scale-down-unneeded-time=1h",
+            ]),
     )?;
+
     // Sampled while the core sleeps, so that no loop is counted in part.
     let after_loop = async |count: f64| {
         let loops = until("the core has looped", async || {
             let loops = Metrics::of(&lab.http, &address).await?.sum(LOOP_COUNT);
             Ok((loops >= count).then_some(loops))
         });
-        let loops = loops.await?;
-        anyhow::Ok((loops, core.cpu()?, Metrics::of(&lab.http, &served).await?))
+        anyhow::Ok((loops.await?, core.cpu()?))
     };
-    until("the core has grown the spare group", async || {
-        Ok((spare_target(lab).await? > 0).then_some(()))
-    })
-    .await?;
-    let grown_at = after_loop(0.0).await?.0;
-    let (first, start, calls_before) = after_loop(grown_at + LOOPS_TO_SETTLE).await?;
-    let (last, end, calls) = after_loop(first + LOOPS).await?;
-    let target = spare_target(lab).await?;
-    ensure!(
-        target == u64::from(PENDING.div_ceil(PODS_A_NODE)),
-        "{name} asked for {target} nodes"
-    );
-    let cost = Cost {
-        start,
-        each_loop: (end - start).div_f64(last - first),
-        peak_mib: core.peak_mib()?,
+    let mean_of_next_loops = async || {
+        let (now, _) = after_loop(0.0).await?;
+        let (first, start) = after_loop(now + 1.0).await?;
+        let (last, end) = after_loop(first + LOOPS).await?;
+        anyhow::Ok((end - start).div_f64(last - first))
     };
-    let each = |series: &str| (calls.sum(series) - calls_before.sum(series)) / (last - first);
-    println!(
-        "  {name}: start {:.2?}, loop {:.1?}, {:.0} MiB; a loop makes {:.0} gRPC calls, of which {:.1} refresh, and {:.1} cloud calls",
-        cost.start,
-        cost.each_loop,
-        cost.peak_mib,
-        each("nodelab_grpc_requests_total"),
-        each("nodelab_grpc_requests_total{method=\"Refresh\""),
-        each("nodelab_cloud_requests_total"),
-    );
-    Ok(cost)
-}
 
-async fn spare_target(lab: &Lab) -> Result<u64> {
+    after_loop(1.0).await?;
+    for app in apps("waiting", PENDING / REPLICAS) {
+        lab.deploy(&app, REPLICAS, "2500m", PodRules::SPREAD_AND_APART)
+            .await?;
+    }
+    let growing = mean_of_next_loops().await?;
     let state = lab.get("_nodelab/state").await?;
-    let spare = items(&state["groups"]).filter(|group| group["name"] == "spare");
-    Ok(spare.filter_map(|group| group["target"].as_u64()).sum())
+    let targets = items(&state["groups"]).filter_map(|group| group["target"].as_u64());
+    let added = targets.sum::<u64>().saturating_sub(nodes.into());
+    ensure!(added > 0, "{name} asked for no node");
+
+    for app in apps("waiting", PENDING / REPLICAS) {
+        lab.scale(&app, 0).await?;
+    }
+    for app in apps("app", app_count(nodes)) {
+        lab.scale(&app, 15).await?;
+    }
+    until_running(&lab, app_count(nodes) * 15).await?;
+    let shrinking = mean_of_next_loops().await?;
+    let unneeded = Metrics::of(&lab.http, &address).await?.sum(UNNEEDED);
+    ensure!(unneeded > 0.0, "{name} found no unneeded node");
+
+    let peak_mib = core.peak_mib()?;
+    println!(
+        "  {name}: a loop takes {growing:.1?} growing by {added} nodes, and {shrinking:.1?} \
+         with {unneeded} unneeded; {peak_mib:.0} MiB"
+    );
+    Ok(Cost {
+        growing,
+        shrinking,
+        peak_mib,
+    })
 }

@@ -7,7 +7,10 @@ use reqwest::{Client, RequestBuilder};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::process::{Process, nodelab};
+use crate::{
+    objects::{PodRules, deployment},
+    process::{Process, nodelab},
+};
 
 const PATIENCE: Duration = Duration::from_secs(900);
 const DEPLOYMENTS: &str = "apis/apps/v1/namespaces/default/deployments";
@@ -22,7 +25,11 @@ pub(crate) struct Lab {
 impl Lab {
     /// A mock of AWS with these groups.
     pub(crate) fn start(groups: Vec<Value>, flags: &[&str]) -> Result<Self> {
-        let world = file_of(&json!({"version": 1, "groups": groups}))?;
+        Self::of_world(&json!({"version": 1, "groups": groups}), flags)
+    }
+
+    pub(crate) fn of_world(world: &Value, flags: &[&str]) -> Result<Self> {
+        let world = file_of(world)?;
         let (process, said) = Process::server(
             nodelab()
                 .args(["mock", "--listen=127.0.0.1:0"])
@@ -57,13 +64,15 @@ impl Lab {
         send(request.json(&body)).await.map(drop)
     }
 
-    pub(crate) async fn deploy(&self, name: &str, replicas: u32, cpu: &str) -> Result<()> {
-        let container = json!({"name": "app", "image": "pause", "resources": {"requests": {"cpu": cpu, "memory": "256Mi"}}});
-        let labels = json!({"app": name});
-        let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [container]}});
-        let spec = json!({"replicas": replicas, "selector": {"matchLabels": labels}, "template": template});
-        let deployment = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec});
-        self.post(DEPLOYMENTS, deployment).await
+    pub(crate) async fn deploy(
+        &self,
+        name: &str,
+        replicas: u32,
+        cpu: &str,
+        rules: PodRules,
+    ) -> Result<()> {
+        self.post(DEPLOYMENTS, deployment(name, replicas, cpu, rules))
+            .await
     }
 
     pub(crate) async fn scale(&self, name: &str, replicas: u32) -> Result<()> {

@@ -5,15 +5,21 @@
 
 mod agent;
 mod cores;
+mod files;
 mod lab;
 mod moto;
+mod objects;
+mod planning;
 mod process;
+mod shapes;
 mod soak;
 mod virtual_time;
 
 use anyhow::{Result, bail};
 
-const USUAL: [&str; 6] = ["mock", "suite", "stepped", "cores", "scale-up", "agent"];
+const USUAL: [&str; 10] = [
+    "mock", "suite", "shapes", "day", "files", "stepped", "cores", "planning", "scale-up", "agent",
+];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -32,6 +38,10 @@ async fn main() -> Result<()> {
             "suite" => virtual_time::suite()?,
             "stepped" => virtual_time::stepped()?,
             "cores" => cores::compare().await?,
+            "shapes" => shapes::compare()?,
+            "day" => virtual_time::day()?,
+            "files" => files::read()?,
+            "planning" => planning::compare().await?,
             "scale-up" => virtual_time::scale_up()?,
             "agent" => agent::hold_nodes().await?,
             "soak" => soak::run().await?,

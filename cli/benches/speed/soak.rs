@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::{
     lab::{Lab, Metrics, text},
+    objects::PodRules,
     process::{Process, nodelab},
 };
 
@@ -47,7 +48,7 @@ pub(crate) async fn run() -> Result<()> {
             .args(["--kubeconfig", &lab.kubeconfig])
             .args(TIMERS),
     )?;
-    lab.deploy("app", 0, "600m").await?;
+    lab.deploy("app", 0, "600m", PodRules::NONE).await?;
     let mut added = 0.0;
     let plot = DEMAND.iter().cycle().zip(LASTING.iter().cycle());
     for (round, (replicas, kind)) in (1..=ROUNDS).zip(plot) {

@@ -1,14 +1,15 @@
-//! Runs on virtual time: the core suite against both cores, and one very large scale-up.
+//! Runs on virtual time: the core suite against both cores, a day of the sample cluster, and one
+//! very large scale-up.
 
-use std::process::{Command, Stdio};
+use std::{path::Path, process::Command};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::{
     lab::{file_of, items},
     peer,
-    process::{cpu_of_children, nodelab},
+    process::{Usage, cpu_of_children, nodelab},
 };
 
 pub(crate) fn suite() -> Result<()> {
@@ -43,6 +44,27 @@ pub(crate) fn stepped() -> Result<()> {
     Ok(())
 }
 
+/// The day of load in docs/your-own-cluster.md.
+pub(crate) fn day() -> Result<()> {
+    let guide = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/guide");
+    let folder = tempfile::tempdir()?;
+    for name in ["day.yaml", "day.csv"] {
+        std::fs::copy(guide.join(name), folder.path().join(name))?;
+    }
+    let dumps = guide
+        .join("cluster")
+        .read_dir()?
+        .flatten()
+        .map(|entry| entry.path());
+    let mut import = nodelab();
+    import.arg("import").args(dumps).arg("--output=world.yaml");
+    Usage::of(import.current_dir(&folder))?;
+    time(
+        "a day",
+        nodelab().args(["run", "day.yaml"]).current_dir(&folder),
+    )
+}
+
 pub(crate) fn scale_up() -> Result<()> {
     for nodes in [1000, 5000] {
         let group = |index| json!({"name": format!("g{index}"), "machine": "m5.2xlarge", "max": nodes / 10});
@@ -61,17 +83,16 @@ pub(crate) fn scale_up() -> Result<()> {
 }
 
 fn time(name: &str, command: &mut Command) -> Result<()> {
-    let output = command.stderr(Stdio::null()).output()?;
-    ensure!(output.status.success(), "{name} did not pass");
-    let report: Value = serde_json::from_slice(&output.stdout)?;
+    let (usage, report) = Usage::of(command)?;
     let passed = || items(&report["results"]).filter(|result| result["verdict"] == "pass");
-    let seconds = |key| passed().filter_map(|run| run[key].as_f64()).sum::<f64>() / 1000.0;
-    let simulated = seconds("elapsedMs");
-    let wall = seconds("wallMs");
+    let simulated = passed()
+        .filter_map(|run| run["elapsedMs"].as_f64())
+        .sum::<f64>()
+        / 1000.0;
     println!(
-        "  {name}: {} passed, {simulated:.0} s simulated in {wall:.1} s, ratio {:.0}",
+        "  {name}: {} passed, {simulated:.0} s simulated in {usage}, ratio {:.0}",
         passed().count(),
-        simulated / wall
+        simulated / usage.cpu.as_secs_f64()
     );
     Ok(())
 }

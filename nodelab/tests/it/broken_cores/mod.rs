@@ -48,14 +48,6 @@ pub(crate) enum Origin {
 }
 
 impl Origin {
-    pub(crate) fn as_str(self) -> &'static str {
-        match self {
-            Self::Earlier => "earlier",
-            Self::Sheet => "sheet",
-            Self::Invented => "invented",
-        }
-    }
-
     fn of(self, cores: impl IntoIterator<Item = Vec<Broken>>) -> Vec<Broken> {
         let mut cores: Vec<_> = cores.into_iter().flatten().collect();
         for broken in cores.iter_mut() {
@@ -117,8 +109,10 @@ impl Broken {
         let rules: BTreeSet<_> = result.findings.iter().map(|it| it.rule.as_str()).collect();
         let is_caught = result.verdict == Verdict::Fail && rules.contains(self.rule);
         let name = self.name;
+        let bug = self.bug;
         let rule = self.rule;
-        (!is_caught).then(|| format!("{name} must break {rule}, and broke {rules:?}: {result}"))
+        (!is_caught)
+            .then(|| format!("{name} ({bug}) must break {rule}, and broke {rules:?}: {result}"))
     }
 }
 
