@@ -1,7 +1,7 @@
 //! Where each kind of pod runs, and which zones have nodes. With this, preparing a pod costs a look
 //! at each workload, and not at each pod.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
@@ -95,24 +95,35 @@ impl Index {
         self.nodes_by_zone.keys().map(AsRef::as_ref)
     }
 
-    /// Returns, in name order, the nodes with a pod that `matters` to `pod`.
-    pub(crate) fn nodes_that_matter(
-        &self,
-        pod: &PodShape,
-        matters: impl Fn(&Needs) -> bool,
-    ) -> Vec<&str> {
+    /// Finds the pods that `matter` to `pod`.
+    pub(crate) fn find(&self, pod: &PodShape, matter: impl Fn(&Needs) -> bool) -> Found<'_> {
         let mut parts = vec![&self.repelling];
         if pod.depends_on_other_pods() || pod.has_anti_affinity() {
             parts.push(&self.others);
         }
-        let mut names = Vec::new();
+        let mut found = Found::default();
         for (pods, nodes) in parts.into_iter().flatten() {
-            if matters(pods.0.needs()) {
-                names.extend(nodes.keys().map(|name| &**name));
+            if matter(pods.0.needs()) {
+                found.hashes.insert(pods.0.hash_seen_by_others);
+                found.nodes.extend(nodes.keys().map(|name| &**name));
             }
         }
-        names.sort();
-        names.dedup();
-        names
+        found.nodes.sort();
+        found.nodes.dedup();
+        found
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Found<'a> {
+    /// The nodes that the pods are on, in name order.
+    pub(crate) nodes: Vec<&'a str>,
+    hashes: BTreeSet<u64>,
+}
+
+impl Found<'_> {
+    /// Returns false only for a pod that is not among those found.
+    pub(crate) fn may_include(&self, pod: &PodShape) -> bool {
+        self.hashes.contains(&pod.class().hash_seen_by_others)
     }
 }

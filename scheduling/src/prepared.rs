@@ -154,7 +154,7 @@ impl Prepared {
         }
         let node = state.shape();
         self.claims.iter().try_for_each(|claim| claim.check(node))?;
-        self.spread.check(self.pod.needs(), node)?;
+        self.spread.check(self.pod.needs(), state)?;
         self.affinity.check(self.pod.needs(), node)
     }
 }

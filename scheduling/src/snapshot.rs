@@ -15,6 +15,8 @@ use crate::{Labels, Misfit, NodeShape, PodShape, Prepared, Resources, Volumes};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeState {
     shape: NodeShape,
+    /// The zone label of `shape`. Pods that spread ask for it on every node that they try.
+    zone: Option<Arc<str>>,
     pods: Vec<PodShape>,
     requested: Resources,
 }
@@ -23,6 +25,7 @@ impl NodeState {
     /// Creates a node with these pods on it, whether or not they fit.
     pub fn new(shape: NodeShape, pods: impl IntoIterator<Item = PodShape>) -> Self {
         let mut state = Self {
+            zone: shape.label(labels::ZONE).map(Arc::from),
             shape,
             pods: pods.into_iter().collect(),
             requested: Resources::default(),
@@ -54,6 +57,10 @@ impl NodeState {
     /// Returns the allocatable resources that the node's pods leave free.
     pub fn free(&self) -> Resources {
         self.shape.allocatable.minus(&self.requested)
+    }
+
+    pub(crate) fn zone(&self) -> Option<&str> {
+        self.zone.as_deref()
     }
 
     // Sums saturate, so subtracting a pod could drift where counting again cannot.
@@ -93,7 +100,9 @@ impl Snapshot {
                     index.remove_zone_of(&state.shape);
                     index.add_zone_of(&shape);
                 }
-                Arc::make_mut(state).shape = shape;
+                let state = Arc::make_mut(state);
+                state.zone = shape.label(labels::ZONE).map(Arc::from);
+                state.shape = shape;
             }
             None => self.insert(NodeState::new(shape, [])),
         }
@@ -199,11 +208,13 @@ impl Snapshot {
     /// Works out a pod's affinity, spread and volume state, to try it on many nodes.
     pub fn prepare(&self, pod: &PodShape) -> Prepared {
         let mut prepared = Prepared::new(pod, self);
-        let names = self
+        let found = self
             .index
-            .nodes_that_matter(pod, |other| affects(pod.needs(), other, &self.namespaces));
-        for node in names.into_iter().filter_map(|name| self.node(name)) {
-            prepared.observe_node(node);
+            .find(pod, |other| affects(pod.needs(), other, &self.namespaces));
+        for node in found.nodes.iter().filter_map(|name| self.node(name)) {
+            for other in node.pods().iter().filter(|other| found.may_include(other)) {
+                prepared.observe_pod(other, node.shape());
+            }
         }
         prepared
     }

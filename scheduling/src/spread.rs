@@ -7,11 +7,12 @@ use nodelab_objects::labels;
 
 use crate::misfit::Reason;
 use crate::pod::Needs;
-use crate::{Labels, Misfit, NodeShape, PodShape, Selector, Snapshot};
+use crate::{Labels, Misfit, NodeShape, NodeState, PodShape, Selector, Snapshot};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Spread {
     pub(crate) topology_key: String,
+    is_over_zones: bool,
     selector: Selector,
     pub(crate) max_skew: i64,
     min_domains: usize,
@@ -27,6 +28,7 @@ impl Spread {
             .filter(|constraint| constraint.when_unsatisfiable == otherwise)
             .map(|constraint| Self {
                 topology_key: constraint.topology_key.clone(),
+                is_over_zones: constraint.topology_key == labels::ZONE,
                 selector: Selector::optional(constraint.label_selector.as_ref()).narrowed(
                     constraint.match_label_keys.as_deref(),
                     "In",
@@ -75,9 +77,7 @@ impl Spread {
 
     /// Returns whether every zone that has a node is a domain, so that no node needs a look.
     fn covers_every_zone(&self, pod: &Needs) -> bool {
-        pod.spread
-            .iter()
-            .all(|any| any.topology_key == labels::ZONE)
+        pod.spread.iter().all(|any| any.is_over_zones)
             && !self.honours_taints
             && (!self.honours_affinity || pod.choice.allows_any_node())
     }
@@ -85,6 +85,7 @@ impl Spread {
 
 #[derive(Clone, Debug, Default)]
 struct Tally {
+    counts_the_pod_itself: bool,
     pods_by_domain: BTreeMap<String, i64>,
     /// How many domains hold each number of pods, which keeps the minimum at hand.
     domains_by_pods: BTreeMap<i64, usize>,
@@ -125,7 +126,10 @@ impl SpreadState {
     /// Starts with every domain of the cluster, and no pod in any.
     pub(crate) fn new(pod: &Needs, cluster: &Snapshot) -> Self {
         let tally_for = |spread: &Spread| {
-            let mut tally = Tally::default();
+            let mut tally = Tally {
+                counts_the_pod_itself: spread.selector.matches(&pod.labels),
+                ..Tally::default()
+            };
             if spread.covers_every_zone(pod) {
                 for zone in cluster.zones() {
                     tally.add(zone, 0);
@@ -167,15 +171,20 @@ impl SpreadState {
         }
     }
 
-    pub(crate) fn check<R: Reason>(&self, pod: &Needs, node: &NodeShape) -> Result<(), R> {
+    pub(crate) fn check<R: Reason>(&self, pod: &Needs, node: &NodeState) -> Result<(), R> {
         for (spread, tally) in pod.spread.iter().zip(&self.0) {
             let key = &spread.topology_key;
-            let Some(domain) = node.label(key) else {
+            let domain = if spread.is_over_zones {
+                node.zone()
+            } else {
+                node.shape().label(key)
+            };
+            let Some(domain) = domain else {
                 return R::fail(|| Misfit::TopologyLabel { key: key.clone() });
             };
             let there = tally.pods_by_domain.get(domain).copied().unwrap_or(0);
-            let itself = i64::from(spread.selector.matches(&pod.labels));
-            let skew = there + itself - tally.least(spread.min_domains);
+            let skew =
+                there + i64::from(tally.counts_the_pod_itself) - tally.least(spread.min_domains);
             if skew > spread.max_skew {
                 return R::fail(|| Misfit::TopologySpread {
                     topology_key: key.clone(),

@@ -92,3 +92,47 @@ impl PodIndex {
         pods.into_iter().map(|(_, pod)| pod.clone()).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    fn pod(name: &str, app: &str, version: &str) -> Pod {
+        let labels = json!({"app": app, "version": version});
+        from_value(json!({"metadata": {"namespace": "shop", "name": name, "labels": labels}}))
+            .unwrap()
+    }
+
+    fn names(pods: Vec<Arc<Pod>>) -> Vec<String> {
+        pods.iter().map(|pod| pod.name_any()).collect()
+    }
+
+    #[test]
+    fn a_pod_is_selected_by_its_present_labels() {
+        let web = "app=web".parse().unwrap();
+        let mut index = PodIndex::default();
+        for pod in [
+            pod("b", "web", "1"),
+            pod("a", "web", "2"),
+            pod("c", "web", "1"),
+            pod("c", "db", "1"),
+        ] {
+            index.put(pod);
+        }
+        assert_eq!(names(index.select("shop", &web)), ["a", "b"]);
+        assert!(index.select("other", &web).is_empty());
+    }
+
+    #[test]
+    fn pods_that_a_new_list_lacks_count_as_changed() {
+        let mut index = PodIndex::default();
+        index.put(pod("gone", "web", "1"));
+        index.take_changes();
+        let mut listed = PodIndex::default();
+        listed.put(pod("new", "db", "1"));
+        index.replace(listed);
+        assert_eq!(names(index.take_changes()), ["new", "gone"]);
+    }
+}

@@ -89,15 +89,20 @@ impl Scenario {
         struct Versioned {
             version: Option<u32>,
         }
-        // First, since a later version may have keys that this one would call unknown.
-        if source.parse::<Versioned>()?.version != Some(file::VERSION) {
+        let parsed = source.parse::<File>();
+        // A later version may have keys that this one calls unknown, so the version is the first error.
+        let version = match &parsed {
+            Ok(file) => Some(file.version),
+            Err(_) => source.parse::<Versioned>()?.version,
+        };
+        if version != Some(file::VERSION) {
             let cause = format!(
                 "a scenario needs `version: {}`, the only one that this nodelab reads",
                 file::VERSION
             );
             return Err(source.error(&Problem::at("version", cause)));
         }
-        let mut file: File = source.parse()?;
+        let mut file = parsed?;
         file.check_counts()
             .map_err(|problem| source.error(&problem))?;
         if file.name.is_empty() {
@@ -211,13 +216,14 @@ impl Scenario {
     /// Returns the scenario to run. A world that has only a setup, as an imported one does, is watched for
     /// five minutes. `None` if nothing at all happens in it.
     pub fn runnable(&self) -> Option<Self> {
-        let mut file = File::clone(&self.file);
-        if file.steps.is_empty() {
-            if file.setup.is_empty() {
-                return None;
-            }
-            file.steps.push(Step::Wait(Duration::from_secs(300).into()));
+        if self.has_steps() {
+            return Some(self.clone());
         }
+        if self.file.setup.is_empty() {
+            return None;
+        }
+        let mut file = File::clone(&self.file);
+        file.steps.push(Step::Wait(Duration::from_secs(300).into()));
         Some(Self {
             file: Arc::new(file),
             source: self.source.clone(),

@@ -32,13 +32,17 @@ pub(super) fn check(deed: &Deed, facts: &Facts, excuses: &mut Excuses) -> Option
 
 /// Returns how many nodes the pods need, on whichever kind of incoming node needs the most.
 fn packed(supply: &Supply<'_>, facts: &Facts) -> usize {
-    let on = |model: &&Model| first_fit_decreasing(&supply.claimants, model, facts);
+    let runs = supply
+        .claimants
+        .chunk_by(|a, b| a.alone.class() == b.alone.class() && a.has_ties == b.has_ties);
+    let replicas: Vec<_> = runs.map(|run| (run[0], run.len())).collect();
+    let on = |model: &&Model| first_fit_decreasing(&replicas, model, facts);
     supply.all_models.iter().map(on).max().unwrap_or(0)
 }
 
 /// Returns how many nodes of this model the pods need. A pod that is tied to other pods, volumes or a host
 /// port, or that may not fit such a node, gets a node to itself.
-fn first_fit_decreasing(pods: &[&Pod], model: &Model, facts: &Facts) -> usize {
+fn first_fit_decreasing(replicas: &[(&Pod, usize)], model: &Model, facts: &Facts) -> usize {
     let node = facts.at_least(model);
     let mut least = Snapshot::new();
     let room = node.free();
@@ -46,9 +50,9 @@ fn first_fit_decreasing(pods: &[&Pod], model: &Model, facts: &Facts) -> usize {
     let mut fits = cached_by_class(|pod| fits_any(pod, &least));
     let mut sizes = BTreeMap::new();
     let mut solitary = 0;
-    for pod in pods {
+    for (pod, count) in replicas {
         if pod.has_ties || !fits(&pod.alone) {
-            solitary += 1;
+            solitary += count;
             continue;
         }
         let requests = pod.alone.requests();
@@ -56,18 +60,22 @@ fn first_fit_decreasing(pods: &[&Pod], model: &Model, facts: &Facts) -> usize {
             copies(requests, &room),
             Reverse(Vec::from_iter(requests.iter())),
         );
-        sizes.entry(order).or_insert((requests, 0)).1 += 1;
+        sizes.entry(order).or_insert((requests, 0)).1 += count;
     }
     let mut nodes: Vec<Resources> = Vec::new();
-    for (requests, count) in sizes.into_values() {
+    for (requests, mut left) in sizes.into_values() {
         let mut next = 0;
-        for _ in 0..count {
-            let fitting = (next..nodes.len()).find(|it| copies(requests, &nodes[*it]) > 0);
-            next = fitting.unwrap_or(nodes.len());
-            if fitting.is_none() {
+        while left > 0 {
+            let is_new = next == nodes.len();
+            if is_new {
                 nodes.push(room.clone());
             }
-            nodes[next] = nodes[next].minus(requests);
+            let fitting = copies(requests, &nodes[next]).max(is_new.into());
+            for _ in 0..usize::try_from(fitting).unwrap_or(usize::MAX).min(left) {
+                nodes[next] = nodes[next].minus(requests);
+                left -= 1;
+            }
+            next += 1;
         }
     }
     nodes.len() + solitary

@@ -221,6 +221,20 @@ impl Cloud {
         (self.instances.iter()).filter(move |(_, it)| it.group == group)
     }
 
+    /// Returns, for every group at once, the instances that count toward its target.
+    pub(super) fn counted_by_group(&self) -> BTreeMap<&str, Vec<(&String, &Instance)>> {
+        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (node, instance) in &self.instances {
+            if instance.left.is_none() {
+                groups
+                    .entry(&*instance.group)
+                    .or_default()
+                    .push((node, instance));
+            }
+        }
+        groups
+    }
+
     /// The instance behind a Node, and its group.
     pub(crate) fn behind(&self, node: &str) -> Option<(&Instance, &Group)> {
         let instance = self.instances.get(node)?;
@@ -230,9 +244,9 @@ impl Cloud {
     /// Whether no instance is coming or going, and each group of the cluster has its target.
     pub(crate) fn is_still(&self) -> bool {
         let is_moving = |it: &Instance| matches!(it.phase, Phase::Creating | Phase::Terminating);
+        let counted = self.counted_by_group();
         let is_full = |(name, group): (&String, &Group)| {
-            let members = self.members(name).filter(|(_, it)| it.left.is_none());
-            group.foreign || members.count() == group.target as usize
+            group.foreign || counted.get(&**name).map_or(0, Vec::len) == group.target as usize
         };
         !self.instances.values().any(is_moving) && self.groups.iter().all(is_full)
     }

@@ -29,11 +29,13 @@ const USUAL_CUTOFF: i32 = -10;
 /// Every pod that there has been.
 #[derive(Default)]
 pub struct Pods {
-    by_uid: BTreeMap<String, Pod>,
+    /// Every pod with its uid, in the order in which they were first seen. The other fields hold places in this.
+    all: Vec<(String, Pod)>,
+    by_uid: BTreeMap<String, usize>,
     /// The uids of the pods that have been bound to each node.
-    by_node: BTreeMap<String, Vec<String>>,
+    by_node: BTreeMap<String, Vec<usize>>,
     /// The uids of the workload pods that the scheduler has refused, in that order.
-    waits: Vec<String>,
+    waits: Vec<usize>,
     classes: PodClasses,
     /// How many pods are not leaving.
     staying: usize,
@@ -149,23 +151,26 @@ impl Pod {
 impl Pods {
     /// Returns the pod with this uid.
     pub fn get(&self, uid: &str) -> Option<&Pod> {
-        self.by_uid.get(uid)
+        Some(&self.all[*self.by_uid.get(uid)?].1)
     }
 
     /// Returns the pods that are not on their way out.
     pub fn staying(&self) -> impl Iterator<Item = &Pod> {
-        self.by_uid.values().filter(|pod| pod.leaving_at.is_none())
+        let pods = self.by_uid.values().map(|place| &self.all[*place].1);
+        pods.filter(|pod| pod.leaving_at.is_none())
     }
 
     /// The pods that have ever been bound to a node, with their uids.
     pub(crate) fn ever_on(&self, node: &str) -> impl Iterator<Item = (&String, &Pod)> {
-        let uids = self.by_node.get(node).into_iter().flatten();
-        uids.filter_map(|uid| self.by_uid.get_key_value(uid))
+        let places = self.by_node.get(node).into_iter().flatten();
+        places
+            .map(|place| &self.all[*place])
+            .map(|(uid, pod)| (uid, pod))
     }
 
     /// The workload pods that could not be scheduled at some time since then.
     pub(crate) fn waiting_since(&self, since: Duration) -> impl Iterator<Item = &Pod> {
-        let waited = self.waits.iter().filter_map(|uid| self.by_uid.get(uid));
+        let waited = self.waits.iter().map(|place| &self.all[*place].1);
         waited.filter(move |pod| {
             pod.wait
                 .is_some_and(|it| it.until.is_none_or(|at| at >= since))
@@ -174,10 +179,10 @@ impl Pods {
 
     /// Notes that a pod is on its way out, and returns the pod unless that was known already.
     pub(super) fn begin_to_leave(&mut self, uid: &str, now: Duration) -> Option<&mut Pod> {
-        let pod = self
-            .by_uid
-            .get_mut(uid)
-            .filter(|it| it.leaving_at.is_none())?;
+        let (_, pod) = &mut self.all[*self.by_uid.get(uid)?];
+        if pod.leaving_at.is_some() {
+            return None;
+        }
         self.staying -= 1;
         pod.leaving_at = Some(now);
         pod.done_at.get_or_insert(now);
@@ -188,7 +193,7 @@ impl Pods {
     }
 
     pub(super) fn get_mut(&mut self, uid: &str) -> Option<&mut Pod> {
-        self.by_uid.get_mut(uid)
+        Some(&mut self.all[*self.by_uid.get(uid)?].1)
     }
 }
 
@@ -213,15 +218,16 @@ impl Facts {
             pod.stops_in = (pod.stops_in).min(Duration::from_secs(grace.unsigned_abs()));
             self.disturbances += u64::from(pod.is_workload);
         }
-        let Some(pod) = self.pods.by_uid.get_mut(&uid) else {
+        let Some(&place) = self.pods.by_uid.get(&uid) else {
             return Vec::new();
         };
+        let (_, pod) = &mut self.pods.all[place];
         pod.gone_at = seen.gone.then_some(now);
         let (Some(node), false) = (pod.shape.node_name(), was_bound) else {
             return Vec::new();
         };
         let stays = self.pods.by_node.entry(node.into()).or_default();
-        stays.push(uid.clone());
+        stays.push(place);
         if !pod.is_workload {
             return Vec::new();
         }
@@ -237,7 +243,8 @@ impl Facts {
         let metadata = &object.metadata;
         let now = self.now;
         let pods = &mut self.pods;
-        let before = pods.by_uid.remove(uid);
+        let place = *pods.by_uid.entry(uid.into()).or_insert(pods.all.len());
+        let before = pods.all.get(place).map(|(_, pod)| pod);
         if before.is_none() {
             pods.staying += 1;
             self.disturbances += u64::from(pods.staying > pods.peak);
@@ -251,13 +258,13 @@ impl Facts {
         let has_finished = matches!(phase, Some("Succeeded" | "Failed"));
         // A Job that has done its work is less demand, though its pod stays.
         let is_done = has_finished && reason(object, "DisruptionTarget", "True").is_none();
-        self.disturbances += u64::from(is_done && before.as_ref().is_some_and(|it| it.is_workload));
+        self.disturbances += u64::from(is_done && before.is_some_and(|it| it.is_workload));
         let is_daemon = owner.is_some_and(|owner| owner.kind == "DaemonSet");
         let is_fixture = is_daemon || has_finished || annotation(metadata, MIRROR_POD).is_some();
         let cutoff = self.terms.expendable_below.unwrap_or(USUAL_CUTOFF);
         let is_workload = !is_fixture && shape.priority() >= cutoff;
         let is_bound = shape.node_name().is_some();
-        let mut wait = before.as_ref().and_then(|before| before.wait);
+        let mut wait = before.and_then(|before| before.wait);
         let is_refused = reason(object, "PodScheduled", "False");
         match &mut wait {
             Some(wait) if is_bound => {
@@ -266,7 +273,7 @@ impl Facts {
             None if is_workload && is_refused.is_some_and(|why| why != "SchedulingGated") => {
                 let until = is_bound.then_some(now);
                 wait = Some(Wait { from: now, until });
-                pods.waits.push(uid.into());
+                pods.waits.push(place);
             }
             _ => {}
         }
@@ -300,7 +307,10 @@ impl Facts {
             is_lost: false,
             is_removed_by_core: false,
         };
-        pods.by_uid.insert(uid.into(), pod);
+        match pods.all.get_mut(place) {
+            Some((_, known)) => *known = pod,
+            None => pods.all.push((uid.into(), pod)),
+        }
     }
 
     /// Returns a loss for each workload pod that is still on the ended node.

@@ -17,7 +17,16 @@ pub(crate) fn cached_by_class<'a>(
     test: impl Fn(&PodShape) -> bool,
 ) -> impl FnMut(&'a PodShape) -> bool {
     let mut known = HashMap::new();
-    move |pod| *known.entry(pod.class()).or_insert_with(|| test(pod))
+    // Replicas mostly come one after another, and comparing is cheaper than hashing.
+    let mut last = None;
+    move |pod| match last {
+        Some((class, answer)) if class == pod.class() => answer,
+        _ => {
+            let answer = *known.entry(pod.class()).or_insert_with(|| test(pod));
+            last = Some((pod.class(), answer));
+            answer
+        }
+    }
 }
 
 /// Empty nodes of these shapes, called `model-0` and so on.

@@ -44,7 +44,7 @@ pub(crate) struct Model {
     pub(crate) node: NodeShape,
     family: String,
     /// Labels that a core cannot know of before it has seen such a node.
-    hidden_labels: Vec<String>,
+    pub(super) hidden_labels: Vec<String>,
     /// False if the model depends on labels that the core chooses or that the offers do not have.
     pub(crate) is_certain: bool,
     /// Whether only a core that brings its own image can launch it.

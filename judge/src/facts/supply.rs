@@ -83,12 +83,13 @@ impl Facts {
     /// before a recent failure.
     pub(super) fn coming(&self) -> Vec<Coming> {
         let mut all = Vec::new();
+        let counted = self.cloud.counted_by_group();
         let managed = (self.cloud.groups.iter()).filter(|(_, group)| self.is_managed(group));
         for (name, group) in managed {
             let Some(rules) = group.rules() else {
                 continue;
             };
-            let members = || self.cloud.members(name).filter(|(_, it)| it.left.is_none());
+            let members = || counted.get(&**name).into_iter().flatten().copied();
             let mut kinds: Vec<Coming> = Vec::new();
             if !group.is_pool {
                 let unfilled = group.target.saturating_sub(members().count() as u32);
@@ -218,11 +219,18 @@ impl Facts {
 
     /// Whether such a node would surely take each of the pods.
     fn would_do(&self, kind: &Coming, pods: &[&Pod]) -> bool {
-        let mut least = Snapshot::new();
-        if let Some(model) = kind.models.first().filter(|model| model.is_certain) {
-            least.insert(self.at_least(model));
+        let (Some(first), Some(model)) = (pods.first(), kind.models.first()) else {
+            return false;
+        };
+        // Most groups are for other pods, and this says so without building their node.
+        let is_ruled_out =
+            model.hidden_labels.is_empty() && !first.alone.accepts_kind_of(&model.node);
+        if first.has_ties || !model.is_certain || is_ruled_out {
+            return false;
         }
+        let mut least = Snapshot::new();
+        least.insert(self.at_least(model));
         let mut fits = cached_by_class(|pod| fits_any(pod, &least));
-        !pods.is_empty() && pods.iter().all(|pod| !pod.has_ties && fits(&pod.alone))
+        pods.iter().all(|pod| !pod.has_ties && fits(&pod.alone))
     }
 }

@@ -1,6 +1,8 @@
 //! The predicates, case by case. The autoscaler's tests compare them with the real scheduler.
 #![allow(clippy::unwrap_used)]
 
+mod index;
+
 use nodelab_scheduling::{NodeShape, PodClasses, PodShape, Snapshot, runs_on};
 use serde_json::{Value, from_value, json};
 

@@ -74,6 +74,8 @@ pub(crate) struct CloudGroup {
     /// When the cloud was last found to have carried out every write that it had accepted.
     pub(crate) at_rest_at: Option<Instant>,
     pub(crate) advertised: Option<Blueprint>,
+    /// The template that `advertised` was made from. A group offers the same one loop after loop.
+    pub(crate) template: Option<NodeInfo>,
     pub(crate) template_problem: Option<Error>,
     pub(crate) price: Option<f64>,
     /// The pool and offering of the machines, if they come from the catalogue.
@@ -158,10 +160,14 @@ impl Cloud {
         };
         group.price = offer.price.or(group.price);
         match offer.template {
+            Ok(template) if group.template.as_ref() == Some(&template) => {
+                group.template_problem = None
+            }
             Ok(template) => {
                 let advertised = Some(Blueprint::advertised(&template, taints));
                 self.version += u64::from(group.advertised != advertised);
                 group.advertised = advertised;
+                group.template = Some(template);
                 group.template_problem = None;
             }
             Err(error) => {

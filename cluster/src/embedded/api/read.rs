@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::response::Response;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::call::{Call, Form, View};
@@ -11,7 +12,7 @@ use super::{JSON, reply, respond, table};
 use crate::embedded::failure::{Failure, Result};
 use crate::embedded::json::Json;
 use crate::embedded::rules::scale_of;
-use crate::embedded::store::{Key, Object, Store};
+use crate::embedded::store::{Key, Object, Resource, Store, encode};
 
 pub(super) fn answer(store: &Store, call: &Call<'_>) -> Result<Response> {
     let Some(key) = call.key() else {
@@ -20,10 +21,23 @@ pub(super) fn answer(store: &Store, call: &Call<'_>) -> Result<Response> {
     let resource = call.resource();
     let object = store.require(resource.id, &key)?;
     match call.subresource {
-        Some("scale") => Ok(reply(200, &scale_of(resource, &object.value())?)),
+        Some("scale") => Ok(respond(200, JSON, scale_json(resource, &object)?)),
         Some(other) if other != "status" || !resource.has_status => Err(Failure::no_such_path()),
         _ => Ok(respond(200, JSON, call.view.show(&object))),
     }
+}
+
+fn scale_json(resource: &Resource, object: &Object) -> Result<Bytes> {
+    // The versions of a custom kind may keep their scale in different fields.
+    let is_stored_version = resource.api_version == resource.stored_as;
+    if is_stored_version && let Some(json) = object.scale.get() {
+        return Ok(json.clone());
+    }
+    let json = encode(&scale_of(resource, &object.value())?);
+    if is_stored_version {
+        object.scale.get_or_init(|| json.clone());
+    }
+    Ok(json)
 }
 
 fn list(store: &Store, call: &Call<'_>) -> Result<Response> {

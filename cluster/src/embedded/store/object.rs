@@ -2,7 +2,7 @@
 //!
 //! A parsed pod takes about eight times the memory of its text, so only the text is kept.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use nodelab_objects::Fetch;
@@ -105,6 +105,8 @@ pub(crate) struct Object {
     pub deletion_cost: i32,
     /// For disruption budgets only: the pods that it covers. One without a selector covers none.
     pub covers: Option<Box<Selector>>,
+    /// The JSON of its scale subresource, once someone has asked. An HPA asks on every round.
+    pub scale: OnceLock<Bytes>,
 }
 
 impl Object {
@@ -144,6 +146,7 @@ impl Object {
             owners: meta.items("ownerReferences").iter().map(owner).collect(),
             deleting: meta.has("deletionTimestamp"),
             covers,
+            scale: OnceLock::new(),
             ready: value.condition("Ready")["status"] == "True",
             deletion_cost: cost.and_then(|cost| cost.parse().ok()).unwrap_or(0),
             node: (!node.is_empty()).then(|| node.into()),
