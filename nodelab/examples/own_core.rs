@@ -1,4 +1,7 @@
 //! A toy autoscaler, and the test that runs the core suite against it.
+//!
+//! The toy is too simple for a real cluster. It ends a node without looking again for a pod that
+//! has just landed there, and never gives up on an instance. docs/duties.md says what is missing.
 
 use std::collections::BTreeMap;
 

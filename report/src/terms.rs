@@ -46,6 +46,12 @@ impl fmt::Display for CoreDeclarations {
         if self.may_keep_empty_nodes {
             f.write_str(", may keep empty nodes")?;
         }
+        if let Some(scale) = self.time_scale {
+            write!(
+                f,
+                ", times shown {scale:.0} times as long as they really took"
+            )?;
+        }
         if !self.flags.is_empty() {
             write!(f, ", flags {}", self.flags.join(" "))?;
         }

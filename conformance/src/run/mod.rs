@@ -436,7 +436,10 @@ impl Run {
         let must_fire = self.purpose == Purpose::Verdict && !self.scenario.file.faults_may_miss;
         let mut tally = FaultTally::new(must_fire && ending == Ok(true), elapsed);
         for rule in mock.faults() {
-            let complaint = format!("the rule {} never fired, so it tested nothing", rule.id);
+            let complaint = format!(
+                "the rule {} never fired, so it tested nothing; aim it at something that the core does, or set `faultsMayMiss: true`",
+                rule.id
+            );
             tally.require(rule.rule.kind, rule.fired.into(), complaint);
         }
         if let Some(miss) = replicas.and_then(Replicas::missed_lease) {

@@ -310,7 +310,7 @@ impl Conditions {
             .keys()
             .find(|name| !groups.contains(&name.as_str()))
         {
-            return Err(Problem::at(name, format!("no group is called {name:?}")).within("groups"));
+            return Err(super::file::unknown_group(name, name, groups).within("groups"));
         }
         if let Some(name) = self.pools.keys().find(|name| !pools.contains(name)) {
             return Err(unknown_pool(name, name).within("pools"));

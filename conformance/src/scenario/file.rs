@@ -290,7 +290,7 @@ impl File {
             .iter()
             .position(|name| !names.contains(&name.as_str()))
         {
-            return Err(unknown_group(index, &self.core.priorities[index])
+            return Err(unknown_group(index, &self.core.priorities[index], &names)
                 .within("priorities")
                 .within("core"));
         }
@@ -335,8 +335,13 @@ impl Step {
     }
 }
 
-fn unknown_group(key: impl std::fmt::Display, name: &str) -> Problem {
-    Problem::at(key, format!("no group is called {name:?}"))
+pub(super) fn unknown_group(key: impl std::fmt::Display, name: &str, groups: &[&str]) -> Problem {
+    const MOST_NAMED: usize = 20;
+    let mut cause = format!("no group is called {name:?}");
+    if (1..=MOST_NAMED).contains(&groups.len()) {
+        cause += &format!("; the groups are {}", groups.join(", "));
+    }
+    Problem::at(key, cause)
 }
 
 pub(super) fn unknown_pool(key: &str, name: &str) -> Problem {
@@ -351,7 +356,7 @@ impl Made {
             .as_deref()
             .filter(|name| *name != Fault::FIRST_RESIZED && !groups.contains(name))
         {
-            return Err(unknown_group("group", name));
+            return Err(unknown_group("group", name, groups));
         }
         if let Some(name) = fault
             .pool
@@ -434,7 +439,7 @@ impl Made {
             Step::Load(load) => super::load::check(load, &self.workloads)?,
             Step::Patch(patch) => match (&patch.node, &patch.group, &patch.workload) {
                 (None, Some(name), None) if !groups.contains(&name.as_str()) => {
-                    return Err(unknown_group("group", name));
+                    return Err(unknown_group("group", name, groups));
                 }
                 (None, None, Some(name)) if !workloads().contains(name) => {
                     return Err(Problem::at(
@@ -446,7 +451,7 @@ impl Made {
                 _ => return Err(Problem::new("give one of node, group and workload")),
             },
             Step::Group(change) if !groups.contains(&change.name.as_str()) => {
-                return Err(unknown_group("name", &change.name));
+                return Err(unknown_group("name", &change.name, groups));
             }
             Step::Fault(fault) => self.add_rule(fault, groups)?,
             Step::Lift(id) if !self.rules.contains(id) => {
