@@ -75,7 +75,7 @@ impl NodeTerm {
 /// `nodeSelector` and required node affinity.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct NodeChoice {
-    selector: Vec<(String, String)>,
+    pub(crate) selector: Vec<(String, String)>,
     affinity: Option<NodeTerms>,
 }
 

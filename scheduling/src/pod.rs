@@ -219,6 +219,11 @@ impl PodShape {
         terms.any(|term| term.topology_key != labels::HOSTNAME)
     }
 
+    /// Returns the labels that the pod's `nodeSelector` requires of a node.
+    pub fn node_selector(&self) -> &[(String, String)] {
+        &self.needs().choice.selector
+    }
+
     /// Returns whether the node's labels and taints allow the pod, whatever else runs there.
     pub fn accepts_kind_of(&self, node: &NodeShape) -> bool {
         let needs = self.needs();

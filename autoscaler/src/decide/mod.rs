@@ -12,6 +12,7 @@ mod pools;
 mod prospects;
 mod removal;
 mod repair;
+mod shortlist;
 mod shrink;
 mod supply;
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::HashMap};
 
 use nodelab_scheduling::{NodeShape, PodShape, Prepared, Resources, Snapshot};
 
-use super::supply::Supply;
+use super::{shortlist::Shortlists, supply::Supply};
 use crate::observe::{cluster::Key, template};
 
 /// Unbound pods that are all alike.
@@ -41,6 +41,7 @@ pub(super) struct Packer<'a> {
     supply: Option<(&'a mut Supply, u32)>,
     /// Nodes that could be made, whose zones count for pods that spread.
     expected: &'a [&'a NodeShape],
+    shortlists: Shortlists,
     pub(super) nodes_added: u32,
     /// Each pod that found a place, with its node.
     pub(super) placed: Vec<(PodShape, Key)>,
@@ -57,6 +58,7 @@ impl<'a> Packer<'a> {
             allows: &|_| true,
             supply: None,
             expected: &[],
+            shortlists: Shortlists::default(),
             nodes_added: 0,
             placed: Vec::new(),
         }
@@ -81,6 +83,9 @@ impl<'a> Packer<'a> {
 
     /// Moves what it can from `batches` into `cluster`.
     pub(super) fn pack(mut self, cluster: &mut Snapshot, batches: &mut Vec<Batch>) -> Self {
+        if self.prefix.is_empty() && self.supply.is_none() {
+            self.shortlists = Shortlists::new(cluster, batches);
+        }
         let mut is_retry = false;
         loop {
             let before = self.placed.len();
@@ -108,9 +113,9 @@ impl<'a> Packer<'a> {
         let mut resume = Key::from(self.prefix);
         let mut count = 0;
         for pod in batch.iter() {
-            let mut found = self.search(cluster, &prepared, &resume);
+            let mut found = self.search(cluster, pod, &prepared, &resume);
             if found.is_none() && may_go_back && count > 0 {
-                found = self.search(cluster, &prepared, self.prefix);
+                found = self.search(cluster, pod, &prepared, self.prefix);
             }
             let Some(name) = found.or_else(|| self.add_node(cluster, &mut prepared)) else {
                 break;
@@ -126,9 +131,16 @@ impl<'a> Packer<'a> {
         batch.drain(..count);
     }
 
-    fn search(&self, cluster: &Snapshot, prepared: &Prepared, from: &str) -> Option<Key> {
-        let mut nodes = cluster
-            .nodes_from(from)
+    fn search(
+        &self,
+        cluster: &Snapshot,
+        pod: &PodShape,
+        prepared: &Prepared,
+        from: &str,
+    ) -> Option<Key> {
+        let mut nodes = self
+            .shortlists
+            .nodes_for(pod, cluster, from)
             .take_while(|node| node.name().starts_with(self.prefix));
         nodes
             .find(|node| prepared.admits(node) && (self.allows)(node.name()))

@@ -8,6 +8,7 @@ use super::{
     Obstacle, Plan, Situation,
     limits::Totals,
     pack::{self, Batch, Packer},
+    shortlist::Shortlists,
     supply::Supply,
 };
 use crate::observe::{
@@ -280,11 +281,12 @@ impl<'a> Prospects<'a> {
         }
         let mut batches = pack::batches(&rest);
         if batches.len() > 1 {
+            let shortlists = Shortlists::new(&self.cluster, &batches);
             // A pod with few choices goes first, so that one with many does not take its only place.
             batches.sort_by_cached_key(|batch| {
                 let prepared = self.cluster.prepare(&batch[0]);
-                self.cluster
-                    .nodes()
+                shortlists
+                    .nodes_for(&batch[0], &self.cluster, "")
                     .filter(|node| prepared.admits(node))
                     .count()
             });

@@ -1,6 +1,6 @@
 //! Answers a scenario's questions: its counts, and which pods and Nodes its steps mean.
 
-use std::time::Duration;
+use std::{cell::OnceCell, time::Duration};
 
 use nodelab_input::Time;
 use nodelab_judge::facts::Node;
@@ -16,7 +16,14 @@ use crate::{
 
 pub(crate) struct Counts<'a> {
     observer: &'a Observer,
-    cloud: State,
+    /// Read when it is first needed. It copies every instance, and many conditions count only pods.
+    cloud: OnceCell<State>,
+}
+
+impl Counts<'_> {
+    fn cloud(&self) -> &State {
+        self.cloud.get_or_init(|| self.observer.mock.state())
+    }
 }
 
 fn count<T>(items: impl Iterator<Item = T>) -> u32 {
@@ -33,20 +40,20 @@ impl Census for Counts<'_> {
     }
 
     fn instances_of(&self, pool: &str) -> &[InstanceStatus] {
-        self.cloud.pool(pool).map_or(&[], |pool| &pool.instances)
+        self.cloud().pool(pool).map_or(&[], |pool| &pool.instances)
     }
 
     fn in_group(&self, name: Option<&str>, what: GroupCount) -> u32 {
         let story = &self.observer.story;
         let facts = self.observer.facts();
-        let groups = (self.cloud.groups.iter())
+        let groups = (self.cloud().groups.iter())
             .map(|it| (&it.name, it.launched, it.terminated, &it.instances));
-        let pools =
-            (self.cloud.pools.iter()).map(|it| (&it.id, it.launched, it.terminated, &it.instances));
+        let pools = (self.cloud().pools.iter())
+            .map(|it| (&it.id, it.launched, it.terminated, &it.instances));
         // The cloud knows no pool until a launch for it has succeeded.
         let none = Vec::new();
         let untried = (facts.cloud.groups.iter())
-            .filter(|(id, it)| it.is_pool && self.cloud.pools.iter().all(|pool| pool.id != **id))
+            .filter(|(id, it)| it.is_pool && self.cloud().pools.iter().all(|pool| pool.id != **id))
             .map(|(id, _)| (id, 0, 0, &none));
         let counts = groups.chain(pools).chain(untried).filter_map(
             |(id, launched, terminated, instances)| {
@@ -110,7 +117,7 @@ impl Observer {
     pub(crate) fn census(&self) -> Counts<'_> {
         Counts {
             observer: self,
-            cloud: self.mock.state(),
+            cloud: OnceCell::new(),
         }
     }
 
