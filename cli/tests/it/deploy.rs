@@ -107,7 +107,8 @@ impl Confined {
         let kubeconfig = kubeconfig.to_owned();
         let token = tokio::task::spawn_blocking(move || core.token(&kubeconfig)).await?;
         config.auth_info.token = Some(token.into());
-        (config.default_retry, config.proxy_url) = (false, None);
+        config.default_retry = false;
+        config.proxy_url = None;
         let client = Client::try_from(config)?;
         let core = self.clone();
         let recorded = tower::service_fn(move |request: Request<Body>| {

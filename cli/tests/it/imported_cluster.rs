@@ -201,8 +201,8 @@ fn gke(folder: &Folder) -> Value {
         pod["metadata"]["labels"] =
             json!({"app": app, "pod-template-hash": "5d4f", "rollouts-pod-template-hash": "7c9b"});
         pod["metadata"]["ownerReferences"] = json!([{"apiVersion": version, "kind": kind, "name": owner, "uid": owner, "controller": true}]);
-        (pod["spec"]["nodeName"], pod["status"]) =
-            (node_name(node).into(), json!({"phase": "Running"}));
+        pod["spec"]["nodeName"] = node_name(node).into();
+        pod["status"] = json!({"phase": "Running"});
         pod
     };
     let mut autoscaler = pod_spec("100m");

@@ -58,7 +58,8 @@ fn a_few_hundred_seeds_draw_every_kind_of_thing() {
 fn a_core_meets_only_what_it_declares() {
     let scenarios = drawn(&Campaign::new(150), |plan| {
         plan.features.clear();
-        (plan.has_own_credentials, plan.removes_empty_nodes) = (true, false);
+        plan.has_own_credentials = true;
+        plan.removes_empty_nodes = false;
     });
     for scenario in &scenarios {
         assert_eq!(scenario.features(), BTreeSet::new());

@@ -325,7 +325,8 @@ fn what_a_new_list_lacks_is_seen_to_go() {
     use watcher::Event::{Apply, Init, InitApply, InitDone};
     let node = |name: &str, uid: &str| {
         let mut node = Node::default();
-        (node.metadata.name, node.metadata.uid) = (Some(name.into()), Some(uid.into()));
+        node.metadata.name = Some(name.into());
+        node.metadata.uid = Some(uid.into());
         node
     };
     let mut known = Known {

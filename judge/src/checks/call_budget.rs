@@ -134,7 +134,8 @@ impl CallBudget {
         let (debt, as_of) = self.debts.entry((caller.into(), kind)).or_default();
         let passed = facts.now.saturating_sub(*as_of);
         let paid = passed.div_duration_f64(facts.terms.scan) * rate.each_scan as f64;
-        (*debt, *as_of) = ((*debt - paid).max(0.0) + 1.0, facts.now);
+        *debt = (*debt - paid).max(0.0) + 1.0;
+        *as_of = facts.now;
         *debt > rate.burst as f64
     }
 }

@@ -55,7 +55,8 @@ impl Checker for ComesToRest {
             self.repeats.clear();
         }
         let (count, limit) = self.repeats.entry((fleet(facts), key)).or_default();
-        (*count, *limit) = (*count + 1, most.max(*limit));
+        *count = *count + 1;
+        *limit = most.max(*limit);
         (count > limit).then(|| {
             format!("under steady demand and no fault, the core has {what} {count} times, and got nowhere")
         })

@@ -11,7 +11,8 @@ impl Periods {
         let first = self.0.partition_point(|(_, end)| *end < from);
         let beyond = self.0.partition_point(|(start, _)| *start <= until);
         for (start, end) in self.0.drain(first..beyond) {
-            (from, until) = (from.min(start), until.max(end));
+            from = from.min(start);
+            until = until.max(end);
         }
         self.0.insert(first, (from, until));
     }
@@ -31,7 +32,8 @@ impl Periods {
             let Some(left) = clear.checked_sub(at.saturating_sub(*until)) else {
                 break;
             };
-            (at, clear) = (at.min(*from), left);
+            at = at.min(*from);
+            clear = left;
         }
         at.saturating_sub(clear)
     }

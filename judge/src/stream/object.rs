@@ -41,7 +41,9 @@ static OUTLINE: LazyLock<Value> = LazyLock::new(|| {
     status["containerStatuses"] = whole("name resources allocatedResources");
     status["initContainerStatuses"] = status["containerStatuses"].clone();
     let mut outline = whole("provisioner volumeBindingMode allowedTopologies");
-    (outline["metadata"], outline["spec"], outline["status"]) = (metadata, spec, status);
+    outline["metadata"] = metadata;
+    outline["spec"] = spec;
+    outline["status"] = status;
     outline
 });
 

@@ -24,10 +24,14 @@ fn stall() -> Event {
 #[test]
 fn the_outcome_says_which_run_it_was_and_on_what_terms() {
     let mut run = lab(0).sees(Event::Note("assumed".into())).terms(|it| {
-        (it.slack, it.surge, it.swap_surge) = (ms(7), 2, 3);
-        (it.flags, it.may_keep_empty_nodes) = (vec!["--fast".into()], true);
+        it.slack = ms(7);
+        it.surge = 2;
+        it.swap_surge = 3;
+        it.flags = vec!["--fast".into()];
+        it.may_keep_empty_nodes = true;
     });
-    (run.header.seed, run.header.description) = (42, "a tale".into());
+    run.header.seed = 42;
+    run.header.description = "a tale".into();
     let outcome = run.outcome();
     assert_eq!(
         (&*outcome.id, &*outcome.cloud, &*outcome.description),

@@ -216,8 +216,13 @@ fn the_largest_numbers_that_a_file_can_hold_are_judged() {
     let long = 100_000_000_000_000;
     let vast = json!({"cpu": "9E", "memory": "9E", "pods": "9E"});
     let run = Run::new().terms(|it| {
-        (it.scan, it.provision, it.backoff, it.unneeded) = (ms(long), ms(long), ms(long), ms(long));
-        (it.max_cpus, it.max_memory_gib, it.surge) = (Some(u32::MAX), Some(u32::MAX), u32::MAX);
+        it.scan = ms(long);
+        it.provision = ms(long);
+        it.backoff = ms(long);
+        it.unneeded = ms(long);
+        it.max_cpus = Some(u32::MAX);
+        it.max_memory_gib = Some(u32::MAX);
+        it.surge = u32::MAX;
     });
     let run = run.group_of(
         "a",

@@ -54,7 +54,8 @@ impl Scripted {
     }
 
     fn on_wall_clock(mut self) -> Self {
-        (self.is_on_wall_clock, self.slack) = (true, Some(Duration::from_secs(3)));
+        self.is_on_wall_clock = true;
+        self.slack = Some(Duration::from_secs(3));
         self
     }
 
@@ -100,7 +101,8 @@ impl Core for Scripted {
             false => *request,
         });
         plan.features.insert(Feature::LeaderElection);
-        (plan.slack, plan.surge) = (self.slack.unwrap_or(plan.slack), self.surge);
+        plan.slack = self.slack.unwrap_or(plan.slack);
+        plan.surge = self.surge;
         Ok(plan)
     }
 
@@ -181,7 +183,8 @@ async fn client_of(kubeconfig: &Path, user: Option<Value>) -> Result<Client, Cor
     let file: Kubeconfig = serde_json::from_value(file)?;
     let mut config = Config::from_custom_kubeconfig(file, &Default::default()).await?;
     assert_eq!(config.cluster_url.host(), Some("127.0.0.1"));
-    (config.proxy_url, config.default_retry) = (None, false);
+    config.proxy_url = None;
+    config.default_retry = false;
     Ok(Client::try_from(config)?)
 }
 

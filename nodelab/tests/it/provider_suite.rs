@@ -90,8 +90,8 @@ fn regional_instance_groups() {
 #[test]
 fn machine_sets_of_v1beta1() {
     passes(OF_WRITES, Cloud::ClusterApi, |group| {
-        (group.clusterapi.kind, group.clusterapi.version) =
-            (GroupKind::MachineSet, Version::V1Beta1);
+        group.clusterapi.kind = GroupKind::MachineSet;
+        group.clusterapi.version = Version::V1Beta1;
     });
 }
 

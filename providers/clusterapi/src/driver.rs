@@ -265,7 +265,8 @@ impl Driver for ClusterApi {
         if kind == Kind::Deployment {
             let resource = self.resource(Kind::Set.name()).await?;
             let list = self.management.list(&resource, namespace, &labels).await?;
-            (sets, sets_revision) = (list.items, list.revision);
+            sets = list.items;
+            sets_revision = list.revision;
         }
         let machines = self.machines(namespace, &labels).await?;
         let oldest = sets_revision.into_iter().chain(machines.revision).min();

@@ -60,7 +60,8 @@ async fn replace_pods(lab: &Lab, name: &str, count: i64, phase: &Phase) {
             (index >= phase.missing).to_string().into();
         if phase.has_sidecar {
             let mut sidecar = pod["spec"]["containers"][0].clone();
-            (sidecar["name"], sidecar["restartPolicy"]) = ("proxy".into(), "Always".into());
+            sidecar["name"] = "proxy".into();
+            sidecar["restartPolicy"] = "Always".into();
             pod["spec"]["initContainers"] = json!([sidecar]);
         }
         let pod = lab.post(PODS, pod).await;

@@ -47,7 +47,8 @@ async fn reach(lab: &Lab, app: &str, wanted: [&str; 2]) {
 async fn autoscale(lab: &Lab, app: &str, mode: &str, mut policy: Value) -> Value {
     reach(lab, app, [WRITTEN; 2]).await;
     lab.load(app, json!({"level": 0, "idle": {"cpu": 1}}));
-    (policy["containerName"], policy["controlledResources"]) = ("*".into(), json!(["cpu"]));
+    policy["containerName"] = "*".into();
+    policy["controlledResources"] = json!(["cpu"]);
     let spec = json!({
         "targetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": app},
         "updatePolicy": {"updateMode": mode}, "resourcePolicy": {"containerPolicies": [policy]},

@@ -67,7 +67,8 @@ impl World {
             json!({"kubernetes.io/hostname": name, format!("host-{}", self.name): name});
         if self.chance(88) {
             let zone = self.pick(&ZONES);
-            (labels[ZONE], labels[format!("zone-{}", self.name)]) = (zone.into(), zone.into());
+            labels[ZONE] = zone.into();
+            labels[format!("zone-{}", self.name)] = zone.into();
         }
         for (key, values) in [("disk", ["ssd", "hdd"]), ("generation", ["4", "6"])] {
             if self.chance(80) {
@@ -242,7 +243,8 @@ impl World {
             spec["resources"] = json!({kind: {"cpu": self.pick(&["1500m", "2", "3"])}});
         }
         if self.chance(12) {
-            (spec["runtimeClassName"], spec["overhead"]) = (OVERHEAD_CLASS.into(), overhead());
+            spec["runtimeClassName"] = OVERHEAD_CLASS.into();
+            spec["overhead"] = overhead();
         }
         spec["initContainers"] = init.into();
         spec["containers"].as_array_mut().unwrap().push(main);

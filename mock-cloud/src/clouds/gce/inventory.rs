@@ -24,7 +24,8 @@ fn resource(
     let link = scope.link(collection, name);
     fields["kind"] = format!("compute#{kind}").into();
     fields["id"] = names::numeric_id(&link, 0).to_string().into();
-    (fields["name"], fields["selfLink"]) = (name.into(), link.into());
+    fields["name"] = name.into();
+    fields["selfLink"] = link.into();
     scope.stamp(&mut fields);
     fields
 }

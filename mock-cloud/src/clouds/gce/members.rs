@@ -77,7 +77,8 @@ fn render(fleet: &Fleet, group: &Group, instance: &Instance) -> Value {
         "version": { "instanceTemplate": templates::link_at(fleet, group, instance.revision) },
     });
     if let Some(status) = vm_status(instance) {
-        (member["id"], member["instanceStatus"]) = (vm_id(instance).into(), status.into());
+        member["id"] = vm_id(instance).into();
+        member["instanceStatus"] = status.into();
     }
     // Why a resize request waits shows on the request alone.
     let shows = instance.phase == Phase::Failed && !resize_requests::is_queued(fleet, instance);

@@ -137,7 +137,8 @@ impl Request<'_> {
                 }
             },
         };
-        (operation["status"], operation["progress"]) = ("DONE".into(), 100.into());
+        operation["status"] = "DONE".into();
+        operation["progress"] = 100.into();
         operation["endTime"] = time(ended).into();
         if let Some((status, code, message)) = failure {
             let phrase = http::StatusCode::from_u16(status)

@@ -106,7 +106,9 @@ impl Call {
     /// Turns an eviction into a deletion of its pod.
     pub(super) fn into_deletion(mut self) -> Self {
         let pod = self.path().trim_end_matches("/eviction").parse().unwrap();
-        (self.head.method, self.head.uri, self.body) = (Method::DELETE, pod, json!({}));
+        self.head.method = Method::DELETE;
+        self.head.uri = pod;
+        self.body = json!({});
         self
     }
 

@@ -12,7 +12,8 @@ use crate::{
 };
 
 async fn exercise(mut spec: GroupSpec) -> Lab {
-    (spec.size, spec.warm_pool) = (Some(2), 1);
+    spec.size = Some(2);
+    spec.warm_pool = 1;
     let lab = Lab::new([spec]).await;
     lab.fault(Fault::new(FaultKind::Stockout));
     lab.fault(Fault::new(FaultKind::Throttle).probability(0.2));

@@ -44,7 +44,8 @@ pub(crate) fn allocatable(node: &Node, resource: &str) -> i64 {
 
 /// The template of a group with these fields, and its Node in each zone.
 async fn predicted_and_real(mut group: Value) -> (NodeInfo, Vec<Node>) {
-    (group["name"], group["max"]) = ("lab".into(), 1.into());
+    group["name"] = "lab".into();
+    group["max"] = 1.into();
     let lab = Lab::new([serde_json::from_value::<GroupSpec>(group).unwrap()]).await;
     (
         lab.group().await.template().await.unwrap(),

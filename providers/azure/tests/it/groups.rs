@@ -81,7 +81,8 @@ async fn eviction_follows_the_policy() {
             (EvictionPolicy::Deallocate, &["running", "stopped"]),
         ] {
             let mut spec = workers(mode, 0, 2, 5);
-            (spec.spot, spec.azure.eviction_policy) = (true, policy);
+            spec.spot = true;
+            spec.azure.eviction_policy = policy;
             let lab = Lab::new(spec).await;
             lab.fault(Fault::new(FaultKind::Preempt));
             lab.refresh_after(300).await;
@@ -121,7 +122,9 @@ async fn templates_match_the_nodes_that_would_register() {
         "spot",
         "NoSchedule",
     );
-    (aks.spot, aks.azure.max_pods, aks.azure.os_disk_gb) = (true, Some(30), Some(64));
+    aks.spot = true;
+    aks.azure.max_pods = Some(30);
+    aks.azure.os_disk_gb = Some(64);
     aks.zones = vec!["b".into()];
     let hinted = plain()
         .label("example.com/disk_class", "fast")

@@ -177,7 +177,8 @@ async fn found(provider: &dyn CloudProvider) -> (Vec<String>, Vec<(String, Error
 async fn discovery_finds_ours_and_reports_a_broken_or_paused_group_alone() {
     let max = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
     let [mut foreign, mut paused, mut far] = ["foreign", "paused", "far"].map(GroupSpec::new);
-    (foreign.foreign, paused.clusterapi.paused) = (true, true);
+    foreign.foreign = true;
+    paused.clusterapi.paused = true;
     far.clusterapi.namespace = Some("edge".into());
     let lab = Lab::start([
         web(1),

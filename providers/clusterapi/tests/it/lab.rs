@@ -41,7 +41,8 @@ pub(crate) fn variants(size: u32) -> impl Iterator<Item = GroupSpec> {
     versions.into_iter().flat_map(move |version| {
         KINDS.map(|kind| {
             let mut spec = web(size);
-            (spec.clusterapi.kind, spec.clusterapi.version) = (kind, version);
+            spec.clusterapi.kind = kind;
+            spec.clusterapi.version = version;
             spec
         })
     })

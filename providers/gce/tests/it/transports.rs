@@ -76,7 +76,8 @@ async fn run(spec: GroupSpec, over_http: bool) -> [Vec<String>; 3] {
         .unwrap();
     let log = Log::default();
     let mut tuning = Tuning::default().with_seed(7);
-    (tuning.backoff, tuning.read_lag) = (Duration::ZERO, Duration::ZERO);
+    tuning.backoff = Duration::ZERO;
+    tuning.read_lag = Duration::ZERO;
     tuning.read_interval = Duration::ZERO;
     let builder = builder("mig:cluster=nodelab")
         .access_token("token")

@@ -85,7 +85,8 @@ fn read_block(params: Params<'_>, code: &'static str) -> Outcome<(String, Block)
 
 pub(super) fn create_vpc(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> Outcome {
     let mut vpc = new_part(params, edit.world, ["vpc", "vpc"])?;
-    (vpc.vpc, vpc.cidr) = (vpc.id.clone(), read_block(params, "InvalidVpc.Range")?.0);
+    vpc.vpc = vpc.id.clone();
+    vpc.cidr = read_block(params, "InvalidVpc.Range")?.0;
     params.accept_as(&[
         ("InstanceTenancy", "default"),
         ("AmazonProvidedIpv6CidrBlock", "false"),
