@@ -7,6 +7,7 @@ import argparse
 import json
 import shlex
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ CORES = {
 def row_key(result: dict[str, Any]) -> tuple[str, ...]:
     """Returns the core, options and cloud of the command that repeats a result."""
     words = shlex.split(result["repeat"])
-    values = dict(zip(words, words[1:]))
+    values = dict(pairwise(words))
     core = values.get("--core", "reference")
     options = [f"`{word}`" for word in words if word.startswith("--core-flag")]
     if values.get("--via") == "native" and core != "karpenter":
