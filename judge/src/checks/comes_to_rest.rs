@@ -55,7 +55,7 @@ impl Checker for ComesToRest {
             self.repeats.clear();
         }
         let (count, limit) = self.repeats.entry((fleet(facts), key)).or_default();
-        *count = *count + 1;
+        *count += 1;
         *limit = most.max(*limit);
         (count > limit).then(|| {
             format!("under steady demand and no fault, the core has {what} {count} times, and got nowhere")

@@ -187,8 +187,8 @@ fn tiered(mut amount: i64, tiers: &[(i64, i64)]) -> i64 {
     let mut taken = 0;
     for &(width, share) in tiers {
         let slice = amount.min(width);
-        taken = taken + slice * share;
-        amount = amount - slice;
+        taken += slice * share;
+        amount -= slice;
     }
     taken / 10_000
 }
