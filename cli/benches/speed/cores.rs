@@ -15,12 +15,12 @@ use crate::{
 
 const GROUPS: u32 = 100;
 const PODS_A_NODE: u32 = 9;
-const PENDING: u32 = 1000;
-const LOOPS: f64 = 10.0;
+const PENDING: u32 = 300;
+const SHRINKING_LOOPS: f64 = 3.0;
 const LOOP_COUNT: &str = "cluster_autoscaler_function_duration_seconds_count{function=\"main\"}";
 const UNNEEDED: &str = "cluster_autoscaler_unneeded_nodes_count";
 
-/// The mean CPU time of a loop in each phase, and the most memory in all.
+/// The CPU time of a loop in each phase, and the most memory in all.
 struct Cost {
     growing: Duration,
     shrinking: Duration,
@@ -101,7 +101,7 @@ async fn measure(name: &str, nodes: u32, upstream: Option<&OsStr>) -> Result<Cos
         command
             .args(["--kubeconfig", &lab.kubeconfig, "--address", &address])
             .args([
-                "--scan-interval=2s",
+                "--scan-interval=10s",
                 "--leader-elect=false",
                 "--scale-down-unneeded-time=1h",
             ]),
@@ -115,19 +115,15 @@ async fn measure(name: &str, nodes: u32, upstream: Option<&OsStr>) -> Result<Cos
         });
         anyhow::Ok((loops.await?, core.cpu()?))
     };
-    let mean_of_next_loops = async || {
-        let (now, _) = after_loop(0.0).await?;
-        let (first, start) = after_loop(now + 1.0).await?;
-        let (last, end) = after_loop(first + LOOPS).await?;
-        anyhow::Ok((end - start).div_f64(last - first))
-    };
 
-    after_loop(1.0).await?;
+    // The pods all arrive between two loops, and the second of those grows the cluster for them.
+    let (calm, start) = after_loop(1.0).await?;
     for app in apps("waiting", PENDING / REPLICAS) {
         lab.deploy(&app, REPLICAS, "2500m", PodRules::SPREAD_AND_APART)
             .await?;
     }
-    let growing = mean_of_next_loops().await?;
+    let (grown, end) = after_loop(calm + 1.0).await?;
+    let growing = end - start;
     let state = lab.get("_nodelab/state").await?;
     let targets = items(&state["groups"]).filter_map(|group| group["target"].as_u64());
     let added = targets.sum::<u64>().saturating_sub(nodes.into());
@@ -140,13 +136,16 @@ async fn measure(name: &str, nodes: u32, upstream: Option<&OsStr>) -> Result<Cos
         lab.scale(&app, 15).await?;
     }
     until_running(&lab, app_count(nodes) * 15).await?;
-    let shrinking = mean_of_next_loops().await?;
+    let (now, _) = after_loop(grown).await?;
+    let (first, start) = after_loop(now + 1.0).await?;
+    let (last, end) = after_loop(first + SHRINKING_LOOPS).await?;
+    let shrinking = (end - start).div_f64(last - first);
     let unneeded = Metrics::of(&lab.http, &address).await?.sum(UNNEEDED);
     ensure!(unneeded > 0.0, "{name} found no unneeded node");
 
     let peak_mib = core.peak_mib()?;
     println!(
-        "  {name}: a loop takes {growing:.1?} growing by {added} nodes, and {shrinking:.1?} \
+        "  {name}: {growing:.1?} for the loop that adds {added} nodes, and {shrinking:.1?} a loop \
          with {unneeded} unneeded; {peak_mib:.0} MiB"
     );
     Ok(Cost {
