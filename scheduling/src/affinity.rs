@@ -8,6 +8,7 @@ use nodelab_objects::labels;
 
 use crate::misfit::Reason;
 use crate::pod::Needs;
+use crate::selector::PodSelector;
 use crate::{Labels, Misfit, NodeShape, PodShape, Selector};
 
 /// Each namespace's labels.
@@ -15,7 +16,7 @@ pub(crate) type Namespaces = BTreeMap<String, Labels>;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct PodTerm {
-    selector: Selector,
+    selector: PodSelector,
     namespaces: Vec<String>,
     namespace_selector: Option<Selector>,
     pub(crate) topology_key: String,
@@ -56,9 +57,11 @@ impl PodTerm {
             namespaces.push(namespace.to_owned());
         }
         Self {
-            selector: Selector::optional(term.label_selector.as_ref())
-                .narrowed(term.match_label_keys.as_deref(), "In", labels)
-                .narrowed(term.mismatch_label_keys.as_deref(), "NotIn", labels),
+            selector: PodSelector::new(
+                Selector::optional(term.label_selector.as_ref())
+                    .narrowed(term.match_label_keys.as_deref(), "In", labels)
+                    .narrowed(term.mismatch_label_keys.as_deref(), "NotIn", labels),
+            ),
             namespaces,
             namespace_selector: term.namespace_selector.as_ref().map(Selector::new),
             topology_key: term.topology_key.clone(),
@@ -70,7 +73,7 @@ impl PodTerm {
             Some(labels) => selector.matches(labels),
             None => selector.matches(&implied_labels(&pod.namespace)),
         };
-        self.selector.matches(&pod.labels)
+        self.selector.matches(pod)
             && (self.namespaces.contains(&pod.namespace)
                 || self.namespace_selector.as_ref().is_some_and(selected))
     }
@@ -174,7 +177,7 @@ impl AffinityState {
                 Some(value) if self.attracting.contains(key, value) || is_first() => {}
                 Some(_) => {
                     return R::fail(|| Misfit::PodAffinity {
-                        selector: term.selector.to_string(),
+                        selector: term.selector.labels.to_string(),
                         topology_key: key.clone(),
                     });
                 }

@@ -11,6 +11,7 @@ use nodelab_objects::labels;
 use crate::affinity::PodTerm;
 use crate::placement::{HostPort, NodeChoice, Toleration};
 use crate::scoring::Preferences;
+use crate::selector::ValueBits;
 use crate::spread::Spread;
 use crate::{Effect, Labels, NodeShape, Resources, Taint, requests};
 
@@ -42,6 +43,7 @@ impl PodClass {
 pub(crate) struct Needs {
     pub(crate) namespace: String,
     pub(crate) labels: Labels,
+    pub(crate) label_bits: ValueBits,
     pub(crate) requests: Resources,
     pub(crate) priority: i32,
     pub(crate) host_network: bool,
@@ -102,6 +104,7 @@ impl PodShape {
             spread: Spread::of(spec, &labels, "DoNotSchedule"),
             preferences: Preferences::of(spec, namespace, &labels),
             claims: claims(name, spec),
+            label_bits: ValueBits::of(labels.values().map(String::as_str)),
             labels,
         };
         let hasher = BuildHasherDefault::<DefaultHasher>::new();

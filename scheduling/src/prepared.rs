@@ -16,7 +16,7 @@ use crate::{Effect, Misfit, NodeShape, NodeState, PodShape, Snapshot};
 /// When the snapshot gains a node or a pod, report it here instead of preparing again.
 #[derive(Clone, Debug)]
 pub struct Prepared {
-    pod: PodShape,
+    pub(crate) pod: PodShape,
     affinity: AffinityState,
     spread: SpreadState,
     claims: Vec<Reach>,
@@ -97,7 +97,7 @@ impl Prepared {
         self.observe(std::slice::from_ref(pod), node);
     }
 
-    fn observe(&mut self, others: &[PodShape], node: &NodeShape) {
+    pub(crate) fn observe(&mut self, others: &[PodShape], node: &NodeShape) {
         let needs = self.pod.needs();
         self.spread.observe(needs, others, node);
         for other in others {

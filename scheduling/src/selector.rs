@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
+use crate::pod::Needs;
 
 /// An object's labels.
 pub type Labels = BTreeMap<String, String>;
@@ -38,10 +41,14 @@ impl Selector {
     /// Returns a value that every selected object has under some label, if there is one. It serves
     /// as a key to find selectors by.
     pub fn required_value(&self) -> Option<&str> {
+        self.required_values().next()
+    }
+
+    fn required_values(&self) -> impl Iterator<Item = &str> {
         self.0
             .iter()
             .flatten()
-            .find_map(|requirement| match &requirement.test {
+            .filter_map(|requirement| match &requirement.test {
                 Test::In(values) if values.len() == 1 => Some(values[0].as_str()),
                 _ => None,
             })
@@ -85,6 +92,47 @@ impl fmt::Display for Selector {
                 f.write_str(&all.join(","))
             }
         }
+    }
+}
+
+/// A few bits for each of some label values, as in a Bloom filter. Most pods are not what a rule is
+/// about, and this says so without comparing any text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ValueBits(u64);
+
+impl ValueBits {
+    pub(crate) fn of<'a>(values: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut bits = 0;
+        for value in values {
+            let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(value);
+            bits |= 1 << (hash % 64) | 1 << (hash / 64 % 64);
+        }
+        Self(bits)
+    }
+
+    /// Returns false only if one of the `required` values is missing.
+    pub(crate) fn may_have(self, required: Self) -> bool {
+        required.0 & !self.0 == 0
+    }
+}
+
+/// A selector of pods.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct PodSelector {
+    pub(crate) labels: Selector,
+    required: ValueBits,
+}
+
+impl PodSelector {
+    pub(crate) fn new(labels: Selector) -> Self {
+        Self {
+            required: ValueBits::of(labels.required_values()),
+            labels,
+        }
+    }
+
+    pub(crate) fn matches(&self, pod: &Needs) -> bool {
+        pod.label_bits.may_have(self.required) && self.labels.matches(&pod.labels)
     }
 }
 

@@ -208,6 +208,33 @@ impl Snapshot {
     /// Works out a pod's affinity, spread and volume state, to try it on many nodes.
     pub fn prepare(&self, pod: &PodShape) -> Prepared {
         let mut prepared = Prepared::new(pod, self);
+        self.report_pods_to(&mut prepared);
+        prepared
+    }
+
+    /// Returns a snapshot with this one's namespaces and volumes, and no nodes. It is a cheap place
+    /// to try new nodes in, with [`report_to`](Self::report_to).
+    #[must_use]
+    pub fn without_nodes(&self) -> Self {
+        Self {
+            namespaces: self.namespaces.clone(),
+            volumes: self.volumes.clone(),
+            ..Self::default()
+        }
+    }
+
+    /// Makes a pod that was prepared for other nodes take account of these nodes and their pods too.
+    pub fn report_to(&self, prepared: &mut Prepared) {
+        if prepared.pod.must_spread() {
+            for node in self.nodes() {
+                prepared.observe(&[], node.shape());
+            }
+        }
+        self.report_pods_to(prepared);
+    }
+
+    fn report_pods_to(&self, prepared: &mut Prepared) {
+        let pod = &prepared.pod;
         let found = self
             .index
             .find(pod, |other| affects(pod.needs(), other, &self.namespaces));
@@ -216,7 +243,6 @@ impl Snapshot {
                 prepared.observe_pod(other, node.shape());
             }
         }
-        prepared
     }
 
     /// Returns whether placing `other` can change which nodes `pod` fits, apart from the room it takes.

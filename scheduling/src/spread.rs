@@ -7,13 +7,14 @@ use nodelab_objects::labels;
 
 use crate::misfit::Reason;
 use crate::pod::Needs;
+use crate::selector::PodSelector;
 use crate::{Labels, Misfit, NodeShape, NodeState, PodShape, Selector, Snapshot};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Spread {
     pub(crate) topology_key: String,
     is_over_zones: bool,
-    selector: Selector,
+    selector: PodSelector,
     pub(crate) max_skew: i64,
     min_domains: usize,
     honours_affinity: bool,
@@ -29,10 +30,12 @@ impl Spread {
             .map(|constraint| Self {
                 topology_key: constraint.topology_key.clone(),
                 is_over_zones: constraint.topology_key == labels::ZONE,
-                selector: Selector::optional(constraint.label_selector.as_ref()).narrowed(
-                    constraint.match_label_keys.as_deref(),
-                    "In",
-                    labels,
+                selector: PodSelector::new(
+                    Selector::optional(constraint.label_selector.as_ref()).narrowed(
+                        constraint.match_label_keys.as_deref(),
+                        "In",
+                        labels,
+                    ),
                 ),
                 max_skew: constraint.max_skew.into(),
                 min_domains: constraint
@@ -70,9 +73,9 @@ impl Spread {
 
     pub(crate) fn selects(&self, pod: &Needs, other: &Needs) -> bool {
         // The scheduler counts no pod at all for an empty selector.
-        !self.selector.selects_everything()
-            && self.selector.matches(&other.labels)
+        self.selector.matches(other)
             && other.namespace == pod.namespace
+            && !self.selector.labels.selects_everything()
     }
 
     /// Returns whether every zone that has a node is a domain, so that no node needs a look.
@@ -127,7 +130,7 @@ impl SpreadState {
     pub(crate) fn new(pod: &Needs, cluster: &Snapshot) -> Self {
         let tally_for = |spread: &Spread| {
             let mut tally = Tally {
-                counts_the_pod_itself: spread.selector.matches(&pod.labels),
+                counts_the_pod_itself: spread.selector.matches(pod),
                 ..Tally::default()
             };
             if spread.covers_every_zone(pod) {

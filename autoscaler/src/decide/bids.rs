@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use nodelab_scheduling::{PodClass, PodShape, Resources};
+use nodelab_scheduling::{PodClass, PodShape, Prepared, Resources};
 
 use super::{
     expander::Bid,
@@ -34,6 +34,8 @@ pub(super) struct Bids {
     /// By group: the classes of pods that its labels and taints allow.
     suited: Vec<Vec<PodClass>>,
     kept: Vec<Option<Kept>>,
+    /// By class, the pods as prepared for the cluster of this round. All groups share them.
+    prepared: HashMap<PodClass, Prepared>,
     /// Whether a pod on one group's new node can keep pods off another group's.
     pods_repel_across_nodes: bool,
 }
@@ -57,6 +59,7 @@ impl Bids {
         Self {
             suited: prospects.supplies.iter().map(suited_to).collect(),
             kept: prospects.supplies.iter().map(|_| None).collect(),
+            prepared: HashMap::new(),
             pods_repel_across_nodes: pods().chain(daemons).any(PodShape::repels_beyond_its_node),
         }
     }
@@ -72,6 +75,7 @@ impl Bids {
             .map(|batch| batch[0].class())
             .zip(0..)
             .collect();
+        self.prepared.clear();
         let mut bids = Vec::new();
         for (index, supply) in prospects.supplies.iter().enumerate() {
             let mut suited: Vec<usize> = self.suited[index]
@@ -123,7 +127,12 @@ impl Bids {
         {
             return kept.estimate.clone();
         }
-        let estimate = pack_on_new_nodes(prospects, (index, supply), batches, room);
+        for pod in batches.iter().map(|batch| &batch[0]) {
+            self.prepared
+                .entry(pod.class().clone())
+                .or_insert_with(|| prospects.cluster.prepare(pod));
+        }
+        let estimate = pack_on_new_nodes(prospects, (index, supply), batches, &self.prepared, room);
         self.kept[index] = Some(Kept {
             estimate: estimate.clone(),
             batches: sizes,
@@ -138,6 +147,7 @@ fn pack_on_new_nodes(
     prospects: &Prospects<'_>,
     (index, supply): (usize, &Supply),
     batches: &[&Batch],
+    prepared: &HashMap<PodClass, Prepared>,
     room: u32,
 ) -> Estimate {
     let situation = prospects.situation;
@@ -149,7 +159,8 @@ fn pack_on_new_nodes(
     let mut supply = supply.clone();
     let packed = Packer::within("~~")
         .adding(&mut supply, room)
-        .pack(&mut prospects.cluster.clone(), &mut batches);
+        .beside(prepared)
+        .pack(&mut prospects.cluster.without_nodes(), &mut batches);
     let mut requests = Resources::default();
     for (pod, _) in &packed.placed {
         requests += pod.requests();

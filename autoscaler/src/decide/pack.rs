@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::HashMap};
 
-use nodelab_scheduling::{NodeShape, PodShape, Prepared, Resources, Snapshot};
+use nodelab_scheduling::{NodeShape, PodClass, PodShape, Prepared, Resources, Snapshot};
 
 use super::{shortlist::Shortlists, supply::Supply};
 use crate::observe::{cluster::Key, template};
@@ -41,6 +41,8 @@ pub(super) struct Packer<'a> {
     supply: Option<(&'a mut Supply, u32)>,
     /// Nodes that could be made, whose zones count for pods that spread.
     expected: &'a [&'a NodeShape],
+    /// By class, the pods as prepared for nodes that are not in the snapshot being packed.
+    elsewhere: Option<&'a HashMap<PodClass, Prepared>>,
     shortlists: Shortlists,
     pub(super) nodes_added: u32,
     /// Each pod that found a place, with its node.
@@ -58,6 +60,7 @@ impl<'a> Packer<'a> {
             allows: &|_| true,
             supply: None,
             expected: &[],
+            elsewhere: None,
             shortlists: Shortlists::default(),
             nodes_added: 0,
             placed: Vec::new(),
@@ -79,6 +82,14 @@ impl<'a> Packer<'a> {
     /// Makes pods spread over the domains of these nodes too, as if they were there and full.
     pub(super) fn expecting(self, expected: &'a [&'a NodeShape]) -> Self {
         Self { expected, ..self }
+    }
+
+    /// Takes account of the rest of the cluster through these, so that it need not be copied.
+    pub(super) fn beside(self, prepared: &'a HashMap<PodClass, Prepared>) -> Self {
+        Self {
+            elsewhere: Some(prepared),
+            ..self
+        }
     }
 
     /// Moves what it can from `batches` into `cluster`.
@@ -105,7 +116,14 @@ impl<'a> Packer<'a> {
     }
 
     fn pack_batch(&mut self, cluster: &mut Snapshot, batch: &mut Batch) {
-        let mut prepared = cluster.prepare(&batch[0]);
+        let mut prepared = match self.elsewhere.and_then(|all| all.get(batch[0].class())) {
+            Some(prepared) => {
+                let mut prepared = prepared.clone();
+                cluster.report_to(&mut prepared);
+                prepared
+            }
+            None => cluster.prepare(&batch[0]),
+        };
         for node in self.expected.iter() {
             prepared.expect_domains_of(node);
         }

@@ -5,6 +5,7 @@ use std::{ffi::OsStr, process::Command, time::Duration};
 
 use anyhow::{Result, ensure};
 use serde_json::json;
+use tokio::time::sleep;
 
 use crate::{
     lab::{Lab, Metrics, file_of, items, until},
@@ -16,7 +17,7 @@ use crate::{
 const GROUPS: u32 = 100;
 const PODS_A_NODE: u32 = 9;
 const PENDING: u32 = 300;
-const SHRINKING_LOOPS: f64 = 3.0;
+const SHRINKING_LOOPS: f64 = 5.0;
 const LOOP_COUNT: &str = "cluster_autoscaler_function_duration_seconds_count{function=\"main\"}";
 const UNNEEDED: &str = "cluster_autoscaler_unneeded_nodes_count";
 
@@ -110,6 +111,8 @@ async fn measure(name: &str, nodes: u32, upstream: Option<&OsStr>) -> Result<Cos
     // Sampled while the core sleeps, so that no loop is counted in part.
     let after_loop = async |count: f64| {
         let loops = until("the core has looped", async || {
+            // Serving metrics counts toward the core's time, so it is asked seldom.
+            sleep(Duration::from_secs(2)).await;
             let loops = Metrics::of(&lab.http, &address).await?.sum(LOOP_COUNT);
             Ok((loops >= count).then_some(loops))
         });

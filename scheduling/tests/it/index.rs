@@ -69,8 +69,14 @@ proptest! {
             for node in cluster.nodes() {
                 observed.observe_node(node);
             }
-            for node in cluster.nodes() {
-                let afresh = NodeState::new(node.shape().clone(), node.pods().to_vec());
+            let mut first = cluster.clone();
+let mut rest = cluster.without_nodes();
+for node in cluster.nodes().skip(2).filter_map(|node| first.remove_node(node.name())) { rest.insert(node); }
+let mut in_two_parts = first.prepare(&pod);
+rest.report_to(&mut in_two_parts);
+for node in cluster.nodes() {
+prop_assert_eq!(in_two_parts.fits(node), indexed.fits(node));
+let afresh = NodeState::new(node.shape().clone(), node.pods().to_vec());
                 prop_assert_eq!(indexed.fits(node), observed.fits(&afresh));
             }
         }
