@@ -7,38 +7,38 @@ import argparse
 import json
 import shlex
 from collections import Counter
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 PAGE = Path(__file__).parent.parent / "docs" / "results.md"
 START, END = "<!-- generated: verdicts -->\n", "<!-- end -->"
 HEAD = ["| Core | Options | Cloud | Pass | Fail | Skip |", "|---|---|---|---|---|---|"]
+# By a report's subject: the core's name, and the options that the subject implies.
 CORES = {
-    "reference": "Reference",
-    "cluster-autoscaler": "Cluster Autoscaler",
-    "karpenter": "Karpenter",
+    "reference": ("Reference", ""),
+    "cluster-autoscaler via externalgrpc": ("Cluster Autoscaler", ""),
+    "cluster-autoscaler via native": ("Cluster Autoscaler", "`--via native`"),
+    "karpenter via native": ("Karpenter", ""),
 }
 
 
-def row_key(result: dict[str, Any]) -> tuple[str, ...]:
-    """Returns the core, options and cloud of the command that repeats a result."""
+def row_key(subject: str, result: dict[str, Any]) -> tuple[str, ...]:
+    """Returns the core, the options and the cloud of a result."""
+    core, via = CORES[subject]
     words = shlex.split(result["repeat"])
-    values = dict(pairwise(words))
-    core = values.get("--core", "reference")
-    options = [f"`{word}`" for word in words if word.startswith("--core-flag")]
-    if values.get("--via") == "native" and core != "karpenter":
-        options.append("`--via native`")
-    return CORES[core], " ".join(options) or "None", result["cloud"]
+    flags = [f"`{word}`" for word in words if word.startswith("--core-flag")]
+    return core, " ".join([*flags, via]).strip() or "None", result["cloud"]
 
 
 def rows_of(report: Path) -> dict[tuple[str, ...], list[str]]:
     """Returns the counts of passes, failures and skips for each row of a report."""
     counts: dict[tuple[str, ...], Counter[str]] = {}
-    for result in json.loads(report.read_text())["results"]:
+    content = json.loads(report.read_text())
+    for result in content["results"]:
         if result["verdict"] == "error":
             raise SystemExit(f"{report}: {result['id']} is an error; run it again")
-        counts.setdefault(row_key(result), Counter())[result["verdict"]] += 1
+        key = row_key(content["subject"], result)
+        counts.setdefault(key, Counter())[result["verdict"]] += 1
     return {
         key: [str(count[verdict]) for verdict in ("pass", "fail", "skip")]
         for key, count in counts.items()
