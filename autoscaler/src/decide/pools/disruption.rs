@@ -70,7 +70,8 @@ pub(crate) fn is_settling(situation: Situation<'_>, group: &Group, node: &NodeRe
     known.is_some_and(|known| situation.census.now - known.workload_changed_at < wait)
 }
 
-/// Whether a ready node is no candidate yet.
+/// Whether a ready node is no candidate yet. A node that is being swapped waits like any other,
+/// because its pods may change while its replacement boots.
 pub(crate) fn must_wait(
     situation: Situation<'_>,
     group: &Group,
@@ -82,9 +83,8 @@ pub(crate) fn must_wait(
     let is_half_removed = situation
         .of_node(node)
         .is_some_and(|known| known.is_half_removed);
-    let is_doomed = is_half_removed || is_being_swapped(situation, node);
     member.status == Status::Ready
-        && (is_replacement || (!is_doomed && is_settling(situation, group, node)))
+        && (is_replacement || (!is_half_removed && is_settling(situation, group, node)))
 }
 
 /// The empty nodes of pools that only `consolidateAfter` still keeps.
