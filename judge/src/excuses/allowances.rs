@@ -127,7 +127,8 @@ impl Excuses {
             &supply.starting
         };
         let mut suspects = [launched].into_iter().chain(earlier.iter().copied());
-        let swap = suspects.find(|node| !swaps.contains_key(*node) && is_cheaper(facts, node));
+        let swap =
+            suspects.find(|node| !swaps.contains_key(*node) && is_cheaper(facts, node, view));
         let open = open_swaps(facts, resize, swaps, view);
         let swap = if open < facts.terms.swap_surge as usize {
             swap
@@ -171,7 +172,7 @@ fn needs_a_successor(facts: &Facts, node: &str) -> bool {
 }
 
 /// Whether an instance costs less than the nodes from which it could take a pod.
-fn is_cheaper(facts: &Facts, node: &str) -> bool {
+fn is_cheaper(facts: &Facts, node: &str, view: &View) -> bool {
     let Some((instance, group)) = facts.cloud.behind(node) else {
         return false;
     };
@@ -181,7 +182,16 @@ fn is_cheaper(facts: &Facts, node: &str) -> bool {
         .collect();
     let best = snapshot_of(models.iter().map(|model| model.at_best()));
     let is_vague = models.iter().any(|model| !model.is_certain);
-    let movable = facts.pods.staying().filter(|pod| {
+    // No core can know that a pod will be deleted while its launch is on the way. The pods that it
+    // removed itself, and those of a machine that has left, give no reason for a swap.
+    let just_deleted = facts.pods.leaving_since(view.since).filter(|pod| {
+        let host = pod
+            .shape
+            .node_name()
+            .and_then(|host| facts.cloud.behind(host));
+        !pod.is_removed_by_core && host.is_some_and(|(host, _)| host.left.is_none())
+    });
+    let movable = facts.pods.staying().chain(just_deleted).filter(|pod| {
         pod.is_workload && pod.protection.is_none() && (is_vague || fits_any(&pod.alone, &best))
     });
     let hosts: BTreeSet<_> = movable.filter_map(|pod| pod.shape.node_name()).collect();

@@ -160,6 +160,12 @@ impl Pods {
         pods.filter(|pod| pod.leaving_at.is_none())
     }
 
+    /// The pods that began to leave at this time or later.
+    pub(crate) fn leaving_since(&self, since: Duration) -> impl Iterator<Item = &Pod> {
+        let pods = self.all.iter().map(|(_, pod)| pod);
+        pods.filter(move |pod| pod.leaving_at >= Some(since))
+    }
+
     /// The pods that have ever been bound to a node, with their uids.
     pub(crate) fn ever_on(&self, node: &str) -> impl Iterator<Item = (&String, &Pod)> {
         let places = self.by_node.get(node).into_iter().flatten();

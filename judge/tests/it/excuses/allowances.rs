@@ -311,12 +311,26 @@ fn a_swap_costs_less_than_the_nodes_whose_pods_it_could_take() {
             .buys("large")
             .breaks(NoFutileGrowth, NO_POD);
     }
-    let one_host = dear(1).pod_is_gone("peer").runs("second", "pool-1");
+    let one_host = dear(1).pod_is_gone("peer").runs("second", "pool-1").later();
     one_host
         .clone()
         .buys("large")
         .breaks(NoFutileGrowth, NO_POD);
     one_host.buys("medium").is_excused(Excuse::Swap);
+}
+
+#[test]
+fn a_swap_may_count_on_a_pod_whose_deletion_the_core_could_not_have_seen() {
+    let deleted = dear(1).pod_is_gone("peer");
+    deleted.clone().buys("large").is_excused(Excuse::Swap);
+    deleted
+        .wait(MINUTE)
+        .buys("large")
+        .breaks(NoFutileGrowth, NO_POD);
+    let lost = dear(1)
+        .becomes("pool-2", Phase::Terminating)
+        .pod_is_gone("peer");
+    lost.buys("large").breaks(NoFutileGrowth, NO_POD);
 }
 
 #[test]
