@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use futures::future::BoxFuture;
 use nodelab_provider_api::CloudProvider;
-use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     act::Context, error::Error, health::Health, leader::Election, pacing, settings::Settings, term,
@@ -66,11 +66,11 @@ impl Autoscaler {
     /// Runs like [`run`](Self::run) until `stop` completes. The autoscaler then reopens the nodes that it was
     /// draining, lets writes that were sent finish, and releases the lease, all within 25 s.
     pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
-        let stopping = watch::Sender::new(false);
+        let stopping = CancellationToken::new();
         let serving = self.serve(stopping.clone())?;
         let relay_stop = async {
             stop.await;
-            stopping.send_replace(true);
+            stopping.cancel();
             std::future::pending().await
         };
         tokio::select! {
@@ -82,7 +82,7 @@ impl Autoscaler {
     }
 
     /// The future is boxed so that it is compiled here, and not again in every caller.
-    fn serve(self, stopping: watch::Sender<bool>) -> Result<BoxFuture<'static, ()>, Error> {
+    fn serve(self, stopping: CancellationToken) -> Result<BoxFuture<'static, ()>, Error> {
         self.settings.validate()?;
         let catalogue = self.settings.catalogue_of(&*self.provider)?;
         let mut random = fastrand::Rng::with_seed(self.seed);

@@ -17,8 +17,8 @@ use tokio::{
 };
 
 use crate::{
-    CatalogueSpec, Cloud, Error, Fault, FaultStatus, GroupSpec, MachineType, Model, State, Taint,
-    agent, control,
+    CatalogueSpec, Cloud, Error, Fault, FaultStatus, GroupSpec, MachineType, Model, Signal, State,
+    Taint, agent, control,
     ledger::{Cause, Entry},
     plugin::Behaviour,
     world::{Call, Fleet, Refusal, World},
@@ -40,7 +40,7 @@ struct Shared {
     epoch: Timestamp,
     /// When the world next has something to do.
     due: watch::Sender<Option<Duration>>,
-    changes: watch::Sender<()>,
+    changes: Signal,
     behaviour: &'static dyn Behaviour,
     extensions: Mutex<Extensions>,
     reservation: Option<Taint>,
@@ -165,7 +165,7 @@ impl Builder {
             began: Instant::now(),
             epoch,
             due,
-            changes: watch::Sender::new(()),
+            changes: Signal::default(),
             behaviour: self.cloud.behaviour()?,
             extensions: Mutex::default(),
             reservation: self.reservation,
@@ -296,7 +296,7 @@ impl Shared {
             self.due.send_replace(world.next_due());
         }
         if world.next_due() != due || world.ledger.next_seq() != seq {
-            self.changes.send_replace(());
+            self.changes.raise();
         }
         result
     }
@@ -429,7 +429,7 @@ impl MockCloud {
         change: impl FnOnce(&mut GroupSpec),
     ) -> Result<(), Error> {
         self.with_world(|world| world.update_group(name, change))?;
-        self.shared.changes.send_replace(());
+        self.shared.changes.raise();
         Ok(())
     }
 

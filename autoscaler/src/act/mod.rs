@@ -12,8 +12,7 @@ use kube::Client;
 use nodelab_provider_api::{
     Catalogue, CloudProvider, Condition, Deletion, Error, InstanceId, NodeGroup,
 };
-
-use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 use crate::{leader::Election, settings::Settings};
 
@@ -27,19 +26,18 @@ pub(crate) struct Context {
     pub(crate) catalogue: Option<Arc<dyn Catalogue>>,
     pub(crate) settings: Settings,
     pub(crate) election: Option<Election>,
-    /// True once the process has been asked to stop.
-    pub(crate) stopping: watch::Sender<bool>,
+    /// Cancelled once the process has been asked to stop.
+    pub(crate) stopping: CancellationToken,
 }
 
 impl Context {
     pub(crate) async fn until_stopping(&self) {
-        // The sender is ours, so the wait cannot fail.
-        let _ = self.stopping.subscribe().wait_for(|it| *it).await;
+        self.stopping.cancelled().await;
     }
 
     async fn confirm_lead(&self) -> Result<(), String> {
         match &self.election {
-            _ if *self.stopping.borrow() => Err("the autoscaler is stopping".into()),
+            _ if self.stopping.is_cancelled() => Err("the autoscaler is stopping".into()),
             Some(election) if !election.confirm().await => Err(DEPOSED.into()),
             _ => Ok(()),
         }

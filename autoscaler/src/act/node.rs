@@ -1,9 +1,6 @@
 //! Taints, cordons and registration.
 
-use k8s_openapi::{
-    api::core::v1::{Node, Taint},
-    jiff::Timestamp,
-};
+use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::{
     ResourceExt,
     api::{Patch, PatchParams},
@@ -11,6 +8,7 @@ use kube::{
 use nodelab_objects::Api;
 use nodelab_scheduling::Labels;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::Context;
 use crate::{
@@ -19,6 +17,7 @@ use crate::{
         CANDIDATE_TAINT, DELETION_TAINT, ENDING, OWN_CORDON, REGISTERED_LABEL, UNREGISTERED_TAINT,
     },
     observe::cluster::{NodeRecord, has_code, in_time},
+    settings::Settings,
 };
 
 /// A Node has other writers, so a conflict is routine.
@@ -31,16 +30,16 @@ pub(super) async fn read(context: &Context, known: &NodeRecord) -> kube::Result<
 }
 
 pub(crate) async fn edit(context: &Context, known: &NodeRecord, edit: &Edit) -> kube::Result<()> {
-    let cordons = context.settings.draining.cordon;
+    let settings = &context.settings;
     change(context, known, |node| match edit {
         Edit::Register(enrolment) => registered(node, enrolment),
-        Edit::Mark => with_taint(node, CANDIDATE_TAINT, "PreferNoSchedule"),
+        Edit::Mark => with_taint(node, CANDIDATE_TAINT, "PreferNoSchedule", settings),
         Edit::Unmark => without_taints(node, &[CANDIDATE_TAINT]),
         // The plan was made from a watch that had yet to show that the instance may be ending.
         Edit::Release if NodeRecord::parse(node).is_ending && !known.is_ending => None,
         Edit::Release => opened(node),
         Edit::Condemn => {
-            let mut patch = closed(node, cordons).unwrap_or_default();
+            let mut patch = closed(node, settings).unwrap_or_default();
             patch["metadata"]["annotations"][ENDING] = "true".into();
             Some(patch)
         }
@@ -114,15 +113,16 @@ pub(super) async fn cordon_unread(context: &Context, known: &NodeRecord) -> kube
 
 /// Closes a node to new pods.
 pub(super) async fn close(context: &Context, known: &NodeRecord) -> kube::Result<()> {
-    let cordons = context.settings.draining.cordon;
-    change(context, known, |node| closed(node, cordons)).await
+    change(context, known, |node| closed(node, &context.settings)).await
 }
 
 /// The taint, the cordon and the note of whose cordon it is go in one write, so that a crash
 /// cannot part them.
-fn closed(node: &Node, cordons: bool) -> Option<Value> {
-    let mut patch = with_taint(node, DELETION_TAINT, "NoSchedule")?;
-    if cordons && node.spec.as_ref().and_then(|spec| spec.unschedulable) != Some(true) {
+fn closed(node: &Node, settings: &Settings) -> Option<Value> {
+    let mut patch = with_taint(node, DELETION_TAINT, "NoSchedule", settings)?;
+    if settings.draining.cordon
+        && node.spec.as_ref().and_then(|spec| spec.unschedulable) != Some(true)
+    {
         patch["metadata"] = json!({"annotations": {OWN_CORDON: "true"}});
         patch["spec"]["unschedulable"] = true.into();
     }
@@ -159,8 +159,8 @@ fn taints(node: &Node) -> impl Iterator<Item = &Taint> {
         .flat_map(|spec| spec.taints.iter().flatten())
 }
 
-fn with_taint(node: &Node, key: &str, effect: &str) -> Option<Value> {
-    let value = Some(Timestamp::now().as_second().to_string());
+fn with_taint(node: &Node, key: &str, effect: &str, settings: &Settings) -> Option<Value> {
+    let value = Some(settings.date(Instant::now()).as_second().to_string());
     let taint = Taint {
         key: key.to_owned(),
         value,

@@ -108,7 +108,7 @@ async fn end_with_retries(
     let mut outcomes = end(context, group, drains, lowers_target).await;
     for _ in 1..DELETE_ATTEMPTS {
         // A second replacement could end the first one's successor.
-        if !lowers_target || !outcomes.iter().any(is_unsure) || *context.stopping.borrow() {
+        if !lowers_target || !outcomes.iter().any(is_unsure) || context.stopping.is_cancelled() {
             break;
         }
         sleep(context.settings.scan_interval).await;

@@ -128,3 +128,17 @@ fn faults_that_cannot_happen_are_no_pass() {
     assert!(said("--faults=rollout", 2).contains("none of --faults can happen"));
     assert!(said("--faults=rollout,stop", 0).contains("no seed drew rollout"));
 }
+
+/// In this seed Nodes join at the instant of a scan, so the order in which tasks wake shows in the waits.
+#[test]
+fn a_seed_repeats_its_result() {
+    let outcome = || {
+        let ended = nodelab(&["chaos", "--seeds=1", "--seed=72", "--json"]);
+        ended.exits(0).json()["results"][0]["outcome"].clone()
+    };
+    let first = outcome();
+    assert!(first.is_object(), "{first}");
+    for _ in 0..4 {
+        assert_eq!(outcome(), first);
+    }
+}

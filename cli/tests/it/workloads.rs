@@ -40,3 +40,21 @@ fn what_cannot_be_honoured_is_refused_by_name() {
         assert!(said.contains(named), "{said}");
     }
 }
+
+#[test]
+fn a_run_that_drains_a_node_repeats_every_observation() {
+    let scenario = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/scenarios/pod-arrives-during-a-swap.yaml"
+    );
+    let observations = || {
+        let folder = Folder::new();
+        nodelab(&["run", scenario, "--report", &folder.path("out")]).exits(0);
+        let file = folder.path("out/aws/pod-arrives-during-a-swap.observations.jsonl");
+        std::fs::read_to_string(file).unwrap()
+    };
+    let first = observations();
+    // The taint's value is a time, which must be the run's and not the machine's.
+    assert!(first.contains(r#""key":"ToBeDeletedByClusterAutoscaler","value":"176722"#));
+    assert_eq!(observations(), first);
+}

@@ -267,7 +267,7 @@ impl Observer {
             }
             ledger::Event::FaultStarted { id, kind, .. } => {
                 recorder.fault_started(at, &id, kind);
-                self.rule_starts.send_replace(());
+                self.rule_starts.raise();
                 return None;
             }
             ledger::Event::FaultEnded { id, .. } => {

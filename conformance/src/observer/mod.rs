@@ -22,7 +22,7 @@ use nodelab_judge::{
     facts::Facts,
     stream::{Event, Header, Observation, Request, write_line},
 };
-use nodelab_mock_cloud::{GroupSpec, MockCloud};
+use nodelab_mock_cloud::{GroupSpec, MockCloud, Signal};
 use nodelab_report::{Figures, millis};
 pub(crate) use watch::Shared;
 
@@ -64,7 +64,7 @@ pub(crate) struct Observer {
     looked_at: Duration,
     /// When the core last called an API, or until when one is keeping it waiting.
     alive_until: Option<Duration>,
-    rule_starts: tokio::sync::watch::Sender<()>,
+    rule_starts: Signal,
 }
 
 impl Observer {
@@ -87,7 +87,7 @@ impl Observer {
             lease: None,
             looked_at: mock.elapsed(),
             alive_until: None,
-            rule_starts: Default::default(),
+            rule_starts: Signal::default(),
             mock,
         };
         if let Some(why) = &plan.why_wall_clock {

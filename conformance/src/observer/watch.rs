@@ -19,12 +19,9 @@ use k8s_openapi::api::{
 };
 use kube::{Client, Resource, runtime::watcher};
 use nodelab_judge::stream::{Event, Object, Request, Seen};
-use nodelab_mock_cloud::NodeAgent;
+use nodelab_mock_cloud::{NodeAgent, Signal};
 use nodelab_objects::{Api, Fetch, optional};
-use tokio::{
-    sync::watch,
-    time::{sleep, timeout},
-};
+use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Observer, whole_millis};
@@ -168,7 +165,7 @@ fn replica_watches(client: &Client) -> [BoxStream<'static, News>; 3] {
 #[derive(Clone)]
 pub(crate) struct Shared {
     observer: Arc<Mutex<Observer>>,
-    changed: watch::Sender<()>,
+    changed: Arc<Signal>,
 }
 
 impl Shared {
@@ -181,7 +178,7 @@ impl Shared {
         let mut watches = watches(client, plan, scenario);
         let shared = Self {
             observer: Arc::new(Mutex::new(observer)),
-            changed: watch::Sender::new(()),
+            changed: Arc::default(),
         };
         let mut unlisted = watches.len();
         while unlisted > 0 {
@@ -209,7 +206,7 @@ impl Shared {
         let had_findings = observer.has_findings();
         observer.notice_stall();
         if observer.read_ledger() || observer.has_findings() != had_findings {
-            self.changed.send_replace(());
+            self.changed.raise();
         }
         observer
     }
@@ -220,7 +217,7 @@ impl Shared {
         let is_routine = !took_effect || request.resource == "leases";
         observer.take_request(request, sent_at);
         if !is_routine || observer.has_findings() {
-            self.changed.send_replace(());
+            self.changed.raise();
         }
     }
 
@@ -251,7 +248,7 @@ impl Shared {
                 _ = ledger.changed() => continue,
                 _ = changed.changed() => continue,
             }
-            self.changed.send_replace(());
+            self.changed.raise();
         }
     }
 

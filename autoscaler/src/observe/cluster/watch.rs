@@ -86,8 +86,9 @@ pub(crate) struct Mirror {
     behind: watch::Sender<usize>,
     retry: Duration,
     node_added: Notify,
-    /// When the decisive kinds were last told to list again.
-    relisting: watch::Sender<Option<Instant>>,
+    /// Tells the decisive kinds to list again.
+    relisting: Notify,
+    relisted_at: Mutex<Option<Instant>>,
     outages: AtomicU64,
 }
 
@@ -126,7 +127,8 @@ impl Mirror {
             behind,
             retry: settings.scan_interval,
             node_added: Notify::new(),
-            relisting: watch::Sender::new(None),
+            relisting: Notify::new(),
+            relisted_at: Mutex::default(),
             outages: AtomicU64::new(0),
         }
     }
@@ -158,13 +160,20 @@ impl Mirror {
     pub(crate) fn list_again(&self) {
         let decisive = self.sources.iter().filter(|it| it.is_decisive()).count();
         self.behind.send_modify(|behind| *behind += decisive);
-        self.relisting.send_replace(Some(Instant::now()));
+        *self.relisted_at() = Some(Instant::now());
+        self.relisting.notify_waiters();
+    }
+
+    fn relisted_at(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.relisted_at
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Whether listing again would take a large cluster beyond a page a scan.
     pub(crate) fn was_listed_lately(&self) -> bool {
         let pages = u32::try_from(self.store().size()).unwrap_or(u32::MAX) / PAGE;
-        let listed_at = *self.relisting.borrow();
+        let listed_at = *self.relisted_at();
         listed_at.is_some_and(|at| at.elapsed() < self.retry.saturating_mul(pages))
     }
 
@@ -223,7 +232,7 @@ impl<K: Kind> Source<K> {
     /// Returns when it is time to list again. The kind counts as behind before and after.
     async fn list_and_watch(&self, mirror: &Mirror, known: &mut Known) -> kube::Result<()> {
         let version = self.relist(mirror, known).await?;
-        let mut relisting = mirror.relisting.subscribe();
+        let relisting = mirror.relisting.notified();
         mirror.behind.send_modify(|behind| *behind -= 1);
         let watch = async {
             let Err(error) = self.watch(mirror, known, version).await;
@@ -236,7 +245,7 @@ impl<K: Kind> Source<K> {
         };
         tokio::select! {
             biased;
-            _ = relisting.changed(), if self.is_decisive() => Ok(()),
+            () = relisting, if self.is_decisive() => Ok(()),
             ended = watch => {
                 mirror.behind.send_modify(|behind| *behind += 1);
                 ended
