@@ -144,7 +144,7 @@ pub struct Flags {
     /// How long after growth no ready node is removed.
     #[arg(long, default_value = "10m", value_parser = duration, value_name = "TIME")]
     scale_down_delay_after_add: Duration,
-    /// How long after one removal no other starts.
+    /// How long after a removal no ready node is removed.
     #[arg(long, default_value = "0s", value_parser = duration, value_name = "TIME")]
     scale_down_delay_after_delete: Duration,
     /// How long after a failed removal no other starts in that group.
