@@ -234,7 +234,7 @@ impl PodShape {
     }
 
     pub(crate) fn needs(&self) -> &Needs {
-        &self.class.needs
+        self.class.needs()
     }
 }
 

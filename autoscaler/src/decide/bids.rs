@@ -6,20 +6,11 @@ use std::collections::HashMap;
 use nodelab_scheduling::{PodClass, PodShape, Prepared, Resources};
 
 use super::{
-    expander::Bid,
+    expander::{Bid, Estimate},
     pack::{self, Batch, Packer},
     prospects::Prospects,
     supply::Supply,
 };
-
-/// The result of packing pods on the new nodes of one group.
-#[derive(Clone)]
-struct Estimate {
-    nodes: u32,
-    pods: usize,
-    requests: Resources,
-    has_failed_these_pods: bool,
-}
 
 /// An estimate, with all that it was made from.
 struct Kept {
@@ -94,10 +85,7 @@ impl Bids {
                         index,
                         group: &prospects.situation.census.groups[index],
                         template: supply.template(),
-                        nodes: estimate.nodes,
-                        pods: estimate.pods,
-                        requests: estimate.requests,
-                        has_failed_these_pods: estimate.has_failed_these_pods,
+                        estimate,
                     });
                 }
             }

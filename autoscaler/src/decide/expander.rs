@@ -14,6 +14,12 @@ pub(super) struct Bid<'a> {
     pub(super) index: usize,
     pub(super) group: &'a Group,
     pub(super) template: &'a NodeState,
+    pub(super) estimate: Estimate,
+}
+
+/// The result of packing pods on the new nodes of one group.
+#[derive(Clone)]
+pub(super) struct Estimate {
     pub(super) nodes: u32,
     pub(super) pods: usize,
     pub(super) requests: Resources,
@@ -24,21 +30,21 @@ pub(super) struct Bid<'a> {
 impl Bid<'_> {
     /// Lower is better, and any score beats none.
     fn score(&self, expander: Expander, priorities: &Priorities) -> Option<f64> {
-        let nodes = f64::from(self.nodes);
+        let nodes = f64::from(self.estimate.nodes);
         match expander {
             Expander::LeastWaste => {
                 let capacity = &self.template.shape().capacity;
                 let idle = |name| {
-                    1.0 - self.requests.get(name) as f64
+                    1.0 - self.estimate.requests.get(name) as f64
                         / (nodes * capacity.get(name).max(1) as f64)
                 };
                 Some(idle("cpu") + idle("memory"))
             }
-            Expander::MostPods => Some(-(self.pods as f64)),
+            Expander::MostPods => Some(-(self.estimate.pods as f64)),
             Expander::LeastNodes => Some(nodes),
             // The constant keeps pods without requests from dividing by zero.
             Expander::Price => {
-                Some(self.group.price? * nodes / (pack::size(&self.requests) + 0.01))
+                Some(self.group.price? * nodes / (pack::size(&self.estimate.requests) + 0.01))
             }
             Expander::Priority => priorities
                 .rank(&self.group.id, &self.group.name)
@@ -55,8 +61,8 @@ pub(super) fn choose<'a>(
     random: &mut fastrand::Rng,
 ) -> Option<Bid<'a>> {
     // Two preferred groups that fail slowly must not take turns while a third is never asked.
-    if bids.iter().any(|bid| !bid.has_failed_these_pods) {
-        bids.retain(|bid| !bid.has_failed_these_pods);
+    if bids.iter().any(|bid| !bid.estimate.has_failed_these_pods) {
+        bids.retain(|bid| !bid.estimate.has_failed_these_pods);
     }
     for expander in chain {
         let score = |bid: &Bid<'_>| bid.score(*expander, priorities);

@@ -42,7 +42,7 @@ impl Prospects<'_> {
         let bids = bids.collect(self, batches);
         let bidders: Vec<_> = bids
             .iter()
-            .map(|bid| (bid.index, bid.template, bid.has_failed_these_pods))
+            .map(|bid| (bid.index, bid.template, bid.estimate.has_failed_these_pods))
             .collect();
         let Some(winner) = expander::choose(
             bids,
@@ -63,7 +63,7 @@ impl Prospects<'_> {
                 .into_iter()
                 .filter(|(index, template, has_failed_these_pods)| {
                     *index != winner.index
-                        && *has_failed_these_pods <= winner.has_failed_these_pods
+                        && *has_failed_these_pods <= winner.estimate.has_failed_these_pods
                         && balance::are_similar(winner.template, template, &settings.balancing)
                         && served.iter().all(|prepared| prepared.admits_new(template))
                 });
@@ -75,7 +75,10 @@ impl Prospects<'_> {
                 self.room(index, template).unwrap_or(0),
             )
         };
-        let shares = balance::share(&peers.iter().map(size).collect::<Vec<_>>(), winner.nodes);
+        let shares = balance::share(
+            &peers.iter().map(size).collect::<Vec<_>>(),
+            winner.estimate.nodes,
+        );
         peers
             .iter()
             .map(|(index, _)| *index)

@@ -70,8 +70,8 @@ impl Kind for DaemonSet {
 impl Kind for PodDisruptionBudget {
     fn put(&self, store: &mut Store, _: Instant) {
         let key = key_of(&self.metadata);
-        Self::remove(store, &key);
         let (namespace, name) = split(&key);
+        store.version += 1;
         let policy =
             (self.spec.as_ref()).and_then(|spec| spec.unhealthy_pod_eviction_policy.as_deref());
         let allowed = self

@@ -66,8 +66,12 @@ pub(super) async fn serve(mock: &MockCloud, action: &str, body: &[u8]) -> Outcom
 
 fn products(world: &World, body: &[u8]) -> Outcome<Value> {
     let request: Request = Service::Pricing.parse(body)?;
-    let types = || (world.machine_types.iter()).filter(|_| request.service_code == "AmazonEC2");
-    let shared = types().filter(|machine| {
+    let types: &[_] = if request.service_code == "AmazonEC2" {
+        &world.machine_types
+    } else {
+        &[]
+    };
+    let shared = types.iter().filter(|machine| {
         world
             .region_zones()
             .iter()
@@ -75,7 +79,9 @@ fn products(world: &World, body: &[u8]) -> Outcome<Value> {
     });
     // A client that asks for dedicated bare metal may take an empty answer for a fault.
     let names_tenancy = (request.filters.iter()).any(|it| it.field.eq_ignore_ascii_case("tenancy"));
-    let dedicated = types().filter(|machine| names_tenancy && is_metal(machine));
+    let dedicated = types
+        .iter()
+        .filter(|machine| names_tenancy && is_metal(machine));
     let matching: BTreeMap<_, _> = (shared.map(|machine| (machine, "Shared")))
         .chain(dedicated.map(|machine| (machine, "Dedicated")))
         .flat_map(|(machine, tenancy)| {

@@ -16,9 +16,9 @@ pub(super) async fn skus(request: &Request) -> Reply {
     let read = request
         .mock
         .read(call(CallClass::Read, "skus/read"), |_, world| {
-            let sizes = world.machine_types.iter().filter(|_| is_here);
+            let sizes: &[_] = if is_here { &world.machine_types } else { &[] };
             let families = SIZES.families();
-            request.page(PAGE, sizes.enumerate(), |size| {
+            request.page(PAGE, sizes.iter().enumerate(), |size| {
                 sku(
                     size,
                     families.get(size.name.as_str()).unwrap_or(&"Custom"),

@@ -122,12 +122,11 @@ pub(super) fn start(params: Params<'_>, edit: &mut Edit<'_>, xml: &mut Xml) -> O
     }
     params.refuse_unheeded()?;
 
-    let before = world
-        .fleet
-        .aws()
-        .source(group)
-        .cloned()
-        .filter(|_| desired.is_some());
+    let before = if desired.is_some() {
+        world.fleet.aws().source(group).cloned()
+    } else {
+        None
+    };
     store(world, spec.clone())?;
     let group = find_group(&world.fleet, &name)?;
     let is_replaced = |it: &&Instance| {

@@ -148,14 +148,18 @@ fn read_parts(params: Params<'_>) -> Outcome<[Part; 2]> {
     let total: u32 = target.needed("TotalTargetCapacity")?;
     let on_demand: u32 = target.parsed("OnDemandTargetCapacity")?.unwrap_or(0);
     let spot: u32 = target.parsed("SpotTargetCapacity")?.unwrap_or(0);
-    let rest = (total.checked_sub(on_demand.saturating_add(spot)))
-        .filter(|_| (1..=MOST_INSTANCES).contains(&total))
-        .ok_or_else(|| {
-            let message = format!(
-                "TotalTargetCapacity must be 1 to {MOST_INSTANCES}, and no less than its parts."
-            );
-            Refusal::native(400, "InvalidTargetCapacitySpecification", message)
-        })?;
+    let parts = on_demand.saturating_add(spot);
+    if !(1..=MOST_INSTANCES).contains(&total) || total < parts {
+        let message = format!(
+            "TotalTargetCapacity must be 1 to {MOST_INSTANCES}, and no less than its parts."
+        );
+        return Err(Refusal::native(
+            400,
+            "InvalidTargetCapacitySpecification",
+            message,
+        ));
+    }
+    let rest = total - parts;
     let (on_demand, spot) = match target.required("DefaultTargetCapacityType")? {
         "on-demand" => (on_demand + rest, spot),
         "spot" => (on_demand, spot + rest),

@@ -27,7 +27,12 @@ pub(in super::super) fn run_instances(
         let attempts = fill(&request, &request.parts[0], edit);
         let launched = attempts.iter().flat_map(|attempt| &attempt.launched);
         let ids: BTreeSet<_> = launched.map(String::as_str).collect();
-        let Some(first) = ids.first().filter(|_| ids.len() >= least) else {
+        let first = if ids.len() >= least {
+            ids.first()
+        } else {
+            None
+        };
+        let Some(first) = first else {
             let too_few: Vec<_> = (edit
                 .world
                 .fleet
