@@ -84,26 +84,48 @@ pub(crate) fn implied_labels(namespace: &str) -> Labels {
     Labels::from([(labels::NAMESPACE_NAME.to_owned(), namespace.to_owned())])
 }
 
-/// Topology domains by key and value, each with a pod that put it there.
+/// The values of one topology key, each with a pod that put it there.
+///
+/// A prepared pod is copied for every group that might take it, and each copy gains only a few
+/// values. So copies share the values that they began with.
 #[derive(Clone, Debug, Default)]
-struct Domains(BTreeMap<String, BTreeMap<String, PodShape>>);
+struct Values {
+    shared: Arc<BTreeMap<String, PodShape>>,
+    own: BTreeMap<String, PodShape>,
+}
+
+impl Values {
+    fn get(&self, value: &str) -> Option<&PodShape> {
+        self.shared.get(value).or_else(|| self.own.get(value))
+    }
+
+    fn add(&mut self, value: &str, pod: &PodShape) {
+        if self.get(value).is_none() {
+            let values = Arc::get_mut(&mut self.shared).unwrap_or(&mut self.own);
+            values.insert(value.to_owned(), pod.clone());
+        }
+    }
+}
+
+/// Topology domains by key.
+#[derive(Clone, Debug, Default)]
+struct Domains(BTreeMap<String, Values>);
 
 impl Domains {
     fn mark(&mut self, key: &str, node: &NodeShape, pod: &PodShape) {
-        if let Some(value) = node.label(key)
-            && !self.contains(key, value)
-        {
-            self.0
-                .entry(key.to_owned())
-                .or_default()
-                .insert(value.to_owned(), pod.clone());
+        let Some(value) = node.label(key) else {
+            return;
+        };
+        match self.0.get_mut(key) {
+            Some(values) => values.add(value, pod),
+            None => self.0.entry(key.to_owned()).or_default().add(value, pod),
         }
     }
 
     fn contains(&self, key: &str, value: &str) -> bool {
         self.0
             .get(key)
-            .is_some_and(|values| values.contains_key(value))
+            .is_some_and(|values| values.get(value).is_some())
     }
 
     fn around(&self, node: &NodeShape) -> Option<(&str, &PodShape)> {

@@ -171,6 +171,19 @@ fn with_term(kind: &str) -> PodShape {
 }
 
 #[test]
+fn a_copy_of_a_prepared_pod_keeps_what_it_knew_and_learns_alone() {
+    let plain = pod("plain", json!({}));
+    let mut cluster = two_zones();
+    cluster.add_pod(plain.clone(), "a");
+    let [a, b] = ["a", "b"].map(|name| cluster.node(name).unwrap());
+    let original = cluster.prepare(&with_term("podAntiAffinity"));
+    let mut copy = original.clone();
+    copy.observe_pod(&plain, b.shape());
+    assert_eq!([original.admits(a), original.admits(b)], [false, true]);
+    assert_eq!([copy.admits(a), copy.admits(b)], [false, false]);
+}
+
+#[test]
 fn anti_affinity_works_in_both_directions() {
     let plain = pod("plain", json!({}));
     let ruled = with_term("podAntiAffinity");
