@@ -287,13 +287,11 @@ fn the_wrong_file_is_named_and_nothing_is_overwritten() {
             .contains("the group \"x\" has no MinSize")
     );
     let groups = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/guide/groups.json");
-    nodelab(&[
-        "import",
-        groups,
-        "--output",
-        &folder.write("world.yaml", "mine"),
-    ])
-    .exits(2);
+    let world = folder.write("world.yaml", "mine");
+    let said = nodelab(&["import", groups, "--output", &world])
+        .exits(2)
+        .stderr;
+    assert!(said.contains("import never overwrites"), "{said}");
     assert_eq!(folder.read("world.yaml"), "mine");
 }
 

@@ -377,6 +377,10 @@ fn bad_input_is_refused_before_anything_runs() {
             "typo.yaml is not an executable file",
         ),
         (
+            &["--core=cluster-autoscaler", "--core-bin=./absent"],
+            ": ./absent is not an executable file",
+        ),
+        (
             &["--core=nodelab", "--core-flag=--cloud=aws"],
             "--cloud is set by nodelab",
         ),

@@ -26,7 +26,7 @@ use super::{
     port::Port,
     process::Process,
     profile::{Profile, Template, Via},
-    program::{find, names_go_program},
+    program::{find, find_given, names_go_program},
     recipe::Recipe,
 };
 
@@ -128,9 +128,7 @@ impl ExternalBuilder {
             find(Path::new(name.as_str()), &profile.folder)
         };
         let mode = match (profile.attach(), &self.program) {
-            (None, Some(program)) => find(&Path::new(".").join(program), Path::new("."))
-                .or_else(|missing| find(program, Path::new(".")).map_err(|_| missing))
-                .map(Mode::Run),
+            (None, Some(program)) => find_given(program).map(Mode::Run),
             (None, None) => named(profile.command())
                 .map(Mode::Run)
                 .map_err(|cause| format!("{cause}; name the program with --core-bin")),

@@ -30,6 +30,14 @@ pub(super) fn find(program: &Path, folder: &Path) -> Result<PathBuf, String> {
     })
 }
 
+/// Finds the program that a user named. A bare name is looked for in the working directory, and then in `PATH`.
+pub(super) fn find_given(program: &Path) -> Result<PathBuf, String> {
+    let here = Path::new(".");
+    find(&here.join(program), here)
+        .or_else(|_| find(program, here))
+        .map_err(|_| format!("{} is not an executable file", program.display()))
+}
+
 /// Returns whether a word of the text names a Go program, or a shell script that names one. Paths start from `folder`.
 /// This is only a guess, which saves other programs an attempt on virtual time; the attempt decides.
 pub(super) fn names_go_program(text: &str, folder: &Path) -> bool {

@@ -89,8 +89,13 @@ fn write_new(path: &Path, text: &str) -> io::Result<()> {
         .tempfile_in(path.parent().unwrap_or(Path::new("")))?;
     draft.as_file_mut().write_all(text.as_bytes())?;
     draft.as_file().sync_data()?;
-    draft
-        .persist_noclobber(path)
-        .map_err(|failed| failed.error)?;
-    Ok(())
+    match draft.persist_noclobber(path) {
+        Ok(_) => Ok(()),
+        Err(failed) if failed.error.kind() == io::ErrorKind::AlreadyExists => {
+            Err(io::Error::other(
+                "it exists, and import never overwrites; delete it, or choose another name",
+            ))
+        }
+        Err(failed) => Err(failed.error),
+    }
 }
