@@ -44,7 +44,8 @@ named! {
         Surge = "surge",
         /// A core may launch a node that costs less than the nodes whose pods it could take, as
         /// many at once in a pool as its declared `swapSurge`. A swap counts until it takes a pod,
-        /// the core ends another node, or it is nearly overdue.
+        /// the core ends another node, or it is nearly overdue. A pod whose deletion the core could
+        /// not yet have seen counts as still there.
         Swap = "swap",
         /// An instance that is overdue, or whose group has failed to launch, has to be ended, and
         /// can register at any moment. Its removal and its pods are excused if its Node appeared
