@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::common::{Folder, finish, isolated};
 
-/// A copy of `docs/guide`.
+/// A copy of `docs/guide`, without the files that a reader who follows the guide there imports.
 pub(crate) fn guide_folder() -> Folder {
     let folder = Folder::new();
     let guide = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/guide");
@@ -15,6 +15,7 @@ pub(crate) fn guide_folder() -> Folder {
             .unwrap()
             .map(|it| it.unwrap().path())
             .filter(|it| it.is_file())
+            .filter(|it| !it.ends_with("world.yaml") && !it.ends_with("release.yaml"))
         {
             folder.write(
                 file.strip_prefix(&guide).unwrap().to_str().unwrap(),
